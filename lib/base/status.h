@@ -1,0 +1,66 @@
+// Helpers for absl::Status.
+//
+// A message gives the action, the object and the cause, then optional "DETAIL:" and "HINT:" lines.
+// Four codes have a fixed meaning across the project:
+//   kUnavailable      the same call may work later (lost connection, deadlock, server starting)
+//   kCancelled        a stop was requested
+//   kInvalidArgument  the caller's options are wrong
+//   kAlreadyExists    a change conflicts with a row on the target
+#ifndef PGBARGE_LIB_BASE_STATUS_H_
+#define PGBARGE_LIB_BASE_STATUS_H_
+
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+#define RETURN_IF_ERROR(expression)                                        \
+  if (absl::Status returned_status = (expression); returned_status.ok()) { \
+  } else                                                                   \
+    return returned_status
+
+#define ASSIGN_OR_RETURN(target, expression) \
+  PGBARGE_ASSIGN_OR_RETURN(PGBARGE_CONCAT(status_or_, __LINE__), target, expression)
+
+#define PGBARGE_CONCAT_TOKENS(a, b) a##b
+#define PGBARGE_CONCAT(a, b) PGBARGE_CONCAT_TOKENS(a, b)
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
+#define PGBARGE_ASSIGN_OR_RETURN(temporary, target, expression) \
+  auto&& temporary = (expression);                              \
+  if (!temporary.ok()) return std::move(temporary).status();    \
+  target = *std::move(temporary)
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace pgbarge {
+
+// These three keep the code and the payloads, and return an OK status as it is.
+
+// Puts "`action`: " before the message.
+absl::Status Annotate(const absl::Status& status, absl::string_view action);
+absl::Status WithDetail(const absl::Status& status, absl::string_view detail);
+absl::Status WithHint(const absl::Status& status, absl::string_view hint);
+
+template <typename T>
+absl::StatusOr<T> Annotate(absl::StatusOr<T> result, absl::string_view action) {
+  if (!result.ok()) return Annotate(result.status(), action);
+  return result;
+}
+
+// The same message and payloads under another code.
+absl::Status WithCode(const absl::Status& status, absl::StatusCode code);
+
+// A FailedPrecondition: going on needs the user to do what `hint` says.
+absl::Status Refusal(absl::string_view problem, absl::string_view hint);
+
+// A FailedPrecondition that reads "`action`: <text of `error_number`>".
+absl::Status SystemError(int error_number, absl::string_view action);
+
+// Whether `status` says nothing about the work itself, only that it was cut short.
+inline bool IsInterruption(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsCancelled(status);
+}
+
+}  // namespace pgbarge
+
+#endif  // PGBARGE_LIB_BASE_STATUS_H_

@@ -1,0 +1,43 @@
+// Waits that a stop request interrupts.
+#ifndef PGBARGE_LIB_BASE_WAIT_H_
+#define PGBARGE_LIB_BASE_WAIT_H_
+
+#include <stop_token>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace pgbarge {
+
+// Reads a clock that never steps. Only differences between its readings mean anything.
+absl::Time MonotonicNow();
+
+// Cancelled once a stop is requested.
+absl::Status CheckStop(const std::stop_token& stop);
+
+// Cancelled if a stop is requested before `duration` is over.
+absl::Status Sleep(absl::Duration duration, const std::stop_token& stop);
+
+// Waits for poll(2) `events` on `fd`; false after `timeout`. Notices a stop within 50 ms.
+absl::StatusOr<bool> WaitForEvents(int fd, int events, absl::Duration timeout,
+                                   const std::stop_token& stop);
+
+// Delays between retries, doubling from `first` to `longest`.
+class Backoff {
+ public:
+  Backoff(absl::Duration first, absl::Duration longest)
+      : first_(first), longest_(longest), next_(first) {}
+
+  absl::Duration Next();
+  void Reset() { next_ = first_; }
+
+ private:
+  absl::Duration first_;
+  absl::Duration longest_;
+  absl::Duration next_;
+};
+
+}  // namespace pgbarge
+
+#endif  // PGBARGE_LIB_BASE_WAIT_H_
