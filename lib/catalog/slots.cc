@@ -1,0 +1,38 @@
+#include "lib/catalog/slots.h"
+
+#include "lib/base/status.h"
+
+namespace pgbarge::catalog {
+
+absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const std::string& name) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT plugin, database = current_database(), temporary, two_phase, wal_status = 'lost',
+             active_pid, coalesce(confirmed_flush_lsn, '0/0')
+      FROM pg_replication_slots WHERE slot_name = $1)",
+                                                             {name}));
+  if (result.empty()) return std::nullopt;
+  const pg::Row row = result.front();
+  ASSIGN_OR_RETURN(const Lsn confirmed, Lsn::Parse(row.Text(6)));
+  return Slot{.plugin = row.Text(0),
+              .in_this_database = row.Bool(1),
+              .temporary = row.Bool(2),
+              .two_phase = row.Bool(3),
+              .invalidated = row.Bool(4),
+              .active_pid = static_cast<int>(row.Int(5)),
+              .confirmed = confirmed};
+}
+
+absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection) {
+  // The insert position covers asynchronous commits, but decoding sees only flushed WAL, and an
+  // unfinished page may stay unflushed for long. Taking a transaction ID makes this statement write
+  // a commit record, which the WAL writer then flushes; read-only sessions may do that too.
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE (
+          SELECT CASE WHEN inserted <= pg_current_wal_flush_lsn() THEN inserted
+                      WHEN pg_current_xact_id() IS NOT NULL THEN inserted END
+          FROM pg_current_wal_insert_lsn() inserted) END)",
+                                                             {}));
+  return Lsn::Parse(result.front().Text(0));
+}
+
+}  // namespace pgbarge::catalog

@@ -1,0 +1,32 @@
+// Replication slots and WAL positions on a source.
+#ifndef PGBARGE_LIB_CATALOG_SLOTS_H_
+#define PGBARGE_LIB_CATALOG_SLOTS_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::catalog {
+
+struct Slot {
+  std::string plugin;  // Empty for a physical slot.
+  bool in_this_database = false;
+  bool temporary = false;
+  bool two_phase = false;
+  bool invalidated = false;
+  int active_pid = 0;
+  Lsn confirmed;  // 0/0 while the slot is being created.
+};
+
+absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const std::string& name);
+
+// A position that covers every commit visible now, and that decoding will soon reach even if
+// nothing else is written. May spend one transaction ID.
+absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection);
+
+}  // namespace pgbarge::catalog
+
+#endif  // PGBARGE_LIB_CATALOG_SLOTS_H_

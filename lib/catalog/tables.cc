@@ -1,0 +1,145 @@
+#include "lib/catalog/tables.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::catalog {
+namespace {
+
+using TablesByOid = absl::flat_hash_map<Oid, Table*>;
+
+// One row for each table and each of its partitions at any level.
+constexpr const char* kMembersSql = R"(
+    SELECT c.oid, n.nspname, c.relname, c.relkind, m.oid, m.relkind <> 'p',
+           EXISTS (SELECT FROM pg_trigger WHERE tgrelid = m.oid AND tgenabled IN ('R', 'A')) OR
+           EXISTS (SELECT FROM pg_rewrite WHERE ev_class = m.oid AND ev_enabled IN ('R', 'A'))
+    FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
+    JOIN pg_namespace n ON n.nspname = wanted.schema
+    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name
+    CROSS JOIN LATERAL (
+        SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid) WHERE c.relkind = 'p') tree
+    JOIN pg_class m ON m.oid = tree.oid)";
+
+constexpr const char* kColumnsSql = R"(
+    SELECT attrelid, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,
+           attgenerated <> '', attidentity = 'a'
+    FROM pg_attribute
+    WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
+    ORDER BY attrelid, attnum)";
+
+// One row for each key column. B-tree strategy 3 is equality.
+constexpr const char* kIndexesSql = R"(
+    SELECT indrelid, position, indisunique AND indimmediate, attname, equals
+    FROM (
+        SELECT i.*, position, a.attname, format('OPERATOR(%I.%s)', n.nspname, o.oprname) AS equals,
+               count(*) OVER (PARTITION BY i.indexrelid) AS usable_keys
+        FROM pg_index i
+        CROSS JOIN generate_series(0, i.indnkeyatts - 1) position
+        JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[position]
+                           AND a.attcollation = i.indcollation[position]
+        JOIN pg_opclass c ON c.oid = i.indclass[position]
+        JOIN pg_am am ON am.oid = c.opcmethod AND am.amname = 'btree'
+        JOIN pg_amop ON amopfamily = c.opcfamily AND amopstrategy = 3
+                    AND amoplefttype = c.opcintype AND amoprighttype = c.opcintype
+        JOIN pg_operator o ON o.oid = amopopr
+        JOIN pg_namespace n ON n.oid = o.oprnamespace
+        WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid AND i.indpred IS NULL) keys
+    WHERE usable_keys = indnkeyatts
+    ORDER BY indisreplident DESC, indisprimary DESC, indexrelid, position)";
+
+absl::Status AddColumns(pg::Connection& connection, const std::string& oids, TablesByOid& tables) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kColumnsSql, {oids}));
+  for (const pg::Row row : result.rows()) {
+    tables[row.ObjectId(0)]->columns.push_back({.name = row.Text(1),
+                                                .type_oid = row.ObjectId(2),
+                                                .type_modifier = static_cast<int>(row.Int(3)),
+                                                .type_sql = row.Text(4),
+                                                .not_null = row.Bool(5),
+                                                .generated = row.Bool(6),
+                                                .identity_always = row.Bool(7)});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddIndexes(pg::Connection& connection, const std::string& oids, TablesByOid& tables) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kIndexesSql, {oids}));
+  for (const pg::Row row : result.rows()) {
+    std::vector<Index>& indexes = tables[row.ObjectId(0)]->indexes;
+    if (row.Int(1) == 0) indexes.push_back({.unique = row.Bool(2)});
+    indexes.back().keys.push_back({.column = row.Text(3), .equals_sql = row.Text(4)});
+  }
+  return absl::OkStatus();
+}
+
+Table::Kind KindOf(const std::string& relkind) {
+  if (relkind == "r") return Table::Kind::kOrdinary;
+  return relkind == "p" ? Table::Kind::kPartitioned : Table::Kind::kOther;
+}
+
+}  // namespace
+
+std::string TableName::Quoted() const {
+  return absl::StrCat(pg::QuoteIdentifier(schema), ".", pg::QuoteIdentifier(name));
+}
+
+std::string TableName::ToString() const { return absl::StrCat("\"", schema, ".", name, "\""); }
+
+const Column* Table::FindColumn(absl::string_view column) const {
+  for (const Column& candidate : columns) {
+    if (candidate.name == column) return &candidate;
+  }
+  return nullptr;
+}
+
+std::string Table::OnlySql() const {
+  return absl::StrCat(kind == Kind::kPartitioned ? "" : "ONLY ", name.Quoted());
+}
+
+absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
+                                                          const std::vector<TableName>& names) {
+  std::vector<std::string> schemas;
+  std::vector<std::string> relations;
+  for (const TableName& name : names) {
+    schemas.push_back(name.schema);
+    relations.push_back(name.name);
+  }
+  ASSIGN_OR_RETURN(
+      const pg::Result members,
+      connection.Query(kMembersSql, {pg::ArrayLiteral(schemas), pg::ArrayLiteral(relations)}));
+
+  std::map<TableName, Table> tables;
+  TablesByOid by_oid;
+  std::vector<Oid> oids;
+  for (const pg::Row row : members.rows()) {
+    const TableName name = {.schema = row.Text(1), .name = row.Text(2)};
+    Table& table = tables[name];
+    if (by_oid.emplace(row.ObjectId(0), &table).second) {
+      table = {.oid = row.ObjectId(0), .name = name, .kind = KindOf(row.Text(3))};
+      oids.push_back(table.oid);
+    }
+    if (row.Bool(5)) table.leaves.push_back(row.ObjectId(4));
+    table.has_replica_actions |= row.Bool(6);
+  }
+  RETURN_IF_ERROR(AddColumns(connection, pg::ArrayLiteral(oids), by_oid));
+  RETURN_IF_ERROR(AddIndexes(connection, pg::ArrayLiteral(oids), by_oid));
+  return tables;
+}
+
+absl::StatusOr<std::vector<TableName>> FindReferencingParents(pg::Connection& connection,
+                                                              const std::vector<Oid>& leaves) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT n.nspname, c.relname
+      FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+      WHERE c.relkind = 'p'
+        AND c.oid IN (SELECT conrelid FROM pg_constraint WHERE confrelid = ANY ($1::oid[]))
+        AND NOT EXISTS (SELECT FROM pg_partition_tree(c.oid)
+                        WHERE isleaf AND relid <> ALL ($1::oid[])))",
+                                                             {pg::ArrayLiteral(leaves)}));
+  std::vector<TableName> parents;
+  for (const pg::Row row : result.rows()) parents.push_back({row.Text(0), row.Text(1)});
+  return parents;
+}
+
+}  // namespace pgbarge::catalog

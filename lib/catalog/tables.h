@@ -1,0 +1,79 @@
+// Tables, columns and indexes as a server describes them.
+#ifndef PGBARGE_LIB_CATALOG_TABLES_H_
+#define PGBARGE_LIB_CATALOG_TABLES_H_
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::catalog {
+
+// Where pgbarge keeps its own state. It is never replicated.
+inline constexpr absl::string_view kStateSchema = "pgbarge";
+
+struct TableName {
+  std::string Quoted() const;    // For SQL: "public"."orders"
+  std::string ToString() const;  // For messages: "public.orders"
+  bool operator==(const TableName&) const = default;
+  bool operator<(const TableName& other) const {
+    return std::tie(schema, name) < std::tie(other.schema, other.name);
+  }
+
+  std::string schema;
+  std::string name;
+};
+
+struct Column {
+  std::string name;
+  Oid type_oid = 0;
+  int type_modifier = -1;
+  std::string type_sql;  // With its modifier, as in "numeric(10,2)".
+  bool not_null = false;
+  bool generated = false;
+  bool identity_always = false;
+};
+
+// A valid B-tree over plain columns in their own collations, and over all rows.
+struct Index {
+  struct Key {
+    std::string column;
+    std::string equals_sql;  // As in "OPERATOR(pg_catalog.=)".
+  };
+
+  bool unique = false;  // False for a deferrable key, which allows duplicates for a while.
+  std::vector<Key> keys;
+};
+
+struct Table {
+  enum class Kind { kOrdinary, kPartitioned, kOther };
+
+  const Column* FindColumn(absl::string_view column) const;
+  // Names the table's own rows in SQL: its partitions' but not its inheritance children's.
+  std::string OnlySql() const;
+
+  Oid oid = 0;
+  TableName name;
+  Kind kind = Kind::kOther;
+  std::vector<Column> columns;
+  std::vector<Index> indexes;  // The replica identity first, then the primary key.
+  std::vector<Oid> leaves;     // The tables that store its rows: itself, or its partitions.
+  // Whether it or a partition has a trigger or rule that runs under the replica role.
+  bool has_replica_actions = false;
+};
+
+// Describes those of `names` that exist, in a fixed number of round trips.
+absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
+                                                          const std::vector<TableName>& names);
+
+// The partitioned tables that have a foreign key to one of `leaves`, and no rows outside `leaves`.
+absl::StatusOr<std::vector<TableName>> FindReferencingParents(pg::Connection& connection,
+                                                              const std::vector<Oid>& leaves);
+
+}  // namespace pgbarge::catalog
+
+#endif  // PGBARGE_LIB_CATALOG_TABLES_H_

@@ -1,0 +1,97 @@
+#include "lib/catalog/types.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::catalog {
+namespace {
+
+// The given types and all that they are built from. Arrays are marked 'a'.
+constexpr const char* kTypesSql = R"(
+    WITH RECURSIVE parts AS NOT MATERIALIZED (
+        SELECT t.oid, CASE
+            WHEN typtype = 'd' THEN ARRAY[typbasetype]
+            WHEN typtype = 'r' THEN ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid)
+            WHEN typtype = 'm' THEN ARRAY(SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid)
+            WHEN typtype = 'c' THEN ARRAY(
+                SELECT atttypid FROM pg_attribute
+                WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+            WHEN typinput = 'array_in'::regproc THEN ARRAY[typelem] END AS parts
+        FROM pg_type t),
+    reached (oid) AS (
+        SELECT unnest($1::oid[])
+        UNION SELECT unnest((SELECT parts FROM parts WHERE parts.oid = reached.oid)) FROM reached)
+    SELECT t.oid, CASE WHEN typinput = 'array_in'::regproc THEN 'a' ELSE typtype END,
+           n.nspname, t.typname, typsend::oid <> 0 AND typreceive::oid <> 0,
+           array_to_string((SELECT parts FROM parts WHERE parts.oid = t.oid), ',')
+    FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
+    WHERE t.oid = ANY (ARRAY(TABLE reached)))";
+
+struct Node {
+  char kind = 0;
+  std::string schema;
+  std::string name;
+  bool has_binary_io = false;
+  std::vector<Oid> parts;
+};
+
+using Nodes = absl::flat_hash_map<Oid, Node>;
+
+Oid BaseOf(const Nodes& nodes, Oid oid) {
+  while (nodes.at(oid).kind == 'd') oid = nodes.at(oid).parts.front();
+  return oid;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
+std::string BinaryForm(const Nodes& nodes, Oid oid) {
+  const Node& node = nodes.at(BaseOf(nodes, oid));
+  if (!node.has_binary_io || node.kind == 'p') return "";
+  if (node.kind == 'b') {
+    const bool is_oid_alias = node.schema == "pg_catalog" && absl::StartsWith(node.name, "reg");
+    // No schema: an extension may be installed in a different one on each side.
+    return is_oid_alias ? "" : pg::QuoteIdentifier(node.name);
+  }
+  std::string form = {node.kind, '('};
+  for (const Oid part : node.parts) {
+    const std::string part_form = BinaryForm(nodes, part);
+    if (part_form.empty()) return "";
+    absl::StrAppend(&form, part_form, ",");
+  }
+  return form + ")";
+}
+
+}  // namespace
+
+absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,
+                                                             const std::vector<Oid>& oids) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kTypesSql, {pg::ArrayLiteral(oids)}));
+  Nodes nodes;
+  for (const pg::Row row : result.rows()) {
+    Node& node = nodes[row.ObjectId(0)];
+    node = {.kind = row.Text(1)[0],
+            .schema = row.Text(2),
+            .name = row.Text(3),
+            .has_binary_io = row.Bool(4)};
+    const std::vector<std::string> parts = absl::StrSplit(row.Text(5), ',', absl::SkipEmpty());
+    for (const std::string& part : parts) node.parts.push_back(std::stoul(part));
+  }
+
+  absl::flat_hash_map<Oid, Type> types;
+  for (const Oid oid : oids) {
+    if (!types.try_emplace(oid).second || !nodes.contains(oid)) continue;
+    const Oid base_oid = BaseOf(nodes, oid);
+    const Node& base = nodes.at(base_oid);
+    // varchar and text values are alike. Arrays of them are not, as they embed the element's OID.
+    const bool is_varchar = base.schema == "pg_catalog" && base.name == "varchar";
+    types[oid] = {.base_oid = base_oid,
+                  .base_sql = absl::StrCat(pg::QuoteIdentifier(base.schema), ".",
+                                           pg::QuoteIdentifier(base.name)),
+                  .binary_form = is_varchar ? pg::QuoteIdentifier("text") : BinaryForm(nodes, oid)};
+  }
+  return types;
+}
+
+}  // namespace pgbarge::catalog

@@ -1,0 +1,222 @@
+#include "lib/pg/connection.h"
+
+#include <poll.h>
+
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/pg/connection_string.h"
+#include "lib/pg/error.h"
+#include "lib/pg/pipeline.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::pg {
+namespace {
+
+constexpr int kOldestServerVersion = 140000;
+
+constexpr absl::string_view kSessionSettings = R"(
+    SET standard_conforming_strings = on;
+    SET client_min_messages = warning;
+    SET statement_timeout = 0;
+    SET lock_timeout = 0;
+    SET idle_in_transaction_session_timeout = 0;
+    SET idle_session_timeout = 0;
+    SET default_transaction_isolation = 'read committed';
+    SET row_security = off;
+    SET jit = off;
+    SET "DateStyle" = ISO;
+    SET "IntervalStyle" = postgres;
+    SET extra_float_digits = 3;
+    SET bytea_output = hex;
+    SET lc_monetary = 'C';
+    SET xmloption = content;
+    SET array_nulls = on;
+    SET quote_all_identifiers = off;
+    SET client_connection_check_interval = '1s';
+    SET tcp_keepalives_idle = 20;
+    SET tcp_keepalives_interval = 10;
+    SET tcp_keepalives_count = 4;
+)";
+
+// Keeps the first warning of each SQLSTATE, and keeps libpq from printing notices.
+void RecordWarning(void* list, const PGresult* notice) {
+  const char* severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
+  if (absl::NullSafeStringView(severity) != "WARNING") return;
+  auto& warnings = *static_cast<std::vector<absl::Status>*>(list);
+  absl::Status warning = ResultError(notice);
+  const auto same_state = [&](const auto& seen) { return SqlState(seen) == SqlState(warning); };
+  if (absl::c_none_of(warnings, same_state)) warnings.push_back(std::move(warning));
+}
+
+}  // namespace
+
+Connection::Connection(PGconn* connection, std::stop_token stop)
+    : warnings_(std::make_unique<std::vector<absl::Status>>()),
+      connection_(connection),
+      stop_(std::move(stop)) {
+  PQsetNoticeReceiver(connection, &RecordWarning, warnings_.get());
+}
+
+absl::StatusOr<Connection> Connection::Open(const ConnectOptions& options) {
+  const std::string connection_string(absl::StripAsciiWhitespace(options.connection_string));
+  RETURN_IF_ERROR(CheckConnectionString(connection_string));
+  RETURN_IF_ERROR(CheckStop(options.stop));
+
+  // The user's string is expanded at "dbname": it overrides what is before, and not what is after.
+  const std::initializer_list<std::pair<const char*, const char*>> settings = {
+      {"fallback_application_name", "pgbarge"},
+      {"connect_timeout", "10"},
+      {"keepalives_idle", "20"},
+      {"keepalives_interval", "10"},
+      {"keepalives_count", "4"},
+      {"tcp_user_timeout", "60000"},
+      {"dbname", connection_string.c_str()},
+      {"replication", options.replication ? "database" : "false"},
+      {nullptr, nullptr}};
+  std::vector<const char*> keywords;
+  std::vector<const char*> values;
+  for (const auto& [keyword, value] : settings) {
+    keywords.push_back(keyword);
+    values.push_back(value);
+  }
+  Connection connection(PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/1),
+                        options.stop);
+  if (PQstatus(connection.get()) != CONNECTION_OK || PQsetnonblocking(connection.get(), 1) != 0) {
+    return ConnectionError(connection.get());
+  }
+  RETURN_IF_ERROR(connection.Configure(options));
+  return connection;
+}
+
+absl::Status Connection::Configure(const ConnectOptions& options) {
+  if (server_version() < kOldestServerVersion) {
+    return Refusal(absl::StrCat("the server runs PostgreSQL ", Setting("server_version")),
+                   "pgbarge needs PostgreSQL 14 or later.");
+  }
+  empty_search_path_ = options.empty_search_path;
+  std::string encoding = options.client_encoding;
+  if (encoding.empty()) encoding = Setting("server_encoding") == "SQL_ASCII" ? "SQL_ASCII" : "UTF8";
+  return Run(absl::StrCat(kSessionSettings, "SET client_encoding = ", QuoteLiteral(encoding), ";",
+                          server_version() >= 170000 ? "SET transaction_timeout = 0;" : "",
+                          empty_search_path_ ? "SET search_path = '';" : ""));
+}
+
+std::string Connection::Setting(const char* name) const {
+  return std::string(absl::NullSafeStringView(PQparameterStatus(get(), name)));
+}
+
+absl::Status Connection::Warning(absl::string_view sqlstate) const {
+  for (const absl::Status& warning : *warnings_) {
+    if (SqlState(warning) == sqlstate) return warning;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Result> Connection::Execute(const std::string& sql) {
+  RETURN_IF_ERROR(Send(PQsendQuery(get(), sql.c_str())));
+  return FinishCommand();
+}
+
+absl::StatusOr<Result> Connection::Query(const std::string& sql,
+                                         const std::vector<std::string>& parameters) {
+  Pipeline pipeline(*this);
+  // A session that keeps the role's search_path sets it aside for this one statement.
+  if (!empty_search_path_) {
+    RETURN_IF_ERROR(pipeline.Run("SELECT pg_catalog.set_config('search_path', '', true)"));
+  }
+  RETURN_IF_ERROR(pipeline.Run(sql, parameters));
+  if (!empty_search_path_) {
+    RETURN_IF_ERROR(pipeline.Run("SELECT pg_catalog.set_config('search_path', NULL, true)"));
+  }
+  Result wanted;
+  RETURN_IF_ERROR(pipeline.Finish([&](size_t position, Result result) {
+    if (position == (empty_search_path_ ? 0 : 1)) wanted = std::move(result);
+  }));
+  return wanted;
+}
+
+absl::Status Connection::PutCopyData(absl::string_view bytes) {
+  return Send(PQputCopyData(get(), bytes.data(), static_cast<int>(bytes.size())));
+}
+
+absl::StatusOr<Result> Connection::EndCopy() {
+  RETURN_IF_ERROR(Send(PQputCopyEnd(get(), nullptr)));
+  return FinishCommand();
+}
+
+absl::StatusOr<absl::string_view> Connection::TakeCopyData() {
+  copy_data_.reset();
+  char* bytes = nullptr;
+  const int size = PQgetCopyData(get(), &bytes, /*async=*/1);
+  copy_data_.reset(bytes);
+  if (size >= 0) return absl::string_view(bytes, size);
+  if (size != -1) return ConnectionError(get());
+  ASSIGN_OR_RETURN(const Result result, NextResult());
+  if (result.get() != nullptr && result.status() == PGRES_FATAL_ERROR) {
+    return ResultError(result.get());
+  }
+  return absl::UnavailableError("the server ended the stream");
+}
+
+void Connection::EndCopyBoth(absl::string_view last_message, absl::Duration timeout) {
+  const absl::Time deadline = MonotonicNow() + timeout;
+  stop_ = {};
+  if (PQputCopyData(get(), last_message.data(), static_cast<int>(last_message.size())) != 1 ||
+      PQputCopyEnd(get(), nullptr) != 1) {
+    return;
+  }
+  while (MonotonicNow() < deadline) {
+    char* bytes = nullptr;
+    const int size = PQgetCopyData(get(), &bytes, /*async=*/1);
+    copy_data_.reset(bytes);
+    if (size < 0 || (size == 0 && !ReceiveInput(deadline - MonotonicNow()).ok())) return;
+  }
+}
+
+absl::StatusOr<bool> Connection::ReceiveInput(absl::Duration timeout) {
+  if (socket() < 0) return ConnectionError(get());
+  ASSIGN_OR_RETURN(const bool readable, WaitForEvents(socket(), POLLIN, timeout, stop_));
+  // Also after a timeout: TLS may hold decrypted bytes that poll() cannot see.
+  if (PQconsumeInput(get()) == 0) return ConnectionError(get());
+  return readable;
+}
+
+absl::Status Connection::Send(int queued) {
+  if (queued != 1) return ConnectionError(get());
+  // PQflush() also reads, so a server that is blocked on its own output cannot deadlock us.
+  for (int unsent = PQflush(get()); unsent != 0; unsent = PQflush(get())) {
+    if (unsent < 0 || socket() < 0) return ConnectionError(get());
+    RETURN_IF_ERROR(
+        WaitForEvents(socket(), POLLIN | POLLOUT, absl::InfiniteDuration(), stop_).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Result> Connection::NextResult() {
+  while (PQisBusy(get()) != 0) {
+    RETURN_IF_ERROR(ReceiveInput(absl::Milliseconds(100)).status());
+  }
+  return Result(PQgetResult(get()));
+}
+
+absl::StatusOr<Result> Connection::FinishCommand() {
+  Result last;
+  absl::Status error;
+  while (true) {
+    absl::StatusOr<Result> next = NextResult();
+    if (!next.ok()) return absl::IsUnavailable(error) ? error : next.status();
+    if (next->get() == nullptr) break;
+    if (next->status() == PGRES_COPY_IN || next->status() == PGRES_COPY_BOTH) break;
+    if (next->status() == PGRES_FATAL_ERROR) error.Update(ResultError(next->get()));
+    last = *std::move(next);
+  }
+  RETURN_IF_ERROR(error);
+  return last;
+}
+
+}  // namespace pgbarge::pg

@@ -1,0 +1,96 @@
+#ifndef PGBARGE_LIB_PG_CONNECTION_H_
+#define PGBARGE_LIB_PG_CONNECTION_H_
+
+#include <libpq-fe.h>
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "lib/pg/result.h"
+
+namespace pgbarge::pg {
+
+struct ConnectOptions {
+  std::string connection_string;
+  // Empty means UTF8, or SQL_ASCII for a database in that encoding, whose bytes may not be UTF-8.
+  std::string client_encoding;
+  // Opens a logical replication connection, which takes Execute() but not Query().
+  bool replication = false;
+  // For sessions that only read: names in text output then come schema-qualified.
+  bool empty_search_path = false;
+  // Interrupts every wait on the connection.
+  std::stop_token stop;
+};
+
+// A libpq connection, for one thread at a time.
+//
+// The session has no timeouts and fixed text formats, whatever the server's defaults. Errors are as
+// in error.h. After Unavailable or Cancelled, only destruction is safe; it rolls back what is open.
+class Connection {
+ public:
+  // Unavailable on any failure to connect: libpq does not tell a refusal from an outage.
+  static absl::StatusOr<Connection> Open(const ConnectOptions& options);
+
+  // Runs one or more statements, and returns the last result. The last statement may start a COPY
+  // FROM STDIN or a replication stream; the result is then that of the statement before it.
+  absl::StatusOr<Result> Execute(const std::string& sql);
+  absl::Status Run(const std::string& sql) { return Execute(sql).status(); }
+  // Runs one statement, with $1, $2... bound in text format. Its unqualified names, operators
+  // included, resolve in pg_catalog alone.
+  absl::StatusOr<Result> Query(const std::string& sql, const std::vector<std::string>& parameters);
+
+  // Sends one CopyData message.
+  absl::Status PutCopyData(absl::string_view bytes);
+  // Ends a COPY FROM STDIN, and reports any error that the data caused.
+  absl::StatusOr<Result> EndCopy();
+
+  // The next CopyData message that has arrived in full, valid until the next call; or an empty view
+  // if there is none. Never waits. The end of the stream is an error.
+  absl::StatusOr<absl::string_view> TakeCopyData();
+  // Waits for the socket to have input, and reads some. False after `timeout`.
+  absl::StatusOr<bool> ReceiveInput(absl::Duration timeout);
+  // Ends a replication stream, and gives the server `timeout` to show that it has read
+  // `last_message`. Works after a stop request too. The connection is of no use afterwards.
+  void EndCopyBoth(absl::string_view last_message, absl::Duration timeout);
+
+  // The first WARNING with this SQLSTATE since the connection was opened, as an error.
+  absl::Status Warning(absl::string_view sqlstate) const;
+
+  int server_version() const { return PQserverVersion(get()); }
+  // A setting that the server reports, such as "client_encoding".
+  std::string Setting(const char* name) const;
+  int socket() const { return PQsocket(get()); }
+  const std::stop_token& stop() const { return stop_; }
+
+ private:
+  friend class Pipeline;
+  struct Release {
+    void operator()(PGconn* connection) const { PQfinish(connection); }
+    void operator()(char* bytes) const { PQfreemem(bytes); }
+  };
+
+  Connection(PGconn* connection, std::stop_token stop);
+  PGconn* get() const { return connection_.get(); }
+  absl::Status Configure(const ConnectOptions& options);
+  // Takes the return value of a libpq function that queues output, and sends all that is queued.
+  absl::Status Send(int queued);
+  // An empty Result marks the end of a command.
+  absl::StatusOr<Result> NextResult();
+  // Reads to the end of the command or the start of a COPY. Returns the last result before that.
+  absl::StatusOr<Result> FinishCommand();
+
+  std::unique_ptr<std::vector<absl::Status>> warnings_;  // libpq holds its address.
+  std::unique_ptr<PGconn, Release> connection_;
+  std::unique_ptr<char, Release> copy_data_;
+  std::stop_token stop_;
+  bool empty_search_path_ = false;
+};
+
+}  // namespace pgbarge::pg
+
+#endif  // PGBARGE_LIB_PG_CONNECTION_H_

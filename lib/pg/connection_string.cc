@@ -1,0 +1,66 @@
+#include "lib/pg/connection_string.h"
+
+#include <libpq-fe.h>
+
+#include <memory>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::pg {
+namespace {
+
+absl::Status Malformed(absl::string_view problem) {
+  return WithHint(absl::InvalidArgumentError(absl::StrCat("invalid connection string: ", problem)),
+                  "Write postgresql://user:password@host:5432/database, with special characters in "
+                  "the password percent-encoded (@ as %40, / as %2F), or \"host=... port=... "
+                  "user=... dbname=...\".");
+}
+
+// libpq's complaint, without the input that it goes on to quote.
+std::string WithoutInput(absl::string_view complaint) {
+  if (absl::StartsWith(complaint, "missing \"=\"")) {
+    return "it is neither a postgresql:// URI nor keyword=value pairs";
+  }
+  complaint = complaint.substr(0, complaint.find('"'));
+  return std::string(complaint.substr(0, complaint.find_last_not_of(": \n") + 1));
+}
+
+// libpq ends a URI's password at the first @ or /, and then reports the remainder as a host, port
+// or database that it cannot reach.
+bool HasStrayAtSign(absl::string_view uri) {
+  uri.remove_prefix(uri.find("://") + 3);
+  const size_t end_of_user = uri.find_first_of("@/");
+  if (end_of_user == absl::string_view::npos) return false;
+  if (!absl::StrContains(uri.substr(0, end_of_user), ':')) return false;
+  const absl::string_view rest = uri.substr(end_of_user + 1);
+  return absl::StrContains(rest.substr(0, rest.find('?')), '@');
+}
+
+}  // namespace
+
+absl::Status CheckConnectionString(const std::string& text) {
+  if (text.find_first_of("=:@/") == std::string::npos) return absl::OkStatus();
+
+  char* complaint = nullptr;
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
+      PQconninfoParse(text.c_str(), &complaint), &PQconninfoFree);
+  const std::unique_ptr<char, decltype(&PQfreemem)> complaint_owner(complaint, &PQfreemem);
+  if (options == nullptr) return Malformed(WithoutInput(absl::NullSafeStringView(complaint)));
+
+  const bool is_uri =
+      absl::StartsWith(text, "postgresql://") || absl::StartsWith(text, "postgres://");
+  if (is_uri && HasStrayAtSign(text)) return Malformed("it has an unencoded @ or /");
+  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
+    if (absl::string_view(option->keyword) == "port" &&
+        absl::NullSafeStringView(option->val).find_first_not_of("0123456789, ") !=
+            absl::string_view::npos) {
+      return Malformed("the port is not a number");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace pgbarge::pg

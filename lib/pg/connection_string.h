@@ -1,0 +1,16 @@
+#ifndef PGBARGE_LIB_PG_CONNECTION_STRING_H_
+#define PGBARGE_LIB_PG_CONNECTION_STRING_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace pgbarge::pg {
+
+// InvalidArgument unless `text` is a URI, keyword=value pairs, or a plain database name. libpq
+// quotes malformed input in its errors, passwords included; this message quotes none of it.
+absl::Status CheckConnectionString(const std::string& text);
+
+}  // namespace pgbarge::pg
+
+#endif  // PGBARGE_LIB_PG_CONNECTION_STRING_H_

@@ -1,0 +1,65 @@
+#include "lib/pg/error.h"
+
+#include <array>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/match.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::pg {
+namespace {
+
+constexpr absl::string_view kSqlStatePayload = "pgbarge/sqlstate";
+
+bool IsTransient(absl::string_view state) {
+  constexpr std::array kPrefixes = {
+      "0800",   // connection lost; 08P01 is how the server rejects malformed binary data
+      "40001",  // serialization failure
+      "40P01",  // deadlock
+      "53100",  // disk full
+      "53300",  // too many connections
+      "55P03",  // lock timeout
+      "57014",  // statement cancelled
+      "57P",    // shutdown, crash, start-up, session ended by an administrator
+  };
+  return absl::c_any_of(kPrefixes,
+                        [&](const char* prefix) { return absl::StartsWith(state, prefix); });
+}
+
+absl::Status ClientError(std::string message) {
+  absl::c_replace(message, '\n', ' ');
+  absl::c_replace(message, '\t', ' ');
+  absl::RemoveExtraAsciiWhitespace(&message);
+  return absl::UnavailableError(message);
+}
+
+}  // namespace
+
+absl::Status ResultError(const PGresult* result) {
+  const char* state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+  if (state == nullptr) return ClientError(PQresultErrorMessage(result));
+
+  absl::Status status(
+      IsTransient(state) ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
+      absl::NullSafeStringView(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY)));
+  status.SetPayload(kSqlStatePayload, absl::Cord(state));
+  if (const char* detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL)) {
+    status = WithDetail(status, detail);
+  }
+  if (const char* hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT)) {
+    status = WithHint(status, hint);
+  }
+  return status;
+}
+
+absl::Status ConnectionError(const PGconn* connection) {
+  return ClientError(PQerrorMessage(connection));
+}
+
+std::string SqlState(const absl::Status& status) {
+  return std::string(status.GetPayload(kSqlStatePayload).value_or(absl::Cord()));
+}
+
+}  // namespace pgbarge::pg

@@ -1,0 +1,38 @@
+// Server errors as absl::Status.
+#ifndef PGBARGE_LIB_PG_ERROR_H_
+#define PGBARGE_LIB_PG_ERROR_H_
+
+#include <libpq-fe.h>
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace pgbarge::pg {
+
+namespace sqlstate {
+inline constexpr absl::string_view kUniqueViolation = "23505";
+inline constexpr absl::string_view kExclusionViolation = "23P01";
+inline constexpr absl::string_view kInvalidBinaryRepresentation = "22P03";
+inline constexpr absl::string_view kInsufficientPrivilege = "42501";
+inline constexpr absl::string_view kUndefinedObject = "42704";
+inline constexpr absl::string_view kUndefinedFunction = "42883";
+inline constexpr absl::string_view kObjectNotInPrerequisiteState = "55000";
+inline constexpr absl::string_view kObjectInUse = "55006";
+inline constexpr absl::string_view kLockNotAvailable = "55P03";
+}  // namespace sqlstate
+
+// The error or notice in `result`, with its detail and hint. The code is Unavailable where trying
+// again may help, and FailedPrecondition otherwise.
+absl::Status ResultError(const PGresult* result);
+
+// libpq's own last error, on one line, as Unavailable.
+absl::Status ConnectionError(const PGconn* connection);
+
+// The SQLSTATE behind `status`, or "" if it did not come from a server.
+std::string SqlState(const absl::Status& status);
+
+}  // namespace pgbarge::pg
+
+#endif  // PGBARGE_LIB_PG_ERROR_H_

@@ -1,0 +1,44 @@
+#include <vector>
+
+#include "lib/base/testing.h"
+#include "lib/pg/connection_string.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::pg {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+TEST(QuoteTest, DoublesOrEscapesWhatWouldEndTheQuotation) {
+  EXPECT_EQ(QuoteIdentifier(R"(12" Vinyl)"), R"("12"" Vinyl")");
+  EXPECT_EQ(QuoteLiteral(R"(it's \)"), R"('it''s \')");
+  EXPECT_EQ(ArrayLiteral(std::vector<std::string>{"a,b", R"("\)", "NULL", ""}),
+            R"({"a,b","\"\\","NULL",""})");
+  EXPECT_EQ(ArrayLiteral(std::vector<int>{}), "{}");
+}
+
+TEST(ConnectionStringTest, TakesWhatPsqlTakes) {
+  for (const char* text :
+       {"shop", "host=db port=5432 password='a b@c/d'", "postgres://db/shop", "service=shop",
+        "postgresql://me:p%40ss@db:5432,db2:5433/shop?application_name=a@b", "postgresql:///a@b",
+        "postgresql://[::1]:5432/shop"}) {
+    EXPECT_OK(CheckConnectionString(text)) << text;
+  }
+}
+
+TEST(ConnectionStringTest, RefusesMalformedStringsWithoutRepeatingThePassword) {
+  for (const char* text :
+       {"postgresql://me:hunter2@[::1/shop", "postgress://me:hunter2@db/shop",
+        "postgresql://me:x@hunter2@db/shop", "postgresql://me:hunter2/x@db/shop",
+        "postgresql://me:12/hunter2@db/shop", "postgresql://me:hunter2%zz@db/shop",
+        "postgresql://me:hunter2", "password=my hunter2", "password='hunter2", "me:hunter2@db",
+        "mysql://me:hunter2@db/shop?ssl=1", "postgresql://db/shop?password=a&hunter2"}) {
+    const absl::Status status = CheckConnectionString(text);
+    EXPECT_TRUE(absl::IsInvalidArgument(status)) << text;
+    EXPECT_THAT(status.ToString(), Not(HasSubstr("hunter2")));
+  }
+}
+
+}  // namespace
+}  // namespace pgbarge::pg

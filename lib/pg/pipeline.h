@@ -1,0 +1,64 @@
+#ifndef PGBARGE_LIB_PG_PIPELINE_H_
+#define PGBARGE_LIB_PG_PIPELINE_H_
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::pg {
+
+// The values bound to one execution of a statement.
+class Parameters {
+ public:
+  void Clear();
+  void AddNull();
+  // Borrows `bytes` until the execution has been queued.
+  void AddBinary(absl::string_view bytes);
+  void AddText(absl::string_view text);
+
+ private:
+  friend class Pipeline;
+
+  std::vector<const char*> values_;  // Null for text, until Pipeline points them into `text_`.
+  std::vector<int> lengths_;
+  std::vector<int> formats_;
+  std::string text_;  // libpq needs each text value to end in NUL.
+};
+
+// Sends statements without waiting for their results: one round trip for all of them.
+//
+// Outside a transaction block they form one transaction. Use `connection` for nothing else until
+// Finish() has returned. Results queue up in memory until then.
+class Pipeline {
+ public:
+  // Gets each execution's position, counted from 0, and its result.
+  using ResultHandler = std::function<void(size_t, Result)>;
+
+  explicit Pipeline(Connection& connection) : connection_(connection) {}
+
+  absl::Status Prepare(const std::string& name, const std::string& sql,
+                       const std::vector<Oid>& parameter_types);
+  absl::Status Execute(const std::string& name, Parameters& parameters);
+  // Executes `sql` once, with parameters in text format.
+  absl::Status Run(const std::string& sql, const std::vector<std::string>& parameters = {});
+
+  // Waits for all results, and returns the first error. The server skips everything after that, so
+  // the execution to blame is the first one whose result was not handled.
+  absl::Status Finish(const ResultHandler& on_result = [](size_t, Result) {});
+
+ private:
+  enum class Command : char { kPrepare, kExecute };
+
+  absl::Status Enter();
+
+  Connection& connection_;
+  std::vector<Command> queued_;
+};
+
+}  // namespace pgbarge::pg
+
+#endif  // PGBARGE_LIB_PG_PIPELINE_H_
