@@ -1,0 +1,30 @@
+#include "lib/cdc/inbox.h"
+
+#include <utility>
+
+namespace pgbarge::cdc {
+
+void Inbox::Put(const Arrivals& arrivals) {
+  std::unique_lock lock(mutex_);
+  if (waiting_.end) return;
+  // A new position alone can wait for the next timeout.
+  has_news_ |= !arrivals.events.empty() || arrivals.end || (arrivals.quiet && !waiting_.quiet);
+  waiting_.events.Append(arrivals.events);
+  waiting_.changes.Append(arrivals.changes);
+  waiting_.position = std::max(waiting_.position, arrivals.position);
+  waiting_.quiet = arrivals.quiet;
+  waiting_.end = arrivals.end;
+  if (!has_news_) return;
+  lock.unlock();
+  arrived_.notify_one();
+}
+
+Arrivals Inbox::Take(absl::Duration timeout) {
+  std::unique_lock lock(mutex_);
+  arrived_.wait_for(lock, absl::ToChronoMicroseconds(timeout), [&] { return has_news_; });
+  has_news_ = false;
+  return std::exchange(
+      waiting_, {.position = waiting_.position, .quiet = waiting_.quiet, .end = waiting_.end});
+}
+
+}  // namespace pgbarge::cdc

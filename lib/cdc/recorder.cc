@@ -1,0 +1,159 @@
+#include "lib/cdc/recorder.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/cdc/spooled_changes.h"
+
+namespace pgbarge::cdc {
+namespace {
+
+absl::Status ProtocolError(absl::string_view problem) {
+  return absl::DataLossError(absl::StrCat("the source sent ", problem));
+}
+
+}  // namespace
+
+absl::Status Recorder::Record(absl::string_view bytes) {
+  if (ReachedEnd()) return absl::OkStatus();
+  const absl::StatusOr<proto::Message> message =
+      proto::Decode(bytes, {.in_stream_block = state_ == State::kInStreamBlock});
+  if (!message.ok()) return message.status();
+  return std::visit(
+      [&]<typename T>(const T& fields) {
+        if constexpr (requires { fields.relation_oid; }) {
+          return OnChange(fields.xid, {&fields.relation_oid, 1}, bytes);
+        } else if constexpr (std::is_same_v<T, proto::Truncate>) {
+          return OnChange(fields.xid, fields.relation_oids, bytes);
+        } else if constexpr (requires { fields.gid; }) {
+          return Refusal("cannot read a slot that decodes prepared transactions",
+                         "Use a slot that was created without two_phase.");
+        } else if constexpr (std::is_same_v<T, proto::Origin> || std::is_same_v<T, proto::Type> ||
+                             std::is_same_v<T, proto::LogicalMessage>) {
+          return absl::OkStatus();
+        } else {
+          return On(fields);
+        }
+      },
+      *message);
+}
+
+void Recorder::Advance(Lsn position) {
+  if (!ReachedEnd()) position_ = std::max(position_, position);
+}
+
+Arrivals Recorder::Cut() {
+  if (state_ == State::kInStreamBlock) EmitStreamChanges();
+  Arrivals arrivals = {.events = events_.Cut(), .changes = changes_.Cut(), .position = position_};
+  if (ReachedEnd()) arrivals.end = absl::OkStatus();
+  return arrivals;
+}
+
+absl::Status Recorder::Move(State from, State to) {
+  if (state_ != from) return ProtocolError("a transaction or stream boundary out of place");
+  state_ = to;
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::On(const proto::Begin& begin) {
+  xid_ = begin.xid;
+  Advance(begin.commit_lsn);  // So that a transaction beyond the end need not be read.
+  return Move(State::kIdle, State::kInTransaction);
+}
+
+absl::Status Recorder::On(const proto::Commit& commit) {
+  RETURN_IF_ERROR(Move(State::kInTransaction, State::kIdle));
+  EmitCommit(Event::Kind::kTransaction, xid_, commit);
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::On(const proto::Relation& relation) {
+  Definitions& scope = state_ == State::kInStreamBlock ? stream_definitions_[xid_] : definitions_;
+  scope[relation.oid] = {.id = tables_.Intern(relation), .sequence = ++relation_count_};
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::On(const proto::StreamStart& start) {
+  if (stream_definitions_.try_emplace(start.xid).second != start.first_block) {
+    return ProtocolError(absl::StrCat("the blocks of transaction ", start.xid, " out of order"));
+  }
+  xid_ = start.xid;
+  return Move(State::kIdle, State::kInStreamBlock);
+}
+
+absl::Status Recorder::On(const proto::StreamStop& /*stop*/) {
+  RETURN_IF_ERROR(Move(State::kInStreamBlock, State::kIdle));
+  EmitStreamChanges();
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::On(const proto::StreamCommit& commit) {
+  RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
+  const auto stream = stream_definitions_.extract(commit.xid);
+  if (stream.empty()) {
+    return ProtocolError(absl::StrCat("a commit of unknown transaction ", commit.xid));
+  }
+  // The server now counts these as sent to the whole session. One may be outdated, though: the
+  // table could be altered after a rollback to a savepoint had released its lock.
+  for (const auto& [oid, definition] : stream.mapped()) {
+    if (definitions_[oid].sequence < definition.sequence) definitions_[oid] = definition;
+  }
+  EmitCommit(Event::Kind::kStreamCommit, commit.xid, commit.commit);
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::On(const proto::StreamAbort& abort) {
+  RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
+  // The server also announces aborts of transactions that it never streamed.
+  if (!stream_definitions_.contains(abort.xid)) return absl::OkStatus();
+  if (abort.subxid == abort.xid) stream_definitions_.erase(abort.xid);
+  Emit({.kind = Event::Kind::kStreamAbort, .xid = abort.xid, .subxid = abort.subxid});
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::OnChange(uint32_t subxid, absl::Span<const uint32_t> oids,
+                                absl::string_view bytes) {
+  if (state_ == State::kIdle) return ProtocolError("a change outside a transaction");
+  const bool streamed = state_ == State::kInStreamBlock;
+  const Definitions& scope = streamed ? stream_definitions_[xid_] : definitions_;
+  table_ids_.clear();
+  for (const uint32_t oid : oids) {
+    const auto definition = scope.find(oid);
+    if (definition == scope.end()) {
+      return ProtocolError(absl::StrCat("a change to table ", oid, " before its definition"));
+    }
+    table_ids_.push_back(definition->second.id);
+  }
+  if (streamed && subxid != subxid_) {
+    EmitStreamChanges();
+    subxid_ = subxid;
+  }
+  AppendChange(table_ids_, bytes, changes_);
+  return absl::OkStatus();
+}
+
+void Recorder::EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& commit) {
+  if (end_ && commit.end_lsn > *end_) {
+    // The end may lie inside this commit record, and a restart from there would skip it.
+    Advance(commit.commit_lsn);
+    overshot_ = true;
+    return;
+  }
+  Emit({.kind = kind, .xid = xid, .commit = commit});
+  Advance(commit.end_lsn);
+}
+
+void Recorder::EmitStreamChanges() {
+  if (changes_.size() == described_bytes_) return;
+  Emit({.kind = Event::Kind::kStreamChanges, .xid = xid_, .subxid = subxid_});
+}
+
+void Recorder::Emit(Event event) {
+  static_assert(std::is_trivially_copyable_v<Event>);
+  event.change_bytes = changes_.size() - std::exchange(described_bytes_, changes_.size());
+  events_.Append({reinterpret_cast<const char*>(&event), sizeof(event)});
+}
+
+}  // namespace pgbarge::cdc

@@ -1,0 +1,81 @@
+#ifndef PGBARGE_LIB_CDC_RECORDER_H_
+#define PGBARGE_LIB_CDC_RECORDER_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "lib/cdc/inbox.h"
+#include "lib/cdc/table_registry.h"
+#include "lib/spool/spool.h"
+#include "proto_decode/pgoutput.h"
+
+namespace pgbarge::cdc {
+
+// Turns pgoutput messages into spooled changes and the events that describe them, in arrival order
+// and up to the end position. It does no I/O, and does not know how the messages were fetched.
+class Recorder {
+ public:
+  Recorder(spool::Spool& spool, TableRegistry& tables, Lsn start, std::optional<Lsn> end)
+      : changes_(spool), events_(spool), tables_(tables), position_(start), end_(end) {}
+
+  // DataLoss if the message is malformed or out of place.
+  absl::Status Record(absl::string_view bytes);
+  // The source has sent every commit that ends at or before `position`.
+  void Advance(Lsn position);
+  // Hands over what was recorded since the last cut.
+  Arrivals Cut();
+
+  Lsn position() const { return position_; }
+
+ private:
+  enum class State { kIdle, kInTransaction, kInStreamBlock };
+
+  // The definition in force for a table, and how many Relation messages came before it.
+  struct Definition {
+    TableId id = 0;
+    uint64_t sequence = 0;
+  };
+  using Definitions = absl::flat_hash_map<uint32_t, Definition>;
+
+  absl::Status On(const proto::Begin& begin);
+  absl::Status On(const proto::Commit& commit);
+  absl::Status On(const proto::Relation& relation);
+  absl::Status On(const proto::StreamStart& start);
+  absl::Status On(const proto::StreamStop& stop);
+  absl::Status On(const proto::StreamCommit& commit);
+  absl::Status On(const proto::StreamAbort& abort);
+  absl::Status OnChange(uint32_t subxid, absl::Span<const uint32_t> oids, absl::string_view bytes);
+
+  absl::Status Move(State from, State to);
+  bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
+  void EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& commit);
+  void EmitStreamChanges();
+  void Emit(Event event);
+
+  spool::Log changes_;
+  spool::Log events_;
+  uint64_t described_bytes_ = 0;  // How much of `changes_` the events cover.
+
+  TableRegistry& tables_;
+  Definitions definitions_;
+  // The server tracks what it has sent to each open streamed transaction separately.
+  absl::flat_hash_map<uint32_t, Definitions> stream_definitions_;
+  uint64_t relation_count_ = 0;
+  std::vector<TableId> table_ids_;  // Scratch.
+
+  State state_ = State::kIdle;
+  uint32_t xid_ = 0;
+  uint32_t subxid_ = 0;
+
+  Lsn position_;
+  std::optional<Lsn> end_;
+  bool overshot_ = false;  // A commit that ends beyond `end_` has come.
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_RECORDER_H_

@@ -1,0 +1,59 @@
+#ifndef PGBARGE_LIB_CDC_SINK_H_
+#define PGBARGE_LIB_CDC_SINK_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "lib/cdc/change.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::cdc {
+
+// Receives the transactions of one Stream() call, on the thread that made that call.
+//
+// Delivery is at least once. It is exactly once for a sink that stores the position atomically with
+// its data, and passes it as StreamOptions::start. A call may block for as long as it needs: the
+// source is kept informed meanwhile. An error ends the stream, and no further call is made. Neither
+// is one made on a stop request, so what is not durable by then is delivered again next time.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  // Called in commit order.
+  virtual absl::Status Write(const Transaction& transaction) = 0;
+
+  // Called when the source goes quiet, about once a second while it does not, and at the end
+  // position. Every transaction that ends at or before `position` has been written, and no other.
+  //
+  // Returns the position up to which all would survive a crash of the sink: `position`, or an
+  // earlier one. The source may then discard its WAL up to there, so a sink that stores its
+  // position must have stored this one.
+  virtual absl::StatusOr<Lsn> Flush(Lsn position) = 0;
+
+  // Early delivery, which a sink may opt in to: work on a large transaction while it still arrives.
+  //
+  // The transaction has committed on the source, and its parts hold no rolled-back change; only its
+  // place in commit order is not known yet. One is early at a time. Transactions that commit before
+  // it come through Write() between its parts, in an order that is safe to apply. Flush() is called
+  // meanwhile too, and nothing of the early transaction may become durable until it is finished.
+  // The parts end with FinishEarly(), in place of Write(), or with AbandonEarly().
+  virtual bool AcceptsEarly() const { return false; }
+
+  // `part` lasts until the call returns.
+  virtual absl::Status WriteEarly(uint32_t /*xid*/, const Changes& /*part*/) {
+    return absl::OkStatus();
+  }
+
+  // `transaction` holds all its changes, and `rest` those that were in no part.
+  virtual absl::Status FinishEarly(const Transaction& transaction, const Changes& /*rest*/) {
+    return Write(transaction);
+  }
+
+  // The transaction does not commit within this stream: undo its parts, and keep all else.
+  virtual absl::Status AbandonEarly() { return absl::OkStatus(); }
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_SINK_H_

@@ -1,0 +1,49 @@
+// Reads a logical replication slot and hands its transactions to a Sink.
+#ifndef PGBARGE_LIB_CDC_STREAM_H_
+#define PGBARGE_LIB_CDC_STREAM_H_
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "absl/status/status.h"
+#include "lib/cdc/sink.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::cdc {
+
+struct StreamOptions {
+  // A libpq connection string or URI, for a role with REPLICATION.
+  std::string source;
+  // Both must exist. The slot uses pgoutput, and was created after the publication.
+  std::string slot;
+  std::string publication;
+
+  // The position that the sink has stored. If the slot is already beyond it, changes were missed
+  // and Stream() refuses. Unset, the stream starts where the slot is.
+  std::optional<Lsn> start;
+  // Deliver every transaction that ends at or before this position and no other, then return.
+  std::optional<Lsn> end;
+
+  // Ask for values in binary. A column whose type has no binary form still comes as text, but the
+  // source fails on an array, range or composite of such a type.
+  bool binary = true;
+
+  // Bytes of changes held in memory. The rest waits in files in `spill_directory` ($TMPDIR if
+  // empty). A single larger row still passes.
+  uint64_t memory_limit = uint64_t{256} << 20;
+  std::string spill_directory;
+};
+
+// Blocks while a second thread reads from the source. Text is UTF-8, unless the source database is
+// SQL_ASCII. Returns:
+//   OK           `options.end` was reached, and the sink flushed
+//   Cancelled    `stop` was requested
+//   Unavailable  the connection failed or the slot is in use; call again later
+// or the sink's error, or another that says what to do.
+absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_token& stop = {});
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_STREAM_H_

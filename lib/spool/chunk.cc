@@ -1,0 +1,62 @@
+#include "lib/spool/chunk.h"
+
+#include <utility>
+
+#include "glog/logging.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::spool {
+namespace {
+
+// What a chunk costs even when spilled: itself, its control blocks and the ranges that name it.
+constexpr size_t kBookkeepingBytes = 320;
+
+}  // namespace
+
+Buffer Memory::Allocate(size_t size) {
+  *used_ += size;
+  return {new char[size], [used = used_, size](const char* bytes) {
+            delete[] bytes;
+            *used -= size;
+          }};
+}
+
+void Memory::KeepAWhile(Buffer buffer) {
+  const std::scoped_lock lock(mutex_);
+  kept_[1] = std::exchange(kept_[0], std::move(buffer));
+}
+
+Chunk::Chunk(std::shared_ptr<Memory> memory, size_t capacity)
+    : memory_(std::move(memory)),
+      capacity_(capacity),
+      resident_(memory_->Allocate(capacity)),
+      pinned_(resident_) {
+  *memory_->used_ += kBookkeepingBytes;
+}
+
+Chunk::~Chunk() { *memory_->used_ -= kBookkeepingBytes; }
+
+char* Chunk::Extend(size_t count) {
+  DCHECK_LE(count, room());
+  return resident_.get() + std::exchange(size_, size_ + count);
+}
+
+absl::Status Chunk::Spill(SpillWriter& writer) {
+  ASSIGN_OR_RETURN(Frame frame, writer.Write({resident_.get(), size_}));
+  const std::scoped_lock lock(mutex_);
+  frame_ = std::move(frame);
+  resident_.reset();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Buffer> Chunk::Load() {
+  const std::scoped_lock lock(mutex_);
+  if (Buffer buffer = pinned_.lock()) return buffer;
+  Buffer buffer = memory_->Allocate(size_);
+  RETURN_IF_ERROR(ReadFrame(frame_, {buffer.get(), size_}));
+  pinned_ = buffer;
+  if (size_ <= memory_->chunk_size()) memory_->KeepAWhile(buffer);
+  return buffer;
+}
+
+}  // namespace pgbarge::spool

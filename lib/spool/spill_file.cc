@@ -1,0 +1,124 @@
+#include "lib/spool/spill_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::spool {
+namespace {
+
+absl::Status Damaged(const Frame& frame, absl::string_view problem) {
+  return WithHint(absl::DataLossError(absl::StrFormat("the spill file is damaged at byte %d: %s",
+                                                      frame.offset, problem)),
+                  "Check the disk that holds the spill directory, then run again. The source "
+                  "still has the changes.");
+}
+
+}  // namespace
+
+absl::Status ReadFrame(const Frame& frame, absl::Span<char> content) {
+  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> decompressor(ZSTD_createDCtx(),
+                                                                          &ZSTD_freeDCtx);
+  CHECK(decompressor != nullptr);
+  std::vector<char> buffer(std::min<uint64_t>(frame.size, ZSTD_DStreamInSize()));
+  ZSTD_outBuffer out = {.dst = content.data(), .size = content.size()};
+  size_t unfinished = 1;
+  for (uint64_t done = 0; done < frame.size;) {
+    const ssize_t count = pread(frame.file->fd.get(), buffer.data(),
+                                std::min<uint64_t>(buffer.size(), frame.size - done),
+                                static_cast<off_t>(frame.offset + done));
+    if (count < 0) return Damaged(frame, SystemError(errno, "could not read it").message());
+    if (count == 0) break;
+    done += count;
+    ZSTD_inBuffer in = {.src = buffer.data(), .size = static_cast<size_t>(count)};
+    while (in.pos < in.size) {
+      const size_t progress = in.pos + out.pos;
+      unfinished = ZSTD_decompressStream(decompressor.get(), &out, &in);
+      if (ZSTD_isError(unfinished) != 0) return Damaged(frame, ZSTD_getErrorName(unfinished));
+      if (in.pos + out.pos == progress) return Damaged(frame, "the frame is too long");
+    }
+  }
+  if (unfinished != 0 || out.pos != out.size) return Damaged(frame, "the frame is cut short");
+  return absl::OkStatus();
+}
+
+SpillWriter::SpillWriter(std::string directory)
+    : directory_(std::move(directory)),
+      compressor_(ZSTD_createCCtx(), &ZSTD_freeCCtx),
+      buffer_(ZSTD_CStreamOutSize()) {
+  CHECK(compressor_ != nullptr);
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
+  // A fast level: compression competes for the CPU with the servers that we are waiting for.
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, -1);
+}
+
+absl::StatusOr<SpillWriter> SpillWriter::Open(std::string directory) {
+  SpillWriter writer(std::move(directory));
+  RETURN_IF_ERROR(writer.FileWithRoom().status());
+  return writer;
+}
+
+absl::StatusOr<std::shared_ptr<SpillFile>> SpillWriter::FileWithRoom() {
+  // Space comes back a file at a time. Files grow with the total, which keeps their number small.
+  std::erase_if(files_, [](const auto& file) { return file.expired(); });
+  uint64_t total = 0;
+  std::shared_ptr<SpillFile> newest;
+  for (const auto& file : files_) {
+    newest = file.lock();
+    if (newest != nullptr) total += newest->size;
+  }
+  if (newest != nullptr && newest->size < std::max(16 * kMiB, total / 8)) return newest;
+
+  std::string path = directory_ + "/pgbarge-spill-XXXXXX";
+  FileDescriptor fd(mkostemp(path.data(), O_CLOEXEC));
+  if (!fd.valid() || unlink(path.c_str()) != 0) {
+    const int error = errno;
+    return WithHint(
+        SystemError(error, absl::StrFormat("cannot create a spill file in \"%s\"", directory_)),
+        "Choose a spill directory that exists and is writable.");
+  }
+  newest = std::make_shared<SpillFile>(SpillFile{.fd = std::move(fd)});
+  files_.push_back(newest);
+  return newest;
+}
+
+absl::Status SpillWriter::Append(SpillFile& file, absl::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        pwrite(file.fd.get(), bytes.data(), bytes.size(), static_cast<off_t>(file.size));
+    if (count < 0) {
+      const int error = errno;
+      return WithHint(
+          SystemError(error, absl::StrFormat("could not write a spill file in \"%s\"", directory_)),
+          "Free some space or choose another spill directory, then run again. The source still "
+          "has the changes.");
+    }
+    file.size += count;
+    bytes.remove_prefix(count);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Frame> SpillWriter::Write(absl::string_view content) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<SpillFile> file, FileWithRoom());
+  const uint64_t offset = file->size;
+  ZSTD_CCtx_reset(compressor_.get(), ZSTD_reset_session_only);
+  ZSTD_inBuffer in = {.src = content.data(), .size = content.size()};
+  for (size_t unfinished = 1; unfinished != 0;) {
+    ZSTD_outBuffer out = {.dst = buffer_.data(), .size = buffer_.size()};
+    unfinished = ZSTD_compressStream2(compressor_.get(), &out, &in, ZSTD_e_end);
+    CHECK(ZSTD_isError(unfinished) == 0) << ZSTD_getErrorName(unfinished);
+    RETURN_IF_ERROR(Append(*file, {buffer_.data(), out.pos}));
+  }
+  return Frame{.file = file, .offset = offset, .size = file->size - offset};
+}
+
+}  // namespace pgbarge::spool

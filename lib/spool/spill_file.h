@@ -1,0 +1,57 @@
+// Spill files: zstd frames, each with its content size and checksum, back to back.
+//
+// A file is unlinked as soon as it is made and only its owner could have opened it, so it vanishes
+// with its last Frame or with the process. Where each frame lies is known only in memory.
+#ifndef PGBARGE_LIB_SPOOL_SPILL_FILE_H_
+#define PGBARGE_LIB_SPOOL_SPILL_FILE_H_
+
+#include <zstd.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "lib/base/file_descriptor.h"
+
+namespace pgbarge::spool {
+
+struct SpillFile {
+  FileDescriptor fd;
+  uint64_t size = 0;  // For the writing thread only.
+};
+
+struct Frame {
+  std::shared_ptr<const SpillFile> file;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// Fills `content` with exactly what was written, or returns DataLoss. Safe on any thread.
+absl::Status ReadFrame(const Frame& frame, absl::Span<char> content);
+
+// For one thread at a time.
+class SpillWriter {
+ public:
+  // Fails now, rather than at the first spill, if no file can be made in `directory`.
+  static absl::StatusOr<SpillWriter> Open(std::string directory);
+
+  absl::StatusOr<Frame> Write(absl::string_view content);
+
+ private:
+  explicit SpillWriter(std::string directory);
+  absl::StatusOr<std::shared_ptr<SpillFile>> FileWithRoom();
+  absl::Status Append(SpillFile& file, absl::string_view bytes) const;
+
+  std::string directory_;
+  std::vector<std::weak_ptr<SpillFile>> files_;  // Oldest first.
+  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor_;
+  std::vector<char> buffer_;
+};
+
+}  // namespace pgbarge::spool
+
+#endif  // PGBARGE_LIB_SPOOL_SPILL_FILE_H_

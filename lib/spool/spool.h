@@ -1,0 +1,69 @@
+// An ordered store of records: in memory up to a limit, and beyond that in spill files.
+//
+// It is scratch space. A record lasts as long as some Range holds it, and never outlives the
+// process. A Spool and its Logs belong to one thread; the Ranges cut from them may go to others.
+#ifndef PGBARGE_LIB_SPOOL_SPOOL_H_
+#define PGBARGE_LIB_SPOOL_SPOOL_H_
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "lib/spool/chunk.h"
+#include "lib/spool/range.h"
+#include "lib/spool/spill_file.h"
+
+namespace pgbarge::spool {
+
+class Spool {
+ public:
+  // An empty `directory` means $TMPDIR, or else /tmp.
+  static absl::StatusOr<Spool> Open(uint64_t memory_limit, std::string directory);
+
+  // Spills the oldest records until memory is within the limit. Appending does no I/O, so call
+  // this often. Nothing is lost when it fails.
+  absl::Status SpillExcess();
+
+  uint64_t memory_used() const { return memory_->used(); }
+
+ private:
+  friend class Log;
+
+  Spool(uint64_t memory_limit, SpillWriter writer);
+  void AllowSpilling(const std::shared_ptr<Chunk>& chunk);
+
+  uint64_t memory_limit_;
+  std::shared_ptr<Memory> memory_;
+  SpillWriter writer_;
+  std::deque<std::weak_ptr<Chunk>> spillable_;  // Oldest first.
+};
+
+// An append-only sequence of records in a Spool, which must outlive it.
+class Log {
+ public:
+  explicit Log(Spool& spool) : spool_(spool) {}
+
+  // Adds one record: `head` followed by `body`.
+  void Append(absl::string_view head, absl::string_view body = {});
+  // Bytes ever appended, framing included.
+  uint64_t size() const { return size_; }
+  // Hands over the records appended since the last cut.
+  Range Cut();
+
+ private:
+  void CutTail();
+  void CloseTail();
+
+  Spool& spool_;
+  Range uncut_;
+  std::shared_ptr<Chunk> tail_;
+  size_t tail_offset_ = 0;  // The tail's bytes before this are in some Range already.
+  uint64_t size_ = 0;
+};
+
+}  // namespace pgbarge::spool
+
+#endif  // PGBARGE_LIB_SPOOL_SPOOL_H_
