@@ -1,0 +1,173 @@
+#include "lib/apply/applier.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+
+namespace pgbarge::apply {
+namespace {
+
+// What it costs to hold on to a transaction, besides its changes.
+constexpr uint64_t kTransactionOverhead = 256;
+
+// The target cannot prune a row's old versions before the commit, so within one transaction each
+// update of a busy row is slower than the last.
+constexpr size_t kMostUpdates = 2000;
+
+// Large enough that the target's pause between two buffers is lost in the noise.
+uint64_t BufferBytes(uint64_t memory_limit) { return std::min(memory_limit / 8, 8 * kMiB); }
+uint64_t BatchListBytes(uint64_t memory_limit) { return memory_limit / 16; }
+
+// Whether writing the same changes again, more carefully, could get further or tell more.
+bool CallsForReplay(const absl::Status& status) {
+  return !status.ok() && !IsInterruption(status) && !IsNeedsText(status);
+}
+
+}  // namespace
+
+uint64_t ApplierMemory(uint64_t memory_limit) {
+  return BufferBytes(memory_limit) + BatchListBytes(memory_limit);
+}
+
+absl::Status ConfigureApplySession(pg::Connection& target) {
+  const absl::Status status = target.Run("SET session_replication_role = replica");
+  if (pg::SqlState(status) == pg::sqlstate::kInsufficientPrivilege) {
+    return WithHint(Annotate(status, "cannot apply changes on the target"),
+                    "Connect as a superuser, or on PostgreSQL 15 and later: GRANT SET ON PARAMETER "
+                    "session_replication_role TO the role.");
+  }
+  RETURN_IF_ERROR(status);
+  // A prepared statement keeps its plan, and a scan chosen for a tiny table ruins a large one.
+  RETURN_IF_ERROR(target.Run("SET enable_seqscan = off"));
+  // The source discards what we confirm. A setting that also waits for a standby is left as it is.
+  return target
+      .Query(R"(SELECT set_config('synchronous_commit', 'local', false)
+                WHERE current_setting('synchronous_commit') = 'off')",
+             {})
+      .status();
+}
+
+Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
+                 Stats& stats)
+    : writer_(source, target, options.slot, options.binary, BufferBytes(options.memory_limit)),
+      stats_(stats),
+      // A batch stays in the spool until it commits, and should not have to be spilled for that.
+      largest_batch_bytes_(std::min(options.memory_limit / 4, 32 * kMiB)),
+      most_transactions_(BatchListBytes(options.memory_limit) / kTransactionOverhead),
+      position_(options.position) {}
+
+absl::Status Applier::Write(const cdc::Transaction& transaction) {
+  return Add(transaction, *transaction.changes);
+}
+
+absl::StatusOr<Lsn> Applier::Flush(Lsn position) {
+  if (early_ != Early::kWriting && position > position_) {
+    RETURN_IF_ERROR(CloseBatch(position));
+  }
+  return position_;
+}
+
+absl::Status Applier::WriteEarly(uint32_t xid, const cdc::Changes& part) {
+  if (early_ == Early::kGivenUp) return absl::OkStatus();
+  if (early_ == Early::kNone) {
+    // What came before need not wait for this transaction, nor be replayed with it.
+    if (!batch_.empty()) {
+      RETURN_IF_ERROR(CloseBatch(batch_.back().end_lsn));
+    }
+    LOG(INFO) << "applying large transaction " << xid << " while it arrives";
+    early_ = Early::kWriting;
+  }
+  return Recover(writer_.Add(part, Lsn()));
+}
+
+absl::Status Applier::FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) {
+  const bool was_writing = std::exchange(early_, Early::kNone) == Early::kWriting;
+  RETURN_IF_ERROR(Add(transaction, was_writing ? rest : *transaction.changes));
+  return batch_.empty() ? absl::OkStatus() : CloseBatch(transaction.end_lsn);
+}
+
+absl::Status Applier::AbandonEarly() {
+  if (early_ == Early::kWriting) {
+    RETURN_IF_ERROR(Recover(absl::AbortedError("the large transaction does not end in this run")));
+  }
+  early_ = Early::kNone;
+  return absl::OkStatus();
+}
+
+absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Changes& unwritten) {
+  if (transaction.commit_lsn < (batch_.empty() ? position_ : batch_.back().end_lsn)) {
+    return absl::DataLossError(absl::StrFormat("the source sent the transaction at %s out of order",
+                                               transaction.commit_lsn.ToString()));
+  }
+  batch_.push_back(transaction);
+  batch_bytes_ += transaction.changes->byte_size();
+  RETURN_IF_ERROR(Recover(writer_.Add(unwritten, transaction.commit_lsn)));
+
+  const bool too_many = batch_.size() >= most_transactions_;
+  if (early_ == Early::kWriting) {
+    return too_many ? Recover(absl::AbortedError("too many others commit before the large one"))
+                    : absl::OkStatus();
+  }
+  const bool full =
+      too_many || batch_bytes_ >= largest_batch_bytes_ || writer_.updates() >= kMostUpdates;
+  return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
+}
+
+absl::Status Applier::CloseBatch(Lsn position) {
+  RETURN_IF_ERROR(Recover(writer_.Drain()));
+  return position > position_ ? Commit(position) : absl::OkStatus();
+}
+
+// Unless `cause` is OK or beyond repair here: rolls back, writes the batch again in commit order,
+// and commits as much of it as the target takes. Returns what the target rejected, if anything.
+absl::Status Applier::Recover(const absl::Status& cause) {
+  if (!CallsForReplay(cause)) return cause;
+  LOG(INFO) << "rolling back to replay the batch: "
+            << cause.message().substr(0, cause.message().find('\n'));
+  if (early_ == Early::kWriting) early_ = Early::kGivenUp;
+
+  absl::Status rejection;
+  absl::Status replay = ReplayCarefully();
+  for (; CallsForReplay(replay) && !batch_.empty(); replay = ReplayCarefully()) {
+    const Lsn blamed = writer_.blamed();
+    rejection = WithDetail(replay, absl::StrFormat("The source transaction committed at %s. All "
+                                                   "before it is applied, and nothing of it.",
+                                                   blamed.ToString()));
+    CHECK_GT(std::erase_if(batch_, [&](const auto& later) { return later.commit_lsn >= blamed; }),
+             0U);
+  }
+  RETURN_IF_ERROR(replay);
+  if (!batch_.empty()) {
+    RETURN_IF_ERROR(Commit(batch_.back().end_lsn));
+  }
+  return rejection;
+}
+
+absl::Status Applier::ReplayCarefully() {
+  RETURN_IF_ERROR(writer_.Restart(batch_.empty() ? Writer::Mode::kFast : Writer::Mode::kCareful));
+  for (const cdc::Transaction& transaction : batch_) {
+    RETURN_IF_ERROR(writer_.Add(*transaction.changes, transaction.commit_lsn));
+  }
+  return writer_.Drain();
+}
+
+absl::Status Applier::Commit(Lsn position) {
+  CHECK(early_ != Early::kWriting);
+  const uint64_t missing_before = stats_.missing_rows;
+  RETURN_IF_ERROR(
+      Annotate(writer_.Commit(position_, position, stats_), "could not commit on the target"));
+  LOG_IF(WARNING, stats_.missing_rows > missing_before)
+      << stats_.missing_rows - missing_before
+      << " rows to update or delete were missing on the target; see table pgbarge.conflicts";
+  stats_.transactions += batch_.size();
+  position_ = position;
+  batch_.clear();
+  batch_bytes_ = 0;
+  return absl::OkStatus();
+}
+
+}  // namespace pgbarge::apply

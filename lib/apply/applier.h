@@ -1,0 +1,76 @@
+#ifndef PGBARGE_LIB_APPLY_APPLIER_H_
+#define PGBARGE_LIB_APPLY_APPLIER_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/apply/stats.h"
+#include "lib/apply/writer.h"
+#include "lib/cdc/sink.h"
+
+namespace pgbarge::apply {
+
+struct ApplierOptions {
+  std::string slot;
+  Lsn position;        // As stored on the target.
+  bool binary = true;  // As the stream was started.
+  // The whole process's limit. The applier takes ApplierMemory() of it.
+  uint64_t memory_limit = 0;
+};
+
+uint64_t ApplierMemory(uint64_t memory_limit);
+
+// Gives a session the replica role, and commits that are on disk when they return.
+absl::Status ConfigureApplySession(pg::Connection& target);
+
+// The Sink that writes to PostgreSQL, exactly once.
+//
+// A batch is a run of whole source transactions. It is one target transaction, which also moves the
+// stored position. At a change that the target rejects, all source transactions before that one are
+// committed, and nothing of it. The error is then AlreadyExists for a conflict. NeedsText (plan.h)
+// asks for a new stream in text.
+class Applier : public cdc::Sink {
+ public:
+  // `target` has been through ConfigureApplySession(). `source` serves catalog queries.
+  Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
+          Stats& stats);
+
+  absl::Status Write(const cdc::Transaction& transaction) override;
+  absl::StatusOr<Lsn> Flush(Lsn position) override;
+
+  bool AcceptsEarly() const override { return true; }
+  absl::Status WriteEarly(uint32_t xid, const cdc::Changes& part) override;
+  absl::Status FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) override;
+  absl::Status AbandonEarly() override;
+
+  Lsn position() const { return position_; }
+
+ private:
+  enum class Early {
+    kNone,
+    kWriting,  // The target transaction holds early parts, so it must not commit.
+    kGivenUp,  // They were rolled back. That transaction will be written whole.
+  };
+
+  absl::Status Add(const cdc::Transaction& transaction, const cdc::Changes& unwritten);
+  absl::Status CloseBatch(Lsn position);
+  absl::Status Recover(const absl::Status& cause);
+  absl::Status ReplayCarefully();
+  absl::Status Commit(Lsn position);
+
+  Writer writer_;
+  Stats& stats_;
+  uint64_t largest_batch_bytes_;
+  size_t most_transactions_;
+
+  Lsn position_;
+  std::vector<cdc::Transaction> batch_;  // In commit order, to replay after a failure.
+  uint64_t batch_bytes_ = 0;
+  Early early_ = Early::kNone;
+};
+
+}  // namespace pgbarge::apply
+
+#endif  // PGBARGE_LIB_APPLY_APPLIER_H_

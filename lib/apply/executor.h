@@ -1,0 +1,60 @@
+#ifndef PGBARGE_LIB_APPLY_EXECUTOR_H_
+#define PGBARGE_LIB_APPLY_EXECUTOR_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "lib/apply/schedule.h"
+#include "lib/apply/statement.h"
+#include "lib/pg/pipeline.h"
+#include "lib/state/state.h"
+
+namespace pgbarge::apply {
+
+// Sends steps to the target, inside the caller's transaction, and keeps their prepared statements.
+class Executor {
+ public:
+  struct Outcome {
+    absl::Status status;
+    const Operation* culprit = nullptr;     // The statement that failed. Unknown for a COPY.
+    std::vector<const Operation*> missing;  // Updates and deletes that found no row.
+  };
+
+  explicit Executor(pg::Connection& target) : target_(target) {}
+
+  // After a failure, roll back and call Forget().
+  Outcome Execute(const std::vector<Step>& steps);
+
+  // Describes each operation in text: its table, commit LSN, key and, with `whole_rows`, the row
+  // that would be lost. Only the server can spell binary values, so this takes a round trip.
+  absl::StatusOr<std::vector<state::Conflict>> Describe(
+      absl::Span<const Operation* const> operations, bool whole_rows);
+
+  // Drops the prepared statements. Call it also before plans are destroyed.
+  absl::Status Forget();
+
+ private:
+  struct Prepared {
+    std::string name;
+    Statement statement;
+  };
+
+  absl::Status RunStatements(absl::Span<const Operation* const> operations, Outcome& outcome);
+  absl::Status Queue(pg::Pipeline& pipeline, const Operation& operation);
+  pg::Parameters& Bind(const Statement& statement, const Operation& operation);
+
+  pg::Connection& target_;
+  absl::flat_hash_map<std::pair<const TablePlan*, std::string>, Prepared> prepared_;
+
+  // Scratch, reused from row to row.
+  std::vector<proto::Value> key_values_;
+  std::vector<proto::Value> new_values_;
+  pg::Parameters parameters_;
+};
+
+}  // namespace pgbarge::apply
+
+#endif  // PGBARGE_LIB_APPLY_EXECUTOR_H_

@@ -1,0 +1,49 @@
+// How the changes of one source table are written to its namesake on the target.
+#ifndef PGBARGE_LIB_APPLY_PLAN_H_
+#define PGBARGE_LIB_APPLY_PLAN_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "lib/catalog/tables.h"
+#include "lib/catalog/types.h"
+#include "lib/cdc/change.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::apply {
+
+struct ColumnPlan {
+  size_t position = 0;  // In the stream's rows.
+  catalog::Column target;
+  catalog::Type type;      // The target's.
+  std::string equals_sql;  // Set where an index of the target compares this column.
+};
+
+struct TablePlan {
+  catalog::Table target;
+  bool binary = false;  // The format of the stream's values.
+
+  // The columns that are written, in stream order. The target computes its generated ones.
+  std::vector<ColumnPlan> columns;
+  // The columns that find an old row. If `key_is_unique`, they are those of a unique index.
+  // Otherwise the table is a multiset, in which any one row with these very values will do.
+  std::vector<ColumnPlan> key;
+  bool key_is_unique = false;
+};
+
+// Plans each of `tables` from both catalogs, in a fixed number of round trips. A table's own entry
+// is an error if the target cannot take its changes, or NeedsText if it can only in text.
+absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
+    pg::Connection& source, pg::Connection& target, absl::Span<const cdc::Table> tables,
+    bool binary);
+
+// The error that asks for the stream to be started again with values in text.
+absl::Status NeedsText(absl::string_view reason);
+bool IsNeedsText(const absl::Status& status);
+
+}  // namespace pgbarge::apply
+
+#endif  // PGBARGE_LIB_APPLY_PLAN_H_

@@ -1,0 +1,115 @@
+#include "lib/state/schema.h"
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::state {
+namespace {
+
+// Entry N turns format version N into N + 1. Add to the end; never edit a released entry.
+// Every table has a primary key, as the target may itself publish all its tables.
+constexpr std::array kMigrations = {
+    R"(
+    CREATE TABLE pgbarge.version (
+        singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+        version integer NOT NULL);
+    INSERT INTO pgbarge.version (version) VALUES (0);
+
+    CREATE TABLE pgbarge.replications (
+        slot text PRIMARY KEY,
+        source_system_id text NOT NULL,
+        source_database_oid oid NOT NULL,
+        publication text NOT NULL,
+        publication_oid oid,
+        owns_publication boolean NOT NULL,
+        owns_slot boolean NOT NULL,
+        created_at timestamptz NOT NULL DEFAULT now());
+
+    CREATE TABLE pgbarge.progress (
+        slot text PRIMARY KEY,
+        lsn pg_lsn NOT NULL,
+        updated_at timestamptz NOT NULL DEFAULT now());
+
+    CREATE TABLE pgbarge.conflicts (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        slot text NOT NULL,
+        recorded_at timestamptz NOT NULL DEFAULT now(),
+        kind text NOT NULL,
+        table_schema text NOT NULL,
+        table_name text NOT NULL,
+        commit_lsn pg_lsn NOT NULL,
+        key json NOT NULL,
+        lost_row json NOT NULL);
+    )",
+};
+constexpr int kFormatVersion = kMigrations.size();
+
+// The key spells "pgbarge" in ASCII.
+constexpr const char* kLockSql = "SELECT pg_catalog.pg_advisory_xact_lock(31638869630936933)";
+
+// 0 if the schema is not installed.
+absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
+  // Not to_regclass(), whose cache can predate another session's installation.
+  ASSIGN_OR_RETURN(const pg::Result table, target.Query(R"(
+      SELECT FROM pg_tables WHERE schemaname = 'pgbarge' AND tablename = 'version')",
+                                                        {}));
+  if (table.empty()) return 0;
+  ASSIGN_OR_RETURN(const pg::Result row, target.Execute("SELECT version FROM pgbarge.version"));
+  const auto version = static_cast<int>(row.empty() ? 0 : row.front().Int(0));
+  if (version <= 0) {
+    return Refusal("table \"pgbarge.version\" has no format version in it",
+                   "Restore schema \"pgbarge\" together with the replicated data.");
+  }
+  if (version > kFormatVersion) {
+    return Refusal(absl::StrFormat("schema \"pgbarge\" has format version %d, and this pgbarge "
+                                   "knows only up to %d",
+                                   version, kFormatVersion),
+                   "Upgrade pgbarge.");
+  }
+  return version;
+}
+
+}  // namespace
+
+absl::StatusOr<bool> OpenSchema(pg::Connection& target) {
+  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
+  if (version > 0 && version < kFormatVersion) {
+    RETURN_IF_ERROR(target.Run("BEGIN"));
+    RETURN_IF_ERROR(InstallSchema(target).status());
+    RETURN_IF_ERROR(target.Run("COMMIT"));
+  }
+  return version > 0;
+}
+
+absl::StatusOr<bool> InstallSchema(pg::Connection& target) {
+  RETURN_IF_ERROR(target.Run(kLockSql));
+  // IF NOT EXISTS would need CREATE on the database even where a DBA has made the schema for us.
+  ASSIGN_OR_RETURN(const pg::Result schema,
+                   target.Query("SELECT FROM pg_namespace WHERE nspname = 'pgbarge'", {}));
+  if (schema.empty()) {
+    RETURN_IF_ERROR(target.Run("CREATE SCHEMA pgbarge"));
+  }
+  ASSIGN_OR_RETURN(int version, InstalledVersion(target));
+  for (; version < kFormatVersion; ++version) {
+    RETURN_IF_ERROR(target.Run(absl::StrCat("SET LOCAL search_path = '';", kMigrations[version],
+                                            "UPDATE pgbarge.version SET version = ", version + 1)));
+  }
+  return schema.empty();
+}
+
+absl::Status RemoveSchemaIfUnused(pg::Connection& target, bool drop_schema) {
+  RETURN_IF_ERROR(target.Run(absl::StrCat("BEGIN;", kLockSql)));
+  ASSIGN_OR_RETURN(const pg::Result used, target.Execute(R"(
+      SELECT FROM pgbarge.replications UNION ALL SELECT FROM pgbarge.conflicts LIMIT 1)"));
+  if (used.empty()) {
+    RETURN_IF_ERROR(target.Run(absl::StrCat(
+        "DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts;",
+        drop_schema ? "DROP SCHEMA pgbarge" : "")));
+  }
+  return target.Run("COMMIT");
+}
+
+}  // namespace pgbarge::state
