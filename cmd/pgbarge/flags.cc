@@ -1,0 +1,167 @@
+#include "cmd/pgbarge/flags.h"
+
+#include <cerrno>
+#include <fstream>
+#include <optional>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "gflags/gflags.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::cli {
+namespace {
+
+constexpr int kDeepestFlagFile = 8;
+constexpr size_t kLargestFlagFile = kMiB;
+
+struct Setting {
+  std::string name;  // In lower case, with underscores.
+  std::optional<std::string> value;
+};
+
+std::string Dashed(const std::string& name) {
+  return "--" + absl::StrReplaceAll(name, {{"_", "-"}});
+}
+
+const Command::Flag* FindFlag(const Command& command, absl::string_view name) {
+  const auto flag = absl::c_find_if(command.flags, [&](const auto& f) { return f.name == name; });
+  return flag == command.flags.end() ? nullptr : &*flag;
+}
+
+// Reads "--name", "--name=value" or "--name value". Nothing, if `text` is not a flag.
+std::optional<Setting> ParseSetting(absl::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  if (!absl::ConsumePrefix(&text, "-")) return std::nullopt;
+  absl::ConsumePrefix(&text, "-");
+  const absl::string_view name = text.substr(0, text.find_first_of("= \t"));
+  const auto is_name_character = [](char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '_';
+  };
+  if (name.empty() || !absl::c_all_of(name, is_name_character)) return std::nullopt;
+
+  Setting setting = {.name = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"-", "_"}})};
+  text = absl::StripLeadingAsciiWhitespace(text.substr(name.size()));
+  if (absl::ConsumePrefix(&text, "=") || !text.empty()) {
+    setting.value.emplace(absl::StripLeadingAsciiWhitespace(text));
+  }
+  return setting;
+}
+
+// A flag file's lines are often pasted from a shell command.
+std::string Unquote(const std::string& value) {
+  const bool quoted = value.size() >= 2 && (value.front() == '"' || value.front() == '\'') &&
+                      value.back() == value.front();
+  return quoted ? value.substr(1, value.size() - 2) : value;
+}
+
+absl::StatusOr<std::string> ReadFlagFile(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kLargestFlagFile + 1, '\0');
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file.is_open() || file.bad()) return SystemError(errno, "cannot read it");
+  text.resize(file.gcount());
+  if (text.size() > kLargestFlagFile) return absl::InvalidArgumentError("it is larger than 1 MB");
+  if (absl::StrContains(text, '\0')) {
+    return absl::InvalidArgumentError("it is not UTF-8 text; save it as UTF-8, not UTF-16");
+  }
+  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+}
+
+absl::Status Apply(const Command& command, Setting setting, int depth);
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by kDeepestFlagFile.
+absl::Status ApplyFlagFile(const Command& command, const std::string& path, int depth) {
+  const std::string file = absl::StrFormat("flag file \"%s\"", path);
+  if (depth >= kDeepestFlagFile) return absl::InvalidArgumentError(file + " includes itself");
+  ASSIGN_OR_RETURN(const std::string text, Annotate(ReadFlagFile(path), file));
+  const std::string unix_text = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  int number = 0;
+  for (absl::string_view line : absl::StrSplit(unix_text, '\n')) {
+    const std::string place = absl::StrFormat("%s, line %d", file, ++number);
+    line = absl::StripAsciiWhitespace(line);
+    if (line.empty() || line.front() == '#') continue;
+    std::optional<Setting> setting = ParseSetting(line);
+    if (!setting || absl::StrContains(setting->value.value_or(""), " --")) {
+      return absl::InvalidArgumentError(place + ": write one --flag=value on each line");
+    }
+    if (setting->value) setting->value = Unquote(*setting->value);
+    RETURN_IF_ERROR(Annotate(Apply(command, *std::move(setting), depth + 1), place));
+  }
+  return absl::OkStatus();
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by kDeepestFlagFile.
+absl::Status Apply(const Command& command, Setting setting, int depth) {
+  const Command::Flag* flag = FindFlag(command, setting.name);
+  if (flag == nullptr && setting.name != "flagfile") {
+    return absl::InvalidArgumentError(absl::StrCat("unknown flag ", Dashed(setting.name)));
+  }
+  if (flag != nullptr && flag->value_name.empty() && !setting.value) setting.value = "true";
+  if (!setting.value) return absl::InvalidArgumentError(Dashed(setting.name) + " needs a value");
+  if (flag == nullptr) return ApplyFlagFile(command, *setting.value, depth);
+
+  if (!gflags::SetCommandLineOption(setting.name.c_str(), setting.value->c_str()).empty()) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s: \"%s\" is not %s", Dashed(setting.name), *setting.value,
+                      flag->value_name.empty() ? "true or false" : "a whole number"));
+}
+
+std::string Wrap(absl::string_view text, absl::string_view indent) {
+  constexpr size_t kWidth = 79;
+  std::string wrapped;
+  std::string line;
+  for (const absl::string_view word : absl::StrSplit(text, ' ')) {
+    if (!line.empty() && indent.size() + line.size() + 1 + word.size() > kWidth) {
+      absl::StrAppend(&wrapped, indent, std::exchange(line, ""), "\n");
+    }
+    absl::StrAppend(&line, line.empty() ? "" : " ", word);
+  }
+  return absl::StrCat(wrapped, indent, line, "\n");
+}
+
+}  // namespace
+
+absl::Status SetFlags(const Command& command, const std::vector<std::string>& arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    std::optional<Setting> setting = ParseSetting(arguments[i]);
+    if (!setting) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "argument %d after \"%s\" is not a flag; put quotes around a value that has spaces",
+          i + 1, command.name));
+    }
+    if (!setting->value && i + 1 < arguments.size() && !absl::StartsWith(arguments[i + 1], "--")) {
+      setting->value.emplace(absl::StripAsciiWhitespace(arguments[++i]));
+    }
+    RETURN_IF_ERROR(
+        WithCode(Apply(command, *std::move(setting), 0), absl::StatusCode::kInvalidArgument));
+  }
+  return absl::OkStatus();
+}
+
+std::string Help(const Command& command) {
+  constexpr absl::string_view kIndent = "      ";
+  std::string help = absl::StrFormat("Usage: pgbarge %s [FLAGS]\n\n%s\nFlags:\n", command.name,
+                                     Wrap(command.summary, ""));
+  for (const Command::Flag& flag : command.flags) {
+    const gflags::CommandLineFlagInfo info = gflags::GetCommandLineFlagInfoOrDie(flag.name.c_str());
+    const std::string usual =
+        info.default_value.empty() ? "" : absl::StrCat(" Default: ", info.default_value, ".");
+    absl::StrAppend(&help, "  ", Dashed(flag.name), "=",
+                    flag.value_name.empty() ? "true|false" : flag.value_name, "\n",
+                    Wrap(info.description + usual, kIndent));
+  }
+  return absl::StrCat(help, "  --flagfile=FILE\n", kIndent,
+                      "Reads more flags from FILE, one on each line.\n\nExample:\n  ",
+                      command.example, "\n");
+}
+
+}  // namespace pgbarge::cli

@@ -1,0 +1,58 @@
+// Replicates one PostgreSQL database into another: what `pgbarge replicate` does, as a function.
+#ifndef PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
+#define PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
+
+#include <cstdint>
+#include <stop_token>
+#include <string>
+#include <variant>
+
+#include "absl/status/statusor.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::replicator {
+
+struct Never {};
+struct Now {};  // Every commit that is visible on the source when replication starts.
+
+struct Options {
+  // libpq connection strings or URIs.
+  std::string source;
+  std::string target;
+
+  // Names the slot on the source, and this replication on the target.
+  std::string slot = "pgbarge";
+  // Used as it is if it exists, and else created for all tables. Empty means the one remembered on
+  // the target or, at the first start, the slot's name.
+  std::string publication;
+  // Matters only at the first start. False says that the target has the tables and their rows
+  // already. pgbarge cannot copy them, so it refuses a first start otherwise.
+  bool copy_data = true;
+
+  // Return once every transaction that ends at or before this is durable, having applied no other.
+  std::variant<Never, Now, Lsn> end;
+
+  // For buffered changes; at least 1 MB. The rest waits in `spill_directory` ($TMPDIR if empty).
+  uint64_t memory_limit = uint64_t{256} << 20;
+  std::string spill_directory;
+};
+
+struct Summary {
+  bool reached_end = false;  // Or else it was stopped.
+  Lsn position;              // As stored on the target; 0/0 if stopped before that was read.
+  // What this call committed.
+  uint64_t transactions = 0;
+  uint64_t changes = 0;
+};
+
+// Sets up what is missing, then applies changes until `options.end` or a stop request. Once it has
+// started, it reconnects whenever a server goes away. It logs through glog.
+//
+// After any error, a call with the same options resumes. The message says what to do first:
+//   InvalidArgument  an option is wrong
+//   AlreadyExists    a change conflicts with a row on the target; all before it is applied
+absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token& stop = {});
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_REPLICATOR_H_

@@ -1,0 +1,19 @@
+#ifndef PGBARGE_LIB_SANDBOX_DIGEST_H_
+#define PGBARGE_LIB_SANDBOX_DIGEST_H_
+
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::sandbox {
+
+// For each user table, its row count and a checksum that ignores the order of rows. Two databases
+// with like tables have equal digests if they hold the same rows. It uses none of the code that
+// replicates, so that it can judge that code.
+absl::StatusOr<std::map<std::string, std::string>> DigestTables(pg::Connection& connection);
+
+}  // namespace pgbarge::sandbox
+
+#endif  // PGBARGE_LIB_SANDBOX_DIGEST_H_
