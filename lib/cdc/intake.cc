@@ -1,10 +1,6 @@
 #include "lib/cdc/intake.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
-#include <algorithm>
+#include <utility>
 
 #include "absl/time/clock.h"
 #include "lib/base/byte_size.h"
@@ -20,11 +16,8 @@ namespace {
 constexpr absl::Duration kReportInterval = absl::Milliseconds(500);
 constexpr absl::Duration kIdleWait = absl::Milliseconds(100);
 
-int Env(const char* n, int d) {
-  const char* v = getenv(n);
-  return v ? atoi(v) : d;
-}
-const uint64_t kLargestGulp = Env("X_GULP", 512) * kKiB;
+// How much is read before it is handed on, and so by how much the spool can exceed its limit.
+constexpr uint64_t kLargestGulp = 256 * kKiB;
 
 }  // namespace
 
@@ -36,62 +29,48 @@ void Intake::Run() {
 }
 
 absl::Status Intake::Follow() {
-  bool busy = false;
-  const absl::Duration pause = absl::Microseconds(Env("X_PAUSE", 1000));
-  if (int v = Env("X_RCVBUF", 0))
-    setsockopt(connection_.socket(), SOL_SOCKET, SO_RCVBUF, &v, sizeof(v));
-  const bool always = Env("X_ALWAYS", 0);
-  const bool delack = Env("X_DELACK", 0);
-  absl::Time window = MonotonicNow();
-  uint64_t count = 0;
+  NarrowReceiveWindow(connection_.socket());
+  bool quiet = true;
   while (true) {
-    ASSIGN_OR_RETURN(const Gulp gulp, ReadGulp(busy ? absl::Milliseconds(2) : kIdleWait));
-    count += gulp.messages;
-    if (MonotonicNow() - window > absl::Milliseconds(2) || count >= 100) {
-      busy = count >= 50;
-      count = 0;
-      window = MonotonicNow();
-    }
+    ASSIGN_OR_RETURN(const bool drained, ReadGulp(quiet ? kIdleWait : absl::ZeroDuration()));
     // PostgreSQL 18 only warns about a missing publication, and leaves out its changes.
     RETURN_IF_ERROR(connection_.Warning(pg::sqlstate::kObjectNotInPrerequisiteState));
+    const absl::Duration pause = drained ? pacer_.NextPause() : absl::ZeroDuration();
+    quiet = drained && pause == absl::ZeroDuration();
+
     Arrivals arrivals = recorder_.Cut();
-    arrivals.quiet = !busy;
+    arrivals.quiet = quiet;
     inbox_.Put(std::exchange(arrivals, {}));
     RETURN_IF_ERROR(spool_.SpillExcess());
     RETURN_IF_ERROR(Report());
-    if (busy && (gulp.drained || always)) {
-      int zero = 0;
-      if (delack) setsockopt(connection_.socket(), IPPROTO_TCP, TCP_QUICKACK, &zero, sizeof(zero));
+    if (pause > absl::ZeroDuration()) {
       RETURN_IF_ERROR(Sleep(pause, connection_.stop()));
     }
   }
 }
 
-absl::StatusOr<Intake::Gulp> Intake::ReadGulp(absl::Duration timeout) {
-  Gulp gulp;
-  const bool once = Env("X_ONCE", 0);
-  while (gulp.bytes < kLargestGulp && !gulp.drained) {
-    ASSIGN_OR_RETURN(const bool readable, connection_.ReceiveInput(std::exchange(timeout, {})));
-    gulp.drained = !readable;
-    uint64_t before = gulp.bytes;
+absl::StatusOr<bool> Intake::ReadGulp(absl::Duration timeout) {
+  for (uint64_t bytes = 0; bytes < kLargestGulp; timeout = absl::ZeroDuration()) {
+    ASSIGN_OR_RETURN(const bool readable, connection_.ReceiveInput(timeout));
     while (true) {
       ASSIGN_OR_RETURN(const absl::string_view copy_data, connection_.TakeCopyData());
       if (copy_data.empty()) break;
       RETURN_IF_ERROR(Handle(copy_data));
-      ++gulp.messages;
-      gulp.bytes += copy_data.size();
+      bytes += copy_data.size();
     }
-    if (once && gulp.bytes - before < 7000) gulp.drained = true;
+    if (!readable) return true;
   }
-  return gulp;
+  return false;
 }
 
 absl::Status Intake::Handle(absl::string_view copy_data) {
   ASSIGN_OR_RETURN(const proto::Envelope envelope, proto::DecodeEnvelope(copy_data));
   if (const auto* data = std::get_if<proto::XLogData>(&envelope)) {
+    pacer_.OnData(data->send_time);
     return recorder_.Record(data->message);
   }
   const auto& keepalive = std::get<proto::Keepalive>(envelope);
+  pacer_.OnKeepalive();
   recorder_.Advance(keepalive.sent_lsn);
   sent_ = keepalive.sent_lsn;
   pinged_ |= keepalive.reply_wanted;

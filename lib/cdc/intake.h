@@ -1,12 +1,12 @@
 #ifndef PGBARGE_LIB_CDC_INTAKE_H_
 #define PGBARGE_LIB_CDC_INTAKE_H_
 
-#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "lib/cdc/inbox.h"
+#include "lib/cdc/pacer.h"
 #include "lib/cdc/recorder.h"
 #include "lib/pg/connection.h"
 #include "lib/spool/spool.h"
@@ -25,14 +25,9 @@ class Intake {
   void Run();
 
  private:
-  struct Gulp {
-    uint64_t messages = 0;
-    uint64_t bytes = 0;
-    bool drained = false;  // It ended because the socket had no more.
-  };
-
   absl::Status Follow();
-  absl::StatusOr<Gulp> ReadGulp(absl::Duration timeout);
+  // True if it ended because the socket had no more.
+  absl::StatusOr<bool> ReadGulp(absl::Duration timeout);
   absl::Status Handle(absl::string_view copy_data);
   absl::Status Report();
   std::string StatusUpdate(Lsn flushed, bool reply_wanted) const;
@@ -42,6 +37,7 @@ class Intake {
   Recorder& recorder_;
   Inbox& inbox_;
 
+  Pacer pacer_;
   Lsn sent_;  // The source's newest keepalive position.
   bool pinged_ = false;
   absl::Time next_report_ = absl::InfinitePast();

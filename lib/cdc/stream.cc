@@ -18,6 +18,11 @@ namespace pgbarge::cdc {
 namespace {
 
 absl::Status StartReplication(pg::Connection& connection, const StreamOptions& options) {
+  // Blocks this small stay in the source's CPU cache, and a large transaction starts to arrive
+  // sooner. A value that a DBA has chosen stands.
+  RETURN_IF_ERROR(connection.Run(R"(
+      SELECT set_config(name, '4MB', false) FROM pg_settings
+      WHERE name = 'logical_decoding_work_mem' AND source = 'default')"));
   // Protocol 2 has streaming, and every supported server speaks it.
   const absl::Status status = connection.Run(absl::StrFormat(
       "START_REPLICATION SLOT %s LOGICAL %s (proto_version '2', publication_names %s, "
