@@ -35,6 +35,11 @@ const Command::Flag* FindFlag(const Command& command, absl::string_view name) {
   return flag == command.flags.end() ? nullptr : &*flag;
 }
 
+// Quotes a value, unless it could be a misplaced connection string.
+std::string Mention(const std::string& value) {
+  return value.find_first_of(":=") == std::string::npos ? "\"" + value + "\"" : "its value";
+}
+
 // Reads "--name", "--name=value" or "--name value". Nothing, if `text` is not a flag.
 std::optional<Setting> ParseSetting(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
@@ -111,7 +116,7 @@ absl::Status Apply(const Command& command, Setting setting, int depth) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
-      absl::StrFormat("%s: \"%s\" is not %s", Dashed(setting.name), *setting.value,
+      absl::StrFormat("%s: %s is not %s", Dashed(setting.name), Mention(*setting.value),
                       flag->value_name.empty() ? "true or false" : "a whole number"));
 }
 

@@ -19,6 +19,18 @@ constexpr absl::Duration kIdleWait = absl::Milliseconds(100);
 // How much is read before it is handed on, and so by how much the spool can exceed its limit.
 constexpr uint64_t kLargestGulp = 256 * kKiB;
 
+// Decoding looks the publication up as of each change. Where it finds none, PostgreSQL 18 only
+// warns and leaves the change out, while older servers fail.
+absl::Status CheckPublicationFound(const pg::Connection& connection, const absl::Status& read) {
+  const absl::Status missing =
+      pg::SqlState(read) == pg::sqlstate::kUndefinedObject
+          ? read
+          : connection.Warning(pg::sqlstate::kObjectNotInPrerequisiteState);
+  return WithHint(missing,
+                  "The publication must be older than the slot, and must stay. Copy the data "
+                  "afresh, and start over with a new slot.");
+}
+
 }  // namespace
 
 void Intake::Run() {
@@ -32,9 +44,9 @@ absl::Status Intake::Follow() {
   NarrowReceiveWindow(connection_.socket());
   bool quiet = true;
   while (true) {
-    ASSIGN_OR_RETURN(const bool drained, ReadGulp(quiet ? kIdleWait : absl::ZeroDuration()));
-    // PostgreSQL 18 only warns about a missing publication, and leaves out its changes.
-    RETURN_IF_ERROR(connection_.Warning(pg::sqlstate::kObjectNotInPrerequisiteState));
+    const absl::StatusOr<bool> gulp = ReadGulp(quiet ? kIdleWait : absl::ZeroDuration());
+    RETURN_IF_ERROR(CheckPublicationFound(connection_, gulp.status()));
+    ASSIGN_OR_RETURN(const bool drained, gulp);
     const absl::Duration pause = drained ? pacer_.NextPause() : absl::ZeroDuration();
     quiet = drained && pause == absl::ZeroDuration();
 

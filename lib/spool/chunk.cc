@@ -34,6 +34,11 @@ Chunk::Chunk(std::shared_ptr<Memory> memory, size_t capacity)
   *memory_->used_ += kBookkeepingBytes;
 }
 
+Chunk::Chunk(std::shared_ptr<Memory> memory, size_t size, Frame frame)
+    : memory_(std::move(memory)), capacity_(size), size_(size), frame_(std::move(frame)) {
+  *memory_->used_ += kBookkeepingBytes;
+}
+
 Chunk::~Chunk() { *memory_->used_ -= kBookkeepingBytes; }
 
 char* Chunk::Extend(size_t count) {
@@ -42,7 +47,7 @@ char* Chunk::Extend(size_t count) {
 }
 
 absl::Status Chunk::Spill(SpillWriter& writer) {
-  ASSIGN_OR_RETURN(Frame frame, writer.Write({resident_.get(), size_}));
+  ASSIGN_OR_RETURN(Frame frame, writer.Write({absl::string_view(resident_.get(), size_)}));
   const std::scoped_lock lock(mutex_);
   frame_ = std::move(frame);
   resident_.reset();

@@ -42,6 +42,8 @@ class Memory {
 class Chunk {
  public:
   Chunk(std::shared_ptr<Memory> memory, size_t capacity);
+  // One that is spilled already.
+  Chunk(std::shared_ptr<Memory> memory, size_t size, Frame frame);
   Chunk(const Chunk&) = delete;
   Chunk& operator=(const Chunk&) = delete;
   ~Chunk();

@@ -107,16 +107,25 @@ absl::Status SpillWriter::Append(SpillFile& file, absl::string_view bytes) const
   return absl::OkStatus();
 }
 
-absl::StatusOr<Frame> SpillWriter::Write(absl::string_view content) {
+absl::Status SpillWriter::Compress(absl::string_view content, ZSTD_EndDirective directive,
+                                   SpillFile& file) {
+  ZSTD_inBuffer in = {.src = content.data(), .size = content.size()};
+  for (bool done = false; !done;) {
+    ZSTD_outBuffer out = {.dst = buffer_.data(), .size = buffer_.size()};
+    const size_t unflushed = ZSTD_compressStream2(compressor_.get(), &out, &in, directive);
+    CHECK(ZSTD_isError(unflushed) == 0) << ZSTD_getErrorName(unflushed);
+    RETURN_IF_ERROR(Append(file, {buffer_.data(), out.pos}));
+    done = directive == ZSTD_e_end ? unflushed == 0 : in.pos == in.size;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Frame> SpillWriter::Write(std::initializer_list<absl::string_view> parts) {
   ASSIGN_OR_RETURN(const std::shared_ptr<SpillFile> file, FileWithRoom());
   const uint64_t offset = file->size;
   ZSTD_CCtx_reset(compressor_.get(), ZSTD_reset_session_only);
-  ZSTD_inBuffer in = {.src = content.data(), .size = content.size()};
-  for (size_t unfinished = 1; unfinished != 0;) {
-    ZSTD_outBuffer out = {.dst = buffer_.data(), .size = buffer_.size()};
-    unfinished = ZSTD_compressStream2(compressor_.get(), &out, &in, ZSTD_e_end);
-    CHECK(ZSTD_isError(unfinished) == 0) << ZSTD_getErrorName(unfinished);
-    RETURN_IF_ERROR(Append(*file, {buffer_.data(), out.pos}));
+  for (const absl::string_view& part : parts) {
+    RETURN_IF_ERROR(Compress(part, &part + 1 == parts.end() ? ZSTD_e_end : ZSTD_e_continue, *file));
   }
   return Frame{.file = file, .offset = offset, .size = file->size - offset};
 }

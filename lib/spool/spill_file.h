@@ -1,4 +1,4 @@
-// Spill files: zstd frames, each with its content size and checksum, back to back.
+// Spill files: zstd frames, each with its checksum, back to back.
 //
 // A file is unlinked as soon as it is made and only its owner could have opened it, so it vanishes
 // with its last Frame or with the process. Where each frame lies is known only in memory.
@@ -8,6 +8,7 @@
 #include <zstd.h>
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -39,11 +40,13 @@ class SpillWriter {
   // Fails now, rather than at the first spill, if no file can be made in `directory`.
   static absl::StatusOr<SpillWriter> Open(std::string directory);
 
-  absl::StatusOr<Frame> Write(absl::string_view content);
+  // Writes `parts`, one after the other, as one frame.
+  absl::StatusOr<Frame> Write(std::initializer_list<absl::string_view> parts);
 
  private:
   explicit SpillWriter(std::string directory);
   absl::StatusOr<std::shared_ptr<SpillFile>> FileWithRoom();
+  absl::Status Compress(absl::string_view content, ZSTD_EndDirective directive, SpillFile& file);
   absl::Status Append(SpillFile& file, absl::string_view bytes) const;
 
   std::string directory_;

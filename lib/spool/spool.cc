@@ -45,13 +45,22 @@ void Log::Append(absl::string_view head, absl::string_view body) {
   const auto length = static_cast<RecordLength>(head.size() + body.size());
   const size_t needed = sizeof(length) + length;
   if (tail_ != nullptr && tail_->room() < needed) CloseTail();
+  size_ += needed;
+  if (needed > spool_.memory_limit_) {
+    // If this fails the record goes to memory after all, and SpillExcess() reports the cause.
+    const absl::string_view prefix(reinterpret_cast<const char*>(&length), sizeof(length));
+    if (absl::StatusOr<Frame> frame = spool_.writer_.Write({prefix, head, body}); frame.ok()) {
+      uncut_.Append(
+          Range(std::make_shared<Chunk>(spool_.memory_, needed, *std::move(frame)), 0, needed));
+      return;
+    }
+  }
   if (tail_ == nullptr) {
     tail_ = std::make_shared<Chunk>(spool_.memory_, std::max(needed, spool_.memory_->chunk_size()));
   }
   char* out = tail_->Extend(needed);
   std::memcpy(out, &length, sizeof(length));
   std::copy(body.begin(), body.end(), std::copy(head.begin(), head.end(), out + sizeof(length)));
-  size_ += needed;
   if (tail_->room() == 0) CloseTail();  // So that an oversized record can be spilled at once.
 }
 

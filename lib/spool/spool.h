@@ -23,8 +23,8 @@ class Spool {
   // An empty `directory` means $TMPDIR, or else /tmp.
   static absl::StatusOr<Spool> Open(uint64_t memory_limit, std::string directory);
 
-  // Spills the oldest records until memory is within the limit. Appending does no I/O, so call
-  // this often. Nothing is lost when it fails.
+  // Spills the oldest records until memory is within the limit. Appending does not, so call this
+  // often. Nothing is lost when it fails.
   absl::Status SpillExcess();
 
   uint64_t memory_used() const { return memory_->used(); }
@@ -46,7 +46,7 @@ class Log {
  public:
   explicit Log(Spool& spool) : spool_(spool) {}
 
-  // Adds one record: `head` followed by `body`.
+  // Adds one record: `head` followed by `body`. One larger than the limit goes straight to disk.
   void Append(absl::string_view head, absl::string_view body = {});
   // Bytes ever appended, framing included.
   uint64_t size() const { return size_; }

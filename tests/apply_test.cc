@@ -1,0 +1,194 @@
+// How changes are written: in batches, in the right format, and to targets of another shape.
+#include "absl/strings/str_cat.h"
+#include "tests/link.h"
+
+namespace pgbarge::test {
+namespace {
+
+using ::testing::Not;
+
+class ApplyTest : public LinkTest {
+ protected:
+  // Rows that one statement wrote share their transaction and command IDs.
+  int Statements(const std::string& table) {
+    return std::stoi(target.Sql("SELECT count(DISTINCT (xmin::text, cmin::text)) FROM " + table));
+  }
+};
+
+TEST_F(ApplyTest, SmallInterleavedTransactionsBecomeAFewBinaryCopies) {
+  Attach(R"(
+      CREATE TABLE checked (id int PRIMARY KEY, n int CHECK (n > 0));
+      CREATE TABLE computed (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int,
+                             twice int GENERATED ALWAYS AS (2 * n) STORED);
+      CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY HASH (id);
+      CREATE TABLE even PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+      CREATE TABLE odd PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1))");
+  target.Sql("ALTER DATABASE " + target.name() + " SET log_statement = 'mod'");
+  source.Sql(R"(DO $$ BEGIN FOR i IN 1..20000 LOOP
+      INSERT INTO checked VALUES (i, i); INSERT INTO computed (n) VALUES (i);
+      INSERT INTO parted VALUES (i); COMMIT; END LOOP; END $$)");
+  EXPECT_THAT(CatchUp(), Names("applied 60000 changes in 20000 transactions"));
+  ExpectEqual();
+  // The first and last few transactions may come one by one.
+  for (const char* table : {"checked", "computed", "parted"}) EXPECT_LT(Statements(table), 1000);
+  EXPECT_THAT(TargetCluster().Log(),
+              Names(R"(COPY "public"."computed" ("id", "n") FROM STDIN (FORMAT binary))"));
+}
+
+TEST_F(ApplyTest, TypesWithoutABinaryFormStayBatched) {
+  Attach(R"(CREATE TYPE grant_note AS (acl aclitem, note text);
+            CREATE TABLE t (id int PRIMARY KEY, notes grant_note[], rel regclass, body text))");
+  source.Sql(R"(INSERT INTO t SELECT g, ARRAY[('=r/pg_monitor', 'x')::grant_note], 't', E'\\.\t\n'
+                FROM generate_series(1, 2000) g)");
+  EXPECT_THAT(CatchUp(), Names("as text", "no portable binary form"));
+  ExpectEqual();
+  EXPECT_EQ(Statements("t"), 1);
+}
+
+TEST_F(ApplyTest, SwitchesToTextForAColumnThatAppearsMidstream) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY)");
+  for (const std::string column : {"aclitem[] DEFAULT '{=r/pg_monitor}'",
+                                   "aclitem DEFAULT '=r/pg_monitor'", "regclass DEFAULT 't'"}) {
+    const auto program = Follow();
+    for (Database* side : {&target, &source}) side->Sql("ALTER TABLE t ADD extra " + column);
+    source.Sql("INSERT INTO t SELECT count(*) FROM t");
+    WaitUntilApplied(*program);
+    ExpectEqual();
+    EXPECT_THAT(program->Output(), Names("as text"));
+    for (Database* side : {&target, &source}) side->Sql("ALTER TABLE t DROP extra");
+  }
+}
+
+TEST_F(ApplyTest, TargetMayHaveOtherColumnsTypesAndPartitions) {
+  source.Sql("CREATE TABLE item (id int PRIMARY KEY, a int, b int)");
+  target.Sql(R"(
+      CREATE TABLE item (b float4, note text DEFAULT 'x', a int, id bigint PRIMARY KEY)
+          PARTITION BY RANGE (id);
+      CREATE TABLE low PARTITION OF item FOR VALUES FROM (0) TO (50);
+      CREATE TABLE high PARTITION OF item DEFAULT)");
+  Attach();
+  source.Sql("INSERT INTO item SELECT g, 1, 42 FROM generate_series(1, 100) g");
+  CatchUp();
+  EXPECT_EQ(Statements("item"), 1);
+  source.Sql("UPDATE item SET id = 500 WHERE id = 1; DELETE FROM item WHERE id = 2");
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT count(*), max(id), sum(a), sum(b), min(note) FROM item"),
+            "99|500|99|4158|x");
+}
+
+TEST_F(ApplyTest, TypesThatShareOnlyTheirNameAreNotPassedInBinary) {
+  source.Sql("CREATE DOMAIN amount AS int4; CREATE TABLE t (id int PRIMARY KEY, a amount[])");
+  target.Sql("CREATE DOMAIN amount AS float4; CREATE TABLE t (id int PRIMARY KEY, a amount[])");
+  Attach();
+  source.Sql("INSERT INTO t SELECT generate_series(1, 100), '{42}'");
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT DISTINCT a::text FROM t"), "{42}");
+}
+
+TEST_F(ApplyTest, ColumnAlteredOnTheTargetMeanwhileIsNotMisread) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY, n int4)");
+  const auto program = Follow();
+  source.Sql("INSERT INTO t VALUES (0, 42)");
+  WaitUntilApplied(*program);
+  target.Sql("ALTER TABLE t ALTER n TYPE float4");
+  source.Sql("INSERT INTO t SELECT generate_series(1, 100), 42");
+  WaitUntilApplied(*program);
+  EXPECT_EQ(target.Sql("SELECT n, count(*) FROM t GROUP BY n"), "42|101");
+}
+
+TEST_F(ApplyTest, KeylessRowsAreMatchedWithinTheRightPartition) {
+  source.Sql("CREATE TABLE t (zone int, v numeric); ALTER TABLE t REPLICA IDENTITY FULL");
+  target.Sql(R"(CREATE TABLE t (zone int, v numeric(5,2)) PARTITION BY LIST (zone);
+                CREATE TABLE one PARTITION OF t FOR VALUES IN (1);
+                CREATE TABLE two PARTITION OF t FOR VALUES IN (2))");
+  Attach();
+  source.Sql(R"(INSERT INTO t VALUES (1, 1.5), (2, 1.5), (2, 7);
+                DELETE FROM t WHERE zone = 2 AND v = 1.5; UPDATE t SET zone = 1 WHERE v = 7)");
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT * FROM t ORDER BY v"), "1|1.50\n1|7.00");
+}
+
+TEST_F(ApplyTest, ReplicaTriggerSeesEveryChangeInSourceOrder) {
+  source.Sql("CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE plain (id int PRIMARY KEY)");
+  target.Sql(R"(
+      CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE plain (id int PRIMARY KEY);
+      CREATE TABLE audit (n serial, seen text);
+      CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          INSERT INTO audit (seen) SELECT left(TG_OP, 1) || count(*) FROM plain; RETURN NULL; END $$;
+      CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON item FOR EACH ROW EXECUTE FUNCTION note();
+      ALTER TABLE item ENABLE REPLICA TRIGGER note)");
+  Attach();
+  source.Sql(R"(BEGIN; INSERT INTO plain VALUES (1); INSERT INTO item VALUES (1);
+                INSERT INTO plain VALUES (2); UPDATE item SET id = 2; DELETE FROM plain;
+                DELETE FROM item; COMMIT)");
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT string_agg(seen, ' ' ORDER BY n) FROM audit"), "I1 U2 D0");
+}
+
+TEST_F(ApplyTest, OperatorsInTheRolesSearchPathAreNotUsed) {
+  target.Sql(absl::StrCat(R"(
+      CREATE FUNCTION never(int, int) RETURNS bool LANGUAGE sql AS 'SELECT false';
+      CREATE FUNCTION never(oid, oid) RETURNS bool LANGUAGE sql AS 'SELECT false';
+      CREATE FUNCTION never(text, text) RETURNS bool LANGUAGE sql AS 'SELECT false';
+      CREATE OPERATOR = (FUNCTION = never, LEFTARG = int, RIGHTARG = int);
+      CREATE OPERATOR = (FUNCTION = never, LEFTARG = oid, RIGHTARG = oid);
+      CREATE OPERATOR = (FUNCTION = never, LEFTARG = text, RIGHTARG = text);
+      ALTER DATABASE )",
+                          target.name(), " SET search_path = public, pg_catalog"));
+  Attach(R"(CREATE TABLE keyed (id int PRIMARY KEY, v int); CREATE TABLE bare (v int);
+            ALTER TABLE bare REPLICA IDENTITY FULL)");
+  source.Sql(R"(INSERT INTO keyed VALUES (1, 1); UPDATE keyed SET v = 2;
+                INSERT INTO bare VALUES (1); UPDATE bare SET v = 2)");
+  CatchUp();
+  ExpectEqual();
+}
+
+TEST_F(ApplyTest, TruncateRestartsIdentityAndNeverCascades) {
+  Attach("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES");
+  target.Sql("CREATE TABLE mine (id int REFERENCES t); INSERT INTO mine VALUES (1)");
+  source.Sql("TRUNCATE t RESTART IDENTITY CASCADE");
+  EXPECT_THAT(CatchUp({}, 1), Names("cannot apply TRUNCATE", "\"mine\""));
+  EXPECT_EQ(target.Sql("TABLE mine"), "1");
+  target.Sql("DROP TABLE mine");
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT count(*), nextval('t_id_seq') FROM t"), "0|1");
+}
+
+TEST_F(ApplyTest, ValueThatTheStreamLacksIsNeverWrittenAsNull) {
+  if (source.Connect().server_version() < 150000) GTEST_SKIP() << "row filters need PostgreSQL 15";
+  for (Database* side : {&source, &target}) {
+    side->Sql(
+        "CREATE TABLE t (id int PRIMARY KEY, body text); ALTER TABLE t ALTER body SET STORAGE "
+        "EXTERNAL");
+  }
+  source.Sql(R"(INSERT INTO t VALUES (1, repeat('x', 9000));
+                CREATE PUBLICATION pgbarge FOR TABLE t WHERE (id > 1))");
+  Attach();
+  source.Sql("UPDATE t SET id = 2");
+  EXPECT_THAT(CatchUp({}, 1), Names("\"public.t\"", "column \"body\""));
+  EXPECT_EQ(target.Sql("SELECT count(*) FROM t"), "0");
+}
+
+TEST_F(ApplyTest, StateOfAnotherReplicationOnTheSourceIsLeftAlone) {
+  source.Sql(R"(CREATE SCHEMA pgbarge; CREATE TABLE pgbarge.progress (slot text PRIMARY KEY);
+                CREATE PUBLICATION pgbarge FOR ALL TABLES)");
+  Attach("CREATE TABLE t (id int PRIMARY KEY)");
+  source.Sql(R"(INSERT INTO pgbarge.progress VALUES ('upstream'); TRUNCATE pgbarge.progress, t;
+                TRUNCATE pgbarge.progress; INSERT INTO t VALUES (1))");
+  CatchUp();
+  ExpectEqual();
+  EXPECT_EQ(target.Sql("SELECT slot FROM pgbarge.progress"), "pgbarge");
+}
+
+TEST(EncodingTest, TextIsConvertedBetweenEncodings) {
+  Link link("ENCODING LATIN1 TEMPLATE template0");
+  link.Attach(
+      R"(CREATE TYPE größe AS ENUM ('groß'); CREATE TABLE "Maße" (k text PRIMARY KEY, ä größe))");
+  link.source.Sql(R"(INSERT INTO "Maße" SELECT 'é' || g, 'groß' FROM generate_series(1, 50) g;
+                     DELETE FROM "Maße" WHERE k = 'é7')");
+  EXPECT_THAT(link.CatchUp(), Not(Names("as text")));
+  link.ExpectEqual();
+}
+
+}  // namespace
+}  // namespace pgbarge::test

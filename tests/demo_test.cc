@@ -1,0 +1,69 @@
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/link.h"
+
+namespace pgbarge::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class DemoTest : public ::testing::Test {
+ protected:
+  DemoTest() {
+    // Not in Bazel's own temporary directory, which a server started by root cannot reach.
+    EXPECT_NE(mkdtemp(scratch_.data()), nullptr);
+    fs::permissions(scratch_, fs::perms(01777));
+  }
+  ~DemoTest() override { fs::remove_all(scratch_); }
+
+  Program StartDemo(const std::string& flag) const {
+    return Program({"demo", flag}, {"TMPDIR=" + scratch_});
+  }
+
+  std::vector<pid_t> Servers() const {
+    std::vector<pid_t> pids;
+    for (const auto& cluster : fs::directory_iterator(scratch_)) {
+      std::ifstream(cluster.path() / "data/postmaster.pid") >> pids.emplace_back();
+    }
+    return pids;
+  }
+
+  std::string scratch_ = fs::temp_directory_path() / "pgbarge-test-XXXXXX";
+};
+
+// A server that nobody has reaped yet still has a process ID, but no working directory.
+bool IsRunning(pid_t pid) {
+  return access(("/proc/" + std::to_string(pid) + "/cwd").c_str(), F_OK) == 0;
+}
+
+TEST_F(DemoTest, ComparesBothRunnersAndCleansUp) {
+  EXPECT_THAT(
+      StartDemo("--rows=20000").Wait(0),
+      Names("rows/s", "target WAL", "\nbuilt-in subscription ", "\npgbarge ", "equal the source"));
+  EXPECT_TRUE(fs::is_empty(scratch_));
+}
+
+TEST_F(DemoTest, ClustersGoHoweverItIsEnded) {
+  for (const auto& [signal, exit_code] :
+       {std::pair(SIGINT, 0), std::pair(SIGKILL, 128 + SIGKILL)}) {
+    Program demo = StartDemo("--rows=5000000");
+    demo.WaitForOutput("loading");
+    const std::vector<pid_t> servers = Servers();
+    EXPECT_THAT(servers,
+                ::testing::ElementsAre(::testing::Truly(IsRunning), ::testing::Truly(IsRunning)));
+    demo.Signal(signal, exit_code);
+    WaitUntil("the clusters to go", [&] {
+      return fs::is_empty(scratch_) && !IsRunning(servers[0]) && !IsRunning(servers[1]);
+    });
+  }
+}
+
+TEST_F(DemoTest, NamesADirectoryWithoutServerPrograms) {
+  EXPECT_THAT(StartDemo("--pg-bin=/no/such/place").Wait(1), Names("initdb", "/no/such/place"));
+  EXPECT_TRUE(fs::is_empty(scratch_));
+}
+
+}  // namespace
+}  // namespace pgbarge::test

@@ -1,0 +1,50 @@
+#ifndef PGBARGE_TESTS_LINK_H_
+#define PGBARGE_TESTS_LINK_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/base/testing.h"
+#include "tests/database.h"
+#include "tests/program.h"
+
+namespace pgbarge::test {
+
+using Flags = std::vector<std::string>;
+
+// Matches a string that has each of the texts in it.
+template <typename... Texts>
+auto Names(const Texts&... texts) {
+  return ::testing::AllOf(::testing::HasSubstr(texts)...);
+}
+
+// A source database, a target database, and `pgbarge replicate` between them, under its default
+// slot.
+class Link {
+ public:
+  explicit Link(const std::string& source_options = "", const std::string& target_options = "")
+      : source(SourceCluster(), source_options), target(TargetCluster(), target_options) {}
+
+  std::unique_ptr<Program> Start(const Flags& flags = {}) const;
+  // Runs with --endpos=now, expects `exit_code`, and returns the output.
+  std::string CatchUp(const Flags& flags = {}, int exit_code = 0) const;
+  // Runs `sql` on both sides, and starts replication from there.
+  void Attach(const std::string& sql = "", const Flags& flags = {});
+  // Starts replicating, and waits until the stream is open.
+  std::unique_ptr<Program> Follow(const Flags& flags = {});
+  // Waits until `program` has applied all that the source has committed.
+  void WaitUntilApplied(Program& program);
+
+  // Every table has the same rows on both sides, and no conflict was recorded.
+  void ExpectEqual();
+
+  Database source;
+  Database target;
+};
+
+class LinkTest : public ::testing::Test, public Link {};
+
+}  // namespace pgbarge::test
+
+#endif  // PGBARGE_TESTS_LINK_H_

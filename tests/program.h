@@ -1,0 +1,48 @@
+#ifndef PGBARGE_TESTS_PROGRAM_H_
+#define PGBARGE_TESTS_PROGRAM_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/file_descriptor.h"
+
+namespace pgbarge::test {
+
+// One run of the pgbarge binary, killed with this object if it has not ended.
+class Program {
+ public:
+  // `environment` holds NAME=value entries.
+  explicit Program(const std::vector<std::string>& arguments,
+                   const std::vector<std::string>& environment = {});
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program();
+
+  // Both fail the test unless it ends with `exit_code`. They return Output().
+  std::string Wait(int exit_code);
+  std::string Signal(int signal, int exit_code);
+  // Fails the test if it has ended.
+  void ExpectRunning();
+  void WaitForOutput(const std::string& text);
+
+  // Standard output and standard error so far.
+  std::string Output() const;
+  // Once it has ended.
+  uint64_t peak_memory_bytes() const { return peak_memory_bytes_; }
+
+ private:
+  bool HasEnded();
+
+  FileDescriptor output_;
+  pid_t pid_;
+  std::optional<int> exit_code_;  // 128 + N for signal N, as in a shell.
+  uint64_t peak_memory_bytes_ = 0;
+};
+
+}  // namespace pgbarge::test
+
+#endif  // PGBARGE_TESTS_PROGRAM_H_
