@@ -147,7 +147,7 @@ TEST_F(ApplyTest, TruncateRestartsIdentityAndNeverCascades) {
   Attach("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES");
   target.Sql("CREATE TABLE mine (id int REFERENCES t); INSERT INTO mine VALUES (1)");
   source.Sql("TRUNCATE t RESTART IDENTITY CASCADE");
-  EXPECT_THAT(CatchUp({}, 1), Names("cannot apply TRUNCATE", "\"mine\""));
+  EXPECT_THAT(CatchUp({}, 1), Names("rejects TRUNCATE", "\"mine\""));
   EXPECT_EQ(target.Sql("TABLE mine"), "1");
   target.Sql("DROP TABLE mine");
   CatchUp();
@@ -178,6 +178,21 @@ TEST_F(ApplyTest, StateOfAnotherReplicationOnTheSourceIsLeftAlone) {
   CatchUp();
   ExpectEqual();
   EXPECT_EQ(target.Sql("SELECT slot FROM pgbarge.progress"), "pgbarge");
+}
+
+TEST(EncodingTest, BytesPassUnchangedBetweenEqualEncodings) {
+  // Through UTF-8, the first would become another character and the others an error.
+  for (const auto& [encoding, bytes] :
+       {std::pair("EUC_JP", R"(\xad\xf0)"), std::pair("WIN1252", R"(\x81)"),
+        std::pair("SQL_ASCII", R"(\xff)")}) {
+    const std::string options = absl::StrCat("TEMPLATE template0 ENCODING ", encoding);
+    Link link(options, options);
+    link.Attach("CREATE TABLE t (v text PRIMARY KEY, x xml)");
+    link.source.Sql(absl::StrCat("INSERT INTO t VALUES (E'", bytes, "', '<a/>')"));
+    link.CatchUp();
+    const char* stored = "SELECT convert_to(v, getdatabaseencoding()), x::text FROM t";
+    EXPECT_EQ(link.target.Sql(stored), link.source.Sql(stored)) << encoding;
+  }
 }
 
 TEST(EncodingTest, TextIsConvertedBetweenEncodings) {

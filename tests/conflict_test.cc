@@ -78,6 +78,21 @@ TEST_F(ConflictTest, FailureThatOnlyBatchingCausesIsNoConflict) {
   ExpectEqual();
 }
 
+TEST_F(ConflictTest, DeferredTriggerRunsAtTheEndOfItsSourceTransaction) {
+  Attach(kItem);
+  target.Sql(R"(
+      CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF EXISTS (SELECT FROM item WHERE id = 13) THEN RAISE 'unlucky'; END IF;
+          RETURN NULL; END $$;
+      CREATE CONSTRAINT TRIGGER veto AFTER INSERT ON item INITIALLY DEFERRED
+          FOR EACH ROW EXECUTE FUNCTION veto();
+      ALTER TABLE item ENABLE ALWAYS TRIGGER veto)");
+  source.Sql(InsertItems(1, 1) + "TRUNCATE item; BEGIN;" + InsertItems(12, 13) +
+             "DELETE FROM item WHERE id = 13; COMMIT;" + InsertItems(13, 14));
+  EXPECT_THAT(CatchUp({}, 1), Names("unlucky", "committed at"));
+  EXPECT_EQ(target.Sql("SELECT id FROM item"), "12");
+}
+
 TEST_F(ConflictTest, MissingRowsAreRecordedAndPassedOver) {
   Attach(kItem + InsertItems(1, 2000));
   target.Sql("DELETE FROM item WHERE id IN (7, 97) OR id > 1000");

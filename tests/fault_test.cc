@@ -69,12 +69,12 @@ TEST_F(FaultTest, KilledWhileItsCommitIsUnderWay) {
       CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
           SET client_connection_check_interval = 0 AS
           $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
-      CREATE CONSTRAINT TRIGGER hold AFTER INSERT ON ledger INITIALLY DEFERRED
-          FOR EACH ROW EXECUTE FUNCTION hold();
-      ALTER TABLE ledger ENABLE ALWAYS TRIGGER hold;
+      CREATE CONSTRAINT TRIGGER hold AFTER UPDATE ON pgbarge.progress INITIALLY DEFERRED
+          FOR EACH ROW WHEN (OLD.lsn <> NEW.lsn) EXECUTE FUNCTION hold();
+      ALTER TABLE pgbarge.progress ENABLE ALWAYS TRIGGER hold;
       SELECT pg_advisory_lock(1))");
   source.Sql("INSERT INTO ledger VALUES (1)");
-  const auto killed = Start();
+  const auto killed = Start({"--endpos=now"});
   WaitUntilBlocked();
   killed->Signal(SIGKILL, 128 + SIGKILL);
 

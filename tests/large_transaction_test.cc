@@ -1,4 +1,6 @@
 // Streamed transactions: early apply, rolled-back subtransactions, and memory.
+#include <thread>
+
 #include "absl/strings/str_format.h"
 #include "lib/base/byte_size.h"
 #include "tests/link.h"
@@ -95,6 +97,25 @@ TEST_F(LargeTransactionTest, TooManyCommitsMeanwhileEndEarlyApply) {
   ExpectEqual();
 }
 
+// The source logs an inserted row before it waits for the transaction that frees the row's key.
+TEST_F(LargeTransactionTest, EarlyRowIsNotMistakenForTheOneThatStillHoldsItsKey) {
+  source.Sql("ALTER TABLE t ALTER pad SET STORAGE EXTERNAL; INSERT INTO t VALUES (0, 'old')");
+  target.Sql("ALTER TABLE t DROP CONSTRAINT t_pkey");
+  pg::Connection holder = source.Connect();
+  Must(holder.Run("BEGIN; DELETE FROM t"));
+  {
+    const std::jthread waiter([&] {
+      InLarge("BEGIN;" + Bulk(1) + "INSERT INTO t VALUES (0, repeat('n', 5000000)); COMMIT");
+    });
+    source.WaitForRow("SELECT FROM pg_locks WHERE NOT granted");
+    source.Sql("CREATE TABLE filler AS SELECT generate_series(1, 600000); DROP TABLE filler");
+    Must(holder.Run(R"(INSERT INTO t VALUES (0, 'a'); UPDATE t SET pad = 'b' WHERE id = 0;
+                       DELETE FROM t WHERE id = 0; COMMIT)"));
+  }
+  EXPECT_THAT(CatchUp(), Names(kEarly, "commit order"));
+  ExpectEqual();
+}
+
 // The server spills a subtransaction that it cannot stream yet, because a TOASTed row is only half
 // written. It then streams those rows, and never announces their rollback.
 TEST_F(LargeTransactionTest, RollbackThatTheServerDoesNotAnnounce) {
@@ -149,6 +170,19 @@ TEST_F(LargeTransactionTest, RowLargerThanTheLimitTakesAtMostFiveTimesItsSize) {
   const auto program = Start({"--endpos=now", "--memory-limit=8MB"});
   program->Wait(0);
   ExpectEqual();
+  EXPECT_LT(program->peak_memory_bytes(), 5 * kRowBytes);
+}
+
+TEST_F(LargeTransactionTest, SoDoesOneThatIsRecordedAsMissing) {
+  constexpr uint64_t kRowBytes = 32 * kMiB;
+  source.Sql("INSERT INTO t VALUES (1, '')");
+  CatchUp();
+  target.Sql("DELETE FROM t");
+  source.Sql(absl::StrFormat("UPDATE t SET pad = repeat('b', %d)", kRowBytes));
+  const auto program = Start({"--endpos=now", "--memory-limit=8MB"});
+  program->Wait(0);
+  EXPECT_EQ(target.Sql("SELECT length(lost_row ->> 'pad') FROM pgbarge.conflicts"),
+            std::to_string(kRowBytes));
   EXPECT_LT(program->peak_memory_bytes(), 5 * kRowBytes);
 }
 

@@ -96,6 +96,39 @@ TEST_F(SetupTest, GeneratedKeyIsReplicatedOrRefused) {
   ExpectEqual();
 }
 
+TEST_F(SetupTest, ColumnGeneratedOnOnlyOneSideIsNeverSilentlyWrong) {
+  constexpr const char* kPlain = "CREATE TABLE t (id int PRIMARY KEY, b int)";
+  constexpr const char* kGenerated =
+      "CREATE TABLE t (id int PRIMARY KEY, b int GENERATED ALWAYS AS (id + 1) STORED)";
+  source.Sql(kPlain);
+  target.Sql(kGenerated);
+  EXPECT_THAT(Refused(), Names("\"b\"", "DROP EXPRESSION"));
+
+  Both("DROP TABLE t");
+  source.Sql(absl::StrCat(kGenerated, "; CREATE PUBLICATION pgbarge FOR TABLE t"));
+  target.Sql(kPlain);
+  EXPECT_THAT(Refused(), Names("\"b\"", "does not send it"));
+}
+
+TEST_F(SetupTest, SourceThatWouldWaitForUsIsRefused) {
+  Both(kTable);
+  for (const std::string names : {"*", "FIRST 1 (standby, \"PgBarge\")"}) {
+    source.Sql("ALTER SYSTEM SET synchronous_standby_names = '" + names +
+               "'; SELECT pg_reload_conf()");
+    source.WaitForRow("SELECT WHERE current_setting('synchronous_standby_names') = '" + names +
+                      "'");
+    EXPECT_THAT(Refused(), Names("synchronous_standby_names"));
+  }
+  source.Sql("ALTER SYSTEM RESET synchronous_standby_names; SELECT pg_reload_conf()");
+}
+
+TEST_F(SetupTest, EndJustInsideANewWalSegmentIsReached) {
+  Attach(kTable);
+  source.Sql("INSERT INTO t VALUES (1); SELECT pg_switch_wal()");
+  CatchUp({"--endpos=" + source.WalPosition().ToString()});
+  ExpectEqual();
+}
+
 TEST_F(SetupTest, FailureHalfwayIsUndone) {
   Both(kTable);
   source.Sql(R"(SELECT pg_create_physical_replication_slot('filler' || g)

@@ -12,7 +12,8 @@ namespace pgbarge::cli {
 struct Command {
   struct Flag {
     std::string name;        // As defined for gflags, with underscores.
-    std::string value_name;  // Stands for the value in the help. Empty for a boolean.
+    std::string value_name;  // Stands for the value in the help. Empty for a boolean, and "URI" for
+                             // a connection string.
   };
 
   std::string name;

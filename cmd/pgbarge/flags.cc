@@ -35,11 +35,6 @@ const Command::Flag* FindFlag(const Command& command, absl::string_view name) {
   return flag == command.flags.end() ? nullptr : &*flag;
 }
 
-// Quotes a value, unless it could be a misplaced connection string.
-std::string Mention(const std::string& value) {
-  return value.find_first_of(":=") == std::string::npos ? "\"" + value + "\"" : "its value";
-}
-
 // Reads "--name", "--name=value" or "--name value". Nothing, if `text` is not a flag.
 std::optional<Setting> ParseSetting(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
@@ -110,13 +105,19 @@ absl::Status Apply(const Command& command, Setting setting, int depth) {
   }
   if (flag != nullptr && flag->value_name.empty() && !setting.value) setting.value = "true";
   if (!setting.value) return absl::InvalidArgumentError(Dashed(setting.name) + " needs a value");
+  // Any later complaint about the value would quote it, password and all.
+  if ((flag == nullptr || flag->value_name != "URI") &&
+      (absl::StrContains(*setting.value, "://") ||
+       absl::StrContains(*setting.value, "password="))) {
+    return absl::InvalidArgumentError(Dashed(setting.name) + " does not take a connection string");
+  }
   if (flag == nullptr) return ApplyFlagFile(command, *setting.value, depth);
 
   if (!gflags::SetCommandLineOption(setting.name.c_str(), setting.value->c_str()).empty()) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
-      absl::StrFormat("%s: %s is not %s", Dashed(setting.name), Mention(*setting.value),
+      absl::StrFormat("%s: \"%s\" is not %s", Dashed(setting.name), *setting.value,
                       flag->value_name.empty() ? "true or false" : "a whole number"));
 }
 

@@ -77,7 +77,8 @@ TEST_F(FlagsTest, ErrorsDoNotRepeatAStrayPassword) {
   for (const absl::Status& status :
        {Set({"--spill-dir", "host=db", "password=hunter2"}), Set({"--sorce=password=hunter2"}),
         Set({"--sorce", "password=hunter2"}), Set({"--source:postgres://me:hunter2@db"}),
-        Set({"--copy-data", "postgres://me:hunter2@db"}), SetFromFile("password=hunter2")}) {
+        Set({"--copy-data", "postgres://me:hunter2@db"}),
+        Set({"--spill-dir", "host=db password=hunter2"}), SetFromFile("password=hunter2")}) {
     EXPECT_TRUE(absl::IsInvalidArgument(status));
     EXPECT_THAT(status.ToString(), Not(HasSubstr("hunter2")));
   }

@@ -15,8 +15,8 @@ namespace {
 constexpr uint64_t kTransactionOverhead = 256;
 
 // The target cannot prune a row's old versions before the commit, so within one transaction each
-// update of a busy row is slower than the last.
-constexpr size_t kMostUpdates = 2000;
+// change to a busy key is slower than the last.
+constexpr size_t kMostReplacedRows = 2000;
 
 // Large enough that the target's pause between two buffers is lost in the noise.
 uint64_t BufferBytes(uint64_t memory_limit) { return std::min(memory_limit / 8, 8 * kMiB); }
@@ -43,6 +43,8 @@ absl::Status ConfigureApplySession(pg::Connection& target) {
   RETURN_IF_ERROR(status);
   // A prepared statement keeps its plan, and a scan chosen for a tiny table ruins a large one.
   RETURN_IF_ERROR(target.Run("SET enable_seqscan = off"));
+  // A lock that we wait for is then reported as such, before TCP gives up on the stalled session.
+  RETURN_IF_ERROR(target.Run("SET lock_timeout = '45s'"));
   // The source discards what we confirm. A setting that also waits for a standby is left as it is.
   return target
       .Query(R"(SELECT set_config('synchronous_commit', 'local', false)
@@ -112,8 +114,8 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
     return too_many ? Recover(absl::AbortedError("too many others commit before the large one"))
                     : absl::OkStatus();
   }
-  const bool full =
-      too_many || batch_bytes_ >= largest_batch_bytes_ || writer_.updates() >= kMostUpdates;
+  const bool full = too_many || batch_bytes_ >= largest_batch_bytes_ ||
+                    writer_.replaced_rows() >= kMostReplacedRows;
   return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
 }
 

@@ -10,20 +10,6 @@ namespace {
 // Each mix of unchanged TOAST columns is a statement of its own, and takes memory on the server.
 constexpr size_t kMostPreparedStatements = 10'000;
 
-state::Conflict::Row NamesOf(absl::Span<const ColumnPlan> columns) {
-  state::Conflict::Row row;
-  for (const ColumnPlan& column : columns) row.emplace_back(column.target.name, std::nullopt);
-  return row;
-}
-
-void FillValues(pg::Row values, state::Conflict::Row& row) {
-  int column = 0;
-  for (auto& [name, value] : row) {
-    if (!values.IsNull(column)) value = values.Text(column);
-    ++column;
-  }
-}
-
 }  // namespace
 
 Executor::Outcome Executor::Execute(const std::vector<Step>& steps) {
@@ -44,26 +30,34 @@ absl::Status Executor::RunStatements(absl::Span<const Operation* const> operatio
   size_t succeeded = 0;
   absl::Status status = pipeline.Finish([&](size_t position, const pg::Result& result) {
     const Operation* operation = operations[position];
-    const bool needs_row =
-        operation->kind == Operation::Kind::kUpdate || operation->kind == Operation::Kind::kDelete;
-    if (needs_row && result.affected_rows() == 0) outcome.missing.push_back(operation);
+    if (operation->needs_old_row() && result.affected_rows() == 0) {
+      outcome.missing.push_back(operation);
+    }
     ++succeeded;
   });
   if (succeeded < operations.size()) outcome.culprit = operations[succeeded];
   return status;
 }
 
-absl::Status Executor::Queue(pg::Pipeline& pipeline, const Operation& operation) {
-  if (operation.truncate_sql != nullptr) return pipeline.Run(*operation.truncate_sql);
-  const auto [entry, is_new] = prepared_.try_emplace(std::pair(operation.plan, ShapeOf(operation)));
+absl::StatusOr<const Executor::Prepared*> Executor::Prepare(pg::Pipeline& pipeline,
+                                                            const TablePlan* plan,
+                                                            std::string shape,
+                                                            absl::FunctionRef<Statement()> build) {
+  const auto [entry, is_new] = prepared_.try_emplace(std::pair(plan, std::move(shape)));
   Prepared& prepared = entry->second;
   if (is_new) {
-    prepared = {.name = absl::StrCat("pgbarge_", prepared_.size()),
-                .statement = BuildStatement(operation)};
+    prepared = {.name = absl::StrCat("pgbarge_", prepared_.size()), .statement = build()};
     RETURN_IF_ERROR(pipeline.Prepare(prepared.name, prepared.statement.sql,
                                      prepared.statement.parameter_types));
   }
-  return pipeline.Execute(prepared.name, Bind(prepared.statement, operation));
+  return &prepared;
+}
+
+absl::Status Executor::Queue(pg::Pipeline& pipeline, const Operation& operation) {
+  if (operation.sql != nullptr) return pipeline.Run(*operation.sql);
+  ASSIGN_OR_RETURN(const Prepared* prepared, Prepare(pipeline, operation.plan, ShapeOf(operation),
+                                                     [&] { return BuildStatement(operation); }));
+  return pipeline.Execute(prepared->name, Bind(prepared->statement, operation));
 }
 
 pg::Parameters& Executor::Bind(const Statement& statement, const Operation& operation) {
@@ -84,31 +78,30 @@ pg::Parameters& Executor::Bind(const Statement& statement, const Operation& oper
   return parameters_;
 }
 
-absl::StatusOr<std::vector<state::Conflict>> Executor::Describe(
-    absl::Span<const Operation* const> operations, bool whole_rows) {
-  std::vector<state::Conflict> conflicts;
+absl::Status Executor::RecordMissing(const std::string& slot,
+                                     absl::Span<const Operation* const> missing) {
   pg::Pipeline pipeline(target_);
-  for (const Operation* operation : operations) {
-    const TablePlan& plan = *operation->plan;
-    const std::vector<ColumnPlan> lost = whole_rows && operation->kind != Operation::Kind::kDelete
-                                             ? SentColumns(*operation)
-                                             : std::vector<ColumnPlan>();
-    conflicts.push_back({.table = plan.target.name,
-                         .commit_lsn = operation->commit_lsn,
-                         .key = NamesOf(plan.key),
-                         .lost_row = NamesOf(lost)});
-    // Two statements, as a result has too few columns for a wide table's key and row together.
-    for (const Statement& echo :
-         {BuildEcho(plan.key, /*from_key_row=*/true), BuildEcho(lost, /*from_key_row=*/false)}) {
-      RETURN_IF_ERROR(pipeline.Prepare("", echo.sql, echo.parameter_types));
-      RETURN_IF_ERROR(pipeline.Execute("", Bind(echo, *operation)));
-    }
+  for (const Operation* operation : missing) {
+    ASSIGN_OR_RETURN(const Prepared* prepared,
+                     Prepare(pipeline, operation->plan, "missing " + ShapeOf(*operation),
+                             [&] { return BuildMissingRecord(slot, *operation); }));
+    pg::Parameters& parameters = Bind(prepared->statement, *operation);
+    parameters.AddText(operation->commit_lsn.ToString());
+    RETURN_IF_ERROR(pipeline.Execute(prepared->name, parameters));
   }
-  RETURN_IF_ERROR(pipeline.Finish([&](size_t position, const pg::Result& result) {
-    state::Conflict& conflict = conflicts[position / 2];
-    FillValues(result.front(), position % 2 == 0 ? conflict.key : conflict.lost_row);
-  }));
-  return conflicts;
+  return pipeline.Finish();
+}
+
+absl::StatusOr<std::string> Executor::DescribeKey(const Operation& operation) {
+  if (operation.plan == nullptr || operation.plan->key.empty()) return "";
+  const Statement statement = BuildKeyText(*operation.plan);
+  pg::Pipeline pipeline(target_);
+  RETURN_IF_ERROR(pipeline.Prepare("", statement.sql, statement.parameter_types));
+  RETURN_IF_ERROR(pipeline.Execute("", Bind(statement, operation)));
+  std::string text;
+  RETURN_IF_ERROR(pipeline.Finish(
+      [&](size_t /*position*/, const pg::Result& row) { text = row.front().Text(0); }));
+  return text;
 }
 
 absl::Status Executor::Forget() {

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "lib/apply/schedule.h"
 #include "lib/apply/statement.h"
 #include "lib/pg/pipeline.h"
-#include "lib/state/state.h"
 
 namespace pgbarge::apply {
 
@@ -28,10 +28,12 @@ class Executor {
   // After a failure, roll back and call Forget().
   Outcome Execute(const std::vector<Step>& steps);
 
-  // Describes each operation in text: its table, commit LSN, key and, with `whole_rows`, the row
-  // that would be lost. Only the server can spell binary values, so this takes a round trip.
-  absl::StatusOr<std::vector<state::Conflict>> Describe(
-      absl::Span<const Operation* const> operations, bool whole_rows);
+  // Adds a row to pgbarge.conflicts for each, in one round trip.
+  absl::Status RecordMissing(const std::string& slot, absl::Span<const Operation* const> missing);
+
+  // As the server writes it, "(a, b)=(1, 2)", or "" if there is no key. Only the server can spell
+  // binary values, so this takes a round trip.
+  absl::StatusOr<std::string> DescribeKey(const Operation& operation);
 
   // Drops the prepared statements. Call it also before plans are destroyed.
   absl::Status Forget();
@@ -43,6 +45,9 @@ class Executor {
   };
 
   absl::Status RunStatements(absl::Span<const Operation* const> operations, Outcome& outcome);
+  // Prepares what `build` returns, unless that was done for this plan and shape.
+  absl::StatusOr<const Prepared*> Prepare(pg::Pipeline& pipeline, const TablePlan* plan,
+                                          std::string shape, absl::FunctionRef<Statement()> build);
   absl::Status Queue(pg::Pipeline& pipeline, const Operation& operation);
   pg::Parameters& Bind(const Statement& statement, const Operation& operation);
 

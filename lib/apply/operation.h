@@ -14,14 +14,15 @@ struct Operation {
 
   // The row that holds the key, which for an update is the key before it.
   const proto::Tuple& key_row() const { return has_old_row ? old_row : new_row; }
+  bool needs_old_row() const { return kind == Kind::kUpdate || kind == Kind::kDelete; }
 
   Kind kind = Kind::kInsert;
   bool has_old_row = false;
-  const TablePlan* plan = nullptr;  // Null for kTruncate.
+  const TablePlan* plan = nullptr;  // Null where `sql` is set.
   proto::Tuple old_row;
   proto::Tuple new_row;
-  const std::string* truncate_sql = nullptr;
-  Lsn commit_lsn;  // 0/0 in an early part, where it is not known.
+  const std::string* sql = nullptr;  // A whole statement, such as a TRUNCATE.
+  Lsn commit_lsn;                    // 0/0 in an early part, where it is not known.
 };
 
 }  // namespace pgbarge::apply

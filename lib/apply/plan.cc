@@ -2,6 +2,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/cord.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
@@ -51,55 +52,128 @@ std::vector<ColumnPlan> KeyThrough(const catalog::Index& index,
   return key;
 }
 
-void ChooseKey(const cdc::Table& table, std::vector<ColumnPlan> identity, TablePlan& plan) {
-  // A source key is never NULL. Other columns may be, and a unique index allows many NULLs.
-  const auto never_null = [&](const ColumnPlan& column) {
-    return table.identity != proto::ReplicaIdentity::kFull || column.target.not_null;
-  };
+void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
+  // A unique index allows many NULLs.
+  const auto may_be_null = [](const ColumnPlan& column) { return column.may_be_null; };
   for (const catalog::Index& index : plan.target.indexes) {
     plan.key = KeyThrough(index, identity);
-    plan.key_is_unique = index.unique && !plan.key.empty() && absl::c_all_of(plan.key, never_null);
+    plan.key_is_unique =
+        index.unique && !plan.key.empty() && absl::c_none_of(plan.key, may_be_null);
     if (plan.key_is_unique) return;
   }
   // An index on any of the columns can still narrow the search.
-  for (ColumnPlan& column : identity) {
-    for (const catalog::Index& index : plan.target.indexes) {
-      if (index.keys[0].column == column.target.name) column.equals_sql = index.keys[0].equals_sql;
+  for (const catalog::Index& index : plan.target.indexes) {
+    for (const catalog::Index::Key& indexed : index.keys) {
+      for (ColumnPlan& column : identity) {
+        if (column.target.name == indexed.column) column.equals_sql = indexed.equals_sql;
+      }
     }
   }
   plan.key = std::move(identity);
 }
 
-absl::StatusOr<TablePlan> PlanTable(pg::Connection& source, const cdc::Table& table,
-                                    const Types& source_types, const catalog::Table& target,
-                                    const Types& target_types, bool binary) {
-  if (target.kind == catalog::Table::Kind::kOther) {
-    return Refusal(absl::StrFormat("%s on the target is not a table", target.name.ToString()),
+// What one server's catalog says about the tables that are being planned.
+struct Side {
+  const catalog::Table* Find(const cdc::Table& table) const {
+    const auto found = tables.find(NameOf(table));
+    return found == tables.end() ? nullptr : &found->second;
+  }
+
+  int version = 0;
+  std::map<catalog::TableName, catalog::Table> tables;
+  Types types;
+};
+
+// A generated column must be sent by the source or computed by the target, or else it is lost. And
+// the target must not compute a value of its own in place of one that the source was given.
+absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_source,
+                            const catalog::Table& target) {
+  for (const catalog::Column& column : on_source.columns) {
+    const catalog::Column* namesake = target.FindColumn(column.name);
+    if (namesake == nullptr || namesake->generated == column.generated) continue;
+    const bool is_sent = absl::c_any_of(
+        table.columns, [&](const cdc::Column& sent) { return sent.name == column.name; });
+    if (is_sent == column.generated) continue;
+    const std::string name =
+        absl::StrFormat("column \"%s\" of table %s", column.name, target.name.ToString());
+    if (column.generated) {
+      return Refusal(
+          name + " is generated on the source, which does not send it, but not on the target",
+          "Make it a generated column on the target too, or drop it there.");
+    }
+    return Refusal(
+        name + " is generated on the target, but not on the source",
+        absl::StrFormat("Run on the target: ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION;",
+                        target.name.Quoted(), pg::QuoteIdentifier(column.name)));
+  }
+  return absl::OkStatus();
+}
+
+// Why a column's binary values must not be passed to the target, or "".
+absl::string_view BinaryObstacle(const std::string& sent_form, const std::string& target_form,
+                                 const Side& source, const Side& target) {
+  if (sent_form.empty()) return "has a type with no portable binary form";
+  if (sent_form != target_form) return "differs in type";
+  constexpr int kInfiniteIntervals = 170000;
+  if (source.version >= kInfiniteIntervals && target.version < kInfiniteIntervals &&
+      absl::StrContains(sent_form, "\"interval\"")) {
+    return "may hold an infinite interval, which the target would take for a finite one";
+  }
+  return "";
+}
+
+absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
+                                    const Side& source, const Side& target, bool binary) {
+  if (target.Find(table) == nullptr) {
+    return Refusal(
+        absl::StrFormat("table %s does not exist on the target", NameOf(table).ToString()),
+        "Create it there, with the rows that the source had before these changes. "
+        "pg_dump --schema-only prints its definition.");
+  }
+  TablePlan plan = {.target = *target.Find(table), .binary = binary};
+  if (plan.target.kind == catalog::Table::Kind::kOther) {
+    return Refusal(absl::StrFormat("%s on the target is not a table", plan.target.name.ToString()),
                    "pgbarge writes only to ordinary and partitioned tables. Put one in its place.");
   }
-  RETURN_IF_ERROR(CheckColumnsExist(source, table, target));
+  RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target));
+  if (const catalog::Table* on_source = source.Find(table)) {
+    RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target));
+  }
 
-  TablePlan plan = {.target = target, .binary = binary};
+  const bool is_full = table.identity == proto::ReplicaIdentity::kFull;
   std::vector<ColumnPlan> identity;
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const cdc::Column& column = table.columns[position];
-    const catalog::Column& namesake = *target.FindColumn(column.name);
-    const ColumnPlan column_plan = {
-        .position = position, .target = namesake, .type = target_types.at(namesake.type_oid)};
-    const std::string& form = source_types.at(column.type_oid).binary_form;
-    if (binary && (form.empty() || form != column_plan.type.binary_form)) {
-      return NeedsText(absl::StrFormat(
-          "column \"%s\" of table %s %s", column.name, target.name.ToString(),
-          form.empty() ? "has a type with no portable binary form" : "differs in type"));
+    const catalog::Column& namesake = *plan.target.FindColumn(column.name);
+    const ColumnPlan column_plan = {.position = position,
+                                    .target = namesake,
+                                    .type = target.types.at(namesake.type_oid),
+                                    .may_be_null = is_full && !namesake.not_null};
+    const absl::string_view obstacle = BinaryObstacle(source.types.at(column.type_oid).binary_form,
+                                                      column_plan.type.binary_form, source, target);
+    if (binary && !obstacle.empty()) {
+      return NeedsText(absl::StrFormat("column \"%s\" of table %s %s", column.name,
+                                       plan.target.name.ToString(), obstacle));
     }
     if (!namesake.generated) plan.columns.push_back(column_plan);
     // Under FULL a generated column adds nothing, and the target may compute it differently.
-    if (column.is_key && !(namesake.generated && table.identity == proto::ReplicaIdentity::kFull)) {
-      identity.push_back(column_plan);
-    }
+    if (column.is_key && !(namesake.generated && is_full)) identity.push_back(column_plan);
   }
-  ChooseKey(table, std::move(identity), plan);
+  ChooseKey(std::move(identity), plan);
   return plan;
+}
+
+// Describes the tables, and their columns' types along with `type_oids`.
+absl::StatusOr<Side> DescribeSide(pg::Connection& server,
+                                  const std::vector<catalog::TableName>& names,
+                                  std::vector<Oid> type_oids) {
+  Side side = {.version = server.server_version()};
+  ASSIGN_OR_RETURN(side.tables, catalog::DescribeTables(server, names));
+  for (const auto& [name, table] : side.tables) {
+    for (const catalog::Column& column : table.columns) type_oids.push_back(column.type_oid);
+  }
+  ASSIGN_OR_RETURN(side.types, catalog::DescribeTypes(server, type_oids));
+  return side;
 }
 
 }  // namespace
@@ -113,26 +187,12 @@ absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
     names.push_back(NameOf(table));
     for (const cdc::Column& column : table.columns) source_oids.push_back(column.type_oid);
   }
-  ASSIGN_OR_RETURN(const auto targets, catalog::DescribeTables(target, names));
-  std::vector<Oid> target_oids;
-  for (const auto& [name, table] : targets) {
-    for (const catalog::Column& column : table.columns) target_oids.push_back(column.type_oid);
-  }
-  ASSIGN_OR_RETURN(const Types source_types, catalog::DescribeTypes(source, source_oids));
-  ASSIGN_OR_RETURN(const Types target_types, catalog::DescribeTypes(target, target_oids));
+  ASSIGN_OR_RETURN(const Side on_source, DescribeSide(source, names, std::move(source_oids)));
+  ASSIGN_OR_RETURN(const Side on_target, DescribeSide(target, names, {}));
 
   std::vector<absl::StatusOr<TablePlan>> plans;
   for (const cdc::Table& table : tables) {
-    const auto namesake = targets.find(NameOf(table));
-    if (namesake == targets.end()) {
-      plans.emplace_back(Refusal(
-          absl::StrFormat("table %s does not exist on the target", NameOf(table).ToString()),
-          "Create it there, with the rows that the source had before these changes. pg_dump "
-          "--schema-only prints its definition."));
-    } else {
-      plans.push_back(
-          PlanTable(source, table, source_types, namesake->second, target_types, binary));
-    }
+    plans.push_back(PlanTable(source, table, on_source, on_target, binary));
   }
   return plans;
 }

@@ -18,8 +18,9 @@ namespace pgbarge::apply {
 struct ColumnPlan {
   size_t position = 0;  // In the stream's rows.
   catalog::Column target;
-  catalog::Type type;      // The target's.
-  std::string equals_sql;  // Set where an index of the target compares this column.
+  catalog::Type type;       // The target's.
+  bool may_be_null = true;  // In a row that this column identifies.
+  std::string equals_sql;   // Set where an index of the target compares this column.
 };
 
 struct TablePlan {

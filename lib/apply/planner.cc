@@ -55,7 +55,7 @@ absl::StatusOr<Operation> Planner::Prepare(const cdc::Change& change, Lsn commit
                          .new_row = change.new_row,
                          .commit_lsn = commit_lsn};
   if (change.kind == cdc::Change::Kind::kTruncate) {
-    ASSIGN_OR_RETURN(operation.truncate_sql, TruncateSql(change));
+    ASSIGN_OR_RETURN(operation.sql, TruncateSql(change));
   } else {
     ASSIGN_OR_RETURN(operation.plan, PlanOf(*change.table));
     RETURN_IF_ERROR(CheckValues(change, *operation.plan));

@@ -15,8 +15,8 @@ struct Step {
 };
 
 // Groups operations by table, and keeps each table's own order. Under the replica role tables do
-// not affect each other, except at barriers, which nothing crosses: a TRUNCATE, a change that runs
-// a trigger or rule, and a change to rows that were last written under another plan.
+// not affect each other, except at barriers, which nothing crosses: a whole statement, a change
+// that runs a trigger or rule, and a change to rows that were last written under another plan.
 std::vector<Step> ScheduleBatched(absl::Span<const Operation> operations);
 
 // One statement each, in source order.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/pg/quote.h"
+#include "lib/state/state.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -15,6 +16,16 @@ constexpr absl::string_view kEquals = "OPERATOR(pg_catalog.=)";
 
 std::string Name(const ColumnPlan& column) { return pg::QuoteIdentifier(column.target.name); }
 
+// The columns that an update gives a value: all but unchanged TOAST.
+std::vector<ColumnPlan> SentColumns(const Operation& operation) {
+  const std::vector<proto::Value> values(operation.new_row.begin(), operation.new_row.end());
+  std::vector<ColumnPlan> sent;
+  absl::c_copy_if(operation.plan->columns, std::back_inserter(sent), [&](const ColumnPlan& column) {
+    return values[column.position].kind != proto::Value::Kind::kUnchangedToast;
+  });
+  return sent;
+}
+
 class Builder {
  public:
   Statement Finish(std::string sql) {
@@ -22,11 +33,16 @@ class Builder {
     return std::move(statement_);
   }
 
+  std::string NextPlaceholder() const {
+    return absl::StrCat("$", statement_.parameters.size() + 1);
+  }
+
   // The placeholder for a value of `column`, of the target's type.
   std::string Bind(const ColumnPlan& column, bool from_key_row) {
+    std::string placeholder = NextPlaceholder();
     statement_.parameters.push_back({.from_key_row = from_key_row, .position = column.position});
     statement_.parameter_types.push_back(column.target.type_oid);
-    return absl::StrCat("$", statement_.parameters.size());
+    return placeholder;
   }
 
   std::vector<std::string> BindAll(absl::Span<const ColumnPlan> columns, bool from_key_row) {
@@ -61,12 +77,16 @@ class Builder {
     for (size_t i = 0; i < values.size(); ++i) {
       const ColumnPlan& column = plan.key[i];
       // Rounds or pads the value as storing it did.
-      if (column.target.type_modifier != -1)
+      if (column.target.type_modifier != -1) {
         absl::StrAppend(&values[i], "::", column.target.type_sql);
+      }
       if (column.equals_sql.empty()) continue;
       // IS NULL also holds for a composite of NULLs; the exact comparison sorts those out.
-      absl::StrAppendFormat(&narrowing, "(%s OR (%s IS NULL AND %s IS NULL)) AND ",
-                            Equal(column, values[i]), Name(column), values[i]);
+      const std::string or_both_null =
+          column.may_be_null
+              ? absl::StrFormat(" OR (%s IS NULL AND %s IS NULL)", Name(column), values[i])
+              : "";
+      absl::StrAppend(&narrowing, "(", Equal(column, values[i]), or_both_null, ") AND ");
     }
     const auto search = [&](absl::string_view type, absl::string_view comparison) {
       return absl::StrFormat(
@@ -173,19 +193,40 @@ Statement BuildStatement(const Operation& operation) {
                                                     : BuildDelete(*operation.plan);
 }
 
-Statement BuildEcho(absl::Span<const ColumnPlan> columns, bool from_key_row) {
+Statement BuildMissingRecord(const std::string& slot, const Operation& operation) {
   Builder builder;
-  return builder.Finish(
-      absl::StrCat("SELECT ", absl::StrJoin(builder.BindAll(columns, from_key_row), ", ")));
+  const auto json = [&](absl::Span<const ColumnPlan> columns, bool from_key_row) {
+    std::vector<std::string> pairs;
+    for (const ColumnPlan& column : columns) {
+      pairs.push_back(absl::StrFormat("%s, %s::pg_catalog.text",
+                                      pg::QuoteLiteral(column.target.name),
+                                      builder.Bind(column, from_key_row)));
+    }
+    return absl::StrFormat("pg_catalog.json_object(ARRAY[%s]::pg_catalog.text[])",
+                           absl::StrJoin(pairs, ", "));
+  };
+  const bool is_delete = operation.kind == Operation::Kind::kDelete;
+  const std::string key = json(operation.plan->key, /*from_key_row=*/true);
+  const std::string lost_row =
+      is_delete ? key : json(SentColumns(operation), /*from_key_row=*/false);
+  return builder.Finish(state::RecordConflictSql(
+      slot, is_delete ? "delete_missing" : "update_missing", operation.plan->target.name,
+      {.commit_lsn = builder.NextPlaceholder(), .key = key, .lost_row = lost_row}));
 }
 
-std::vector<ColumnPlan> SentColumns(const Operation& operation) {
-  const std::vector<proto::Value> values(operation.new_row.begin(), operation.new_row.end());
-  std::vector<ColumnPlan> sent;
-  absl::c_copy_if(operation.plan->columns, std::back_inserter(sent), [&](const ColumnPlan& column) {
-    return values[column.position].kind != proto::Value::Kind::kUnchangedToast;
-  });
-  return sent;
+Statement BuildKeyText(const TablePlan& plan) {
+  Builder builder;
+  std::vector<std::string> names;
+  std::vector<std::string> values;
+  for (const ColumnPlan& column : plan.key) {
+    names.push_back(column.target.name);
+    values.push_back(absl::StrFormat("pg_catalog.left(%s::pg_catalog.text, 200)",
+                                     builder.Bind(column, /*from_key_row=*/true)));
+  }
+  return builder.Finish(
+      absl::StrFormat("SELECT pg_catalog.format('(%%s)=(%%s)', %s, "
+                      "pg_catalog.array_to_string(ARRAY[%s], ', ', 'null'))",
+                      pg::QuoteLiteral(absl::StrJoin(names, ", ")), absl::StrJoin(values, ", ")));
 }
 
 std::string ColumnList(absl::Span<const ColumnPlan> columns) {

@@ -31,11 +31,11 @@ std::string ShapeOf(const Operation& operation);
 // For an insert, update or delete. The statement affects no row if the old row is missing.
 Statement BuildStatement(const Operation& operation);
 
-// Selects these columns' values, so that the server spells them as text.
-Statement BuildEcho(absl::Span<const ColumnPlan> columns, bool from_key_row);
+// Records that an update or delete found no row. Takes the commit LSN as one more parameter.
+Statement BuildMissingRecord(const std::string& slot, const Operation& operation);
 
-// The columns that an insert or update gives a value: all but unchanged TOAST.
-std::vector<ColumnPlan> SentColumns(const Operation& operation);
+// Selects the key as text for a message, with long values cut short.
+Statement BuildKeyText(const TablePlan& plan);
 
 std::string ColumnList(absl::Span<const ColumnPlan> columns);
 

@@ -3,6 +3,7 @@
 #include "absl/algorithm/container.h"
 #include "lib/apply/failure.h"
 #include "lib/base/status.h"
+#include "lib/state/state.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -17,6 +18,13 @@ bool IsOurOwnState(const cdc::Change& change) {
   };
   return change.table != nullptr ? is_state(change.table)
                                  : absl::c_all_of(change.truncated, is_state);
+}
+
+// An early row can arrive before the commit that frees its key, so two rows may share a key for a
+// while. A unique index reports that, and whole-row matching is not misled by it.
+bool CouldMatchTheWrongRow(const cdc::Change& change, const Operation& operation) {
+  return operation.needs_old_row() && !operation.plan->key_is_unique &&
+         change.table->identity != proto::ReplicaIdentity::kFull;
 }
 
 absl::Status NotEarly(absl::string_view reason) { return absl::AbortedError(reason); }
@@ -35,16 +43,27 @@ Writer::Writer(pg::Connection& source, pg::Connection& target, std::string slot,
 absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
   has_early_part_ |= commit_lsn == Lsn();
-  return changes.ForEach([&](const cdc::Change& change) { return Buffer(change, commit_lsn); });
+  bool ran_replica_actions = false;
+  RETURN_IF_ERROR(changes.ForEach([&](const cdc::Change& change) {
+    if (IsOurOwnState(change)) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Operation operation, planner_.Prepare(change, commit_lsn));
+    ran_replica_actions |= planner_.RunsReplicaActions(change);
+    if (has_early_part_ && (ran_replica_actions || CouldMatchTheWrongRow(change, operation))) {
+      return NotEarly("a change must be applied in commit order");
+    }
+    ++uncommitted_.changes;
+    if (operation.needs_old_row()) ++replaced_rows_;
+    return Buffer(operation);
+  }));
+  if (!ran_replica_actions) return absl::OkStatus();
+  // Deferred triggers belong at the end of their source transaction, and not of the batch.
+  for (const std::string& sql : fire_deferred_triggers_) {
+    RETURN_IF_ERROR(Buffer({.sql = &sql, .commit_lsn = commit_lsn}));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status Writer::Buffer(const cdc::Change& change, Lsn commit_lsn) {
-  if (IsOurOwnState(change)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(Operation operation, planner_.Prepare(change, commit_lsn));
-  if (has_early_part_ && planner_.RunsReplicaActions(change)) {
-    return NotEarly("a replica trigger or rule must see changes in commit order");
-  }
-  if (operation.kind == Operation::Kind::kUpdate) ++updates_;
+absl::Status Writer::Buffer(Operation operation) {
   const size_t old_bytes = operation.old_row.byte_size();
   const size_t bytes = old_bytes + operation.new_row.byte_size();
   if (rows_used_ + bytes + operations_.size() * kOperationOverhead > buffer_bytes_) {
@@ -75,7 +94,6 @@ absl::Status Writer::Drain() {
     RETURN_IF_ERROR(outcome.status);
     RETURN_IF_ERROR(RecordMissing(outcome.missing));
   }
-  uncommitted_.changes += operations_.size();
   operations_.clear();
   rows_used_ = 0;
   return absl::OkStatus();
@@ -97,14 +115,10 @@ absl::Status Writer::WriteCarefully() {
   RETURN_IF_ERROR(Undo());
   const Operation& culprit = *outcome.culprit;
   blamed_ = culprit.commit_lsn;
-  state::Conflict::Row key;
-  if (culprit.plan != nullptr) {
-    // This fails if the key itself is what the target rejects, and the error then quotes it.
-    const auto described = executor_.Describe({&culprit}, /*whole_rows=*/false);
-    if (IsInterruption(described.status())) return described.status();
-    if (described.ok()) key = described->front().key;
-  }
-  return ExplainFailure(culprit, key, outcome.status);
+  // This fails if the key itself is what the target rejects, and the error then quotes it.
+  const absl::StatusOr<std::string> key = executor_.DescribeKey(culprit);
+  if (IsInterruption(key.status())) return key.status();
+  return ExplainFailure(culprit, key.value_or(""), outcome.status);
 }
 
 absl::Status Writer::Undo() {
@@ -113,21 +127,11 @@ absl::Status Writer::Undo() {
 }
 
 absl::Status Writer::RecordMissing(const std::vector<const Operation*>& missing) {
-  // A few at a time: as text, and with the names of their columns, rows take far more memory.
-  constexpr size_t kRowsAtOnce = 500;
-  for (size_t done = 0; done < missing.size(); done += kRowsAtOnce) {
-    const auto some = absl::MakeConstSpan(missing).subspan(done, kRowsAtOnce);
-    ASSIGN_OR_RETURN(auto conflicts, executor_.Describe(some, /*whole_rows=*/true));
-    for (size_t i = 0; i < some.size(); ++i) {
-      if (some[i]->commit_lsn == Lsn()) return NotEarly("a missing row is recorded by commit LSN");
-      const bool is_delete = some[i]->kind == Operation::Kind::kDelete;
-      conflicts[i].kind = is_delete ? "delete_missing" : "update_missing";
-      if (is_delete) conflicts[i].lost_row = conflicts[i].key;
-    }
-    RETURN_IF_ERROR(state::RecordConflicts(target_, slot_, conflicts));
+  if (absl::c_any_of(missing, [](const Operation* lost) { return lost->commit_lsn == Lsn(); })) {
+    return NotEarly("a missing row is recorded by its commit LSN");
   }
   uncommitted_.missing_rows += missing.size();
-  return absl::OkStatus();
+  return Annotate(executor_.RecordMissing(slot_, missing), "could not record a missing row");
 }
 
 absl::Status Writer::Begin() {
@@ -141,7 +145,7 @@ absl::Status Writer::Commit(Lsn from, Lsn to, Stats& stats) {
   stats.changes += uncommitted_.changes;
   stats.missing_rows += uncommitted_.missing_rows;
   uncommitted_ = {};
-  updates_ = 0;
+  replaced_rows_ = 0;
   in_transaction_ = has_early_part_ = false;
   mode_ = Mode::kFast;
   return absl::OkStatus();
@@ -151,7 +155,7 @@ absl::Status Writer::Restart(Mode mode) {
   operations_.clear();
   rows_used_ = 0;
   uncommitted_ = {};
-  updates_ = 0;
+  replaced_rows_ = 0;
   has_early_part_ = false;
   mode_ = mode;
   if (std::exchange(in_transaction_, false)) {

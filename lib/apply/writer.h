@@ -1,6 +1,7 @@
 #ifndef PGBARGE_LIB_APPLY_WRITER_H_
 #define PGBARGE_LIB_APPLY_WRITER_H_
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -38,13 +39,13 @@ class Writer {
   // Rolls back, and forgets all that it knew of the target. `mode` holds until the next commit.
   absl::Status Restart(Mode mode);
 
-  // How many updates this target transaction has been given.
-  size_t updates() const { return updates_; }
+  // How many rows this target transaction updates or deletes.
+  size_t replaced_rows() const { return replaced_rows_; }
   // After an error in careful mode: the source transaction to blame.
   Lsn blamed() const { return blamed_; }
 
  private:
-  absl::Status Buffer(const cdc::Change& change, Lsn commit_lsn);
+  absl::Status Buffer(Operation operation);
   absl::Status Begin();
   absl::Status WriteCarefully();
   absl::Status Undo();
@@ -54,13 +55,15 @@ class Writer {
   std::string slot_;
   Planner planner_;
   Executor executor_;
+  const std::array<std::string, 2> fire_deferred_triggers_ = {"SET CONSTRAINTS ALL IMMEDIATE",
+                                                              "SET CONSTRAINTS ALL DEFERRED"};
 
   Mode mode_ = Mode::kFast;
   bool in_transaction_ = false;
   bool has_early_part_ = false;
   Lsn blamed_;
   Stats uncommitted_;
-  size_t updates_ = 0;
+  size_t replaced_rows_ = 0;
 
   size_t buffer_bytes_;
   std::vector<Operation> operations_;

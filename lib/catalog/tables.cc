@@ -24,7 +24,7 @@ constexpr const char* kMembersSql = R"(
 
 constexpr const char* kColumnsSql = R"(
     SELECT attrelid, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,
-           attgenerated <> '', attidentity = 'a'
+           attgenerated <> '', attgenerated = 'v', attidentity = 'a'
     FROM pg_attribute
     WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum)";
@@ -58,7 +58,8 @@ absl::Status AddColumns(pg::Connection& connection, const std::string& oids, Tab
                                                 .type_sql = row.Text(4),
                                                 .not_null = row.Bool(5),
                                                 .generated = row.Bool(6),
-                                                .identity_always = row.Bool(7)});
+                                                .is_virtual = row.Bool(7),
+                                                .identity_always = row.Bool(8)});
   }
   return absl::OkStatus();
 }

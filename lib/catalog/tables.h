@@ -35,6 +35,7 @@ struct Column {
   std::string type_sql;  // With its modifier, as in "numeric(10,2)".
   bool not_null = false;
   bool generated = false;
+  bool is_virtual = false;  // Generated when it is read, and never published.
   bool identity_always = false;
 };
 

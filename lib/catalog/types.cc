@@ -79,6 +79,11 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
     for (const std::string& part : parts) node.parts.push_back(std::stoul(part));
   }
 
+  // Binary xml in any other encoding gains a declaration, which the reader then stores.
+  if (constexpr Oid kXmlOid = 142; nodes.contains(kXmlOid)) {
+    nodes[kXmlOid].has_binary_io = connection.Setting("client_encoding") == "UTF8";
+  }
+
   absl::flat_hash_map<Oid, Type> types;
   for (const Oid oid : oids) {
     if (!types.try_emplace(oid).second || !nodes.contains(oid)) continue;

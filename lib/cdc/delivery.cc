@@ -144,8 +144,8 @@ absl::Status Delivery::ChooseEarly() {
   return absl::OkStatus();
 }
 
-// A change can depend on another transaction only if that one's commit arrived before it. All of
-// those have been written by now, so it is safe to apply all that has arrived.
+// A change can read or replace another transaction's row only if that one's commit arrived before
+// it. All of those have been written by now, so all that has arrived can be offered.
 absl::Status Delivery::OfferEarly() {
   if (!early_xid_) return absl::OkStatus();
   OpenTransaction& transaction = open_[*early_xid_];

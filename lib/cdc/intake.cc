@@ -22,13 +22,13 @@ constexpr uint64_t kLargestGulp = 256 * kKiB;
 // Decoding looks the publication up as of each change. Where it finds none, PostgreSQL 18 only
 // warns and leaves the change out, while older servers fail.
 absl::Status CheckPublicationFound(const pg::Connection& connection, const absl::Status& read) {
-  const absl::Status missing =
-      pg::SqlState(read) == pg::sqlstate::kUndefinedObject
-          ? read
-          : connection.Warning(pg::sqlstate::kObjectNotInPrerequisiteState);
-  return WithHint(missing,
-                  "The publication must be older than the slot, and must stay. Copy the data "
-                  "afresh, and start over with a new slot.");
+  if (pg::SqlState(read) != pg::sqlstate::kUndefinedObject &&
+      !connection.HasWarned(pg::sqlstate::kObjectNotInPrerequisiteState)) {
+    return absl::OkStatus();
+  }
+  return Refusal("the publication did not exist when some of the slot's changes were made",
+                 "It must be older than the slot, and must stay. Copy the data afresh, and start "
+                 "over with a new slot.");
 }
 
 }  // namespace

@@ -35,9 +35,12 @@ class Sink {
   //
   // The transaction has committed on the source, and its parts hold no rolled-back change; only its
   // place in commit order is not known yet. One is early at a time. Transactions that commit before
-  // it come through Write() between its parts, in an order that is safe to apply. Flush() is called
-  // meanwhile too, and nothing of the early transaction may become durable until it is finished.
-  // The parts end with FinishEarly(), in place of Write(), or with AbandonEarly().
+  // it come through Write() between its parts, in the order of the WAL. In that order every row
+  // exists before it is changed, but a key need not be unique: the source logs a row before it
+  // waits for the transaction that frees the row's key.
+  //
+  // Flush() is called meanwhile too, and nothing of the early transaction may become durable until
+  // it is finished. The parts end with FinishEarly(), in place of Write(), or with AbandonEarly().
   virtual bool AcceptsEarly() const { return false; }
 
   // `part` lasts until the call returns.

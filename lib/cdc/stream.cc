@@ -63,6 +63,7 @@ absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_to
 
   const auto connect = [&](bool replication) {
     return Annotate(pg::Connection::Open({.connection_string = options.source,
+                                          .client_encoding = options.encoding,
                                           .replication = replication,
                                           .empty_search_path = true,
                                           .stop = stop_intake.get_token()}),

@@ -30,14 +30,17 @@ struct StreamOptions {
   // source fails on an array, range or composite of such a type.
   bool binary = true;
 
+  // Of names and text, also inside binary values. The source converts to it, and fails on a
+  // character that it cannot convert.
+  std::string encoding = "UTF8";
+
   // Bytes of changes held in memory. The rest waits in files in `spill_directory` ($TMPDIR if
   // empty). A single larger row still passes.
   uint64_t memory_limit = uint64_t{256} << 20;
   std::string spill_directory;
 };
 
-// Blocks while a second thread reads from the source. Text is UTF-8, unless the source database is
-// SQL_ASCII. Returns:
+// Blocks while a second thread reads from the source. Returns:
 //   OK           `options.end` was reached, and the sink flushed
 //   Cancelled    `stop` was requested
 //   Unavailable  the connection failed or the slot is in use; call again later

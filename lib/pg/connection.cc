@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
@@ -37,26 +36,22 @@ constexpr absl::string_view kSessionSettings = R"(
     SET xmloption = content;
     SET array_nulls = on;
     SET quote_all_identifiers = off;
-    SET client_connection_check_interval = '1s';
     SET tcp_keepalives_idle = 20;
     SET tcp_keepalives_interval = 10;
     SET tcp_keepalives_count = 4;
 )";
 
-// Keeps the first warning of each SQLSTATE, and keeps libpq from printing notices.
-void RecordWarning(void* list, const PGresult* notice) {
+// Also keeps libpq from printing notices.
+void RecordWarning(void* sqlstates, const PGresult* notice) {
   const char* severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
   if (absl::NullSafeStringView(severity) != "WARNING") return;
-  auto& warnings = *static_cast<std::vector<absl::Status>*>(list);
-  absl::Status warning = ResultError(notice);
-  const auto same_state = [&](const auto& seen) { return SqlState(seen) == SqlState(warning); };
-  if (absl::c_none_of(warnings, same_state)) warnings.push_back(std::move(warning));
+  static_cast<std::set<std::string>*>(sqlstates)->insert(SqlState(ResultError(notice)));
 }
 
 }  // namespace
 
 Connection::Connection(PGconn* connection, std::stop_token stop)
-    : warnings_(std::make_unique<std::vector<absl::Status>>()),
+    : warnings_(std::make_unique<std::set<std::string>>()),
       connection_(connection),
       stop_(std::move(stop)) {
   PQsetNoticeReceiver(connection, &RecordWarning, warnings_.get());
@@ -99,22 +94,17 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
                    "pgbarge needs PostgreSQL 14 or later.");
   }
   empty_search_path_ = options.empty_search_path;
-  std::string encoding = options.client_encoding;
-  if (encoding.empty()) encoding = Setting("server_encoding") == "SQL_ASCII" ? "SQL_ASCII" : "UTF8";
-  return Run(absl::StrCat(kSessionSettings, "SET client_encoding = ", QuoteLiteral(encoding), ";",
-                          server_version() >= 170000 ? "SET transaction_timeout = 0;" : "",
-                          empty_search_path_ ? "SET search_path = '';" : ""));
+  RETURN_IF_ERROR(Run(absl::StrCat(
+      kSessionSettings, "SET client_encoding = ", QuoteLiteral(options.client_encoding), ";",
+      server_version() >= 170000 ? "SET transaction_timeout = 0;" : "",
+      empty_search_path_ ? "SET search_path = '';" : "")));
+  // Ends a statement that waits on our behalf once we are gone. Some platforms refuse it.
+  const absl::Status status = Run("SET client_connection_check_interval = '1s'");
+  return IsInterruption(status) ? status : absl::OkStatus();
 }
 
 std::string Connection::Setting(const char* name) const {
   return std::string(absl::NullSafeStringView(PQparameterStatus(get(), name)));
-}
-
-absl::Status Connection::Warning(absl::string_view sqlstate) const {
-  for (const absl::Status& warning : *warnings_) {
-    if (SqlState(warning) == sqlstate) return warning;
-  }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<Result> Connection::Execute(const std::string& sql) {

@@ -4,6 +4,7 @@
 #include <libpq-fe.h>
 
 #include <memory>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -17,8 +18,7 @@ namespace pgbarge::pg {
 
 struct ConnectOptions {
   std::string connection_string;
-  // Empty means UTF8, or SQL_ASCII for a database in that encoding, whose bytes may not be UTF-8.
-  std::string client_encoding;
+  std::string client_encoding = "UTF8";
   // Opens a logical replication connection, which takes Execute() but not Query().
   bool replication = false;
   // For sessions that only read: names in text output then come schema-qualified.
@@ -58,8 +58,10 @@ class Connection {
   // `last_message`. Works after a stop request too. The connection is of no use afterwards.
   void EndCopyBoth(absl::string_view last_message, absl::Duration timeout);
 
-  // The first WARNING with this SQLSTATE since the connection was opened, as an error.
-  absl::Status Warning(absl::string_view sqlstate) const;
+  // Whether the server has sent a WARNING with this SQLSTATE since the connection was opened.
+  bool HasWarned(absl::string_view sqlstate) const {
+    return warnings_->contains(std::string(sqlstate));
+  }
 
   int server_version() const { return PQserverVersion(get()); }
   // A setting that the server reports, such as "client_encoding".
@@ -84,7 +86,7 @@ class Connection {
   // Reads to the end of the command or the start of a COPY. Returns the last result before that.
   absl::StatusOr<Result> FinishCommand();
 
-  std::unique_ptr<std::vector<absl::Status>> warnings_;  // libpq holds its address.
+  std::unique_ptr<std::set<std::string>> warnings_;  // libpq holds its address.
   std::unique_ptr<PGconn, Release> connection_;
   std::unique_ptr<char, Release> copy_data_;
   std::stop_token stop_;

@@ -54,9 +54,13 @@ absl::Status CheckConnectionString(const std::string& text) {
       absl::StartsWith(text, "postgresql://") || absl::StartsWith(text, "postgres://");
   if (is_uri && HasStrayAtSign(text)) return Malformed("it has an unencoded @ or /");
   for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
-    if (absl::string_view(option->keyword) == "port" &&
-        absl::NullSafeStringView(option->val).find_first_not_of("0123456789, ") !=
-            absl::string_view::npos) {
+    const absl::string_view keyword = option->keyword;
+    const std::string value = absl::AsciiStrToLower(absl::NullSafeStringView(option->val));
+    if (!absl::EndsWith(keyword, "password") && absl::StrContains(value, "password=")) {
+      return Malformed(absl::StrCat("the password became part of \"", keyword,
+                                    "\", after an empty value or a wrong separator"));
+    }
+    if (keyword == "port" && value.find_first_not_of("0123456789, ") != std::string::npos) {
       return Malformed("the port is not a number");
     }
   }

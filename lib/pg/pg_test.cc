@@ -33,7 +33,9 @@ TEST(ConnectionStringTest, RefusesMalformedStringsWithoutRepeatingThePassword) {
         "postgresql://me:x@hunter2@db/shop", "postgresql://me:hunter2/x@db/shop",
         "postgresql://me:12/hunter2@db/shop", "postgresql://me:hunter2%zz@db/shop",
         "postgresql://me:hunter2", "password=my hunter2", "password='hunter2", "me:hunter2@db",
-        "mysql://me:hunter2@db/shop?ssl=1", "postgresql://db/shop?password=a&hunter2"}) {
+        "user= password=hunter2", "host=db;Password=hunter2",
+        "postgresql://db/shop&password=hunter2", "mysql://me:hunter2@db/shop?ssl=1",
+        "postgresql://db/shop?password=a&hunter2"}) {
     const absl::Status status = CheckConnectionString(text);
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << text;
     EXPECT_THAT(status.ToString(), Not(HasSubstr("hunter2")));

@@ -56,7 +56,7 @@ absl::Status CheckIdentity(const catalog::UserTable& table, bool already_publish
                    is_keyless ? "; or run on the source: " + make_full : "."));
 }
 
-// The tables as the stream would describe them now, but for their keys and generated columns.
+// The tables as the stream would describe them now, but for their keys.
 absl::StatusOr<std::vector<cdc::Table>> Describe(pg::Connection& source,
                                                  const std::vector<catalog::PublishedTable>& tables,
                                                  const std::vector<catalog::TableName>& names) {
@@ -66,7 +66,9 @@ absl::StatusOr<std::vector<cdc::Table>> Describe(pg::Connection& source,
     if (!described.contains(table.name)) continue;  // Dropped just now.
     result.push_back({.schema = table.name.schema, .name = table.name.name});
     for (const catalog::Column& column : described.at(table.name).columns) {
-      if (column.generated || !(table.columns.empty() || table.columns.contains(column.name))) {
+      const bool is_sendable =
+          !column.generated || (source.server_version() >= 180000 && !column.is_virtual);
+      if (!is_sendable || !(table.columns.empty() || table.columns.contains(column.name))) {
         continue;
       }
       result.back().columns.push_back({.name = column.name,

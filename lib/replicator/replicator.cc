@@ -58,8 +58,10 @@ class Run {
     ASSIGN_OR_RETURN(const Start start, SetUpOrResume(options_, servers));
     position_ = start.position;
     if (binary_ && start.needs_text) SwitchToText(*start.needs_text);
-    if (std::holds_alternative<Now>(options_.end) && !end_) {
-      ASSIGN_OR_RETURN(end_, catalog::CurrentPosition(servers.source));
+    if (!std::holds_alternative<Never>(options_.end)) {
+      // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
+      ASSIGN_OR_RETURN(const Lsn now, catalog::CurrentPosition(servers.source));
+      if (!end_) end_ = now;
     }
     started_ = true;
     LOG(INFO) << "replicating slot \"" << options_.slot << "\" from " << position_
@@ -78,6 +80,7 @@ class Run {
          .start = position_,
          .end = end_,
          .binary = binary_,
+         .encoding = servers.target.Setting("client_encoding"),
          .memory_limit = options_.memory_limit - apply::ApplierMemory(options_.memory_limit),
          .spill_directory = options_.spill_directory},
         applier, stop_);

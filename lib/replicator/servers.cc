@@ -4,6 +4,7 @@
 #include "lib/apply/applier.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -28,6 +29,32 @@ absl::Status CheckWalLevel(pg::Connection& source) {
   if (level == "logical") return absl::OkStatus();
   return Refusal(absl::StrFormat("the source has wal_level = %s, and must have logical", level),
                  "Run ALTER SYSTEM SET wal_level = logical; on the source, and restart it.");
+}
+
+// The source's commits would wait for our confirmations.
+absl::Status CheckNotSynchronousStandby(pg::Connection& source) {
+  ASSIGN_OR_RETURN(const pg::Result match, source.Query(R"(
+      SELECT FROM regexp_split_to_table(current_setting('synchronous_standby_names'), '["\s,()]+') name
+      WHERE name <> '' AND lower(name) IN ('*', lower(current_setting('application_name'))))",
+                                                        {}));
+  if (match.empty()) return absl::OkStatus();
+  return Refusal(
+      "the source's synchronous_standby_names matches pgbarge, so its commits would wait for the "
+      "target",
+      "List only the real standbys in that setting, by name.");
+}
+
+// Text inside binary values is in the client encoding too, so both ends must use the same one.
+// A round trip through UTF-8 changes or rejects some characters, so it is avoided where it can be.
+absl::Status AgreeOnEncoding(pg::Connection& source, pg::Connection& target) {
+  const std::string encoding = source.Setting("server_encoding");
+  if (encoding == "UTF8" ||
+      (encoding != "SQL_ASCII" && encoding != target.Setting("server_encoding"))) {
+    return absl::OkStatus();
+  }
+  const std::string sql = "SET client_encoding = " + pg::QuoteLiteral(encoding);
+  RETURN_IF_ERROR(source.Run(sql));
+  return target.Run(sql);
 }
 
 // Each applied row would be published again, for ever. A physical clone has the source's system
@@ -78,11 +105,10 @@ absl::StatusOr<Servers> Connect(const Options& options, const std::stop_token& s
                                                           .empty_search_path = true,
                                                           .stop = stop}));
   RETURN_IF_ERROR(CheckWalLevel(source));
-  // Text inside binary values is in the client encoding too, so both ends must use the same one.
+  RETURN_IF_ERROR(CheckNotSynchronousStandby(source));
   ASSIGN_OR_RETURN(pg::Connection target,
-                   Open("target", {.connection_string = options.target,
-                                   .client_encoding = source.Setting("client_encoding"),
-                                   .stop = stop}));
+                   Open("target", {.connection_string = options.target, .stop = stop}));
+  RETURN_IF_ERROR(AgreeOnEncoding(source, target));
   RETURN_IF_ERROR(CheckDistinct(source, target));
   RETURN_IF_ERROR(apply::ConfigureApplySession(target));
   RETURN_IF_ERROR(LockSlot(source, options.slot));

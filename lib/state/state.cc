@@ -2,24 +2,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "lib/base/status.h"
-#include "lib/pg/pipeline.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::state {
-namespace {
-
-// Names and values in turn, as json_object() takes them.
-std::string PairsLiteral(const Conflict::Row& row) {
-  const auto pair = [](std::string* out, const auto& column) {
-    absl::StrAppend(out, pg::QuoteArrayElement(column.first), ",",
-                    column.second ? pg::QuoteArrayElement(*column.second) : "NULL");
-  };
-  return absl::StrCat("{", absl::StrJoin(row, ",", pair), "}");
-}
-
-}  // namespace
 
 absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& target,
                                                            const std::string& slot) {
@@ -94,19 +80,14 @@ absl::Status MoveProgress(pg::Connection& target, const std::string& slot, Lsn f
                  "Make sure that no other process applies this replication, then run again.");
 }
 
-absl::Status RecordConflicts(pg::Connection& target, const std::string& slot,
-                             const std::vector<Conflict>& conflicts) {
-  pg::Pipeline pipeline(target);
-  for (const Conflict& conflict : conflicts) {
-    RETURN_IF_ERROR(pipeline.Run(
-        R"(INSERT INTO pgbarge.conflicts
-               (slot, kind, table_schema, table_name, commit_lsn, key, lost_row)
-           VALUES ($1, $2, $3, $4, $5, pg_catalog.json_object($6), pg_catalog.json_object($7)))",
-        {slot, conflict.kind, conflict.table.schema, conflict.table.name,
-         conflict.commit_lsn.ToString(), PairsLiteral(conflict.key),
-         PairsLiteral(conflict.lost_row)}));
-  }
-  return Annotate(pipeline.Finish(), "could not record a conflict");
+std::string RecordConflictSql(const std::string& slot, const std::string& kind,
+                              const catalog::TableName& table, const ConflictValues& values) {
+  return absl::StrFormat(
+      "INSERT INTO pgbarge.conflicts (slot, kind, table_schema, table_name, commit_lsn, key, "
+      "lost_row) "
+      "VALUES (%s, %s, %s, %s, %s, %s, %s)",
+      pg::QuoteLiteral(slot), pg::QuoteLiteral(kind), pg::QuoteLiteral(table.schema),
+      pg::QuoteLiteral(table.name), values.commit_lsn, values.key, values.lost_row);
 }
 
 }  // namespace pgbarge::state

@@ -4,7 +4,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/tables.h"
@@ -45,21 +44,16 @@ absl::StatusOr<std::optional<Lsn>> SettleProgress(pg::Connection& target, const 
 // Within the caller's transaction, moves the position. Fails unless it still is `from`.
 absl::Status MoveProgress(pg::Connection& target, const std::string& slot, Lsn from, Lsn to);
 
-// A change that was passed over.
-struct Conflict {
-  // Column names, and their values as text. NULL is nullopt.
-  using Row = std::vector<std::pair<std::string, std::optional<std::string>>>;
-
-  std::string kind;
-  catalog::TableName table;
-  Lsn commit_lsn;
-  Row key;
-  Row lost_row;
+// SQL expressions, so that the server can spell a row's values without sending them back and forth.
+struct ConflictValues {
+  std::string commit_lsn;
+  std::string key;       // A JSON object.
+  std::string lost_row;  // A JSON object.
 };
 
-// Within the caller's transaction, and in one round trip.
-absl::Status RecordConflicts(pg::Connection& target, const std::string& slot,
-                             const std::vector<Conflict>& conflicts);
+// The statement that records a change that was passed over.
+std::string RecordConflictSql(const std::string& slot, const std::string& kind,
+                              const catalog::TableName& table, const ConflictValues& values);
 
 }  // namespace pgbarge::state
 
