@@ -107,15 +107,20 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
   }
   batch_.push_back(transaction);
   batch_bytes_ += transaction.changes->byte_size();
-  RETURN_IF_ERROR(Recover(writer_.Add(unwritten, transaction.commit_lsn)));
+  const size_t replaced_before = writer_.replaced_rows();
+  const absl::Status added = writer_.Add(unwritten, transaction.commit_lsn);
+  batch_replaced_rows_ += writer_.replaced_rows() - replaced_before;
+  RETURN_IF_ERROR(Recover(added));
 
   const bool too_many = batch_.size() >= most_transactions_;
   if (early_ == Early::kWriting) {
-    return too_many ? Recover(absl::AbortedError("too many others commit before the large one"))
-                    : absl::OkStatus();
+    // The batch cannot close. Giving up wastes the early work, so it is allowed to grow further.
+    return too_many || batch_replaced_rows_ >= 10 * kMostReplacedRows
+               ? Recover(absl::AbortedError("too many others commit before the large one"))
+               : absl::OkStatus();
   }
-  const bool full = too_many || batch_bytes_ >= largest_batch_bytes_ ||
-                    writer_.replaced_rows() >= kMostReplacedRows;
+  const bool full =
+      too_many || batch_bytes_ >= largest_batch_bytes_ || batch_replaced_rows_ >= kMostReplacedRows;
   return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
 }
 
@@ -169,6 +174,7 @@ absl::Status Applier::Commit(Lsn position) {
   position_ = position;
   batch_.clear();
   batch_bytes_ = 0;
+  batch_replaced_rows_ = 0;
   return absl::OkStatus();
 }
 

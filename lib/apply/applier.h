@@ -68,6 +68,7 @@ class Applier : public cdc::Sink {
   Lsn position_;
   std::vector<cdc::Transaction> batch_;  // In commit order, to replay after a failure.
   uint64_t batch_bytes_ = 0;
+  size_t batch_replaced_rows_ = 0;
   Early early_ = Early::kNone;
 };
 

@@ -145,7 +145,6 @@ absl::Status Writer::Commit(Lsn from, Lsn to, Stats& stats) {
   stats.changes += uncommitted_.changes;
   stats.missing_rows += uncommitted_.missing_rows;
   uncommitted_ = {};
-  replaced_rows_ = 0;
   in_transaction_ = has_early_part_ = false;
   mode_ = Mode::kFast;
   return absl::OkStatus();
@@ -155,7 +154,6 @@ absl::Status Writer::Restart(Mode mode) {
   operations_.clear();
   rows_used_ = 0;
   uncommitted_ = {};
-  replaced_rows_ = 0;
   has_early_part_ = false;
   mode_ = mode;
   if (std::exchange(in_transaction_, false)) {

@@ -39,7 +39,7 @@ class Writer {
   // Rolls back, and forgets all that it knew of the target. `mode` holds until the next commit.
   absl::Status Restart(Mode mode);
 
-  // How many rows this target transaction updates or deletes.
+  // How many updates and deletes it has been given, ever.
   size_t replaced_rows() const { return replaced_rows_; }
   // After an error in careful mode: the source transaction to blame.
   Lsn blamed() const { return blamed_; }

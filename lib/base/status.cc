@@ -1,5 +1,6 @@
 #include "lib/base/status.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "absl/strings/cord.h"
@@ -23,7 +24,11 @@ absl::Status Annotate(const absl::Status& status, absl::string_view action) {
 }
 
 absl::Status WithDetail(const absl::Status& status, absl::string_view detail) {
-  return Rebuild(status, status.code(), absl::StrCat(status.message(), "\nDETAIL: ", detail));
+  const absl::string_view message = status.message();
+  const size_t hints = std::min(message.find("\nHINT: "), message.size());
+  return Rebuild(
+      status, status.code(),
+      absl::StrCat(message.substr(0, hints), "\nDETAIL: ", detail, message.substr(hints)));
 }
 
 absl::Status WithHint(const absl::Status& status, absl::string_view hint) {

@@ -21,6 +21,9 @@ struct Made {
   bool slot = false;
 };
 
+// After any other error, an object of that name is somebody else's.
+bool MayHaveSucceeded(const absl::Status& status) { return status.ok() || IsInterruption(status); }
+
 absl::Status CheckNoLookalike(const std::map<std::string, Oid>& publications,
                               const std::string& wanted) {
   for (const auto& [name, oid] : publications) {
@@ -155,16 +158,18 @@ absl::StatusOr<Lsn> MakeWhatIsMissing(Servers& servers, const Survey& survey, Ma
                              "could not set up schema \"pgbarge\" on the target"));
   }
   if (!survey.has_publication) {
-    made.publication = true;
-    RETURN_IF_ERROR(
-        CreatePublication(servers.source, replication.publication, survey.inspection.tables));
+    const absl::Status created =
+        CreatePublication(servers.source, replication.publication, survey.inspection.tables);
+    made.publication = MayHaveSucceeded(created);
+    RETURN_IF_ERROR(created);
     LOG(INFO) << "created publication \"" << replication.publication << "\" for "
               << survey.inspection.tables.size() << " table(s)";
   }
   ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(servers.source));
-  made.slot = !survey.slot;
-  ASSIGN_OR_RETURN(const Lsn position, survey.slot ? survey.slot->confirmed
-                                                   : CreateSlot(servers.source, replication.slot));
+  const absl::StatusOr<Lsn> start =
+      survey.slot ? survey.slot->confirmed : CreateSlot(servers.source, replication.slot);
+  made.slot = !survey.slot && MayHaveSucceeded(start.status());
+  ASSIGN_OR_RETURN(const Lsn position, start);
   RETURN_IF_ERROR(state::StartProgress(servers.target, replication.slot,
                                        publications[replication.publication], position));
   return position;

@@ -76,12 +76,13 @@ absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
 
 absl::StatusOr<bool> OpenSchema(pg::Connection& target) {
   ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
-  if (version > 0 && version < kFormatVersion) {
+  if (version == 0) return false;
+  if (version < kFormatVersion) {
     RETURN_IF_ERROR(target.Run("BEGIN"));
     RETURN_IF_ERROR(InstallSchema(target).status());
     RETURN_IF_ERROR(target.Run("COMMIT"));
   }
-  return version > 0;
+  return true;
 }
 
 absl::StatusOr<bool> InstallSchema(pg::Connection& target) {
