@@ -23,6 +23,8 @@ class Lsn {
   constexpr uint64_t value() const { return value_; }
   std::string ToString() const;
 
+  // The position that many bytes of WAL later.
+  friend constexpr Lsn operator+(Lsn lsn, uint64_t bytes) { return Lsn(lsn.value_ + bytes); }
   friend constexpr auto operator<=>(Lsn, Lsn) = default;
   friend std::ostream& operator<<(std::ostream& out, Lsn lsn) { return out << lsn.ToString(); }
 

@@ -26,6 +26,10 @@ DEFINE_string(endpos, "",
               "An LSN, or now: exit once everything up to there is durable on the target.");
 DEFINE_string(memory_limit, "256MB", "Memory for buffered changes; the rest spills to disk.");
 DEFINE_string(spill_dir, "", "Where to spill. Default: $TMPDIR, or else /tmp.");
+DEFINE_bool(catch_up, true,
+            "Read a backlog through SQL decoding, which is faster, but takes a second slot and "
+            "temporary files on the source. With false, only the WAL sender is used.");
+DEFINE_string(catch_up_lag, "16MB", "How much WAL must be waiting for that.");
 
 namespace pgbarge::cli {
 namespace {
@@ -43,7 +47,10 @@ absl::StatusOr<replicator::Options> OptionsFromFlags() {
   replicator::Options options = {.slot = FLAGS_slot,
                                  .publication = FLAGS_publication,
                                  .copy_data = FLAGS_copy_data,
-                                 .spill_directory = FLAGS_spill_dir};
+                                 .spill_directory = FLAGS_spill_dir,
+                                 .catch_up = FLAGS_catch_up};
+  ASSIGN_OR_RETURN(options.catch_up_lag,
+                   Annotate(ParseByteSize(FLAGS_catch_up_lag), "--catch-up-lag"));
   ASSIGN_OR_RETURN(options.memory_limit,
                    Annotate(ParseByteSize(FLAGS_memory_limit), "--memory-limit"));
   if (absl::EqualsIgnoreCase(FLAGS_endpos, "now")) {
@@ -87,7 +94,9 @@ Command ReplicateCommand() {
                     {"copy_data", ""},
                     {"endpos", "LSN|now"},
                     {"memory_limit", "SIZE"},
-                    {"spill_dir", "DIRECTORY"}},
+                    {"spill_dir", "DIRECTORY"},
+                    {"catch_up", ""},
+                    {"catch_up_lag", "SIZE"}},
           .run = &Run};
 }
 

@@ -56,6 +56,11 @@ absl::Status Refusal(absl::string_view problem, absl::string_view hint);
 // A FailedPrecondition that reads "`action`: <text of `error_number`>".
 absl::Status SystemError(int error_number, absl::string_view action);
 
+// The message without its DETAIL and HINT lines.
+inline absl::string_view FirstLine(const absl::Status& status) {
+  return status.message().substr(0, status.message().find('\n'));
+}
+
 // Whether `status` says nothing about the work itself, only that it was cut short.
 inline bool IsInterruption(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status);

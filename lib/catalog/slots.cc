@@ -35,4 +35,12 @@ absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection) {
   return Lsn::Parse(result.front().Text(0));
 }
 
+absl::StatusOr<Lsn> DecodablePosition(pg::Connection& connection) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+                  ELSE pg_current_wal_flush_lsn() END)",
+                                                             {}));
+  return Lsn::Parse(result.front().Text(0));
+}
+
 }  // namespace pgbarge::catalog

@@ -27,6 +27,9 @@ absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const s
 // nothing else is written. May spend one transaction ID.
 absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection);
 
+// How far the WAL can be decoded now. This may lie inside a record.
+absl::StatusOr<Lsn> DecodablePosition(pg::Connection& connection);
+
 }  // namespace pgbarge::catalog
 
 #endif  // PGBARGE_LIB_CATALOG_SLOTS_H_

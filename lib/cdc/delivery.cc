@@ -54,6 +54,7 @@ absl::Status Delivery::Run(const std::stop_token& stop) {
       return FlushIfDue(/*quiet=*/false);
     }));
     position_ = std::max(position_, arrivals.position);
+    inbox_.set_delivered(position_);
 
     if (arrivals.end) {
       RETURN_IF_ERROR(AbandonEarly());
@@ -61,7 +62,7 @@ absl::Status Delivery::Run(const std::stop_token& stop) {
       return *arrivals.end;
     }
     RETURN_IF_ERROR(FlushIfDue(arrivals.quiet));
-    if (!early_xid_ && sink_.AcceptsEarly()) {
+    if (!early_xid_ && !arrivals.in_range && sink_.AcceptsEarly()) {
       RETURN_IF_ERROR(ChooseEarly());
     }
     RETURN_IF_ERROR(OfferEarly());
@@ -92,6 +93,9 @@ absl::Status Delivery::Handle(const Event& event) {
       open_.erase(event.xid);
       if (early_xid_ == event.xid) return AbandonEarly();
       break;
+    case Event::Kind::kRestart:
+      open_.clear();
+      return AbandonEarly();
   }
   return absl::OkStatus();
 }
@@ -163,6 +167,7 @@ absl::Status Delivery::AbandonEarly() {
 
 void Delivery::NoteWritten(Lsn end_lsn) {
   position_ = std::max(position_, end_lsn);
+  inbox_.set_delivered(position_);
   has_unflushed_ = true;
 }
 

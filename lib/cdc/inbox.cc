@@ -13,6 +13,7 @@ void Inbox::Put(const Arrivals& arrivals) {
   waiting_.changes.Append(arrivals.changes);
   waiting_.position = std::max(waiting_.position, arrivals.position);
   waiting_.quiet = arrivals.quiet;
+  waiting_.in_range = arrivals.in_range;
   waiting_.end = arrivals.end;
   if (!has_news_) return;
   lock.unlock();
@@ -23,8 +24,10 @@ Arrivals Inbox::Take(absl::Duration timeout) {
   std::unique_lock lock(mutex_);
   arrived_.wait_for(lock, absl::ToChronoMicroseconds(timeout), [&] { return has_news_; });
   has_news_ = false;
-  return std::exchange(
-      waiting_, {.position = waiting_.position, .quiet = waiting_.quiet, .end = waiting_.end});
+  return std::exchange(waiting_, {.position = waiting_.position,
+                                  .quiet = waiting_.quiet,
+                                  .in_range = waiting_.in_range,
+                                  .end = waiting_.end});
 }
 
 }  // namespace pgbarge::cdc

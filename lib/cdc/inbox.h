@@ -23,6 +23,7 @@ struct Event {
     kStreamChanges,  // Changes of `subxid`, within the streamed transaction `xid`.
     kStreamCommit,
     kStreamAbort,  // Of `subxid`, which is `xid` for the whole transaction.
+    kRestart,      // Unfinished transactions are void, and will come again from their start.
   };
 
   Kind kind = Kind::kTransaction;
@@ -34,21 +35,26 @@ struct Event {
 
 struct Arrivals {
   spool::Range events;
-  spool::Range changes;  // May run ahead of the events.
-  Lsn position;          // No commit that ends at or before this is still to come.
-  bool quiet = true;     // The source is not sending at full speed.
+  spool::Range changes;   // May run ahead of the events.
+  Lsn position;           // No commit that ends at or before this is still to come.
+  bool quiet = true;      // The source is not sending at full speed.
+  bool in_range = false;  // A restart is about to come.
   // Set once nothing more will arrive: OK at the end position, and else the reason.
   std::optional<absl::Status> end;
 };
 
 class Inbox {
  public:
-  explicit Inbox(Lsn start) : waiting_{.position = start}, durable_(start) {}
+  explicit Inbox(Lsn start) : waiting_{.position = start}, delivered_(start), durable_(start) {}
 
   // Never waits for the other thread's work. Does nothing after an `end`.
   void Put(const Arrivals& arrivals);
   // Takes all that was put. If there is no news, waits up to `timeout` for some.
   Arrivals Take(absl::Duration timeout);
+
+  // How far the sink has been given transactions.
+  Lsn delivered() const { return delivered_; }
+  void set_delivered(Lsn position) { delivered_.store(position, std::memory_order_relaxed); }
 
   // What the sink has made durable, and so the most that may be confirmed to the source.
   Lsn durable() const { return durable_; }
@@ -59,6 +65,7 @@ class Inbox {
   std::condition_variable arrived_;
   Arrivals waiting_;
   bool has_news_ = false;
+  std::atomic<Lsn> delivered_;
   std::atomic<Lsn> durable_;
 };
 

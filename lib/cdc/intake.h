@@ -1,46 +1,48 @@
 #ifndef PGBARGE_LIB_CDC_INTAKE_H_
 #define PGBARGE_LIB_CDC_INTAKE_H_
 
-#include <string>
+#include <functional>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "lib/cdc/inbox.h"
-#include "lib/cdc/pacer.h"
-#include "lib/cdc/recorder.h"
-#include "lib/pg/connection.h"
-#include "lib/spool/spool.h"
+#include "lib/base/wait.h"
+#include "lib/cdc/catch_up_gear.h"
+#include "lib/cdc/feed.h"
+#include "lib/cdc/stream_gear.h"
 
 namespace pgbarge::cdc {
 
-// Reads a started replication stream into an Inbox, and reports back to the source. It never waits
-// for the sink, so a slow sink can neither time the stream out nor block the source's shutdown.
+// Reads the slot into the inbox, in whichever gear is faster. Each gear starts at the recorder's
+// position, so a change of gear neither loses nor repeats a commit.
 class Intake {
  public:
-  Intake(pg::Connection& connection, spool::Spool& spool, Recorder& recorder, Inbox& inbox)
-      : connection_(connection), spool_(spool), recorder_(recorder), inbox_(inbox) {}
+  // Takes hold of the slot, to read from a position that the slot has not passed.
+  using StreamStarter = std::function<absl::StatusOr<pg::Connection>(Lsn)>;
+  // Asks the source how far its WAL can be decoded.
+  using HeadQuery = std::function<absl::StatusOr<Lsn>()>;
 
-  // Runs until it fails or the connection's stop token fires, and says so in the inbox. Its last
-  // act is to confirm what is durable.
-  void Run();
+  Intake(const Feed& feed, StreamStarter start_stream, HeadQuery query_head);
+
+  // Goes on with a stream that was started at the recorder's position, until it fails or is
+  // stopped, and says so in the inbox.
+  void Run(pg::Connection stream);
 
  private:
-  absl::Status Follow();
-  // True if it ended because the socket had no more.
-  absl::StatusOr<bool> ReadGulp(absl::Duration timeout);
-  absl::Status Handle(absl::string_view copy_data);
-  absl::Status Report();
-  std::string StatusUpdate(Lsn flushed, bool reply_wanted) const;
+  absl::Status ReadInEitherGear(pg::Connection stream);
+  // Returns once the other gear would be faster, and is ready.
+  absl::StatusOr<CatchUpGear> Follow(pg::Connection stream);
+  absl::StatusOr<bool> ShouldCatchUp();
+  void PutOffCatchingUp(const absl::Status& reason);
 
-  pg::Connection& connection_;
-  spool::Spool& spool_;
-  Recorder& recorder_;
-  Inbox& inbox_;
+  const Feed& feed_;
+  StreamStarter start_stream_;
+  HeadQuery query_head_;
 
-  Pacer pacer_;
-  Lsn sent_;  // The source's newest keepalive position.
-  bool pinged_ = false;
-  absl::Time next_report_ = absl::InfinitePast();
+  // The lag is not looked at again before both of these.
+  Lsn next_look_position_;
+  absl::Time next_look_time_ = absl::InfinitePast();
+  Backoff refusals_{absl::Seconds(10), absl::Hours(1)};
 };
 
 }  // namespace pgbarge::cdc

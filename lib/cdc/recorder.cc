@@ -51,6 +51,19 @@ Arrivals Recorder::Cut() {
   return arrivals;
 }
 
+void Recorder::Restart() {
+  state_ = State::kIdle;
+  definitions_.clear();
+  streams_.clear();
+  Emit({.kind = Event::Kind::kRestart});
+}
+
+uint64_t Recorder::open_stream_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [xid, stream] : streams_) bytes += stream.bytes;
+  return bytes;
+}
+
 absl::Status Recorder::Move(State from, State to) {
   if (state_ != from) return ProtocolError("a transaction or stream boundary out of place");
   state_ = to;
@@ -70,13 +83,13 @@ absl::Status Recorder::On(const proto::Commit& commit) {
 }
 
 absl::Status Recorder::On(const proto::Relation& relation) {
-  Definitions& scope = state_ == State::kInStreamBlock ? stream_definitions_[xid_] : definitions_;
+  Definitions& scope = state_ == State::kInStreamBlock ? streams_[xid_].definitions : definitions_;
   scope[relation.oid] = {.id = tables_.Intern(relation), .sequence = ++relation_count_};
   return absl::OkStatus();
 }
 
 absl::Status Recorder::On(const proto::StreamStart& start) {
-  if (stream_definitions_.try_emplace(start.xid).second != start.first_block) {
+  if (streams_.try_emplace(start.xid).second != start.first_block) {
     return ProtocolError(absl::StrCat("the blocks of transaction ", start.xid, " out of order"));
   }
   xid_ = start.xid;
@@ -91,13 +104,13 @@ absl::Status Recorder::On(const proto::StreamStop& /*stop*/) {
 
 absl::Status Recorder::On(const proto::StreamCommit& commit) {
   RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
-  const auto stream = stream_definitions_.extract(commit.xid);
+  const auto stream = streams_.extract(commit.xid);
   if (stream.empty()) {
     return ProtocolError(absl::StrCat("a commit of unknown transaction ", commit.xid));
   }
   // The server now counts these as sent to the whole session. One may be outdated, though: the
   // table could be altered after a rollback to a savepoint had released its lock.
-  for (const auto& [oid, definition] : stream.mapped()) {
+  for (const auto& [oid, definition] : stream.mapped().definitions) {
     if (definitions_[oid].sequence < definition.sequence) definitions_[oid] = definition;
   }
   EmitCommit(Event::Kind::kStreamCommit, commit.xid, commit.commit);
@@ -107,8 +120,8 @@ absl::Status Recorder::On(const proto::StreamCommit& commit) {
 absl::Status Recorder::On(const proto::StreamAbort& abort) {
   RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
   // The server also announces aborts of transactions that it never streamed.
-  if (!stream_definitions_.contains(abort.xid)) return absl::OkStatus();
-  if (abort.subxid == abort.xid) stream_definitions_.erase(abort.xid);
+  if (!streams_.contains(abort.xid)) return absl::OkStatus();
+  if (abort.subxid == abort.xid) streams_.erase(abort.xid);
   Emit({.kind = Event::Kind::kStreamAbort, .xid = abort.xid, .subxid = abort.subxid});
   return absl::OkStatus();
 }
@@ -117,7 +130,7 @@ absl::Status Recorder::OnChange(uint32_t subxid, absl::Span<const uint32_t> oids
                                 absl::string_view bytes) {
   if (state_ == State::kIdle) return ProtocolError("a change outside a transaction");
   const bool streamed = state_ == State::kInStreamBlock;
-  const Definitions& scope = streamed ? stream_definitions_[xid_] : definitions_;
+  const Definitions& scope = streamed ? streams_[xid_].definitions : definitions_;
   table_ids_.clear();
   for (const uint32_t oid : oids) {
     const auto definition = scope.find(oid);
@@ -147,6 +160,7 @@ void Recorder::EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& c
 
 void Recorder::EmitStreamChanges() {
   if (changes_.size() == described_bytes_) return;
+  streams_[xid_].bytes += changes_.size() - described_bytes_;
   Emit({.kind = Event::Kind::kStreamChanges, .xid = xid_, .subxid = subxid_});
 }
 

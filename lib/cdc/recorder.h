@@ -28,8 +28,14 @@ class Recorder {
   void Advance(Lsn position);
   // Hands over what was recorded since the last cut.
   Arrivals Cut();
+  // The source is about to decode afresh from position(), and so to send unfinished transactions
+  // and table definitions again.
+  void Restart();
 
   Lsn position() const { return position_; }
+  bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
+  // How much has come of streamed transactions that have not ended.
+  uint64_t open_stream_bytes() const;
 
  private:
   enum class State { kIdle, kInTransaction, kInStreamBlock };
@@ -41,6 +47,11 @@ class Recorder {
   };
   using Definitions = absl::flat_hash_map<uint32_t, Definition>;
 
+  struct OpenStream {
+    Definitions definitions;  // The server tracks what it has sent to each one separately.
+    uint64_t bytes = 0;
+  };
+
   absl::Status On(const proto::Begin& begin);
   absl::Status On(const proto::Commit& commit);
   absl::Status On(const proto::Relation& relation);
@@ -51,7 +62,6 @@ class Recorder {
   absl::Status OnChange(uint32_t subxid, absl::Span<const uint32_t> oids, absl::string_view bytes);
 
   absl::Status Move(State from, State to);
-  bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
   void EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& commit);
   void EmitStreamChanges();
   void Emit(Event event);
@@ -62,8 +72,7 @@ class Recorder {
 
   TableRegistry& tables_;
   Definitions definitions_;
-  // The server tracks what it has sent to each open streamed transaction separately.
-  absl::flat_hash_map<uint32_t, Definitions> stream_definitions_;
+  absl::flat_hash_map<uint32_t, OpenStream> streams_;
   uint64_t relation_count_ = 0;
   std::vector<TableId> table_ids_;  // Scratch.
 

@@ -53,7 +53,8 @@ class Sink {
     return Write(transaction);
   }
 
-  // The transaction does not commit within this stream: undo its parts, and keep all else.
+  // The transaction will come again from its start, or not within this stream: undo its parts, and
+  // keep all else.
   virtual absl::Status AbandonEarly() { return absl::OkStatus(); }
 };
 

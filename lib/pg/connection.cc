@@ -130,6 +130,18 @@ absl::StatusOr<Result> Connection::Query(const std::string& sql,
   return wanted;
 }
 
+absl::Status Connection::CopyOut(const std::string& sql,
+                                 absl::FunctionRef<absl::Status(absl::string_view)> visit) {
+  RETURN_IF_ERROR(Run(sql));
+  while (true) {
+    const int size = GetCopyData();
+    if (size == -1) return FinishCommand().status();
+    if (size < 0) return ConnectionError(get());
+    RETURN_IF_ERROR(size > 0 ? visit({copy_data_.get(), static_cast<size_t>(size)})
+                             : ReceiveInput(absl::Milliseconds(100)).status());
+  }
+}
+
 absl::Status Connection::PutCopyData(absl::string_view bytes) {
   return Send(PQputCopyData(get(), bytes.data(), static_cast<int>(bytes.size())));
 }
@@ -139,12 +151,17 @@ absl::StatusOr<Result> Connection::EndCopy() {
   return FinishCommand();
 }
 
-absl::StatusOr<absl::string_view> Connection::TakeCopyData() {
+int Connection::GetCopyData() {
   copy_data_.reset();
   char* bytes = nullptr;
   const int size = PQgetCopyData(get(), &bytes, /*async=*/1);
   copy_data_.reset(bytes);
-  if (size >= 0) return absl::string_view(bytes, size);
+  return size;
+}
+
+absl::StatusOr<absl::string_view> Connection::TakeCopyData() {
+  const int size = GetCopyData();
+  if (size >= 0) return absl::string_view(copy_data_.get(), size);
   if (size != -1) return ConnectionError(get());
   ASSIGN_OR_RETURN(const Result result, NextResult());
   if (result.get() != nullptr && result.status() == PGRES_FATAL_ERROR) {
@@ -161,9 +178,7 @@ void Connection::EndCopyBoth(absl::string_view last_message, absl::Duration time
     return;
   }
   while (MonotonicNow() < deadline) {
-    char* bytes = nullptr;
-    const int size = PQgetCopyData(get(), &bytes, /*async=*/1);
-    copy_data_.reset(bytes);
+    const int size = GetCopyData();
     if (size < 0 || (size == 0 && !ReceiveInput(deadline - MonotonicNow()).ok())) return;
   }
 }
@@ -201,7 +216,10 @@ absl::StatusOr<Result> Connection::FinishCommand() {
     absl::StatusOr<Result> next = NextResult();
     if (!next.ok()) return absl::IsUnavailable(error) ? error : next.status();
     if (next->get() == nullptr) break;
-    if (next->status() == PGRES_COPY_IN || next->status() == PGRES_COPY_BOTH) break;
+    if (next->status() == PGRES_COPY_IN || next->status() == PGRES_COPY_OUT ||
+        next->status() == PGRES_COPY_BOTH) {
+      break;
+    }
     if (next->status() == PGRES_FATAL_ERROR) error.Update(ResultError(next->get()));
     last = *std::move(next);
   }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
@@ -36,17 +37,22 @@ class Connection {
   // Unavailable on any failure to connect: libpq does not tell a refusal from an outage.
   static absl::StatusOr<Connection> Open(const ConnectOptions& options);
 
-  // Runs one or more statements, and returns the last result. The last statement may start a COPY
-  // FROM STDIN or a replication stream; the result is then that of the statement before it.
+  // Runs one or more statements, and returns the last result. It returns early at the start of a
+  // COPY or a replication stream, with the result of the statement before that.
   absl::StatusOr<Result> Execute(const std::string& sql);
   absl::Status Run(const std::string& sql) { return Execute(sql).status(); }
   // Runs one statement, with $1, $2... bound in text format. Its unqualified names, operators
   // included, resolve in pg_catalog alone.
   absl::StatusOr<Result> Query(const std::string& sql, const std::vector<std::string>& parameters);
 
+  // Runs a COPY TO STDOUT, and visits each CopyData message. If `visit` fails, only destruction is
+  // safe.
+  absl::Status CopyOut(const std::string& sql,
+                       absl::FunctionRef<absl::Status(absl::string_view)> visit);
+
   // Sends one CopyData message.
   absl::Status PutCopyData(absl::string_view bytes);
-  // Ends a COPY FROM STDIN, and reports any error that the data caused.
+  // Ends a COPY FROM STDIN, and reports any error that the data caused. Then goes on as Execute().
   absl::StatusOr<Result> EndCopy();
 
   // The next CopyData message that has arrived in full, valid until the next call; or an empty view
@@ -81,6 +87,8 @@ class Connection {
   absl::Status Configure(const ConnectOptions& options);
   // Takes the return value of a libpq function that queues output, and sends all that is queued.
   absl::Status Send(int queued);
+  // PQgetCopyData() without waiting, into `copy_data_`.
+  int GetCopyData();
   // An empty Result marks the end of a command.
   absl::StatusOr<Result> NextResult();
   // Reads to the end of the command or the start of a COPY. Returns the last result before that.

@@ -82,7 +82,9 @@ class Run {
          .binary = binary_,
          .encoding = servers.target.Setting("client_encoding"),
          .memory_limit = options_.memory_limit - apply::ApplierMemory(options_.memory_limit),
-         .spill_directory = options_.spill_directory},
+         .spill_directory = options_.spill_directory,
+         .catch_up = options_.catch_up,
+         .catch_up_lag = options_.catch_up_lag},
         applier, stop_);
     position_ = applier.position();
     return status;

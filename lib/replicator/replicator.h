@@ -35,6 +35,11 @@ struct Options {
   // For buffered changes; at least 1 MB. The rest waits in `spill_directory` ($TMPDIR if empty).
   uint64_t memory_limit = uint64_t{256} << 20;
   std::string spill_directory;
+
+  // While at least `catch_up_lag` bytes of WAL behind, read through SQL decoding, which is faster.
+  // That takes one more replication slot on the source, and temporary files there.
+  bool catch_up = true;
+  uint64_t catch_up_lag = uint64_t{16} << 20;  // From 64 kB to 1 TB.
 };
 
 struct Summary {

@@ -1,0 +1,197 @@
+#include "lib/cdc/catch_up_gear.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "lib/base/big_endian.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/catalog/slots.h"
+#include "lib/pg/copy_format.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::cdc {
+namespace {
+
+// Each call reads again from the cursor's restart position, and stores its whole result on the
+// source before it sends any. This bounds both, as a transaction comes whole in its commit's range.
+constexpr uint64_t kLongestRead = 512 * kMiB;
+
+// Moving the real slot reads WAL too. It also keeps the slot from counting as idle.
+constexpr absl::Duration kConfirmInterval = absl::Seconds(5);
+
+absl::Status Unusable(absl::string_view reason) { return absl::FailedPreconditionError(reason); }
+
+// Values expand when they are decoded, so kLongestRead does not bound the source's temporary files.
+absl::Status LimitTemporaryFiles(pg::Connection& connection) {
+  absl::Status status = connection.Run(R"(
+      SELECT set_config('temp_file_limit', '2GB', false)
+      WHERE current_setting('temp_file_limit') = '-1')");
+  return pg::SqlState(status) == pg::sqlstate::kInsufficientPrivilege ? absl::OkStatus() : status;
+}
+
+// The value in one CopyData message of a one-column binary COPY. Empty for the trailer.
+absl::StatusOr<absl::string_view> OnlyField(absl::string_view row) {
+  absl::ConsumePrefix(&row, pg::kBinaryCopyHeader);
+  if (row == pg::kBinaryCopyTrailer) return absl::string_view();
+  constexpr size_t kHeadSize = sizeof(uint16_t) + sizeof(uint32_t);
+  if (row.size() <= kHeadSize || LoadBigEndian<uint16_t>(row.data()) != 1 ||
+      LoadBigEndian<uint32_t>(row.data() + sizeof(uint16_t)) != row.size() - kHeadSize) {
+    return absl::DataLossError("the source sent a malformed COPY row");
+  }
+  return row.substr(kHeadSize);
+}
+
+}  // namespace
+
+bool DecodesRangesSafely(int version) {
+  for (const int first_fixed : {140019, 150014, 160010, 170006}) {
+    if (version / 10000 == first_fixed / 10000) return version >= first_fixed;
+  }
+  return true;
+}
+
+CatchUpGear::CatchUpGear(const Feed& feed, pg::Connection connection, std::string cursor)
+    : feed_(feed),
+      connection_(std::move(connection)),
+      cursor_(std::move(cursor)),
+      next_confirmation_(MonotonicNow() + kConfirmInterval) {}
+
+absl::StatusOr<CatchUpGear> CatchUpGear::Open(const Feed& feed) {
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToDecode(feed.options, false, feed.stop));
+  if (!DecodesRangesSafely(connection.server_version())) {
+    return Unusable("it needs PostgreSQL 14.19, 15.14, 16.10, 17.6 or later on the source");
+  }
+  RETURN_IF_ERROR(LimitTemporaryFiles(connection));
+  // The last free slot is left to those that cannot do without, such as a base backup.
+  ASSIGN_OR_RETURN(const pg::Result copy, connection.Query(R"(
+      SELECT (pg_copy_logical_replication_slot($1, 'pgbarge_cursor_' || pg_backend_pid(), true))
+             .slot_name
+      WHERE (SELECT count(*) FROM pg_replication_slots) + 2 <=
+            current_setting('max_replication_slots')::int)",
+                                                           {feed.options.slot}));
+  if (copy.empty()) return Unusable("max_replication_slots leaves no slot to spare");
+  CatchUpGear gear(feed, std::move(connection), copy.front().Text(0));
+  RETURN_IF_ERROR(gear.Measure().status());
+  return gear;
+}
+
+absl::StatusOr<CatchUpGear::Extent> CatchUpGear::Measure() {
+  // Servers before 17 have neither the column nor the setting.
+  ASSIGN_OR_RETURN(const pg::Result result, connection_.Query(R"(
+      SELECT copy.restart_lsn, copy.confirmed_flush_lsn,
+             (to_jsonb(original) ->> 'failover')::bool AND
+                 current_setting('synchronized_standby_slots', true) <> ''
+      FROM pg_replication_slots copy, pg_replication_slots original
+      WHERE copy.slot_name = $1 AND original.slot_name = $2)",
+                                                              {cursor_, feed_.options.slot}));
+  if (result.empty()) return Unusable("the slot is gone");
+  if (result.front().Bool(2)) {
+    return Unusable("only the WAL sender holds changes back for synchronized_standby_slots");
+  }
+  Extent extent;
+  ASSIGN_OR_RETURN(extent.restart, Lsn::Parse(result.front().Text(0)));
+  ASSIGN_OR_RETURN(extent.confirmed, Lsn::Parse(result.front().Text(1)));
+  ASSIGN_OR_RETURN(extent.head, catalog::DecodablePosition(connection_));
+  if (extent.restart + kLongestRead * 3 / 4 <
+      std::max(extent.confirmed, feed_.recorder.position())) {
+    return Unusable(
+        absl::StrFormat("each range would read the WAL again from %s", extent.restart.ToString()));
+  }
+  return extent;
+}
+
+absl::Status CatchUpGear::Run() {
+  Recorder& recorder = feed_.recorder;
+  const uint64_t lag = feed_.options.catch_up_lag;
+  // This fails if the copy is already beyond our position.
+  RETURN_IF_ERROR(Advance(cursor_, recorder.position()));
+  ASSIGN_OR_RETURN(Extent extent, Measure());
+
+  // A short first range puts the sink to work, and longer ones spread the cost of reading again.
+  Lsn last_start;
+  for (uint64_t length = lag / 4;; length = std::min(2 * length, 4 * lag)) {
+    const Lsn start = recorder.position();
+    // Reading up to the very head can stall on a record that is flushed only in part.
+    const bool end_is_near = feed_.options.end && *feed_.options.end <= extent.head;
+    if (!end_is_near && extent.head < start + lag) break;
+    const Lsn limit = end_is_near ? *feed_.options.end : Lsn(extent.head.value() - lag / 2);
+    const uint64_t read_again = start.value() - std::min(start, extent.restart).value();
+
+    // One range is decoded while the one before it is applied.
+    RETURN_IF_ERROR(WaitUntilDelivered(std::exchange(last_start, start)));
+    recorder.Restart();
+    RETURN_IF_ERROR(ReadRange(std::min(
+        {limit, start + std::max(length, read_again / 4), extent.restart + kLongestRead})));
+    if (recorder.ReachedEnd()) return HandOn(/*quiet=*/false);
+
+    ASSIGN_OR_RETURN(extent, Measure());
+    if (extent.confirmed <= start) return Unusable("a range did not move the cursor");
+    recorder.Advance(extent.confirmed);
+    RETURN_IF_ERROR(HandOn(/*quiet=*/true));
+    if (recorder.ReachedEnd()) return absl::OkStatus();
+    // Each range would send an unfinished transaction again from its start.
+    if (recorder.open_stream_bytes() > lag) break;
+  }
+
+  // The WAL sender will read again from the slot's restart position, and more slowly than this.
+  // It takes a second advance to move that position all the way.
+  for (int i = 0; i < 2; ++i) Advance(feed_.options.slot, feed_.inbox.durable()).IgnoreError();
+  return absl::OkStatus();
+}
+
+absl::Status CatchUpGear::ReadRange(Lsn until) {
+  std::string options;
+  for (const auto& [name, value] : PluginOptions(feed_.options)) {
+    absl::StrAppend(&options, ", '", name, "', ", value);
+  }
+  uint64_t bytes = 0;
+  // The call holds back vacuum on the source until it is drained, so this must not wait.
+  return connection_.CopyOut(
+      absl::StrFormat("COPY (SELECT data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL%s))"
+                      " TO STDOUT (FORMAT binary)",
+                      pg::QuoteLiteral(cursor_), until.ToString(), options),
+      [&](absl::string_view row) {
+        // Any warning comes before the first row, and there is always one for the trailer.
+        if (bytes == 0) {
+          RETURN_IF_ERROR(CheckPublicationFound(connection_, absl::OkStatus()));
+        }
+        ASSIGN_OR_RETURN(const absl::string_view message, OnlyField(row));
+        if (message.empty()) return absl::OkStatus();
+        RETURN_IF_ERROR(feed_.recorder.Record(message));
+        bytes += row.size();
+        if (bytes < Feed::kLargestGulp) return absl::OkStatus();
+        bytes = 0;
+        return HandOn(/*quiet=*/false);
+      });
+}
+
+absl::Status CatchUpGear::HandOn(bool quiet) {
+  Arrivals arrivals = feed_.recorder.Cut();
+  arrivals.quiet = quiet;
+  arrivals.in_range = true;
+  arrivals.end.reset();
+  return feed_.HandOn(std::move(arrivals));
+}
+
+absl::Status CatchUpGear::WaitUntilDelivered(Lsn position) {
+  while (true) {
+    if (MonotonicNow() >= next_confirmation_) {
+      RETURN_IF_ERROR(Advance(feed_.options.slot, feed_.inbox.durable()));
+      next_confirmation_ = MonotonicNow() + kConfirmInterval;
+    }
+    if (feed_.inbox.delivered() >= position) return absl::OkStatus();
+    RETURN_IF_ERROR(Sleep(absl::Milliseconds(2), feed_.stop));
+  }
+}
+
+absl::Status CatchUpGear::Advance(const std::string& slot, Lsn position) {
+  return connection_
+      .Query("SELECT pg_replication_slot_advance($1, $2)", {slot, position.ToString()})
+      .status();
+}
+
+}  // namespace pgbarge::cdc

@@ -1,0 +1,58 @@
+#ifndef PGBARGE_LIB_CDC_CATCH_UP_GEAR_H_
+#define PGBARGE_LIB_CDC_CATCH_UP_GEAR_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "lib/cdc/feed.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::cdc {
+
+// Reads a backlog through SQL decoding, a range of WAL at a time. The source then sends in bulk,
+// and not once for each message.
+//
+// Reading moves a slot before the changes are delivered, so it reads from a cursor: a temporary
+// copy of the slot, which goes with this object. The real slot moves only to the durable position.
+class CatchUpGear {
+ public:
+  // Makes the cursor, which is quick and works while the slot is in use. An error says why this
+  // gear cannot be used now.
+  static absl::StatusOr<CatchUpGear> Open(const Feed& feed);
+
+  // Reads on from the recorder's position, until the stream gear is the better one: near the head
+  // of the WAL, at a large transaction, or at the end position, which it leaves for that gear to
+  // announce. After an error too, all that it recorded is good.
+  absl::Status Run();
+
+ private:
+  struct Extent {
+    Lsn restart;  // Where each call starts to read.
+    Lsn confirmed;
+    Lsn head;
+  };
+
+  CatchUpGear(const Feed& feed, pg::Connection connection, std::string cursor);
+
+  // Fails if the source's state rules this gear out.
+  absl::StatusOr<Extent> Measure();
+  absl::Status ReadRange(Lsn until);
+  absl::Status HandOn(bool quiet);
+  absl::Status WaitUntilDelivered(Lsn position);
+  absl::Status Advance(const std::string& slot, Lsn position);
+
+  const Feed& feed_;
+  pg::Connection connection_;
+  std::string cursor_;
+  absl::Time next_confirmation_;
+};
+
+// Whether a server's SQL decoding is free of the bugs that move a slot backwards, or release
+// catalog rows that it still needs. `version` is as in server_version_num.
+bool DecodesRangesSafely(int version);
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_CATCH_UP_GEAR_H_

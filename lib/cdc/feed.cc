@@ -1,0 +1,55 @@
+#include "lib/cdc/feed.h"
+
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::cdc {
+
+absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
+                                               const std::stop_token& stop) {
+  return Annotate(pg::Connection::Open({.connection_string = options.source,
+                                        .client_encoding = options.encoding,
+                                        .replication = replication,
+                                        .empty_search_path = true,
+                                        .stop = stop}),
+                  "could not connect to the source");
+}
+
+absl::StatusOr<pg::Connection> ConnectToDecode(const StreamOptions& options, bool replication,
+                                               const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, replication, stop));
+  // Blocks this small stay in the source's CPU cache, and a large transaction starts to arrive
+  // sooner. A value that a DBA has chosen stands.
+  RETURN_IF_ERROR(connection.Run(R"(
+      SELECT set_config(name, '4MB', false) FROM pg_settings
+      WHERE name = 'logical_decoding_work_mem' AND source = 'default')"));
+  return connection;
+}
+
+std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptions& options) {
+  // Protocol 2 has streaming, and every supported server speaks it.
+  return {{"proto_version", "'2'"},
+          {"publication_names", pg::QuoteLiteral(pg::QuoteIdentifier(options.publication))},
+          {"binary", options.binary ? "'true'" : "'false'"},
+          {"streaming", "'on'"}};
+}
+
+absl::Status Feed::HandOn(Arrivals arrivals) const {
+  inbox.Put(std::exchange(arrivals, {}));
+  return spool.SpillExcess();
+}
+
+absl::Status CheckPublicationFound(const pg::Connection& connection, const absl::Status& read) {
+  if (pg::SqlState(read) != pg::sqlstate::kUndefinedObject &&
+      !connection.HasWarned(pg::sqlstate::kObjectNotInPrerequisiteState)) {
+    return absl::OkStatus();
+  }
+  return Refusal("the publication did not exist when some of the slot's changes were made",
+                 "It must be older than the slot, and must stay. Copy the data afresh, and start "
+                 "over with a new slot.");
+}
+
+}  // namespace pgbarge::cdc
