@@ -27,6 +27,7 @@ struct Command {
 
 Command DemoCommand();
 Command ReplicateCommand();
+Command SkipCommand();
 
 }  // namespace pgbarge::cli
 

@@ -82,7 +82,7 @@ ExitCode Report(const absl::Status& status, const Command& command) {
 ExitCode Main(std::vector<std::string> arguments) {
   const std::stop_token stop = StopOnSignal();
   StartLogging();
-  const std::vector<Command> commands = {ReplicateCommand(), DemoCommand()};
+  const std::vector<Command> commands = {ReplicateCommand(), SkipCommand(), DemoCommand()};
   bool wants_help = std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0;
   if (!arguments.empty() && arguments[0] == "help") {
     wants_help = true;

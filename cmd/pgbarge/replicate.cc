@@ -1,21 +1,15 @@
-#include <cstdlib>
 #include <iostream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/connection_flags.h"
 #include "gflags/gflags.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/replicator/replicator.h"
 
-DEFINE_string(source, "",
-              "The database to read: a libpq connection string or URI. Default: $PGBARGE_SOURCE.");
-DEFINE_string(target, "", "The database to write. Default: $PGBARGE_TARGET.");
-DEFINE_string(slot, "pgbarge",
-              "Names the replication slot, and this replication. An existing slot is adopted from "
-              "its confirmed position.");
 DEFINE_string(publication, "",
               "An existing publication is used as it is; otherwise it is created for all tables. "
               "The name is remembered. Default: the slot's name.");
@@ -24,6 +18,10 @@ DEFINE_bool(copy_data, true,
             "already. Later starts ignore it.");
 DEFINE_string(endpos, "",
               "An LSN, or now: exit once everything up to there is durable on the target.");
+DEFINE_string(on_conflict, "stop",
+              "At a change that clashes with a row on the target: stop before its transaction, "
+              "skip the change, or overwrite that row. The row that loses is recorded in table "
+              "pgbarge.conflicts.");
 DEFINE_string(memory_limit, "256MB", "Memory for buffered changes; the rest spills to disk.");
 DEFINE_string(spill_dir, "", "Where to spill. Default: $TMPDIR, or else /tmp.");
 DEFINE_bool(catch_up, true,
@@ -34,13 +32,26 @@ DEFINE_string(catch_up_lag, "16MB", "How much WAL must be waiting for that.");
 namespace pgbarge::cli {
 namespace {
 
-absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::string_view flag,
-                                             const char* variable) {
-  const std::string text(absl::StripAsciiWhitespace(
-      given.empty() ? absl::NullSafeStringView(std::getenv(variable)) : given));
-  if (!text.empty()) return text;
+absl::StatusOr<replicator::OnConflict> ParseOnConflict(absl::string_view text) {
+  const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  if (word == "stop") return replicator::OnConflict::kStop;
+  if (word == "skip") return replicator::OnConflict::kSkip;
+  if (word == "overwrite") return replicator::OnConflict::kOverwrite;
   return absl::InvalidArgumentError(
-      absl::StrFormat("%s is missing; give it, or set %s", flag, variable));
+      absl::StrFormat("--on-conflict takes stop, skip or overwrite, and not \"%s\"", text));
+}
+
+absl::Status WithWaysOn(absl::Status error) {
+  const std::optional<Lsn> rejected = replicator::RejectedTransaction(error);
+  if (!rejected) return error;
+  if (absl::IsAlreadyExists(error)) {
+    error = WithHint(error,
+                     "Or choose which row wins: --on-conflict=skip keeps the target's, and "
+                     "--on-conflict=overwrite takes the source's.");
+  }
+  return WithHint(error, absl::StrFormat("Or leave out that whole transaction: pgbarge skip %s "
+                                         "--lsn=%s",
+                                         TargetAndSlotArguments(), rejected->ToString()));
 }
 
 absl::StatusOr<replicator::Options> OptionsFromFlags() {
@@ -60,19 +71,22 @@ absl::StatusOr<replicator::Options> OptionsFromFlags() {
     ASSIGN_OR_RETURN(options.end,
                      Annotate(Lsn::Parse(FLAGS_endpos), "--endpos takes now or an LSN"));
   }
-  ASSIGN_OR_RETURN(options.source, ConnectionString(FLAGS_source, "--source", "PGBARGE_SOURCE"));
-  ASSIGN_OR_RETURN(options.target, ConnectionString(FLAGS_target, "--target", "PGBARGE_TARGET"));
+  ASSIGN_OR_RETURN(options.on_conflict, ParseOnConflict(FLAGS_on_conflict));
+  ASSIGN_OR_RETURN(options.source, Source());
+  ASSIGN_OR_RETURN(options.target, Target());
   return options;
 }
 
 absl::Status Run(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  ASSIGN_OR_RETURN(const replicator::Summary summary, replicator::Replicate(options, stop));
-  if (summary.position == Lsn()) return absl::CancelledError("stopped before replication began");
-  std::cout << absl::StreamFormat("%s at %s; applied %d changes in %d transactions\n",
-                                  summary.reached_end ? "caught up" : "stopped",
-                                  summary.position.ToString(), summary.changes,
-                                  summary.transactions);
+  const absl::StatusOr<replicator::Summary> summary = replicator::Replicate(options, stop);
+  RETURN_IF_ERROR(WithWaysOn(summary.status()));
+  if (summary->position == Lsn()) return absl::CancelledError("stopped before replication began");
+  std::cout << absl::StreamFormat(
+      "%s at %s; applied %d changes in %d transactions%s\n",
+      summary->reached_end ? "caught up" : "stopped", summary->position.ToString(),
+      summary->changes, summary->transactions,
+      summary->conflicts == 0 ? "" : absl::StrFormat(", with %d conflicts", summary->conflicts));
   return absl::OkStatus();
 }
 
@@ -93,6 +107,7 @@ Command ReplicateCommand() {
                     {"publication", "NAME"},
                     {"copy_data", ""},
                     {"endpos", "LSN|now"},
+                    {"on_conflict", "stop|skip|overwrite"},
                     {"memory_limit", "SIZE"},
                     {"spill_dir", "DIRECTORY"},
                     {"catch_up", ""},

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
+#include "lib/apply/failure.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
@@ -15,11 +17,11 @@ namespace {
 constexpr uint64_t kTransactionOverhead = 256;
 
 // The target cannot prune a row's old versions before the commit, so within one transaction each
-// change to a busy key is slower than the last.
-constexpr size_t kMostReplacedRows = 2000;
+// write to a busy row is slower than the last. It is written once between two obstacles to merging.
+constexpr size_t kMostMergeObstacles = 2000;
 
 // Large enough that the target's pause between two buffers is lost in the noise.
-uint64_t BufferBytes(uint64_t memory_limit) { return std::min(memory_limit / 8, 8 * kMiB); }
+uint64_t BufferBytes(uint64_t memory_limit) { return std::min(memory_limit / 16, 8 * kMiB); }
 uint64_t BatchListBytes(uint64_t memory_limit) { return memory_limit / 16; }
 
 // Whether writing the same changes again, more carefully, could get further or tell more.
@@ -30,7 +32,8 @@ bool CallsForReplay(const absl::Status& status) {
 }  // namespace
 
 uint64_t ApplierMemory(uint64_t memory_limit) {
-  return BufferBytes(memory_limit) + BatchListBytes(memory_limit);
+  // The buffer, its index by key, its rows as parameters, and libpq's copy of those.
+  return 4 * BufferBytes(memory_limit) + BatchListBytes(memory_limit);
 }
 
 absl::Status ConfigureApplySession(pg::Connection& target) {
@@ -55,12 +58,15 @@ absl::Status ConfigureApplySession(pg::Connection& target) {
 
 Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
                  Stats& stats)
-    : writer_(source, target, options.slot, options.binary, BufferBytes(options.memory_limit)),
+    : target_(target),
+      slot_(options.policy.slot),
+      writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit)),
       stats_(stats),
       // A batch stays in the spool until it commits, and should not have to be spilled for that.
       largest_batch_bytes_(std::min(options.memory_limit / 4, 32 * kMiB)),
       most_transactions_(BatchListBytes(options.memory_limit) / kTransactionOverhead),
-      position_(options.position) {}
+      position_(options.position),
+      skips_(options.skips) {}
 
 absl::Status Applier::Write(const cdc::Transaction& transaction) {
   return Add(transaction, *transaction.changes);
@@ -87,6 +93,9 @@ absl::Status Applier::WriteEarly(uint32_t xid, const cdc::Changes& part) {
 }
 
 absl::Status Applier::FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) {
+  if (early_ == Early::kWriting && skips_.contains(transaction.commit_lsn)) {
+    RETURN_IF_ERROR(Recover(absl::AbortedError("the large transaction is to be skipped")));
+  }
   const bool was_writing = std::exchange(early_, Early::kNone) == Early::kWriting;
   RETURN_IF_ERROR(Add(transaction, was_writing ? rest : *transaction.changes));
   return batch_.empty() ? absl::OkStatus() : CloseBatch(transaction.end_lsn);
@@ -94,7 +103,7 @@ absl::Status Applier::FinishEarly(const cdc::Transaction& transaction, const cdc
 
 absl::Status Applier::AbandonEarly() {
   if (early_ == Early::kWriting) {
-    RETURN_IF_ERROR(Recover(absl::AbortedError("the large transaction does not end in this run")));
+    RETURN_IF_ERROR(Recover(absl::AbortedError("the large transaction does not end here")));
   }
   early_ = Early::kNone;
   return absl::OkStatus();
@@ -107,21 +116,26 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
   }
   batch_.push_back(transaction);
   batch_bytes_ += transaction.changes->byte_size();
-  const size_t replaced_before = writer_.replaced_rows();
-  const absl::Status added = writer_.Add(unwritten, transaction.commit_lsn);
-  batch_replaced_rows_ += writer_.replaced_rows() - replaced_before;
+  const size_t obstacles_before = writer_.merge_obstacles();
+  const absl::Status added = WriteOrSkip(transaction.commit_lsn, unwritten);
+  batch_merge_obstacles_ += writer_.merge_obstacles() - obstacles_before;
   RETURN_IF_ERROR(Recover(added));
 
   const bool too_many = batch_.size() >= most_transactions_;
   if (early_ == Early::kWriting) {
     // The batch cannot close. Giving up wastes the early work, so it is allowed to grow further.
-    return too_many || batch_replaced_rows_ >= 10 * kMostReplacedRows
+    return too_many || batch_merge_obstacles_ >= 10 * kMostMergeObstacles
                ? Recover(absl::AbortedError("too many others commit before the large one"))
                : absl::OkStatus();
   }
-  const bool full =
-      too_many || batch_bytes_ >= largest_batch_bytes_ || batch_replaced_rows_ >= kMostReplacedRows;
+  const bool full = too_many || batch_bytes_ >= largest_batch_bytes_ ||
+                    batch_merge_obstacles_ >= kMostMergeObstacles;
   return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
+}
+
+absl::Status Applier::WriteOrSkip(Lsn commit_lsn, const cdc::Changes& changes) {
+  return skips_.contains(commit_lsn) ? writer_.Skip(changes, commit_lsn)
+                                     : writer_.Add(changes, commit_lsn);
 }
 
 absl::Status Applier::CloseBatch(Lsn position) {
@@ -133,17 +147,14 @@ absl::Status Applier::CloseBatch(Lsn position) {
 // and commits as much of it as the target takes. Returns what the target rejected, if anything.
 absl::Status Applier::Recover(const absl::Status& cause) {
   if (!CallsForReplay(cause)) return cause;
-  LOG(INFO) << "rolling back to replay the batch: "
-            << cause.message().substr(0, cause.message().find('\n'));
+  LOG(INFO) << "rolling back to replay the batch: " << FirstLine(cause);
   if (early_ == Early::kWriting) early_ = Early::kGivenUp;
 
   absl::Status rejection;
   absl::Status replay = ReplayCarefully();
   for (; CallsForReplay(replay) && !batch_.empty(); replay = ReplayCarefully()) {
     const Lsn blamed = writer_.blamed();
-    rejection = WithDetail(replay, absl::StrFormat("The source transaction committed at %s. All "
-                                                   "before it is applied, and nothing of it.",
-                                                   blamed.ToString()));
+    rejection = StoppedAt(blamed, replay);
     CHECK_GT(std::erase_if(batch_, [&](const auto& later) { return later.commit_lsn >= blamed; }),
              0U);
   }
@@ -157,24 +168,40 @@ absl::Status Applier::Recover(const absl::Status& cause) {
 absl::Status Applier::ReplayCarefully() {
   RETURN_IF_ERROR(writer_.Restart(batch_.empty() ? Writer::Mode::kFast : Writer::Mode::kCareful));
   for (const cdc::Transaction& transaction : batch_) {
-    RETURN_IF_ERROR(writer_.Add(*transaction.changes, transaction.commit_lsn));
+    RETURN_IF_ERROR(WriteOrSkip(transaction.commit_lsn, *transaction.changes));
   }
   return writer_.Drain();
 }
 
 absl::Status Applier::Commit(Lsn position) {
   CHECK(early_ != Early::kWriting);
-  const uint64_t missing_before = stats_.missing_rows;
-  RETURN_IF_ERROR(
-      Annotate(writer_.Commit(position_, position, stats_), "could not commit on the target"));
-  LOG_IF(WARNING, stats_.missing_rows > missing_before)
-      << stats_.missing_rows - missing_before
-      << " rows to update or delete were missing on the target; see table pgbarge.conflicts";
+  const uint64_t conflicts_before = stats_.conflicts;
+  RETURN_IF_ERROR(Annotate(writer_.Commit([&] { return MoveProgress(position); }, stats_),
+                           "could not commit on the target"));
+  LOG_IF(WARNING, stats_.conflicts > conflicts_before)
+      << "conflicts added to table pgbarge.conflicts: " << stats_.conflicts - conflicts_before;
   stats_.transactions += batch_.size();
   position_ = position;
   batch_.clear();
   batch_bytes_ = 0;
-  batch_replaced_rows_ = 0;
+  batch_merge_obstacles_ = 0;
+  return absl::OkStatus();
+}
+
+absl::Status Applier::MoveProgress(Lsn position) {
+  ASSIGN_OR_RETURN(state::Skips skips, state::MoveProgress(target_, slot_, position_, position));
+  for (const Lsn mark : skips) {
+    if (mark >= position) break;
+    if (absl::c_none_of(batch_, [&](const auto& written) { return written.commit_lsn == mark; })) {
+      LOG(WARNING) << "nothing was skipped at " << mark << ", as no transaction commits there";
+    } else if (skips_.contains(mark)) {
+      LOG(WARNING) << "skipping the transaction that commits at " << mark;
+    } else {
+      return absl::UnavailableError(absl::StrFormat(
+          "the transaction at %s has just been marked to be skipped", mark.ToString()));
+    }
+  }
+  skips_ = std::move(skips);
   return absl::OkStatus();
 }
 

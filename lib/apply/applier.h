@@ -9,12 +9,15 @@
 #include "lib/apply/stats.h"
 #include "lib/apply/writer.h"
 #include "lib/cdc/sink.h"
+#include "lib/state/state.h"
 
 namespace pgbarge::apply {
 
 struct ApplierOptions {
-  std::string slot;
-  Lsn position;        // As stored on the target.
+  Policy policy;
+  // As stored on the target.
+  Lsn position;
+  state::Skips skips;
   bool binary = true;  // As the stream was started.
   // The whole process's limit. The applier takes ApplierMemory() of it.
   uint64_t memory_limit = 0;
@@ -29,7 +32,7 @@ absl::Status ConfigureApplySession(pg::Connection& target);
 //
 // A batch is a run of whole source transactions. It is one target transaction, which also moves the
 // stored position. At a change that the target rejects, all source transactions before that one are
-// committed, and nothing of it. The error is then AlreadyExists for a conflict. NeedsText (plan.h)
+// committed, and nothing of it. The error is then from StoppedAt() (failure.h). NeedsText (plan.h)
 // asks for a new stream in text.
 class Applier : public cdc::Sink {
  public:
@@ -55,20 +58,25 @@ class Applier : public cdc::Sink {
   };
 
   absl::Status Add(const cdc::Transaction& transaction, const cdc::Changes& unwritten);
+  absl::Status WriteOrSkip(Lsn commit_lsn, const cdc::Changes& changes);
   absl::Status CloseBatch(Lsn position);
   absl::Status Recover(const absl::Status& cause);
   absl::Status ReplayCarefully();
   absl::Status Commit(Lsn position);
+  absl::Status MoveProgress(Lsn position);
 
+  pg::Connection& target_;
+  std::string slot_;
   Writer writer_;
   Stats& stats_;
   uint64_t largest_batch_bytes_;
   size_t most_transactions_;
 
   Lsn position_;
+  state::Skips skips_;
   std::vector<cdc::Transaction> batch_;  // In commit order, to replay after a failure.
   uint64_t batch_bytes_ = 0;
-  size_t batch_replaced_rows_ = 0;
+  size_t batch_merge_obstacles_ = 0;
   Early early_ = Early::kNone;
 };
 

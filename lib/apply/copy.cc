@@ -4,19 +4,17 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
-#include "lib/apply/statement.h"
+#include "lib/apply/sql.h"
 #include "lib/base/big_endian.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
+#include "lib/pg/copy_format.h"
 
 namespace pgbarge::apply {
 namespace {
 
 constexpr size_t kMessageSize = 64 * kKiB;
 
-// The signature, no flags, and no header extension.
-constexpr absl::string_view kBinaryHeader("PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19);
-constexpr uint16_t kBinaryTrailer = 0xFFFF;
 constexpr uint32_t kBinaryNull = 0xFFFFFFFF;
 
 // Encodes rows and sends them a message at a time, so that a huge value is never copied whole.
@@ -24,25 +22,28 @@ class CopyEncoder {
  public:
   CopyEncoder(pg::Connection& target, const TablePlan& plan) : target_(target), plan_(plan) {
     buffer_.reserve(2 * kMessageSize);
-    if (plan_.binary) buffer_.assign(kBinaryHeader.data(), kBinaryHeader.size());
+    if (plan_.binary) absl::StrAppend(&buffer_, pg::kBinaryCopyHeader);
   }
 
-  absl::Status AddRow(const proto::Tuple& row) {
+  absl::Status AddRow(const Row& row) {
+    row.NewValues(values_);
     if (plan_.binary) AppendBigEndian(static_cast<uint16_t>(plan_.columns.size()), buffer_);
-    auto column = plan_.columns.begin();
-    size_t position = 0;
-    for (const proto::Value value : row) {
-      if (column->position != position++) continue;
-      const bool is_last = ++column == plan_.columns.end();
-      plan_.binary ? AddBinary(value) : AddText(value, is_last ? '\n' : '\t');
-      if (is_last) break;
+    for (const ColumnPlan& column : plan_.columns) {
+      const proto::Value value = values_[column.position];
+      if (!plan_.binary) {
+        AddText(value, &column == &plan_.columns.back() ? '\n' : '\t');
+      } else if (value.bytes.size() < column.wider_integer_size && !value.bytes.empty()) {
+        AddWiderInteger(value.bytes, column.wider_integer_size);
+      } else {
+        AddBinary(value);
+      }
     }
     if (buffer_.size() >= kMessageSize) Send();
     return status_;
   }
 
   absl::Status Finish() {
-    if (plan_.binary) AppendBigEndian(kBinaryTrailer, buffer_);
+    if (plan_.binary) absl::StrAppend(&buffer_, pg::kBinaryCopyTrailer);
     Send();
     return status_;
   }
@@ -56,6 +57,13 @@ class CopyEncoder {
       Send();
     }
     buffer_.append(value.bytes.data(), value.bytes.size());
+  }
+
+  void AddWiderInteger(absl::string_view bytes, size_t size) {
+    AppendBigEndian(static_cast<uint32_t>(size), buffer_);
+    const bool is_negative = (bytes.front() & 0x80) != 0;
+    buffer_.append(size - bytes.size(), is_negative ? '\xFF' : '\0');
+    buffer_.append(bytes.data(), bytes.size());
   }
 
   void AddText(proto::Value value, char delimiter) {
@@ -89,37 +97,33 @@ class CopyEncoder {
 
   pg::Connection& target_;
   const TablePlan& plan_;
+  std::vector<proto::Value> values_;
   std::string buffer_;
   absl::Status status_;
 };
 
-bool TypesMatch(const pg::Result& description, const TablePlan& plan) {
-  for (int i = 0; i < description.columns(); ++i) {
-    if (PQftype(description.get(), i) != plan.columns[i].type.base_oid) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
-absl::Status CopyRows(pg::Connection& target, absl::Span<const Operation* const> inserts) {
-  const TablePlan& plan = *inserts.front()->plan;
-  // Binary COPY would misread values for a column that was altered since the plan was made. The
-  // SELECT reports the columns' present types, and its lock keeps them so.
-  ASSIGN_OR_RETURN(
-      const pg::Result description,
-      target.Execute(absl::StrFormat(
-          "SELECT %1$s FROM ONLY %2$s LIMIT 0; COPY %2$s (%1$s) FROM STDIN (FORMAT %3$s)",
-          ColumnList(plan.columns), plan.target.name.Quoted(), plan.binary ? "binary" : "text")));
-  CopyEncoder encoder(target, plan);
-  if (TypesMatch(description, plan)) {
-    for (const Operation* insert : inserts) RETURN_IF_ERROR(encoder.AddRow(insert->new_row));
+std::string StartCopySql(const TablePlan& plan) {
+  return absl::StrFormat(
+      "SELECT %1$s FROM ONLY %2$s LIMIT 0; COPY %2$s (%1$s) FROM STDIN (FORMAT %3$s)",
+      ColumnList(plan.columns), plan.target.name.Quoted(), plan.binary ? "binary" : "text");
+}
+
+absl::Status CheckColumnTypes(const pg::Result& description, const TablePlan& plan) {
+  for (int i = 0; i < description.columns(); ++i) {
+    if (PQftype(description.get(), i) == plan.columns[i].type.base.oid) continue;
+    return absl::FailedPreconditionError(
+        absl::StrFormat("table %s was altered on the target", plan.target.name.ToString()));
   }
-  RETURN_IF_ERROR(encoder.Finish());
-  ASSIGN_OR_RETURN(const pg::Result result, target.EndCopy());
-  if (result.affected_rows() == inserts.size()) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrFormat("table %s was altered on the target", plan.target.name.ToString()));
+  return absl::OkStatus();
+}
+
+absl::Status SendCopyRows(pg::Connection& target, const TablePlan& plan,
+                          absl::Span<const Row* const> rows) {
+  CopyEncoder encoder(target, plan);
+  for (const Row* row : rows) RETURN_IF_ERROR(encoder.AddRow(*row));
+  return encoder.Finish();
 }
 
 }  // namespace pgbarge::apply

@@ -1,111 +1,182 @@
 #include "lib/apply/executor.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "lib/apply/copy.h"
+#include "lib/apply/deferrable.h"
+#include "lib/apply/failure.h"
 #include "lib/base/status.h"
 
 namespace pgbarge::apply {
 namespace {
 
-// Each mix of unchanged TOAST columns is a statement of its own, and takes memory on the server.
+// Each takes memory on the server.
 constexpr size_t kMostPreparedStatements = 10'000;
+
+// A trigger or rule may put something else, or nothing, in a change's place. The first attempt at
+// an update or delete still counts, as only that can tell of a missing row.
+bool CountsRows(const Step& step) {
+  return step.kind != Step::Kind::kCancelledInsert &&
+         !(step.plan()->target.has_replica_actions &&
+           (step.resolving || step.kind == Step::Kind::kInsert));
+}
 
 }  // namespace
 
-Executor::Outcome Executor::Execute(const std::vector<Step>& steps) {
+Executor::Outcome Executor::Run(absl::Span<const Step> steps, bool probing) {
   Outcome outcome;
-  if (prepared_.size() > kMostPreparedStatements) outcome.status = Forget();
-  for (const Step& step : steps) {
-    if (!outcome.status.ok()) break;
-    outcome.status =
-        step.copy ? CopyRows(target_, step.operations) : RunStatements(step.operations, outcome);
+  if (prepared_count_ > kMostPreparedStatements) outcome.status = Forget();
+  while (outcome.status.ok() && !(steps.empty() && preamble_.empty())) {
+    const bool copies = !probing && !steps.empty() && steps.front().by_copy;
+    const auto* const end = absl::c_find_if(
+        steps, [&](const Step& step) { return !probing && step.by_copy != copies; });
+    const absl::Span<const Step> run = steps.first(end - steps.begin());
+    outcome.status = copies ? RunCopies(run, outcome) : RunStatements(run, probing, outcome);
+    steps.remove_prefix(run.size());
   }
   return outcome;
 }
 
-absl::Status Executor::RunStatements(absl::Span<const Operation* const> operations,
-                                     Outcome& outcome) {
+absl::Status Executor::RunCopies(absl::Span<const Step> steps, Outcome& outcome) {
+  std::vector<std::string> statements = std::exchange(preamble_, {});
+  for (const Step& step : steps) statements.push_back(StartCopySql(*step.plan()));
+  absl::StatusOr<pg::Result> description = target_.Execute(absl::StrJoin(statements, ";"));
+  RETURN_IF_ERROR(description.status());
+
+  absl::Status altered;
+  for (const Step& step : steps) {
+    altered.Update(CheckColumnTypes(*description, *step.plan()));
+    RETURN_IF_ERROR(SendCopyRows(target_, *step.plan(),
+                                 altered.ok() ? step.rows : absl::Span<const Row* const>()));
+    description = target_.EndCopy();
+    if (description.ok()) continue;
+    if (altered.ok()) outcome.culprit = step.rows.front()->operation;
+    return description.status();
+  }
+  return altered;
+}
+
+absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome) {
   pg::Pipeline pipeline(target_);
-  for (const Operation* operation : operations) RETURN_IF_ERROR(Queue(pipeline, *operation));
-  size_t succeeded = 0;
+  executions_.clear();
+  for (const std::string& sql : std::exchange(preamble_, {})) {
+    executions_.emplace_back();
+    RETURN_IF_ERROR(pipeline.Run(sql));
+  }
+  for (const Step& step : steps) {
+    RETURN_IF_ERROR(step.kind == Step::Kind::kBarrier ? QueueBarrier(pipeline, step)
+                                                      : QueueRows(pipeline, step, probing));
+  }
+
+  size_t settled_changes = 0;
+  const auto judge = [&](const Execution& execution, const pg::Result& result) {
+    if (execution.records) outcome.conflicts += result.affected_rows();
+    if (execution.settles_changes) settled_changes += result.affected_rows();
+    if (probing) {
+      for (const pg::Row row : result.rows()) outcome.found.push_back(execution.rows[row.Int(0)]);
+    } else if (execution.finds && !result.empty()) {
+      return execution.settled != nullptr
+                 ? ExplainDeferredClash(*execution.settled, result.front(), policy_.on_conflict)
+                 : absl::AbortedError("a row that was inserted and deleted again is in conflict");
+    } else if (execution.is_last && execution.settled == nullptr &&
+               std::exchange(settled_changes, 0) != execution.rows.size() &&
+               CountsRows(*execution.step)) {
+      return absl::AbortedError("a row is missing");
+    }
+    return absl::OkStatus();
+  };
+  absl::Status verdict;
+  size_t passed = 0;
   absl::Status status = pipeline.Finish([&](size_t position, const pg::Result& result) {
-    const Operation* operation = operations[position];
-    if (operation->needs_old_row() && result.affected_rows() == 0) {
-      outcome.missing.push_back(operation);
-    }
-    ++succeeded;
+    if (verdict.ok()) verdict = judge(executions_[position], result);
+    if (verdict.ok()) ++passed;
   });
-  if (succeeded < operations.size()) outcome.culprit = operations[succeeded];
-  return status;
-}
-
-absl::StatusOr<const Executor::Prepared*> Executor::Prepare(pg::Pipeline& pipeline,
-                                                            const TablePlan* plan,
-                                                            std::string shape,
-                                                            absl::FunctionRef<Statement()> build) {
-  const auto [entry, is_new] = prepared_.try_emplace(std::pair(plan, std::move(shape)));
-  Prepared& prepared = entry->second;
-  if (is_new) {
-    prepared = {.name = absl::StrCat("pgbarge_", prepared_.size()), .statement = build()};
-    RETURN_IF_ERROR(pipeline.Prepare(prepared.name, prepared.statement.sql,
-                                     prepared.statement.parameter_types));
+  if (passed < executions_.size() && executions_[passed].step != nullptr) {
+    outcome.culprit = executions_[passed].step->rows.front()->operation;
   }
-  return &prepared;
+  return verdict.ok() || IsInterruption(status) ? status : verdict;
 }
 
-absl::Status Executor::Queue(pg::Pipeline& pipeline, const Operation& operation) {
-  if (operation.sql != nullptr) return pipeline.Run(*operation.sql);
-  ASSIGN_OR_RETURN(const Prepared* prepared, Prepare(pipeline, operation.plan, ShapeOf(operation),
-                                                     [&] { return BuildStatement(operation); }));
-  return pipeline.Execute(prepared->name, Bind(prepared->statement, operation));
-}
-
-pg::Parameters& Executor::Bind(const Statement& statement, const Operation& operation) {
-  key_values_.assign(operation.key_row().begin(), operation.key_row().end());
-  new_values_.assign(operation.new_row.begin(), operation.new_row.end());
-  parameters_.Clear();
-  for (const Statement::Parameter& parameter : statement.parameters) {
-    const proto::Value& value =
-        (parameter.from_key_row ? key_values_ : new_values_)[parameter.position];
-    if (value.kind == proto::Value::Kind::kBinary) {
-      parameters_.AddBinary(value.bytes);
-    } else if (value.kind == proto::Value::Kind::kText) {
-      parameters_.AddText(value.bytes);
-    } else {
-      parameters_.AddNull();
+absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing) {
+  std::vector<std::string> storage;
+  for (absl::Span<const Row* const> rest = step.rows; !rest.empty();) {
+    absl::Span<const Row* const> rows = rest;
+    const RowSet set(Shape::Of(step, rows));
+    rest.remove_prefix(rows.size());
+    set.Bind(rows, storage, parameters_);
+    Script once;
+    RETURN_IF_ERROR(Queue(pipeline,
+                          set.shape().is_common() ? scripts_[{set.shape(), probing}] : once,
+                          [&] { return probing ? BuildProbe(set) : BuildWrites(set, policy_); },
+                          set.ParameterTypes(), {.step = &step, .rows = rows}));
+    // Such a statement can be very large.
+    for (const Prepared& prepared : once) {
+      executions_.push_back({.step = &step});
+      RETURN_IF_ERROR(pipeline.Run("DEALLOCATE " + prepared.name));
     }
   }
-  return parameters_;
+  return absl::OkStatus();
 }
 
-absl::Status Executor::RecordMissing(const std::string& slot,
-                                     absl::Span<const Operation* const> missing) {
-  pg::Pipeline pipeline(target_);
-  for (const Operation* operation : missing) {
-    ASSIGN_OR_RETURN(const Prepared* prepared,
-                     Prepare(pipeline, operation->plan, "missing " + ShapeOf(*operation),
-                             [&] { return BuildMissingRecord(slot, *operation); }));
-    pg::Parameters& parameters = Bind(prepared->statement, *operation);
-    parameters.AddText(operation->commit_lsn.ToString());
-    RETURN_IF_ERROR(pipeline.Execute(prepared->name, parameters));
+absl::Status Executor::QueueBarrier(pg::Pipeline& pipeline, const Step& step) {
+  const Operation& operation = *step.rows.front()->operation;
+  for (const std::string& sql : operation.barrier->statements) {
+    executions_.push_back({.step = &step});
+    RETURN_IF_ERROR(pipeline.Run(sql));
   }
-  return pipeline.Finish();
+  parameters_.Clear();
+  parameters_.AddText(operation.commit_lsn.ToString());
+  for (const TablePlan* plan : operation.barrier->to_settle) {
+    RETURN_IF_ERROR(
+        Queue(pipeline, settlements_[{plan, step.resolving}],
+              [&] { return BuildSettlement(*plan, step.resolving ? policy_ : Policy()); },
+              {kLsn.oid}, {.step = &step, .settled = plan}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Executor::Queue(pg::Pipeline& pipeline, Script& script,
+                             absl::FunctionRef<std::vector<Statement>()> statements,
+                             const std::vector<Oid>& parameter_types, Execution execution) {
+  if (script.empty()) {
+    for (Statement& statement : statements()) {
+      const std::string sql = std::exchange(statement.sql, {});
+      script.push_back({absl::StrCat("pgbarge_", ++prepared_count_), std::move(statement)});
+      RETURN_IF_ERROR(pipeline.Prepare(script.back().name, sql, parameter_types));
+    }
+  }
+  for (const Prepared& prepared : script) {
+    execution.settles_changes = prepared.statement.settles_changes;
+    execution.records = prepared.statement.records;
+    execution.finds = prepared.statement.finds;
+    execution.is_last = &prepared == &script.back();
+    executions_.push_back(execution);
+    RETURN_IF_ERROR(pipeline.Execute(prepared.name, parameters_));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Executor::DescribeKey(const Operation& operation) {
   if (operation.plan == nullptr || operation.plan->key.empty()) return "";
-  const Statement statement = BuildKeyText(*operation.plan);
+  const RowSet key({.plan = operation.plan, .kind = Step::Kind::kDelete});
+  const Row row = {.operation = &operation};
+  std::vector<std::string> storage;
+  key.Bind({&row}, storage, parameters_);
   pg::Pipeline pipeline(target_);
-  RETURN_IF_ERROR(pipeline.Prepare("", statement.sql, statement.parameter_types));
-  RETURN_IF_ERROR(pipeline.Execute("", Bind(statement, operation)));
+  RETURN_IF_ERROR(pipeline.Prepare("", KeyTextSql(key), key.ParameterTypes()));
+  RETURN_IF_ERROR(pipeline.Execute("", parameters_));
   std::string text;
   RETURN_IF_ERROR(pipeline.Finish(
-      [&](size_t /*position*/, const pg::Result& row) { text = row.front().Text(0); }));
+      [&](size_t /*position*/, const pg::Result& result) { text = result.front().Text(0); }));
   return text;
 }
 
 absl::Status Executor::Forget() {
-  prepared_.clear();
+  scripts_.clear();
+  settlements_.clear();
+  prepared_count_ = 0;
   return target_.Run("DEALLOCATE ALL");
 }
 

@@ -1,35 +1,41 @@
 #ifndef PGBARGE_LIB_APPLY_EXECUTOR_H_
 #define PGBARGE_LIB_APPLY_EXECUTOR_H_
 
+#include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "lib/apply/schedule.h"
+#include "lib/apply/merge.h"
 #include "lib/apply/statement.h"
 #include "lib/pg/pipeline.h"
 
 namespace pgbarge::apply {
 
 // Sends steps to the target, inside the caller's transaction, and keeps their prepared statements.
+// Neighbouring steps share a round trip, except that each COPY takes one more.
 class Executor {
  public:
   struct Outcome {
+    // Aborted if the target's rows are not what a step expected.
     absl::Status status;
-    const Operation* culprit = nullptr;     // The statement that failed. Unknown for a COPY.
-    std::vector<const Operation*> missing;  // Updates and deletes that found no row.
+    // Of the first step that failed. Null if writing in another way would not help.
+    const Operation* culprit = nullptr;
+    uint64_t conflicts = 0;         // Recorded.
+    std::vector<const Row*> found;  // By a probe.
   };
 
-  explicit Executor(pg::Connection& target) : target_(target) {}
+  Executor(pg::Connection& target, Policy policy) : target_(target), policy_(std::move(policy)) {}
 
-  // After a failure, roll back and call Forget().
-  Outcome Execute(const std::vector<Step>& steps);
+  // Sends `sql` ahead of the next steps, at no round trip of its own.
+  void SendFirst(std::string sql) { preamble_.push_back(std::move(sql)); }
+  void DropUnsent() { preamble_.clear(); }
 
-  // Adds a row to pgbarge.conflicts for each, in one round trip.
-  absl::Status RecordMissing(const std::string& slot, absl::Span<const Operation* const> missing);
+  // After a failure of either, roll back and call Forget().
+  Outcome Execute(absl::Span<const Step> steps) { return Run(steps, /*probing=*/false); }
+  // Changes nothing. Finds the rows that are in conflict with the target as it is now.
+  Outcome Probe(absl::Span<const Step> steps) { return Run(steps, /*probing=*/true); }
 
   // As the server writes it, "(a, b)=(1, 2)", or "" if there is no key. Only the server can spell
   // binary values, so this takes a round trip.
@@ -41,22 +47,40 @@ class Executor {
  private:
   struct Prepared {
     std::string name;
-    Statement statement;
+    Statement statement;  // Without its SQL, which the server has.
+  };
+  using Script = std::vector<Prepared>;
+
+  // What one execution in a pipeline is for.
+  struct Execution {
+    const Step* step = nullptr;
+    absl::Span<const Row* const> rows;
+    const TablePlan* settled = nullptr;  // In a barrier.
+    bool settles_changes = false;
+    bool records = false;
+    bool finds = false;
+    bool is_last = false;  // Of those for `rows`.
   };
 
-  absl::Status RunStatements(absl::Span<const Operation* const> operations, Outcome& outcome);
-  // Prepares what `build` returns, unless that was done for this plan and shape.
-  absl::StatusOr<const Prepared*> Prepare(pg::Pipeline& pipeline, const TablePlan* plan,
-                                          std::string shape, absl::FunctionRef<Statement()> build);
-  absl::Status Queue(pg::Pipeline& pipeline, const Operation& operation);
-  pg::Parameters& Bind(const Statement& statement, const Operation& operation);
+  Outcome Run(absl::Span<const Step> steps, bool probing);
+  absl::Status RunCopies(absl::Span<const Step> steps, Outcome& outcome);
+  absl::Status RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome);
+  absl::Status QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing);
+  absl::Status QueueBarrier(pg::Pipeline& pipeline, const Step& step);
+  // Executes `script` with `parameters_`. If it is empty, prepares it first from `statements`.
+  absl::Status Queue(pg::Pipeline& pipeline, Script& script,
+                     absl::FunctionRef<std::vector<Statement>()> statements,
+                     const std::vector<Oid>& parameter_types, Execution execution);
 
   pg::Connection& target_;
-  absl::flat_hash_map<std::pair<const TablePlan*, std::string>, Prepared> prepared_;
+  Policy policy_;
+  std::vector<std::string> preamble_;
 
-  // Scratch, reused from row to row.
-  std::vector<proto::Value> key_values_;
-  std::vector<proto::Value> new_values_;
+  absl::flat_hash_map<std::pair<Shape, bool>, Script> scripts_;  // True for a probe.
+  absl::flat_hash_map<std::pair<const TablePlan*, bool>, Script> settlements_;
+  size_t prepared_count_ = 0;
+
+  std::vector<Execution> executions_;  // Of the pipeline that is being filled.
   pg::Parameters parameters_;
 };
 

@@ -1,34 +1,82 @@
 #include "lib/apply/failure.h"
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 
 namespace pgbarge::apply {
+namespace {
+
+constexpr absl::string_view kStoppedAtPayload = "pgbarge/stopped_at";
+constexpr absl::string_view kRemedy = "Remove the cause on the target, then run again.";
+
+std::string RowName(const TablePlan& plan, const std::string& key) {
+  return absl::StrCat("table ", plan.target.name.ToString(), key.empty() ? "" : ", key " + key);
+}
+
+absl::Status Conflict(bool is_insert, const std::string& row, const absl::Status& cause) {
+  const std::string conflict =
+      absl::StrFormat("conflict %s on %s", is_insert ? "insert_exists" : "update_exists", row);
+  return WithHint(WithCode(Annotate(cause, conflict), absl::StatusCode::kAlreadyExists),
+                  "Delete or change the target's row, then run again.");
+}
+
+}  // namespace
 
 absl::Status ExplainFailure(const Operation& operation, const std::string& key,
                             const absl::Status& error) {
-  constexpr absl::string_view kRemedy = "Remove the cause on the target, then run again.";
+  if (absl::IsAlreadyExists(error)) return error;
   if (operation.plan == nullptr) {
-    return WithHint(Annotate(error, absl::StrCat("the target rejects ", *operation.sql)), kRemedy);
+    const std::vector<std::string>& statements = operation.barrier->statements;
+    return WithHint(Annotate(error, statements.empty() ? "could not check deferrable constraints"
+                                                       : "the target rejects " + statements[0]),
+                    kRemedy);
   }
-  const std::string table = operation.plan->target.name.ToString();
-  const std::string row = absl::StrCat("table ", table, key.empty() ? "" : ", key " + key);
+  const std::string row = RowName(*operation.plan, key);
+  if (absl::IsAborted(error)) {
+    return absl::UnavailableError(absl::StrCat("another session is changing ", row));
+  }
   const std::string state = pg::SqlState(error);
   const bool is_insert = operation.kind == Operation::Kind::kInsert;
   if (state == pg::sqlstate::kUniqueViolation || state == pg::sqlstate::kExclusionViolation) {
-    const std::string conflict =
-        absl::StrFormat("conflict %s on %s", is_insert ? "insert_exists" : "update_exists", row);
-    return WithHint(WithCode(Annotate(error, conflict), absl::StatusCode::kAlreadyExists),
-                    "Delete or change the target's row, then run again.");
+    return Conflict(is_insert, row, error);
   }
   if (operation.plan->binary && state == pg::sqlstate::kInvalidBinaryRepresentation) {
-    return NeedsText(absl::StrCat("the target cannot read a binary value of table ", table));
+    return NeedsText(absl::StrCat("the target cannot read a binary value of table ",
+                                  operation.plan->target.name.ToString()));
   }
   const char* verb =
       is_insert ? "INSERT" : (operation.kind == Operation::Kind::kUpdate ? "UPDATE" : "DELETE");
   return WithHint(Annotate(error, absl::StrFormat("cannot apply %s to %s", verb, row)), kRemedy);
+}
+
+absl::Status ExplainDeferredClash(const TablePlan& plan, const pg::Row& clash,
+                                  OnConflict on_conflict) {
+  absl::Status cause = absl::AlreadyExistsError(
+      absl::StrFormat("the row violates deferrable constraint \"%s\"", clash.Text(2)));
+  if (on_conflict != OnConflict::kStop) {
+    cause = WithDetail(cause,
+                       "At a deferrable constraint, --on-conflict can neither undo an update, nor "
+                       "choose between two rows of one transaction.");
+  }
+  return Conflict(clash.Bool(0), RowName(plan, plan.key.empty() ? "" : clash.Text(1)), cause);
+}
+
+absl::Status StoppedAt(Lsn commit_lsn, const absl::Status& rejection) {
+  absl::Status status =
+      WithDetail(rejection, absl::StrFormat("The source transaction committed at %s. All before it "
+                                            "is applied, and nothing of it.",
+                                            commit_lsn.ToString()));
+  status.SetPayload(kStoppedAtPayload, absl::Cord(commit_lsn.ToString()));
+  return status;
+}
+
+std::optional<Lsn> WhereItStopped(const absl::Status& status) {
+  const absl::StatusOr<Lsn> lsn =
+      Lsn::Parse(std::string(status.GetPayload(kStoppedAtPayload).value_or(absl::Cord())));
+  return lsn.ok() ? std::optional(*lsn) : std::nullopt;
 }
 
 }  // namespace pgbarge::apply

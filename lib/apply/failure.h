@@ -1,17 +1,30 @@
+// Tells the operator why the target does not take a change. A conflict is AlreadyExists.
 #ifndef PGBARGE_LIB_APPLY_FAILURE_H_
 #define PGBARGE_LIB_APPLY_FAILURE_H_
 
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
 #include "lib/apply/operation.h"
+#include "lib/apply/policy.h"
+#include "lib/pg/result.h"
 
 namespace pgbarge::apply {
 
-// Tells the operator why the target rejected `operation` with `error`. AlreadyExists for a conflict
-// with a row on the target, and NeedsText for a value that it could not read in binary.
+// For an `error` from writing `operation` alone. NeedsText for a value that the target could not
+// read in binary, and Unavailable if another session got in the way.
 absl::Status ExplainFailure(const Operation& operation, const std::string& key,
                             const absl::Status& error);
+
+// For a `clash` that a settlement (deferrable.h) found.
+absl::Status ExplainDeferredClash(const TablePlan& plan, const pg::Row& clash,
+                                  OnConflict on_conflict);
+
+// Says that all before the source transaction at `commit_lsn` is applied, and nothing of it.
+absl::Status StoppedAt(Lsn commit_lsn, const absl::Status& rejection);
+// The commit LSN that was given to StoppedAt(), if that made `status`.
+std::optional<Lsn> WhereItStopped(const absl::Status& status);
 
 }  // namespace pgbarge::apply
 

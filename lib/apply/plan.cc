@@ -61,12 +61,13 @@ void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
         index.unique && !plan.key.empty() && absl::c_none_of(plan.key, may_be_null);
     if (plan.key_is_unique) return;
   }
-  // An index on any of the columns can still narrow the search.
+  // An index that starts with some of the columns can still narrow the search.
   for (const catalog::Index& index : plan.target.indexes) {
     for (const catalog::Index::Key& indexed : index.keys) {
-      for (ColumnPlan& column : identity) {
-        if (column.target.name == indexed.column) column.equals_sql = indexed.equals_sql;
-      }
+      const auto column = absl::c_find_if(
+          identity, [&](const ColumnPlan& known) { return known.target.name == indexed.column; });
+      if (column == identity.end()) break;
+      column->equals_sql = indexed.equals_sql;
     }
   }
   plan.key = std::move(identity);
@@ -109,15 +110,24 @@ absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_so
   return absl::OkStatus();
 }
 
-// Why a column's binary values must not be passed to the target, or "".
-absl::string_view BinaryObstacle(const std::string& sent_form, const std::string& target_form,
-                                 const Side& source, const Side& target) {
-  if (sent_form.empty()) return "has a type with no portable binary form";
-  if (sent_form != target_form) return "differs in type";
+// Sets how the target reads binary values of type `sent`. Returns why it cannot, or "".
+absl::string_view ChooseBinaryWire(const catalog::Type& sent, const Side& source,
+                                   const Side& target, ColumnPlan& column) {
+  if (sent.binary_form.empty()) return "has a type with no portable binary form";
   constexpr int kInfiniteIntervals = 170000;
   if (source.version >= kInfiniteIntervals && target.version < kInfiniteIntervals &&
-      absl::StrContains(sent_form, "\"interval\"")) {
+      absl::StrContains(sent.binary_form, "\"interval\"")) {
     return "may hold an infinite interval, which the target would take for a finite one";
+  }
+  column.wire = column.type.base;
+  if (sent.binary_form == column.type.binary_form) return "";
+  // Only the source knows the time zone in which it would spell a timestamp.
+  if (sent.built_in.oid == 0 || absl::StrContains(sent.binary_form, "\"timestamptz\"")) {
+    return "differs in type";
+  }
+  column.wire = sent.built_in;
+  if (sent.integer_size != 0 && sent.integer_size < column.type.integer_size) {
+    column.wider_integer_size = column.type.integer_size;
   }
   return "";
 }
@@ -145,13 +155,15 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const cdc::Column& column = table.columns[position];
     const catalog::Column& namesake = *plan.target.FindColumn(column.name);
-    const ColumnPlan column_plan = {.position = position,
-                                    .target = namesake,
-                                    .type = target.types.at(namesake.type_oid),
-                                    .may_be_null = is_full && !namesake.not_null};
-    const absl::string_view obstacle = BinaryObstacle(source.types.at(column.type_oid).binary_form,
-                                                      column_plan.type.binary_form, source, target);
-    if (binary && !obstacle.empty()) {
+    ColumnPlan column_plan = {.position = position,
+                              .target = namesake,
+                              .type = target.types.at(namesake.type_oid),
+                              .wire = catalog::kText,
+                              .may_be_null = is_full && !namesake.not_null};
+    const absl::string_view obstacle =
+        binary ? ChooseBinaryWire(source.types.at(column.type_oid), source, target, column_plan)
+               : "";
+    if (!obstacle.empty()) {
       return NeedsText(absl::StrFormat("column \"%s\" of table %s %s", column.name,
                                        plan.target.name.ToString(), obstacle));
     }
@@ -160,6 +172,9 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
     if (column.is_key && !(namesake.generated && is_full)) identity.push_back(column_plan);
   }
   ChooseKey(std::move(identity), plan);
+  plan.matches_whole_rows = is_full && !plan.key_is_unique;
+  plan.is_key.resize(table.columns.size());
+  for (const ColumnPlan& column : plan.key) plan.is_key[column.position] = true;
   return plan;
 }
 
@@ -177,6 +192,14 @@ absl::StatusOr<Side> DescribeSide(pg::Connection& server,
 }
 
 }  // namespace
+
+// COPY takes an empty column list to mean all columns, and does not tell where it put the rows.
+bool TablePlan::takes_copy() const {
+  return !columns.empty() && !tracks_rows() &&
+         (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
+           return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
+         }));
+}
 
 absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
     pg::Connection& source, pg::Connection& target, absl::Span<const cdc::Table> tables,

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "lib/catalog/constraints.h"
 #include "lib/catalog/tables.h"
 #include "lib/catalog/types.h"
 #include "lib/cdc/change.h"
@@ -18,14 +19,26 @@ namespace pgbarge::apply {
 struct ColumnPlan {
   size_t position = 0;  // In the stream's rows.
   catalog::Column target;
-  catalog::Type type;       // The target's.
-  bool may_be_null = true;  // In a row that this column identifies.
-  std::string equals_sql;   // Set where an index of the target compares this column.
+  catalog::Type type;  // The target's.
+  // What the target reads the stream's bytes as. It then converts them, if this is not its type.
+  catalog::WireType wire;
+  size_t wider_integer_size = 0;  // Set where COPY can do without that conversion.
+  bool may_be_null = true;        // In a row that this column identifies.
+  std::string equals_sql;         // Set where an index of the target compares this column.
 };
 
 struct TablePlan {
+  // Whether rows can clash through an immediate constraint though their keys differ.
+  bool has_other_constraints() const {
+    return constraints.immediate.size() > (key_is_unique ? 1U : 0U);
+  }
+  // Whether the rows that are written must be checked later (deferrable.h).
+  bool tracks_rows() const { return !constraints.deferrable.empty(); }
+  bool takes_copy() const;
+
   catalog::Table target;
-  bool binary = false;  // The format of the stream's values.
+  catalog::Constraints constraints;  // PlanTables() leaves these empty.
+  bool binary = false;               // The format of the stream's values.
 
   // The columns that are written, in stream order. The target computes its generated ones.
   std::vector<ColumnPlan> columns;
@@ -33,6 +46,8 @@ struct TablePlan {
   // Otherwise the table is a multiset, in which any one row with these very values will do.
   std::vector<ColumnPlan> key;
   bool key_is_unique = false;
+  bool matches_whole_rows = false;  // A multiset under REPLICA IDENTITY FULL.
+  std::vector<bool> is_key;         // By position in the stream's rows.
 };
 
 // Plans each of `tables` from both catalogs, in a fixed number of round trips. A table's own entry

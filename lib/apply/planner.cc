@@ -1,6 +1,7 @@
 #include "lib/apply/planner.h"
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
@@ -19,12 +20,11 @@ absl::Status Incomplete(const TablePlan& plan, absl::string_view what) {
 }
 
 // Only an update's new row may leave values out, and then not the key, unless an old row has it.
-absl::Status CheckValues(const cdc::Change& change, const TablePlan& plan) {
-  const bool is_insert = change.kind == cdc::Change::Kind::kInsert;
-  const bool has_old_row = change.old_kind != proto::OldRow::kAbsent;
+absl::Status CheckValues(const Operation& change) {
+  const TablePlan& plan = *change.plan;
+  const bool is_insert = change.kind == Operation::Kind::kInsert;
   // These occur where a partition's identity differs from that of the root it is published by.
-  if (!is_insert && !plan.key_is_unique &&
-      (change.table->identity == proto::ReplicaIdentity::kFull ? !has_old_row : plan.key.empty())) {
+  if (!is_insert && (plan.matches_whole_rows ? !change.has_old_row : plan.key.empty())) {
     return Incomplete(plan, "the values that identify the row");
   }
   const Kind wrong_format = plan.binary ? Kind::kText : Kind::kBinary;
@@ -43,66 +43,83 @@ absl::Status CheckValues(const cdc::Change& change, const TablePlan& plan) {
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(check(change.old_row, /*holds_key=*/true));
-  return check(change.new_row, /*holds_key=*/!has_old_row);
+  return check(change.new_row, /*holds_key=*/!change.has_old_row);
 }
 
 }  // namespace
 
-absl::StatusOr<Operation> Planner::Prepare(const cdc::Change& change, Lsn commit_lsn) {
-  Operation operation = {.kind = change.kind,
-                         .has_old_row = change.old_kind != proto::OldRow::kAbsent,
-                         .old_row = change.old_row,
-                         .new_row = change.new_row,
-                         .commit_lsn = commit_lsn};
-  if (change.kind == cdc::Change::Kind::kTruncate) {
-    ASSIGN_OR_RETURN(operation.sql, TruncateSql(change));
-  } else {
-    ASSIGN_OR_RETURN(operation.plan, PlanOf(*change.table));
-    RETURN_IF_ERROR(CheckValues(change, *operation.plan));
-  }
-  return operation;
+const TablePlan* Planner::Find(const cdc::Table* table) const {
+  const auto found = plans_.find(table);
+  return found != plans_.end() && found->second.ok() ? &*found->second : nullptr;
 }
 
-bool Planner::RunsReplicaActions(const cdc::Change& change) const {
-  const auto has_actions = [&](const cdc::Table* table) {
-    const auto plan = plans_.find(table);
-    return plan != plans_.end() && plan->second->target.has_replica_actions;
-  };
-  return has_actions(change.table) || absl::c_any_of(change.truncated, has_actions);
+absl::Status Planner::PlanTablesOf(absl::Span<const Operation> operations) {
+  absl::flat_hash_set<const cdc::Table*> tables;
+  for (const Operation& operation : operations) {
+    if (operation.table != nullptr && operation.plan == nullptr) tables.insert(operation.table);
+  }
+  return Plan({tables.begin(), tables.end()});
+}
+
+absl::Status Planner::Prepare(Operation& operation) const {
+  if (operation.plan == nullptr) {
+    const absl::StatusOr<TablePlan>& plan = plans_.at(operation.table);
+    RETURN_IF_ERROR(plan.status());
+    operation.plan = &*plan;
+  }
+  return CheckValues(operation);
+}
+
+absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
+  std::erase_if(tables, [&](const cdc::Table* table) { return plans_.contains(table); });
+  if (tables.empty()) return absl::OkStatus();
+  std::vector<cdc::Table> definitions;
+  definitions.reserve(tables.size());
+  for (const cdc::Table* table : tables) definitions.push_back(*table);
+  ASSIGN_OR_RETURN(auto plans, PlanTables(source_, target_, definitions, binary_));
+
+  std::vector<Oid> oids;
+  for (const absl::StatusOr<TablePlan>& plan : plans) {
+    if (plan.ok()) oids.push_back(plan->target.oid);
+  }
+  ASSIGN_OR_RETURN(const auto constraints, catalog::DescribeConstraints(target_, oids));
+  for (size_t i = 0; i < tables.size(); ++i) {
+    if (plans[i].ok()) plans[i]->constraints = constraints.at(plans[i]->target.oid);
+    plans_.emplace(tables[i], std::move(plans[i]));
+  }
+  return absl::OkStatus();
+}
+
+// Never CASCADE: the stream lists the published tables that it reached, and others are not ours.
+absl::StatusOr<const Barrier*> Planner::Truncation(const cdc::Change& change) {
+  std::vector<const cdc::Table*> tables;
+  absl::c_copy_if(change.truncated, std::back_inserter(tables),
+                  [](const cdc::Table* table) { return table->schema != catalog::kStateSchema; });
+  const std::pair key(tables, change.restart_identity);
+  if (truncations_.contains(key)) return &truncations_[key];
+
+  RETURN_IF_ERROR(Plan(tables));
+  Barrier barrier;
+  std::vector<std::string> names;
+  std::vector<Oid> leaves;
+  for (const cdc::Table* table : tables) {
+    RETURN_IF_ERROR(plans_.at(table).status());
+    const catalog::Table& target = Find(table)->target;
+    names.push_back(target.OnlySql());
+    absl::c_copy(target.leaves, std::back_inserter(leaves));
+    barrier.runs_replica_actions |= target.has_replica_actions;
+  }
+  // The stream lists only partitions, but a foreign key demands that their parent be named too.
+  ASSIGN_OR_RETURN(const auto parents, catalog::FindReferencingParents(target_, leaves));
+  for (const catalog::TableName& parent : parents) names.push_back(parent.Quoted());
+  barrier.statements = {absl::StrCat("TRUNCATE ", absl::StrJoin(names, ", "),
+                                     change.restart_identity ? " RESTART IDENTITY" : "")};
+  return &(truncations_[key] = std::move(barrier));
 }
 
 void Planner::Forget() {
   plans_.clear();
-  truncate_statements_.clear();
-}
-
-absl::StatusOr<const TablePlan*> Planner::PlanOf(const cdc::Table& table) {
-  std::unique_ptr<TablePlan>& known = plans_[&table];
-  if (known == nullptr) {
-    ASSIGN_OR_RETURN(auto plans, PlanTables(source_, target_, {&table, 1}, binary_));
-    ASSIGN_OR_RETURN(TablePlan plan, std::move(plans[0]));
-    known = std::make_unique<TablePlan>(std::move(plan));
-  }
-  return known.get();
-}
-
-// Never CASCADE: the stream lists the published tables that it reached, and others are not ours.
-absl::StatusOr<const std::string*> Planner::TruncateSql(const cdc::Change& change) {
-  std::vector<std::string> tables;
-  std::vector<Oid> leaves;
-  for (const cdc::Table* table : change.truncated) {
-    if (table->schema == catalog::kStateSchema) continue;
-    ASSIGN_OR_RETURN(const TablePlan* plan, PlanOf(*table));
-    tables.push_back(plan->target.OnlySql());
-    absl::c_copy(plan->target.leaves, std::back_inserter(leaves));
-  }
-  // The stream lists only partitions, but a foreign key demands that their parent be named too.
-  ASSIGN_OR_RETURN(const auto parents, catalog::FindReferencingParents(target_, leaves));
-  for (const catalog::TableName& parent : parents) tables.push_back(parent.Quoted());
-  return &*truncate_statements_
-               .insert(absl::StrCat("TRUNCATE ", absl::StrJoin(tables, ", "),
-                                    change.restart_identity ? " RESTART IDENTITY" : ""))
-               .first;
+  truncations_.clear();
 }
 
 }  // namespace pgbarge::apply

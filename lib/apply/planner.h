@@ -1,41 +1,45 @@
 #ifndef PGBARGE_LIB_APPLY_PLANNER_H_
 #define PGBARGE_LIB_APPLY_PLANNER_H_
 
-#include <memory>
-#include <set>
-#include <string>
+#include <map>
+#include <utility>
+#include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
 #include "lib/apply/operation.h"
 
 namespace pgbarge::apply {
 
-// Turns changes into operations, planning each table definition when it first comes.
+// Plans each table definition once. What it returns lasts until Forget().
 class Planner {
  public:
   Planner(pg::Connection& source, pg::Connection& target, bool binary)
       : source_(source), target_(target), binary_(binary) {}
 
-  // An error if the target cannot take the change. The operation borrows the change's rows, and
-  // lasts no longer than until Forget().
-  absl::StatusOr<Operation> Prepare(const cdc::Change& change, Lsn commit_lsn);
+  // Null unless the table has been planned, and the target can take its changes.
+  const TablePlan* Find(const cdc::Table* table) const;
 
-  // Whether a change that was prepared touches a table with a replica trigger or rule.
-  bool RunsReplicaActions(const cdc::Change& change) const;
+  // Plans all tables that are new among `operations`, in a fixed number of round trips.
+  absl::Status PlanTablesOf(absl::Span<const Operation> operations);
+  // After that, sets a row change's plan. An error if the target cannot take the change.
+  absl::Status Prepare(Operation& operation) const;
+
+  // The barrier for a TRUNCATE.
+  absl::StatusOr<const Barrier*> Truncation(const cdc::Change& change);
 
   // Makes it read the catalogs afresh.
   void Forget();
 
  private:
-  absl::StatusOr<const TablePlan*> PlanOf(const cdc::Table& table);
-  absl::StatusOr<const std::string*> TruncateSql(const cdc::Change& change);
+  absl::Status Plan(std::vector<const cdc::Table*> tables);
 
   pg::Connection& source_;
   pg::Connection& target_;
   bool binary_;
-  absl::flat_hash_map<const cdc::Table*, std::unique_ptr<TablePlan>> plans_;
-  std::set<std::string> truncate_statements_;
+  absl::node_hash_map<const cdc::Table*, absl::StatusOr<TablePlan>> plans_;
+  // By the tables, and whether their identities restart.
+  std::map<std::pair<std::vector<const cdc::Table*>, bool>, Barrier> truncations_;
 };
 
 }  // namespace pgbarge::apply

@@ -2,236 +2,331 @@
 
 #include <map>
 
-#include "absl/algorithm/container.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "lib/pg/quote.h"
-#include "lib/state/state.h"
+#include "lib/apply/clash.h"
+#include "lib/apply/deferrable.h"
+#include "lib/apply/match.h"
+#include "lib/apply/sql.h"
+#include "lib/state/conflicts.h"
 
 namespace pgbarge::apply {
 namespace {
 
-constexpr absl::string_view kEquals = "OPERATOR(pg_catalog.=)";
+using Kind = Step::Kind;
 
-std::string Name(const ColumnPlan& column) { return pg::QuoteIdentifier(column.target.name); }
+constexpr const char* kIsMissing = "v.tid IS NULL";
+constexpr const char* kIsPresent = "v.tid IS NOT NULL";
 
-// The columns that an update gives a value: all but unchanged TOAST.
-std::vector<ColumnPlan> SentColumns(const Operation& operation) {
-  const std::vector<proto::Value> values(operation.new_row.begin(), operation.new_row.end());
+std::string Exists(const std::string& query) { return "EXISTS (" + query + ")"; }
+
+// The columns that at least one of the rows gives a value.
+std::vector<ColumnPlan> SentColumns(const Shape& shape) {
   std::vector<ColumnPlan> sent;
-  absl::c_copy_if(operation.plan->columns, std::back_inserter(sent), [&](const ColumnPlan& column) {
-    return values[column.position].kind != proto::Value::Kind::kUnchangedToast;
-  });
+  for (size_t i = 0; i < shape.columns.size(); ++i) {
+    if (shape.columns[i] != Shape::Column::kUnchanged) sent.push_back(shape.plan->columns[i]);
+  }
   return sent;
 }
 
-class Builder {
+// Whether `v` has a value for every column.
+std::string IsComplete(const Shape& shape) {
+  std::string sql = "true";
+  for (size_t i = 0; i < shape.columns.size(); ++i) {
+    if (shape.columns[i] == Shape::Column::kUnchanged) return "false";
+    if (shape.columns[i] == Shape::Column::kEither) {
+      sql += " AND NOT " + RowSet::IsUnchanged(shape.plan->columns[i]);
+    }
+  }
+  return sql;
+}
+
+bool UpdateCanClash(const Shape& shape) {
+  return shape.plan->has_other_constraints() || (shape.changes_key && shape.plan->key_is_unique);
+}
+
+// One statement that changes the table. It is a plain INSERT or UPDATE where it can be, as a rule
+// on the table may rule out WITH.
+class Write {
  public:
-  Statement Finish(std::string sql) {
-    statement_.sql = std::move(sql);
-    return std::move(statement_);
+  // `source` is `rows`, or those located.
+  Write(const RowSet& rows, std::string source)
+      : shape_(rows.shape()), plan_(*shape_.plan), source_(std::move(source)) {}
+
+  Write& Insert(const std::string& where, bool settles_changes = true) {
+    const std::string columns = plan_.columns.empty() ? "" : "(" + ColumnList(plan_.columns) + ")";
+    parts_.push_back(
+        {.head = absl::StrFormat("INSERT INTO %s AS t %s OVERRIDING SYSTEM VALUE SELECT %s FROM ",
+                                 plan_.target.name.Quoted(), columns,
+                                 Join(plan_.columns, RowSet::NewValue)),
+         .tail = " v WHERE " + where,
+         .settles_changes = settles_changes,
+         .inserts = true});
+    return *this;
   }
 
-  std::string NextPlaceholder() const {
-    return absl::StrCat("$", statement_.parameters.size() + 1);
+  Write& Delete() {
+    parts_.push_back({.head = absl::StrFormat("DELETE FROM %s t USING ", plan_.target.OnlySql()),
+                      .tail = " v WHERE " + Match()});
+    return *this;
   }
 
-  // The placeholder for a value of `column`, of the target's type.
-  std::string Bind(const ColumnPlan& column, bool from_key_row) {
-    std::string placeholder = NextPlaceholder();
-    statement_.parameters.push_back({.from_key_row = from_key_row, .position = column.position});
-    statement_.parameter_types.push_back(column.target.type_oid);
-    return placeholder;
+  Write& Update(const std::string& where) {
+    std::map<std::string, std::string> values;
+    std::vector<std::string> assignments;
+    std::vector<std::string> same_identity;
+    for (size_t i = 0; i < shape_.columns.size(); ++i) {
+      const ColumnPlan& column = plan_.columns[i];
+      const bool is_same_key =
+          plan_.is_key[column.position] && !plan_.matches_whole_rows && !shape_.changes_key;
+      if (shape_.columns[i] == Shape::Column::kUnchanged ||
+          (column.target.identity_always && is_same_key)) {
+        continue;
+      }
+      const std::string& value = values[column.target.name] =
+          shape_.columns[i] == Shape::Column::kSent
+              ? RowSet::NewValue(column)
+              : absl::StrFormat("CASE WHEN %s THEN t.%s ELSE %s END", RowSet::IsUnchanged(column),
+                                Name(column), RowSet::NewValue(column));
+      column.target.identity_always ? same_identity.push_back(Equals("t." + Name(column), value))
+                                    : assignments.push_back(Name(column) + " = " + value);
+    }
+    const std::string table = plan_.target.OnlySql();
+    const std::string match = absl::StrCat(" v WHERE ", Match(), " AND ", where);
+    // With nothing to assign, it only remains to find out whether the row is there.
+    parts_.push_back({.head = assignments.empty()
+                                  ? absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t, ", table)
+                                  : absl::StrFormat("UPDATE %s t SET %s FROM ", table,
+                                                    absl::StrJoin(assignments, ", ")),
+                      .tail = match});
+    if (assignments.empty()) parts_.back().returning = "";
+    if (same_identity.empty()) return *this;
+
+    const std::string same = absl::StrJoin(same_identity, " AND ");
+    parts_.back().tail += " AND " + same;
+    Move(absl::StrCat(match, " AND (", same, ") IS NOT TRUE"), values);
+    return *this;
   }
 
-  std::vector<std::string> BindAll(absl::Span<const ColumnPlan> columns, bool from_key_row) {
-    std::vector<std::string> placeholders;
-    for (const ColumnPlan& column : columns) placeholders.push_back(Bind(column, from_key_row));
-    return placeholders;
-  }
-
-  // A condition that holds for the old row, and for no other.
-  std::string MatchOldRow(const TablePlan& plan) {
-    const std::vector<std::string> values = BindAll(plan.key, /*from_key_row=*/true);
-    if (!plan.key_is_unique) return MatchOneOfMultiset(plan, values);
-    std::vector<std::string> terms;
-    for (size_t i = 0; i < values.size(); ++i) terms.push_back(Equal(plan.key[i], values[i]));
-    return absl::StrJoin(terms, " AND ");
+  Statement Finish() const {
+    const bool tracks = plan_.tracks_rows() && shape_.kind != Kind::kDelete;
+    if (parts_.size() == 1 && !tracks) {
+      return {.sql = parts_[0].head + source_ + parts_[0].tail, .settles_changes = true};
+    }
+    std::string sql = "WITH changes AS MATERIALIZED " + source_;
+    std::vector<std::string> settled;
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      const Part& part = parts_[i];
+      const std::string name = absl::StrCat("part", i);
+      absl::StrAppend(&sql, ", ", name, " AS (", part.head, part.reads, part.tail, part.returning,
+                      ")");
+      if (part.settles_changes) settled.push_back("SELECT FROM " + name);
+      if (tracks && part.returning == kReturnPlace) {
+        absl::StrAppend(&sql, ", tracked", i, " AS (",
+                        TrackSql(plan_, name, "changes", part.inserts), ")");
+      }
+    }
+    return {.sql = sql + " " + absl::StrJoin(settled, " UNION ALL "), .settles_changes = true};
   }
 
  private:
-  static std::string Equal(const ColumnPlan& column, const std::string& value) {
-    // A domain over an enum has no operators of its own.
-    const std::string cast = column.type.base_oid == column.target.type_oid
-                                 ? ""
-                                 : absl::StrCat("::", column.type.base_sql);
-    return absl::StrCat(Name(column), cast, " ", column.equals_sql, " ", value, cast);
-  }
+  static constexpr const char* kReturnPlace = " RETURNING t.tableoid, t.ctid";
 
-  // Equality is too loose here (1.0 = 1.00), fails on NULL, and is missing for json. Stored bytes
-  // are exact and quick to compare, but equal values may be stored differently (NaN, an array that
-  // once held a NULL). So text is compared where that finds nothing.
-  static std::string MatchOneOfMultiset(const TablePlan& plan, std::vector<std::string> values) {
-    std::string narrowing;
-    for (size_t i = 0; i < values.size(); ++i) {
-      const ColumnPlan& column = plan.key[i];
-      // Rounds or pads the value as storing it did.
-      if (column.target.type_modifier != -1) {
-        absl::StrAppend(&values[i], "::", column.target.type_sql);
-      }
-      if (column.equals_sql.empty()) continue;
-      // IS NULL also holds for a composite of NULLs; the exact comparison sorts those out.
-      const std::string or_both_null =
-          column.may_be_null
-              ? absl::StrFormat(" OR (%s IS NULL AND %s IS NULL)", Name(column), values[i])
-              : "";
-      absl::StrAppend(&narrowing, "(", Equal(column, values[i]), or_both_null, ") AND ");
+  struct Part {
+    std::string head;
+    std::string reads = "changes";
+    std::string tail;
+    std::string returning = kReturnPlace;
+    bool settles_changes = true;
+    bool inserts = false;
+  };
+
+  // By key where there is one, which also finds a row that another session has just updated.
+  std::string Match() const { return plan_.key_is_unique ? HasOldKeySql(plan_) : IsAt("v"); }
+
+  // UPDATE may not assign a GENERATED ALWAYS identity column, so such a row is deleted, and
+  // inserted again with `values` in place of its own.
+  void Move(std::string tail, const std::map<std::string, std::string>& values) {
+    std::vector<std::string> names;
+    std::vector<std::string> sources;
+    for (const catalog::Column& column : plan_.target.columns) {
+      if (column.generated) continue;
+      names.push_back(pg::QuoteIdentifier(column.name));
+      sources.push_back(
+          absl::StrCat(values.contains(column.name) ? values.at(column.name) : "t." + names.back(),
+                       " AS ", names.back()));
     }
-    const auto search = [&](absl::string_view type, absl::string_view comparison) {
-      return absl::StrFormat(
-          "SELECT tableoid, ctid FROM %1$s WHERE %2$s ROW(%3$s)::%4$s %5$s ROW(%6$s)::%4$s",
-          plan.target.OnlySql(), narrowing, ColumnList(plan.key), type, comparison,
-          absl::StrJoin(values, ", "));
-    };
-    return absl::StrFormat("(tableoid, ctid) %s (%s UNION ALL %s LIMIT 1)", kEquals,
-                           search("pg_catalog.record", "OPERATOR(pg_catalog.*=)"),
-                           search("pg_catalog.text", kEquals));
+    const std::string deleted = absl::StrCat("part", parts_.size());
+    parts_.push_back({.head = absl::StrFormat("DELETE FROM %s t USING ", plan_.target.OnlySql()),
+                      .tail = std::move(tail),
+                      .returning = " RETURNING " + absl::StrJoin(sources, ", "),
+                      .settles_changes = false});
+    parts_.push_back(
+        {.head = absl::StrFormat("INSERT INTO %s AS t (%s) OVERRIDING SYSTEM VALUE SELECT * FROM ",
+                                 plan_.target.name.Quoted(), absl::StrJoin(names, ", ")),
+         .reads = deleted});
   }
 
-  Statement statement_;
+  const Shape& shape_;
+  const TablePlan& plan_;
+  std::string source_;
+  std::vector<Part> parts_;
 };
 
-Statement BuildInsert(const TablePlan& plan) {
-  Builder builder;
-  const std::string table = plan.target.name.Quoted();
-  if (plan.columns.empty()) {
-    return builder.Finish(absl::StrFormat("INSERT INTO %s DEFAULT VALUES", table));
-  }
-  return builder.Finish(absl::StrFormat(
-      "INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE VALUES (%s)", table, ColumnList(plan.columns),
-      absl::StrJoin(builder.BindAll(plan.columns, /*from_key_row=*/false), ", ")));
-}
+// The statements of a resolving step. Each records conflicts before another one acts on them.
+class Resolver {
+ public:
+  Resolver(const RowSet& rows, const Policy& policy)
+      : rows_(rows), shape_(rows.shape()), plan_(*shape_.plan), policy_(policy) {}
 
-Statement BuildDelete(const TablePlan& plan) {
-  Builder builder;
-  return builder.Finish(
-      absl::StrFormat("DELETE FROM %s WHERE %s", plan.target.OnlySql(), builder.MatchOldRow(plan)));
-}
-
-// Inserts the row in CTE `moved` again, with `values` in place of its own, by column name.
-std::string ReinsertSql(const catalog::Table& table,
-                        const std::map<std::string, std::string>& values) {
-  std::vector<std::string> names;
-  std::vector<std::string> sources;
-  for (const catalog::Column& column : table.columns) {
-    if (column.generated) continue;
-    names.push_back(pg::QuoteIdentifier(column.name));
-    sources.push_back(values.contains(column.name) ? values.at(column.name) : names.back());
-  }
-  return absl::StrFormat("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM moved",
-                         table.name.Quoted(), absl::StrJoin(names, ", "),
-                         absl::StrJoin(sources, ", "));
-}
-
-Statement BuildUpdate(const Operation& operation) {
-  const TablePlan& plan = *operation.plan;
-  const auto is_unchanged_key = [&](const ColumnPlan& column) {
-    return !operation.has_old_row && absl::c_any_of(plan.key, [&](const ColumnPlan& key) {
-      return key.position == column.position;
-    });
-  };
-  Builder builder;
-  std::map<std::string, std::string> values;
-  std::vector<std::string> assignments;
-  std::vector<std::string> same_identity;
-  for (const ColumnPlan& column : SentColumns(operation)) {
-    if (column.target.identity_always && is_unchanged_key(column)) continue;
-    const std::string& value = values[column.target.name] = builder.Bind(column, false);
-    if (column.target.identity_always) {
-      same_identity.push_back(absl::StrCat(Name(column), " ", kEquals, " ", value));
-    } else {
-      assignments.push_back(absl::StrCat(Name(column), " = ", value));
+  std::vector<Statement> Insert() const {
+    if (policy_.on_conflict == OnConflict::kStop || plan_.constraints.immediate.empty()) {
+      return {Write(rows_, rows_.Sql()).Insert("true").Finish()};
     }
+    if (policy_.on_conflict == OnConflict::kSkip) {
+      const std::string clashes = Exists(ClashesWithChangeSql(rows_, /*replaces_own_row=*/false));
+      return {RecordSourceRow("insert_exists", state::kSkipped, rows_.Sql(), clashes),
+              Write(rows_, rows_.Sql()).Insert("NOT " + clashes).Finish()};
+    }
+    if (!plan_.key_is_unique) {
+      return {RemoveClashes("insert_exists", /*replaces_own_row=*/false, "true"),
+              Write(rows_, rows_.Sql()).Insert("true").Finish()};
+    }
+    // The row with the same key is updated, so that it keeps the columns that only the target has.
+    std::vector<Statement> statements;
+    if (plan_.has_other_constraints()) {
+      statements.push_back(RemoveClashes("insert_exists", /*replaces_own_row=*/true, "true"));
+    }
+    statements.push_back(
+        {.sql = Record("insert_exists", state::kOverwritten, KeyJson(), TargetRowJson(plan_),
+                       absl::StrFormat("%s v, %s t WHERE %s", rows_.Sql(), plan_.target.OnlySql(),
+                                       HasOldKeySql(plan_))),
+         .records = true});
+    statements.push_back(Write(rows_, rows_.Sql()).Update("true").Finish());
+    statements.push_back(Write(rows_, LocatedSql(rows_)).Insert(kIsMissing).Finish());
+    return statements;
   }
-  const std::string table = plan.target.OnlySql();
-  const std::string match = builder.MatchOldRow(plan);
-  // With nothing to assign, it only remains to find out whether the row is there.
-  const std::string update = assignments.empty()
-                                 ? absl::StrFormat("SELECT FROM %s WHERE %s", table, match)
-                                 : absl::StrFormat("UPDATE %s SET %s WHERE %s", table,
-                                                   absl::StrJoin(assignments, ", "), match);
-  if (same_identity.empty()) return builder.Finish(update);
 
-  // UPDATE may not assign a GENERATED ALWAYS identity column. If one changes, move the row.
-  return builder.Finish(absl::StrFormat(
-      "WITH kept AS (%1$s AND %2$s %3$s), "
-      "moved AS (DELETE FROM %4$s WHERE %5$s AND (%2$s) IS NOT TRUE RETURNING *), "
-      "put AS (%6$s RETURNING 1) "
-      "SELECT FROM kept UNION ALL SELECT FROM put",
-      update, absl::StrJoin(same_identity, " AND "), assignments.empty() ? "" : "RETURNING 1",
-      table, match, ReinsertSql(plan.target, values)));
-}
+  std::vector<Statement> Update() const {
+    const std::string located = LocatedSql(rows_);
+    const bool overwrites = policy_.on_conflict == OnConflict::kOverwrite;
+    const std::string restores = overwrites ? IsComplete(shape_) : "false";
+    std::vector<Statement> statements = {
+        RecordSourceRow("update_missing",
+                        absl::StrFormat("CASE WHEN %s THEN %s ELSE %s END", restores,
+                                        state::kInserted, state::kSkipped),
+                        located, kIsMissing)};
+    std::string where = "true";
+    if (UpdateCanClash(shape_) && overwrites) {
+      statements.push_back(RemoveClashes("update_exists", /*replaces_own_row=*/true,
+                                         absl::StrCat(kIsPresent, " OR ", restores)));
+    } else if (UpdateCanClash(shape_) && policy_.on_conflict == OnConflict::kSkip) {
+      const std::string clashes = Exists(ClashesWithChangeSql(rows_, /*replaces_own_row=*/true));
+      statements.push_back(RecordSourceRow("update_exists", state::kSkipped, located,
+                                           absl::StrCat(kIsPresent, " AND ", clashes)));
+      where = "NOT " + clashes;
+    }
+    Write write(rows_, located);
+    write.Update(where);
+    if (restores != "false") {
+      write.Insert(absl::StrCat(kIsMissing, " AND ", restores), /*settles_changes=*/false);
+    }
+    statements.push_back(write.Finish());
+    return statements;
+  }
+
+  std::vector<Statement> Delete() const {
+    return {RecordSourceRow("delete_missing", state::kSkipped, LocatedSql(rows_), kIsMissing),
+            Write(rows_, plan_.key_is_unique ? rows_.Sql() : LocatedSql(rows_)).Delete().Finish()};
+  }
+
+ private:
+  std::string KeyJson() const { return JsonObject(plan_.key, RowSet::OldValue); }
+
+  // A column that the change leaves as it was is left out.
+  std::string SourceRowJson() const {
+    if (shape_.kind == Kind::kDelete) return KeyJson();
+    std::string json = JsonObject(SentColumns(shape_), RowSet::NewValue);
+    std::vector<std::string> unchanged;
+    for (size_t i = 0; i < shape_.columns.size(); ++i) {
+      if (shape_.columns[i] != Shape::Column::kEither) continue;
+      const ColumnPlan& column = plan_.columns[i];
+      unchanged.push_back(absl::StrFormat("CASE WHEN %s THEN %s END", RowSet::IsUnchanged(column),
+                                          pg::QuoteLiteral(column.target.name)));
+    }
+    if (unchanged.empty()) return json;
+    return absl::StrFormat(
+        "(%s::pg_catalog.jsonb OPERATOR(pg_catalog.-) ARRAY[%s])::pg_catalog.json", json,
+        absl::StrJoin(unchanged, ", "));
+  }
+
+  std::string Record(absl::string_view kind, absl::string_view resolution, const std::string& key,
+                     const std::string& lost_row, const std::string& from) const {
+    return state::RecordConflictsSql(policy_.slot, plan_.target.name,
+                                     {.kind = pg::QuoteLiteral(kind),
+                                      .resolution = std::string(resolution),
+                                      .commit_lsn = "v.commit_lsn",
+                                      .key = key,
+                                      .lost_row = lost_row},
+                                     from + " ORDER BY v.ordinal");
+  }
+
+  Statement RecordSourceRow(absl::string_view kind, absl::string_view resolution,
+                            const std::string& source, const std::string& where) const {
+    return {.sql = Record(kind, resolution, KeyJson(), SourceRowJson(),
+                          absl::StrCat(source, " v WHERE ", where)),
+            .settles_changes = true,
+            .records = true};
+  }
+
+  Statement RemoveClashes(absl::string_view kind, bool replaces_own_row,
+                          const std::string& where) const {
+    const std::string removal = absl::StrFormat(
+        "WITH removed AS (DELETE FROM %s t USING %s v, LATERAL (%s OFFSET 0) other "
+        "WHERE (%s) AND %s RETURNING v.ordinal, v.commit_lsn, %s AS key, %s AS lost_row) ",
+        plan_.target.OnlySql(), replaces_own_row ? LocatedSql(rows_) : rows_.Sql(),
+        ClashesWithChangeSql(rows_, replaces_own_row), where, IsAt("other"), KeyJson(),
+        TargetRowJson(plan_));
+    return {.sql = removal + Record(kind, state::kOverwritten, "v.key", "v.lost_row", "removed v"),
+            .records = true};
+  }
+
+  const RowSet& rows_;
+  const Shape& shape_;
+  const TablePlan& plan_;
+  const Policy& policy_;
+};
 
 }  // namespace
 
-std::string ShapeOf(const Operation& operation) {
-  std::string shape = {static_cast<char>(operation.kind)};
-  if (operation.kind != Operation::Kind::kUpdate) return shape;
-  shape += operation.has_old_row ? 'K' : 'N';
-  size_t position = 0;
-  for (const proto::Value value : operation.new_row) {
-    if (value.kind == proto::Value::Kind::kUnchangedToast) absl::StrAppend(&shape, position, ",");
-    ++position;
+std::vector<Statement> BuildWrites(const RowSet& rows, const Policy& policy) {
+  const Shape& shape = rows.shape();
+  if (shape.kind == Kind::kCancelledInsert) return BuildProbe(rows);
+  if (shape.resolving) {
+    const Resolver resolver(rows, policy);
+    if (shape.kind == Kind::kInsert) return resolver.Insert();
+    return shape.kind == Kind::kUpdate ? resolver.Update() : resolver.Delete();
   }
-  return shape;
+  if (shape.kind == Kind::kInsert) return {Write(rows, rows.Sql()).Insert("true").Finish()};
+  Write write(rows, shape.plan->key_is_unique ? rows.Sql() : LocatedSql(rows));
+  return {(shape.kind == Kind::kUpdate ? write.Update("true") : write.Delete()).Finish()};
 }
 
-Statement BuildStatement(const Operation& operation) {
-  if (operation.kind == Operation::Kind::kUpdate) return BuildUpdate(operation);
-  return operation.kind == Operation::Kind::kInsert ? BuildInsert(*operation.plan)
-                                                    : BuildDelete(*operation.plan);
-}
-
-Statement BuildMissingRecord(const std::string& slot, const Operation& operation) {
-  Builder builder;
-  const auto json = [&](absl::Span<const ColumnPlan> columns, bool from_key_row) {
-    std::vector<std::string> pairs;
-    for (const ColumnPlan& column : columns) {
-      pairs.push_back(absl::StrFormat("%s, %s::pg_catalog.text",
-                                      pg::QuoteLiteral(column.target.name),
-                                      builder.Bind(column, from_key_row)));
-    }
-    return absl::StrFormat("pg_catalog.json_object(ARRAY[%s]::pg_catalog.text[])",
-                           absl::StrJoin(pairs, ", "));
-  };
-  const bool is_delete = operation.kind == Operation::Kind::kDelete;
-  const std::string key = json(operation.plan->key, /*from_key_row=*/true);
-  const std::string lost_row =
-      is_delete ? key : json(SentColumns(operation), /*from_key_row=*/false);
-  return builder.Finish(state::RecordConflictSql(
-      slot, is_delete ? "delete_missing" : "update_missing", operation.plan->target.name,
-      {.commit_lsn = builder.NextPlaceholder(), .key = key, .lost_row = lost_row}));
-}
-
-Statement BuildKeyText(const TablePlan& plan) {
-  Builder builder;
-  std::vector<std::string> names;
-  std::vector<std::string> values;
-  for (const ColumnPlan& column : plan.key) {
-    names.push_back(column.target.name);
-    values.push_back(absl::StrFormat("pg_catalog.left(%s::pg_catalog.text, 200)",
-                                     builder.Bind(column, /*from_key_row=*/true)));
+std::vector<Statement> BuildProbe(const RowSet& rows) {
+  const Shape& shape = rows.shape();
+  const bool inserts = shape.kind == Kind::kInsert || shape.kind == Kind::kCancelledInsert;
+  if (inserts && shape.plan->constraints.immediate.empty()) return {};
+  std::string where = inserts ? "false" : kIsMissing;
+  if (inserts || (shape.kind == Kind::kUpdate && UpdateCanClash(shape))) {
+    where += " OR " + Exists(ClashesWithChangeSql(rows, /*replaces_own_row=*/!inserts));
   }
-  return builder.Finish(
-      absl::StrFormat("SELECT pg_catalog.format('(%%s)=(%%s)', %s, "
-                      "pg_catalog.array_to_string(ARRAY[%s], ', ', 'null'))",
-                      pg::QuoteLiteral(absl::StrJoin(names, ", ")), absl::StrJoin(values, ", ")));
+  return {{.sql = absl::StrFormat("SELECT v.ordinal FROM %s v WHERE %s",
+                                  inserts ? rows.Sql() : LocatedSql(rows), where),
+           .finds = true}};
 }
 
-std::string ColumnList(absl::Span<const ColumnPlan> columns) {
-  return absl::StrJoin(columns, ", ",
-                       [](std::string* out, const ColumnPlan& column) { *out += Name(column); });
+std::string KeyTextSql(const RowSet& rows) {
+  return absl::StrFormat("SELECT %s FROM %s v", KeyText(rows.shape().plan->key, RowSet::OldValue),
+                         rows.Sql());
 }
 
 }  // namespace pgbarge::apply

@@ -1,43 +1,33 @@
-// The SQL that writes one operation. Pure: no I/O.
-//
-// Every name in it is schema-qualified, operators included: the session keeps the role's
-// search_path, which users' check and index functions rely on.
+// The SQL that writes a set of rows, and deals with their conflicts. Pure: no I/O.
 #ifndef PGBARGE_LIB_APPLY_STATEMENT_H_
 #define PGBARGE_LIB_APPLY_STATEMENT_H_
 
 #include <string>
 #include <vector>
 
-#include "absl/types/span.h"
-#include "lib/apply/operation.h"
+#include "lib/apply/policy.h"
+#include "lib/apply/row_set.h"
 
 namespace pgbarge::apply {
 
+// The flags say what the rows that it affects or returns stand for.
 struct Statement {
-  // Where a parameter's value comes from.
-  struct Parameter {
-    bool from_key_row = false;  // Or else from the new row.
-    size_t position = 0;
-  };
-
   std::string sql;
-  std::vector<Parameter> parameters;
-  std::vector<Oid> parameter_types;
+  bool settles_changes = false;  // Changes that are dealt with. A step's statements cover all.
+  bool records = false;          // New rows in pgbarge.conflicts.
+  bool finds = false;            // Conflicts that are not dealt with.
 };
 
-// Operations with the same plan and the same shape take the same statement.
-std::string ShapeOf(const Operation& operation);
+// Each statement takes the parameters of `rows`. Resolving ones raise no error at a conflict that
+// `policy` passes over, so any number of them can share a round trip.
+std::vector<Statement> BuildWrites(const RowSet& rows, const Policy& policy);
 
-// For an insert, update or delete. The statement affects no row if the old row is missing.
-Statement BuildStatement(const Operation& operation);
+// Finds the ordinal of each row that would be in conflict if it alone were written now. There is no
+// statement if none can be.
+std::vector<Statement> BuildProbe(const RowSet& rows);
 
-// Records that an update or delete found no row. Takes the commit LSN as one more parameter.
-Statement BuildMissingRecord(const std::string& slot, const Operation& operation);
-
-// Selects the key as text for a message, with long values cut short.
-Statement BuildKeyText(const TablePlan& plan);
-
-std::string ColumnList(absl::Span<const ColumnPlan> columns);
+// Selects the key as text for a message.
+std::string KeyTextSql(const RowSet& rows);
 
 }  // namespace pgbarge::apply
 

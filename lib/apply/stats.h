@@ -9,7 +9,7 @@ struct Stats {
   // Committed on the target.
   uint64_t transactions = 0;  // The source's.
   uint64_t changes = 0;
-  uint64_t missing_rows = 0;
+  uint64_t conflicts = 0;  // Passed over or overwritten.
 };
 
 }  // namespace pgbarge::apply

@@ -1,15 +1,23 @@
 #include "lib/apply/writer.h"
 
+#include <map>
+
 #include "absl/algorithm/container.h"
-#include "lib/apply/failure.h"
+#include "absl/strings/str_join.h"
+#include "lib/apply/deferrable.h"
 #include "lib/base/status.h"
-#include "lib/state/state.h"
+#include "lib/state/conflicts.h"
 
 namespace pgbarge::apply {
 namespace {
 
-// With its place in a schedule, and its result in a pipeline.
+// With its row and its place in a step.
 constexpr size_t kOperationOverhead = sizeof(Operation) + 48;
+// A NULL takes one byte in the stream, and four in an array.
+constexpr size_t kColumnOverhead = 3;
+
+// More than 64 in one transaction would slow down the snapshots of the target's other sessions.
+constexpr int kMostRoutineSavepoints = 32;
 
 // The source may itself be a target. Its record of that must not overwrite ours.
 bool IsOurOwnState(const cdc::Change& change) {
@@ -22,141 +30,209 @@ bool IsOurOwnState(const cdc::Change& change) {
 
 // An early row can arrive before the commit that frees its key, so two rows may share a key for a
 // while. A unique index reports that, and whole-row matching is not misled by it.
-bool CouldMatchTheWrongRow(const cdc::Change& change, const Operation& operation) {
+bool CouldMatchTheWrongRow(const Operation& operation) {
   return operation.needs_old_row() && !operation.plan->key_is_unique &&
-         change.table->identity != proto::ReplicaIdentity::kFull;
+         !operation.plan->matches_whole_rows;
 }
-
-absl::Status NotEarly(absl::string_view reason) { return absl::AbortedError(reason); }
 
 }  // namespace
 
-Writer::Writer(pg::Connection& source, pg::Connection& target, std::string slot, bool binary,
+Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
                size_t buffer_bytes)
     : target_(target),
-      slot_(std::move(slot)),
+      slot_(policy.slot),
       planner_(source, target, binary),
-      executor_(target),
+      executor_(target, policy),
+      fallback_(target, executor_),
       buffer_bytes_(buffer_bytes),
       rows_(new char[buffer_bytes]) {}
 
 absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
-  has_early_part_ |= commit_lsn == Lsn();
-  bool ran_replica_actions = false;
+  transaction_.has_early_part |= commit_lsn == Lsn();
+  bool end_may_matter = false;
   RETURN_IF_ERROR(changes.ForEach([&](const cdc::Change& change) {
     if (IsOurOwnState(change)) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const Operation operation, planner_.Prepare(change, commit_lsn));
-    ran_replica_actions |= planner_.RunsReplicaActions(change);
-    if (has_early_part_ && (ran_replica_actions || CouldMatchTheWrongRow(change, operation))) {
-      return NotEarly("a change must be applied in commit order");
+    ASSIGN_OR_RETURN(const Operation operation, ToOperation(change, commit_lsn));
+    // New tables are planned together, when the buffer is written.
+    const TablePlan* plan = operation.plan;
+    end_may_matter |= plan == nullptr || plan->target.has_replica_actions || plan->tracks_rows();
+    if (plan == nullptr ? operation.kind != Operation::Kind::kInsert : GoesSingly(operation)) {
+      ++merge_obstacles_;
     }
-    ++uncommitted_.changes;
-    if (operation.needs_old_row()) ++replaced_rows_;
+    ++transaction_.stats.changes;
     return Buffer(operation);
   }));
-  if (!ran_replica_actions) return absl::OkStatus();
-  // Deferred triggers belong at the end of their source transaction, and not of the batch.
-  for (const std::string& sql : fire_deferred_triggers_) {
-    RETURN_IF_ERROR(Buffer({.sql = &sql, .commit_lsn = commit_lsn}));
+  return end_may_matter ? Buffer({.kind = Operation::Kind::kBarrier, .commit_lsn = commit_lsn})
+                        : absl::OkStatus();
+}
+
+absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
+  blamed_ = commit_lsn;
+  std::map<catalog::TableName, state::SkippedChanges> tables;
+  RETURN_IF_ERROR(changes.ForEach([&](const cdc::Change& change) {
+    for (const cdc::Table* table : change.truncated) {
+      ++tables[{table->schema, table->name}].truncates;
+    }
+    if (change.table == nullptr) return absl::OkStatus();
+    state::SkippedChanges& counts = tables[{change.table->schema, change.table->name}];
+    counts.inserts += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kInsert);
+    counts.updates += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kUpdate);
+    counts.deletes += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kDelete);
+    return absl::OkStatus();
+  }));
+  RETURN_IF_ERROR(Flush());  // So that buffering does not clear the barrier.
+  Barrier& record = barriers_.emplace_back();
+  for (const auto& [table, counts] : tables) {
+    record.statements.push_back(state::RecordSkipSql(slot_, table, commit_lsn, counts));
   }
-  return absl::OkStatus();
+  return Buffer({.kind = Operation::Kind::kBarrier, .barrier = &record, .commit_lsn = commit_lsn});
+}
+
+absl::StatusOr<Operation> Writer::ToOperation(const cdc::Change& change, Lsn commit_lsn) {
+  if (change.kind == cdc::Change::Kind::kTruncate) {
+    ASSIGN_OR_RETURN(const Barrier* barrier, planner_.Truncation(change));
+    return Operation{
+        .kind = Operation::Kind::kBarrier, .barrier = barrier, .commit_lsn = commit_lsn};
+  }
+  Operation operation = {.has_old_row = change.old_kind != proto::OldRow::kAbsent,
+                         .table = change.table,
+                         .plan = planner_.Find(change.table),
+                         .old_row = change.old_row,
+                         .new_row = change.new_row,
+                         .commit_lsn = commit_lsn};
+  if (change.kind == cdc::Change::Kind::kUpdate) operation.kind = Operation::Kind::kUpdate;
+  if (change.kind == cdc::Change::Kind::kDelete) operation.kind = Operation::Kind::kDelete;
+  return operation;
 }
 
 absl::Status Writer::Buffer(Operation operation) {
   const size_t old_bytes = operation.old_row.byte_size();
-  const size_t bytes = old_bytes + operation.new_row.byte_size();
-  if (rows_used_ + bytes + operations_.size() * kOperationOverhead > buffer_bytes_) {
-    RETURN_IF_ERROR(Drain());
+  const size_t row_bytes = old_bytes + operation.new_row.byte_size();
+  const size_t bytes = row_bytes + kOperationOverhead +
+                       kColumnOverhead * (operation.old_row.size() + operation.new_row.size());
+  if (bytes_used_ + bytes > buffer_bytes_) {
+    RETURN_IF_ERROR(Flush());
   }
   if (bytes > buffer_bytes_) {
     // Too large to copy, so it is written while the change's own bytes last.
     operations_.push_back(operation);
-    return Drain();
+    return Flush();
   }
   operation.old_row = operation.old_row.CopyTo(&rows_[rows_used_]);
   operation.new_row = operation.new_row.CopyTo(&rows_[rows_used_ + old_bytes]);
-  rows_used_ += bytes;
+  rows_used_ += row_bytes;
+  bytes_used_ += bytes;
   operations_.push_back(operation);
   return absl::OkStatus();
 }
 
 absl::Status Writer::Drain() {
+  RETURN_IF_ERROR(Flush());
+  if (transaction_.unsettled.empty()) return absl::OkStatus();
+  const Barrier check = {.to_settle = std::exchange(transaction_.unsettled, {})};
+  const Operation all_rows = {.kind = Operation::Kind::kBarrier, .barrier = &check};
+  return executor_.Execute(Merge({&all_rows, 1}).steps).status;
+}
+
+absl::Status Writer::Flush() {
   if (operations_.empty()) return absl::OkStatus();
-  RETURN_IF_ERROR(Begin());
-  if (mode_ == Mode::kCareful) {
-    // Unless the failure points at one change, nothing in this buffer is known to be good.
-    const Lsn being_added = std::exchange(blamed_, operations_.front().commit_lsn);
-    RETURN_IF_ERROR(WriteCarefully());
-    blamed_ = being_added;
-  } else {
-    const Executor::Outcome outcome = executor_.Execute(ScheduleBatched(operations_));
-    RETURN_IF_ERROR(outcome.status);
-    RETURN_IF_ERROR(RecordMissing(outcome.missing));
+  // Unless a failure points at one change, nothing in this buffer is known to be good.
+  const Lsn being_added = std::exchange(blamed_, operations_.front().commit_lsn);
+  RETURN_IF_ERROR(planner_.PlanTablesOf(operations_));
+  if (!std::exchange(transaction_.is_open, true)) executor_.SendFirst("BEGIN");
+  for (Operation& operation : operations_) {
+    if (absl::Status status = Prepare(operation); !status.ok()) {
+      blamed_ = operation.commit_lsn;
+      return status;
+    }
   }
-  operations_.clear();
-  rows_used_ = 0;
+  const Executor::Outcome outcome = WriteBuffer();
+  if (outcome.culprit != nullptr) blamed_ = outcome.culprit->commit_lsn;
+  RETURN_IF_ERROR(outcome.status);
+  blamed_ = being_added;
+  transaction_.stats.conflicts += outcome.conflicts;
+  ClearBuffer();
   return absl::OkStatus();
 }
 
-absl::Status Writer::WriteCarefully() {
-  RETURN_IF_ERROR(target_.Run("SAVEPOINT pgbarge"));
-  Executor::Outcome outcome = executor_.Execute(ScheduleBatched(operations_));
-  if (!outcome.status.ok() && !IsInterruption(outcome.status)) {
-    RETURN_IF_ERROR(Undo());
-    outcome = executor_.Execute(ScheduleRowByRow(operations_));
+absl::Status Writer::Prepare(Operation& operation) {
+  bool runs_replica_actions = false;
+  if (operation.table != nullptr) {
+    RETURN_IF_ERROR(planner_.Prepare(operation));
+    runs_replica_actions = operation.plan->target.has_replica_actions;
+  } else if (operation.barrier != nullptr) {
+    runs_replica_actions = operation.barrier->runs_replica_actions;
+  } else {
+    EndSourceTransaction(operation);
   }
-  if (outcome.status.ok()) {
-    RETURN_IF_ERROR(target_.Run("RELEASE pgbarge"));
-    return RecordMissing(outcome.missing);
+  if (transaction_.has_early_part && (runs_replica_actions || CouldMatchTheWrongRow(operation))) {
+    return absl::AbortedError("a change must be applied in commit order");
   }
-  if (IsInterruption(outcome.status) || outcome.culprit == nullptr) return outcome.status;
+  transaction_.owes_deferred_triggers |= runs_replica_actions;
 
-  RETURN_IF_ERROR(Undo());
-  const Operation& culprit = *outcome.culprit;
-  blamed_ = culprit.commit_lsn;
-  // This fails if the key itself is what the target rejects, and the error then quotes it.
-  const absl::StatusOr<std::string> key = executor_.DescribeKey(culprit);
-  if (IsInterruption(key.status())) return key.status();
-  return ExplainFailure(culprit, key.value_or(""), outcome.status);
-}
-
-absl::Status Writer::Undo() {
-  RETURN_IF_ERROR(target_.Run("ROLLBACK TO pgbarge"));
-  return executor_.Forget();
-}
-
-absl::Status Writer::RecordMissing(const std::vector<const Operation*>& missing) {
-  if (absl::c_any_of(missing, [](const Operation* lost) { return lost->commit_lsn == Lsn(); })) {
-    return NotEarly("a missing row is recorded by its commit LSN");
+  if (operation.plan == nullptr || !operation.plan->tracks_rows() ||
+      absl::c_linear_search(transaction_.unsettled, operation.plan)) {
+    return absl::OkStatus();
   }
-  uncommitted_.missing_rows += missing.size();
-  return Annotate(executor_.RecordMissing(slot_, missing), "could not record a missing row");
+  transaction_.unsettled.push_back(operation.plan);
+  if (!std::exchange(transaction_.is_tracking, true)) {
+    for (std::string& sql : StartTrackingSql()) executor_.SendFirst(std::move(sql));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status Writer::Begin() {
-  return std::exchange(in_transaction_, true) ? absl::OkStatus() : target_.Run("BEGIN");
+// Deferred triggers belong at the end of their source transaction, and not of the batch. Deferrable
+// constraints are settled there only to find out which transaction breaks one.
+void Writer::EndSourceTransaction(Operation& end) {
+  const bool settles = transaction_.mode == Mode::kCareful && !transaction_.unsettled.empty();
+  if (!settles && !transaction_.owes_deferred_triggers) return;
+  Barrier& barrier = barriers_.emplace_back();
+  if (std::exchange(transaction_.owes_deferred_triggers, false)) {
+    barrier.statements = {"SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED"};
+  }
+  if (settles) barrier.to_settle = std::exchange(transaction_.unsettled, {});
+  end.barrier = &barrier;
+  end.care = Operation::Care::kResolve;
 }
 
-absl::Status Writer::Commit(Lsn from, Lsn to, Stats& stats) {
-  RETURN_IF_ERROR(Begin());
-  RETURN_IF_ERROR(state::MoveProgress(target_, slot_, from, to));
+Executor::Outcome Writer::WriteBuffer() {
+  // A conflict in an early part cannot be judged: it may only be a matter of order.
+  if (transaction_.has_early_part ||
+      (transaction_.mode == Mode::kFast && transaction_.savepoints >= kMostRoutineSavepoints &&
+       !fallback_.expects_conflicts())) {
+    return executor_.Execute(Merge(operations_).steps);
+  }
+  if (transaction_.savepoints++ > 0) {
+    executor_.SendFirst(absl::StrCat("RELEASE ", Fallback::kSavepoint));
+  }
+  executor_.SendFirst(absl::StrCat("SAVEPOINT ", Fallback::kSavepoint));
+  return fallback_.Write(absl::MakeSpan(operations_));
+}
+
+void Writer::ClearBuffer() {
+  operations_.clear();
+  barriers_.clear();
+  rows_used_ = bytes_used_ = 0;
+}
+
+absl::Status Writer::Commit(absl::FunctionRef<absl::Status()> last, Stats& stats) {
+  if (!transaction_.is_open) {
+    RETURN_IF_ERROR(target_.Run("BEGIN"));
+    transaction_.is_open = true;
+  }
+  RETURN_IF_ERROR(last());
   RETURN_IF_ERROR(target_.Run("COMMIT"));
-  stats.changes += uncommitted_.changes;
-  stats.missing_rows += uncommitted_.missing_rows;
-  uncommitted_ = {};
-  in_transaction_ = has_early_part_ = false;
-  mode_ = Mode::kFast;
+  stats.changes += transaction_.stats.changes;
+  stats.conflicts += transaction_.stats.conflicts;
+  transaction_ = {};
   return absl::OkStatus();
 }
 
 absl::Status Writer::Restart(Mode mode) {
-  operations_.clear();
-  rows_used_ = 0;
-  uncommitted_ = {};
-  has_early_part_ = false;
-  mode_ = mode;
-  if (std::exchange(in_transaction_, false)) {
+  ClearBuffer();
+  executor_.DropUnsent();
+  if (std::exchange(transaction_, {.mode = mode}).is_open) {
     RETURN_IF_ERROR(target_.Run("ROLLBACK"));
   }
   planner_.Forget();

@@ -1,13 +1,14 @@
 #ifndef PGBARGE_LIB_APPLY_WRITER_H_
 #define PGBARGE_LIB_APPLY_WRITER_H_
 
-#include <array>
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "lib/apply/executor.h"
+#include "lib/apply/fallback.h"
 #include "lib/apply/planner.h"
 #include "lib/apply/stats.h"
 #include "lib/cdc/change.h"
@@ -20,53 +21,69 @@ namespace pgbarge::apply {
 class Writer {
  public:
   enum class Mode {
-    // A failure spoils the transaction, and does not tell which change is to blame. This needs no
-    // savepoints, many of which would slow down the target's other sessions.
+    // Most conflicts are dealt with in passing. Some only fail the transaction, and do not tell
+    // which change is to blame: in an early part, at a deferrable constraint, and far into a long
+    // transaction.
     kFast,
-    // A buffer that fails is undone and written again row by row. A failure then is a real one.
+    // A failure is a real one.
     kCareful,
   };
 
-  Writer(pg::Connection& source, pg::Connection& target, std::string slot, bool binary,
+  Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
          size_t buffer_bytes);
 
   // `commit_lsn` is 0/0 for an early part, which fails at anything that depends on commit order.
   absl::Status Add(const cdc::Changes& changes, Lsn commit_lsn);
-  // Writes what is buffered.
+  // Only records what the transaction would have changed.
+  absl::Status Skip(const cdc::Changes& changes, Lsn commit_lsn);
+  // Writes what is buffered, and makes sure that the transaction could commit.
   absl::Status Drain();
-  // Moves the stored position and commits, after a Drain(). Adds what it committed to `stats`.
-  absl::Status Commit(Lsn from, Lsn to, Stats& stats);
+  // Commits, after a Drain(). `last` runs in the transaction. Adds what it committed to `stats`.
+  absl::Status Commit(absl::FunctionRef<absl::Status()> last, Stats& stats);
   // Rolls back, and forgets all that it knew of the target. `mode` holds until the next commit.
   absl::Status Restart(Mode mode);
 
-  // How many updates and deletes it has been given, ever.
-  size_t replaced_rows() const { return replaced_rows_; }
+  // How many changes it has been given, ever, that may keep others from being merged.
+  size_t merge_obstacles() const { return merge_obstacles_; }
   // After an error in careful mode: the source transaction to blame.
   Lsn blamed() const { return blamed_; }
 
  private:
+  struct TargetTransaction {
+    Mode mode = Mode::kFast;
+    bool is_open = false;
+    bool has_early_part = false;
+    bool is_tracking = false;  // The table for deferrable.h is there.
+    int savepoints = 0;
+    Stats stats;
+
+    // What the next end of a source transaction has to do.
+    bool owes_deferred_triggers = false;
+    std::vector<const TablePlan*> unsettled;
+  };
+
+  absl::StatusOr<Operation> ToOperation(const cdc::Change& change, Lsn commit_lsn);
   absl::Status Buffer(Operation operation);
-  absl::Status Begin();
-  absl::Status WriteCarefully();
-  absl::Status Undo();
-  absl::Status RecordMissing(const std::vector<const Operation*>& missing);
+  absl::Status Flush();
+  absl::Status Prepare(Operation& operation);
+  void EndSourceTransaction(Operation& end);
+  Executor::Outcome WriteBuffer();
+  void ClearBuffer();
 
   pg::Connection& target_;
   std::string slot_;
   Planner planner_;
   Executor executor_;
-  const std::array<std::string, 2> fire_deferred_triggers_ = {"SET CONSTRAINTS ALL IMMEDIATE",
-                                                              "SET CONSTRAINTS ALL DEFERRED"};
+  Fallback fallback_;
 
-  Mode mode_ = Mode::kFast;
-  bool in_transaction_ = false;
-  bool has_early_part_ = false;
+  TargetTransaction transaction_;
   Lsn blamed_;
-  Stats uncommitted_;
-  size_t replaced_rows_ = 0;
+  size_t merge_obstacles_ = 0;
 
   size_t buffer_bytes_;
+  size_t bytes_used_ = 0;  // With an allowance for all that writing an operation takes.
   std::vector<Operation> operations_;
+  std::deque<Barrier> barriers_;
   std::unique_ptr<char[]> rows_;  // NOLINT(*-avoid-c-arrays): left untouched until it is needed.
   size_t rows_used_ = 0;
 };

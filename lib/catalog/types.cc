@@ -26,7 +26,12 @@ constexpr const char* kTypesSql = R"(
         UNION SELECT unnest((SELECT parts FROM parts WHERE parts.oid = reached.oid)) FROM reached)
     SELECT t.oid, CASE WHEN typinput = 'array_in'::regproc THEN 'a' ELSE typtype END,
            n.nspname, t.typname, typsend::oid <> 0 AND typreceive::oid <> 0,
-           array_to_string((SELECT parts FROM parts WHERE parts.oid = t.oid), ',')
+           array_to_string((SELECT parts FROM parts WHERE parts.oid = t.oid), ','),
+           CASE WHEN typsubscript <> 'array_subscript_handler'::regproc THEN typarray END,
+           CASE WHEN t.oid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN typlen END,
+           typlen > 0 AND n.nspname = 'pg_catalog' AND EXISTS (
+               SELECT FROM pg_opclass JOIN pg_am am ON am.oid = opcmethod
+               WHERE amname = 'hash' AND opcdefault AND opcintype = t.oid)
     FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
     WHERE t.oid = ANY (ARRAY(TABLE reached)))";
 
@@ -36,6 +41,9 @@ struct Node {
   std::string name;
   bool has_binary_io = false;
   std::vector<Oid> parts;
+  Oid array_oid = 0;
+  size_t integer_size = 0;
+  bool is_quick_to_hash = false;
 };
 
 using Nodes = absl::flat_hash_map<Oid, Node>;
@@ -63,6 +71,13 @@ std::string BinaryForm(const Nodes& nodes, Oid oid) {
   return form + ")";
 }
 
+WireType BuiltInReader(Oid oid, const Node& node) {
+  constexpr Oid kFirstUnstableOid = 10000;
+  if (node.kind == 'e') return kText;  // An enum is sent as its label.
+  if (oid >= kFirstUnstableOid || node.kind == 'c') return {};
+  return {.oid = oid, .array_oid = node.array_oid};
+}
+
 }  // namespace
 
 absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,
@@ -74,7 +89,10 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
     node = {.kind = row.Text(1)[0],
             .schema = row.Text(2),
             .name = row.Text(3),
-            .has_binary_io = row.Bool(4)};
+            .has_binary_io = row.Bool(4),
+            .array_oid = row.ObjectId(6),
+            .integer_size = static_cast<size_t>(row.Int(7)),
+            .is_quick_to_hash = row.Bool(8)};
     const std::vector<std::string> parts = absl::StrSplit(row.Text(5), ',', absl::SkipEmpty());
     for (const std::string& part : parts) node.parts.push_back(std::stoul(part));
   }
@@ -91,9 +109,12 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
     const Node& base = nodes.at(base_oid);
     // varchar and text values are alike. Arrays of them are not, as they embed the element's OID.
     const bool is_varchar = base.schema == "pg_catalog" && base.name == "varchar";
-    types[oid] = {.base_oid = base_oid,
+    types[oid] = {.base = {.oid = base_oid, .array_oid = base.array_oid},
                   .base_sql = absl::StrCat(pg::QuoteIdentifier(base.schema), ".",
                                            pg::QuoteIdentifier(base.name)),
+                  .built_in = BuiltInReader(base_oid, base),
+                  .integer_size = base.integer_size,
+                  .is_quick_to_hash = base.is_quick_to_hash,
                   .binary_form = is_varchar ? pg::QuoteIdentifier("text") : BinaryForm(nodes, oid)};
   }
   return types;

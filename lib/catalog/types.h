@@ -10,10 +10,22 @@
 
 namespace pgbarge::catalog {
 
+// A type as a parameter names it, alone or in an array.
+struct WireType {
+  Oid oid = 0;
+  Oid array_oid = 0;  // 0 if it is an array itself.
+};
+
+inline constexpr WireType kText = {.oid = 25, .array_oid = 1009};
+
 struct Type {
   // The type under any domains, and its qualified name.
-  Oid base_oid = 0;
+  WireType base;
   std::string base_sql;
+  // A type that every server has under the same OID, and that reads this one's binary values.
+  WireType built_in;
+  size_t integer_size = 0;        // For smallint, integer and bigint.
+  bool is_quick_to_hash = false;  // Of fixed length, and with a hash function.
   // Two types, on any two servers, read each other's binary values rightly if this is the same for
   // both. The server itself hardly checks: it loads an int4 into a float4 as garbage.
   // Empty if some part of the type has no binary form, or has one that holds a local OID.

@@ -7,10 +7,17 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "lib/base/status.h"
 
 namespace pgbarge::pg {
 namespace {
+
+using Options = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
+
+bool IsDatabaseName(const std::string& text) {
+  return text.find_first_of("=:@/") == std::string::npos;
+}
 
 absl::Status Malformed(absl::string_view problem) {
   return WithHint(absl::InvalidArgumentError(absl::StrCat("invalid connection string: ", problem)),
@@ -42,11 +49,10 @@ bool HasStrayAtSign(absl::string_view uri) {
 }  // namespace
 
 absl::Status CheckConnectionString(const std::string& text) {
-  if (text.find_first_of("=:@/") == std::string::npos) return absl::OkStatus();
+  if (IsDatabaseName(text)) return absl::OkStatus();
 
   char* complaint = nullptr;
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
-      PQconninfoParse(text.c_str(), &complaint), &PQconninfoFree);
+  const Options options(PQconninfoParse(text.c_str(), &complaint), &PQconninfoFree);
   const std::unique_ptr<char, decltype(&PQfreemem)> complaint_owner(complaint, &PQfreemem);
   if (options == nullptr) return Malformed(WithoutInput(absl::NullSafeStringView(complaint)));
 
@@ -65,6 +71,23 @@ absl::Status CheckConnectionString(const std::string& text) {
     }
   }
   return absl::OkStatus();
+}
+
+std::string WithoutSecrets(const std::string& text) {
+  if (IsDatabaseName(text)) return text;
+  const Options options(PQconninfoParse(text.c_str(), nullptr), &PQconninfoFree);
+  std::string pairs;
+  for (const PQconninfoOption* option = options.get();
+       option != nullptr && option->keyword != nullptr; ++option) {
+    // libpq marks what a form must hide with "*", and keys and debugging options with "D".
+    if (option->val == nullptr || *option->dispchar != '\0') continue;
+    std::string value = option->val;
+    if (value.empty() || value.find_first_of(" \t\r\n'\\") != std::string::npos) {
+      value = absl::StrCat("'", absl::StrReplaceAll(value, {{"'", "\\'"}, {"\\", "\\\\"}}), "'");
+    }
+    absl::StrAppend(&pairs, pairs.empty() ? "" : " ", option->keyword, "=", value);
+  }
+  return pairs;
 }
 
 }  // namespace pgbarge::pg

@@ -11,6 +11,10 @@ namespace pgbarge::pg {
 // quotes malformed input in its errors, passwords included; this message quotes none of it.
 absl::Status CheckConnectionString(const std::string& text);
 
+// A connection string that has passed that check, as keyword=value pairs less its passwords and
+// keys.
+std::string WithoutSecrets(const std::string& text);
+
 }  // namespace pgbarge::pg
 
 #endif  // PGBARGE_LIB_PG_CONNECTION_STRING_H_

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 
@@ -70,9 +71,12 @@ absl::Status Pipeline::Execute(const std::string& name, Parameters& parameters) 
       connection_.get(), name.c_str(), static_cast<int>(parameters.values_.size()),
       parameters.values_.data(), parameters.lengths_.data(), parameters.formats_.data(), 0);
   // Left alone, libpq would buffer without limit for a server that is slow to read.
-  constexpr size_t kCommandsPerSend = 128;
-  if (queued != 1 || queued_.size() % kCommandsPerSend == 0) return connection_.Send(queued);
-  return absl::OkStatus();
+  constexpr size_t kBytesPerSend = size_t{32} * 1024;
+  constexpr size_t kBytesPerCommand = 64;
+  unsent_bytes_ += absl::c_accumulate(parameters.lengths_, kBytesPerCommand);
+  if (queued == 1 && unsent_bytes_ < kBytesPerSend) return absl::OkStatus();
+  unsent_bytes_ = 0;
+  return connection_.Send(queued);
 }
 
 absl::Status Pipeline::Run(const std::string& sql, const std::vector<std::string>& parameters) {

@@ -57,6 +57,7 @@ class Pipeline {
 
   Connection& connection_;
   std::vector<Command> queued_;
+  size_t unsent_bytes_ = 0;  // Roughly.
 };
 
 }  // namespace pgbarge::pg

@@ -16,6 +16,12 @@
 namespace pgbarge::replicator {
 namespace {
 
+apply::OnConflict ForApply(OnConflict on_conflict) {
+  if (on_conflict == OnConflict::kSkip) return apply::OnConflict::kSkip;
+  return on_conflict == OnConflict::kOverwrite ? apply::OnConflict::kOverwrite
+                                               : apply::OnConflict::kStop;
+}
+
 // One call of Replicate(): a series of sessions. Each starts from what the target has stored and
 // checks both servers afresh, so that nothing uncertain outlives a failure.
 class Run {
@@ -48,7 +54,8 @@ class Run {
       return Summary{.reached_end = status.ok(),
                      .position = position_,
                      .transactions = stats_.transactions,
-                     .changes = stats_.changes};
+                     .changes = stats_.changes,
+                     .conflicts = stats_.conflicts};
     }
   }
 
@@ -67,9 +74,11 @@ class Run {
     LOG(INFO) << "replicating slot \"" << options_.slot << "\" from " << position_
               << (end_ ? " up to " + end_->ToString() : "");
 
+    ASSIGN_OR_RETURN(state::Skips skips, state::ReadSkips(servers.target, options_.slot));
     apply::Applier applier(servers.source, servers.target,
-                           {.slot = options_.slot,
+                           {.policy = {options_.slot, ForApply(options_.on_conflict)},
                             .position = position_,
+                            .skips = std::move(skips),
                             .binary = binary_,
                             .memory_limit = options_.memory_limit},
                            stats_);

@@ -3,6 +3,7 @@
 #define PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
 
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <variant>
@@ -14,6 +15,14 @@ namespace pgbarge::replicator {
 
 struct Never {};
 struct Now {};  // Every commit that is visible on the source when replication starts.
+
+// What becomes of a change that clashes with a row on the target. A missing row stops nothing. All
+// that is passed over or overwritten is recorded in table pgbarge.conflicts.
+enum class OnConflict {
+  kStop,
+  kSkip,       // The target's row stays.
+  kOverwrite,  // The source's row wins. An update of a missing row inserts it, if it is complete.
+};
 
 struct Options {
   // libpq connection strings or URIs.
@@ -40,6 +49,8 @@ struct Options {
   // That takes one more replication slot on the source, and temporary files there.
   bool catch_up = true;
   uint64_t catch_up_lag = uint64_t{16} << 20;  // From 64 kB to 1 TB.
+
+  OnConflict on_conflict = OnConflict::kStop;
 };
 
 struct Summary {
@@ -48,6 +59,7 @@ struct Summary {
   // What this call committed.
   uint64_t transactions = 0;
   uint64_t changes = 0;
+  uint64_t conflicts = 0;
 };
 
 // Sets up what is missing, then applies changes until `options.end` or a stop request. Once it has
@@ -57,6 +69,13 @@ struct Summary {
 //   InvalidArgument  an option is wrong
 //   AlreadyExists    a change conflicts with a row on the target; all before it is applied
 absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token& stop = {});
+
+// For an error of Replicate(): the commit LSN of the source transaction that the target rejects.
+std::optional<Lsn> RejectedTransaction(const absl::Status& error);
+
+// Marks the source transaction that commits at `commit_lsn`, so that Replicate() leaves all of it
+// out. Refuses if the target is beyond it. Of `options`, it uses only the target and the slot.
+absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token& stop = {});
 
 }  // namespace pgbarge::replicator
 

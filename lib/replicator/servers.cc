@@ -7,7 +7,6 @@
 #include "lib/pg/quote.h"
 
 namespace pgbarge::replicator {
-namespace {
 
 absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOptions& options) {
   absl::StatusOr<pg::Connection> connection = Annotate(
@@ -22,6 +21,8 @@ absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOpti
                                         "with the string given as --%s.",
                                         end));
 }
+
+namespace {
 
 absl::Status CheckWalLevel(pg::Connection& source) {
   ASSIGN_OR_RETURN(const pg::Result result, source.Execute("SHOW wal_level"));

@@ -22,6 +22,9 @@ struct Servers {
   SourceIdentity identity;
 };
 
+// With an error that tells what to check. `end` is "source" or "target".
+absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOptions& options);
+
 // Connects to both ends, and refuses those that cannot play their part. Changes nothing.
 absl::StatusOr<Servers> Connect(const Options& options, const std::stop_token& stop);
 

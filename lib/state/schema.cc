@@ -44,6 +44,10 @@ constexpr std::array kMigrations = {
         key json NOT NULL,
         lost_row json NOT NULL);
     )",
+    R"(
+    ALTER TABLE pgbarge.progress ADD skips pg_lsn[] NOT NULL DEFAULT '{}';
+    ALTER TABLE pgbarge.conflicts ADD resolution text NOT NULL DEFAULT 'skipped';
+    )",
 };
 constexpr int kFormatVersion = kMigrations.size();
 

@@ -2,10 +2,23 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "lib/base/status.h"
-#include "lib/pg/quote.h"
 
 namespace pgbarge::state {
+namespace {
+
+absl::StatusOr<Skips> ParseSkips(const std::string& array) {
+  Skips skips;
+  for (const absl::string_view text :
+       absl::StrSplit(array, absl::ByAnyChar("{,}"), absl::SkipEmpty())) {
+    ASSIGN_OR_RETURN(const Lsn lsn, Lsn::Parse(text));
+    skips.insert(lsn);
+  }
+  return skips;
+}
+
+}  // namespace
 
 absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& target,
                                                            const std::string& slot) {
@@ -68,26 +81,38 @@ absl::StatusOr<std::optional<Lsn>> SettleProgress(pg::Connection& target, const 
   return Lsn::Parse(result.front().Text(0));
 }
 
-absl::Status MoveProgress(pg::Connection& target, const std::string& slot, Lsn from, Lsn to) {
+absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
-      UPDATE pgbarge.progress SET lsn = $3, updated_at = clock_timestamp()
-      WHERE slot = $1 AND lsn = $2)",
+      SELECT array_agg(skip) FROM pgbarge.progress, unnest(skips) skip
+      WHERE slot = $1 AND skip >= lsn)",
+                                                         {slot}));
+  return ParseSkips(result.front().Text(0));
+}
+
+absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
+                                            Lsn commit_lsn) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      UPDATE pgbarge.progress
+      SET skips = ARRAY(SELECT DISTINCT skip FROM unnest(skips || $2::pg_lsn) skip WHERE skip >= lsn)
+      WHERE slot = $1 RETURNING lsn)",
+                                                         {slot, commit_lsn.ToString()}));
+  if (result.empty()) return std::nullopt;
+  return Lsn::Parse(result.front().Text(0));
+}
+
+absl::StatusOr<Skips> MoveProgress(pg::Connection& target, const std::string& slot, Lsn from,
+                                   Lsn to) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      UPDATE pgbarge.progress
+      SET lsn = $3, updated_at = clock_timestamp(),
+          skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
+      WHERE slot = $1 AND lsn = $2 RETURNING skips)",
                                                          {slot, from.ToString(), to.ToString()}));
-  if (result.affected_rows() == 1) return absl::OkStatus();
+  if (!result.empty()) return ParseSkips(result.front().Text(0));
   return Refusal(absl::StrFormat("the position of slot \"%s\" in table \"pgbarge.progress\" is no "
                                  "longer %s",
                                  slot, from.ToString()),
                  "Make sure that no other process applies this replication, then run again.");
-}
-
-std::string RecordConflictSql(const std::string& slot, const std::string& kind,
-                              const catalog::TableName& table, const ConflictValues& values) {
-  return absl::StrFormat(
-      "INSERT INTO pgbarge.conflicts (slot, kind, table_schema, table_name, commit_lsn, key, "
-      "lost_row) "
-      "VALUES (%s, %s, %s, %s, %s, %s, %s)",
-      pg::QuoteLiteral(slot), pg::QuoteLiteral(kind), pg::QuoteLiteral(table.schema),
-      pg::QuoteLiteral(table.name), values.commit_lsn, values.key, values.lost_row);
 }
 
 }  // namespace pgbarge::state

@@ -3,10 +3,10 @@
 #define PGBARGE_LIB_STATE_STATE_H_
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
 #include "proto_decode/lsn.h"
 
@@ -41,19 +41,18 @@ absl::Status StartProgress(pg::Connection& target, const std::string& slot, Oid 
 // still under way, and makes sure that the position is on disk. Call it outside a transaction.
 absl::StatusOr<std::optional<Lsn>> SettleProgress(pg::Connection& target, const std::string& slot);
 
-// Within the caller's transaction, moves the position. Fails unless it still is `from`.
-absl::Status MoveProgress(pg::Connection& target, const std::string& slot, Lsn from, Lsn to);
+// The commit LSNs of the source transactions that are marked to be skipped, and not yet passed.
+using Skips = std::set<Lsn>;
 
-// SQL expressions, so that the server can spell a row's values without sending them back and forth.
-struct ConflictValues {
-  std::string commit_lsn;
-  std::string key;       // A JSON object.
-  std::string lost_row;  // A JSON object.
-};
+absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot);
+// Adds a mark, unless the position is beyond it. Returns the position, if there is one.
+absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
+                                            Lsn commit_lsn);
 
-// The statement that records a change that was passed over.
-std::string RecordConflictSql(const std::string& slot, const std::string& kind,
-                              const catalog::TableName& table, const ConflictValues& values);
+// Within the caller's transaction, moves the position. Fails unless it still is `from`. Returns the
+// marks from `from` on; none can be added until that transaction ends.
+absl::StatusOr<Skips> MoveProgress(pg::Connection& target, const std::string& slot, Lsn from,
+                                   Lsn to);
 
 }  // namespace pgbarge::state
 

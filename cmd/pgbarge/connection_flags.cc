@@ -1,0 +1,46 @@
+#include "cmd/pgbarge/connection_flags.h"
+
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "lib/pg/connection_string.h"
+
+DEFINE_string(source, "",
+              "The database to read: a libpq connection string or URI. Default: $PGBARGE_SOURCE.");
+DEFINE_string(target, "", "The database to write. Default: $PGBARGE_TARGET.");
+DEFINE_string(slot, "pgbarge",
+              "Names the replication slot, and this replication. An existing slot is adopted from "
+              "its confirmed position.");
+
+namespace pgbarge::cli {
+namespace {
+
+absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::string_view flag,
+                                             const char* variable) {
+  const std::string text(absl::StripAsciiWhitespace(
+      given.empty() ? absl::NullSafeStringView(std::getenv(variable)) : given));
+  if (!text.empty()) return text;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s is missing; give it, or set %s", flag, variable));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Source() {
+  return ConnectionString(FLAGS_source, "--source", "PGBARGE_SOURCE");
+}
+
+absl::StatusOr<std::string> Target() {
+  return ConnectionString(FLAGS_target, "--target", "PGBARGE_TARGET");
+}
+
+std::string TargetAndSlotArguments() {
+  std::string slot = "--slot=" + FLAGS_slot;
+  if (FLAGS_target.empty()) return slot;
+  const std::string target = pg::WithoutSecrets(Target().value_or(""));
+  return absl::StrFormat("--target='%s' %s", absl::StrReplaceAll(target, {{"'", "'\\''"}}), slot);
+}
+
+}  // namespace pgbarge::cli

@@ -1,0 +1,23 @@
+// The flags that name the two databases and the replication, for every command that takes them.
+#ifndef PGBARGE_CMD_PGBARGE_CONNECTION_FLAGS_H_
+#define PGBARGE_CMD_PGBARGE_CONNECTION_FLAGS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "gflags/gflags.h"
+
+DECLARE_string(slot);
+
+namespace pgbarge::cli {
+
+// From the flag, or else from the environment.
+absl::StatusOr<std::string> Source();
+absl::StatusOr<std::string> Target();
+
+// --target, if it was given, and --slot, to paste into a shell. A password is left out.
+std::string TargetAndSlotArguments();
+
+}  // namespace pgbarge::cli
+
+#endif  // PGBARGE_CMD_PGBARGE_CONNECTION_FLAGS_H_

@@ -1,0 +1,37 @@
+#include <iostream>
+
+#include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/connection_flags.h"
+#include "lib/base/status.h"
+#include "lib/replicator/replicator.h"
+
+DEFINE_string(lsn, "", "Where the transaction commits on the source, as replicate printed it.");
+
+namespace pgbarge::cli {
+namespace {
+
+absl::Status Run(const std::stop_token& stop) {
+  if (FLAGS_lsn.empty()) {
+    return absl::InvalidArgumentError("--lsn is missing; give the one that replicate printed");
+  }
+  ASSIGN_OR_RETURN(const Lsn commit_lsn, Annotate(Lsn::Parse(FLAGS_lsn), "--lsn"));
+  ASSIGN_OR_RETURN(const std::string target, Target());
+  RETURN_IF_ERROR(replicator::Skip({.target = target, .slot = FLAGS_slot}, commit_lsn, stop));
+  std::cout << "replicate will skip the transaction that commits at " << commit_lsn << "\n";
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command SkipCommand() {
+  return {.name = "skip",
+          .headline = "Marks one source transaction to be left out.",
+          .summary =
+              "Marks one source transaction, so that replicate leaves out all of its changes. The "
+              "target then differs from the source. Only the target is contacted.",
+          .example = "pgbarge skip --target=postgresql://new/shop --lsn=0/1A2B3C8",
+          .flags = {{"lsn", "LSN"}, {"source", "URI"}, {"target", "URI"}, {"slot", "NAME"}},
+          .run = &Run};
+}
+
+}  // namespace pgbarge::cli

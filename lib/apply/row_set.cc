@@ -1,0 +1,235 @@
+#include "lib/apply/row_set.h"
+
+#include <algorithm>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "lib/apply/sql.h"
+#include "lib/base/big_endian.h"
+
+namespace pgbarge::apply {
+namespace {
+
+using ValueKind = proto::Value::Kind;
+
+constexpr catalog::WireType kBool = {.oid = 16, .array_oid = 1000};
+constexpr catalog::WireType kInt4 = {.oid = 23, .array_oid = 1007};
+
+constexpr uint32_t kNullLength = 0xFFFFFFFF;
+constexpr size_t kMostParameters = 32767;
+// A statement for this many rows is prepared once, and costs little more per row than arrays do.
+constexpr size_t kRowsPerList = 32;
+
+// A resolving step may have to insert an updated row, so it takes what the old row has too.
+void ReadNewValues(const Row& row, bool resolving, std::vector<proto::Value>& values) {
+  row.NewValues(values);
+  if (!resolving || values.empty()) return;
+  auto value = values.begin();
+  for (const proto::Value old : row.operation->old_row) {
+    if (value->kind == ValueKind::kUnchangedToast && old.has_bytes()) *value = old;
+    ++value;
+  }
+}
+
+// There are no arrays of arrays, so a table with an array column takes lists of parameters.
+size_t RowsPerStatement(const Step& step, size_t rows) {
+  const TablePlan& plan = *step.plan();
+  const auto fits_array = [](const ColumnPlan& column) { return column.wire.array_oid != 0; };
+  if (rows == 1) return 1;
+  if (absl::c_all_of(plan.key, fits_array) &&
+      (step.kind == Step::Kind::kDelete || absl::c_all_of(plan.columns, fits_array))) {
+    return Shape::kArrays;
+  }
+  const size_t most = kMostParameters / (2 + plan.key.size() + 2 * plan.columns.size());
+  // Each statement may have to scan a multiset.
+  if (!plan.key_is_unique && step.rows.front()->first().needs_old_row()) {
+    return std::min(rows, most);
+  }
+  return rows < kRowsPerList ? 1 : std::min(kRowsPerList, most);
+}
+
+std::string ArrayHeader(Oid element, size_t size) {
+  std::string header;
+  // Dimensions, "may hold NULL", element type, length, lower bound.
+  for (const size_t word : {size_t{1}, size_t{1}, size_t{element}, size, size_t{1}}) {
+    AppendBigEndian(static_cast<uint32_t>(word), header);
+  }
+  return header;
+}
+
+}  // namespace
+
+Shape Shape::Of(const Step& step, absl::Span<const Row* const>& rows) {
+  Shape shape = {.plan = step.plan(),
+                 .kind = step.kind,
+                 .resolving = step.resolving,
+                 .changes_key = ChangesKey(*rows.front()->operation),
+                 .rows = RowsPerStatement(step, rows.size())};
+  if (shape.rows != kArrays) rows = rows.first(shape.rows);
+  if (step.kind == Step::Kind::kDelete) return shape;
+  shape.columns.resize(shape.plan->columns.size(), Column::kSent);
+  if (step.kind != Step::Kind::kUpdate) return shape;
+
+  std::vector<proto::Value> values;
+  for (const Row* row : rows) {
+    ReadNewValues(*row, step.resolving, values);
+    for (size_t i = 0; i < shape.columns.size(); ++i) {
+      const Column here = values[shape.plan->columns[i].position].kind == ValueKind::kUnchangedToast
+                              ? Column::kUnchanged
+                              : Column::kSent;
+      shape.columns[i] = row == rows.front() || shape.columns[i] == here ? here : Column::kEither;
+    }
+  }
+  return shape;
+}
+
+bool Shape::is_common() const { return rows == kArrays || rows == 1 || rows == kRowsPerList; }
+
+RowSet::RowSet(Shape shape) : shape_(std::move(shape)), fields_(1) {
+  using Source = Field::Source;
+  const TablePlan& plan = *shape_.plan;
+  if (shape_.resolving || plan.tracks_rows()) fields_.push_back({Source::kCommitLsn});
+  if (shape_.resolving || shape_.kind == Step::Kind::kUpdate ||
+      shape_.kind == Step::Kind::kDelete) {
+    for (const ColumnPlan& column : plan.key) fields_.push_back({Source::kOldValue, &column});
+  }
+  for (size_t i = 0; i < shape_.columns.size(); ++i) {
+    if (shape_.columns[i] == Shape::Column::kUnchanged) continue;
+    fields_.push_back({Source::kNewValue, &plan.columns[i]});
+    if (shape_.columns[i] == Shape::Column::kEither) {
+      fields_.push_back({Source::kIsUnchanged, &plan.columns[i]});
+    }
+  }
+}
+
+std::string RowSet::OldValue(const ColumnPlan& column) {
+  return "v." + Field{Field::Source::kOldValue, &column}.Name();
+}
+
+std::string RowSet::NewValue(const ColumnPlan& column) {
+  return "v." + Field{Field::Source::kNewValue, &column}.Name();
+}
+
+std::string RowSet::IsUnchanged(const ColumnPlan& column) {
+  return "v." + Field{Field::Source::kIsUnchanged, &column}.Name();
+}
+
+std::string RowSet::Field::Name() const {
+  switch (source) {
+    case Source::kOrdinal:
+      return "ordinal";
+    case Source::kCommitLsn:
+      return "commit_lsn";
+    case Source::kOldValue:
+      return absl::StrCat("old", column->position);
+    case Source::kNewValue:
+      return absl::StrCat("new", column->position);
+    default:
+      return absl::StrCat("unchanged", column->position);
+  }
+}
+
+catalog::WireType RowSet::Field::Type() const {
+  if (source == Source::kOrdinal) return kInt4;
+  if (source == Source::kCommitLsn) return kLsn;
+  return source == Source::kIsUnchanged ? kBool : column->wire;
+}
+
+// A value of another type goes through its text, as with the built-in subscriber.
+std::string RowSet::Converted(const Field& field) const {
+  std::string value = field.Name();
+  if (field.column == nullptr || field.source == Field::Source::kIsUnchanged ||
+      field.column->wire.oid == field.column->type.base.oid) {
+    return value;
+  }
+  const catalog::Type& type = field.column->type;
+  // A cast to text may spell a value otherwise than its output function does.
+  if (shape_.plan->binary) {
+    value = absl::StrFormat("CASE WHEN %1$s IS NOT NULL THEN pg_catalog.concat(%1$s) END", value);
+  }
+  // The cast from text to regclass takes neither a number nor "-", which its input function does.
+  constexpr Oid kRegclass = 2205;
+  return absl::StrCat(value,
+                      type.base.oid == kRegclass ? "::pg_catalog.bpchar::" : "::", type.base_sql);
+}
+
+std::string RowSet::Sql() const {
+  size_t parameter = 0;
+  const auto placeholder = [&](const Field& /*field*/) { return absl::StrCat("$", ++parameter); };
+  std::string wire;
+  if (shape_.rows == Shape::kArrays) {
+    wire = "SELECT " + Join(fields_, [&](const Field& field) {
+             return "pg_catalog.unnest(" + placeholder(field) + ")";
+           });
+  }
+  for (size_t row = 0; row < shape_.rows; ++row) {
+    absl::StrAppend(&wire, row == 0 ? "VALUES (" : ", (", Join(fields_, placeholder), ")");
+  }
+  return absl::StrFormat(
+      "(SELECT %s FROM (%s) wire (%s))",
+      Join(fields_, [&](const Field& field) { return Converted(field) + " AS " + field.Name(); }),
+      wire, Join(fields_, [](const Field& field) { return field.Name(); }));
+}
+
+std::vector<Oid> RowSet::ParameterTypes() const {
+  std::vector<Oid> types;
+  for (size_t row = 0; row < std::max<size_t>(shape_.rows, 1); ++row) {
+    for (const Field& field : fields_) {
+      types.push_back(shape_.rows == Shape::kArrays ? field.Type().array_oid : field.Type().oid);
+    }
+  }
+  return types;
+}
+
+void RowSet::Bind(absl::Span<const Row* const> rows, std::vector<std::string>& storage,
+                  pg::Parameters& parameters) const {
+  using Source = Field::Source;
+  const bool as_arrays = shape_.rows == Shape::kArrays;
+  // The arrays come first. Then, for each row or for all in turn, its ordinal and commit LSN.
+  storage.assign(as_arrays ? fields_.size() + 1 : rows.size(), {});
+  for (size_t i = 0; as_arrays && i < fields_.size(); ++i) {
+    storage[i] = ArrayHeader(fields_[i].Type().oid, rows.size());
+  }
+  parameters.Clear();
+
+  std::vector<proto::Value> old_values;
+  std::vector<proto::Value> new_values;
+  for (size_t ordinal = 0; ordinal < rows.size(); ++ordinal) {
+    const proto::Tuple& key_row = rows[ordinal]->first().key_row();
+    old_values.assign(key_row.begin(), key_row.end());
+    if (!shape_.columns.empty()) ReadNewValues(*rows[ordinal], shape_.resolving, new_values);
+    std::string& numbers = as_arrays ? storage.back() : storage[ordinal];
+    numbers.clear();
+    AppendBigEndian(static_cast<uint32_t>(ordinal), numbers);
+    AppendBigEndian(rows[ordinal]->operation->commit_lsn.value(), numbers);
+
+    const auto value_of = [&](const Field& field) -> proto::Value {
+      switch (field.source) {
+        case Source::kOrdinal:
+          return {ValueKind::kBinary, absl::string_view(numbers).substr(0, sizeof(uint32_t))};
+        case Source::kCommitLsn:
+          return {ValueKind::kBinary, absl::string_view(numbers).substr(sizeof(uint32_t))};
+        case Source::kOldValue:
+          return old_values[field.column->position];
+        case Source::kNewValue:
+          return new_values[field.column->position];
+        default:
+          const ValueKind kind = new_values[field.column->position].kind;
+          return {ValueKind::kBinary, {kind == ValueKind::kUnchangedToast ? "\1" : "", 1}};
+      }
+    };
+    for (size_t i = 0; i < fields_.size(); ++i) {
+      const proto::Value value = value_of(fields_[i]);
+      if (as_arrays) {
+        AppendBigEndian(value.has_bytes() ? static_cast<uint32_t>(value.bytes.size()) : kNullLength,
+                        storage[i]);
+        storage[i].append(value.bytes.data(), value.bytes.size());
+      } else {
+        value.has_bytes() ? parameters.AddBinary(value.bytes) : parameters.AddNull();
+      }
+    }
+  }
+  for (size_t i = 0; as_arrays && i < fields_.size(); ++i) parameters.AddBinary(storage[i]);
+}
+
+}  // namespace pgbarge::apply

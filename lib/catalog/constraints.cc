@@ -1,0 +1,80 @@
+#include "lib/catalog/constraints.h"
+
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::catalog {
+namespace {
+
+// One row for each term. A partition's index counts unless it is part of one that is listed.
+// B-tree strategy 3 is equality. A domain over an enum has no operators of its own, hence the cast.
+constexpr const char* kTermsSql = R"(
+    SELECT root, position, i.indimmediate, index.relname,
+           CASE WHEN m.relkind <> 'p' THEN 'ONLY ' ELSE '' END || m.oid::regclass::text,
+           concat_ws(' AND ', 'true', pg_get_expr(i.indpred, m.oid),
+                     CASE WHEN m.oid <> root THEN pg_get_partition_constraintdef(m.oid) END),
+           (to_jsonb(i) ->> 'indnullsnotdistinct')::bool,
+           concat('(', coalesce(quote_ident(a.attname),
+                                pg_get_indexdef(i.indexrelid, position + 1, false)), ')', (
+               WITH RECURSIVE types (oid) AS (
+                   SELECT a.atttypid UNION SELECT typbasetype FROM pg_type JOIN types USING (oid))
+               SELECT '::' || oid::regtype FROM types JOIN pg_type USING (oid) WHERE typtype = 'e')),
+           (SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) FROM pg_operator
+            WHERE oid = coalesce(
+                (SELECT conexclop[position + 1] FROM pg_constraint
+                 WHERE conrelid = m.oid AND conindid = i.indexrelid AND conexclop IS NOT NULL),
+                (SELECT amopopr FROM pg_opclass c JOIN pg_amop ON amopfamily = opcfamily
+                 WHERE c.oid = i.indclass[position] AND amopstrategy = 3
+                   AND amoplefttype = opcintype AND amoprighttype = opcintype))),
+           (SELECT format('COLLATE %s.%I', collnamespace::regnamespace, collname)
+            FROM pg_collation WHERE oid = i.indcollation[position])
+    FROM unnest($1::oid[]) root
+    CROSS JOIN LATERAL (
+        SELECT root UNION SELECT relid FROM pg_class c, pg_partition_tree(c.oid)
+        WHERE c.oid = root AND c.relkind = 'p') tree (oid)
+    JOIN pg_class m ON m.oid = tree.oid
+    JOIN pg_index i ON i.indrelid = m.oid AND i.indisvalid AND (i.indisunique OR i.indisexclusion)
+    JOIN pg_class index ON index.oid = i.indexrelid AND (m.oid = root OR NOT index.relispartition)
+    CROSS JOIN generate_series(0, i.indnkeyatts - 1) position
+    LEFT JOIN pg_attribute a ON a.attrelid = m.oid AND a.attnum = i.indkey[position]
+    ORDER BY root, i.indexrelid, position)";
+
+constexpr const char* kComputedSql = R"(
+    SELECT adrelid, attname, pg_get_expr(adbin, adrelid)
+    FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
+    WHERE adrelid = ANY ($1::oid[]) AND (attgenerated <> '' OR EXISTS (
+        SELECT FROM pg_index
+        WHERE indrelid = adrelid AND (indisunique OR indisexclusion) AND adnum = ANY (indkey))))";
+
+}  // namespace
+
+absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& connection,
+                                                               const std::vector<Oid>& tables) {
+  std::map<Oid, Constraints> described;
+  std::vector<Oid> distinct;
+  for (const Oid table : tables) {
+    if (described.try_emplace(table).second) distinct.push_back(table);
+  }
+  const std::string oids = pg::ArrayLiteral(distinct);
+
+  ASSIGN_OR_RETURN(const pg::Result terms, connection.Query(kTermsSql, {oids}));
+  for (const pg::Row row : terms.rows()) {
+    Constraints& table = described[row.ObjectId(0)];
+    std::vector<Constraint>& list = row.Bool(2) ? table.immediate : table.deferrable;
+    if (row.Int(1) == 0) {
+      list.push_back({.name = row.Text(3),
+                      .table_sql = row.Text(4),
+                      .condition_sql = row.Text(5),
+                      .nulls_clash = row.Bool(6)});
+    }
+    list.back().terms.push_back(
+        {.expression_sql = row.Text(7), .operator_sql = row.Text(8), .collate_sql = row.Text(9)});
+  }
+  ASSIGN_OR_RETURN(const pg::Result computed, connection.Query(kComputedSql, {oids}));
+  for (const pg::Row row : computed.rows()) {
+    described[row.ObjectId(0)].computed_sql[row.Text(1)] = row.Text(2);
+  }
+  return described;
+}
+
+}  // namespace pgbarge::catalog

@@ -1,0 +1,37 @@
+#include "absl/strings/str_format.h"
+#include "lib/apply/failure.h"
+#include "lib/base/status.h"
+#include "lib/pg/connection_string.h"
+#include "lib/replicator/replicator.h"
+#include "lib/replicator/servers.h"
+#include "lib/state/schema.h"
+#include "lib/state/state.h"
+
+namespace pgbarge::replicator {
+
+std::optional<Lsn> RejectedTransaction(const absl::Status& error) {
+  return apply::WhereItStopped(error);
+}
+
+absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token& stop) {
+  RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.target), "--target"));
+  ASSIGN_OR_RETURN(pg::Connection target,
+                   Open("target", {.connection_string = options.target, .stop = stop}));
+  constexpr absl::string_view kAction = "could not mark the transaction on the target";
+  ASSIGN_OR_RETURN(const bool installed, Annotate(state::OpenSchema(target), kAction));
+  std::optional<Lsn> position;
+  if (installed) {
+    ASSIGN_OR_RETURN(position,
+                     Annotate(state::MarkSkip(target, options.slot, commit_lsn), kAction));
+  }
+  if (!position) {
+    return Refusal(absl::StrFormat("the target has no replication of slot \"%s\"", options.slot),
+                   "Give the same --target and --slot as to replicate.");
+  }
+  if (*position <= commit_lsn) return absl::OkStatus();
+  return Refusal(absl::StrFormat("cannot skip the transaction at %s: the target is already at %s",
+                                 commit_lsn.ToString(), position->ToString()),
+                 "Give the LSN from the message with which replicate last stopped.");
+}
+
+}  // namespace pgbarge::replicator

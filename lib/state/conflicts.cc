@@ -1,0 +1,32 @@
+#include "lib/state/conflicts.h"
+
+#include "absl/strings/str_format.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::state {
+
+std::string RecordConflictsSql(const std::string& slot, const catalog::TableName& table,
+                               const ConflictValues& values, const std::string& from) {
+  return absl::StrFormat(
+      "INSERT INTO pgbarge.conflicts (slot, table_schema, table_name, kind, resolution, "
+      "commit_lsn, key, lost_row) SELECT %s, %s, %s, %s, %s, %s, %s, %s FROM %s",
+      pg::QuoteLiteral(slot), pg::QuoteLiteral(table.schema), pg::QuoteLiteral(table.name),
+      values.kind, values.resolution, values.commit_lsn, values.key, values.lost_row, from);
+}
+
+std::string RecordSkipSql(const std::string& slot, const catalog::TableName& table, Lsn commit_lsn,
+                          const SkippedChanges& changes) {
+  return RecordConflictsSql(
+      slot, table,
+      {.kind = "'transaction_skipped'",
+       .resolution = kSkipped,
+       .commit_lsn = pg::QuoteLiteral(commit_lsn.ToString()),
+       .key = "'{}'",
+       .lost_row =
+           absl::StrFormat("pg_catalog.json_build_object('inserts', %d, 'updates', %d, "
+                           "'deletes', %d, 'truncates', %d)",
+                           changes.inserts, changes.updates, changes.deletes, changes.truncates)},
+      "(SELECT) once");
+}
+
+}  // namespace pgbarge::state

@@ -1,0 +1,45 @@
+// Table pgbarge.conflicts: what was passed over or overwritten.
+#ifndef PGBARGE_LIB_STATE_CONFLICTS_H_
+#define PGBARGE_LIB_STATE_CONFLICTS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "lib/catalog/tables.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::state {
+
+// Resolutions, as SQL.
+inline constexpr const char* kSkipped = "'skipped'";          // The source's change is lost.
+inline constexpr const char* kOverwritten = "'overwritten'";  // The target's row is lost.
+inline constexpr const char* kInserted = "'inserted'";        // An update became an insert.
+
+// SQL expressions, so that the server can spell a row's values without sending them back and forth.
+struct ConflictValues {
+  std::string kind;
+  std::string resolution;
+  std::string commit_lsn;
+  std::string key;       // A JSON object.
+  std::string lost_row;  // A JSON object.
+};
+
+// The statement that records a conflict for each row of `from`, which follows the word FROM.
+std::string RecordConflictsSql(const std::string& slot, const catalog::TableName& table,
+                               const ConflictValues& values, const std::string& from);
+
+struct SkippedChanges {
+  uint64_t inserts = 0;
+  uint64_t updates = 0;
+  uint64_t deletes = 0;
+  uint64_t truncates = 0;
+};
+
+// The statement that records what a skipped transaction had for one table. Only counts, as the
+// target may be unable to read its rows.
+std::string RecordSkipSql(const std::string& slot, const catalog::TableName& table, Lsn commit_lsn,
+                          const SkippedChanges& changes);
+
+}  // namespace pgbarge::state
+
+#endif  // PGBARGE_LIB_STATE_CONFLICTS_H_
