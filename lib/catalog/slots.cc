@@ -35,12 +35,24 @@ absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection) {
   return Lsn::Parse(result.front().Text(0));
 }
 
-absl::StatusOr<Lsn> DecodablePosition(pg::Connection& connection) {
+absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::string& name) {
+  // Servers before 17 have neither the failover column nor that setting.
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
-      SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
-                  ELSE pg_current_wal_flush_lsn() END)",
-                                                             {}));
-  return Lsn::Parse(result.front().Text(0));
+      SELECT restart_lsn - '0/0', confirmed_flush_lsn - '0/0',
+             CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+                  ELSE pg_current_wal_flush_lsn() END - '0/0',
+             (to_jsonb(slot) ->> 'failover')::bool AND
+                 current_setting('synchronized_standby_slots', true) <> ''
+      FROM pg_replication_slots slot WHERE slot_name = $1 AND restart_lsn IS NOT NULL)",
+                                                             {name}));
+  if (result.empty()) {
+    return absl::UnavailableError("slot \"" + name + "\" was dropped or invalidated");
+  }
+  const pg::Row row = result.front();
+  return SlotExtent{.restart = Lsn(row.Int(0)),
+                    .confirmed = Lsn(row.Int(1)),
+                    .head = Lsn(row.Int(2)),
+                    .waits_for_standbys = row.Bool(3)};
 }
 
 }  // namespace pgbarge::catalog

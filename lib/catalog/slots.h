@@ -27,8 +27,16 @@ absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const s
 // nothing else is written. May spend one transaction ID.
 absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection);
 
-// How far the WAL can be decoded now. This may lie inside a record.
-absl::StatusOr<Lsn> DecodablePosition(pg::Connection& connection);
+struct SlotExtent {
+  Lsn restart;  // Where decoding starts to read.
+  Lsn confirmed;
+  Lsn head;  // How far the WAL can be decoded now. This may lie inside a record.
+  // Whether its WAL sender holds changes back until the synchronized_standby_slots have them.
+  bool waits_for_standbys = false;
+};
+
+// Unavailable if the slot is gone or invalidated.
+absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::string& name);
 
 }  // namespace pgbarge::catalog
 

@@ -8,7 +8,6 @@
 #include "lib/base/big_endian.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
-#include "lib/catalog/slots.h"
 #include "lib/pg/copy_format.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
@@ -75,33 +74,20 @@ absl::StatusOr<CatchUpGear> CatchUpGear::Open(const Feed& feed) {
                                                            {feed.options.slot}));
   if (copy.empty()) return Unusable("max_replication_slots leaves no slot to spare");
   CatchUpGear gear(feed, std::move(connection), copy.front().Text(0));
-  RETURN_IF_ERROR(gear.Measure().status());
+  ASSIGN_OR_RETURN(const auto extent, catalog::MeasureSlot(gear.connection_, gear.cursor_));
+  RETURN_IF_ERROR(gear.CheckUsable(extent));
   return gear;
 }
 
-absl::StatusOr<CatchUpGear::Extent> CatchUpGear::Measure() {
-  // Servers before 17 have neither the column nor the setting.
-  ASSIGN_OR_RETURN(const pg::Result result, connection_.Query(R"(
-      SELECT copy.restart_lsn, copy.confirmed_flush_lsn,
-             (to_jsonb(original) ->> 'failover')::bool AND
-                 current_setting('synchronized_standby_slots', true) <> ''
-      FROM pg_replication_slots copy, pg_replication_slots original
-      WHERE copy.slot_name = $1 AND original.slot_name = $2)",
-                                                              {cursor_, feed_.options.slot}));
-  if (result.empty()) return Unusable("the slot is gone");
-  if (result.front().Bool(2)) {
+absl::Status CatchUpGear::CheckUsable(const catalog::SlotExtent& cursor) {
+  ASSIGN_OR_RETURN(const auto original, catalog::MeasureSlot(connection_, feed_.options.slot));
+  if (original.waits_for_standbys) {
     return Unusable("only the WAL sender holds changes back for synchronized_standby_slots");
   }
-  Extent extent;
-  ASSIGN_OR_RETURN(extent.restart, Lsn::Parse(result.front().Text(0)));
-  ASSIGN_OR_RETURN(extent.confirmed, Lsn::Parse(result.front().Text(1)));
-  ASSIGN_OR_RETURN(extent.head, catalog::DecodablePosition(connection_));
-  if (extent.restart + kLongestRead * 3 / 4 <
-      std::max(extent.confirmed, feed_.recorder.position())) {
-    return Unusable(
-        absl::StrFormat("each range would read the WAL again from %s", extent.restart.ToString()));
+  if (cursor.restart + kLongestRead * 3 / 4 < feed_.recorder.position()) {
+    return Unusable("each range would read the WAL again from " + cursor.restart.ToString());
   }
-  return extent;
+  return absl::OkStatus();
 }
 
 absl::Status CatchUpGear::Run() {
@@ -109,30 +95,30 @@ absl::Status CatchUpGear::Run() {
   const uint64_t lag = feed_.options.catch_up_lag;
   // This fails if the copy is already beyond our position.
   RETURN_IF_ERROR(Advance(cursor_, recorder.position()));
-  ASSIGN_OR_RETURN(Extent extent, Measure());
+  ASSIGN_OR_RETURN(catalog::SlotExtent extent, catalog::MeasureSlot(connection_, cursor_));
 
   // A short first range puts the sink to work, and longer ones spread the cost of reading again.
   Lsn last_start;
   for (uint64_t length = lag / 4;; length = std::min(2 * length, 4 * lag)) {
+    RETURN_IF_ERROR(CheckUsable(extent));
     const Lsn start = recorder.position();
     // Reading up to the very head can stall on a record that is flushed only in part.
     const bool end_is_near = feed_.options.end && *feed_.options.end <= extent.head;
     if (!end_is_near && extent.head < start + lag) break;
     const Lsn limit = end_is_near ? *feed_.options.end : Lsn(extent.head.value() - lag / 2);
-    const uint64_t read_again = start.value() - std::min(start, extent.restart).value();
+    const uint64_t read_again = BytesBetween(extent.restart, start);
 
     // One range is decoded while the one before it is applied.
     RETURN_IF_ERROR(WaitUntilDelivered(std::exchange(last_start, start)));
     recorder.Restart();
     RETURN_IF_ERROR(ReadRange(std::min(
         {limit, start + std::max(length, read_again / 4), extent.restart + kLongestRead})));
-    if (recorder.ReachedEnd()) return HandOn(/*quiet=*/false);
-
-    ASSIGN_OR_RETURN(extent, Measure());
-    if (extent.confirmed <= start) return Unusable("a range did not move the cursor");
+    ASSIGN_OR_RETURN(extent, catalog::MeasureSlot(connection_, cursor_));
     recorder.Advance(extent.confirmed);
     RETURN_IF_ERROR(HandOn(/*quiet=*/true));
-    if (recorder.ReachedEnd()) return absl::OkStatus();
+    // A WAL sender would only compete with the sink, as all it has to do is take the confirmation.
+    if (recorder.ReachedEnd()) return WaitUntilDelivered(recorder.position());
+    if (recorder.position() <= start) return Unusable("a range did not move the cursor");
     // Each range would send an unfinished transaction again from its start.
     if (recorder.open_stream_bytes() > lag) break;
   }

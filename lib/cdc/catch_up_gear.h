@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "lib/catalog/slots.h"
 #include "lib/cdc/feed.h"
 #include "lib/pg/connection.h"
 
@@ -28,16 +29,9 @@ class CatchUpGear {
   absl::Status Run();
 
  private:
-  struct Extent {
-    Lsn restart;  // Where each call starts to read.
-    Lsn confirmed;
-    Lsn head;
-  };
-
   CatchUpGear(const Feed& feed, pg::Connection connection, std::string cursor);
 
-  // Fails if the source's state rules this gear out.
-  absl::StatusOr<Extent> Measure();
+  absl::Status CheckUsable(const catalog::SlotExtent& cursor);
   absl::Status ReadRange(Lsn until);
   absl::Status HandOn(bool quiet);
   absl::Status WaitUntilDelivered(Lsn position);

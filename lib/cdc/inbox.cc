@@ -8,7 +8,8 @@ void Inbox::Put(const Arrivals& arrivals) {
   std::unique_lock lock(mutex_);
   if (waiting_.end) return;
   // A new position alone can wait for the next timeout.
-  has_news_ |= !arrivals.events.empty() || arrivals.end || (arrivals.quiet && !waiting_.quiet);
+  has_news_ |= !arrivals.events.empty() || arrivals.end || (arrivals.quiet && !waiting_.quiet) ||
+               arrivals.in_range;
   waiting_.events.Append(arrivals.events);
   waiting_.changes.Append(arrivals.changes);
   waiting_.position = std::max(waiting_.position, arrivals.position);

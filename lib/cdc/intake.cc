@@ -11,11 +11,13 @@ namespace {
 
 // Each look at the lag is a query on the source.
 constexpr absl::Duration kLookInterval = absl::Milliseconds(250);
+// This share of the lag must first come in small transactions, at which the other gear is faster.
+constexpr uint64_t kLookShare = 256;
 
 }  // namespace
 
-Intake::Intake(const Feed& feed, StreamStarter start_stream, HeadQuery query_head)
-    : feed_(feed), start_stream_(std::move(start_stream)), query_head_(std::move(query_head)) {}
+Intake::Intake(const Feed& feed, StreamStarter start_stream, ExtentQuery query_extent)
+    : feed_(feed), start_stream_(std::move(start_stream)), query_extent_(std::move(query_extent)) {}
 
 void Intake::Run(pg::Connection stream) {
   // What was recorded since the last cut is dropped: the failure may put it in doubt.
@@ -41,8 +43,7 @@ absl::Status Intake::ReadInEitherGear(pg::Connection stream) {
 }
 
 absl::StatusOr<CatchUpGear> Intake::Follow(pg::Connection stream) {
-  // A little of the stream shows whether a large transaction is under way.
-  next_look_position_ = feed_.recorder.position() + feed_.options.catch_up_lag / 32;
+  next_look_bytes_ = feed_.recorder.unstreamed_bytes() + feed_.options.catch_up_lag / kLookShare;
   StreamGear gear(feed_, std::move(stream));
   while (true) {
     RETURN_IF_ERROR(gear.Read());
@@ -60,13 +61,16 @@ absl::StatusOr<bool> Intake::ShouldCatchUp() {
   const StreamOptions& options = feed_.options;
   // A streamed transaction can be applied while it arrives, which a range does not allow.
   if (!options.catch_up || recorder.ReachedEnd() || recorder.open_stream_bytes() > 0 ||
-      recorder.position() < next_look_position_ || MonotonicNow() < next_look_time_) {
+      recorder.unstreamed_bytes() < next_look_bytes_ || MonotonicNow() < next_look_time_) {
     return false;
   }
-  next_look_position_ = recorder.position() + options.catch_up_lag / 32;
+  next_look_bytes_ = recorder.unstreamed_bytes() + options.catch_up_lag / kLookShare;
   next_look_time_ = MonotonicNow() + kLookInterval;
-  ASSIGN_OR_RETURN(const Lsn head, query_head_());
-  return std::min(head, options.end.value_or(head)) >= recorder.position() + options.catch_up_lag;
+  ASSIGN_OR_RETURN(const catalog::SlotExtent slot, query_extent_());
+  // The other gear starts by reading again all that the slot still needs.
+  const uint64_t read_again = BytesBetween(slot.restart, recorder.position());
+  return BytesBetween(recorder.position(), std::min(slot.head, options.end.value_or(slot.head))) >=
+         std::max(options.catch_up_lag, 2 * read_again);
 }
 
 void Intake::PutOffCatchingUp(const absl::Status& reason) {

@@ -19,10 +19,9 @@ class Intake {
  public:
   // Takes hold of the slot, to read from a position that the slot has not passed.
   using StreamStarter = std::function<absl::StatusOr<pg::Connection>(Lsn)>;
-  // Asks the source how far its WAL can be decoded.
-  using HeadQuery = std::function<absl::StatusOr<Lsn>()>;
+  using ExtentQuery = std::function<absl::StatusOr<catalog::SlotExtent>()>;
 
-  Intake(const Feed& feed, StreamStarter start_stream, HeadQuery query_head);
+  Intake(const Feed& feed, StreamStarter start_stream, ExtentQuery query_extent);
 
   // Goes on with a stream that was started at the recorder's position, until it fails or is
   // stopped, and says so in the inbox.
@@ -37,10 +36,10 @@ class Intake {
 
   const Feed& feed_;
   StreamStarter start_stream_;
-  HeadQuery query_head_;
+  ExtentQuery query_extent_;
 
   // The lag is not looked at again before both of these.
-  Lsn next_look_position_;
+  uint64_t next_look_bytes_ = 0;
   absl::Time next_look_time_ = absl::InfinitePast();
   Backoff refusals_{absl::Seconds(10), absl::Hours(1)};
 };

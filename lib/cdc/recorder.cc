@@ -143,6 +143,7 @@ absl::Status Recorder::OnChange(uint32_t subxid, absl::Span<const uint32_t> oids
     EmitStreamChanges();
     subxid_ = subxid;
   }
+  if (!streamed) unstreamed_bytes_ += bytes.size();
   AppendChange(table_ids_, bytes, changes_);
   return absl::OkStatus();
 }

@@ -36,6 +36,8 @@ class Recorder {
   bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
   // How much has come of streamed transactions that have not ended.
   uint64_t open_stream_bytes() const;
+  // How much has come, ever, of transactions that were not streamed.
+  uint64_t unstreamed_bytes() const { return unstreamed_bytes_; }
 
  private:
   enum class State { kIdle, kInTransaction, kInStreamBlock };
@@ -74,6 +76,7 @@ class Recorder {
   Definitions definitions_;
   absl::flat_hash_map<uint32_t, OpenStream> streams_;
   uint64_t relation_count_ = 0;
+  uint64_t unstreamed_bytes_ = 0;
   std::vector<TableId> table_ids_;  // Scratch.
 
   State state_ = State::kIdle;

@@ -67,7 +67,7 @@ absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_to
       },
       [&] {
         const std::scoped_lock lock(queries_mutex);
-        return catalog::DecodablePosition(queries);
+        return catalog::MeasureSlot(queries, options.slot);
       });
   Delivery delivery(inbox, tables, sink, [&](const std::vector<uint32_t>& xids) {
     const std::scoped_lock lock(queries_mutex);
