@@ -1,5 +1,6 @@
 // How changes are written: in batches, in the right format, and to targets of another shape.
 #include "absl/strings/str_cat.h"
+#include "lib/base/byte_size.h"
 #include "tests/link.h"
 
 namespace pgbarge::test {
@@ -33,6 +34,93 @@ TEST_F(ApplyTest, SmallInterleavedTransactionsBecomeAFewBinaryCopies) {
   for (const char* table : {"checked", "computed", "parted"}) EXPECT_LT(Statements(table), 1000);
   EXPECT_THAT(TargetCluster().Log(),
               Names(R"(COPY "public"."computed" ("id", "n") FROM STDIN (FORMAT binary))"));
+}
+
+TEST_F(ApplyTest, UpdatesAndDeletesBecomeOneStatementForEachTable) {
+  Attach(R"(
+      CREATE TABLE keyed (a text, b int, n int, body text, PRIMARY KEY (a, b));
+      ALTER TABLE keyed ALTER body SET STORAGE EXTERNAL;
+      INSERT INTO keyed SELECT g % 7, g, 0, repeat('x', g % 2 * 3000) FROM generate_series(1, 300) g;
+      CREATE TABLE bare AS SELECT g % 150 AS id, '{}'::json AS j, 0 AS n FROM generate_series(1, 300) g;
+      ALTER TABLE bare REPLICA IDENTITY FULL)");
+  source.Sql(R"(DO $$ BEGIN FOR i IN 1..300 LOOP
+      UPDATE keyed SET n = n + 1 WHERE b IN (1, i); UPDATE bare SET n = n + 1 WHERE id = i % 150;
+      DELETE FROM keyed WHERE b = i - 200; END LOOP; END $$)");
+  EXPECT_THAT(CatchUp(), Not(Names("narrowing")));
+  ExpectEqual();
+  EXPECT_EQ(Statements("keyed"), 1);
+  EXPECT_EQ(Statements("bare"), 1);
+  target.WaitForRow(R"(SELECT FROM pg_stat_user_tables
+                       WHERE relname = 'keyed' AND n_tup_upd = 200 AND n_tup_del = 100)");
+}
+
+TEST_F(ApplyTest, KeylessTableIsScannedOnceAndAnIndexedOneNever) {
+  Attach(R"(CREATE TABLE bare AS SELECT g AS id, 0 AS n FROM generate_series(1, 5000) g;
+            CREATE TABLE indexed (id int PRIMARY KEY DEFERRABLE, n int);
+            CREATE TABLE keyed (id int PRIMARY KEY, n int); VACUUM ANALYZE keyed;
+            INSERT INTO indexed TABLE bare; INSERT INTO keyed TABLE bare;
+            ALTER TABLE bare REPLICA IDENTITY FULL; ALTER TABLE indexed REPLICA IDENTITY FULL)");
+  target.Restart(sandbox::Cluster::StopMode::kCrash);  // Resets the statistics on every version.
+  source.Sql(R"(BEGIN; UPDATE bare SET n = 1 WHERE id % 10 = 0;
+                UPDATE indexed SET n = 1 WHERE id % 10 = 0;
+                UPDATE keyed SET n = 1 WHERE id % 10 = 0; COMMIT)");
+  CatchUp();
+  target.WaitForRow("SELECT FROM pg_stat_user_tables HAVING sum(n_tup_upd) >= 1500");
+  EXPECT_EQ(target.Sql(R"(SELECT relname, seq_tup_read, coalesce(idx_tup_fetch, 0) < 5000
+                          FROM pg_stat_user_tables WHERE schemaname = 'public' ORDER BY 1)"),
+            "bare|5000|t\nindexed|0|t\nkeyed|0|t");
+  ExpectEqual();
+}
+
+TEST_F(ApplyTest, OtherTypesOnTheTargetLeaveTheStreamBinary) {
+  source.Sql(R"(CREATE TYPE mood AS ENUM ('ok');
+                CREATE TABLE wider (id int2 PRIMARY KEY, n int4);
+                CREATE TABLE cast_ (id int PRIMARY KEY, f float4, b bool, c char(3), m mood, l int[]))");
+  target.Sql(R"(CREATE TABLE wider (id int4 PRIMARY KEY, n int8);
+                CREATE TABLE cast_ (id numeric PRIMARY KEY, f float8, b text, c text, m text, l int8[]))");
+  Attach();
+  source.Sql(
+      R"(BEGIN; INSERT INTO wider SELECT g, nullif(g, 0) * 70000 FROM generate_series(-50, 49) g;
+      INSERT INTO cast_ SELECT g, 0.1, true, 'a', 'ok', '{-1}' FROM generate_series(1, 100) g; COMMIT)");
+  EXPECT_THAT(CatchUp(), Not(Names("as text")));
+  EXPECT_THAT(target.Sql("SELECT count(DISTINCT cmin::text) FROM wider"), "1");
+  source.Sql(R"(UPDATE wider SET n = -n WHERE id < 0; DELETE FROM wider WHERE id > 40;
+                UPDATE cast_ SET f = NULL WHERE id > 50; DELETE FROM cast_ WHERE id % 2 = 0)");
+  EXPECT_THAT(CatchUp(), Not(Names("narrowing")));
+  EXPECT_EQ(target.Sql("SELECT * FROM wider ORDER BY 1"),
+            source.Sql("SELECT * FROM wider ORDER BY 1"));
+  EXPECT_EQ(target.Sql("SELECT * FROM cast_ ORDER BY 1"),
+            source.Sql("SELECT * FROM cast_ ORDER BY 1"));
+}
+
+TEST_F(ApplyTest, TableThatSwapsUniqueValuesDoesNotUnbatchOthers) {
+  Attach(R"(CREATE TABLE plain (id int PRIMARY KEY);
+            CREATE TABLE seats (id int PRIMARY KEY, seat int UNIQUE);
+            INSERT INTO seats SELECT g, g FROM generate_series(1, 100) g)");
+  source.Sql(R"(DO $$ BEGIN FOR i IN 1..99 LOOP
+      INSERT INTO plain VALUES (i);
+      UPDATE seats SET seat = -seat WHERE id = i;
+      UPDATE seats SET seat = (SELECT -min(seat) FROM seats) WHERE id = i + 1;
+      UPDATE seats SET seat = i + 1 WHERE id = i; END LOOP; END $$)");
+  EXPECT_THAT(CatchUp({"--on-conflict=overwrite"}),
+              ::testing::AllOf(Names("narrowing"), Not(Names("replay"))));
+  ExpectEqual();
+  EXPECT_EQ(Statements("plain"), 1);
+}
+
+TEST_F(ApplyTest, ThousandTablesInOneBatchStayWithinTheMemoryLimit) {
+  const auto for_each_table = [](const std::string& sql) {
+    return absl::StrCat("DO $$ BEGIN FOR i IN 1..1000 LOOP EXECUTE format('", sql,
+                        "', 't' || i); END LOOP; END $$");
+  };
+  Attach(for_each_table("CREATE TABLE %I (id int PRIMARY KEY, n int, pad char(500))"));
+  source.Sql(
+      for_each_table("INSERT INTO %1$I SELECT g, 0, g FROM generate_series(1, 100) g;"
+                     "UPDATE %1$I SET n = 1 WHERE id < 30; DELETE FROM %1$I WHERE id < 9"));
+  const auto program = Start({"--endpos=now", "--memory-limit=16MB"});
+  program->Wait(0);
+  ExpectEqual();
+  EXPECT_LT(program->peak_memory_bytes(), (16 + 24) * kMiB);  // The program itself takes 13 MB.
 }
 
 TEST_F(ApplyTest, TypesWithoutABinaryFormStayBatched) {

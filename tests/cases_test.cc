@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "tests/link.h"
 
@@ -32,6 +33,13 @@ class CaseTest : public LinkTest, public ::testing::WithParamInterface<std::stri
     EXPECT_NE(changes_, "");
   }
 
+  // A fallback would hide a fault in the batched path. A case may say that it needs one.
+  void ExpectNoFallback(const std::string& output) const {
+    EXPECT_THAT(output, ::testing::Not(Names("replay")));
+    EXPECT_EQ(absl::StrContains(output, "narrowing"), absl::StrContains(setup_, "-- Falls back"))
+        << output;
+  }
+
   std::string setup_;
   std::string changes_;
 };
@@ -39,15 +47,16 @@ class CaseTest : public LinkTest, public ::testing::WithParamInterface<std::stri
 TEST_P(CaseTest, AsABacklog) {
   Attach(setup_);
   source.Sql(changes_);
-  // A fallback would hide a fault in the batched path.
-  EXPECT_THAT(CatchUp(), ::testing::Not(Names("replay")));
+  ExpectNoFallback(CatchUp());
   ExpectEqual();
 }
 
 TEST_P(CaseTest, AsABacklogInText) {
   Attach(setup_ + "CREATE TABLE forces_text (r regclass PRIMARY KEY)");
   source.Sql(changes_);
-  EXPECT_THAT(CatchUp(), ::testing::AllOf(Names("as text"), ::testing::Not(Names("replay"))));
+  const std::string output = CatchUp();
+  EXPECT_THAT(output, Names("as text"));
+  ExpectNoFallback(output);
   ExpectEqual();
 }
 

@@ -57,6 +57,31 @@ TEST_F(ConflictTest, UpdateOntoAnotherRowsUniqueValue) {
   EXPECT_THAT(CatchUp({}, 3), Names("update_exists", "key (id)=(1)", "(tag)=(b)"));
 }
 
+TEST_F(ConflictTest, DeferrableKeyIsCheckedAtTheEndOfEachTransaction) {
+  Attach(R"(CREATE TABLE t (id int PRIMARY KEY, pos int UNIQUE DEFERRABLE);
+            INSERT INTO t SELECT g, g FROM generate_series(1, 2000) g)");
+  target.Sql("INSERT INTO t VALUES (0, 2002)");
+  // The first has duplicates until its last row, which a later buffer holds.
+  source.Sql(
+      "UPDATE t SET pos = pos + 1; UPDATE t SET pos = 2002 WHERE id = 7; DELETE FROM t WHERE id = "
+      "8");
+  for (const char* policy : {"--on-conflict=stop", "--on-conflict=skip"}) {
+    EXPECT_THAT(CatchUp({policy, "--memory-limit=1MB"}, 3),
+                Names("update_exists", "key (id)=(7)", "t_pos_key", "committed at"));
+    EXPECT_EQ(target.Sql("SELECT count(*) FROM t WHERE pos = id + 1"), "2000");
+  }
+  CatchUp({"--on-conflict=overwrite"});
+  EXPECT_EQ(target.Digest(), source.Digest());
+}
+
+TEST_F(ConflictTest, InsertThatIsDeletedAgainStillConflicts) {
+  Attach(kItem);
+  target.Sql("INSERT INTO item VALUES (2, 'target')");
+  source.Sql("BEGIN;" + InsertItems(1, 3) + "DELETE FROM item; COMMIT");
+  EXPECT_THAT(CatchUp({}, 3), Names("insert_exists", "(id)=(2)"));
+  EXPECT_EQ(target.Sql("TABLE item"), "2|target");
+}
+
 TEST_F(ConflictTest, OtherRejectionsStopInTheSamePlace) {
   Attach(kItem);
   target.Sql("ALTER TABLE item ADD CONSTRAINT not_150 CHECK (id <> 150)");
@@ -74,7 +99,7 @@ TEST_F(ConflictTest, FailureThatOnlyBatchingCausesIsNoConflict) {
       ALTER TABLE item ADD CHECK (has_part(id)))");
   source.Sql(R"(DO $$ BEGIN INSERT INTO item VALUES (0); FOR i IN 1..100 LOOP
       INSERT INTO part VALUES (i); INSERT INTO item VALUES (i); END LOOP; END $$)");
-  EXPECT_THAT(CatchUp(), Names("replay"));
+  EXPECT_THAT(CatchUp(), Names("narrowing down"));
   ExpectEqual();
 }
 
@@ -102,7 +127,7 @@ TEST_F(ConflictTest, MissingRowsAreRecordedAndPassedOver) {
   EXPECT_EQ(target.Sql("SELECT count(*), count(*) FILTER (WHERE origin <> 'source') FROM item"),
             "89|49");
   EXPECT_EQ(target.Sql(R"(SELECT kind, table_name, key ->> 'id', lost_row ->> 'origin'
-                          FROM pgbarge.conflicts ORDER BY id LIMIT 2)"),
+                          FROM pgbarge.conflicts ORDER BY commit_lsn, id LIMIT 2)"),
             "update_missing|item|7|say \"\\hi\"\ndelete_missing|item|97|");
   EXPECT_EQ(target.Sql("SELECT count(*), count(DISTINCT commit_lsn) FROM pgbarge.conflicts"),
             "1002|2");

@@ -154,7 +154,7 @@ TEST_F(LargeTransactionTest, MemoryStaysBoundedForABacklogBehindABlockedTarget) 
   source.Sql(R"(DO $$ BEGIN FOR i IN 1..200000 LOOP
                 INSERT INTO t VALUES (i, repeat('x', 200)); COMMIT; END LOOP; END $$)");
   const std::string end = source.WalPosition().ToString();
-  const auto program = Start({"--endpos=now", "--memory-limit=4MB"});
+  const auto program = Start({"--endpos=now", "--memory-limit=4MB", "--catch-up=false"});
   source.WaitForRow("SELECT FROM pg_stat_replication WHERE write_lsn >= '" + end + "'");
   Must(locker.Run("COMMIT"));
   program->Wait(0);

@@ -259,5 +259,19 @@ INSTANTIATE_TEST_SUITE_P(
         Gap{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999", "version 999"}),
     [](const auto& info) { return info.param.name; });
 
+TEST_F(SetupTest, SchemaOfFormat1IsMigratedWhole) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+  target.Sql("DELETE FROM t");
+  source.Sql("DELETE FROM t");
+  CatchUp();
+  target.Sql(
+      R"(ALTER TABLE pgbarge.progress DROP skips; ALTER TABLE pgbarge.conflicts DROP resolution;
+                UPDATE pgbarge.version SET version = 1)");
+  source.Sql("INSERT INTO t VALUES (2)");
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT t.id, kind, resolution, key FROM t, pgbarge.conflicts"),
+            R"(2|delete_missing|skipped|{"id" : "1"})");
+}
+
 }  // namespace
 }  // namespace pgbarge::test

@@ -61,6 +61,15 @@ std::string KeyIn(const proto::Tuple& row, const Operation& operation) {
 std::string OldKey(const Operation& operation) { return KeyIn(operation.key_row(), operation); }
 std::string NewKey(const Operation& operation) { return KeyIn(operation.new_row, operation); }
 
+// The target then meets the pages of its index in order, and mostly those of the table too.
+void SortByKey(Step& step) {
+  std::vector<std::pair<std::string, const Row*>> keyed;
+  keyed.reserve(step.rows.size());
+  for (const Row* row : step.rows) keyed.emplace_back(OldKey(*row->operation), row);
+  absl::c_sort(keyed);
+  absl::c_transform(keyed, step.rows.begin(), [](const auto& entry) { return entry.second; });
+}
+
 // The net changes of one table that no step has taken yet.
 class TableMerger {
  public:
@@ -108,11 +117,14 @@ class TableMerger {
     CloseInserts();
   }
 
-  // Rows with distinct keys can affect each other through another constraint, or by being alike in
-  // a multiset. A conflict is then judged only when all before it is written, and nothing after.
+  // Rows can affect each other through another constraint, or by being alike in a multiset.
+  bool RowsAreIndependent() const { return plan_.key_is_unique && !plan_.has_other_constraints(); }
+
+  // Unless rows are independent, a conflict is judged only when all before it is written, and
+  // nothing after.
   bool ChooseResolving(const Operation& operation) {
     bool resolving = operation.care != Care::kNone;
-    if (plan_.key_is_unique && !plan_.has_other_constraints()) return resolving;
+    if (RowsAreIndependent()) return resolving;
     rows_since_conflict_ = resolving ? 0 : rows_since_conflict_ + 1;
     if (pending_.empty()) return resolving;
     const Pending& last = pending_.back();
@@ -164,6 +176,8 @@ class TableMerger {
     for (const Pending& pending : pending_) {
       if (pending.kind == kind && pending.resolving == resolving) step.rows.push_back(pending.row);
     }
+    // Another constraint is more likely to hold in the source's order.
+    if (kind != Kind::kInsert && !resolving && RowsAreIndependent()) SortByKey(step);
     if (!step.rows.empty()) steps_.push_back(std::move(step));
   }
 

@@ -7,6 +7,7 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/testing.h"
+#include "lib/cdc/catch_up_gear.h"
 #include "lib/cdc/delivery.h"
 #include "lib/cdc/recorder.h"
 
@@ -46,6 +47,8 @@ std::string Insert(const std::string& value, uint32_t xid = 0) {
 std::string LargeInsert(char letter, uint32_t xid) {
   return Insert(std::string(kMiB, letter), xid);
 }
+
+constexpr const char* kRestart = "not a message, but a change of gear";
 
 // Is the sink too. Each call of the sink lets the next round of messages arrive.
 class AssemblyTest : public ::testing::Test, public Sink {
@@ -101,7 +104,9 @@ class AssemblyTest : public ::testing::Test, public Sink {
   void Arrive() {
     if (rounds_.empty()) return;
     for (const std::string& message : rounds_.front()) {
-      if (absl::Status status = recorder_->Record(message); !status.ok()) {
+      if (message == kRestart) {
+        recorder_->Restart();
+      } else if (absl::Status status = recorder_->Record(message); !status.ok()) {
         inbox_.Put({.end = std::move(status)});
       }
     }
@@ -212,6 +217,24 @@ INSTANTIATE_TEST_SUITE_P(, MisplacedMessageTest,
                                            Messages{Begin(100), Relation("t"),
                                                     "I" + U32(7) + "N" + Int<uint16_t>(2) + "nn",
                                                     Commit(100)}));
+
+TEST_F(AssemblyTest, RestartVoidsWhatIsUnfinished) {
+  accepts_early_ = true;
+  fates_[5] = Fate::kCommitted;
+  ASSERT_OK(Play({{Start(5, true), Relation("t", 5), LargeInsert('a', 5), Stop(), Begin(100),
+                   Relation("t"), Insert("b")},
+                  {kRestart, Start(5, true), Relation("t", 5), LargeInsert('a', 5), Stop(),
+                   Begin(100), Relation("t"), Insert("b"), Commit(100), StreamCommit(5, 200)}}));
+  EXPECT_THAT(calls_, ElementsAre("early t:a", "abandon", "write@100 t:b", "write@200 t:a"));
+}
+
+TEST(CatchUpGearTest, NeedsTheMinorVersionsThatFixedSlotAdvance) {
+  for (const int version : {140018, 150013, 160009, 170005}) {
+    EXPECT_FALSE(DecodesRangesSafely(version));
+    EXPECT_TRUE(DecodesRangesSafely(version + 1));
+  }
+  EXPECT_TRUE(DecodesRangesSafely(180000));
+}
 
 }  // namespace
 }  // namespace pgbarge::cdc

@@ -42,5 +42,12 @@ TEST(ConnectionStringTest, RefusesMalformedStringsWithoutRepeatingThePassword) {
   }
 }
 
+TEST(ConnectionStringTest, WithoutSecretsKeepsAllElse) {
+  EXPECT_EQ(
+      WithoutSecrets("postgresql://me:hunter2@db:5/it's%20mine?sslpassword=x&sslmode=require"),
+      R"(user=me dbname='it\'s mine' host=db port=5 sslmode=require)");
+  EXPECT_EQ(WithoutSecrets("shop"), "shop");
+}
+
 }  // namespace
 }  // namespace pgbarge::pg

@@ -1,6 +1,7 @@
 -- Guards against: One MERGE per batch handled different keys in no fixed order, so a
 -- row could claim a unique value before its previous holder was deleted.
 -- Right: locker is (1,b), (2,a), (4,c); positions are 2 to 6.
+-- Falls back, as the net changes swap two tags.
 
 -- schema
 CREATE TABLE locker (id int PRIMARY KEY, tag text NOT NULL UNIQUE);
