@@ -98,8 +98,8 @@ TEST_F(CatchUpTest, TransactionAcrossRangesComesOnceWithoutWhatItRolledBack) {
 
 TEST_F(CatchUpTest, FullTemporarySpaceOnTheSourceChangesGear) {
   SetOnSource("work_mem = '64kB'");
-  SetOnSource("temp_file_limit = 0");
-  EXPECT_THAT(CatchUp({kShortLag}), Names(kUp, kRefused, "temp_file_limit", kDown));
+  SetOnSource("temp_file_limit = '512kB'");
+  EXPECT_THAT(CatchUp({"--catch-up-lag=1MB"}), Names(kUp, kRefused, "temp_file_limit", kDown));
   ExpectEqual();
 }
 

@@ -69,7 +69,10 @@ class AssemblyTest : public ::testing::Test, public Sink {
   absl::Status Write(const Transaction& transaction) override {
     return Note(absl::StrCat("write@", transaction.commit_lsn.value()), *transaction.changes);
   }
-  absl::StatusOr<Lsn> Flush(Lsn position) override { return Lsn(position.value() + overclaim_); }
+  absl::StatusOr<Lsn> Flush(Lsn position) override {
+    flushes_.push_back(position.value());
+    return position + overclaim_;
+  }
   bool AcceptsEarly() const override { return accepts_early_; }
   absl::Status WriteEarly(uint32_t /*xid*/, const Changes& part) override {
     return Note("early", part);
@@ -87,6 +90,7 @@ class AssemblyTest : public ::testing::Test, public Sink {
   bool accepts_early_ = false;
   uint64_t overclaim_ = 0;
   std::vector<std::string> calls_;
+  std::vector<uint64_t> flushes_;
   Inbox inbox_{Lsn(1)};
 
  private:
@@ -217,6 +221,13 @@ INSTANTIATE_TEST_SUITE_P(, MisplacedMessageTest,
                                            Messages{Begin(100), Relation("t"),
                                                     "I" + U32(7) + "N" + Int<uint16_t>(2) + "nn",
                                                     Commit(100)}));
+
+TEST_F(AssemblyTest, LoneTransactionIsNotHeldBackToFillABatch) {
+  ASSERT_OK(Play({{Begin(100), Relation("t"), Insert("a"), Commit(100)},
+                  {Begin(200), Insert("b"), Commit(200)},
+                  {}}));
+  EXPECT_THAT(flushes_, ElementsAre(110, 210, 1000));
+}
 
 TEST_F(AssemblyTest, RestartVoidsWhatIsUnfinished) {
   accepts_early_ = true;
