@@ -81,6 +81,33 @@ TEST_F(CatchUpTest, LargeTransactionGoesBackToTheWalSender) {
   ExpectEqual();
 }
 
+// Nothing of it arrives, but every range would have the source decode and spill it again.
+TEST_F(CatchUpTest, LargeUnpublishedTransactionIsReadAgainOnlyOnce) {
+  if (source.Connect().server_version() < 150000) GTEST_SKIP() << "its statistics come late";
+  source.Sql(R"(CREATE TABLE unpublished (pad text);
+                ALTER TABLE unpublished ALTER pad SET STORAGE PLAIN)");
+  pg::Connection open = source.Connect();
+  Must(open.Run(
+      "BEGIN; INSERT INTO unpublished SELECT repeat('x', 1000) FROM generate_series(1, 60000)"));
+  source.Sql(SmallTransactions(20'000));
+  // Enough WAL follows that it would otherwise be worth another try.
+  source.Sql(
+      "SELECT pg_logical_emit_message(false, '', repeat('x', 1000000)) FROM generate_series(1, "
+      "200)");
+  const std::string output = CatchUp({"--catch-up-lag=1MB"});
+  EXPECT_THAT(output, Names(kUp, kDown));
+  EXPECT_EQ(output.find(kUp), output.rfind(kUp)) << output;
+  EXPECT_EQ(target.Sql("SELECT count(*) FROM ledger"), "40000");
+}
+
+TEST_F(CatchUpTest, ValuesFarLargerThanTheirWalGoBackToTheWalSender) {
+  source.Sql(R"(DO $$ BEGIN FOR i IN 1..400 LOOP
+      INSERT INTO ledger VALUES (i, repeat('x', 100000)); COMMIT; END LOOP; END $$;)");
+  source.Sql(SmallTransactions(20'000));
+  EXPECT_THAT(CatchUp({kShortLag}), Names(kUp, "far larger than their WAL", kDown));
+  ExpectEqual();
+}
+
 // Each range starts afresh, so the source spills the savepoint's rows, and later streams them
 // without announcing their rollback.
 TEST_F(CatchUpTest, TransactionAcrossRangesComesOnceWithoutWhatItRolledBack) {
@@ -123,15 +150,18 @@ TEST_F(CatchUpTest, NeedsOnlyTheReplicationPrivilege) {
 
 TEST_F(CatchUpTest, NeverOvertakesASynchronizedStandby) {
   if (source.Connect().server_version() < 170000) GTEST_SKIP() << "failover needs PostgreSQL 17";
-  // The standby has all but the last transaction.
-  source.Sql("CHECKPOINT; SELECT pg_create_physical_replication_slot('standby', true, true)");
-  source.Sql(R"(SELECT pg_replication_slot_advance('standby', pg_current_wal_flush_lsn());
-                INSERT INTO ledger VALUES (-1);
+  source.Sql(R"(SELECT pg_create_physical_replication_slot('standby', true);
                 ALTER SYSTEM SET synchronized_standby_slots = 'standby'; SELECT pg_reload_conf())");
   Must(Must(pg::Connection::Open({.connection_string = source.Uri(), .replication = true}))
            .Run("ALTER_REPLICATION_SLOT pgbarge (FAILOVER)"));
   const auto program = Start({kShortLag});
-  target.WaitForRow("SELECT FROM ledger HAVING count(*) = 20000");
+  // The standby is away, at which the WAL sender warns.
+  source.WaitForRow("SELECT FROM pg_stat_activity WHERE wait_event = 'WaitForStandbyConfirmation'");
+  EXPECT_EQ(target.Sql("SELECT count(*) FROM ledger"), "0");
+  WaitUntil("all that the standby has is applied", [&] {
+    source.Sql("SELECT pg_replication_slot_advance('standby', pg_current_wal_flush_lsn())");
+    return target.Sql("SELECT count(*) FROM ledger") == "20000";
+  });
   EXPECT_THAT(program->Output(), AllOf(Names("synchronized_standby_slots"), Not(Names(kUp))));
   source.Sql(R"(ALTER SYSTEM RESET synchronized_standby_slots; SELECT pg_reload_conf();
                 SELECT pg_drop_replication_slot('standby'))");

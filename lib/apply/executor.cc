@@ -71,32 +71,34 @@ absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing,
   }
 
   size_t settled_changes = 0;
-  const auto judge = [&](const Execution& execution, const pg::Result& result) {
-    if (execution.records) outcome.conflicts += result.affected_rows();
-    if (execution.settles_changes) settled_changes += result.affected_rows();
-    if (probing) {
-      for (const pg::Row row : result.rows()) outcome.found.push_back(execution.rows[row.Int(0)]);
-    } else if (execution.finds && !result.empty()) {
-      return execution.settled != nullptr
-                 ? ExplainDeferredClash(*execution.settled, result.front(), policy_.on_conflict)
-                 : absl::AbortedError("a row that was inserted and deleted again is in conflict");
-    } else if (execution.is_last && execution.settled == nullptr &&
-               std::exchange(settled_changes, 0) != execution.rows.size() &&
-               CountsRows(*execution.step)) {
-      return absl::AbortedError("a row is missing");
-    }
-    return absl::OkStatus();
-  };
   absl::Status verdict;
   size_t passed = 0;
   absl::Status status = pipeline.Finish([&](size_t position, const pg::Result& result) {
-    if (verdict.ok()) verdict = judge(executions_[position], result);
+    if (verdict.ok()) verdict = Judge(executions_[position], result, settled_changes, outcome);
     if (verdict.ok()) ++passed;
   });
   if (passed < executions_.size() && executions_[passed].step != nullptr) {
     outcome.culprit = executions_[passed].step->rows.front()->operation;
   }
   return verdict.ok() || IsInterruption(status) ? status : verdict;
+}
+
+absl::Status Executor::Judge(const Execution& execution, const pg::Result& result,
+                             size_t& settled_changes, Outcome& outcome) const {
+  if (execution.records) outcome.conflicts += result.affected_rows();
+  if (execution.settles_changes) settled_changes += result.affected_rows();
+  if (execution.probes) {
+    for (const pg::Row row : result.rows()) outcome.found.push_back(execution.rows[row.Int(0)]);
+  } else if (execution.finds && !result.empty()) {
+    return execution.settled != nullptr
+               ? ExplainDeferredClash(*execution.settled, result.front(), policy_.on_conflict)
+               : absl::AbortedError("a row that was inserted and deleted again is in conflict");
+  } else if (execution.is_last && execution.settled == nullptr &&
+             std::exchange(settled_changes, 0) != execution.rows.size() &&
+             CountsRows(*execution.step)) {
+    return absl::AbortedError("a row is missing");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing) {
@@ -110,7 +112,7 @@ absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool 
     RETURN_IF_ERROR(Queue(pipeline,
                           set.shape().is_common() ? scripts_[{set.shape(), probing}] : once,
                           [&] { return probing ? BuildProbe(set) : BuildWrites(set, policy_); },
-                          set.ParameterTypes(), {.step = &step, .rows = rows}));
+                          set.ParameterTypes(), {.step = &step, .rows = rows, .probes = probing}));
     // Such a statement can be very large.
     for (const Prepared& prepared : once) {
       executions_.push_back({.step = &step});

@@ -56,6 +56,7 @@ class Executor {
     const Step* step = nullptr;
     absl::Span<const Row* const> rows;
     const TablePlan* settled = nullptr;  // In a barrier.
+    bool probes = false;
     bool settles_changes = false;
     bool records = false;
     bool finds = false;
@@ -65,6 +66,9 @@ class Executor {
   Outcome Run(absl::Span<const Step> steps, bool probing);
   absl::Status RunCopies(absl::Span<const Step> steps, Outcome& outcome);
   absl::Status RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome);
+  // `settled_changes` is summed up over the executions for the same rows.
+  absl::Status Judge(const Execution& execution, const pg::Result& result, size_t& settled_changes,
+                     Outcome& outcome) const;
   absl::Status QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing);
   absl::Status QueueBarrier(pg::Pipeline& pipeline, const Step& step);
   // Executes `script` with `parameters_`. If it is empty, prepares it first from `statements`.

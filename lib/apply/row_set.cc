@@ -57,6 +57,16 @@ std::string ArrayHeader(Oid element, size_t size) {
   return header;
 }
 
+void AppendElement(const proto::Value& value, std::string& array) {
+  AppendBigEndian(value.has_bytes() ? static_cast<uint32_t>(value.bytes.size()) : kNullLength,
+                  array);
+  array.append(value.bytes.data(), value.bytes.size());
+}
+
+void AddParameter(const proto::Value& value, pg::Parameters& parameters) {
+  value.has_bytes() ? parameters.AddBinary(value.bytes) : parameters.AddNull();
+}
+
 }  // namespace
 
 Shape Shape::Of(const Step& step, absl::Span<const Row* const>& rows) {
@@ -220,13 +230,7 @@ void RowSet::Bind(absl::Span<const Row* const> rows, std::vector<std::string>& s
     };
     for (size_t i = 0; i < fields_.size(); ++i) {
       const proto::Value value = value_of(fields_[i]);
-      if (as_arrays) {
-        AppendBigEndian(value.has_bytes() ? static_cast<uint32_t>(value.bytes.size()) : kNullLength,
-                        storage[i]);
-        storage[i].append(value.bytes.data(), value.bytes.size());
-      } else {
-        value.has_bytes() ? parameters.AddBinary(value.bytes) : parameters.AddNull();
-      }
+      as_arrays ? AppendElement(value, storage[i]) : AddParameter(value, parameters);
     }
   }
   for (size_t i = 0; as_arrays && i < fields_.size(); ++i) parameters.AddBinary(storage[i]);

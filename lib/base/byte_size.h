@@ -11,6 +11,7 @@ namespace pgbarge {
 
 inline constexpr uint64_t kKiB = 1024;
 inline constexpr uint64_t kMiB = kKiB * kKiB;
+inline constexpr uint64_t kTiB = kMiB * kMiB;
 
 // Reads "64MB", "64 MiB", "64m", "1.5GB" or a count of bytes, in any letter case.
 // Units are powers of 1024, as in PostgreSQL.

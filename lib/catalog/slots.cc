@@ -55,4 +55,12 @@ absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::st
                     .waits_for_standbys = row.Bool(3)};
 }
 
+absl::StatusOr<uint64_t> LargeTransactionBytes(pg::Connection& connection,
+                                               const std::string& name) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT spill_bytes + stream_bytes FROM pg_stat_replication_slots WHERE slot_name = $1)",
+                                                             {name}));
+  return result.empty() ? 0 : result.front().Int(0);
+}
+
 }  // namespace pgbarge::catalog

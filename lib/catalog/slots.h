@@ -38,6 +38,10 @@ struct SlotExtent {
 // Unavailable if the slot is gone or invalidated.
 absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::string& name);
 
+// How much the slot's decoding has spilled or streamed, for transactions that outgrew
+// logical_decoding_work_mem. It is a statistic: it may lag, or be reset.
+absl::StatusOr<uint64_t> LargeTransactionBytes(pg::Connection& connection, const std::string& name);
+
 }  // namespace pgbarge::catalog
 
 #endif  // PGBARGE_LIB_CATALOG_SLOTS_H_

@@ -111,16 +111,21 @@ absl::Status CatchUpGear::Run() {
     // One range is decoded while the one before it is applied.
     RETURN_IF_ERROR(WaitUntilDelivered(std::exchange(last_start, start)));
     recorder.Restart();
-    RETURN_IF_ERROR(ReadRange(std::min(
-        {limit, start + std::max(length, read_again / 4), extent.restart + kLongestRead})));
+    const Lsn until =
+        std::min({limit, start + std::max(length, read_again / 4), extent.restart + kLongestRead});
+    ASSIGN_OR_RETURN(const uint64_t sent, ReadRange(until));
     ASSIGN_OR_RETURN(extent, catalog::MeasureSlot(connection_, cursor_));
     recorder.Advance(extent.confirmed);
     RETURN_IF_ERROR(HandOn(/*quiet=*/true));
     // A WAL sender would only compete with the sink, as all it has to do is take the confirmation.
     if (recorder.ReachedEnd()) return WaitUntilDelivered(recorder.position());
     if (recorder.position() <= start) return Unusable("a range did not move the cursor");
-    // Each range would send an unfinished transaction again from its start.
-    if (recorder.open_stream_bytes() > lag) break;
+    ASSIGN_OR_RETURN(const bool met_large_transactions, MetLargeTransactions());
+    if (met_large_transactions) break;
+    // Not every role can limit the source's temporary files. Such values stream quickly anyway.
+    if (sent > std::max(32 * lag, 4 * BytesBetween(start, until))) {
+      return Unusable("the changes are far larger than their WAL");
+    }
   }
 
   // The WAL sender will read again from the slot's restart position, and more slowly than this.
@@ -129,30 +134,41 @@ absl::Status CatchUpGear::Run() {
   return absl::OkStatus();
 }
 
-absl::Status CatchUpGear::ReadRange(Lsn until) {
+absl::StatusOr<bool> CatchUpGear::MetLargeTransactions() {
+  // Each range would send an unfinished transaction again from its start.
+  if (feed_.recorder.open_stream_bytes() > feed_.options.catch_up_lag) return true;
+  const uint64_t before = large_bytes_;
+  ASSIGN_OR_RETURN(large_bytes_, catalog::LargeTransactionBytes(connection_, cursor_));
+  return large_bytes_ > before + kMostLargeBytes;
+}
+
+absl::StatusOr<uint64_t> CatchUpGear::ReadRange(Lsn until) {
   std::string options;
   for (const auto& [name, value] : PluginOptions(feed_.options)) {
     absl::StrAppend(&options, ", '", name, "', ", value);
   }
   uint64_t bytes = 0;
+  uint64_t handed_on = 0;
+  const auto record = [&](absl::string_view row) {
+    // Any warning comes before the first row, and there is always one for the trailer.
+    if (bytes == 0) {
+      RETURN_IF_ERROR(CheckPublicationFound(connection_, absl::OkStatus()));
+    }
+    ASSIGN_OR_RETURN(const absl::string_view message, OnlyField(row));
+    if (message.empty()) return absl::OkStatus();
+    RETURN_IF_ERROR(feed_.recorder.Record(message));
+    bytes += row.size();
+    if (bytes < handed_on + Feed::kLargestGulp) return absl::OkStatus();
+    handed_on = bytes;
+    return HandOn(/*quiet=*/false);
+  };
   // The call holds back vacuum on the source until it is drained, so this must not wait.
-  return connection_.CopyOut(
+  RETURN_IF_ERROR(connection_.CopyOut(
       absl::StrFormat("COPY (SELECT data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL%s))"
                       " TO STDOUT (FORMAT binary)",
                       pg::QuoteLiteral(cursor_), until.ToString(), options),
-      [&](absl::string_view row) {
-        // Any warning comes before the first row, and there is always one for the trailer.
-        if (bytes == 0) {
-          RETURN_IF_ERROR(CheckPublicationFound(connection_, absl::OkStatus()));
-        }
-        ASSIGN_OR_RETURN(const absl::string_view message, OnlyField(row));
-        if (message.empty()) return absl::OkStatus();
-        RETURN_IF_ERROR(feed_.recorder.Record(message));
-        bytes += row.size();
-        if (bytes < Feed::kLargestGulp) return absl::OkStatus();
-        bytes = 0;
-        return HandOn(/*quiet=*/false);
-      });
+      record));
+  return bytes;
 }
 
 absl::Status CatchUpGear::HandOn(bool quiet) {

@@ -19,6 +19,10 @@ namespace pgbarge::cdc {
 // copy of the slot, which goes with this object. The real slot moves only to the durable position.
 class CatchUpGear {
  public:
+  // The source spills a large transaction to disk each time that it reads it again, published or
+  // not. Beyond this much of catalog::LargeTransactionBytes() for a range, this gear does not pay.
+  static constexpr uint64_t kMostLargeBytes = 32 * kMiB;
+
   // Makes the cursor, which is quick and works while the slot is in use. An error says why this
   // gear cannot be used now.
   static absl::StatusOr<CatchUpGear> Open(const Feed& feed);
@@ -32,7 +36,9 @@ class CatchUpGear {
   CatchUpGear(const Feed& feed, pg::Connection connection, std::string cursor);
 
   absl::Status CheckUsable(const catalog::SlotExtent& cursor);
-  absl::Status ReadRange(Lsn until);
+  // Returns the size of what the source sent.
+  absl::StatusOr<uint64_t> ReadRange(Lsn until);
+  absl::StatusOr<bool> MetLargeTransactions();
   absl::Status HandOn(bool quiet);
   absl::Status WaitUntilDelivered(Lsn position);
   absl::Status Advance(const std::string& slot, Lsn position);
@@ -41,6 +47,7 @@ class CatchUpGear {
   pg::Connection connection_;
   std::string cursor_;
   absl::Time next_confirmation_;
+  uint64_t large_bytes_ = 0;  // Of the cursor, after the last range.
 };
 
 // Whether a server's SQL decoding is free of the bugs that move a slot backwards, or release

@@ -44,7 +44,7 @@ absl::Status Feed::HandOn(Arrivals arrivals) const {
 
 absl::Status CheckPublicationFound(const pg::Connection& connection, const absl::Status& read) {
   if (pg::SqlState(read) != pg::sqlstate::kUndefinedObject &&
-      !connection.HasWarned(pg::sqlstate::kObjectNotInPrerequisiteState)) {
+      !connection.HasWarned(pg::sqlstate::kObjectNotInPrerequisiteState, "pgoutput.c")) {
     return absl::OkStatus();
   }
   return Refusal("the publication did not exist when some of the slot's changes were made",

@@ -11,13 +11,15 @@ namespace {
 
 // Each look at the lag is a query on the source.
 constexpr absl::Duration kLookInterval = absl::Milliseconds(250);
+// PostgreSQL 14 writes its statistics to a file for each reader.
+constexpr absl::Duration kStatisticsInterval = absl::Seconds(2);
 // This share of the lag must first come in small transactions, at which the other gear is faster.
 constexpr uint64_t kLookShare = 256;
 
 }  // namespace
 
-Intake::Intake(const Feed& feed, StreamStarter start_stream, ExtentQuery query_extent)
-    : feed_(feed), start_stream_(std::move(start_stream)), query_extent_(std::move(query_extent)) {}
+Intake::Intake(const Feed& feed, SharedConnection& queries, StreamStarter start_stream)
+    : feed_(feed), queries_(queries), start_stream_(std::move(start_stream)) {}
 
 void Intake::Run(pg::Connection stream) {
   // What was recorded since the last cut is dropped: the failure may put it in doubt.
@@ -26,6 +28,10 @@ void Intake::Run(pg::Connection stream) {
 }
 
 absl::Status Intake::ReadInEitherGear(pg::Connection stream) {
+  if (feed_.options.catch_up) {
+    ASSIGN_OR_RETURN(large_bytes_[Lsn()],
+                     queries_.Call(catalog::LargeTransactionBytes, feed_.options.slot));
+  }
   while (true) {
     {
       ASSIGN_OR_RETURN(CatchUpGear gear, Follow(std::move(stream)));
@@ -66,11 +72,27 @@ absl::StatusOr<bool> Intake::ShouldCatchUp() {
   }
   next_look_bytes_ = recorder.unstreamed_bytes() + options.catch_up_lag / kLookShare;
   next_look_time_ = MonotonicNow() + kLookInterval;
-  ASSIGN_OR_RETURN(const catalog::SlotExtent slot, query_extent_());
+  ASSIGN_OR_RETURN(const catalog::SlotExtent slot,
+                   queries_.Call(catalog::MeasureSlot, options.slot));
   // The other gear starts by reading again all that the slot still needs.
   const uint64_t read_again = BytesBetween(slot.restart, recorder.position());
-  return BytesBetween(recorder.position(), std::min(slot.head, options.end.value_or(slot.head))) >=
-         std::max(options.catch_up_lag, 2 * read_again);
+  const Lsn goal = std::min(slot.head, options.end.value_or(slot.head));
+  if (BytesBetween(recorder.position(), goal) < std::max(options.catch_up_lag, 2 * read_again)) {
+    return false;
+  }
+  ASSIGN_OR_RETURN(const bool is_costly, IsCostlyToReadAgain(slot.restart));
+  if (is_costly) next_look_time_ = MonotonicNow() + kStatisticsInterval;
+  return !is_costly;
+}
+
+absl::StatusOr<bool> Intake::IsCostlyToReadAgain(Lsn restart) {
+  ASSIGN_OR_RETURN(const uint64_t bytes,
+                   queries_.Call(catalog::LargeTransactionBytes, feed_.options.slot));
+  large_bytes_.emplace(feed_.recorder.position(), bytes);
+  while (large_bytes_.size() > 1 && std::next(large_bytes_.begin())->first <= restart) {
+    large_bytes_.erase(large_bytes_.begin());
+  }
+  return bytes > large_bytes_.begin()->second + CatchUpGear::kMostLargeBytes;
 }
 
 void Intake::PutOffCatchingUp(const absl::Status& reason) {

@@ -2,13 +2,14 @@
 #define PGBARGE_LIB_CDC_INTAKE_H_
 
 #include <functional>
-#include <optional>
+#include <map>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "lib/base/wait.h"
 #include "lib/cdc/catch_up_gear.h"
 #include "lib/cdc/feed.h"
+#include "lib/cdc/shared_connection.h"
 #include "lib/cdc/stream_gear.h"
 
 namespace pgbarge::cdc {
@@ -19,9 +20,8 @@ class Intake {
  public:
   // Takes hold of the slot, to read from a position that the slot has not passed.
   using StreamStarter = std::function<absl::StatusOr<pg::Connection>(Lsn)>;
-  using ExtentQuery = std::function<absl::StatusOr<catalog::SlotExtent>()>;
 
-  Intake(const Feed& feed, StreamStarter start_stream, ExtentQuery query_extent);
+  Intake(const Feed& feed, SharedConnection& queries, StreamStarter start_stream);
 
   // Goes on with a stream that was started at the recorder's position, until it fails or is
   // stopped, and says so in the inbox.
@@ -32,16 +32,20 @@ class Intake {
   // Returns once the other gear would be faster, and is ready.
   absl::StatusOr<CatchUpGear> Follow(pg::Connection stream);
   absl::StatusOr<bool> ShouldCatchUp();
+  // Whether decoding from `restart` to our position would meet large transactions again.
+  absl::StatusOr<bool> IsCostlyToReadAgain(Lsn restart);
   void PutOffCatchingUp(const absl::Status& reason);
 
   const Feed& feed_;
+  SharedConnection& queries_;
   StreamStarter start_stream_;
-  ExtentQuery query_extent_;
 
   // The lag is not looked at again before both of these.
   uint64_t next_look_bytes_ = 0;
   absl::Time next_look_time_ = absl::InfinitePast();
   Backoff refusals_{absl::Seconds(10), absl::Hours(1)};
+  // The slot's LargeTransactionBytes(), by our position at the time.
+  std::map<Lsn, uint64_t> large_bytes_;
 };
 
 }  // namespace pgbarge::cdc

@@ -1,6 +1,5 @@
 #include "lib/cdc/stream.h"
 
-#include <mutex>
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
@@ -10,6 +9,7 @@
 #include "lib/catalog/slots.h"
 #include "lib/cdc/delivery.h"
 #include "lib/cdc/intake.h"
+#include "lib/cdc/shared_connection.h"
 #include "lib/cdc/xid_status.h"
 #include "lib/pg/connection.h"
 #include "lib/spool/spool.h"
@@ -36,7 +36,7 @@ absl::StatusOr<Lsn> VerifiedStart(pg::Connection& connection, const StreamOption
 }  // namespace
 
 absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_token& stop) {
-  if (options.catch_up_lag < 64 * kKiB || options.catch_up_lag > 1024 * 1024 * kMiB) {
+  if (options.catch_up_lag < 64 * kKiB || options.catch_up_lag > kTiB) {
     return absl::InvalidArgumentError("the catch-up lag must be from 64kB to 1TB");
   }
   ASSIGN_OR_RETURN(spool::Spool spool,
@@ -47,31 +47,23 @@ absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_to
   const std::stop_callback forward_stop(stop, [&] { stop_intake.request_stop(); });
   const std::stop_token intake_stop = stop_intake.get_token();
 
-  ASSIGN_OR_RETURN(pg::Connection queries, ConnectToSource(options, false, intake_stop));
-  std::mutex queries_mutex;  // Both threads use that connection.
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, false, intake_stop));
+  SharedConnection queries(std::move(connection));
   ASSIGN_OR_RETURN(pg::Connection first_stream,
                    StreamGear::Start(options, options.start.value_or(Lsn()), intake_stop));
-  ASSIGN_OR_RETURN(const Lsn start, VerifiedStart(queries, options, options.start));
+  ASSIGN_OR_RETURN(const Lsn start, queries.Call(VerifiedStart, options, options.start));
 
   const auto tables = std::make_shared<TableRegistry>();
   Inbox inbox(start);
   Recorder recorder(spool, *tables, start, options.end);
   const Feed feed = {options, intake_stop, spool, recorder, inbox};
-  Intake intake(
-      feed,
-      [&](Lsn position) -> absl::StatusOr<pg::Connection> {
-        ASSIGN_OR_RETURN(pg::Connection stream, StreamGear::Start(options, position, intake_stop));
-        const std::scoped_lock lock(queries_mutex);
-        RETURN_IF_ERROR(VerifiedStart(queries, options, position).status());
-        return stream;
-      },
-      [&] {
-        const std::scoped_lock lock(queries_mutex);
-        return catalog::MeasureSlot(queries, options.slot);
-      });
+  Intake intake(feed, queries, [&](Lsn position) -> absl::StatusOr<pg::Connection> {
+    ASSIGN_OR_RETURN(pg::Connection stream, StreamGear::Start(options, position, intake_stop));
+    RETURN_IF_ERROR(queries.Call(VerifiedStart, options, position).status());
+    return stream;
+  });
   Delivery delivery(inbox, tables, sink, [&](const std::vector<uint32_t>& xids) {
-    const std::scoped_lock lock(queries_mutex);
-    return QueryFates(queries, xids);
+    return queries.Call(QueryFates, xids);
   });
 
   const std::jthread intake_thread([&] { intake.Run(std::move(first_stream)); });

@@ -41,19 +41,18 @@ constexpr absl::string_view kSessionSettings = R"(
     SET tcp_keepalives_count = 4;
 )";
 
-// Also keeps libpq from printing notices.
-void RecordWarning(void* sqlstates, const PGresult* notice) {
-  const char* severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
-  if (absl::NullSafeStringView(severity) != "WARNING") return;
-  static_cast<std::set<std::string>*>(sqlstates)->insert(SqlState(ResultError(notice)));
-}
-
 }  // namespace
 
+void Connection::RecordWarning(void* warnings, const PGresult* notice) {
+  const auto field = [&](int code) {
+    return std::string(absl::NullSafeStringView(PQresultErrorField(notice, code)));
+  };
+  if (field(PG_DIAG_SEVERITY_NONLOCALIZED) != "WARNING") return;
+  static_cast<Warnings*>(warnings)->emplace(field(PG_DIAG_SQLSTATE), field(PG_DIAG_SOURCE_FILE));
+}
+
 Connection::Connection(PGconn* connection, std::stop_token stop)
-    : warnings_(std::make_unique<std::set<std::string>>()),
-      connection_(connection),
-      stop_(std::move(stop)) {
+    : warnings_(std::make_unique<Warnings>()), connection_(connection), stop_(std::move(stop)) {
   PQsetNoticeReceiver(connection, &RecordWarning, warnings_.get());
 }
 

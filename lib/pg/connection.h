@@ -7,6 +7,7 @@
 #include <set>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -64,9 +65,10 @@ class Connection {
   // `last_message`. Works after a stop request too. The connection is of no use afterwards.
   void EndCopyBoth(absl::string_view last_message, absl::Duration timeout);
 
-  // Whether the server has sent a WARNING with this SQLSTATE since the connection was opened.
-  bool HasWarned(absl::string_view sqlstate) const {
-    return warnings_->contains(std::string(sqlstate));
+  // Whether the server has sent a WARNING with this SQLSTATE since the connection was opened, from
+  // that file of its source code. Unlike the text, the file does not depend on the language.
+  bool HasWarned(absl::string_view sqlstate, absl::string_view file) const {
+    return warnings_->contains({std::string(sqlstate), std::string(file)});
   }
 
   int server_version() const { return PQserverVersion(get()); }
@@ -77,6 +79,7 @@ class Connection {
 
  private:
   friend class Pipeline;
+  using Warnings = std::set<std::pair<std::string, std::string>>;
   struct Release {
     void operator()(PGconn* connection) const { PQfinish(connection); }
     void operator()(char* bytes) const { PQfreemem(bytes); }
@@ -84,6 +87,8 @@ class Connection {
 
   Connection(PGconn* connection, std::stop_token stop);
   PGconn* get() const { return connection_.get(); }
+  // Also keeps libpq from printing notices.
+  static void RecordWarning(void* warnings, const PGresult* notice);
   absl::Status Configure(const ConnectOptions& options);
   // Takes the return value of a libpq function that queues output, and sends all that is queued.
   absl::Status Send(int queued);
@@ -94,7 +99,7 @@ class Connection {
   // Reads to the end of the command or the start of a COPY. Returns the last result before that.
   absl::StatusOr<Result> FinishCommand();
 
-  std::unique_ptr<std::set<std::string>> warnings_;  // libpq holds its address.
+  std::unique_ptr<Warnings> warnings_;  // libpq holds its address.
   std::unique_ptr<PGconn, Release> connection_;
   std::unique_ptr<char, Release> copy_data_;
   std::stop_token stop_;

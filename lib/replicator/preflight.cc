@@ -102,7 +102,7 @@ absl::Status CheckOptions(const Options& options) {
         absl::StrFormat("--memory-limit: %s is too little; give at least 1MB, with its unit",
                         FormatByteSize(options.memory_limit)));
   }
-  if (options.catch_up_lag < 64 * kKiB || options.catch_up_lag > 1024 * 1024 * kMiB) {
+  if (options.catch_up_lag < 64 * kKiB || options.catch_up_lag > kTiB) {
     return absl::InvalidArgumentError(
         absl::StrFormat("--catch-up-lag: %s is out of range; give 64kB to 1TB, with its unit",
                         FormatByteSize(options.catch_up_lag)));
