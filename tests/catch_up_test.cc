@@ -202,7 +202,7 @@ TEST_F(CatchUpTest, KilledAgainAndAgain) {
   for (int round = 0; round < 3; ++round) {
     const auto program = Start({kShortLag, "--memory-limit=1MB"});
     target.WaitForRow(absl::StrFormat("SELECT FROM ledger HAVING count(*) > %d",
-                                      round * 10'000 + random() % 10'000));
+                                      round * 10'000 + static_cast<int>(random() % 10'000)));
     program->Signal(SIGKILL, 128 + SIGKILL);
     WaitUntilTheCursorIsGone();
     EXPECT_LE(Confirmed(), Stored());

@@ -100,6 +100,31 @@ const std::vector<Scenario> kScenarios = {
      "INSERT INTO t VALUES (1, 'x'), (2, 'y')",               //
      "(11,mine,1,7) (2,y,2,7)", "insert_exists skipped 1,x",  //
      "(1,x,1,7) (2,y,2,7)", "insert_exists overwritten 11,mine,1,7"},
+    {"EarlierInsertMovesTheRowOutOfTheWay", kTagged,
+     "ALTER TABLE t ADD c text; INSERT INTO t VALUES (1, 'x', 'c')",
+     "INSERT INTO t VALUES (1, 'y'), (2, 'x')",                          //
+     "(1,x,c)", "insert_exists skipped 1,y; insert_exists skipped 2,x",  //
+     "(1,y,c) (2,x,)", "insert_exists overwritten 1,x,c"},
+    {"DefaultsInAnExpressionAndACondition", kPlain,
+     "CREATE DOMAIN flag AS bool DEFAULT true; ALTER TABLE t ADD c text DEFAULT 'c', ADD d flag;"
+     "CREATE UNIQUE INDEX ON t (coalesce(c, ''), b) WHERE d;"
+     "INSERT INTO t VALUES (8, 'x', NULL), (9, 'y', 'c')",
+     "INSERT INTO t VALUES (1, 'x'), (2, 'y')",                    //
+     "(1,x,c,t) (8,x,,t) (9,y,c,t)", "insert_exists skipped 2,y",  //
+     "(1,x,c,t) (2,y,c,t) (8,x,,t)", "insert_exists overwritten 9,y,c,true"},
+    {"VolatileDefaultIsNotGuessed", kPlain,
+     "ALTER TABLE t ADD c float8 DEFAULT 1 + 0 * random();"
+     "CREATE UNIQUE INDEX ON t (coalesce(c, 0)); INSERT INTO t VALUES (1, 'mine', 5), (9, 'mine', "
+     "0)",
+     "INSERT INTO t VALUES (1, 'x'), (2, 'y')",                     //
+     "(1,mine,5) (2,y,1) (9,mine,0)", "insert_exists skipped 1,x",  //
+     "(1,x,5) (2,y,1) (9,mine,0)", "insert_exists overwritten 1,mine,5"},
+    {"IndexThatIsEnforcedButNotValid", kPlain,
+     "CREATE UNIQUE INDEX half_built ON t (b); INSERT INTO t VALUES (9, 'x');"
+     "UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'half_built'::regclass",
+     "INSERT INTO t VALUES (1, 'x')",       //
+     "(9,x)", "insert_exists skipped 1,x",  //
+     "(1,x)", "insert_exists overwritten 9,x"},
     {"ExclusionConstraint",
      "CREATE TABLE t (a int PRIMARY KEY, b int4range, EXCLUDE USING gist (b WITH &&))",
      "INSERT INTO t VALUES (8, '[1,3)'), (9, '[3,5)')", "INSERT INTO t VALUES (1, '[2,4)')",

@@ -78,7 +78,7 @@ INSTANTIATE_TEST_SUITE_P(
 
 using IdleLinkTest = LinkTest;
 
-TEST_F(IdleLinkTest, LoneTransactionTakesThreeRoundTrips) {
+TEST_F(IdleLinkTest, LoneTransactionTakesFourRoundTrips) {
   Attach("CREATE TABLE t (id int PRIMARY KEY)");
   const CountingProxy proxy(TargetCluster());
   const auto program = Follow({"--target=" + proxy.Uri(target.name())});
@@ -91,7 +91,7 @@ TEST_F(IdleLinkTest, LoneTransactionTakesThreeRoundTrips) {
     target.WaitForRow(absl::StrFormat("SELECT FROM t WHERE id = %d", id));
   }
   // A batch may have been under way at either count.
-  EXPECT_LE(proxy.round_trips() - trips, 3 * (proxy.commits() - commits + 1));
+  EXPECT_LE(proxy.round_trips() - trips, 4 * (proxy.commits() - commits + 1));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "lib/apply/sql.h"
 
@@ -12,24 +13,35 @@ namespace {
 // Each expression is evaluated where the nearest table has the columns that it names.
 std::string ClashesThrough(const catalog::Constraint& constraint) {
   std::vector<std::string> values;
-  std::string clashes = constraint.condition_sql;
+  std::vector<Comparison> comparisons;
   for (const catalog::Constraint::Term& term : constraint.terms) {
     const std::string value = absl::StrCat("term", values.size());
     values.push_back(absl::StrCat(term.expression_sql, " AS ", value));
-    absl::StrAppendFormat(&clashes, " AND (%s %s terms.%s %s", term.expression_sql,
-                          term.operator_sql, value, term.collate_sql);
-    if (constraint.nulls_clash) {
-      absl::StrAppendFormat(&clashes, " OR (%s IS NULL AND terms.%s IS NULL)", term.expression_sql,
-                            value);
-    }
-    clashes += ")";
+    comparisons.push_back({.sql = absl::StrFormat("%s %s terms.%s %s", term.expression_sql,
+                                                  term.operator_sql, value, term.collate_sql),
+                           .in_table = term.expression_sql,
+                           .wanted = "terms." + value,
+                           .may_be_null = constraint.nulls_clash});
   }
+  const auto search = [&](const std::string& where) {
+    return absl::StrFormat("SELECT t.tableoid AS oid, t.ctid AS tid FROM %s t WHERE %s AND %s",
+                           constraint.table_sql, constraint.condition_sql, where);
+  };
   return absl::StrFormat(
       "SELECT found.*, %s::pg_catalog.text AS name "
       "FROM (SELECT %s FROM (SELECT fresh.*) t WHERE %s OFFSET 0) terms, "
-      "LATERAL (SELECT t.tableoid AS oid, t.ctid AS tid FROM %s t WHERE %s OFFSET 0) found",
+      "LATERAL (%s OFFSET 0) found",
       pg::QuoteLiteral(constraint.name), absl::StrJoin(values, ", "), constraint.condition_sql,
-      constraint.table_sql, clashes);
+      ForEachNullCase(comparisons, search));
+}
+
+// Whether the constraint reads a value that only inserting the row would tell.
+bool ReadsVolatileDefault(const TablePlan& plan, const catalog::Constraint& constraint) {
+  return absl::c_any_of(constraint.columns, [&](const std::string& name) {
+    return plan.constraints.volatile_defaults.contains(name) &&
+           absl::c_none_of(plan.columns,
+                           [&](const ColumnPlan& sent) { return sent.target.name == name; });
+  });
 }
 
 // The value of each column that is not generated, by name. `own` is the row that is replaced.
@@ -80,12 +92,17 @@ std::string ClashesWithChangeSql(const RowSet& rows, bool replaces_own_row) {
     absl::StrAppendFormat(&generated, ", (%s)::%s AS %s", expression->second, column.type_sql,
                           pg::QuoteIdentifier(column.name));
   }
+  const auto foreseen = [&](const catalog::Constraint& constraint) {
+    const char* has_own_row = replaces_own_row ? "v.tid IS NOT NULL" : "false";
+    return absl::StrCat(ClashesThrough(constraint), " WHERE ",
+                        ReadsVolatileDefault(plan, constraint) ? has_own_row : "true");
+  };
   return absl::StrFormat(
       "SELECT clash.* FROM (SELECT %s FROM (SELECT) nothing LEFT JOIN LATERAL "
       "(SELECT t.ctid, t.* FROM %s t WHERE %s) own ON true) given, "
       "LATERAL (SELECT given.* %s) fresh, LATERAL (%s) clash WHERE %s",
       given, plan.target.OnlySql(), replaces_own_row ? IsAt("v") + " OFFSET 0" : "false", generated,
-      ClashesWithFreshSql(plan.constraints.immediate),
+      Join(plan.constraints.immediate, foreseen, " UNION ALL "),
       replaces_own_row ? absl::StrFormat("(%s AND %s) IS NOT TRUE", Equals("clash.tid", "v.tid"),
                                          Equals("clash.oid", "v.oid"))
                        : "true");

@@ -69,6 +69,12 @@ std::string TrackSql(const TablePlan& plan, absl::string_view written, absl::str
       kTracked, plan.target.oid, changes, inserted ? "true" : "false", written);
 }
 
+std::string IsTrackedSql(absl::string_view place) {
+  return absl::StrFormat("EXISTS (SELECT FROM %s ours WHERE %s AND %s OFFSET 0)", kTracked,
+                         Equals("ours.tid", absl::StrCat(place, ".tid")),
+                         Equals("ours.oid", absl::StrCat(place, ".oid")));
+}
+
 std::vector<Statement> BuildSettlement(const TablePlan& plan, const Policy& policy) {
   std::vector<Statement> statements;
   if (policy.on_conflict != OnConflict::kStop) statements.push_back(RemoveLosers(plan, policy));

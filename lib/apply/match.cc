@@ -1,9 +1,11 @@
 #include "lib/apply/match.h"
 
+#include <array>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "lib/apply/deferrable.h"
 #include "lib/apply/sql.h"
 
 namespace pgbarge::apply {
@@ -23,6 +25,13 @@ std::string WithoutDomain(const ColumnPlan& column, const std::string& value) {
              : absl::StrCat(value, "::", column.type.base_sql);
 }
 
+// Other modifiers are lengths, and a cast to those could cut a key down to that of another row.
+bool MayRound(const ColumnPlan& column) {
+  // time, timestamp, timestamptz, interval, timetz, numeric
+  constexpr std::array<Oid, 6> kWithPrecision = {1083, 1114, 1184, 1186, 1266, 1700};
+  return absl::c_linear_search(kWithPrecision, column.type.base.oid);
+}
+
 template <typename Predicate>
 std::vector<ColumnPlan> KeyColumnsThat(const TablePlan& plan, const Predicate& predicate) {
   std::vector<ColumnPlan> columns;
@@ -34,20 +43,24 @@ std::vector<ColumnPlan> IndexedColumns(const TablePlan& plan) {
   return KeyColumnsThat(plan, [](const ColumnPlan& column) { return !column.equals_sql.empty(); });
 }
 
-// A condition that an index can serve, and that holds for all rows with the old values.
-std::string Narrowing(const TablePlan& plan) {
-  std::string sql = "true";
+// What an index can serve, and holds for all rows with the old values.
+std::vector<Comparison> Narrowing(const TablePlan& plan) {
+  std::vector<Comparison> comparisons;
   for (const ColumnPlan& column : IndexedColumns(plan)) {
-    absl::StrAppend(&sql, " AND (", WithoutDomain(column, InTable(column)), " ", column.equals_sql,
-                    " ", WithoutDomain(column, AsStored(column)));
-    // IS NULL also holds for a composite of NULLs; the exact comparison sorts those out.
-    if (column.may_be_null) {
-      absl::StrAppend(&sql, " OR (", InTable(column), " IS NULL AND ", RowSet::OldValue(column),
-                      " IS NULL)");
-    }
-    sql += ")";
+    comparisons.push_back(
+        {.sql = absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
+                             WithoutDomain(column, AsStored(column))),
+         .in_table = InTable(column),
+         .wanted = RowSet::OldValue(column),
+         .may_be_null = column.may_be_null});
   }
-  return sql;
+  return comparisons;
+}
+
+// An ORDER BY clause for the equal rows in `found`, or nothing. Under a deferrable key, a row of
+// ours may share its key with one of the target's own. Changing that one would hide its loss.
+std::string OursFirst(const TablePlan& plan) {
+  return plan.tracks_rows() ? " ORDER BY " + IsTrackedSql("found") + " DESC" : "";
 }
 
 // Equality is too loose for a multiset (1.0 = 1.00), fails on NULL, and is missing for json. Text
@@ -59,13 +72,17 @@ std::string Image(const TablePlan& plan, const Value& value) {
 
 // Stored bytes are quicker to compare than text, so they are tried first.
 std::string FindOneOfMultiset(const TablePlan& plan) {
-  const std::string search = absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t WHERE %s AND",
-                                             plan.target.OnlySql(), Narrowing(plan));
-  return absl::StrFormat(
-      "%1$s ROW(%2$s)::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(%3$s)::pg_catalog.record "
-      "UNION ALL %1$s %4$s",
-      search, Join(plan.key, InTable), Join(plan.key, AsStored),
-      Equals(Image(plan, InTable), Image(plan, AsStored)));
+  const auto search = [&](const std::string& narrowing) {
+    return absl::StrFormat(
+        "%1$s ROW(%2$s)::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(%3$s)::pg_catalog.record "
+        "UNION ALL %1$s %4$s",
+        absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t WHERE %s AND", plan.target.OnlySql(),
+                        narrowing),
+        Join(plan.key, InTable), Join(plan.key, AsStored),
+        Equals(Image(plan, InTable), Image(plan, AsStored)));
+  };
+  return absl::StrFormat("SELECT * FROM (%s) found (oid, tid)%s",
+                         ForEachNullCase(Narrowing(plan), search), OursFirst(plan));
 }
 
 // Behind the array, the list looks short enough for the server to always hash it.
@@ -82,12 +99,14 @@ std::string Candidates(const TablePlan& plan) {
   const auto hash = [&](const auto& value) {
     return absl::StrCat("pg_catalog.hash_record(ROW(", Join(hashed, value), "))");
   };
-  std::string scan = absl::StrFormat(
-      "SELECT t.tableoid AS oid, t.ctid AS tid, %s AS image FROM %s t "
-      "WHERE %s AND CASE WHEN %s THEN %s END",
-      Image(plan, InTable), plan.target.OnlySql(), Narrowing(plan),
-      hashed.empty() ? "true" : IsAmongWanted(hash(InTable), hash(AsStored)),
-      IsAmongWanted(Image(plan, InTable), "v.image"));
+  std::string scan = ForEachNullCase(Narrowing(plan), [&](const std::string& narrowing) {
+    return absl::StrFormat(
+        "SELECT t.tableoid AS oid, t.ctid AS tid, %s AS image FROM %s t "
+        "WHERE %s AND CASE WHEN %s THEN %s END",
+        Image(plan, InTable), plan.target.OnlySql(), narrowing,
+        hashed.empty() ? "true" : IsAmongWanted(hash(InTable), hash(AsStored)),
+        IsAmongWanted(Image(plan, InTable), "v.image"));
+  });
   const std::vector<ColumnPlan> indexed = IndexedColumns(plan);
   if (indexed.empty()) return scan;
   return absl::StrFormat(
@@ -104,10 +123,10 @@ std::string PairWithMultiset(const RowSet& rows) {
       "SELECT * FROM (SELECT v.*, own.oid, own.tid FROM "
       "(SELECT *, pg_catalog.row_number() OVER (PARTITION BY image ORDER BY ordinal) AS nth "
       "FROM wanted) v FULL JOIN "
-      "(SELECT *, pg_catalog.row_number() OVER (PARTITION BY image) AS nth FROM (%s) found) own "
+      "(SELECT *, pg_catalog.row_number() OVER (PARTITION BY image%s) AS nth FROM (%s) found) own "
       "ON %s AND %s OFFSET 0) pairs WHERE ordinal IS NOT NULL)",
-      Image(plan, AsStored), rows.Sql(), Candidates(plan), Equals("v.image", "own.image"),
-      Equals("v.nth", "own.nth"));
+      Image(plan, AsStored), rows.Sql(), OursFirst(plan), Candidates(plan),
+      Equals("v.image", "own.image"), Equals("v.nth", "own.nth"));
 }
 
 }  // namespace
@@ -116,7 +135,8 @@ std::string HasOldKeySql(const TablePlan& plan) {
   const auto term = [](const ColumnPlan& column) {
     // An index serves "= ANY", but neither a hash join nor a merge join does, which would read the
     // whole table.
-    const std::string value = RowSet::OldValue(column);
+    const std::string value =
+        MayRound(column) ? WithoutDomain(column, AsStored(column)) : RowSet::OldValue(column);
     return absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
                         column.type.base.array_oid != 0 ? "ANY (ARRAY[" + value + "])" : value);
   };

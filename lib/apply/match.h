@@ -1,8 +1,8 @@
 // The SQL that finds the target's row for each change. Pure: no I/O.
 //
-// The session has sequential scans turned off, and this SQL leaves the planner no other choice
-// that matters. So its speed does not depend on statistics, or on the table's size when a
-// statement was prepared.
+// The session has sequential scans turned off, and this SQL leaves the planner no choice of joins.
+// So the table's size when a statement was prepared does not matter. Statistics only choose among
+// indexes that start with a column of the key.
 #ifndef PGBARGE_LIB_APPLY_MATCH_H_
 #define PGBARGE_LIB_APPLY_MATCH_H_
 

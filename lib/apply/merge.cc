@@ -18,6 +18,7 @@ using Kind = Step::Kind;
 
 constexpr size_t kFewestRowsForCopy = 16;
 // Where conflicts are this close together, one resolving step is cheaper than many small steps.
+// It always is where each step may scan the table.
 constexpr size_t kMostRowsBetweenConflicts = 32;
 
 bool IsUnchanged(const proto::Value& value) {
@@ -84,8 +85,9 @@ class TableMerger {
       steps_.push_back(StepOfOne(row, operation.care != Care::kNone));
       return;
     }
-    const bool resolving = ChooseResolving(operation);
+    bool resolving = ChooseResolving(operation);
     if (operation.needs_old_row() && MergeIntoPending(row, resolving)) return;
+    if (pending_.empty()) resolving = operation.care != Care::kNone;  // No run is left to join.
     pending_.push_back({.row = &row, .kind = KindOf(operation), .resolving = resolving});
   }
 
@@ -129,7 +131,8 @@ class TableMerger {
     if (pending_.empty()) return resolving;
     const Pending& last = pending_.back();
     const bool continues_run = last.resolving && last.kind == KindOf(operation);
-    resolving |= continues_run && rows_since_conflict_ <= kMostRowsBetweenConflicts;
+    const bool may_scan = !plan_.key_is_unique && operation.needs_old_row();
+    resolving |= continues_run && (may_scan || rows_since_conflict_ <= kMostRowsBetweenConflicts);
     if (resolving ? !continues_run : last.resolving) Close();
     return resolving;
   }

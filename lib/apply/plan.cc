@@ -13,6 +13,9 @@ namespace {
 
 constexpr absl::string_view kNeedsTextPayload = "pgbarge/needs_text";
 
+// Of a table. A query may select 64 more.
+constexpr size_t kMostColumns = 1600;
+
 using Types = absl::flat_hash_map<Oid, catalog::Type>;
 
 catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
@@ -174,7 +177,11 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   ChooseKey(std::move(identity), plan);
   plan.matches_whole_rows = is_full && !plan.key_is_unique;
   plan.is_key.resize(table.columns.size());
-  for (const ColumnPlan& column : plan.key) plan.is_key[column.position] = true;
+  const bool packs = plan.key.size() + plan.columns.size() > kMostColumns;
+  for (size_t i = 0; i < plan.key.size(); ++i) {
+    plan.is_key[plan.key[i].position] = true;
+    if (packs) plan.key[i].packed_field = i + 1;
+  }
   return plan;
 }
 

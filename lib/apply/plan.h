@@ -25,6 +25,9 @@ struct ColumnPlan {
   size_t wider_integer_size = 0;  // Set where COPY can do without that conversion.
   bool may_be_null = true;        // In a row that this column identifies.
   std::string equals_sql;         // Set where an index of the target compares this column.
+  // Set in a key that is too wide to be selected beside the new values. The old values then travel
+  // as one record, and this is the column's place in it, from 1.
+  size_t packed_field = 0;
 };
 
 struct TablePlan {
@@ -34,11 +37,14 @@ struct TablePlan {
   }
   // Whether the rows that are written must be checked later (deferrable.h).
   bool tracks_rows() const { return !constraints.deferrable.empty(); }
+  bool packs_old_values() const { return !key.empty() && key.front().packed_field != 0; }
   bool takes_copy() const;
 
   catalog::Table target;
-  catalog::Constraints constraints;  // PlanTables() leaves these empty.
-  bool binary = false;               // The format of the stream's values.
+  // PlanTables() leaves these two empty.
+  catalog::Constraints constraints;
+  std::string fingerprint;
+  bool binary = false;  // The format of the stream's values.
 
   // The columns that are written, in stream order. The target computes its generated ones.
   std::vector<ColumnPlan> columns;

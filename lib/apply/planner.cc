@@ -74,8 +74,13 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
   std::erase_if(tables, [&](const cdc::Table* table) { return plans_.contains(table); });
   if (tables.empty()) return absl::OkStatus();
   std::vector<cdc::Table> definitions;
-  definitions.reserve(tables.size());
-  for (const cdc::Table* table : tables) definitions.push_back(*table);
+  std::vector<catalog::TableName> names;
+  for (const cdc::Table* table : tables) {
+    definitions.push_back(*table);
+    names.push_back({table->schema, table->name});
+  }
+  // First, so that it also tells of a change during the queries below.
+  ASSIGN_OR_RETURN(const auto fingerprints, catalog::FingerprintTables(target_, names));
   ASSIGN_OR_RETURN(auto plans, PlanTables(source_, target_, definitions, binary_));
 
   std::vector<Oid> oids;
@@ -84,8 +89,24 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
   }
   ASSIGN_OR_RETURN(const auto constraints, catalog::DescribeConstraints(target_, oids));
   for (size_t i = 0; i < tables.size(); ++i) {
-    if (plans[i].ok()) plans[i]->constraints = constraints.at(plans[i]->target.oid);
+    if (plans[i].ok()) {
+      plans[i]->constraints = constraints.at(plans[i]->target.oid);
+      plans[i]->fingerprint = fingerprints[i];
+    }
     plans_.emplace(tables[i], std::move(plans[i]));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans) {
+  if (plans.empty()) return absl::OkStatus();
+  std::vector<catalog::TableName> names;
+  for (const TablePlan* plan : plans) names.push_back(plan->target.name);
+  ASSIGN_OR_RETURN(const auto fingerprints, catalog::FingerprintTables(target_, names));
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (fingerprints[i] == plans[i]->fingerprint) continue;
+    return absl::AbortedError(
+        absl::StrFormat("table %s was altered on the target", names[i].ToString()));
   }
   return absl::OkStatus();
 }

@@ -31,11 +31,15 @@ void ReadNewValues(const Row& row, bool resolving, std::vector<proto::Value>& va
   }
 }
 
+bool TakesOldValues(Step::Kind kind, bool resolving) {
+  return resolving || kind == Step::Kind::kUpdate || kind == Step::Kind::kDelete;
+}
+
 // There are no arrays of arrays, so a table with an array column takes lists of parameters.
 size_t RowsPerStatement(const Step& step, size_t rows) {
   const TablePlan& plan = *step.plan();
   const auto fits_array = [](const ColumnPlan& column) { return column.wire.array_oid != 0; };
-  if (rows == 1) return 1;
+  if (rows == 1 || (plan.packs_old_values() && TakesOldValues(step.kind, step.resolving))) return 1;
   if (absl::c_all_of(plan.key, fits_array) &&
       (step.kind == Step::Kind::kDelete || absl::c_all_of(plan.columns, fits_array))) {
     return Shape::kArrays;
@@ -99,8 +103,7 @@ RowSet::RowSet(Shape shape) : shape_(std::move(shape)), fields_(1) {
   using Source = Field::Source;
   const TablePlan& plan = *shape_.plan;
   if (shape_.resolving || plan.tracks_rows()) fields_.push_back({Source::kCommitLsn});
-  if (shape_.resolving || shape_.kind == Step::Kind::kUpdate ||
-      shape_.kind == Step::Kind::kDelete) {
+  if (TakesOldValues(shape_.kind, shape_.resolving)) {
     for (const ColumnPlan& column : plan.key) fields_.push_back({Source::kOldValue, &column});
   }
   for (size_t i = 0; i < shape_.columns.size(); ++i) {
@@ -113,6 +116,7 @@ RowSet::RowSet(Shape shape) : shape_(std::move(shape)), fields_(1) {
 }
 
 std::string RowSet::OldValue(const ColumnPlan& column) {
+  if (column.packed_field != 0) return absl::StrCat("(v.old).f", column.packed_field);
   return "v." + Field{Field::Source::kOldValue, &column}.Name();
 }
 
@@ -146,8 +150,7 @@ catalog::WireType RowSet::Field::Type() const {
 }
 
 // A value of another type goes through its text, as with the built-in subscriber.
-std::string RowSet::Converted(const Field& field) const {
-  std::string value = field.Name();
+std::string RowSet::Converted(const Field& field, std::string value) const {
   if (field.column == nullptr || field.source == Field::Source::kIsUnchanged ||
       field.column->wire.oid == field.column->type.base.oid) {
     return value;
@@ -163,7 +166,22 @@ std::string RowSet::Converted(const Field& field) const {
                       type.base.oid == kRegclass ? "::pg_catalog.bpchar::" : "::", type.base_sql);
 }
 
+std::string RowSet::PackedSql() const {
+  std::vector<std::string> old_values;
+  std::string others;
+  for (size_t i = 0; i < fields_.size(); ++i) {
+    std::string value = Converted(fields_[i], absl::StrCat("$", i + 1));
+    if (fields_[i].source == Field::Source::kOldValue) {
+      old_values.push_back(std::move(value));
+    } else {
+      absl::StrAppend(&others, ", ", value, " AS ", fields_[i].Name());
+    }
+  }
+  return absl::StrCat("(SELECT ROW(", absl::StrJoin(old_values, ", "), ") AS old", others, ")");
+}
+
 std::string RowSet::Sql() const {
+  if (shape_.rows == 1 && shape_.plan->packs_old_values()) return PackedSql();
   size_t parameter = 0;
   const auto placeholder = [&](const Field& /*field*/) { return absl::StrCat("$", ++parameter); };
   std::string wire;
@@ -175,10 +193,12 @@ std::string RowSet::Sql() const {
   for (size_t row = 0; row < shape_.rows; ++row) {
     absl::StrAppend(&wire, row == 0 ? "VALUES (" : ", (", Join(fields_, placeholder), ")");
   }
-  return absl::StrFormat(
-      "(SELECT %s FROM (%s) wire (%s))",
-      Join(fields_, [&](const Field& field) { return Converted(field) + " AS " + field.Name(); }),
-      wire, Join(fields_, [](const Field& field) { return field.Name(); }));
+  return absl::StrFormat("(SELECT %s FROM (%s) wire (%s))",
+                         Join(fields_,
+                              [&](const Field& field) {
+                                return Converted(field, field.Name()) + " AS " + field.Name();
+                              }),
+                         wire, Join(fields_, [](const Field& field) { return field.Name(); }));
 }
 
 std::vector<Oid> RowSet::ParameterTypes() const {

@@ -74,7 +74,8 @@ class RowSet {
     const ColumnPlan* column = nullptr;
   };
 
-  std::string Converted(const Field& field) const;
+  std::string Converted(const Field& field, std::string value) const;
+  std::string PackedSql() const;
 
   Shape shape_;
   std::vector<Field> fields_;

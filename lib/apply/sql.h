@@ -7,6 +7,8 @@
 #define PGBARGE_LIB_APPLY_SQL_H_
 
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -35,6 +37,38 @@ template <typename Container, typename Spell>
 std::string Join(const Container& items, const Spell& spell, absl::string_view separator = ", ") {
   return absl::StrJoin(items, separator,
                        [&](std::string* out, const auto& item) { *out += spell(item); });
+}
+
+// A comparison that also holds if `may_be_null` and both sides are NULL. IS NULL also holds for a
+// composite of NULLs.
+struct Comparison {
+  std::string sql;
+  std::string in_table;
+  std::string wanted;
+  bool may_be_null = false;
+};
+
+// A UNION ALL of `search` for each way in which the wanted values can be NULL, of which only one
+// runs. With OR, every search would read all the NULLs in an index.
+template <typename Search>
+std::string ForEachNullCase(absl::Span<const Comparison> comparisons, const Search& search) {
+  constexpr size_t kMostCases = 8;
+  std::vector<std::string> cases = {"true"};
+  for (const Comparison& comparison : comparisons) {
+    const std::string is_null = comparison.wanted + " IS NULL";
+    const std::string nulls = absl::StrCat(is_null, " AND ", comparison.in_table, " IS NULL");
+    const bool splits = comparison.may_be_null && cases.size() < kMostCases;
+    for (const std::string& so_far : std::exchange(cases, {})) {
+      if (splits) {
+        cases.push_back(absl::StrCat(so_far, " AND NOT ", is_null, " AND ", comparison.sql));
+        cases.push_back(absl::StrCat(so_far, " AND ", nulls));
+      } else {
+        cases.push_back(absl::StrCat(so_far, " AND (", comparison.sql, " OR ",
+                                     comparison.may_be_null ? nulls : "false", ")"));
+      }
+    }
+  }
+  return Join(cases, search, " UNION ALL ");
 }
 
 inline std::string ColumnList(absl::Span<const ColumnPlan> columns) { return Join(columns, Name); }

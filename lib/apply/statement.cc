@@ -278,14 +278,21 @@ class Resolver {
             .records = true};
   }
 
+  // A row falls to the first change that it is in the way of, unless an earlier one replaces it.
   Statement RemoveClashes(absl::string_view kind, bool replaces_own_row,
                           const std::string& where) const {
+    const std::string claims = absl::StrFormat(
+        "SELECT DISTINCT ON (claimed_oid, claimed_tid) * FROM %s v, "
+        "LATERAL (SELECT oid, tid, true FROM (%s) clash WHERE %s %s OFFSET 0) "
+        "claim (claimed_oid, claimed_tid, in_the_way) ORDER BY claimed_oid, claimed_tid, v.ordinal",
+        replaces_own_row ? LocatedSql(rows_) : rows_.Sql(),
+        ClashesWithChangeSql(rows_, replaces_own_row), where,
+        replaces_own_row ? "UNION ALL SELECT v.oid, v.tid, false" : "");
     const std::string removal = absl::StrFormat(
-        "WITH removed AS (DELETE FROM %s t USING %s v, LATERAL (%s OFFSET 0) other "
-        "WHERE (%s) AND %s RETURNING v.ordinal, v.commit_lsn, %s AS key, %s AS lost_row) ",
-        plan_.target.OnlySql(), replaces_own_row ? LocatedSql(rows_) : rows_.Sql(),
-        ClashesWithChangeSql(rows_, replaces_own_row), where, IsAt("other"), KeyJson(),
-        TargetRowJson(plan_));
+        "WITH removed AS (DELETE FROM %s t USING (%s) v WHERE v.in_the_way AND %s AND %s "
+        "RETURNING v.ordinal, v.commit_lsn, %s AS key, %s AS lost_row) ",
+        plan_.target.OnlySql(), claims, Equals("t.ctid", "v.claimed_tid"),
+        Equals("t.tableoid", "v.claimed_oid"), KeyJson(), TargetRowJson(plan_));
     return {.sql = removal + Record(kind, state::kOverwritten, "v.key", "v.lost_row", "removed v"),
             .records = true};
   }

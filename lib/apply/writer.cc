@@ -150,6 +150,7 @@ absl::Status Writer::Flush() {
   const Executor::Outcome outcome = WriteBuffer();
   if (outcome.culprit != nullptr) blamed_ = outcome.culprit->commit_lsn;
   RETURN_IF_ERROR(outcome.status);
+  RETURN_IF_ERROR(CheckPlans());
   blamed_ = being_added;
   transaction_.stats.conflicts += outcome.conflicts;
   ClearBuffer();
@@ -208,6 +209,20 @@ Executor::Outcome Writer::WriteBuffer() {
   }
   executor_.SendFirst(absl::StrCat("SAVEPOINT ", Fallback::kSavepoint));
   return fallback_.Write(absl::MakeSpan(operations_));
+}
+
+// An outdated plan need not fail: it may resolve a clash at a constraint that is gone, or merge
+// past a new trigger. Once a table is written, our lock keeps it as it is until the commit.
+absl::Status Writer::CheckPlans() {
+  // That mode has planned afresh, and must get through even if a trigger alters tables.
+  if (transaction_.mode == Mode::kCareful) return absl::OkStatus();
+  std::vector<const TablePlan*> plans;
+  for (const Operation& operation : operations_) {
+    if (operation.plan != nullptr && transaction_.checked.insert(operation.plan).second) {
+      plans.push_back(operation.plan);
+    }
+  }
+  return planner_.CheckCurrent(plans);
 }
 
 void Writer::ClearBuffer() {

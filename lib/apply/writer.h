@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "lib/apply/executor.h"
 #include "lib/apply/fallback.h"
@@ -56,6 +57,7 @@ class Writer {
     bool is_tracking = false;  // The table for deferrable.h is there.
     int savepoints = 0;
     Stats stats;
+    absl::flat_hash_set<const TablePlan*> checked;  // By CheckPlans().
 
     // What the next end of a source transaction has to do.
     bool owes_deferred_triggers = false;
@@ -68,6 +70,7 @@ class Writer {
   absl::Status Prepare(Operation& operation);
   void EndSourceTransaction(Operation& end);
   Executor::Outcome WriteBuffer();
+  absl::Status CheckPlans();
   void ClearBuffer();
 
   pg::Connection& target_;

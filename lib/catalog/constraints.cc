@@ -8,6 +8,7 @@ namespace {
 
 // One row for each term. A partition's index counts unless it is part of one that is listed.
 // B-tree strategy 3 is equality. A domain over an enum has no operators of its own, hence the cast.
+// An index whose concurrent build has failed is still enforced.
 constexpr const char* kTermsSql = R"(
     SELECT root, position, i.indimmediate, index.relname,
            CASE WHEN m.relkind <> 'p' THEN 'ONLY ' ELSE '' END || m.oid::regclass::text,
@@ -27,24 +28,37 @@ constexpr const char* kTermsSql = R"(
                  WHERE c.oid = i.indclass[position] AND amopstrategy = 3
                    AND amoplefttype = opcintype AND amoprighttype = opcintype))),
            (SELECT format('COLLATE %s.%I', collnamespace::regnamespace, collname)
-            FROM pg_collation WHERE oid = i.indcollation[position])
+            FROM pg_collation WHERE oid = i.indcollation[position]),
+           i.indexrelid
     FROM unnest($1::oid[]) root
     CROSS JOIN LATERAL (
         SELECT root UNION SELECT relid FROM pg_class c, pg_partition_tree(c.oid)
         WHERE c.oid = root AND c.relkind = 'p') tree (oid)
     JOIN pg_class m ON m.oid = tree.oid
-    JOIN pg_index i ON i.indrelid = m.oid AND i.indisvalid AND (i.indisunique OR i.indisexclusion)
+    JOIN pg_index i ON i.indrelid = m.oid AND (i.indisunique OR i.indisexclusion)
+                   AND (i.indisvalid OR i.indisready AND m.relkind <> 'p')
     JOIN pg_class index ON index.oid = i.indexrelid AND (m.oid = root OR NOT index.relispartition)
     CROSS JOIN generate_series(0, i.indnkeyatts - 1) position
     LEFT JOIN pg_attribute a ON a.attrelid = m.oid AND a.attnum = i.indkey[position]
     ORDER BY root, i.indexrelid, position)";
 
+// One row for each column that an index reads, in its terms or its condition.
+constexpr const char* kReadColumnsSql = R"(
+    SELECT indexrelid, attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+    WHERE indexrelid = ANY ($1::oid[]) AND (attnum = ANY (indkey[0:indnkeyatts - 1]) OR (
+        attnum <> ALL (indkey[indnkeyatts:]) AND attnum IN (
+            SELECT refobjsubid FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid))))";
+
+// The catalog shows what an expression calls only in its parse tree.
 constexpr const char* kComputedSql = R"(
-    SELECT adrelid, attname, pg_get_expr(adbin, adrelid)
-    FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
-    WHERE adrelid = ANY ($1::oid[]) AND (attgenerated <> '' OR EXISTS (
-        SELECT FROM pg_index
-        WHERE indrelid = adrelid AND (indisunique OR indisexclusion) AND adnum = ANY (indkey))))";
+    SELECT attrelid, attname, pg_get_expr(tree, attrelid), attidentity <> '' OR EXISTS (
+        SELECT FROM regexp_matches(tree::text, ':(?:op)?funcid (\d+)', 'g') call
+        WHERE (SELECT provolatile FROM pg_proc WHERE oid = call[1]::oid) = 'v')
+    FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+    JOIN pg_type type ON type.oid = atttypid
+    CROSS JOIN LATERAL (SELECT coalesce(adbin, typdefaultbin)) initial (tree)
+    WHERE attrelid = ANY ($1::oid[]) AND (tree IS NOT NULL OR attidentity <> ''))";
 
 }  // namespace
 
@@ -58,6 +72,13 @@ absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& c
   const std::string oids = pg::ArrayLiteral(distinct);
 
   ASSIGN_OR_RETURN(const pg::Result terms, connection.Query(kTermsSql, {oids}));
+  std::vector<Oid> indexes;
+  for (const pg::Row row : terms.rows()) indexes.push_back(row.ObjectId(10));
+  ASSIGN_OR_RETURN(const pg::Result read,
+                   connection.Query(kReadColumnsSql, {pg::ArrayLiteral(indexes)}));
+  std::map<Oid, std::vector<std::string>> columns;
+  for (const pg::Row row : read.rows()) columns[row.ObjectId(0)].push_back(row.Text(1));
+
   for (const pg::Row row : terms.rows()) {
     Constraints& table = described[row.ObjectId(0)];
     std::vector<Constraint>& list = row.Bool(2) ? table.immediate : table.deferrable;
@@ -65,14 +86,20 @@ absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& c
       list.push_back({.name = row.Text(3),
                       .table_sql = row.Text(4),
                       .condition_sql = row.Text(5),
-                      .nulls_clash = row.Bool(6)});
+                      .nulls_clash = row.Bool(6),
+                      .columns = columns[row.ObjectId(10)]});
     }
     list.back().terms.push_back(
         {.expression_sql = row.Text(7), .operator_sql = row.Text(8), .collate_sql = row.Text(9)});
   }
   ASSIGN_OR_RETURN(const pg::Result computed, connection.Query(kComputedSql, {oids}));
   for (const pg::Row row : computed.rows()) {
-    described[row.ObjectId(0)].computed_sql[row.Text(1)] = row.Text(2);
+    Constraints& table = described[row.ObjectId(0)];
+    if (row.Bool(3)) {
+      table.volatile_defaults.insert(row.Text(1));
+    } else {
+      table.computed_sql[row.Text(1)] = row.Text(2);
+    }
   }
   return described;
 }

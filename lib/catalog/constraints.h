@@ -6,6 +6,7 @@
 #define PGBARGE_LIB_CATALOG_CONSTRAINTS_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,14 +28,16 @@ struct Constraint {
   std::string table_sql;  // The table, or the partition that alone has this constraint.
   std::string condition_sql;
   bool nulls_clash = false;
+  std::vector<std::string> columns;  // That it reads.
   std::vector<Term> terms;
 };
 
 struct Constraints {
   std::vector<Constraint> immediate;
   std::vector<Constraint> deferrable;
-  // By column: the expression of each generated column, and the default of each indexed one.
+  // By column: the expression of each generated column, and each default that can be foreseen.
   std::map<std::string, std::string> computed_sql;
+  std::set<std::string> volatile_defaults;  // The columns with any other, such as nextval().
 };
 
 // Has an entry for each of `tables`. Takes a fixed number of round trips.

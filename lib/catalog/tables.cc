@@ -29,9 +29,10 @@ constexpr const char* kColumnsSql = R"(
     WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum)";
 
-// One row for each key column. B-tree strategy 3 is equality.
+// One row for each key column. B-tree strategy 3 is equality. A key WITHOUT OVERLAPS is a GiST
+// index that is marked both unique and exclusion.
 constexpr const char* kIndexesSql = R"(
-    SELECT indrelid, position, indisunique AND indimmediate, attname, equals
+    SELECT indrelid, position, indisunique AND indimmediate AND NOT indisexclusion, attname, equals
     FROM (
         SELECT i.*, position, a.attname, format('OPERATOR(%I.%s)', n.nspname, o.oprname) AS equals,
                count(*) OVER (PARTITION BY i.indexrelid) AS usable_keys
@@ -40,14 +41,37 @@ constexpr const char* kIndexesSql = R"(
         JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[position]
                            AND a.attcollation = i.indcollation[position]
         JOIN pg_opclass c ON c.oid = i.indclass[position]
-        JOIN pg_am am ON am.oid = c.opcmethod AND am.amname = 'btree'
-        JOIN pg_amop ON amopfamily = c.opcfamily AND amopstrategy = 3
+        JOIN pg_am am ON am.oid = c.opcmethod
+        JOIN pg_amop ON amopfamily = c.opcfamily
                     AND amoplefttype = c.opcintype AND amoprighttype = c.opcintype
-        JOIN pg_operator o ON o.oid = amopopr
+        JOIN pg_operator o ON o.oid = amopopr AND CASE WHEN am.amname = 'btree'
+            THEN amopstrategy = 3 ELSE i.indisunique AND i.indisexclusion AND o.oprname = '=' END
         JOIN pg_namespace n ON n.oid = o.oprnamespace
         WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid AND i.indpred IS NULL) keys
     WHERE usable_keys = indnkeyatts
     ORDER BY indisreplident DESC, indisprimary DESC, indexrelid, position)";
+
+// A catalog row's xmin changes whenever it is altered. TRUNCATE and ANALYZE alter pg_class.
+constexpr const char* kFingerprintSql = R"(
+    SELECT (
+        WITH RECURSIVE tree (oid, relkind) AS (
+            SELECT c.oid, relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE nspname = wanted.schema AND relname = wanted.name
+            UNION ALL
+            SELECT inhrelid, (SELECT relkind FROM pg_class WHERE oid = inhrelid)
+            FROM tree, unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.oid)) inhrelid
+            WHERE relkind = 'p')
+        SELECT encode(sha256(string_agg(record_send(ROW(
+            oid,
+            ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = tree.oid AND attnum > 0 ORDER BY attnum),
+            ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = tree.oid ORDER BY oid),
+            ARRAY(SELECT xmin FROM pg_index WHERE indrelid = tree.oid ORDER BY indexrelid),
+            ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = tree.oid ORDER BY oid),
+            ARRAY(SELECT xmin FROM pg_rewrite WHERE ev_class = tree.oid ORDER BY oid))),
+            '' ORDER BY oid)), 'hex')
+        FROM tree)
+    FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) WITH ORDINALITY wanted (schema, name)
+    ORDER BY ordinality)";
 
 absl::Status AddColumns(pg::Connection& connection, const std::string& oids, TablesByOid& tables) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kColumnsSql, {oids}));
@@ -72,6 +96,17 @@ absl::Status AddIndexes(pg::Connection& connection, const std::string& oids, Tab
     indexes.back().keys.push_back({.column = row.Text(3), .equals_sql = row.Text(4)});
   }
   return absl::OkStatus();
+}
+
+// The schemas, and the names within them.
+std::vector<std::string> AsArrays(const std::vector<TableName>& names) {
+  std::vector<std::string> schemas;
+  std::vector<std::string> relations;
+  for (const TableName& name : names) {
+    schemas.push_back(name.schema);
+    relations.push_back(name.name);
+  }
+  return {pg::ArrayLiteral(schemas), pg::ArrayLiteral(relations)};
 }
 
 Table::Kind KindOf(const std::string& relkind) {
@@ -100,15 +135,7 @@ std::string Table::OnlySql() const {
 
 absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
                                                           const std::vector<TableName>& names) {
-  std::vector<std::string> schemas;
-  std::vector<std::string> relations;
-  for (const TableName& name : names) {
-    schemas.push_back(name.schema);
-    relations.push_back(name.name);
-  }
-  ASSIGN_OR_RETURN(
-      const pg::Result members,
-      connection.Query(kMembersSql, {pg::ArrayLiteral(schemas), pg::ArrayLiteral(relations)}));
+  ASSIGN_OR_RETURN(const pg::Result members, connection.Query(kMembersSql, AsArrays(names)));
 
   std::map<TableName, Table> tables;
   TablesByOid by_oid;
@@ -126,6 +153,14 @@ absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connec
   RETURN_IF_ERROR(AddColumns(connection, pg::ArrayLiteral(oids), by_oid));
   RETURN_IF_ERROR(AddIndexes(connection, pg::ArrayLiteral(oids), by_oid));
   return tables;
+}
+
+absl::StatusOr<std::vector<std::string>> FingerprintTables(pg::Connection& connection,
+                                                           const std::vector<TableName>& names) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kFingerprintSql, AsArrays(names)));
+  std::vector<std::string> fingerprints;
+  for (const pg::Row row : result.rows()) fingerprints.push_back(row.Text(0));
+  return fingerprints;
 }
 
 absl::StatusOr<std::vector<TableName>> FindReferencingParents(pg::Connection& connection,

@@ -39,14 +39,16 @@ struct Column {
   bool identity_always = false;
 };
 
-// A valid B-tree over plain columns in their own collations, and over all rows.
+// A valid B-tree or key WITHOUT OVERLAPS, over plain columns in their own collations, and over all
+// rows.
 struct Index {
   struct Key {
     std::string column;
     std::string equals_sql;  // As in "OPERATOR(pg_catalog.=)".
   };
 
-  bool unique = false;  // False for a deferrable key, which allows duplicates for a while.
+  // Rows clash if and only if their keys are equal. A deferrable key allows that for a while.
+  bool unique = false;
   std::vector<Key> keys;
 };
 
@@ -70,6 +72,11 @@ struct Table {
 // Describes those of `names` that exist, in a fixed number of round trips.
 absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
                                                           const std::vector<TableName>& names);
+
+// For each of `names`, a text that changes with the table's columns, defaults, indexes, partitions,
+// triggers and rules. Takes one round trip, and no lock on the tables.
+absl::StatusOr<std::vector<std::string>> FingerprintTables(pg::Connection& connection,
+                                                           const std::vector<TableName>& names);
 
 // The partitioned tables that have a foreign key to one of `leaves`, and no rows outside `leaves`.
 absl::StatusOr<std::vector<TableName>> FindReferencingParents(pg::Connection& connection,
