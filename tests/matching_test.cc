@@ -57,6 +57,10 @@ TEST_F(MatchingTest, KeyWithoutOverlapsIsSearchedThroughItsIndex) {
   Attach(
       R"(CREATE TABLE t (id int4range, valid int4range, PRIMARY KEY (id, valid WITHOUT OVERLAPS));
             INSERT INTO t SELECT int4range(g, g + 1), '[1,5)' FROM generate_series(1, 2000) g)");
+  // So that a scan does not come upon each row at once.
+  target.Sql(
+      "TRUNCATE t; INSERT INTO t SELECT int4range(g, g + 1), '[1,5)' FROM generate_series(2000, 1, "
+      "-1) g");
   source.Sql("UPDATE t SET valid = '[2,6)'");
   CatchUp();
   ExpectFewReads(2000);

@@ -177,7 +177,9 @@ std::string RowSet::PackedSql() const {
       absl::StrAppend(&others, ", ", value, " AS ", fields_[i].Name());
     }
   }
-  return absl::StrCat("(SELECT ROW(", absl::StrJoin(old_values, ", "), ") AS old", others, ")");
+  // The planner would otherwise copy the whole record for each use of a field.
+  return absl::StrCat("(SELECT ROW(", absl::StrJoin(old_values, ", "), ") AS old", others,
+                      " OFFSET 0)");
 }
 
 std::string RowSet::Sql() const {
