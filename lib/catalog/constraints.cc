@@ -19,7 +19,8 @@ constexpr const char* kTermsSql = R"(
                                 pg_get_indexdef(i.indexrelid, position + 1, false)), ')', (
                WITH RECURSIVE types (oid) AS (
                    SELECT a.atttypid UNION SELECT typbasetype FROM pg_type JOIN types USING (oid))
-               SELECT '::' || oid::regtype FROM types JOIN pg_type USING (oid) WHERE typtype = 'e')),
+               SELECT '::' || oid::regtype FROM types JOIN pg_type USING (oid)
+               WHERE typtype = 'e')),
            (SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) FROM pg_operator
             WHERE oid = coalesce(
                 (SELECT conexclop[position + 1] FROM pg_constraint
@@ -48,7 +49,8 @@ constexpr const char* kReadColumnsSql = R"(
     WHERE indexrelid = ANY ($1::oid[]) AND (attnum = ANY (indkey[0:indnkeyatts - 1]) OR (
         attnum <> ALL (indkey[indnkeyatts:]) AND attnum IN (
             SELECT refobjsubid FROM pg_depend
-            WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid))))";
+            WHERE classid = 'pg_class'::regclass AND objid = indexrelid
+              AND refobjid = indrelid))))";
 
 // The catalog shows what an expression calls only in its parse tree.
 constexpr const char* kComputedSql = R"(

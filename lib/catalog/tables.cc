@@ -30,23 +30,27 @@ constexpr const char* kColumnsSql = R"(
     ORDER BY attrelid, attnum)";
 
 // One row for each key column. B-tree strategy 3 is equality. A key WITHOUT OVERLAPS is a GiST
-// index that is marked both unique and exclusion.
+// index that is marked both unique and exclusion. As one join, this takes ten times as long to
+// plan.
 constexpr const char* kIndexesSql = R"(
     SELECT indrelid, position, indisunique AND indimmediate AND NOT indisexclusion, attname, equals
     FROM (
-        SELECT i.*, position, a.attname, format('OPERATOR(%I.%s)', n.nspname, o.oprname) AS equals,
+        SELECT i.*, position, a.attname, equals,
                count(*) OVER (PARTITION BY i.indexrelid) AS usable_keys
         FROM pg_index i
         CROSS JOIN generate_series(0, i.indnkeyatts - 1) position
         JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[position]
                            AND a.attcollation = i.indcollation[position]
-        JOIN pg_opclass c ON c.oid = i.indclass[position]
-        JOIN pg_am am ON am.oid = c.opcmethod
-        JOIN pg_amop ON amopfamily = c.opcfamily
-                    AND amoplefttype = c.opcintype AND amoprighttype = c.opcintype
-        JOIN pg_operator o ON o.oid = amopopr AND CASE WHEN am.amname = 'btree'
-            THEN amopstrategy = 3 ELSE i.indisunique AND i.indisexclusion AND o.oprname = '=' END
-        JOIN pg_namespace n ON n.oid = o.oprnamespace
+        CROSS JOIN LATERAL (
+            SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) AS equals
+            FROM pg_opclass c JOIN pg_amop ON amopfamily = opcfamily
+            JOIN pg_operator o ON o.oid = amopopr
+            WHERE c.oid = i.indclass[position]
+              AND amoplefttype = opcintype AND amoprighttype = opcintype
+              AND CASE WHEN opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree')
+                  THEN amopstrategy = 3
+                  ELSE i.indisunique AND i.indisexclusion AND oprname = '=' END
+            LIMIT 1) operator
         WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid AND i.indpred IS NULL) keys
     WHERE usable_keys = indnkeyatts
     ORDER BY indisreplident DESC, indisprimary DESC, indexrelid, position)";
@@ -59,11 +63,13 @@ constexpr const char* kFingerprintSql = R"(
             WHERE nspname = wanted.schema AND relname = wanted.name
             UNION ALL
             SELECT inhrelid, (SELECT relkind FROM pg_class WHERE oid = inhrelid)
-            FROM tree, unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.oid)) inhrelid
+            FROM tree, unnest(ARRAY(
+                SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.oid)) inhrelid
             WHERE relkind = 'p')
         SELECT encode(sha256(string_agg(record_send(ROW(
             oid,
-            ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = tree.oid AND attnum > 0 ORDER BY attnum),
+            ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = tree.oid AND attnum > 0
+                  ORDER BY attnum),
             ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = tree.oid ORDER BY oid),
             ARRAY(SELECT xmin FROM pg_index WHERE indrelid = tree.oid ORDER BY indexrelid),
             ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = tree.oid ORDER BY oid),
