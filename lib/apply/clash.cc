@@ -103,9 +103,7 @@ std::string ClashesWithChangeSql(const RowSet& rows, bool replaces_own_row) {
       "LATERAL (SELECT given.* %s) fresh, LATERAL (%s) clash WHERE %s",
       given, plan.target.OnlySql(), replaces_own_row ? IsAt("v") + " OFFSET 0" : "false", generated,
       Join(plan.constraints.immediate, foreseen, " UNION ALL "),
-      replaces_own_row ? absl::StrFormat("(%s AND %s) IS NOT TRUE", Equals("clash.tid", "v.tid"),
-                                         Equals("clash.oid", "v.oid"))
-                       : "true");
+      replaces_own_row ? IsSamePlace("clash", "v") + " IS NOT TRUE" : "true");
 }
 
 }  // namespace pgbarge::apply

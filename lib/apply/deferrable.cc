@@ -15,10 +15,10 @@ constexpr const char* kTracked = "pg_temp.pgbarge_written";
 std::string Clashes(const TablePlan& plan) {
   return absl::StrFormat(
       "%s v, LATERAL (SELECT t.* FROM %s t WHERE %s OFFSET 0) fresh, LATERAL (%s) other "
-      "WHERE %s AND v.commit_lsn OPERATOR(pg_catalog.>=) $1 AND NOT (%s AND %s)",
+      "WHERE %s AND v.commit_lsn OPERATOR(pg_catalog.>=) $1 AND NOT %s",
       kTracked, plan.target.OnlySql(), IsAt("v"), ClashesWithFreshSql(plan.constraints.deferrable),
       Equals("v.root", absl::StrCat(plan.target.oid, "::pg_catalog.oid")),
-      Equals("other.tid", "v.tid"), Equals("other.oid", "v.oid"));
+      IsSamePlace("other", "v"));
 }
 
 std::string InFresh(const ColumnPlan& column) { return "fresh." + Name(column); }
@@ -28,12 +28,9 @@ std::string InFresh(const ColumnPlan& column) { return "fresh." + Name(column); 
 Statement RemoveLosers(const TablePlan& plan, const Policy& policy) {
   const bool overwrites = policy.on_conflict == OnConflict::kOverwrite;
   const std::string losers = absl::StrFormat(
-      "SELECT %1$s.oid, %1$s.tid, v.inserted, %2$s AS key FROM %3$s AND %4$s AND NOT EXISTS ("
-      "SELECT FROM %5$s ours WHERE %6$s AND %7$s AND ours.commit_lsn OPERATOR(pg_catalog.>=) $1 "
-      "OFFSET 0)",
+      "SELECT %1$s.oid, %1$s.tid, v.inserted, %2$s AS key FROM %3$s AND %4$s AND NOT %5$s",
       overwrites ? "other" : "v", JsonObject(plan.key, InFresh), Clashes(plan),
-      overwrites ? "true" : "v.inserted", kTracked, Equals("ours.tid", "other.tid"),
-      Equals("ours.oid", "other.oid"));
+      overwrites ? "true" : "v.inserted", IsTrackedSql("other", "$1"));
   const std::string removal = absl::StrFormat(
       "WITH removed AS (DELETE FROM %s t USING (%s OFFSET 0) loser WHERE %s "
       "RETURNING loser.inserted, loser.key, %s AS lost_row) ",
@@ -69,10 +66,11 @@ std::string TrackSql(const TablePlan& plan, absl::string_view written, absl::str
       kTracked, plan.target.oid, changes, inserted ? "true" : "false", written);
 }
 
-std::string IsTrackedSql(absl::string_view place) {
-  return absl::StrFormat("EXISTS (SELECT FROM %s ours WHERE %s AND %s OFFSET 0)", kTracked,
-                         Equals("ours.tid", absl::StrCat(place, ".tid")),
-                         Equals("ours.oid", absl::StrCat(place, ".oid")));
+std::string IsTrackedSql(const std::string& place, absl::string_view since) {
+  return absl::StrFormat(
+      "EXISTS (SELECT FROM %s ours WHERE %s AND ours.commit_lsn OPERATOR(pg_catalog.>=) %s OFFSET "
+      "0)",
+      kTracked, IsSamePlace("ours", place), since);
 }
 
 std::vector<Statement> BuildSettlement(const TablePlan& plan, const Policy& policy) {

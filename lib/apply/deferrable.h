@@ -22,8 +22,9 @@ std::vector<std::string> StartTrackingSql();
 std::string TrackSql(const TablePlan& plan, absl::string_view written, absl::string_view changes,
                      bool inserted);
 
-// Whether the row that `place`, with columns oid and tid, points to is tracked.
-std::string IsTrackedSql(absl::string_view place);
+// Whether the row that `place`, with columns oid and tid, points to is tracked under the commit LSN
+// `since`, or a later one.
+std::string IsTrackedSql(const std::string& place, absl::string_view since = "'0/0'");
 
 // Deals with the clashes of the rows that are tracked under the commit LSN $1, or a later one. The
 // last statement finds one that remains: whether its row was inserted, the row's key as text, and

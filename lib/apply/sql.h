@@ -32,6 +32,12 @@ inline std::string IsAt(absl::string_view place) {
                       Equals("t.tableoid", absl::StrCat(place, ".oid")));
 }
 
+// Whether two such places are the same.
+inline std::string IsSamePlace(const std::string& one, const std::string& other) {
+  return absl::StrCat("(", Equals(one + ".tid", other + ".tid"), " AND ",
+                      Equals(one + ".oid", other + ".oid"), ")");
+}
+
 // What `spell` makes of each item, with commas or `separator` between them.
 template <typename Container, typename Spell>
 std::string Join(const Container& items, const Spell& spell, absl::string_view separator = ", ") {
