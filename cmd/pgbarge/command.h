@@ -11,9 +11,10 @@ namespace pgbarge::cli {
 
 struct Command {
   struct Flag {
-    std::string name;        // As defined for gflags, with underscores.
-    std::string value_name;  // Stands for the value in the help. Empty for a boolean, and "URI" for
-                             // a connection string.
+    std::string name;  // As defined for gflags, with underscores.
+    // Stands for the value in the help. Empty for a boolean, "URI" for a connection string, and
+    // "PATTERNS" for a list, to which each use of the flag adds.
+    std::string value_name;
   };
 
   std::string name;
@@ -25,7 +26,9 @@ struct Command {
   absl::Status (*run)(const std::stop_token& stop) = nullptr;
 };
 
+Command CheckCommand();
 Command DemoCommand();
+Command DropCommand();
 Command ReplicateCommand();
 Command SkipCommand();
 

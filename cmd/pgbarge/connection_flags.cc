@@ -10,9 +10,7 @@
 DEFINE_string(source, "",
               "The database to read: a libpq connection string or URI. Default: $PGBARGE_SOURCE.");
 DEFINE_string(target, "", "The database to write. Default: $PGBARGE_TARGET.");
-DEFINE_string(slot, "pgbarge",
-              "Names the replication slot, and this replication. An existing slot is adopted from "
-              "its confirmed position.");
+DEFINE_string(slot, "pgbarge", "Names the replication slot, and this replication.");
 
 namespace pgbarge::cli {
 namespace {
@@ -34,6 +32,12 @@ absl::StatusOr<std::string> Source() {
 
 absl::StatusOr<std::string> Target() {
   return ConnectionString(FLAGS_target, "--target", "PGBARGE_TARGET");
+}
+
+std::string OptionalTarget() {
+  const bool is_cleared =
+      FLAGS_target.empty() && !gflags::GetCommandLineFlagInfoOrDie("target").is_default;
+  return is_cleared ? "" : Target().value_or("");
 }
 
 std::string TargetAndSlotArguments() {

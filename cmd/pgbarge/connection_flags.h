@@ -14,6 +14,8 @@ namespace pgbarge::cli {
 // From the flag, or else from the environment.
 absl::StatusOr<std::string> Source();
 absl::StatusOr<std::string> Target();
+// Empty if there is none. An empty --target= overrides the environment.
+std::string OptionalTarget();
 
 // --target, if it was given, and --slot, to paste into a shell. A password is left out.
 std::string TargetAndSlotArguments();

@@ -55,8 +55,8 @@ std::optional<Setting> ParseSetting(absl::string_view text) {
 }
 
 // A flag file's lines are often pasted from a shell command.
-std::string Unquote(const std::string& value) {
-  const bool quoted = value.size() >= 2 && (value.front() == '"' || value.front() == '\'') &&
+std::string Unquote(const std::string& value, absl::string_view quotes) {
+  const bool quoted = value.size() >= 2 && absl::StrContains(quotes, value.front()) &&
                       value.back() == value.front();
   return quoted ? value.substr(1, value.size() - 2) : value;
 }
@@ -91,7 +91,12 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
     if (!setting || absl::StrContains(setting->value.value_or(""), " --")) {
       return absl::InvalidArgumentError(place + ": write one --flag=value on each line");
     }
-    if (setting->value) setting->value = Unquote(*setting->value);
+    const Command::Flag* flag = FindFlag(command, setting->name);
+    // In a pattern, double quotes keep the letter case.
+    if (setting->value) {
+      setting->value =
+          Unquote(*setting->value, flag != nullptr && flag->value_name == "PATTERNS" ? "'" : "'\"");
+    }
     RETURN_IF_ERROR(Annotate(Apply(command, *std::move(setting), depth + 1), place));
   }
   return absl::OkStatus();
@@ -113,6 +118,10 @@ absl::Status Apply(const Command& command, Setting setting, int depth) {
   }
   if (flag == nullptr) return ApplyFlagFile(command, *setting.value, depth);
 
+  const std::string earlier =
+      gflags::GetCommandLineFlagInfoOrDie(setting.name.c_str()).current_value;
+  if (flag->value_name == "PATTERNS" && !earlier.empty())
+    setting.value = earlier + "," + *setting.value;
   if (!gflags::SetCommandLineOption(setting.name.c_str(), setting.value->c_str()).empty()) {
     return absl::OkStatus();
   }

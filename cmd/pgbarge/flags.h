@@ -12,8 +12,8 @@
 namespace pgbarge::cli {
 
 // Takes `--name value` and `--name=value`, with dashes or underscores and in any letter case, and
-// `--flagfile FILE`. The last setting of a flag wins. Errors are InvalidArgument, and never quote
-// what might be part of a connection string.
+// `--flagfile FILE`. The last setting of a flag wins, but for lists. Errors are InvalidArgument,
+// and never quote what might be part of a connection string.
 absl::Status SetFlags(const Command& command, const std::vector<std::string>& arguments);
 
 std::string Help(const Command& command);

@@ -82,7 +82,10 @@ ExitCode Report(const absl::Status& status, const Command& command) {
 ExitCode Main(std::vector<std::string> arguments) {
   const std::stop_token stop = StopOnSignal();
   StartLogging();
-  const std::vector<Command> commands = {ReplicateCommand(), SkipCommand(), DemoCommand()};
+  // A spill file that meets the limit on file sizes is then a full disk like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
+  const std::vector<Command> commands = {CheckCommand(), ReplicateCommand(), SkipCommand(),
+                                         DropCommand(), DemoCommand()};
   bool wants_help = std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0;
   if (!arguments.empty() && arguments[0] == "help") {
     wants_help = true;

@@ -8,7 +8,6 @@
 #include "lib/apply/failure.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
-#include "lib/pg/error.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -26,7 +25,8 @@ uint64_t BatchListBytes(uint64_t memory_limit) { return memory_limit / 16; }
 
 // Whether writing the same changes again, more carefully, could get further or tell more.
 bool CallsForReplay(const absl::Status& status) {
-  return !status.ok() && !IsInterruption(status) && !IsNeedsText(status);
+  return !status.ok() && !IsInterruption(status) && !IsNeedsText(status) &&
+         !absl::IsDataLoss(status);
 }
 
 }  // namespace
@@ -36,14 +36,15 @@ uint64_t ApplierMemory(uint64_t memory_limit) {
   return 4 * BufferBytes(memory_limit) + BatchListBytes(memory_limit);
 }
 
+absl::StatusOr<bool> HasChanges(const cdc::Transaction& transaction) {
+  absl::Status read = transaction.changes->ForEach(
+      [](const cdc::Change& /*first*/) { return absl::AbortedError(""); });
+  if (read.ok() || absl::IsAborted(read)) return !read.ok();
+  return read;
+}
+
 absl::Status ConfigureApplySession(pg::Connection& target) {
-  const absl::Status status = target.Run("SET session_replication_role = replica");
-  if (pg::SqlState(status) == pg::sqlstate::kInsufficientPrivilege) {
-    return WithHint(Annotate(status, "cannot apply changes on the target"),
-                    "Connect as a superuser, or on PostgreSQL 15 and later: GRANT SET ON PARAMETER "
-                    "session_replication_role TO the role.");
-  }
-  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(target.Run("SET session_replication_role = replica"));
   // A prepared statement keeps its plan, and a scan chosen for a tiny table ruins a large one.
   RETURN_IF_ERROR(target.Run("SET enable_seqscan = off"));
   // A lock that we wait for is then reported as such, before TCP gives up on the stalled session.
@@ -189,7 +190,13 @@ absl::Status Applier::Commit(Lsn position) {
 }
 
 absl::Status Applier::MoveProgress(Lsn position) {
-  ASSIGN_OR_RETURN(state::Skips skips, state::MoveProgress(target_, slot_, position_, position));
+  state::Commit last;
+  for (auto written = batch_.rbegin(); written != batch_.rend() && last.lsn == Lsn(); ++written) {
+    ASSIGN_OR_RETURN(const bool has_changes, HasChanges(*written));
+    if (has_changes) last = {.lsn = written->commit_lsn, .time = written->commit_time};
+  }
+  ASSIGN_OR_RETURN(state::Skips skips,
+                   state::MoveProgress(target_, slot_, position_, position, last));
   for (const Lsn mark : skips) {
     if (mark >= position) break;
     if (absl::c_none_of(batch_, [&](const auto& written) { return written.commit_lsn == mark; })) {

@@ -9,7 +9,7 @@
 #include "lib/apply/stats.h"
 #include "lib/apply/writer.h"
 #include "lib/cdc/sink.h"
-#include "lib/state/state.h"
+#include "lib/state/progress.h"
 
 namespace pgbarge::apply {
 
@@ -24,6 +24,9 @@ struct ApplierOptions {
 };
 
 uint64_t ApplierMemory(uint64_t memory_limit);
+
+// Whether the source sends a transaction without changes depends on how it happens to decode it.
+absl::StatusOr<bool> HasChanges(const cdc::Transaction& transaction);
 
 // Gives a session the replica role, and commits that are on disk when they return.
 absl::Status ConfigureApplySession(pg::Connection& target);

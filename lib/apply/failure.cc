@@ -10,7 +10,13 @@ namespace pgbarge::apply {
 namespace {
 
 constexpr absl::string_view kStoppedAtPayload = "pgbarge/stopped_at";
-constexpr absl::string_view kRemedy = "Remove the cause on the target, then run again.";
+
+absl::string_view RemedyFor(const absl::Status& error) {
+  return pg::SqlState(error) == pg::sqlstate::kInsufficientPrivilege
+             ? "Give the role that privilege on the target, then run again. pgbarge check prints "
+               "the SQL."
+             : "Remove the cause on the target, then run again.";
+}
 
 std::string RowName(const TablePlan& plan, const std::string& key) {
   return absl::StrCat("table ", plan.target.name.ToString(), key.empty() ? "" : ", key " + key);
@@ -32,7 +38,7 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
     const std::vector<std::string>& statements = operation.barrier->statements;
     return WithHint(Annotate(error, statements.empty() ? "could not check deferrable constraints"
                                                        : "the target rejects " + statements[0]),
-                    kRemedy);
+                    RemedyFor(error));
   }
   const std::string row = RowName(*operation.plan, key);
   if (absl::IsAborted(error)) {
@@ -49,7 +55,8 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
   }
   const char* verb =
       is_insert ? "INSERT" : (operation.kind == Operation::Kind::kUpdate ? "UPDATE" : "DELETE");
-  return WithHint(Annotate(error, absl::StrFormat("cannot apply %s to %s", verb, row)), kRemedy);
+  return WithHint(Annotate(error, absl::StrFormat("cannot apply %s to %s", verb, row)),
+                  RemedyFor(error));
 }
 
 absl::Status ExplainDeferredClash(const TablePlan& plan, const pg::Row& clash,

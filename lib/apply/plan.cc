@@ -16,8 +16,6 @@ constexpr absl::string_view kNeedsTextPayload = "pgbarge/needs_text";
 // Of a table. A query may select 64 more.
 constexpr size_t kMostColumns = 1600;
 
-using Types = absl::flat_hash_map<Oid, catalog::Type>;
-
 catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
 
 absl::Status CheckColumnsExist(pg::Connection& source, const cdc::Table& table,
@@ -76,18 +74,6 @@ void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
   plan.key = std::move(identity);
 }
 
-// What one server's catalog says about the tables that are being planned.
-struct Side {
-  const catalog::Table* Find(const cdc::Table& table) const {
-    const auto found = tables.find(NameOf(table));
-    return found == tables.end() ? nullptr : &found->second;
-  }
-
-  int version = 0;
-  std::map<catalog::TableName, catalog::Table> tables;
-  Types types;
-};
-
 // A generated column must be sent by the source or computed by the target, or else it is lost. And
 // the target must not compute a value of its own in place of one that the source was given.
 absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_source,
@@ -114,8 +100,8 @@ absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_so
 }
 
 // Sets how the target reads binary values of type `sent`. Returns why it cannot, or "".
-absl::string_view ChooseBinaryWire(const catalog::Type& sent, const Side& source,
-                                   const Side& target, ColumnPlan& column) {
+absl::string_view ChooseBinaryWire(const catalog::Type& sent, const Catalog& source,
+                                   const Catalog& target, ColumnPlan& column) {
   if (sent.binary_form.empty()) return "has a type with no portable binary form";
   constexpr int kInfiniteIntervals = 170000;
   if (source.version >= kInfiniteIntervals && target.version < kInfiniteIntervals &&
@@ -135,8 +121,15 @@ absl::string_view ChooseBinaryWire(const catalog::Type& sent, const Side& source
   return "";
 }
 
+}  // namespace
+
+const catalog::Table* Catalog::Find(const cdc::Table& table) const {
+  const auto found = tables.find(NameOf(table));
+  return found == tables.end() ? nullptr : &found->second;
+}
+
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
-                                    const Side& source, const Side& target, bool binary) {
+                                    const Catalog& source, const Catalog& target, bool binary) {
   if (target.Find(table) == nullptr) {
     return Refusal(
         absl::StrFormat("table %s does not exist on the target", NameOf(table).ToString()),
@@ -185,11 +178,10 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   return plan;
 }
 
-// Describes the tables, and their columns' types along with `type_oids`.
-absl::StatusOr<Side> DescribeSide(pg::Connection& server,
-                                  const std::vector<catalog::TableName>& names,
-                                  std::vector<Oid> type_oids) {
-  Side side = {.version = server.server_version()};
+absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server,
+                                    const std::vector<catalog::TableName>& names,
+                                    std::vector<Oid> type_oids) {
+  Catalog side = {.version = server.server_version()};
   ASSIGN_OR_RETURN(side.tables, catalog::DescribeTables(server, names));
   for (const auto& [name, table] : side.tables) {
     for (const catalog::Column& column : table.columns) type_oids.push_back(column.type_oid);
@@ -197,8 +189,6 @@ absl::StatusOr<Side> DescribeSide(pg::Connection& server,
   ASSIGN_OR_RETURN(side.types, catalog::DescribeTypes(server, type_oids));
   return side;
 }
-
-}  // namespace
 
 // COPY takes an empty column list to mean all columns, and does not tell where it put the rows.
 bool TablePlan::takes_copy() const {
@@ -217,8 +207,8 @@ absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
     names.push_back(NameOf(table));
     for (const cdc::Column& column : table.columns) source_oids.push_back(column.type_oid);
   }
-  ASSIGN_OR_RETURN(const Side on_source, DescribeSide(source, names, std::move(source_oids)));
-  ASSIGN_OR_RETURN(const Side on_target, DescribeSide(target, names, {}));
+  ASSIGN_OR_RETURN(const Catalog on_source, ReadCatalog(source, names, std::move(source_oids)));
+  ASSIGN_OR_RETURN(const Catalog on_target, ReadCatalog(target, names, {}));
 
   std::vector<absl::StatusOr<TablePlan>> plans;
   for (const cdc::Table& table : tables) {

@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_APPLY_PLAN_H_
 #define PGBARGE_LIB_APPLY_PLAN_H_
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,7 +42,7 @@ struct TablePlan {
   bool takes_copy() const;
 
   catalog::Table target;
-  // PlanTables() leaves these two empty.
+  // PlanTable() leaves these two empty.
   catalog::Constraints constraints;
   std::string fingerprint;
   bool binary = false;  // The format of the stream's values.
@@ -56,8 +57,25 @@ struct TablePlan {
   std::vector<bool> is_key;         // By position in the stream's rows.
 };
 
-// Plans each of `tables` from both catalogs, in a fixed number of round trips. A table's own entry
-// is an error if the target cannot take its changes, or NeedsText if it can only in text.
+// What one server says about the tables that are being planned.
+struct Catalog {
+  const catalog::Table* Find(const cdc::Table& table) const;
+
+  int version = 0;
+  std::map<catalog::TableName, catalog::Table> tables;
+  absl::flat_hash_map<Oid, catalog::Type> types;
+};
+
+// Describes the tables, and their columns' types along with `type_oids`.
+absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server,
+                                    const std::vector<catalog::TableName>& names,
+                                    std::vector<Oid> type_oids = {});
+
+// An error if the target cannot take the table's changes, or NeedsText if it can only in text.
+absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
+                                    const Catalog& source, const Catalog& target, bool binary);
+
+// Both of those for each of `tables`, in a fixed number of round trips.
 absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
     pg::Connection& source, pg::Connection& target, absl::Span<const cdc::Table> tables,
     bool binary);

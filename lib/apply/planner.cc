@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
+#include "lib/catalog/slots.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -12,11 +13,13 @@ namespace {
 using Kind = proto::Value::Kind;
 
 absl::Status Incomplete(const TablePlan& plan, absl::string_view what) {
-  return Refusal(absl::StrFormat("the source sent a change to table %s without %s",
-                                 plan.target.name.ToString(), what),
-                 "Give the table and its partitions the same replica identity on the source: FULL, "
-                 "if the publication filters its rows. Then copy the data afresh, and start over "
-                 "with a new slot.");
+  return Refusal(
+      absl::StrFormat("the source sent a change to table %s without %s",
+                      plan.target.name.ToString(), what),
+      absl::StrCat(
+          "Give the table and its partitions the same replica identity on the source: FULL, "
+          "if the publication filters its rows. ",
+          catalog::kStartOver));
 }
 
 // Only an update's new row may leave values out, and then not the key, unless an old row has it.

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::catalog {
 namespace {
@@ -9,17 +10,17 @@ namespace {
 constexpr const char* kUserTablesSql = R"(
     SELECT n.nspname, c.relname,
            c.relreplident <> 'f' AND i.indexrelid IS NULL,
-           c.relreplident = 'f' AND EXISTS (
+           (c.relreplident = 'f' OR i.indexrelid IS NULL) AND EXISTS (
                SELECT FROM pg_attribute
                WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped),
            EXISTS (SELECT FROM pg_attribute
                    WHERE attrelid = c.oid AND attgenerated <> ''
-                     AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]))
+                     AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1])), c.oid
     FROM pg_class c
     JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
         AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END
-    WHERE c.relkind = 'r' AND c.relpersistence = 'p'
+    WHERE c.relkind = 'r' AND c.relpersistence = 'p' AND ($2::oid[] = '{}' OR c.oid = ANY ($2))
       AND n.nspname NOT IN ('pg_catalog', 'information_schema', $1)
       AND NOT EXISTS (
           SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
@@ -27,14 +28,64 @@ constexpr const char* kUserTablesSql = R"(
             AND c.oid <> ALL (coalesce(e.extconfig, '{}')))
     ORDER BY 1, 2)";
 
+constexpr const char* kObjectsSql = R"(
+    SELECT c.oid, format('table %I.%I', nspname, relname) AS name
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')
+    UNION ALL SELECT oid, format('schema %I', nspname) FROM pg_namespace)";
+
 }  // namespace
 
-absl::StatusOr<std::map<std::string, Oid>> ListPublications(pg::Connection& connection) {
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   connection.Query("SELECT pubname, oid FROM pg_publication", {}));
-  std::map<std::string, Oid> publications;
-  for (const pg::Row row : result.rows()) publications[row.Text(0)] = row.ObjectId(1);
+absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT pubname, oid, pubinsert, pubupdate, pubdelete, pubtruncate FROM pg_publication)",
+                                                             {}));
+  std::map<std::string, Publication> publications;
+  for (const pg::Row row : result.rows()) {
+    publications[row.Text(0)] = {.oid = row.ObjectId(1),
+                                 .inserts = row.Bool(2),
+                                 .updates = row.Bool(3),
+                                 .deletes = row.Bool(4),
+                                 .truncates = row.Bool(5)};
+  }
   return publications;
+}
+
+absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid publication) {
+  std::string sql = R"(
+      SELECT m.oid, prrelid, format('table %I.%I', nspname, relname) FROM pg_publication_rel m
+      JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE prpubid = $1)";
+  if (connection.server_version() >= 150000) {
+    sql += R"(
+      UNION ALL SELECT m.oid, pnnspid, format('schema %I', nspname)
+      FROM pg_publication_namespace m JOIN pg_namespace n ON n.oid = pnnspid WHERE pnpubid = $1)";
+  }
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   connection.Query(sql + " ORDER BY 1", {absl::StrCat(publication)}));
+  std::vector<Member> members;
+  for (const pg::Row row : result.rows()) {
+    members.push_back({.oid = row.ObjectId(0), .object_oid = row.ObjectId(1), .name = row.Text(2)});
+  }
+  return members;
+}
+
+absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connection,
+                                                       const std::vector<Member>& members) {
+  std::vector<std::string> names;
+  if (members.empty()) return names;
+  std::vector<Oid> oids;
+  for (const Member& member : members) {
+    names.push_back(member.name);
+    oids.push_back(member.object_oid);
+  }
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      connection.Query(absl::StrCat("SELECT name FROM (", kObjectsSql,
+                                    ") object WHERE name = ANY ($1) OR oid = ANY ($2) ORDER BY 1"),
+                       {pg::ArrayLiteral(names), pg::ArrayLiteral(oids)}));
+  names.clear();
+  for (const pg::Row row : result.rows()) names.push_back(row.Text(0));
+  return names;
 }
 
 absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& connection,
@@ -56,16 +107,33 @@ absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& 
   return tables;
 }
 
-absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection) {
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   connection.Query(kUserTablesSql, {std::string(kStateSchema)}));
+absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
+                                                const std::string& publication) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      WITH RECURSIVE tree (oid) AS (
+          SELECT relid FROM pg_get_publication_tables($1::text)
+          UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+                JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
+      TABLE tree)",
+                                                             {publication}));
+  std::set<Oid> oids;
+  for (const pg::Row row : result.rows()) oids.insert(row.ObjectId(0));
+  return oids;
+}
+
+absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,
+                                                      const std::vector<Oid>& among) {
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      connection.Query(kUserTablesSql, {std::string(kStateSchema), pg::ArrayLiteral(among)}));
   std::vector<UserTable> tables;
   for (const pg::Row row : result.rows()) {
-    UserTable& table = tables.emplace_back(UserTable{.name = {row.Text(0), row.Text(1)}});
-    if (row.Bool(2)) {
-      table.identity = UserTable::Identity::kMissing;
-    } else if (row.Bool(3)) {
+    UserTable& table =
+        tables.emplace_back(UserTable{.oid = row.ObjectId(5), .name = {row.Text(0), row.Text(1)}});
+    if (row.Bool(3)) {
       table.identity = UserTable::Identity::kVirtualColumn;
+    } else if (row.Bool(2)) {
+      table.identity = UserTable::Identity::kMissing;
     } else if (row.Bool(4) && connection.server_version() < 180000) {
       table.identity = UserTable::Identity::kGeneratedKey;
     }

@@ -13,34 +13,66 @@
 
 namespace pgbarge::catalog {
 
-// The OID of each publication in the database, by name.
-absl::StatusOr<std::map<std::string, Oid>> ListPublications(pg::Connection& connection);
+struct Publication {
+  Oid oid = 0;
+  bool inserts = true;
+  bool updates = true;
+  bool deletes = true;
+  bool truncates = true;
+};
+
+// Those of the database, by name.
+absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection);
+
+// A table or schema that a publication lists. One that is taken out and put back gets a new `oid`.
+struct Member {
+  bool operator==(const Member&) const = default;
+
+  Oid oid = 0;
+  Oid object_oid = 0;
+  std::string name;  // As in "table public.orders" or "schema sales".
+};
+
+// In the order of their OIDs. A publication FOR ALL TABLES has none.
+absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid publication);
+
+// The names of those of `members` whose table or schema still exists, or has a namesake.
+absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connection,
+                                                       const std::vector<Member>& members);
 
 struct PublishedTable {
   TableName name;
   std::set<std::string> columns;  // Empty means all.
 };
 
+// The tables under whose names the changes are sent.
 absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& connection,
                                                                 const std::string& publication);
+
+// The same tables, and all their partitions.
+absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
+                                                const std::string& publication);
 
 struct UserTable {
   enum class Identity {
     kUsable,
-    // With these two, UPDATE and DELETE fail on the source once the table is published.
+    // With these two, UPDATE and DELETE fail on the source once the table is published. REPLICA
+    // IDENTITY FULL mends only the first.
     kMissing,
     kVirtualColumn,
     // Before PostgreSQL 18 the stream leaves out a generated key column, so rows cannot be matched.
     kGeneratedKey,
   };
 
+  Oid oid = 0;
   TableName name;
   Identity identity = Identity::kUsable;
 };
 
 // The logged tables that hold users' rows: partitions rather than their parents, and neither
-// pgbarge's own nor those whose rows belong to an extension.
-absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection);
+// pgbarge's own nor those whose rows belong to an extension. With `among`, only of those.
+absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,
+                                                      const std::vector<Oid>& among = {});
 
 }  // namespace pgbarge::catalog
 

@@ -1,5 +1,6 @@
 #include "lib/catalog/slots.h"
 
+#include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 
 namespace pgbarge::catalog {
@@ -7,8 +8,8 @@ namespace pgbarge::catalog {
 absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const std::string& name) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
       SELECT plugin, database = current_database(), temporary, two_phase, wal_status = 'lost',
-             active_pid, coalesce(confirmed_flush_lsn, '0/0')
-      FROM pg_replication_slots WHERE slot_name = $1)",
+             active_pid, coalesce(confirmed_flush_lsn, '0/0'), to_jsonb(slot) ->> 'invalidation_reason'
+      FROM pg_replication_slots slot WHERE slot_name = $1)",
                                                              {name}));
   if (result.empty()) return std::nullopt;
   const pg::Row row = result.front();
@@ -18,8 +19,20 @@ absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const s
               .temporary = row.Bool(2),
               .two_phase = row.Bool(3),
               .invalidated = row.Bool(4),
+              .invalidation_reason = row.Text(7),
               .active_pid = static_cast<int>(row.Int(5)),
               .confirmed = confirmed};
+}
+
+absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position) {
+  if (slot.confirmed <= position) return absl::OkStatus();
+  return Refusal(
+      absl::StrFormat("cannot resume from %s: slot \"%s\" is already at %s, and the changes in "
+                      "between are gone",
+                      position.ToString(), name, slot.confirmed.ToString()),
+      absl::StrCat("The slot was advanced, recreated or read by another consumer, or the target "
+                   "was restored from a backup. ",
+                   kStartOver));
 }
 
 absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection) {

@@ -11,17 +11,28 @@
 
 namespace pgbarge::catalog {
 
+// The remedy wherever changes are lost to the target.
+inline constexpr absl::string_view kStartOver =
+    "Run pgbarge drop, give the target the source's rows afresh, and start again.";
+
 struct Slot {
   std::string plugin;  // Empty for a physical slot.
   bool in_this_database = false;
   bool temporary = false;
   bool two_phase = false;
   bool invalidated = false;
+  std::string invalidation_reason;  // From PostgreSQL 17.
   int active_pid = 0;
   Lsn confirmed;  // 0/0 while the slot is being created.
 };
 
 absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const std::string& name);
+
+// Refuses if the slot can no longer deliver all that follows `position`.
+absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position);
+
+// The mark (pg/sessions.h) of the sessions that read a slot.
+inline std::string ReaderMark(const std::string& name) { return "pgbarge reader " + name; }
 
 // A position that covers every commit visible now, and that decoding will soon reach even if
 // nothing else is written. May spend one transaction ID.

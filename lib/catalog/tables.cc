@@ -24,7 +24,8 @@ constexpr const char* kMembersSql = R"(
 
 constexpr const char* kColumnsSql = R"(
     SELECT attrelid, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,
-           attgenerated <> '', attgenerated = 'v', attidentity = 'a'
+           attgenerated <> '', attgenerated = 'v', attidentity = 'a',
+           atthasdef OR attidentity <> '', nullif(nullif(attcollation, 0), 100)::regcollation
     FROM pg_attribute
     WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum)";
@@ -89,7 +90,9 @@ absl::Status AddColumns(pg::Connection& connection, const std::string& oids, Tab
                                                 .not_null = row.Bool(5),
                                                 .generated = row.Bool(6),
                                                 .is_virtual = row.Bool(7),
-                                                .identity_always = row.Bool(8)});
+                                                .identity_always = row.Bool(8),
+                                                .has_default = row.Bool(9),
+                                                .collation = row.Text(10)});
   }
   return absl::OkStatus();
 }

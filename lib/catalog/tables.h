@@ -19,6 +19,7 @@ inline constexpr absl::string_view kStateSchema = "pgbarge";
 struct TableName {
   std::string Quoted() const;    // For SQL: "public"."orders"
   std::string ToString() const;  // For messages: "public.orders"
+  std::string Unquoted() const { return schema + "." + name; }
   bool operator==(const TableName&) const = default;
   bool operator<(const TableName& other) const {
     return std::tie(schema, name) < std::tie(other.schema, other.name);
@@ -37,6 +38,8 @@ struct Column {
   bool generated = false;
   bool is_virtual = false;  // Generated when it is read, and never published.
   bool identity_always = false;
+  bool has_default = false;
+  std::string collation;  // Empty for none, and for the database's.
 };
 
 // A valid B-tree or key WITHOUT OVERLAPS, over plain columns in their own collations, and over all

@@ -3,19 +3,25 @@
 #include <utility>
 
 #include "lib/base/status.h"
+#include "lib/catalog/slots.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/sessions.h"
 
 namespace pgbarge::cdc {
 
 absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
                                                const std::stop_token& stop) {
-  return Annotate(pg::Connection::Open({.connection_string = options.source,
-                                        .client_encoding = options.encoding,
-                                        .replication = replication,
-                                        .empty_search_path = true,
-                                        .stop = stop}),
-                  "could not connect to the source");
+  ASSIGN_OR_RETURN(pg::Connection connection,
+                   Annotate(pg::Connection::Open({.connection_string = options.source,
+                                                  .client_encoding = options.encoding,
+                                                  .replication = replication,
+                                                  .empty_search_path = true,
+                                                  .network_timeout = options.network_timeout,
+                                                  .stop = stop}),
+                            "could not connect to the source"));
+  RETURN_IF_ERROR(pg::MarkSession(connection, catalog::ReaderMark(options.slot)));
+  return connection;
 }
 
 absl::StatusOr<pg::Connection> ConnectToDecode(const StreamOptions& options, bool replication,
@@ -47,9 +53,9 @@ absl::Status CheckPublicationFound(const pg::Connection& connection, const absl:
       !connection.HasWarned(pg::sqlstate::kObjectNotInPrerequisiteState, "pgoutput.c")) {
     return absl::OkStatus();
   }
-  return Refusal("the publication did not exist when some of the slot's changes were made",
-                 "It must be older than the slot, and must stay. Copy the data afresh, and start "
-                 "over with a new slot.");
+  return Refusal(
+      "the publication did not exist when some of the slot's changes were made",
+      absl::StrCat("It must be older than the slot, and must stay. ", catalog::kStartOver));
 }
 
 }  // namespace pgbarge::cdc

@@ -22,7 +22,8 @@ struct Feed {
   // How much is read before it is handed on, and so by how much the spool can exceed its limit.
   static constexpr uint64_t kLargestGulp = 256 * kKiB;
 
-  // Passes a cut of the recorder to the inbox, and spills what memory cannot hold.
+  // Passes a cut of the recorder to the inbox, and spills what memory cannot hold. After
+  // ResourceExhausted, read no more until the spool has room.
   absl::Status HandOn(Arrivals arrivals) const;
 
   const StreamOptions& options;

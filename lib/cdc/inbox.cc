@@ -23,12 +23,19 @@ void Inbox::Put(const Arrivals& arrivals) {
 
 Arrivals Inbox::Take(absl::Duration timeout) {
   std::unique_lock lock(mutex_);
+  taker_waits_ = true;
   arrived_.wait_for(lock, absl::ToChronoMicroseconds(timeout), [&] { return has_news_; });
+  taker_waits_ = false;
   has_news_ = false;
   return std::exchange(waiting_, {.position = waiting_.position,
                                   .quiet = waiting_.quiet,
                                   .in_range = waiting_.in_range,
                                   .end = waiting_.end});
+}
+
+bool Inbox::IsIdle() {
+  const std::scoped_lock lock(mutex_);
+  return taker_waits_ && !has_news_;
 }
 
 }  // namespace pgbarge::cdc

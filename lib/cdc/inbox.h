@@ -51,6 +51,8 @@ class Inbox {
   void Put(const Arrivals& arrivals);
   // Takes all that was put. If there is no news, waits up to `timeout` for some.
   Arrivals Take(absl::Duration timeout);
+  // Whether all that was put has been dealt with, and the taker is waiting for more.
+  bool IsIdle();
 
   // How far the sink has been given transactions.
   Lsn delivered() const { return delivered_; }
@@ -65,6 +67,7 @@ class Inbox {
   std::condition_variable arrived_;
   Arrivals waiting_;
   bool has_news_ = false;
+  bool taker_waits_ = false;
   std::atomic<Lsn> delivered_;
   std::atomic<Lsn> durable_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
 
@@ -15,6 +16,8 @@ constexpr absl::Duration kLookInterval = absl::Milliseconds(250);
 constexpr absl::Duration kStatisticsInterval = absl::Seconds(2);
 // This share of the lag must first come in small transactions, at which the other gear is faster.
 constexpr uint64_t kLookShare = 256;
+
+constexpr absl::Duration kShutdownCheckInterval = absl::Milliseconds(200);
 
 }  // namespace
 
@@ -33,16 +36,12 @@ absl::Status Intake::ReadInEitherGear(pg::Connection stream) {
                      queries_.Call(catalog::LargeTransactionBytes, feed_.options.slot));
   }
   while (true) {
-    {
-      ASSIGN_OR_RETURN(CatchUpGear gear, Follow(std::move(stream)));
-      LOG(INFO) << "catching up through SQL decoding from " << feed_.recorder.position();
-      // If the cause is not this gear, the other one meets it too, and reports it.
-      const absl::Status status = gear.Run();
-      RETURN_IF_ERROR(CheckStop(feed_.stop));
-      status.ok() ? refusals_.Reset() : PutOffCatchingUp(status);
+    if (absl::StatusOr<CatchUpGear> gear = Follow(std::move(stream)); gear.ok()) {
+      RETURN_IF_ERROR(CatchUp(*gear));
+    } else if (!absl::IsResourceExhausted(gear.status())) {
+      return gear.status();
     }
-    LOG_IF(INFO, !feed_.recorder.ReachedEnd())
-        << "back to the WAL sender at " << feed_.recorder.position();
+    RETURN_IF_ERROR(MakeRoom());
     feed_.recorder.Restart();
     ASSIGN_OR_RETURN(stream, start_stream_(feed_.recorder.position()));
   }
@@ -52,7 +51,9 @@ absl::StatusOr<CatchUpGear> Intake::Follow(pg::Connection stream) {
   next_look_bytes_ = feed_.recorder.unstreamed_bytes() + feed_.options.catch_up_lag / kLookShare;
   StreamGear gear(feed_, std::move(stream));
   while (true) {
-    RETURN_IF_ERROR(gear.Read());
+    const absl::Status read = gear.Read();
+    RETURN_IF_ERROR(absl::IsResourceExhausted(read) ? Pause(gear) : read);
+    RETURN_IF_ERROR(CheckSourceIsUp());
     ASSIGN_OR_RETURN(const bool should_catch_up, ShouldCatchUp());
     if (!should_catch_up) continue;
     absl::StatusOr<CatchUpGear> faster = CatchUpGear::Open(feed_);
@@ -60,6 +61,60 @@ absl::StatusOr<CatchUpGear> Intake::Follow(pg::Connection stream) {
     if (faster.ok()) return faster;
     PutOffCatchingUp(faster.status());
   }
+}
+
+absl::Status Intake::CatchUp(CatchUpGear& gear) {
+  LOG(INFO) << "catching up through SQL decoding from " << feed_.recorder.position();
+  // If the cause is not this gear, the other one meets it too, and reports it.
+  const absl::Status status = gear.Run();
+  RETURN_IF_ERROR(CheckStop(feed_.stop));
+  status.ok() ? refusals_.Reset() : PutOffCatchingUp(status);
+  LOG_IF(INFO, !feed_.recorder.ReachedEnd())
+      << "back to the WAL sender at " << feed_.recorder.position();
+  return absl::OkStatus();
+}
+
+// A fast shutdown ends ordinary sessions at once, but waits until a WAL sender has sent all the
+// backlog. So we hang up when our ordinary session ends.
+absl::Status Intake::CheckSourceIsUp() {
+  if (MonotonicNow() < next_shutdown_check_) return absl::OkStatus();
+  next_shutdown_check_ = MonotonicNow() + kShutdownCheckInterval;
+  return queries_.CheckOpen();
+}
+
+absl::Status Intake::WaitForRoom(absl::FunctionRef<absl::Status()> meanwhile) {
+  absl::Status room = feed_.spool.SpillExcess();
+  if (absl::IsResourceExhausted(room) && MonotonicNow() > next_pause_notice_) {
+    next_pause_notice_ = MonotonicNow() + absl::Minutes(1);
+    LOG(WARNING) << "reading pauses until there is room: " << FirstLine(room);
+  }
+  Backoff delays(absl::Milliseconds(2), absl::Milliseconds(100));
+  for (bool sink_is_done = false; absl::IsResourceExhausted(room) && !sink_is_done;) {
+    feed_.inbox.Put({.quiet = true});  // So that the sink is flushed.
+    RETURN_IF_ERROR(Sleep(delays.Next(), feed_.stop));
+    RETURN_IF_ERROR(CheckSourceIsUp());
+    RETURN_IF_ERROR(meanwhile());
+    sink_is_done = feed_.inbox.IsIdle();
+    room = feed_.spool.SpillExcess();
+  }
+  return room;
+}
+
+absl::Status Intake::Pause(StreamGear& gear) {
+  const absl::Time deadline = MonotonicNow() + feed_.options.network_timeout / 2;
+  return WaitForRoom([&] {
+    return MonotonicNow() < deadline ? gear.Report()
+                                     : absl::ResourceExhaustedError("paused for long");
+  });
+}
+
+absl::Status Intake::MakeRoom() {
+  absl::Status room = WaitForRoom([] { return absl::OkStatus(); });
+  if (!absl::IsResourceExhausted(room)) return room;
+  // It may only share its files with others' leftovers, so it gets one try in an empty spool.
+  const uint32_t xid = feed_.recorder.LargestUnfinished();
+  if (oversized_.insert(xid).second) return absl::OkStatus();
+  return Annotate(room, absl::StrFormat("transaction %d does not fit in memory and on disk", xid));
 }
 
 absl::StatusOr<bool> Intake::ShouldCatchUp() {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -29,8 +30,17 @@ class Intake {
 
  private:
   absl::Status ReadInEitherGear(pg::Connection stream);
-  // Returns once the other gear would be faster, and is ready.
+  // Returns once the other gear would be faster, and is ready. ResourceExhausted if the spool stays
+  // full.
   absl::StatusOr<CatchUpGear> Follow(pg::Connection stream);
+  absl::Status CatchUp(CatchUpGear& gear);
+  absl::Status CheckSourceIsUp();
+  // ResourceExhausted if the spool is still full when the sink has freed all that it can.
+  absl::Status WaitForRoom(absl::FunctionRef<absl::Status()> meanwhile);
+  // Keeps the WAL sender waiting for that, but not for long.
+  absl::Status Pause(StreamGear& gear);
+  // Waits for that between gears. Fails at a transaction that does not fit.
+  absl::Status MakeRoom();
   absl::StatusOr<bool> ShouldCatchUp();
   // Whether decoding from `restart` to our position would meet large transactions again.
   absl::StatusOr<bool> IsCostlyToReadAgain(Lsn restart);
@@ -46,6 +56,10 @@ class Intake {
   Backoff refusals_{absl::Seconds(10), absl::Hours(1)};
   // The slot's LargeTransactionBytes(), by our position at the time.
   std::map<Lsn, uint64_t> large_bytes_;
+
+  absl::Time next_shutdown_check_ = absl::InfinitePast();
+  absl::Time next_pause_notice_ = absl::InfinitePast();
+  std::set<uint32_t> oversized_;  // Transactions that have once filled the spool by themselves.
 };
 
 }  // namespace pgbarge::cdc

@@ -64,6 +64,13 @@ uint64_t Recorder::open_stream_bytes() const {
   return bytes;
 }
 
+uint32_t Recorder::LargestUnfinished() const {
+  std::pair<uint64_t, uint32_t> largest = {changes_.size() - described_bytes_,
+                                           state_ == State::kIdle ? 0 : xid_};
+  for (const auto& [xid, stream] : streams_) largest = std::max(largest, {stream.bytes, xid});
+  return largest.second;
+}
+
 absl::Status Recorder::Move(State from, State to) {
   if (state_ != from) return ProtocolError("a transaction or stream boundary out of place");
   state_ = to;

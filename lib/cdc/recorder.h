@@ -36,6 +36,8 @@ class Recorder {
   bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
   // How much has come of streamed transactions that have not ended.
   uint64_t open_stream_bytes() const;
+  // The unfinished transaction of which the most has come, or 0.
+  uint32_t LargestUnfinished() const;
   // How much has come, ever, of transactions that were not streamed.
   uint64_t unstreamed_bytes() const { return unstreamed_bytes_; }
 

@@ -20,6 +20,12 @@ class SharedConnection {
     return query(connection_, arguments...);
   }
 
+  // Unavailable if the server has hung up. Never waits: a thread that is using it will find out.
+  absl::Status CheckOpen() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return lock ? connection_.ReceiveInput(absl::ZeroDuration()).status() : absl::OkStatus();
+  }
+
  private:
   std::mutex mutex_;
   pg::Connection connection_;

@@ -24,13 +24,8 @@ absl::StatusOr<Lsn> VerifiedStart(pg::Connection& connection, const StreamOption
   ASSIGN_OR_RETURN(const auto slot, catalog::FindSlot(connection, options.slot));
   if (!slot) return absl::UnavailableError(absl::StrFormat("slot \"%s\" vanished", options.slot));
   const Lsn start = wanted.value_or(slot->confirmed);
-  if (slot->confirmed <= start) return start;
-  return Refusal(
-      absl::StrFormat("cannot resume from %s: slot \"%s\" is already at %s, and the changes in "
-                      "between are gone",
-                      start.ToString(), options.slot, slot->confirmed.ToString()),
-      "The slot was advanced, recreated or read by another consumer, or the target was restored "
-      "from a backup. Copy the data afresh, and start over with a new slot.");
+  RETURN_IF_ERROR(catalog::CheckNoGap(options.slot, *slot, start));
+  return start;
 }
 
 }  // namespace
@@ -39,8 +34,12 @@ absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_to
   if (options.catch_up_lag < 64 * kKiB || options.catch_up_lag > kTiB) {
     return absl::InvalidArgumentError("the catch-up lag must be from 64kB to 1TB");
   }
+  if (options.network_timeout < absl::Seconds(2) || options.network_timeout > absl::Hours(1)) {
+    return absl::InvalidArgumentError("the network timeout must be from 2 seconds to an hour");
+  }
   ASSIGN_OR_RETURN(spool::Spool spool,
-                   spool::Spool::Open(options.memory_limit, options.spill_directory));
+                   spool::Spool::Open(options.memory_limit, options.spill_directory,
+                                      options.spill_limit.value_or(spool::kNoLimit)));
 
   // Intake ends when the caller asks, or when delivery does.
   std::stop_source stop_intake;

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "lib/cdc/sink.h"
 #include "proto_decode/lsn.h"
 
@@ -43,12 +44,20 @@ struct StreamOptions {
   // That takes one more replication slot on the source, and temporary files there.
   bool catch_up = true;
   uint64_t catch_up_lag = uint64_t{16} << 20;  // From 64 kB to 1 TB.
+
+  // Bytes in the spill directory. At this limit or on a full disk, reading pauses until the sink
+  // has let go of some transactions. One that does not fit by itself ends the stream.
+  std::optional<uint64_t> spill_limit;
+
+  // A connection counts as lost after about this much silence, unless the source is at work on it.
+  absl::Duration network_timeout = absl::Seconds(30);  // From 2 seconds to an hour.
 };
 
 // Blocks while a second thread reads from the source. Returns:
 //   OK           `options.end` was reached, and the sink flushed
 //   Cancelled    `stop` was requested
 //   Unavailable  the connection failed or the slot is in use; call again later
+//   DataLoss     a spill file was damaged; the source still has the changes for another call
 // or the sink's error, or another that says what to do.
 absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_token& stop = {});
 

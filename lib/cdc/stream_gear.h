@@ -29,12 +29,13 @@ class StreamGear {
 
   // Hands on what the source has sent, waiting only briefly for it. Call it without pause.
   absl::Status Read();
+  // In place of that while reading is paused: tells the source that we are still here.
+  absl::Status Report();
 
  private:
   // True if it ended because the socket had no more.
   absl::StatusOr<bool> ReadGulp(absl::Duration timeout);
   absl::Status Handle(absl::string_view copy_data);
-  absl::Status Report();
   std::string StatusUpdate(Lsn flushed, bool reply_wanted) const;
 
   const Feed& feed_;

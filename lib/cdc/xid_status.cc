@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/catalog/slots.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::cdc {
@@ -28,7 +29,7 @@ absl::StatusOr<std::vector<Fate>> QueryFates(pg::Connection& source,
       return Refusal(absl::StrFormat("cannot tell whether transaction %d was rolled back: the "
                                      "source no longer has its status",
                                      xids[fates.size()]),
-                     "Copy the data afresh, and start over with a new slot.");
+                     catalog::kStartOver);
     }
     const std::string status = row.Text(0);
     fates.push_back(status == "aborted"     ? Fate::kAborted

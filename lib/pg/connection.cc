@@ -4,11 +4,9 @@
 
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
-#include "lib/pg/connection_string.h"
 #include "lib/pg/error.h"
 #include "lib/pg/pipeline.h"
 #include "lib/pg/quote.h"
@@ -18,14 +16,18 @@ namespace {
 
 constexpr int kOldestServerVersion = 140000;
 
+// A wait is cut into slices of this length, between which the silence is judged.
+constexpr absl::Duration kWaitSlice = absl::Milliseconds(100);
+
 constexpr absl::string_view kSessionSettings = R"(
     SET standard_conforming_strings = on;
     SET client_min_messages = warning;
-    SET statement_timeout = 0;
+    SET exit_on_error = off;
     SET lock_timeout = 0;
     SET idle_in_transaction_session_timeout = 0;
     SET idle_session_timeout = 0;
     SET default_transaction_isolation = 'read committed';
+    SET default_transaction_read_only = off;
     SET row_security = off;
     SET jit = off;
     SET "DateStyle" = ISO;
@@ -51,38 +53,21 @@ void Connection::RecordWarning(void* warnings, const PGresult* notice) {
   static_cast<Warnings*>(warnings)->emplace(field(PG_DIAG_SQLSTATE), field(PG_DIAG_SOURCE_FILE));
 }
 
-Connection::Connection(PGconn* connection, std::stop_token stop)
-    : warnings_(std::make_unique<Warnings>()), connection_(connection), stop_(std::move(stop)) {
-  PQsetNoticeReceiver(connection, &RecordWarning, warnings_.get());
+Connection::Connection(Handle handle, const ConnectOptions& options)
+    : warnings_(std::make_unique<Warnings>()),
+      connection_(std::move(handle)),
+      stop_(options.stop),
+      liveness_(options) {
+  PQsetNoticeReceiver(get(), &RecordWarning, warnings_.get());
+}
+
+absl::StatusOr<Connection> Connection::OpenBare(const ConnectOptions& options) {
+  ASSIGN_OR_RETURN(Handle handle, Dial(options));
+  return Connection(std::move(handle), options);
 }
 
 absl::StatusOr<Connection> Connection::Open(const ConnectOptions& options) {
-  const std::string connection_string(absl::StripAsciiWhitespace(options.connection_string));
-  RETURN_IF_ERROR(CheckConnectionString(connection_string));
-  RETURN_IF_ERROR(CheckStop(options.stop));
-
-  // The user's string is expanded at "dbname": it overrides what is before, and not what is after.
-  const std::initializer_list<std::pair<const char*, const char*>> settings = {
-      {"fallback_application_name", "pgbarge"},
-      {"connect_timeout", "10"},
-      {"keepalives_idle", "20"},
-      {"keepalives_interval", "10"},
-      {"keepalives_count", "4"},
-      {"tcp_user_timeout", "60000"},
-      {"dbname", connection_string.c_str()},
-      {"replication", options.replication ? "database" : "false"},
-      {nullptr, nullptr}};
-  std::vector<const char*> keywords;
-  std::vector<const char*> values;
-  for (const auto& [keyword, value] : settings) {
-    keywords.push_back(keyword);
-    values.push_back(value);
-  }
-  Connection connection(PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/1),
-                        options.stop);
-  if (PQstatus(connection.get()) != CONNECTION_OK || PQsetnonblocking(connection.get(), 1) != 0) {
-    return ConnectionError(connection.get());
-  }
+  ASSIGN_OR_RETURN(Connection connection, OpenBare(options));
   RETURN_IF_ERROR(connection.Configure(options));
   return connection;
 }
@@ -93,10 +78,17 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
                    "pgbarge needs PostgreSQL 14 or later.");
   }
   empty_search_path_ = options.empty_search_path;
-  RETURN_IF_ERROR(Run(absl::StrCat(
-      kSessionSettings, "SET client_encoding = ", QuoteLiteral(options.client_encoding), ";",
-      server_version() >= 170000 ? "SET transaction_timeout = 0;" : "",
-      empty_search_path_ ? "SET search_path = '';" : "")));
+  ASSIGN_OR_RETURN(
+      const Result session,
+      Execute(absl::StrCat("SET statement_timeout = 0;",
+                           server_version() >= 170000 ? "SET transaction_timeout = 0;" : "",
+                           kSessionSettings,
+                           "SET client_encoding = ", QuoteLiteral(options.client_encoding), ";",
+                           empty_search_path_ ? "SET search_path = '';" : "", R"(
+      SELECT pid, extract(epoch FROM backend_start)
+      FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))")));
+  liveness_.set_session(
+      {.pid = static_cast<int>(session.front().Int(0)), .started = session.front().Text(1)});
   // Ends a statement that waits on our behalf once we are gone. Some platforms refuse it.
   const absl::Status status = Run("SET client_connection_check_interval = '1s'");
   return IsInterruption(status) ? status : absl::OkStatus();
@@ -137,7 +129,7 @@ absl::Status Connection::CopyOut(const std::string& sql,
     if (size == -1) return FinishCommand().status();
     if (size < 0) return ConnectionError(get());
     RETURN_IF_ERROR(size > 0 ? visit({copy_data_.get(), static_cast<size_t>(size)})
-                             : ReceiveInput(absl::Milliseconds(100)).status());
+                             : ReceiveInput(kWaitSlice).status());
   }
 }
 
@@ -172,6 +164,7 @@ absl::StatusOr<absl::string_view> Connection::TakeCopyData() {
 void Connection::EndCopyBoth(absl::string_view last_message, absl::Duration timeout) {
   const absl::Time deadline = MonotonicNow() + timeout;
   stop_ = {};
+  liveness_ = Liveness({.network_timeout = absl::InfiniteDuration()});
   if (PQputCopyData(get(), last_message.data(), static_cast<int>(last_message.size())) != 1 ||
       PQputCopyEnd(get(), nullptr) != 1) {
     return;
@@ -182,9 +175,19 @@ void Connection::EndCopyBoth(absl::string_view last_message, absl::Duration time
   }
 }
 
-absl::StatusOr<bool> Connection::ReceiveInput(absl::Duration timeout) {
+absl::StatusOr<bool> Connection::Wait(int events, absl::Duration timeout) {
   if (socket() < 0) return ConnectionError(get());
-  ASSIGN_OR_RETURN(const bool readable, WaitForEvents(socket(), POLLIN, timeout, stop_));
+  ASSIGN_OR_RETURN(const bool ready, WaitForEvents(socket(), events, timeout, stop_));
+  if (ready) {
+    liveness_.OnProgress();
+  } else if (timeout > absl::ZeroDuration()) {
+    RETURN_IF_ERROR(liveness_.OnSilence(socket(), timeout));
+  }
+  return ready;
+}
+
+absl::StatusOr<bool> Connection::ReceiveInput(absl::Duration timeout) {
+  ASSIGN_OR_RETURN(const bool readable, Wait(POLLIN, timeout));
   // Also after a timeout: TLS may hold decrypted bytes that poll() cannot see.
   if (PQconsumeInput(get()) == 0) return ConnectionError(get());
   return readable;
@@ -194,16 +197,15 @@ absl::Status Connection::Send(int queued) {
   if (queued != 1) return ConnectionError(get());
   // PQflush() also reads, so a server that is blocked on its own output cannot deadlock us.
   for (int unsent = PQflush(get()); unsent != 0; unsent = PQflush(get())) {
-    if (unsent < 0 || socket() < 0) return ConnectionError(get());
-    RETURN_IF_ERROR(
-        WaitForEvents(socket(), POLLIN | POLLOUT, absl::InfiniteDuration(), stop_).status());
+    if (unsent < 0) return ConnectionError(get());
+    RETURN_IF_ERROR(Wait(POLLIN | POLLOUT, kWaitSlice).status());
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Result> Connection::NextResult() {
   while (PQisBusy(get()) != 0) {
-    RETURN_IF_ERROR(ReceiveInput(absl::Milliseconds(100)).status());
+    RETURN_IF_ERROR(ReceiveInput(kWaitSlice).status());
   }
   return Result(PQgetResult(get()));
 }

@@ -14,29 +14,23 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "lib/pg/dial.h"
+#include "lib/pg/liveness.h"
 #include "lib/pg/result.h"
 
 namespace pgbarge::pg {
 
-struct ConnectOptions {
-  std::string connection_string;
-  std::string client_encoding = "UTF8";
-  // Opens a logical replication connection, which takes Execute() but not Query().
-  bool replication = false;
-  // For sessions that only read: names in text output then come schema-qualified.
-  bool empty_search_path = false;
-  // Interrupts every wait on the connection.
-  std::stop_token stop;
-};
-
 // A libpq connection, for one thread at a time.
 //
 // The session has no timeouts and fixed text formats, whatever the server's defaults. Errors are as
-// in error.h. After Unavailable or Cancelled, only destruction is safe; it rolls back what is open.
+// in error.h. After Unavailable or Cancelled, only destruction is safe, unless LostLockWait(); it
+// rolls back what is open.
 class Connection {
  public:
   // Unavailable on any failure to connect: libpq does not tell a refusal from an outage.
   static absl::StatusOr<Connection> Open(const ConnectOptions& options);
+  // With the server's own settings, and no second connection to explain a silence.
+  static absl::StatusOr<Connection> OpenBare(const ConnectOptions& options);
 
   // Runs one or more statements, and returns the last result. It returns early at the start of a
   // COPY or a replication stream, with the result of the statement before that.
@@ -74,6 +68,7 @@ class Connection {
   int server_version() const { return PQserverVersion(get()); }
   // A setting that the server reports, such as "client_encoding".
   std::string Setting(const char* name) const;
+  const SessionId& session() const { return liveness_.session(); }
   int socket() const { return PQsocket(get()); }
   const std::stop_token& stop() const { return stop_; }
 
@@ -81,15 +76,16 @@ class Connection {
   friend class Pipeline;
   using Warnings = std::set<std::pair<std::string, std::string>>;
   struct Release {
-    void operator()(PGconn* connection) const { PQfinish(connection); }
     void operator()(char* bytes) const { PQfreemem(bytes); }
   };
 
-  Connection(PGconn* connection, std::stop_token stop);
+  Connection(Handle handle, const ConnectOptions& options);
   PGconn* get() const { return connection_.get(); }
   // Also keeps libpq from printing notices.
   static void RecordWarning(void* warnings, const PGresult* notice);
   absl::Status Configure(const ConnectOptions& options);
+  // Every wait on the socket goes through here. False after `timeout`.
+  absl::StatusOr<bool> Wait(int events, absl::Duration timeout);
   // Takes the return value of a libpq function that queues output, and sends all that is queued.
   absl::Status Send(int queued);
   // PQgetCopyData() without waiting, into `copy_data_`.
@@ -100,9 +96,10 @@ class Connection {
   absl::StatusOr<Result> FinishCommand();
 
   std::unique_ptr<Warnings> warnings_;  // libpq holds its address.
-  std::unique_ptr<PGconn, Release> connection_;
+  Handle connection_;
   std::unique_ptr<char, Release> copy_data_;
   std::stop_token stop_;
+  Liveness liveness_;
   bool empty_search_path_ = false;
 };
 

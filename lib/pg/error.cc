@@ -62,4 +62,9 @@ std::string SqlState(const absl::Status& status) {
   return std::string(status.GetPayload(kSqlStatePayload).value_or(absl::Cord()));
 }
 
+bool LostLockWait(const absl::Status& status) {
+  const std::string state = SqlState(status);
+  return state == sqlstate::kLockNotAvailable || state == sqlstate::kDeadlockDetected;
+}
+
 }  // namespace pgbarge::pg

@@ -14,9 +14,13 @@ namespace pgbarge::pg {
 namespace sqlstate {
 inline constexpr absl::string_view kUniqueViolation = "23505";
 inline constexpr absl::string_view kExclusionViolation = "23P01";
+inline constexpr absl::string_view kInvalidRegularExpression = "2201B";
 inline constexpr absl::string_view kInvalidBinaryRepresentation = "22P03";
+inline constexpr absl::string_view kDeadlockDetected = "40P01";
 inline constexpr absl::string_view kInsufficientPrivilege = "42501";
 inline constexpr absl::string_view kUndefinedObject = "42704";
+inline constexpr absl::string_view kDuplicateObject = "42710";
+inline constexpr absl::string_view kCannotCoerce = "42846";
 inline constexpr absl::string_view kUndefinedFunction = "42883";
 inline constexpr absl::string_view kObjectNotInPrerequisiteState = "55000";
 inline constexpr absl::string_view kObjectInUse = "55006";
@@ -32,6 +36,9 @@ absl::Status ConnectionError(const PGconn* connection);
 
 // The SQLSTATE behind `status`, or "" if it did not come from a server.
 std::string SqlState(const absl::Status& status);
+
+// Whether the statement gave up on a lock. The connection is then still good.
+bool LostLockWait(const absl::Status& status);
 
 }  // namespace pgbarge::pg
 

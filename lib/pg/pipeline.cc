@@ -95,7 +95,7 @@ absl::Status Pipeline::Finish(const ResultHandler& on_result) {
     ASSIGN_OR_RETURN(Result result, connection_.NextResult());
     if (result.status() == PGRES_FATAL_ERROR) {
       error.Update(ResultError(result.get()));
-      if (IsInterruption(error)) return error;
+      if (IsInterruption(error) && !LostLockWait(error)) return error;
     } else if (error.ok() && command == Command::kExecute) {
       on_result(position++, std::move(result));
     }

@@ -1,4 +1,4 @@
-// Replicates one PostgreSQL database into another: what `pgbarge replicate` does, as a function.
+// Replicates one PostgreSQL database into another: what pgbarge's commands do, as functions.
 #ifndef PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
 #define PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
 
@@ -7,8 +7,10 @@
 #include <stop_token>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "proto_decode/lsn.h"
 
 namespace pgbarge::replicator {
@@ -24,6 +26,13 @@ enum class OnConflict {
   kOverwrite,  // The source's row wins. An update of a missing row inserts it, if it is complete.
 };
 
+// What becomes of a table without a replica identity, whose UPDATE and DELETE would fail on the
+// source once it is published.
+enum class Keyless {
+  kRefuse,
+  kFull,  // It gets REPLICA IDENTITY FULL, until Drop().
+};
+
 struct Options {
   // libpq connection strings or URIs.
   std::string source;
@@ -31,8 +40,8 @@ struct Options {
 
   // Names the slot on the source, and this replication on the target.
   std::string slot = "pgbarge";
-  // Used as it is if it exists, and else created for all tables. Empty means the one remembered on
-  // the target or, at the first start, the slot's name.
+  // Used as it is if it exists, and else created for the selected tables. Empty means the one
+  // remembered on the target or, at the first start, the slot's name.
   std::string publication;
   // Matters only at the first start. False says that the target has the tables and their rows
   // already. pgbarge cannot copy them, so it refuses a first start otherwise.
@@ -51,6 +60,18 @@ struct Options {
   uint64_t catch_up_lag = uint64_t{16} << 20;  // From 64 kB to 1 TB.
 
   OnConflict on_conflict = OnConflict::kStop;
+
+  // Comma-separated patterns, as for pg_dump --table. A table brings its partitions. With both
+  // empty, the remembered selection holds or, at the first start, all tables are selected.
+  std::string tables;
+  std::string excluded_tables;
+  Keyless keyless = Keyless::kRefuse;
+
+  // Bytes in the spill directory. At this limit or on a full disk, reading pauses while applying
+  // frees space. A transaction that does not fit by itself is an error.
+  std::optional<uint64_t> spill_limit;
+  // A connection counts as lost after about this much silence, unless the server is at work on it.
+  absl::Duration network_timeout = absl::Seconds(30);  // From 2 seconds to an hour.
 };
 
 struct Summary {
@@ -62,8 +83,24 @@ struct Summary {
   uint64_t conflicts = 0;
 };
 
-// Sets up what is missing, then applies changes until `options.end` or a stop request. Once it has
-// started, it reconnects whenever a server goes away. It logs through glog.
+struct Finding {
+  enum class Severity { kBlocker, kWarning };
+
+  Severity severity = Severity::kBlocker;
+  std::string name;    // Of its kind, such as "keyless_table". It never changes, unlike the texts.
+  std::string object;  // The table, setting or other thing that it is about.
+  std::string message;
+  std::string fix;
+};
+
+// Lists all that stands in the way of Replicate() with these options, blockers first, and what will
+// not be carried. Changes nothing. A server that cannot be reached is a finding, not an error.
+absl::StatusOr<std::vector<Finding>> Check(const Options& options,
+                                           const std::stop_token& stop = {});
+
+// Refuses at any blocker, sets up what is missing, then applies changes until `options.end` or a
+// stop request. Once it has started, it reconnects whenever a server goes away. It logs through
+// glog.
 //
 // After any error, a call with the same options resumes. The message says what to do first:
 //   InvalidArgument  an option is wrong
@@ -76,6 +113,15 @@ std::optional<Lsn> RejectedTransaction(const absl::Status& error);
 // Marks the source transaction that commits at `commit_lsn`, so that Replicate() leaves all of it
 // out. Refuses if the target is beyond it. Of `options`, it uses only the target and the slot.
 absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token& stop = {});
+
+// Removes the slot and whatever else pgbarge made or changed for it, and returns a line for each
+// thing that it removed or kept. Replicated rows and recorded conflicts stay. Refuses while the
+// slot is in use. After an error, another call finishes the job.
+//
+// Of `options`, it uses the two ends and the slot. With no target it drops only the slot, and with
+// no source it only makes the target forget the replication.
+absl::StatusOr<std::vector<std::string>> Drop(const Options& options,
+                                              const std::stop_token& stop = {});
 
 }  // namespace pgbarge::replicator
 

@@ -1,13 +1,16 @@
 #include "lib/replicator/servers.h"
 
 #include "absl/strings/str_format.h"
-#include "lib/apply/applier.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/sessions.h"
 
 namespace pgbarge::replicator {
+namespace {
 
+// `end` is "source" or "target".
 absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOptions& options) {
   absl::StatusOr<pg::Connection> connection = Annotate(
       pg::Connection::Open(options), absl::StrCat("could not connect to the ", end,
@@ -22,99 +25,111 @@ absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOpti
                                         end));
 }
 
-namespace {
-
-absl::Status CheckWalLevel(pg::Connection& source) {
-  ASSIGN_OR_RETURN(const pg::Result result, source.Execute("SHOW wal_level"));
-  const std::string level = result.front().Text(0);
-  if (level == "logical") return absl::OkStatus();
-  return Refusal(absl::StrFormat("the source has wal_level = %s, and must have logical", level),
-                 "Run ALTER SYSTEM SET wal_level = logical; on the source, and restart it.");
+absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool replication,
+                                               const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection source,
+                   Open("source", {.connection_string = options.source,
+                                   .replication = replication,
+                                   .empty_search_path = true,
+                                   .network_timeout = options.network_timeout,
+                                   .stop = stop}));
+  // Long enough for the session of a killed predecessor to end.
+  RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
+  return source;
 }
 
-// The source's commits would wait for our confirmations.
-absl::Status CheckNotSynchronousStandby(pg::Connection& source) {
-  ASSIGN_OR_RETURN(const pg::Result match, source.Query(R"(
-      SELECT FROM regexp_split_to_table(current_setting('synchronous_standby_names'), '["\s,()]+') name
-      WHERE name <> '' AND lower(name) IN ('*', lower(current_setting('application_name'))))",
-                                                        {}));
-  if (match.empty()) return absl::OkStatus();
-  return Refusal(
-      "the source's synchronous_standby_names matches pgbarge, so its commits would wait for the "
-      "target",
-      "List only the real standbys in that setting, by name.");
+absl::StatusOr<catalog::Lineage> TraceSource(const Options& options, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, /*replication=*/true, stop));
+  return catalog::TraceLineage(connection);
 }
 
-// Text inside binary values is in the client encoding too, so both ends must use the same one.
-// A round trip through UTF-8 changes or rejects some characters, so it is avoided where it can be.
-absl::Status AgreeOnEncoding(pg::Connection& source, pg::Connection& target) {
-  const std::string encoding = source.Setting("server_encoding");
-  if (encoding == "UTF8" ||
-      (encoding != "SQL_ASCII" && encoding != target.Setting("server_encoding"))) {
-    return absl::OkStatus();
-  }
-  const std::string sql = "SET client_encoding = " + pg::QuoteLiteral(encoding);
-  RETURN_IF_ERROR(source.Run(sql));
-  return target.Run(sql);
-}
-
-// Each applied row would be published again, for ever. A physical clone has the source's system
-// identifier too, so the start time tells servers apart.
-absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target) {
-  constexpr const char* kSql = R"(
-      SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), oid)
-      FROM pg_database WHERE datname = current_database())";
-  ASSIGN_OR_RETURN(const pg::Result on_source, source.Query(kSql, {}));
-  ASSIGN_OR_RETURN(const pg::Result on_target, target.Query(kSql, {}));
-  if (on_source.front().Text(0) != on_target.front().Text(0)) return absl::OkStatus();
-  return Refusal("the source and the target are the same database",
-                 "Give another database as --target.");
-}
-
-// Over a replication connection, which also proves that we may open one.
-absl::StatusOr<SourceIdentity> Identify(const Options& options, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection connection, Open("source", {.connection_string = options.source,
-                                                              .replication = true,
-                                                              .empty_search_path = true,
-                                                              .stop = stop}));
-  ASSIGN_OR_RETURN(const pg::Result system, connection.Execute("IDENTIFY_SYSTEM"));
-  ASSIGN_OR_RETURN(const Lsn end_of_wal, Lsn::Parse(system.front().Text(2)));
-  ASSIGN_OR_RETURN(
-      const pg::Result database,
-      connection.Execute("SELECT oid FROM pg_database WHERE datname = current_database()"));
-  return SourceIdentity{.system_id = system.front().Text(0),
-                        .database_oid = database.front().ObjectId(0),
-                        .end_of_wal = end_of_wal};
+void SetEncoding(absl::StatusOr<pg::Connection>& server, const std::string& encoding) {
+  if (!server.ok() || server->Setting("client_encoding") == encoding) return;
+  const absl::Status status = server->Run("SET client_encoding = " + pg::QuoteLiteral(encoding));
+  if (!status.ok()) server = status;
 }
 
 absl::Status LockSlot(pg::Connection& source, const std::string& slot) {
-  // Long enough for the session of a killed predecessor to end. It also bounds our DDL's waits.
-  RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
+  constexpr const char* kKey = "hashtextextended('pgbarge ' || $1, 0)";
   absl::Status status =
-      source.Query("SELECT pg_advisory_lock(hashtextextended('pgbarge ' || $1, 0))", {slot})
-          .status();
-  if (pg::SqlState(status) != pg::sqlstate::kLockNotAvailable) return status;
+      source.Query(absl::StrFormat("SELECT pg_advisory_lock(%s)", kKey), {slot}).status();
+  if (!pg::LostLockWait(status)) return status;
+  ASSIGN_OR_RETURN(
+      const pg::Result holder,
+      source.Query("SELECT min(pid) FROM pg_locks WHERE granted AND " + pg::IsAdvisoryLockSql(kKey),
+                   {slot}));
   return WithHint(
       absl::UnavailableError(absl::StrFormat("another pgbarge process is using slot \"%s\"", slot)),
-      "Stop that process, or give this replication its own --slot.");
+      absl::StrFormat("Stop that process, or give this replication its own --slot. If the process "
+                      "is gone, run on the source: SELECT pg_terminate_backend(%d);",
+                      holder.front().Int(0)));
 }
 
 }  // namespace
 
-absl::StatusOr<Servers> Connect(const Options& options, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection source, Open("source", {.connection_string = options.source,
-                                                          .empty_search_path = true,
-                                                          .stop = stop}));
-  RETURN_IF_ERROR(CheckWalLevel(source));
-  RETURN_IF_ERROR(CheckNotSynchronousStandby(source));
-  ASSIGN_OR_RETURN(pg::Connection target,
-                   Open("target", {.connection_string = options.target, .stop = stop}));
-  RETURN_IF_ERROR(AgreeOnEncoding(source, target));
-  RETURN_IF_ERROR(CheckDistinct(source, target));
-  RETURN_IF_ERROR(apply::ConfigureApplySession(target));
-  RETURN_IF_ERROR(LockSlot(source, options.slot));
-  ASSIGN_OR_RETURN(SourceIdentity identity, Identify(options, stop));
-  return Servers{std::move(source), std::move(target), std::move(identity)};
+absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options,
+                                               const std::stop_token& stop) {
+  return Open("target", {.connection_string = options.target,
+                         .network_timeout = options.network_timeout,
+                         .stop = stop});
+}
+
+Servers Connect(const Options& options, const std::stop_token& stop, bool with_target) {
+  Servers servers;
+  servers.source = ConnectToSource(options, /*replication=*/false, stop);
+  if (with_target) servers.target = ConnectToTarget(options, stop);
+  servers.lineage = servers.source.ok() ? TraceSource(options, stop) : servers.source.status();
+  // Its names need not be valid in any other encoding.
+  if (servers.source.ok() && servers.source->Setting("server_encoding") == "SQL_ASCII") {
+    UseEncoding(servers, "SQL_ASCII").IgnoreError();  // It is in `servers`.
+  }
+  return servers;
+}
+
+absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder) {
+  if (holder.pid != 0) {
+    RETURN_IF_ERROR(pg::EndSession(*servers.source, holder));
+  }
+  holder = servers.source->session();
+  RETURN_IF_ERROR(LockSlot(*servers.source, slot));
+  if (!servers.target.ok() || !servers.lineage.ok()) return absl::OkStatus();
+  const std::string mark = absl::StrFormat("pgbarge writer %s %d %s", servers.lineage->system_id,
+                                           servers.lineage->database_oid, slot);
+  RETURN_IF_ERROR(pg::EndMarkedSessions(*servers.target, mark));
+  return pg::MarkSession(*servers.target, mark);
+}
+
+absl::StatusOr<std::optional<catalog::Slot>> WaitForSlot(pg::Connection& source,
+                                                         const std::string& name, bool is_ours) {
+  if (is_ours) {
+    RETURN_IF_ERROR(pg::EndMarkedSessions(source, catalog::ReaderMark(name)));
+  }
+  const absl::Time deadline = MonotonicNow() + absl::Seconds(5);
+  while (true) {
+    ASSIGN_OR_RETURN(std::optional<catalog::Slot> slot, catalog::FindSlot(source, name));
+    if (!slot || slot->active_pid == 0) return slot;
+    if (MonotonicNow() > deadline) {
+      return WithHint(absl::UnavailableError(absl::StrFormat(
+                          "slot \"%s\" is in use by source process %d", name, slot->active_pid)),
+                      "Stop its consumer, or give this replication its own --slot.");
+    }
+    RETURN_IF_ERROR(Sleep(absl::Milliseconds(20), source.stop()));
+  }
+}
+
+// Text inside binary values is in the client encoding too, so both ends must use the same one.
+// A round trip through UTF-8 changes or rejects some characters, so it is avoided where it can be.
+std::string EncodingOfValues(const Servers& servers) {
+  const std::string encoding = servers.source->Setting("server_encoding");
+  return encoding == servers.target->Setting("server_encoding")
+             ? encoding
+             : servers.source->Setting("client_encoding");
+}
+
+absl::Status UseEncoding(Servers& servers, const std::string& encoding) {
+  SetEncoding(servers.source, encoding);
+  SetEncoding(servers.target, encoding);
+  return servers.source.ok() ? servers.target.status() : servers.source.status();
 }
 
 }  // namespace pgbarge::replicator

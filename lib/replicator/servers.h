@@ -1,3 +1,4 @@
+// Connecting to the two ends, and keeping other processes off them.
 #ifndef PGBARGE_LIB_REPLICATOR_SERVERS_H_
 #define PGBARGE_LIB_REPLICATOR_SERVERS_H_
 
@@ -5,28 +6,37 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "lib/catalog/lineage.h"
+#include "lib/catalog/slots.h"
 #include "lib/pg/connection.h"
 #include "lib/replicator/replicator.h"
 
 namespace pgbarge::replicator {
 
-struct SourceIdentity {
-  std::string system_id;
-  Oid database_oid = 0;
-  Lsn end_of_wal;  // When it was asked.
-};
-
+// Each error tells what to check.
 struct Servers {
-  pg::Connection source;  // Holds the lock that keeps other pgbarge processes off the slot.
-  pg::Connection target;  // Ready to apply changes.
-  SourceIdentity identity;
+  absl::StatusOr<pg::Connection> source;
+  absl::StatusOr<pg::Connection> target;
+  absl::StatusOr<catalog::Lineage> lineage;  // Proves that we may open a replication connection.
 };
 
-// With an error that tells what to check. `end` is "source" or "target".
-absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOptions& options);
+absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options, const std::stop_token& stop);
+// Changes nothing. Leaves out the target unless `with_target`.
+Servers Connect(const Options& options, const std::stop_token& stop, bool with_target = true);
 
-// Connects to both ends, and refuses those that cannot play their part. Changes nothing.
-absl::StatusOr<Servers> Connect(const Options& options, const std::stop_token& stop);
+// Makes this the only process that works on the slot, for as long as the source connection lasts,
+// and ends what a predecessor has left running on the target. Unavailable if another one is at it.
+// `holder` is this process's last session to try that, which may linger; it is updated.
+absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder);
+
+// After TakeOver(): the slot, if it exists, once nobody reads it. Unavailable if somebody goes on.
+// With `is_ours`, ends the sessions that a predecessor has left on it.
+absl::StatusOr<std::optional<catalog::Slot>> WaitForSlot(pg::Connection& source,
+                                                         const std::string& name, bool is_ours);
+
+// The encoding in which values are to travel. Until then the connections speak that of the options.
+std::string EncodingOfValues(const Servers& servers);
+absl::Status UseEncoding(Servers& servers, const std::string& encoding);
 
 }  // namespace pgbarge::replicator
 

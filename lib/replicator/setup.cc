@@ -1,99 +1,144 @@
 #include "lib/replicator/setup.h"
 
+#include <set>
+
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
-#include "lib/replicator/first_start.h"
-#include "lib/replicator/preflight.h"
+#include "lib/pg/error.h"
+#include "lib/replicator/source_ddl.h"
 #include "lib/state/schema.h"
-#include "lib/state/state.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-constexpr absl::string_view kStartOver =
-    "Changes may have been missed. Copy the data afresh, and start over with a new --slot.";
+// Runs `body` in a transaction, on a schema of this release's format.
+absl::Status WriteState(pg::Connection& target, absl::FunctionRef<absl::Status()> body) {
+  const auto write = [&] {
+    RETURN_IF_ERROR(target.Run("BEGIN"));
+    RETURN_IF_ERROR(state::InstallSchema(target));
+    RETURN_IF_ERROR(body());
+    return target.Run("COMMIT");
+  };
+  return Annotate(write(), "could not write schema \"pgbarge\" on the target");
+}
 
-absl::Status CheckSameReplication(const Options& options, const SourceIdentity& source,
-                                  const state::Replication& replication) {
-  if (replication.source_system_id != source.system_id ||
-      replication.source_database_oid != source.database_oid) {
-    return Refusal(absl::StrFormat("the target knows slot \"%s\" as that of another source "
-                                   "database or cluster",
-                                   options.slot),
-                   "Check --source, or give this replication its own --slot.");
+absl::Status Save(Servers& servers, const state::Replication& replication) {
+  return WriteState(*servers.target,
+                    [&] { return state::SaveReplication(*servers.target, replication); });
+}
+
+void NoteSource(const catalog::Lineage& source, state::Replication& replication) {
+  replication.source_timeline = source.timelines.back();
+  replication.source_started = source.server_started;
+}
+
+// An object that somebody else has made since the survey must never be dropped as ours.
+absl::Status DisownIfTaken(Servers& servers, const absl::Status& creation, bool& owns,
+                           const state::Replication& replication) {
+  const std::string state = pg::SqlState(creation);
+  if (state == pg::sqlstate::kDuplicateObject || state == pg::sqlstate::kUniqueViolation) {
+    owns = false;
+    RETURN_IF_ERROR(Save(servers, replication));
   }
-  if (!options.publication.empty() && options.publication != replication.publication) {
-    return Refusal(absl::StrFormat("slot \"%s\" replicates publication \"%s\", not \"%s\"",
-                                   options.slot, replication.publication, options.publication),
-                   "Leave out --publication to resume, or give the new one its own --slot.");
+  return creation;
+}
+
+absl::Status MakeIdentitiesFull(Servers& servers, const Survey& survey) {
+  for (const catalog::UserTable& table : survey.to_make_full) {
+    ASSIGN_OR_RETURN(const state::FormerIdentity former, ReadIdentity(*servers.source, table.oid));
+    if (former.kind == "f") continue;
+    RETURN_IF_ERROR(state::SaveFormerIdentity(*servers.target, survey.replication.slot, former));
+    RETURN_IF_ERROR(MakeIdentityFull(*servers.source, table.name));
+    LOG(INFO) << "set REPLICA IDENTITY FULL on table " << table.name.ToString();
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckNothingMissed(Servers& servers, const state::Replication& replication,
-                                Lsn position) {
-  ASSIGN_OR_RETURN(const auto slot, FindUsableSlot(servers.source, replication.slot));
-  if (!slot) {
-    return Refusal(absl::StrFormat("slot \"%s\" no longer exists on the source", replication.slot),
-                   kStartOver);
+absl::Status FillPublication(Servers& servers, Survey& survey) {
+  pg::Connection& source = *servers.source;
+  state::Replication& replication = survey.replication;
+  if (!survey.publication) {
+    RETURN_IF_ERROR(DisownIfTaken(servers, CreatePublication(source, replication.publication),
+                                  replication.owns_publication, replication));
+    ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source));
+    survey.publication = publications[replication.publication];
   }
-  ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(servers.source));
-  if (publications[replication.publication] != replication.publication_oid) {
-    return Refusal(absl::StrFormat("publication \"%s\" was dropped or renamed on the source",
-                                   replication.publication),
-                   kStartOver);
-  }
-  if (position > servers.identity.end_of_wal) {
-    return Refusal(absl::StrFormat("the target has changes up to %s, but the source's WAL ends at "
-                                   "%s: it was restored or has failed over",
-                                   position.ToString(), servers.identity.end_of_wal.ToString()),
-                   kStartOver);
-  }
+  ASSIGN_OR_RETURN(const std::set<Oid> published,
+                   catalog::ListPublishedOids(source, replication.publication));
+  std::vector<catalog::UserTable> missing = survey.to_publish;
+  std::erase_if(missing,
+                [&](const catalog::UserTable& table) { return published.contains(table.oid); });
+  RETURN_IF_ERROR(Publish(source, replication.publication, missing));
+  LOG(INFO) << "created publication \"" << replication.publication << "\" for "
+            << survey.to_publish.size() << " table(s)";
   return absl::OkStatus();
 }
 
-absl::StatusOr<Start> Resume(Servers& servers, const state::Replication& replication,
-                             Lsn position) {
-  RETURN_IF_ERROR(CheckNothingMissed(servers, replication, position));
-  ASSIGN_OR_RETURN(const Inspection inspection, InspectTables(servers, replication.publication));
-  // Only warnings: the backlog may be older than the difference.
-  for (const std::string& obstacle : inspection.obstacles) LOG(WARNING) << obstacle;
-  if (replication.owns_publication && !inspection.left_out.empty()) {
-    const auto name = [](std::string* out, const auto& table) { *out += table.ToString(); };
-    LOG(WARNING) << "these tables are not in publication \"" << replication.publication
-                 << "\", and are not replicated: "
-                 << absl::StrJoin(inspection.left_out, ", ", name);
-  }
-  return Start{replication.publication, position, inspection.needs_text};
+absl::Status CreateSlot(pg::Connection& source, const std::string& name) {
+  LOG(INFO) << "creating slot \"" << name << "\", which waits for the source's open transactions";
+  // That wait blocks nobody else.
+  return Annotate(source
+                      .Query(R"(
+      SELECT pg_create_logical_replication_slot($1, 'pgoutput') FROM set_config('lock_timeout', '0', true))",
+                             {name})
+                      .status(),
+                  absl::StrFormat("could not create slot \"%s\"", name));
 }
 
 }  // namespace
 
-absl::StatusOr<Start> SetUpOrResume(const Options& options, Servers& servers) {
-  constexpr absl::string_view kAction = "could not read schema \"pgbarge\" on the target";
-  ASSIGN_OR_RETURN(const bool installed, Annotate(state::OpenSchema(servers.target), kAction));
-  std::optional<state::Replication> replication;
-  if (installed) {
-    ASSIGN_OR_RETURN(replication,
-                     Annotate(state::FindReplication(servers.target, options.slot), kAction));
+absl::Status CopyIsUpToTheUser(const std::string& slot) {
+  return Refusal(
+      absl::StrFormat(
+          "the target has no replication for slot \"%s\", and pgbarge cannot copy existing rows",
+          slot),
+      "To resume one, check --slot and --target. To start one, give the target the "
+      "source's tables and rows, and pass --copy-data=false.");
+}
+
+absl::Status SetUp(Servers& servers, Survey& survey) {
+  pg::Connection& source = *servers.source;
+  state::Replication& replication = survey.replication;
+  replication.owns_publication |= !survey.publication;
+  replication.owns_slot |= !survey.slot;
+  RETURN_IF_ERROR(Save(servers, replication));
+  RETURN_IF_ERROR(MakeIdentitiesFull(servers, survey));
+  if (survey.must_publish) {
+    RETURN_IF_ERROR(FillPublication(servers, survey));
   }
-  if (replication) {
-    RETURN_IF_ERROR(CheckSameReplication(options, servers.identity, *replication));
+  ASSIGN_OR_RETURN(replication.members, catalog::ListMembers(source, survey.publication->oid));
+  if (!survey.slot) {
+    RETURN_IF_ERROR(DisownIfTaken(servers, CreateSlot(source, replication.slot),
+                                  replication.owns_slot, replication));
+    ASSIGN_OR_RETURN(survey.slot, catalog::FindSlot(source, replication.slot));
+    if (!survey.slot) return Refusal("the new slot was dropped at once", "Run again.");
   }
-  if (!replication || replication->publication_oid == 0) {
-    return FirstStart(options, servers, replication);
-  }
-  ASSIGN_OR_RETURN(const std::optional<Lsn> position,
-                   Annotate(state::SettleProgress(servers.target, options.slot), kAction));
-  if (!position) {
-    return Refusal(absl::StrFormat("the position of slot \"%s\" is missing from table "
-                                   "\"pgbarge.progress\" on the target",
-                                   options.slot),
-                   kStartOver);
-  }
-  return Resume(servers, *replication, *position);
+
+  replication.publication_oid = survey.publication->oid;
+  NoteSource(*servers.lineage, replication);
+  survey.progress = {.position = survey.slot->confirmed};
+  return WriteState(*servers.target, [&] {
+    RETURN_IF_ERROR(state::SaveReplication(*servers.target, replication));
+    return state::StartProgress(*servers.target, replication.slot, survey.progress->position);
+  });
+}
+
+absl::Status PrepareToResume(Servers& servers, Survey& survey) {
+  pg::Connection& target = *servers.target;
+  RETURN_IF_ERROR(Annotate(state::OpenSchema(target).status(),
+                           "could not upgrade schema \"pgbarge\" on the target"));
+  RETURN_IF_ERROR(state::SettleProgress(target, survey.replication.slot));
+  ASSIGN_OR_RETURN(survey.progress, state::FindProgress(target, survey.replication.slot));
+  if (!survey.progress)
+    return absl::UnavailableError("the position has just been deleted from the target");
+  return MakeIdentitiesFull(servers, survey);
+}
+
+absl::Status Remember(Servers& servers, state::Replication& replication) {
+  NoteSource(*servers.lineage, replication);
+  return Save(servers, replication);
 }
 
 }  // namespace pgbarge::replicator

@@ -1,28 +1,27 @@
 #ifndef PGBARGE_LIB_REPLICATOR_SETUP_H_
 #define PGBARGE_LIB_REPLICATOR_SETUP_H_
 
-#include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "lib/replicator/replicator.h"
-#include "lib/replicator/servers.h"
+#include "absl/status/status.h"
+#include "lib/replicator/survey.h"
 
 namespace pgbarge::replicator {
 
-struct Start {
-  std::string publication;
-  Lsn position;                           // As stored on the target.
-  std::optional<std::string> needs_text;  // Why values cannot travel in binary.
-};
+// For a first start without --copy-data=false.
+absl::Status CopyIsUpToTheUser(const std::string& slot);
 
-// At the first start, makes what is missing: the intent on the target, the publication, the slot,
-// the stored position, in that order. A crash in between resumes; a failure undoes what this call
-// made, and leaves `servers` unusable.
-//
-// Once a position is stored, a missing slot or publication means that changes were missed, so it
-// refuses and never makes them again.
-absl::StatusOr<Start> SetUpOrResume(const Options& options, Servers& servers);
+// Makes what a survey without blockers found missing, and brings that survey up to date. The order
+// is: the intent on the target, replica identities, the publication, the slot, the stored position.
+// After a crash in between, the next call goes on, or Drop() undoes it.
+absl::Status SetUp(Servers& servers, Survey& survey);
+
+// The same, for a replication that is set up: the format, replica identities, and a position that
+// is on disk.
+absl::Status PrepareToResume(Servers& servers, Survey& survey);
+
+// Records the source as the survey has found it, for the next one to compare.
+absl::Status Remember(Servers& servers, state::Replication& replication);
 
 }  // namespace pgbarge::replicator
 

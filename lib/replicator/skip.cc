@@ -4,8 +4,8 @@
 #include "lib/pg/connection_string.h"
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/servers.h"
+#include "lib/state/progress.h"
 #include "lib/state/schema.h"
-#include "lib/state/state.h"
 
 namespace pgbarge::replicator {
 
@@ -15,8 +15,7 @@ std::optional<Lsn> RejectedTransaction(const absl::Status& error) {
 
 absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token& stop) {
   RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.target), "--target"));
-  ASSIGN_OR_RETURN(pg::Connection target,
-                   Open("target", {.connection_string = options.target, .stop = stop}));
+  ASSIGN_OR_RETURN(pg::Connection target, ConnectToTarget(options, stop));
   constexpr absl::string_view kAction = "could not mark the transaction on the target";
   ASSIGN_OR_RETURN(const bool installed, Annotate(state::OpenSchema(target), kAction));
   std::optional<Lsn> position;

@@ -18,8 +18,19 @@ namespace {
 absl::Status Damaged(const Frame& frame, absl::string_view problem) {
   return WithHint(absl::DataLossError(absl::StrFormat("the spill file is damaged at byte %d: %s",
                                                       frame.offset, problem)),
-                  "Check the disk that holds the spill directory, then run again. The source "
+                  "Check the disk that holds the spill directory, or choose another. The source "
                   "still has the changes.");
+}
+
+absl::Status FileError(int error, absl::string_view action) {
+  const absl::Status status = SystemError(error, action);
+  if (error != ENOSPC && error != EDQUOT && error != EFBIG) {
+    return WithHint(status, "Choose a spill directory that exists and is writable.");
+  }
+  return WithHint(
+      WithCode(status, absl::StatusCode::kResourceExhausted),
+      "Free some space, choose another --spill-dir, or raise --memory-limit. The source "
+      "still has the changes.");
 }
 
 }  // namespace
@@ -50,8 +61,9 @@ absl::Status ReadFrame(const Frame& frame, absl::Span<char> content) {
   return absl::OkStatus();
 }
 
-SpillWriter::SpillWriter(std::string directory)
+SpillWriter::SpillWriter(std::string directory, uint64_t limit)
     : directory_(std::move(directory)),
+      limit_(limit),
       compressor_(ZSTD_createCCtx(), &ZSTD_freeCCtx),
       buffer_(ZSTD_CStreamOutSize()) {
   CHECK(compressor_ != nullptr);
@@ -60,8 +72,8 @@ SpillWriter::SpillWriter(std::string directory)
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, -1);
 }
 
-absl::StatusOr<SpillWriter> SpillWriter::Open(std::string directory) {
-  SpillWriter writer(std::move(directory));
+absl::StatusOr<SpillWriter> SpillWriter::Open(std::string directory, uint64_t limit) {
+  SpillWriter writer(std::move(directory), limit);
   RETURN_IF_ERROR(writer.FileWithRoom().status());
   return writer;
 }
@@ -69,39 +81,43 @@ absl::StatusOr<SpillWriter> SpillWriter::Open(std::string directory) {
 absl::StatusOr<std::shared_ptr<SpillFile>> SpillWriter::FileWithRoom() {
   // Space comes back a file at a time. Files grow with the total, which keeps their number small.
   std::erase_if(files_, [](const auto& file) { return file.expired(); });
-  uint64_t total = 0;
+  total_ = 0;
   std::shared_ptr<SpillFile> newest;
   for (const auto& file : files_) {
     newest = file.lock();
-    if (newest != nullptr) total += newest->size;
+    if (newest != nullptr) total_ += newest->size;
   }
-  if (newest != nullptr && newest->size < std::max(16 * kMiB, total / 8)) return newest;
+  const uint64_t largest = std::min(std::max(16 * kMiB, total_ / 8), limit_ / 8);
+  if (newest != nullptr && newest->size < largest) return newest;
 
   std::string path = directory_ + "/pgbarge-spill-XXXXXX";
   FileDescriptor fd(mkostemp(path.data(), O_CLOEXEC));
   if (!fd.valid() || unlink(path.c_str()) != 0) {
     const int error = errno;
-    return WithHint(
-        SystemError(error, absl::StrFormat("cannot create a spill file in \"%s\"", directory_)),
-        "Choose a spill directory that exists and is writable.");
+    return FileError(error, absl::StrFormat("cannot create a spill file in \"%s\"", directory_));
   }
   newest = std::make_shared<SpillFile>(SpillFile{.fd = std::move(fd)});
   files_.push_back(newest);
   return newest;
 }
 
-absl::Status SpillWriter::Append(SpillFile& file, absl::string_view bytes) const {
+absl::Status SpillWriter::Append(SpillFile& file, absl::string_view bytes) {
+  if (bytes.size() > limit_ - total_) {
+    return WithHint(absl::ResourceExhaustedError(
+                        absl::StrFormat("the spill files in \"%s\" have reached their limit of %s",
+                                        directory_, FormatByteSize(limit_))),
+                    "Raise --spill-limit or --memory-limit. The source still has the changes.");
+  }
   while (!bytes.empty()) {
     const ssize_t count =
         pwrite(file.fd.get(), bytes.data(), bytes.size(), static_cast<off_t>(file.size));
     if (count < 0) {
       const int error = errno;
-      return WithHint(
-          SystemError(error, absl::StrFormat("could not write a spill file in \"%s\"", directory_)),
-          "Free some space or choose another spill directory, then run again. The source still "
-          "has the changes.");
+      return FileError(error,
+                       absl::StrFormat("could not write a spill file in \"%s\"", directory_));
     }
     file.size += count;
+    total_ += count;
     bytes.remove_prefix(count);
   }
   return absl::OkStatus();
@@ -125,7 +141,11 @@ absl::StatusOr<Frame> SpillWriter::Write(std::initializer_list<absl::string_view
   const uint64_t offset = file->size;
   ZSTD_CCtx_reset(compressor_.get(), ZSTD_reset_session_only);
   for (const absl::string_view& part : parts) {
-    RETURN_IF_ERROR(Compress(part, &part + 1 == parts.end() ? ZSTD_e_end : ZSTD_e_continue, *file));
+    absl::Status status =
+        Compress(part, &part + 1 == parts.end() ? ZSTD_e_end : ZSTD_e_continue, *file);
+    if (status.ok()) continue;
+    if (ftruncate(file->fd.get(), static_cast<off_t>(offset)) == 0) file->size = offset;
+    return status;
   }
   return Frame{.file = file, .offset = offset, .size = file->size - offset};
 }

@@ -20,6 +20,8 @@
 
 namespace pgbarge::spool {
 
+inline constexpr uint64_t kNoLimit = UINT64_MAX;
+
 struct SpillFile {
   FileDescriptor fd;
   uint64_t size = 0;  // For the writing thread only.
@@ -38,18 +40,22 @@ absl::Status ReadFrame(const Frame& frame, absl::Span<char> content);
 class SpillWriter {
  public:
   // Fails now, rather than at the first spill, if no file can be made in `directory`.
-  static absl::StatusOr<SpillWriter> Open(std::string directory);
+  // The files together never exceed `limit` bytes.
+  static absl::StatusOr<SpillWriter> Open(std::string directory, uint64_t limit = kNoLimit);
 
-  // Writes `parts`, one after the other, as one frame.
+  // Writes `parts`, one after the other, as one frame. ResourceExhausted at the limit or on a full
+  // disk; it may work again once other frames have gone.
   absl::StatusOr<Frame> Write(std::initializer_list<absl::string_view> parts);
 
  private:
-  explicit SpillWriter(std::string directory);
+  SpillWriter(std::string directory, uint64_t limit);
   absl::StatusOr<std::shared_ptr<SpillFile>> FileWithRoom();
   absl::Status Compress(absl::string_view content, ZSTD_EndDirective directive, SpillFile& file);
-  absl::Status Append(SpillFile& file, absl::string_view bytes) const;
+  absl::Status Append(SpillFile& file, absl::string_view bytes);
 
   std::string directory_;
+  uint64_t limit_;
+  uint64_t total_ = 0;                           // Of all files, as of the last write.
   std::vector<std::weak_ptr<SpillFile>> files_;  // Oldest first.
   std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor_;
   std::vector<char> buffer_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <deque>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/testing.h"
@@ -78,9 +79,23 @@ TEST_F(SpillFileTest, FailedWriteSparesEarlierFrames) {
   const absl::Status status = writer_.Write({content_}).status();
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &before), 0);
 
-  EXPECT_THAT(status, StatusIs(absl::StatusCode::kFailedPrecondition, "could not write a spill"));
+  EXPECT_THAT(status, StatusIs(absl::StatusCode::kResourceExhausted, "could not write a spill"));
   EXPECT_EQ(Must(Read(frame)), content_);
   EXPECT_EQ(Must(Read(Must(writer_.Write({content_})))), content_);
+}
+
+TEST_F(SpillFileTest, LimitHoldsAndSpaceComesBack) {
+  const uint64_t frame_size = Must(writer_.Write({content_})).size;
+  SpillWriter limited = Must(SpillWriter::Open(::testing::TempDir(), 40 * frame_size + 1));
+  std::deque<Frame> frames(40);
+  for (Frame& frame : frames) frame = Must(limited.Write({content_}));
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    EXPECT_THAT(limited.Write({content_}).status(),
+                StatusIs(absl::StatusCode::kResourceExhausted, "--spill-limit"));
+  }
+  frames.erase(frames.begin(), frames.begin() + 10);
+  for (int i = 0; i < 5; ++i) frames.push_back(Must(limited.Write({content_})));
+  for (const Frame& frame : frames) EXPECT_EQ(Must(Read(frame)), content_);
 }
 
 TEST(SpillWriterTest, NamesADirectoryThatItCannotUse) {

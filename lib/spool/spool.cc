@@ -17,10 +17,11 @@ Spool::Spool(uint64_t memory_limit, SpillWriter writer)
       memory_(std::make_shared<Memory>(std::clamp(memory_limit / 64, 16 * kKiB, kMiB))),
       writer_(std::move(writer)) {}
 
-absl::StatusOr<Spool> Spool::Open(uint64_t memory_limit, std::string directory) {
+absl::StatusOr<Spool> Spool::Open(uint64_t memory_limit, std::string directory,
+                                  uint64_t spill_limit) {
   if (directory.empty()) directory = std::string(absl::NullSafeStringView(std::getenv("TMPDIR")));
   if (directory.empty()) directory = "/tmp";
-  ASSIGN_OR_RETURN(SpillWriter writer, SpillWriter::Open(std::move(directory)));
+  ASSIGN_OR_RETURN(SpillWriter writer, SpillWriter::Open(std::move(directory), spill_limit));
   return Spool(memory_limit, std::move(writer));
 }
 

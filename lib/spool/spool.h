@@ -21,10 +21,12 @@ namespace pgbarge::spool {
 class Spool {
  public:
   // An empty `directory` means $TMPDIR, or else /tmp.
-  static absl::StatusOr<Spool> Open(uint64_t memory_limit, std::string directory);
+  static absl::StatusOr<Spool> Open(uint64_t memory_limit, std::string directory,
+                                    uint64_t spill_limit = kNoLimit);
 
   // Spills the oldest records until memory is within the limit. Appending does not, so call this
-  // often. Nothing is lost when it fails.
+  // often. Nothing is lost when it fails. After ResourceExhausted, append no more until it
+  // succeeds, which it may once some records have gone.
   absl::Status SpillExcess();
 
   uint64_t memory_used() const { return memory_->used(); }

@@ -48,13 +48,35 @@ constexpr std::array kMigrations = {
     ALTER TABLE pgbarge.progress ADD skips pg_lsn[] NOT NULL DEFAULT '{}';
     ALTER TABLE pgbarge.conflicts ADD resolution text NOT NULL DEFAULT 'skipped';
     )",
+    R"(
+    ALTER TABLE pgbarge.version ADD owns_schema boolean NOT NULL DEFAULT true;
+    ALTER TABLE pgbarge.replications
+        ADD tables text NOT NULL DEFAULT '', ADD excluded_tables text NOT NULL DEFAULT '',
+        ADD source_timeline bigint, ADD source_timeline_start pg_lsn, ADD source_started text;
+    ALTER TABLE pgbarge.progress ADD last_commit_lsn pg_lsn, ADD last_commit_time timestamptz;
+
+    CREATE TABLE pgbarge.members (
+        slot text,
+        member_oid oid,
+        object_oid oid NOT NULL,
+        name text NOT NULL,
+        PRIMARY KEY (slot, member_oid));
+
+    CREATE TABLE pgbarge.identities (
+        slot text,
+        table_oid oid,
+        kind text NOT NULL,
+        index_oid oid NOT NULL,
+        PRIMARY KEY (slot, table_oid));
+    )",
 };
 constexpr int kFormatVersion = kMigrations.size();
 
 // The key spells "pgbarge" in ASCII.
 constexpr const char* kLockSql = "SELECT pg_catalog.pg_advisory_xact_lock(31638869630936933)";
 
-// 0 if the schema is not installed.
+}  // namespace
+
 absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
   // Not to_regclass(), whose cache can predate another session's installation.
   ASSIGN_OR_RETURN(const pg::Result table, target.Query(R"(
@@ -76,20 +98,18 @@ absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
   return version;
 }
 
-}  // namespace
-
 absl::StatusOr<bool> OpenSchema(pg::Connection& target) {
   ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
   if (version == 0) return false;
   if (version < kFormatVersion) {
     RETURN_IF_ERROR(target.Run("BEGIN"));
-    RETURN_IF_ERROR(InstallSchema(target).status());
+    RETURN_IF_ERROR(InstallSchema(target));
     RETURN_IF_ERROR(target.Run("COMMIT"));
   }
   return true;
 }
 
-absl::StatusOr<bool> InstallSchema(pg::Connection& target) {
+absl::Status InstallSchema(pg::Connection& target) {
   RETURN_IF_ERROR(target.Run(kLockSql));
   // IF NOT EXISTS would need CREATE on the database even where a DBA has made the schema for us.
   ASSIGN_OR_RETURN(const pg::Result schema,
@@ -98,23 +118,33 @@ absl::StatusOr<bool> InstallSchema(pg::Connection& target) {
     RETURN_IF_ERROR(target.Run("CREATE SCHEMA pgbarge"));
   }
   ASSIGN_OR_RETURN(int version, InstalledVersion(target));
+  const bool is_new = version == 0;
   for (; version < kFormatVersion; ++version) {
     RETURN_IF_ERROR(target.Run(absl::StrCat("SET LOCAL search_path = '';", kMigrations[version],
                                             "UPDATE pgbarge.version SET version = ", version + 1)));
   }
-  return schema.empty();
+  if (!is_new || schema.empty()) return absl::OkStatus();
+  return target.Run("UPDATE pgbarge.version SET owns_schema = false");
 }
 
-absl::Status RemoveSchemaIfUnused(pg::Connection& target, bool drop_schema) {
-  RETURN_IF_ERROR(target.Run(absl::StrCat("BEGIN;", kLockSql)));
-  ASSIGN_OR_RETURN(const pg::Result used, target.Execute(R"(
-      SELECT FROM pgbarge.replications UNION ALL SELECT FROM pgbarge.conflicts LIMIT 1)"));
-  if (used.empty()) {
-    RETURN_IF_ERROR(target.Run(absl::StrCat(
-        "DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts;",
-        drop_schema ? "DROP SCHEMA pgbarge" : "")));
-  }
-  return target.Run("COMMIT");
+absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target) {
+  RETURN_IF_ERROR(target.Run(kLockSql));
+  ASSIGN_OR_RETURN(const pg::Result unused, target.Query(R"(
+      SELECT owns_schema FROM pgbarge.version
+      WHERE NOT EXISTS (TABLE pgbarge.replications) AND NOT EXISTS (TABLE pgbarge.conflicts)
+        AND pg_has_role((SELECT relowner FROM pg_class WHERE oid = version.tableoid), 'USAGE'))",
+                                                         {}));
+  if (unused.empty()) return false;
+  // What a user has built on these tables, or put beside them, stays.
+  RETURN_IF_ERROR(
+      target.Run(absl::StrFormat(R"(DO $$ BEGIN
+      DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts,
+          pgbarge.members, pgbarge.identities;
+      BEGIN %s EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN END;
+      EXCEPTION WHEN dependent_objects_still_exist THEN END $$)",
+                                 unused.front().Bool(0) ? "DROP SCHEMA pgbarge;" : "")));
+  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
+  return version == 0;
 }
 
 }  // namespace pgbarge::state

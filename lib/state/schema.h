@@ -7,17 +7,20 @@
 
 namespace pgbarge::state {
 
-// Brings an installed schema up to this release's format, and refuses a newer one.
-// False, with nothing changed, if none is installed.
+// 0 if the schema is not installed. Refuses a format that is newer than this release's.
+absl::StatusOr<int> InstalledVersion(pg::Connection& target);
+
+// Brings an installed schema up to this release's format. False, with nothing changed, if none is
+// installed.
 absl::StatusOr<bool> OpenSchema(pg::Connection& target);
 
-// Within the caller's transaction, installs or upgrades the schema. Other callers wait until that
-// transaction ends. True if it had to create the schema itself, and not only the tables in it.
-absl::StatusOr<bool> InstallSchema(pg::Connection& target);
+// These two run within the caller's transaction, and other callers wait until that ends.
 
-// Removes the tables, and with `drop_schema` the schema, unless they hold a replication or
-// conflict.
-absl::Status RemoveSchemaIfUnused(pg::Connection& target, bool drop_schema);
+// Installs or upgrades the schema.
+absl::Status InstallSchema(pg::Connection& target);
+// Removes the tables, and the schema if pgbarge made it. False if they stay: they hold a
+// replication or conflict, belong to another role, or something depends on them.
+absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target);
 
 }  // namespace pgbarge::state
 

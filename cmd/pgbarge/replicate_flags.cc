@@ -1,0 +1,140 @@
+#include "cmd/pgbarge/replicate_flags.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "cmd/pgbarge/connection_flags.h"
+#include "gflags/gflags.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+
+DEFINE_string(
+    publication, "",
+    "An existing publication is used as it is; otherwise it is created for the selected tables. "
+    "The name is remembered. Default: the slot's name.");
+DEFINE_bool(copy_data, true,
+            "The first start needs false, which says that the target has the tables and their rows "
+            "already. An existing slot is then adopted from its confirmed position. Later starts "
+            "ignore it.");
+DEFINE_string(endpos, "",
+              "An LSN, or now: exit once everything up to there is durable on the target.");
+DEFINE_string(on_conflict, "stop",
+              "At a change that clashes with a row on the target: stop before its transaction, "
+              "skip the change, or overwrite that row. The row that loses is recorded in table "
+              "pgbarge.conflicts.");
+DEFINE_string(memory_limit, "256MB", "Memory for buffered changes; the rest spills to disk.");
+DEFINE_string(spill_dir, "", "Where to spill. Default: $TMPDIR, or else /tmp.");
+DEFINE_bool(catch_up, true,
+            "Read a backlog through SQL decoding, which is faster, but takes a second slot and "
+            "temporary files on the source. With false, only the WAL sender is used.");
+DEFINE_string(catch_up_lag, "16MB", "How much WAL must be waiting for that.");
+DEFINE_string(tables, "",
+              "Replicate only these: comma-separated patterns, as for pg_dump --table. A table "
+              "brings its partitions. The selection is remembered. Default: all.");
+DEFINE_string(exclude_tables, "", "Leave these out.");
+DEFINE_string(keyless, "refuse",
+              "Publishing a table without a replica identity makes its UPDATE and DELETE fail. "
+              "Refuse such tables, or set REPLICA IDENTITY FULL on them until pgbarge drop.");
+DEFINE_string(spill_limit, "none",
+              "How much to spill. At this limit or on a full disk, reading "
+              "pauses while applying frees space.");
+DEFINE_string(network_timeout, "30s",
+              "Reconnect after about this much silence, unless the "
+              "server is at work on the connection.");
+
+namespace pgbarge::cli {
+namespace {
+
+template <typename T>
+absl::StatusOr<T> ParseChoice(absl::string_view flag, absl::string_view text,
+                              const std::vector<std::pair<std::string, T>>& choices) {
+  std::vector<std::string> words;
+  for (const auto& [word, value] : choices) {
+    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), word)) return value;
+    words.push_back(word);
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s takes %s or %s, and not \"%s\"", flag,
+                      absl::StrJoin(words.begin(), words.end() - 1, ", "), words.back(), text));
+}
+
+absl::StatusOr<absl::Duration> ParseDuration(absl::string_view flag, const std::string& text) {
+  absl::Duration duration;
+  // PostgreSQL spells minutes "min".
+  if (absl::ParseDuration(
+          absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}}), &duration)) {
+    return duration;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s: \"%s\" is not a time such as 30s or 2m", flag, text));
+}
+
+bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
+
+}  // namespace
+
+std::vector<Command::Flag> ReplicateFlags() {
+  return {{"source", "URI"},
+          {"target", "URI"},
+          {"slot", "NAME"},
+          {"publication", "NAME"},
+          {"tables", "PATTERNS"},
+          {"exclude_tables", "PATTERNS"},
+          {"keyless", "refuse|full"},
+          {"copy_data", ""},
+          {"endpos", "LSN|now"},
+          {"on_conflict", "stop|skip|overwrite"},
+          {"memory_limit", "SIZE"},
+          {"spill_dir", "DIRECTORY"},
+          {"spill_limit", "SIZE|none"},
+          {"network_timeout", "TIME"},
+          {"catch_up", ""},
+          {"catch_up_lag", "SIZE"}};
+}
+
+absl::StatusOr<replicator::Options> OptionsFromFlags() {
+  using replicator::Keyless;
+  using replicator::OnConflict;
+  replicator::Options options = {.slot = FLAGS_slot,
+                                 .publication = FLAGS_publication,
+                                 .copy_data = FLAGS_copy_data,
+                                 .spill_directory = FLAGS_spill_dir,
+                                 .catch_up = FLAGS_catch_up,
+                                 .tables = FLAGS_tables,
+                                 .excluded_tables = FLAGS_exclude_tables};
+  ASSIGN_OR_RETURN(options.catch_up_lag,
+                   Annotate(ParseByteSize(FLAGS_catch_up_lag), "--catch-up-lag"));
+  ASSIGN_OR_RETURN(options.memory_limit,
+                   Annotate(ParseByteSize(FLAGS_memory_limit), "--memory-limit"));
+  if (!absl::EqualsIgnoreCase(FLAGS_spill_limit, "none")) {
+    ASSIGN_OR_RETURN(options.spill_limit,
+                     Annotate(ParseByteSize(FLAGS_spill_limit), "--spill-limit"));
+  }
+  ASSIGN_OR_RETURN(options.network_timeout,
+                   ParseDuration("--network-timeout", FLAGS_network_timeout));
+  // A script whose variable was unset must not run for ever, or take all tables.
+  if (absl::EqualsIgnoreCase(FLAGS_endpos, "now")) {
+    options.end = replicator::Now();
+  } else if (WasGiven("endpos")) {
+    ASSIGN_OR_RETURN(options.end,
+                     Annotate(Lsn::Parse(FLAGS_endpos), "--endpos takes now or an LSN"));
+  }
+  if (WasGiven("tables") && FLAGS_tables.empty()) {
+    return absl::InvalidArgumentError("--tables is empty; leave it out to select all");
+  }
+  ASSIGN_OR_RETURN(options.on_conflict,
+                   ParseChoice<OnConflict>("--on-conflict", FLAGS_on_conflict,
+                                           {{"stop", OnConflict::kStop},
+                                            {"skip", OnConflict::kSkip},
+                                            {"overwrite", OnConflict::kOverwrite}}));
+  ASSIGN_OR_RETURN(options.keyless,
+                   ParseChoice<Keyless>("--keyless", FLAGS_keyless,
+                                        {{"refuse", Keyless::kRefuse}, {"full", Keyless::kFull}}));
+  ASSIGN_OR_RETURN(options.source, Source());
+  ASSIGN_OR_RETURN(options.target, Target());
+  return options;
+}
+
+}  // namespace pgbarge::cli

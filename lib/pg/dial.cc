@@ -1,0 +1,77 @@
+#include "lib/pg/dial.h"
+
+#include <algorithm>
+#include <chrono>
+#include <future>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/pg/connection_string.h"
+#include "lib/pg/error.h"
+
+namespace pgbarge::pg {
+namespace {
+
+// Returns function(keywords, values, expand_dbname).
+template <typename Function>
+auto CallWithParameters(const ConnectOptions& options, Function function) {
+  const std::string connection_string(absl::StripAsciiWhitespace(options.connection_string));
+  const std::string timeout =
+      absl::StrCat(std::clamp<int64_t>(absl::ToInt64Seconds(options.network_timeout / 3), 2, 10));
+  // The user's string is expanded at "dbname": it overrides what is before, and not what is after.
+  const std::initializer_list<std::pair<const char*, const char*>> settings = {
+      {"fallback_application_name", "pgbarge"},
+      {"connect_timeout", timeout.c_str()},
+      {"keepalives_idle", "20"},
+      {"keepalives_interval", "10"},
+      {"keepalives_count", "4"},
+      {"tcp_user_timeout", "60000"},
+      {"dbname", connection_string.c_str()},
+      {"replication", options.replication ? "database" : "false"},
+      {nullptr, nullptr}};
+  std::vector<const char*> keywords;
+  std::vector<const char*> values;
+  for (const auto& [keyword, value] : settings) {
+    keywords.push_back(keyword);
+    values.push_back(value);
+  }
+  return function(keywords.data(), values.data(), 1);
+}
+
+// On a thread that a stop request leaves to its timeout. libpq's own non-blocking calls would not
+// go on to the next host of a list when one is silent.
+template <typename T, typename Function>
+absl::StatusOr<T> CallInterruptibly(const ConnectOptions& options, Function function) {
+  RETURN_IF_ERROR(CheckStop(options.stop));
+  std::packaged_task<T()> task([=] { return T(CallWithParameters(options, function)); });
+  std::future<T> result = task.get_future();
+  std::thread(std::move(task)).detach();
+  while (result.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+    RETURN_IF_ERROR(CheckStop(options.stop));
+  }
+  return result.get();
+}
+
+}  // namespace
+
+absl::StatusOr<Handle> Dial(const ConnectOptions& options) {
+  RETURN_IF_ERROR(
+      CheckConnectionString(std::string(absl::StripAsciiWhitespace(options.connection_string))));
+  ASSIGN_OR_RETURN(Handle handle, CallInterruptibly<Handle>(options, &PQconnectdbParams));
+  if (PQstatus(handle.get()) != CONNECTION_OK || PQsetnonblocking(handle.get(), 1) != 0) {
+    return ConnectionError(handle.get());
+  }
+  return handle;
+}
+
+absl::StatusOr<bool> ServerAnswers(const ConnectOptions& options) {
+  ASSIGN_OR_RETURN(const PGPing answer, CallInterruptibly<PGPing>(options, &PQpingParams));
+  return answer == PQPING_OK;
+}
+
+}  // namespace pgbarge::pg

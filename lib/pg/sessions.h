@@ -1,0 +1,27 @@
+// Ending sessions whose client is gone. Behind a proxy or a dead link the server may never notice,
+// and they keep their locks and slots.
+#ifndef PGBARGE_LIB_PG_SESSIONS_H_
+#define PGBARGE_LIB_PG_SESSIONS_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::pg {
+
+// Takes a shared advisory lock, by which the session can be found. For any kind of connection.
+absl::Status MarkSession(Connection& connection, const std::string& mark);
+
+// These two wait briefly for the end. They leave alone what the role may not end.
+
+// Ends the database's other sessions with that mark.
+absl::Status EndMarkedSessions(Connection& connection, const std::string& mark);
+absl::Status EndSession(Connection& connection, const SessionId& session);
+
+// An SQL condition on pg_locks: the row is for the advisory lock on `key_sql` in this database.
+std::string IsAdvisoryLockSql(const std::string& key_sql);
+
+}  // namespace pgbarge::pg
+
+#endif  // PGBARGE_LIB_PG_SESSIONS_H_

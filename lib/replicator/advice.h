@@ -1,0 +1,18 @@
+#ifndef PGBARGE_LIB_REPLICATOR_ADVICE_H_
+#define PGBARGE_LIB_REPLICATOR_ADVICE_H_
+
+#include "absl/status/status.h"
+#include "lib/replicator/survey.h"
+
+namespace pgbarge::replicator {
+
+// Warns of risks in the servers' settings, and of what replication does not carry. None of that
+// bears on whether a session may resume. Both ends must be connected.
+absl::Status Advise(Servers& servers, Findings& findings);
+
+// Blockers for giving the target the source's schema.
+absl::Status CheckSchemaCanBeCopied(Servers& servers, Findings& findings);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_ADVICE_H_

@@ -1,0 +1,35 @@
+// Whether the source can still deliver exactly what the target lacks. The source itself checks none
+// of this.
+#ifndef PGBARGE_LIB_REPLICATOR_CONTINUITY_H_
+#define PGBARGE_LIB_REPLICATOR_CONTINUITY_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/cdc/stream.h"
+#include "lib/replicator/survey.h"
+
+namespace pgbarge::replicator {
+
+absl::Status CheckSameSource(const catalog::Lineage& source, const state::Replication& replication);
+absl::Status CheckNotInvalidated(const std::string& name, const catalog::Slot& slot);
+
+// For a replication that is set up. Brings the survey's list of members up to date.
+absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& findings);
+
+// Judges how a publication has changed from the members in `replication`, and returns what to
+// remember from now on.
+absl::StatusOr<std::vector<catalog::Member>> CompareMembers(
+    pg::Connection& source, const state::Replication& replication,
+    const std::vector<catalog::Member>& current, Findings& findings);
+
+// A source that is restored from a copy of its files keeps its timeline and its slot, and then
+// writes other changes at positions that the target has passed. This reads that stretch again, from
+// `slot_position` on, and refuses unless it ends with the transaction that the target applied last.
+absl::Status CheckSameHistory(cdc::StreamOptions stream, Lsn slot_position,
+                              const state::Progress& progress, const std::stop_token& stop);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_CONTINUITY_H_

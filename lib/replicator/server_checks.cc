@@ -1,0 +1,157 @@
+#include "lib/replicator/server_checks.h"
+
+#include "absl/strings/str_format.h"
+#include "lib/apply/applier.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+constexpr const char* kSourceSettingsSql = R"(
+    SELECT 'wal_level', 'wal_level',
+           format('the source has wal_level = %s, and must have logical', current_setting('wal_level')),
+           'Run ALTER SYSTEM SET wal_level = logical; on the source, and restart it.'
+    WHERE current_setting('wal_level') <> 'logical'
+    UNION ALL
+    SELECT 'source_is_standby', 'source', 'the source is a standby, which decodes only from PostgreSQL 16',
+           'Give its primary as --source.'
+    WHERE pg_is_in_recovery() AND current_setting('server_version_num')::int < 160000
+    UNION ALL
+    SELECT 'output_plugin', name, 'the source''s output_plugin_libraries does not allow pgoutput',
+           'Add pgoutput to that setting.'
+    FROM pg_settings WHERE name = 'output_plugin_libraries' AND setting !~ 'pgoutput')";
+
+// Asked only after a refusal, as hosted servers grant replication in their own ways.
+absl::Status ExplainNoLineage(pg::Connection& source, const absl::Status& refusal,
+                              Findings& findings) {
+  ASSIGN_OR_RETURN(const pg::Result role, source.Query(R"(
+      SELECT quote_ident(rolname) FROM pg_roles
+      WHERE rolname = session_user AND NOT (rolsuper OR rolreplication))",
+                                                       {}));
+  if (role.empty()) {
+    findings.Block("replication_connection", "source", refusal);
+    return absl::OkStatus();
+  }
+  const std::string name = role.front().Text(0);
+  findings.Block("missing_privilege", name,
+                 Refusal(absl::StrFormat("role %s may not read the source's WAL", name),
+                         absl::StrFormat("Run on the source: ALTER ROLE %s REPLICATION;", name)));
+  return absl::OkStatus();
+}
+
+absl::Status CheckSource(Servers& servers, Findings& findings) {
+  RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, *servers.source, kSourceSettingsSql));
+  RETURN_IF_ERROR(CheckNotSynchronousStandby(*servers.source, findings));
+  if (servers.lineage.ok()) return absl::OkStatus();
+  return ExplainNoLineage(*servers.source, servers.lineage.status(), findings);
+}
+
+absl::Status CheckTarget(pg::Connection& target, Findings& findings) {
+  ASSIGN_OR_RETURN(const pg::Result facts,
+                   target.Query("SELECT pg_is_in_recovery(), quote_ident(current_user)", {}));
+  if (facts.front().Bool(0)) {
+    // In a failover it may be promoted, or its address may move.
+    findings.Block(
+        "target_is_standby", "target",
+        WithHint(absl::UnavailableError("the target is a standby, and cannot be written"),
+                 "Give its primary as --target."));
+  }
+  absl::Status status = apply::ConfigureApplySession(target);
+  if (pg::SqlState(status) != pg::sqlstate::kInsufficientPrivilege) return status;
+  const std::string role = facts.front().Text(1);
+  findings.Block(
+      "missing_privilege", "session_replication_role",
+      Refusal(absl::StrFormat("role %s may not set session_replication_role on the target", role),
+              target.server_version() < 150000
+                  ? "On PostgreSQL 14 only a superuser may. Connect to the target as one."
+                  : absl::StrFormat(
+                        "Run on the target: GRANT SET ON PARAMETER session_replication_role TO %s;",
+                        role)));
+  return absl::OkStatus();
+}
+
+// Each applied row would be published again, for ever. A physical clone has the source's system
+// identifier too, so the start time tells servers apart.
+absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings) {
+  constexpr const char* kSql = R"(
+      SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), oid)
+      FROM pg_database WHERE datname = current_database())";
+  ASSIGN_OR_RETURN(const pg::Result on_source, source.Query(kSql, {}));
+  ASSIGN_OR_RETURN(const pg::Result on_target, target.Query(kSql, {}));
+  if (on_source.front().Text(0) == on_target.front().Text(0)) {
+    findings.Block("same_database", "target",
+                   Refusal("the source and the target are the same database",
+                           "Give another database as --target."));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckServers(Servers& servers, Findings& findings) {
+  findings.Block("unreachable", "source", servers.source.status());
+  findings.Block("unreachable", "target", servers.target.status());
+  if (servers.source.ok()) {
+    RETURN_IF_ERROR(CheckSource(servers, findings));
+  }
+  if (!servers.target.ok()) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckTarget(*servers.target, findings));
+  return servers.source.ok() ? CheckDistinct(*servers.source, *servers.target, findings)
+                             : absl::OkStatus();
+}
+
+absl::Status CheckNotSynchronousStandby(pg::Connection& source, Findings& findings) {
+  return findings.AddRows(Severity::kBlocker, source, R"(
+      SELECT 'synchronous_standby', 'synchronous_standby_names',
+             'the source''s synchronous_standby_names matches pgbarge, so its commits would wait for the target',
+             'List only the real standbys in that setting, by name.'
+      FROM regexp_split_to_table(current_setting('synchronous_standby_names'), '["\s,()]+') name
+      WHERE name <> '' AND lower(name) IN ('*', lower(current_setting('application_name')))
+      LIMIT 1)");
+}
+
+absl::Status CheckCanCreateSlot(pg::Connection& source, Findings& findings) {
+  return findings.AddRows(Severity::kBlocker, source, R"(
+      SELECT 'no_free_slot', 'max_replication_slots',
+             format('all %s of the source''s replication slots are taken', count(*)),
+             format('Drop one, or run ALTER SYSTEM SET max_replication_slots = %s; on the source '
+                    'and restart it.', count(*) + 4)
+      FROM pg_replication_slots HAVING count(*) >= current_setting('max_replication_slots')::int)");
+}
+
+absl::Status CheckCanCreatePublication(pg::Connection& source, Findings& findings) {
+  return findings.AddRows(Severity::kBlocker, source, R"(
+      SELECT 'missing_privilege', current_database()::text,
+             format('role %I may not create a publication on the source', current_user),
+             format('Run on the source: GRANT CREATE ON DATABASE %I TO %I;', current_database(), current_user)
+      WHERE NOT has_database_privilege(current_database(), 'CREATE')
+      UNION ALL
+      SELECT 'source_is_standby', 'source', 'the source is a standby, where no publication can be created',
+             'Create one on its primary, and give it as --publication.'
+      WHERE pg_is_in_recovery())");
+}
+
+absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings) {
+  return findings.AddRows(Severity::kBlocker, target, R"(
+      SELECT 'missing_privilege', 'pgbarge',
+             format('role %I may not create or write schema "pgbarge" on the target', current_user),
+             'Run on the target: ' || format(fix, current_user, current_database())
+      FROM (SELECT (SELECT oid FROM pg_namespace WHERE nspname = 'pgbarge') AS schema) found,
+           LATERAL (SELECT count(*) AS tables, bool_and(has_table_privilege(oid, privilege)) AS writable
+                    FROM pg_class, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+                    WHERE relnamespace = schema AND relname IN ('replications', 'progress')) state,
+           LATERAL (SELECT CASE
+               WHEN schema IS NULL THEN CASE WHEN NOT has_database_privilege(current_database(), 'CREATE')
+                   THEN 'GRANT CREATE ON DATABASE %2$I TO %1$I;' END
+               WHEN tables = 0 THEN CASE
+                   WHEN NOT (has_schema_privilege(schema, 'USAGE') AND has_schema_privilege(schema, 'CREATE'))
+                   THEN 'GRANT USAGE, CREATE ON SCHEMA pgbarge TO %1$I;' END
+               WHEN NOT (writable AND has_schema_privilege(schema, 'USAGE'))
+                   THEN 'GRANT USAGE ON SCHEMA pgbarge TO %1$I; '
+                        'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA pgbarge TO %1$I;'
+               END AS fix) needed
+      WHERE fix IS NOT NULL)");
+}
+
+}  // namespace pgbarge::replicator

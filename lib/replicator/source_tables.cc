@@ -1,0 +1,193 @@
+#include "lib/replicator/source_tables.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/catalog/patterns.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+using catalog::UserTable;
+
+constexpr const char* kOwnershipSql = R"(
+    SELECT 'missing_privilege', format('%s.%s', nspname, relname),
+           format('role %I does not own table "%s.%s" on the source, so it may not publish or alter it',
+                  current_user, nspname, relname),
+           format('Run on the source: GRANT %s TO %I; or have the owner create a publication, and '
+                  'give it as --publication.', relowner::regrole, current_user)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = ANY ($1) AND NOT pg_has_role(relowner, 'USAGE')
+    UNION ALL
+    SELECT 'missing_privilege', nspname, format('role %I may not use schema "%s" on the source', current_user, nspname),
+           format('Run on the source: GRANT USAGE ON SCHEMA %I TO %I;', nspname, current_user)
+    FROM pg_namespace
+    WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid = ANY ($1)) AND NOT has_schema_privilege(oid, 'USAGE'))";
+
+// What a publication's own options keep from the target.
+constexpr const char* kPublicationSql = R"(
+    SELECT 'actions_not_published', pubname::text,
+           format('publication "%s" leaves out %s', pubname, concat_ws(', ',
+               CASE WHEN NOT pubinsert THEN 'INSERT' END, CASE WHEN NOT pubupdate THEN 'UPDATE' END,
+               CASE WHEN NOT pubdelete THEN 'DELETE' END, CASE WHEN NOT pubtruncate THEN 'TRUNCATE' END)),
+           format('If the target is to equal the source, run there: ALTER PUBLICATION %I SET '
+                  '(publish = ''insert, update, delete, truncate'');', pubname)
+    FROM pg_publication WHERE oid = $1 AND NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate)
+    UNION ALL
+    SELECT 'published_via_root', pubname,
+           format('publication "%s" has publish_via_partition_root, which does not send the TRUNCATE of a partition', pubname),
+           'Truncate only through the root, and give the root and its partitions the same replica identity.'
+    FROM pg_publication WHERE oid = $1 AND pubviaroot)";
+
+// All that the patterns of one flag match. Complains, if asked to, of those that match none of
+// `wanted`, or nothing at all if that is null.
+absl::StatusOr<std::set<Oid>> MatchAll(pg::Connection& source, absl::string_view flag,
+                                       const std::string& list, const std::set<Oid>* wanted,
+                                       Findings* findings) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> patterns, catalog::ParsePatterns(list));
+  std::set<Oid> all;
+  for (const catalog::Pattern& pattern : patterns) {
+    ASSIGN_OR_RETURN(const std::set<Oid> matches, Annotate(catalog::Match(source, pattern), flag));
+    all.insert(matches.begin(), matches.end());
+    if (findings == nullptr || absl::c_any_of(matches, [&](Oid oid) {
+          return wanted == nullptr || wanted->contains(oid);
+        })) {
+      continue;
+    }
+    findings->Block(
+        "no_match", pattern.text,
+        Refusal(absl::StrFormat("%s: pattern %s matches no table%s", flag, pattern.text,
+                                matches.empty() ? "" : " that can be replicated"),
+                matches.empty()
+                    ? "Name the schema unless it is in the search_path, and put capitals in double "
+                      "quotes, as in '\"Sales\".\"Orders\"'."
+                    : "Only logged tables and their partitions can be."));
+  }
+  return all;
+}
+
+// A table that a remembered pattern once matched may have been dropped, so `findings` is optional.
+absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const state::Replication& replication,
+                                     const std::vector<UserTable>& tables, Findings* findings) {
+  std::set<Oid> selected;
+  for (const UserTable& table : tables) selected.insert(table.oid);
+  ASSIGN_OR_RETURN(const std::set<Oid> included,
+                   MatchAll(source, "--tables", replication.tables, &selected, findings));
+  ASSIGN_OR_RETURN(
+      const std::set<Oid> excluded,
+      MatchAll(source, "--exclude-tables", replication.excluded_tables, nullptr, findings));
+  std::erase_if(selected, [&](Oid oid) {
+    return excluded.contains(oid) || !(replication.tables.empty() || included.contains(oid));
+  });
+  return selected;
+}
+
+void CheckIdentity(const Options& options, const UserTable& table, Survey& survey,
+                   Findings& findings) {
+  using Identity = UserTable::Identity;
+  const catalog::Publication publication = survey.publication.value_or(catalog::Publication());
+  if (table.identity == Identity::kUsable || !(publication.updates || publication.deletes)) return;
+  if (options.keyless == Keyless::kFull && table.identity != Identity::kVirtualColumn) {
+    survey.to_make_full.push_back(table);
+    return;
+  }
+  const std::string object = table.name.Unquoted();
+  const std::string make_full =
+      absl::StrFormat("pass --keyless=full, which runs: ALTER TABLE %s REPLICA IDENTITY FULL;",
+                      table.name.Quoted());
+  if (table.identity == Identity::kGeneratedKey) {
+    findings.Add(
+        survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker, "generated_key",
+        object,
+        Refusal(absl::StrFormat(
+                    "the key of table %s has a generated column, which this source does not send",
+                    table.name.ToString()),
+                "Give it another key, or " + make_full));
+    return;
+  }
+  // A publication that is there has done that harm already, and refusing would not undo it.
+  const bool is_keyless = table.identity == Identity::kMissing;
+  findings.Add(
+      survey.must_publish ? Severity::kBlocker : Severity::kWarning, "keyless_table", object,
+      Refusal(absl::StrFormat(
+                  "table %s has %s, so publishing it %s its UPDATE and DELETE fail",
+                  table.name.ToString(),
+                  is_keyless ? "no replica identity" : "no key and a virtual generated column",
+                  survey.must_publish ? "would make" : "makes"),
+              absl::StrCat(
+                  "Give it a primary key that is not deferrable, with REPLICA IDENTITY DEFAULT",
+                  is_keyless ? "; or " + make_full : ".")));
+}
+
+absl::Status CheckOwnership(pg::Connection& source, const Survey& survey, Findings& findings) {
+  std::vector<Oid> oids;
+  for (const UserTable& table : survey.must_publish ? survey.to_publish : survey.to_make_full)
+    oids.push_back(table.oid);
+  if (oids.empty()) return absl::OkStatus();
+  return findings.AddRows(Severity::kBlocker, source, kOwnershipSql, {pg::ArrayLiteral(oids)});
+}
+
+absl::StatusOr<std::vector<catalog::PublishedTable>> CheckNewPublication(
+    const Options& options, pg::Connection& source, const std::vector<UserTable>& tables,
+    Survey& survey, Findings& findings) {
+  ASSIGN_OR_RETURN(const std::set<Oid> selected,
+                   Select(source, survey.replication, tables, &findings));
+  std::vector<catalog::PublishedTable> published;
+  for (const UserTable& table : tables) {
+    if (!selected.contains(table.oid)) continue;
+    CheckIdentity(options, table, survey, findings);
+    survey.to_publish.push_back(table);
+    published.push_back({.name = table.name});
+  }
+  if (published.empty()) {
+    findings.Block("no_tables", "source",
+                   tables.empty()
+                       ? Refusal("the source database has no tables to replicate",
+                                 "Check the database name in --source.")
+                       : Refusal("no table is selected", "Check --tables and --exclude-tables."));
+  }
+  return published;
+}
+
+absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
+    const Options& options, pg::Connection& source, const std::vector<UserTable>& tables,
+    Survey& survey, Findings& findings) {
+  const state::Replication& replication = survey.replication;
+  ASSIGN_OR_RETURN(const std::set<Oid> selected, Select(source, replication, tables, nullptr));
+  ASSIGN_OR_RETURN(const std::set<Oid> published,
+                   catalog::ListPublishedOids(source, replication.publication));
+  std::set<Oid> former_members;  // They have a warning of their own.
+  for (const catalog::Member& member : replication.members)
+    former_members.insert(member.object_oid);
+  for (const UserTable& table : tables) {
+    if (published.contains(table.oid)) {
+      CheckIdentity(options, table, survey, findings);
+    } else if (replication.owns_publication && selected.contains(table.oid) &&
+               !former_members.contains(table.oid)) {
+      findings.Warn("table_not_published", table.name.Unquoted(),
+                    absl::StrFormat("table %s is not in publication \"%s\", and is not replicated",
+                                    table.name.ToString(), replication.publication),
+                    "Replicate it under another --slot, with --tables.");
+    }
+  }
+  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, source, kPublicationSql,
+                                   {absl::StrCat(survey.publication->oid)}));
+  return catalog::ListPublishedTables(source, replication.publication);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<catalog::PublishedTable>> CheckSourceTables(const Options& options,
+                                                                       pg::Connection& source,
+                                                                       Survey& survey,
+                                                                       Findings& findings) {
+  ASSIGN_OR_RETURN(const std::vector<UserTable> tables, catalog::ListUserTables(source));
+  const auto check = survey.must_publish ? &CheckNewPublication : &CheckExistingPublication;
+  ASSIGN_OR_RETURN(std::vector<catalog::PublishedTable> published,
+                   check(options, source, tables, survey, findings));
+  RETURN_IF_ERROR(CheckOwnership(source, survey, findings));
+  return published;
+}
+
+}  // namespace pgbarge::replicator

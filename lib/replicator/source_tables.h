@@ -1,0 +1,20 @@
+#ifndef PGBARGE_LIB_REPLICATOR_SOURCE_TABLES_H_
+#define PGBARGE_LIB_REPLICATOR_SOURCE_TABLES_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/replicator/survey.h"
+
+namespace pgbarge::replicator {
+
+// Works out which tables are, or are to be, published, and whether that is safe for the source's
+// application. Fills in the survey's lists of tables.
+absl::StatusOr<std::vector<catalog::PublishedTable>> CheckSourceTables(const Options& options,
+                                                                       pg::Connection& source,
+                                                                       Survey& survey,
+                                                                       Findings& findings);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_SOURCE_TABLES_H_

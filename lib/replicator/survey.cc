@@ -1,0 +1,188 @@
+#include "lib/replicator/survey.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/catalog/patterns.h"
+#include "lib/replicator/continuity.h"
+#include "lib/replicator/server_checks.h"
+#include "lib/replicator/source_tables.h"
+#include "lib/replicator/target_tables.h"
+#include "lib/spool/spool.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+using Publications = std::map<std::string, catalog::Publication>;
+
+absl::Status ReadRecord(const Options& options, pg::Connection& target, Survey& survey,
+                        Findings& findings) {
+  RETURN_IF_ERROR(CheckCanKeepState(target, findings));
+  const auto recorded = state::FindReplication(target, options.slot);
+  if (IsInterruption(recorded.status())) return recorded.status();
+  if (!recorded.ok()) {
+    findings.Block("state_unreadable", "pgbarge",
+                   Annotate(recorded.status(), "could not read schema \"pgbarge\" on the target"));
+    survey.is_blind = true;
+    return absl::OkStatus();
+  }
+  if (!recorded->has_value()) return absl::OkStatus();
+  survey.replication = **recorded;
+  survey.is_recorded = true;
+  if (survey.replication.is_set_up()) {
+    ASSIGN_OR_RETURN(survey.progress, state::FindProgress(target, options.slot));
+  }
+  return absl::OkStatus();
+}
+
+bool IsSameSelection(const std::string& given, const std::string& remembered) {
+  const auto patterns = catalog::ParsePatterns(given);
+  const auto known = catalog::ParsePatterns(remembered);
+  return patterns.ok() && known.ok() &&
+         (patterns->empty() || catalog::AreEquivalent(*patterns, *known));
+}
+
+void CheckSameOptions(const Options& options, const state::Replication& replication,
+                      Findings& findings) {
+  if (!options.publication.empty() && options.publication != replication.publication) {
+    findings.Block(
+        "other_publication", options.publication,
+        Refusal(absl::StrFormat("slot \"%s\" replicates publication \"%s\", not \"%s\"",
+                                options.slot, replication.publication, options.publication),
+                "Leave out --publication to resume, or give the new one its own --slot."));
+  }
+  if (!IsSameSelection(options.tables, replication.tables) ||
+      !IsSameSelection(options.excluded_tables, replication.excluded_tables)) {
+    findings.Block(
+        "other_selection", options.slot,
+        Refusal(
+            absl::StrFormat("slot \"%s\" was set up with --tables='%s' and --exclude-tables='%s'",
+                            options.slot, replication.tables, replication.excluded_tables),
+            "Leave out both to resume, or give the new selection its own --slot."));
+  }
+}
+
+absl::Status CheckNoLookalike(const Publications& publications, const std::string& wanted) {
+  for (const auto& [name, publication] : publications) {
+    if (!absl::EqualsIgnoreCase(name, wanted)) continue;
+    return Refusal(
+        absl::StrFormat("the source has no publication \"%s\", but has \"%s\"", wanted, name),
+        "Give --publication in that letter case, or choose a clearly different name.");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckFirstStart(pg::Connection& source, const Publications& publications,
+                             Survey& survey, Findings& findings) {
+  const state::Replication& replication = survey.replication;
+  const std::string& name = replication.publication;
+  survey.must_publish = !survey.publication || (replication.owns_publication && !survey.slot);
+  if (!survey.slot) {
+    RETURN_IF_ERROR(CheckCanCreateSlot(source, findings));
+  } else if (!replication.owns_slot) {
+    findings.Warn("slot_adopted", replication.slot,
+                  absl::StrFormat("slot \"%s\" exists, and is read from %s on", replication.slot,
+                                  survey.slot->confirmed.ToString()),
+                  "The target must have the rows that the source had at that position.");
+  }
+  if (survey.publication) {
+    if (!replication.owns_publication &&
+        !(replication.tables + replication.excluded_tables).empty()) {
+      findings.Block(
+          "other_selection", name,
+          Refusal(absl::StrFormat("publication \"%s\" exists, and is used as it is", name),
+                  "Leave out --tables and --exclude-tables, or give a new --publication."));
+    }
+    return absl::OkStatus();
+  }
+  findings.Block("other_publication", name, CheckNoLookalike(publications, name));
+  // Decoding looks a publication up as of each change, so it would not find a younger one.
+  if (survey.slot) {
+    findings.Block(
+        "publication_missing", name,
+        Refusal(absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not",
+                                replication.slot, name),
+                "Give as --publication one that is older than the slot, or use a new --slot."));
+  }
+  return CheckCanCreatePublication(source, findings);
+}
+
+state::Replication Intent(const Options& options, const Servers& servers) {
+  state::Replication intent = {
+      .slot = options.slot,
+      .publication = options.publication.empty() ? options.slot : options.publication,
+      .tables = options.tables,
+      .excluded_tables = options.excluded_tables};
+  if (servers.lineage.ok()) {
+    intent.source_system_id = servers.lineage->system_id;
+    intent.source_database_oid = servers.lineage->database_oid;
+  }
+  return intent;
+}
+
+// Of the slot and the publication.
+absl::Status CheckSourceObjects(Servers& servers, Survey& survey, Findings& findings) {
+  state::Replication& replication = survey.replication;
+  ASSIGN_OR_RETURN(const Publications publications, catalog::ListPublications(*servers.source));
+  if (publications.contains(replication.publication)) {
+    survey.publication = publications.at(replication.publication);
+  }
+  if (!survey.is_recorded) {
+    replication.owns_publication = !survey.publication;
+    replication.owns_slot = !survey.slot;
+  }
+  if (survey.slot) {
+    findings.Block("slot_unusable", replication.slot,
+                   CheckSlotKind(replication.slot, *survey.slot));
+    findings.Block("slot_invalidated", replication.slot,
+                   CheckNotInvalidated(replication.slot, *survey.slot));
+  }
+  return replication.is_set_up() ? CheckNothingMissed(servers, survey, findings)
+                                 : CheckFirstStart(*servers.source, publications, survey, findings);
+}
+
+}  // namespace
+
+absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Findings& findings) {
+  findings.Block("spill_directory", options.spill_directory,
+                 spool::Spool::Open(options.memory_limit, options.spill_directory).status());
+  RETURN_IF_ERROR(CheckServers(servers, findings));
+  Survey survey = {.replication = Intent(options, servers)};
+  // Before the target's position is read, which a running replication keeps ahead of the slot's.
+  if (servers.source.ok()) {
+    ASSIGN_OR_RETURN(survey.slot, catalog::FindSlot(*servers.source, options.slot));
+  }
+  if (servers.target.ok()) {
+    RETURN_IF_ERROR(ReadRecord(options, *servers.target, survey, findings));
+  }
+  if (!servers.source.ok() || survey.is_blind) return survey;
+  if (survey.is_recorded && servers.lineage.ok()) {
+    const absl::Status same_source = CheckSameSource(*servers.lineage, survey.replication);
+    findings.Block("other_source", options.slot, same_source);
+    if (!same_source.ok()) return survey;
+  }
+  CheckSameOptions(options, survey.replication, findings);
+  RETURN_IF_ERROR(CheckSourceObjects(servers, survey, findings));
+  if (!survey.publication && !survey.must_publish) return survey;
+
+  ASSIGN_OR_RETURN(const std::vector<catalog::PublishedTable> tables,
+                   CheckSourceTables(options, *servers.source, survey, findings));
+  if (servers.target.ok()) {
+    RETURN_IF_ERROR(CheckTargetTables(servers, tables, survey, findings));
+  }
+  return survey;
+}
+
+absl::Status CheckSlotKind(const std::string& name, const catalog::Slot& slot) {
+  const auto unusable = [&](absl::string_view problem) {
+    return Refusal(absl::StrFormat("cannot use slot \"%s\": %s", name, problem),
+                   "Give another name as --slot.");
+  };
+  if (slot.plugin != "pgoutput") return unusable("it is not a logical slot that uses pgoutput");
+  if (!slot.in_this_database) return unusable("it belongs to another database");
+  if (slot.temporary) return unusable("it is temporary");
+  if (slot.two_phase) return unusable("it decodes prepared transactions (two_phase)");
+  return absl::OkStatus();
+}
+
+}  // namespace pgbarge::replicator

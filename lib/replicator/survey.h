@@ -1,0 +1,44 @@
+#ifndef PGBARGE_LIB_REPLICATOR_SURVEY_H_
+#define PGBARGE_LIB_REPLICATOR_SURVEY_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/catalog/publications.h"
+#include "lib/catalog/slots.h"
+#include "lib/replicator/findings.h"
+#include "lib/replicator/servers.h"
+#include "lib/state/progress.h"
+#include "lib/state/replication.h"
+
+namespace pgbarge::replicator {
+
+// What is there, and so what is left to make. It is whole only if no blocker was found.
+struct Survey {
+  // As the target has it or, at the very first start, as it is to be.
+  state::Replication replication;
+  bool is_recorded = false;
+  bool is_blind = false;                    // The target's record could not be read.
+  std::optional<state::Progress> progress;  // Once it is set up.
+
+  std::optional<catalog::Slot> slot;
+  std::optional<catalog::Publication> publication;
+  // Whether pgbarge has yet to fill the publication, which an interrupted start may have begun.
+  bool must_publish = false;
+
+  std::vector<catalog::UserTable> to_publish;
+  std::vector<catalog::UserTable> to_make_full;
+  std::optional<std::string> needs_text;  // Why values cannot travel in binary.
+};
+
+// Looks at both ends, and adds all that stands in the way to `findings`. Changes nothing.
+absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Findings& findings);
+
+// Refuses a slot that cannot be one of pgbarge's in this database.
+absl::Status CheckSlotKind(const std::string& name, const catalog::Slot& slot);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_SURVEY_H_

@@ -1,0 +1,203 @@
+#include "lib/replicator/target_tables.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "lib/apply/plan.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// $1 has the tables, $2 the tables that store their rows, and $3 the privileges that it takes.
+constexpr const char* kBlockersSql = R"(
+    WITH tables AS (
+        SELECT c.oid, relnamespace, nspname, format('%s.%s', nspname, relname) AS name
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = ANY ($1))
+    SELECT 'missing_privilege', name,
+           format('role %I lacks %s on table "%s" on the target', current_user, lacking, name),
+           format('Run on the target: GRANT %s ON %s TO %I;', lacking, oid::regclass, current_user)
+    FROM tables, LATERAL (
+        SELECT string_agg(privilege, ', ') AS lacking FROM unnest($3::text[]) privilege
+        WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(oid, privilege)
+                                 ELSE has_any_column_privilege(oid, privilege) END) needed
+    WHERE lacking IS NOT NULL
+    UNION ALL
+    SELECT DISTINCT 'missing_privilege', nspname::text,
+           format('role %I may not use schema "%s" on the target', current_user, nspname),
+           format('Run on the target: GRANT USAGE ON SCHEMA %I TO %I;', nspname, current_user)
+    FROM tables WHERE NOT has_schema_privilege(relnamespace, 'USAGE')
+    UNION ALL
+    SELECT 'missing_privilege', current_database(),
+           format('role %I may not create the temporary table in which deferrable constraints are checked', current_user),
+           format('Run on the target: GRANT TEMPORARY ON DATABASE %I TO %I;', current_database(), current_user)
+    WHERE NOT has_database_privilege(current_database(), 'TEMPORARY') AND EXISTS (
+        SELECT FROM pg_index WHERE indrelid = ANY ($2) AND NOT indimmediate)
+    UNION ALL
+    SELECT 'row_level_security', name,
+           format('table "%s" on the target has row-level security, which would hide rows from role %I', name, current_user),
+           format('Run on the target: ALTER ROLE %I BYPASSRLS; or: ALTER TABLE %s DISABLE ROW LEVEL SECURITY;',
+                  current_user, oid::regclass)
+    FROM tables WHERE row_security_active(oid)
+    UNION ALL
+    SELECT 'foreign_partition', oid::regclass::text,
+           format('partition %s on the target is a foreign table, which does not commit with the rest', oid::regclass),
+           'Put an ordinary table in its place.'
+    FROM pg_class WHERE oid = ANY ($2) AND relkind = 'f')";
+
+// $3 says whether TRUNCATE is published. Many applications never run one.
+constexpr const char* kWarningsSql = R"(
+    SELECT 'missing_privilege', format('%s.%s', nspname, relname),
+           format('role %I lacks TRUNCATE on table "%s.%s" on the target, so one on the source will stop replication',
+                  current_user, nspname, relname),
+           format('Run on the target: GRANT TRUNCATE ON %s TO %I;', c.oid::regclass, current_user)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE $3 AND c.oid = ANY ($1) AND NOT has_table_privilege(c.oid, 'TRUNCATE')
+    UNION ALL
+    SELECT 'target_not_durable', format('%s.%s', nspname, relname),
+           format('table "%s.%s" is unlogged on the target, so a crash there empties it unnoticed', nspname, relname),
+           format('Run on the target: ALTER TABLE %s SET LOGGED;', c.oid::regclass)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = ANY ($2) AND relpersistence = 'u')";
+
+// The table as the stream would describe it now, but for its key.
+cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& listed,
+                  int source_version) {
+  cdc::Table sent = {.schema = table.name.schema, .name = table.name.name};
+  for (const catalog::Column& column : table.columns) {
+    const bool is_sendable = !column.generated || (source_version >= 180000 && !column.is_virtual);
+    if (!is_sendable || !(listed.empty() || listed.contains(column.name))) continue;
+    sent.columns.push_back(
+        {.name = column.name, .type_oid = column.type_oid, .type_modifier = column.type_modifier});
+  }
+  return sent;
+}
+
+class Comparison {
+ public:
+  Comparison(pg::Connection& target, Severity of_drift, Findings& findings)
+      : target_(target), of_drift_(of_drift), findings_(findings) {}
+
+  absl::Status Compare(const cdc::Table& sent, const catalog::Table& on_source,
+                       const catalog::Table& on_target) {
+    for (const catalog::Column& column : on_target.columns) {
+      const std::string object = absl::StrCat(on_target.name.Unquoted(), ".", column.name);
+      const std::string name =
+          absl::StrFormat("column \"%s\" of table %s", column.name, on_target.name.ToString());
+      const std::string alter =
+          absl::StrFormat("ALTER TABLE %s ALTER COLUMN %s", on_target.name.Quoted(),
+                          pg::QuoteIdentifier(column.name));
+      if (absl::c_any_of(sent.columns,
+                         [&](const cdc::Column& known) { return known.name == column.name; })) {
+        RETURN_IF_ERROR(
+            CompareTypes(*on_source.FindColumn(column.name), column, object, name, alter));
+      } else if (column.not_null && !column.has_default) {
+        findings_.Warn(
+            "column_not_filled", object,
+            name + " is NOT NULL on the target, has no default, and is not sent by the source",
+            absl::StrFormat("Give it a default, or run on the target: %s DROP NOT NULL;", alter));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status CompareTypes(const catalog::Column& from, const catalog::Column& to,
+                            const std::string& object, const std::string& name,
+                            const std::string& alter) {
+    const std::string fix =
+        absl::StrFormat("To make them alike, run on the target: %s TYPE %s%s;", alter,
+                        from.type_sql, from.collation.empty() ? "" : " COLLATE " + from.collation);
+    if (from.type_sql != to.type_sql) {
+      ASSIGN_OR_RETURN(const bool casts, CanCast(from.type_sql, to.type_sql));
+      findings_.Add(casts ? Severity::kWarning : of_drift_,
+                    casts ? "type_differs" : "type_incompatible", object,
+                    Refusal(absl::StrFormat("%s is %s on the source and %s on the target, %s", name,
+                                            from.type_sql, to.type_sql,
+                                            casts ? "which may round or reject values"
+                                                  : "and there is no cast between them"),
+                            fix));
+    } else if (from.collation != to.collation) {
+      findings_.Warn("collation_differs", object, name + " has another collation on the target",
+                     fix);
+    }
+    return absl::OkStatus();
+  }
+
+  // Also true where the target cannot tell, as it lacks the source's type.
+  absl::StatusOr<bool> CanCast(const std::string& from, const std::string& to) {
+    const auto [known, is_new] = casts_.emplace(std::pair(from, to), true);
+    if (!is_new) return known->second;
+    absl::Status status =
+        target_.Query(absl::StrFormat("SELECT NULL::%s::%s", from, to), {}).status();
+    if (IsInterruption(status)) return status;
+    return known->second = pg::SqlState(status) != pg::sqlstate::kCannotCoerce;
+  }
+
+  pg::Connection& target_;
+  Severity of_drift_;
+  Findings& findings_;
+  std::map<std::pair<std::string, std::string>, bool> casts_;
+};
+
+absl::Status CheckAccess(pg::Connection& target,
+                         const std::map<catalog::TableName, catalog::Table>& tables,
+                         const catalog::Publication& publication, Findings& findings) {
+  std::vector<Oid> oids;
+  std::vector<Oid> leaves;
+  for (const auto& [name, table] : tables) {
+    if (table.kind == catalog::Table::Kind::kOther) continue;
+    oids.push_back(table.oid);
+    absl::c_copy(table.leaves, std::back_inserter(leaves));
+  }
+  std::vector<std::string> privileges;
+  if (publication.updates || publication.deletes) privileges.emplace_back("SELECT");
+  if (publication.inserts) privileges.emplace_back("INSERT");
+  if (publication.updates) privileges.emplace_back("UPDATE");
+  if (publication.deletes) privileges.emplace_back("DELETE");
+  RETURN_IF_ERROR(findings.AddRows(
+      Severity::kBlocker, target, kBlockersSql,
+      {pg::ArrayLiteral(oids), pg::ArrayLiteral(leaves), pg::ArrayLiteral(privileges)}));
+  return findings.AddRows(
+      Severity::kWarning, target, kWarningsSql,
+      {pg::ArrayLiteral(oids), pg::ArrayLiteral(leaves), publication.truncates ? "t" : "f"});
+}
+
+}  // namespace
+
+absl::Status CheckTargetTables(Servers& servers, const std::vector<catalog::PublishedTable>& tables,
+                               Survey& survey, Findings& findings) {
+  pg::Connection& source = *servers.source;
+  pg::Connection& target = *servers.target;
+  std::vector<catalog::TableName> names;
+  for (const catalog::PublishedTable& table : tables) names.push_back(table.name);
+  ASSIGN_OR_RETURN(const apply::Catalog on_source, apply::ReadCatalog(source, names));
+  ASSIGN_OR_RETURN(const apply::Catalog on_target, apply::ReadCatalog(target, names));
+
+  // On a resume, the backlog may be older than the difference.
+  const Severity of_drift =
+      survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker;
+  Comparison comparison(target, of_drift, findings);
+  for (const auto& [name, columns] : tables) {
+    if (!on_source.tables.contains(name)) continue;  // Dropped just now.
+    const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
+    const bool exists = on_target.tables.contains(name);
+    absl::Status planned =
+        apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true).status();
+    if (IsInterruption(planned)) return planned;
+    if (apply::IsNeedsText(planned)) {
+      survey.needs_text.emplace(planned.message());
+    } else {
+      findings.Add(of_drift, exists ? "table_differs" : "table_missing", name.Unquoted(), planned);
+    }
+    if (exists) {
+      RETURN_IF_ERROR(
+          comparison.Compare(sent, on_source.tables.at(name), on_target.tables.at(name)));
+    }
+  }
+  return CheckAccess(target, on_target.tables, survey.publication.value_or(catalog::Publication()),
+                     findings);
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,89 @@
+#include "lib/state/progress.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::state {
+namespace {
+
+absl::StatusOr<Skips> ParseSkips(const std::string& array) {
+  Skips skips;
+  for (const absl::string_view text :
+       absl::StrSplit(array, absl::ByAnyChar("{,}"), absl::SkipEmpty())) {
+    ASSIGN_OR_RETURN(const Lsn lsn, Lsn::Parse(text));
+    skips.insert(lsn);
+  }
+  return skips;
+}
+
+}  // namespace
+
+absl::Status StartProgress(pg::Connection& target, const std::string& slot, Lsn position) {
+  return target
+      .Query("INSERT INTO pgbarge.progress (slot, lsn, last_commit_lsn) VALUES ($1, $2, '0/0')",
+             {slot, position.ToString()})
+      .status();
+}
+
+absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
+                                                     const std::string& slot) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT lsn - '0/0', (newer ->> 'last_commit_lsn')::pg_lsn - '0/0',
+             (extract(epoch FROM (newer ->> 'last_commit_time')::timestamptz) * 1000000)::int8
+      FROM pgbarge.progress p, to_jsonb(p) newer WHERE slot = $1)",
+                                                         {slot}));
+  if (result.empty()) return std::nullopt;
+  const pg::Row row = result.front();
+  Progress progress = {.position = Lsn(row.Int(0))};
+  if (!row.IsNull(1)) {
+    progress.last_commit = {.lsn = Lsn(row.Int(1)), .time = absl::FromUnixMicros(row.Int(2))};
+  }
+  return progress;
+}
+
+absl::Status SettleProgress(pg::Connection& target, const std::string& slot) {
+  // A write: it queues behind the row's lock, and its commit flushes all WAL before it.
+  return target.Query("UPDATE pgbarge.progress SET lsn = lsn WHERE slot = $1", {slot}).status();
+}
+
+absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT array_agg(skip) FROM pgbarge.progress, unnest(skips) skip
+      WHERE slot = $1 AND skip >= lsn)",
+                                                         {slot}));
+  return ParseSkips(result.front().Text(0));
+}
+
+absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
+                                            Lsn commit_lsn) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      UPDATE pgbarge.progress
+      SET skips = ARRAY(SELECT DISTINCT skip FROM unnest(skips || $2::pg_lsn) skip WHERE skip >= lsn)
+      WHERE slot = $1 RETURNING lsn)",
+                                                         {slot, commit_lsn.ToString()}));
+  if (result.empty()) return std::nullopt;
+  return Lsn::Parse(result.front().Text(0));
+}
+
+absl::StatusOr<Skips> MoveProgress(pg::Connection& target, const std::string& slot, Lsn from,
+                                   Lsn to, const Commit& last_commit) {
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   target.Query(R"(
+      UPDATE pgbarge.progress
+      SET lsn = $3, updated_at = clock_timestamp(),
+          last_commit_lsn = CASE WHEN $4::pg_lsn = '0/0' THEN last_commit_lsn ELSE $4 END,
+          last_commit_time = CASE WHEN $4 = '0/0' THEN last_commit_time ELSE $5 END,
+          skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
+      WHERE slot = $1 AND lsn = $2 RETURNING skips)",
+                                {slot, from.ToString(), to.ToString(), last_commit.lsn.ToString(),
+                                 absl::FormatTime(last_commit.time, absl::UTCTimeZone())}));
+  if (!result.empty()) return ParseSkips(result.front().Text(0));
+  return Refusal(absl::StrFormat("the position of slot \"%s\" in table \"pgbarge.progress\" is no "
+                                 "longer %s",
+                                 slot, from.ToString()),
+                 "Make sure that no other process applies this replication, then run again.");
+}
+
+}  // namespace pgbarge::state

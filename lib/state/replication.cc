@@ -1,0 +1,162 @@
+#include "lib/state/replication.h"
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+#include "lib/state/schema.h"
+
+namespace pgbarge::state {
+namespace {
+
+// Follows FROM: the other replications of the same source as the one of slot $1.
+constexpr const char* kSiblingsSql = R"(
+    pgbarge.replications own JOIN pgbarge.replications other
+        USING (source_system_id, source_database_oid)
+    WHERE own.slot = $1 AND other.slot <> $1)";
+
+absl::StatusOr<std::vector<catalog::Member>> ReadMembers(pg::Connection& target,
+                                                         const std::string& slot) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT member_oid, object_oid, name FROM pgbarge.members WHERE slot = $1 ORDER BY 1)",
+                                                         {slot}));
+  std::vector<catalog::Member> members;
+  for (const pg::Row row : result.rows())
+    members.push_back({row.ObjectId(0), row.ObjectId(1), row.Text(2)});
+  return members;
+}
+
+absl::Status SaveMembers(pg::Connection& target, const Replication& replication) {
+  std::vector<Oid> oids;
+  std::vector<Oid> objects;
+  std::vector<std::string> names;
+  for (const catalog::Member& member : replication.members) {
+    oids.push_back(member.oid);
+    objects.push_back(member.object_oid);
+    names.push_back(member.name);
+  }
+  RETURN_IF_ERROR(
+      target.Query("DELETE FROM pgbarge.members WHERE slot = $1", {replication.slot}).status());
+  return target
+      .Query(R"(
+          INSERT INTO pgbarge.members (slot, member_oid, object_oid, name)
+          SELECT $1, unnest($2::oid[]), unnest($3::oid[]), unnest($4::text[]))",
+             {replication.slot, pg::ArrayLiteral(oids), pg::ArrayLiteral(objects),
+              pg::ArrayLiteral(names)})
+      .status();
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& target,
+                                                           const std::string& slot) {
+  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
+  if (version == 0) return std::nullopt;
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT source_system_id, source_database_oid, publication, publication_oid,
+             owns_publication, owns_slot, newer ->> 'tables', newer ->> 'excluded_tables',
+             newer ->> 'source_timeline', (newer ->> 'source_timeline_start')::pg_lsn - '0/0',
+             newer ->> 'source_started'
+      FROM pgbarge.replications r, to_jsonb(r) newer WHERE slot = $1)",
+                                                         {slot}));
+  if (result.empty()) return std::nullopt;
+  const pg::Row row = result.front();
+  Replication replication = {.slot = slot,
+                             .source_system_id = row.Text(0),
+                             .source_database_oid = row.ObjectId(1),
+                             .publication = row.Text(2),
+                             .publication_oid = row.ObjectId(3),
+                             .owns_publication = row.Bool(4),
+                             .owns_slot = row.Bool(5),
+                             .tables = row.Text(6),
+                             .excluded_tables = row.Text(7),
+                             .source_timeline = {.id = row.Int(8), .start = Lsn(row.Int(9))},
+                             .source_started = row.Text(10)};
+  if (replication.source_timeline.id != 0) {
+    ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
+  }
+  return replication;
+}
+
+absl::Status SaveReplication(pg::Connection& target, const Replication& replication) {
+  RETURN_IF_ERROR(
+      target
+          .Query(
+              R"(
+          INSERT INTO pgbarge.replications (
+              slot, source_system_id, source_database_oid, publication, publication_oid,
+              owns_publication, owns_slot, tables, excluded_tables, source_timeline,
+              source_timeline_start, source_started)
+          VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12)
+          ON CONFLICT (slot) DO UPDATE
+          SET publication_oid = excluded.publication_oid, owns_publication = $6, owns_slot = $7,
+              source_timeline = $10, source_timeline_start = $11, source_started = $12)",
+              {replication.slot, replication.source_system_id,
+               absl::StrCat(replication.source_database_oid), replication.publication,
+               absl::StrCat(replication.publication_oid), replication.owns_publication ? "t" : "f",
+               replication.owns_slot ? "t" : "f", replication.tables, replication.excluded_tables,
+               absl::StrCat(replication.source_timeline.id),
+               replication.source_timeline.start.ToString(), replication.source_started})
+          .status());
+  return SaveMembers(target, replication);
+}
+
+absl::Status DeleteReplication(pg::Connection& target, const Replication& replication) {
+  return target
+      .Query(absl::StrCat(R"(
+      WITH publication AS (
+          UPDATE pgbarge.replications SET owns_publication = true
+          WHERE slot IN (SELECT other.slot FROM )",
+                          kSiblingsSql, R"(
+                         AND own.owns_publication AND other.publication = own.publication)),
+      former AS (DELETE FROM pgbarge.identities WHERE slot = $1 RETURNING *),
+      identities AS (
+          INSERT INTO pgbarge.identities (slot, table_oid, kind, index_oid)
+          SELECT other.slot, table_oid, kind, index_oid FROM former, )",
+                          kSiblingsSql, R"(
+          ON CONFLICT DO NOTHING),
+      members AS (DELETE FROM pgbarge.members WHERE slot = $1),
+      progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
+      DELETE FROM pgbarge.replications WHERE slot = $1)"),
+             {replication.slot})
+      .status();
+}
+
+absl::StatusOr<std::string> FindOtherReader(pg::Connection& target,
+                                            const Replication& replication) {
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   target.Query(absl::StrCat("SELECT min(other.slot) FROM ", kSiblingsSql,
+                                             " AND other.publication = own.publication"),
+                                {replication.slot}));
+  return result.front().Text(0);
+}
+
+absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
+                                const FormerIdentity& identity) {
+  return target
+      .Query(
+          R"(
+          INSERT INTO pgbarge.identities (slot, table_oid, kind, index_oid) VALUES ($1, $2, $3, $4)
+          ON CONFLICT (slot, table_oid) DO UPDATE SET kind = $3, index_oid = $4)",
+          {slot, absl::StrCat(identity.table_oid), identity.kind, absl::StrCat(identity.index_oid)})
+      .status();
+}
+
+absl::StatusOr<std::vector<FormerIdentity>> ListFormerIdentities(pg::Connection& target,
+                                                                 const std::string& slot) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT table_oid, kind, index_oid FROM pgbarge.identities WHERE slot = $1 ORDER BY 1)",
+                                                         {slot}));
+  std::vector<FormerIdentity> identities;
+  for (const pg::Row row : result.rows())
+    identities.push_back({row.ObjectId(0), row.Text(1), row.ObjectId(2)});
+  return identities;
+}
+
+absl::Status DeleteFormerIdentity(pg::Connection& target, const std::string& slot, Oid table_oid) {
+  return target
+      .Query("DELETE FROM pgbarge.identities WHERE slot = $1 AND table_oid = $2",
+             {slot, absl::StrCat(table_oid)})
+      .status();
+}
+
+}  // namespace pgbarge::state

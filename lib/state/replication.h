@@ -1,0 +1,67 @@
+// What a replication is meant to be, and what it has changed on the source. Each is known by its
+// slot's name.
+#ifndef PGBARGE_LIB_STATE_REPLICATION_H_
+#define PGBARGE_LIB_STATE_REPLICATION_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/catalog/lineage.h"
+#include "lib/catalog/publications.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::state {
+
+// Committed before anything is made on the source, so that an interrupted set-up knows which
+// objects there are its own.
+struct Replication {
+  bool is_set_up() const { return publication_oid != 0; }
+
+  std::string slot;
+  std::string source_system_id;
+  Oid source_database_oid = 0;
+  std::string publication;
+  Oid publication_oid = 0;
+  bool owns_publication = false;
+  bool owns_slot = false;
+  // Lists of patterns (catalog/patterns.h).
+  std::string tables;
+  std::string excluded_tables;
+
+  // The source as it was when last checked. Formats 1 and 2 have none of this: the timeline is 0.
+  catalog::Timeline source_timeline;
+  std::string source_started;
+  std::vector<catalog::Member> members;  // Also those that have left the publication.
+};
+
+// Reads any format, and changes nothing.
+absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& target,
+                                                           const std::string& slot);
+
+// The rest needs this release's format, and the caller's transaction.
+
+absl::Status SaveReplication(pg::Connection& target, const Replication& replication);
+// Deletes all but its conflicts. What it shares with another replication of the same source, the
+// publication or changed replica identities, passes to that one.
+absl::Status DeleteReplication(pg::Connection& target, const Replication& replication);
+// The slot of another replication that reads the same publication, or "".
+absl::StatusOr<std::string> FindOtherReader(pg::Connection& target, const Replication& replication);
+
+// A source table's replica identity, before pgbarge made it FULL.
+struct FormerIdentity {
+  Oid table_oid = 0;
+  std::string kind;   // As in pg_class.relreplident.
+  Oid index_oid = 0;  // For kind "i".
+};
+
+absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
+                                const FormerIdentity& identity);
+absl::StatusOr<std::vector<FormerIdentity>> ListFormerIdentities(pg::Connection& target,
+                                                                 const std::string& slot);
+absl::Status DeleteFormerIdentity(pg::Connection& target, const std::string& slot, Oid table_oid);
+
+}  // namespace pgbarge::state
+
+#endif  // PGBARGE_LIB_STATE_REPLICATION_H_
