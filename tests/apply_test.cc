@@ -120,7 +120,7 @@ TEST_F(ApplyTest, ThousandTablesInOneBatchStayWithinTheMemoryLimit) {
   const auto program = Start({"--endpos=now", "--memory-limit=16MB"});
   program->Wait(0);
   ExpectEqual();
-  EXPECT_LT(program->peak_memory_bytes(), (16 + 24) * kMiB);  // The program itself takes 13 MB.
+  program->ExpectPeakMemoryBelow((16 + 24) * kMiB);  // The program itself takes 13 MB.
 }
 
 TEST_F(ApplyTest, TypesWithoutABinaryFormStayBatched) {
@@ -266,31 +266,6 @@ TEST_F(ApplyTest, StateOfAnotherReplicationOnTheSourceIsLeftAlone) {
   CatchUp();
   ExpectEqual();
   EXPECT_EQ(target.Sql("SELECT slot FROM pgbarge.progress"), "pgbarge");
-}
-
-TEST(EncodingTest, BytesPassUnchangedBetweenEqualEncodings) {
-  // Through UTF-8, the first would become another character and the others an error.
-  for (const auto& [encoding, bytes] :
-       {std::pair("EUC_JP", R"(\xad\xf0)"), std::pair("WIN1252", R"(\x81)"),
-        std::pair("SQL_ASCII", R"(\xff)")}) {
-    const std::string options = absl::StrCat("TEMPLATE template0 ENCODING ", encoding);
-    Link link(options, options);
-    link.Attach("CREATE TABLE t (v text PRIMARY KEY, x xml)");
-    link.source.Sql(absl::StrCat("INSERT INTO t VALUES (E'", bytes, "', '<a/>')"));
-    link.CatchUp();
-    const char* stored = "SELECT convert_to(v, getdatabaseencoding()), x::text FROM t";
-    EXPECT_EQ(link.target.Sql(stored), link.source.Sql(stored)) << encoding;
-  }
-}
-
-TEST(EncodingTest, TextIsConvertedBetweenEncodings) {
-  Link link("ENCODING LATIN1 TEMPLATE template0");
-  link.Attach(
-      R"(CREATE TYPE größe AS ENUM ('groß'); CREATE TABLE "Maße" (k text PRIMARY KEY, ä größe))");
-  link.source.Sql(R"(INSERT INTO "Maße" SELECT 'é' || g, 'groß' FROM generate_series(1, 50) g;
-                     DELETE FROM "Maße" WHERE k = 'é7')");
-  EXPECT_THAT(link.CatchUp(), Not(Names("as text")));
-  link.ExpectEqual();
 }
 
 }  // namespace

@@ -49,23 +49,6 @@ void WaitUntil(const std::string& what, absl::FunctionRef<bool()> condition) {
   }
 }
 
-sandbox::Cluster& SourceCluster() {
-  static const auto cluster = Must(sandbox::Cluster::Create(
-      {.settings = {
-           {"wal_level", "logical"}, {"logical_decoding_work_mem", "1MB"}, {"fsync", "off"}}}));
-  return *cluster;
-}
-
-sandbox::Cluster& TargetCluster() {
-  static const auto cluster = [] {
-    auto created = Must(sandbox::Cluster::Create({.settings = {{"fsync", "off"}}}));
-    // User types get different OIDs on the two sides, as they do in real life.
-    Must(ConnectTo(created->Uri()).Run("CREATE TABLE shift_oids (a text PRIMARY KEY)"));
-    return created;
-  }();
-  return *cluster;
-}
-
 Database::Database(sandbox::Cluster& cluster, const std::string& options) : cluster_(cluster) {
   static int count = 0;
   name_ = absl::StrCat("db", ++count);
@@ -99,6 +82,10 @@ std::string Database::Sql(const std::string& script) {
   return absl::StrJoin(lines, "\n");
 }
 
+void Database::SetDefault(const std::string& setting) {
+  Sql(absl::StrCat("ALTER DATABASE ", name_, " SET ", setting));
+}
+
 void Database::WaitForRow(const std::string& query) {
   WaitUntil(query, [&] { return !Must(session_->Execute(query)).empty(); });
 }
@@ -109,8 +96,9 @@ std::map<std::string, std::string> Database::Digest() {
   return Must(sandbox::DigestTables(*session_));
 }
 
-void Database::Restart(sandbox::Cluster::StopMode mode) {
+void Database::Restart(sandbox::Cluster::StopMode mode, const std::string& script) {
   Must(cluster_.Stop(mode));
+  RunBeside(cluster_, script);
   Must(cluster_.Start());
   session_ = Connect();
 }

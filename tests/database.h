@@ -10,16 +10,12 @@
 #include "lib/pg/connection.h"
 #include "lib/sandbox/cluster.h"
 #include "proto_decode/lsn.h"
+#include "tests/clusters.h"
 
 namespace pgbarge::test {
 
 // Polls until `condition` holds, for up to a minute.
 void WaitUntil(const std::string& what, absl::FunctionRef<bool()> condition);
-
-// Started on first use, and shared by the tests of one program. Only the source decodes, and it
-// streams any transaction above 1 MB.
-sandbox::Cluster& SourceCluster();
-sandbox::Cluster& TargetCluster();
 
 // A new database, dropped with this object, along with its slots.
 class Database {
@@ -30,6 +26,7 @@ class Database {
   ~Database();
 
   const std::string& name() const { return name_; }
+  const sandbox::Cluster& cluster() const { return cluster_; }
   std::string Uri() const { return cluster_.Uri(name_); }
   // Another session, such as one that keeps a transaction open.
   pg::Connection Connect() const;
@@ -37,13 +34,16 @@ class Database {
   // Runs statements one by one, as psql does. Returns the last one's rows, a line each, with |
   // between columns.
   std::string Sql(const std::string& script);
+  // Sets a default for later sessions in this database, such as "work_mem = '1MB'".
+  void SetDefault(const std::string& setting);
   // Waits for `query` to return a row.
   void WaitForRow(const std::string& query);
   Lsn WalPosition();
   std::map<std::string, std::string> Digest();
 
-  // Stops the cluster and starts it again. Other Database objects in it lose their session.
-  void Restart(sandbox::Cluster::StopMode mode);
+  // Stops the cluster, runs `script` as RunBeside() does, and starts the cluster again. Other
+  // Database objects in it lose their session.
+  void Restart(sandbox::Cluster::StopMode mode, const std::string& script = "");
 
  private:
   sandbox::Cluster& cluster_;

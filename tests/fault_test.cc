@@ -1,53 +1,13 @@
-// Kills, crashes and stalls: nothing lost, nothing doubled, and no harm to the source.
+// Kills, crashes and locks: nothing lost, nothing doubled, and no harm to the source.
 #include <csignal>
-#include <thread>
 
-#include "tests/link.h"
+#include "tests/bank.h"
 
 namespace pgbarge::test {
 namespace {
 
-using StopMode = sandbox::Cluster::StopMode;
-
-// The ledger has no key, so a repeated transaction shows as an extra row.
-class FaultTest : public LinkTest {
- protected:
-  FaultTest() {
-    Attach(R"(CREATE TABLE account (id int PRIMARY KEY, balance int);
-              CREATE TABLE ledger (n int); ALTER TABLE ledger REPLICA IDENTITY FULL;
-              INSERT INTO account SELECT generate_series(1, 50), 0)");
-  }
-
-  // After each transaction, account 1 holds the ledger's length and the balances sum to 0.
-  static constexpr const char* kTransfers = R"(DO $$ BEGIN FOR n IN 1..50 LOOP
-      UPDATE account SET balance = balance + 1 WHERE id = 1;
-      INSERT INTO ledger VALUES (n);
-      UPDATE account SET balance = balance - 1 WHERE id = 2 + n % 49;
-      COMMIT; END LOOP; END $$)";
-
-  // Runs until it is destroyed or the source goes away.
-  std::jthread StartWriter() {
-    return std::jthread([session = source.Connect()](const std::stop_token& stop) mutable {
-      while (!stop.stop_requested() && session.Run(kTransfers).ok()) {
-      }
-    });
-  }
-
-  // Watches the target get `count` more transactions, and never show a part of one.
-  void WatchProgress(Program& program, int64_t count) {
-    const int64_t goal = std::stoll(target.Sql("SELECT count(*) FROM ledger")) + count;
-    WaitUntil("progress", [&] {
-      program.ExpectRunning();
-      EXPECT_EQ(target.Sql(R"(
-          SELECT sum(balance), sum(balance) FILTER (WHERE id = 1) - (SELECT count(*) FROM ledger)
-          FROM account)"),
-                "0|0");
-      return std::stoll(target.Sql("SELECT count(*) FROM ledger")) >= goal;
-    });
-  }
-
-  void WaitUntilBlocked() { target.WaitForRow("SELECT FROM pg_locks WHERE NOT granted"); }
-};
+using ::testing::Not;
+using FaultTest = BankTest;
 
 TEST_F(FaultTest, KilledAgainAndAgain) {
   std::mt19937_64 random = SeededRandom();
@@ -64,7 +24,8 @@ TEST_F(FaultTest, KilledAgainAndAgain) {
 }
 
 TEST_F(FaultTest, KilledWhileItsCommitIsUnderWay) {
-  // A deferred trigger holds the COMMIT up, and then lets it succeed behind the dead client's back.
+  // A deferred trigger holds the COMMIT up. Left alone, it would succeed behind the successor's
+  // back.
   target.Sql(R"(
       CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
           SET client_connection_check_interval = 0 AS
@@ -76,31 +37,123 @@ TEST_F(FaultTest, KilledWhileItsCommitIsUnderWay) {
   source.Sql("INSERT INTO ledger VALUES (1)");
   const auto killed = Start({"--endpos=now"});
   WaitUntilBlocked();
+  const std::string committer = target.Sql("SELECT pid FROM pg_locks WHERE NOT granted");
   killed->Signal(SIGKILL, 128 + SIGKILL);
 
   const auto successor = Start({"--endpos=now"});
-  target.WaitForRow("SELECT FROM pg_locks WHERE NOT granted AND locktype = 'transactionid'");
+  target.WaitForRow(
+      "SELECT WHERE NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = " + committer + ")");
   target.Sql("SELECT pg_advisory_unlock(1)");
-  EXPECT_THAT(successor->Wait(0), Names("applied 0 changes"));
+  EXPECT_THAT(successor->Wait(0), Names("applied 1 changes"));
   ExpectEqual();
 }
 
-TEST_F(FaultTest, EitherServerCrashes) {
+TEST_F(FaultTest, EitherServerCrashesOrRestarts) {
   // So that a commit that we did not make synchronous would be lost in the crash.
-  target.Sql("ALTER DATABASE " + target.name() + " SET synchronous_commit = off");
+  target.SetDefault("synchronous_commit = off");
   const auto program = Follow();
-  for (Database* side : {&target, &source, &target}) {
-    const std::jthread writer = StartWriter();
-    WatchProgress(*program, 500);
-    side->Restart(StopMode::kCrash);
+  int sessions = 1;
+  for (const StopMode mode : {StopMode::kCrash, StopMode::kFast}) {
+    for (Database* side : {&target, &source}) {
+      const std::jthread writer = StartWriter();
+      WatchProgress(*program, 500);
+      side->Restart(mode);
+      program->WaitForOutput("replicating slot", ++sessions);
+    }
   }
   WaitUntilApplied(*program);
   ExpectEqual();
-  EXPECT_THAT(program->Output(), Names("reconnecting"));
+  EXPECT_THAT(program->Output(), Names("reconnecting in"));
+}
+
+TEST_F(FaultTest, ItsSessionsAreTerminatedOrCancelled) {
+  const auto program = Follow();
+  int sessions = 1;
+  {
+    const std::jthread writer = StartWriter();
+    for (Database* side : {&target, &source}) {
+      for (const std::string function : {"pg_terminate_backend", "pg_cancel_backend"}) {
+        WatchProgress(*program, 100);
+        // A cancel request misses a session that is between two statements.
+        const int failures = program->CountInOutput("reconnecting in");
+        WaitUntil("the fault", [&] {
+          side->Sql("SELECT " + function + R"((pid) FROM pg_stat_activity
+                     WHERE application_name = 'pgbarge' AND pid <> pg_backend_pid()
+                       AND query !~ 'transfers|pg_sleep')");
+          return program->CountInOutput("reconnecting in") > failures;
+        });
+        program->WaitForOutput("replicating slot", ++sessions);
+      }
+    }
+  }
+  WaitUntilApplied(*program);
+  ExpectEqual();
+}
+
+TEST_F(FaultTest, DeadlockOnTheTargetIsRetried) {
+  target.SetDefault("deadlock_timeout = '3s'");
+  const auto program = Follow();
+  pg::Connection rival = target.Connect();
+  Must(
+      rival.Run("SET deadlock_timeout = '1h'; BEGIN; SELECT FROM account WHERE id = 3 FOR UPDATE"));
+  source.Sql("CALL transfers(1)");
+  // It has updated account 1, and waits for account 3. It looks for a deadlock before the rival
+  // does.
+  WaitUntilBlocked();
+  Must(rival.Run("SELECT FROM account WHERE id = 1 FOR UPDATE"));
+  Must(rival.Run("COMMIT"));
+  WaitUntilApplied(*program);
+  ExpectEqual();
+  EXPECT_THAT(program->Output(), Names("deadlock detected"));
+}
+
+TEST_F(FaultTest, ShortTimeoutsOnBothServersDoNotApply) {
+  pg::Connection locker = target.Connect();
+  pg::Connection writer = source.Connect();
+  for (Database* side : {&source, &target}) {
+    for (const std::string name :
+         {"statement", "lock", "idle_session", "idle_in_transaction_session", "transaction"}) {
+      if (side->Sql("SELECT current_setting('" + name + "_timeout', true)").empty()) continue;
+      side->SetDefault(name + "_timeout = '500ms'");
+    }
+  }
+  const auto program = Follow();
+  Must(locker.Run("BEGIN; LOCK ledger"));
+  Must(writer.Run(kTransfers));
+  target.WaitForRow("SELECT FROM pg_locks WHERE waitstart < clock_timestamp() - interval '1.5 s'");
+  Must(locker.Run("COMMIT"));
+  target.WaitForRow("SELECT FROM account WHERE id = 1 AND balance = 50");
+  ExpectEqual();
+  EXPECT_THAT(program->Signal(SIGTERM, 0), Not(Names("reconnecting")));
+}
+
+TEST_F(FaultTest, OfTwoProcessesStartedAtOnceOneGoesOn) {
+  {
+    const std::jthread writer = StartWriter();
+    const auto one = Start();
+    const auto other = Start();
+    WaitUntil("one to give up", [&] { return one->HasEnded() || other->HasEnded(); });
+    EXPECT_THAT((one->HasEnded() ? one : other)->Wait(1), Names("another pgbarge process"));
+    WatchProgress(one->HasEnded() ? *other : *one, 100);
+  }
+  CatchUp();
+  ExpectEqual();
+}
+
+TEST_F(FaultTest, BacklogBehindAFullSpillDirectoryDoesNotBlockAShutdown) {
+  pg::Connection locker = target.Connect();
+  Must(locker.Run("BEGIN; LOCK ledger"));
+  const auto program = Follow({"--memory-limit=1MB", "--spill-limit=1MB"});
+  source.Sql("CALL transfers(300, 100, 30)");
+  program->WaitForOutput("reading pauses");
+  source.Restart(StopMode::kFast);
+  Must(locker.Run("COMMIT"));
+  WaitUntilApplied(*program);
+  ExpectEqual();
 }
 
 TEST_F(FaultTest, BlockedTargetNeitherTimesTheStreamOutNorBlocksAShutdown) {
-  source.Sql("ALTER DATABASE " + source.name() + " SET wal_sender_timeout = '2s'");
+  source.SetDefault("wal_sender_timeout = '2s'");
   const auto program = Follow();
   pg::Connection locker = target.Connect();
   Must(locker.Run("BEGIN; LOCK ledger"));

@@ -145,7 +145,7 @@ TEST_F(LargeTransactionTest, MemoryStaysBoundedForATransactionOfTenTimesTheLimit
   const auto program = Start({"--endpos=now", "--memory-limit=32MB"});
   program->Wait(0);
   ExpectEqual();
-  EXPECT_LT(program->peak_memory_bytes(), 64 * kMiB);
+  program->ExpectPeakMemoryBelow(64 * kMiB);
 }
 
 TEST_F(LargeTransactionTest, MemoryStaysBoundedForABacklogBehindABlockedTarget) {
@@ -159,7 +159,7 @@ TEST_F(LargeTransactionTest, MemoryStaysBoundedForABacklogBehindABlockedTarget) 
   Must(locker.Run("COMMIT"));
   program->Wait(0);
   ExpectEqual();
-  EXPECT_LT(program->peak_memory_bytes(), 32 * kMiB);
+  program->ExpectPeakMemoryBelow(32 * kMiB);
 }
 
 TEST_F(LargeTransactionTest, RowLargerThanTheLimitTakesAtMostFiveTimesItsSize) {
@@ -170,7 +170,7 @@ TEST_F(LargeTransactionTest, RowLargerThanTheLimitTakesAtMostFiveTimesItsSize) {
   const auto program = Start({"--endpos=now", "--memory-limit=8MB"});
   program->Wait(0);
   ExpectEqual();
-  EXPECT_LT(program->peak_memory_bytes(), 5 * kRowBytes);
+  program->ExpectPeakMemoryBelow(5 * kRowBytes);
 }
 
 TEST_F(LargeTransactionTest, SoDoesOneThatIsRecordedAsMissing) {
@@ -183,7 +183,7 @@ TEST_F(LargeTransactionTest, SoDoesOneThatIsRecordedAsMissing) {
   program->Wait(0);
   EXPECT_EQ(target.Sql("SELECT length(lost_row ->> 'pad') FROM pgbarge.conflicts"),
             std::to_string(kRowBytes));
-  EXPECT_LT(program->peak_memory_bytes(), 5 * kRowBytes);
+  program->ExpectPeakMemoryBelow(5 * kRowBytes);
 }
 
 }  // namespace

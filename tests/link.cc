@@ -3,14 +3,20 @@
 #include "lib/catalog/slots.h"
 
 namespace pgbarge::test {
-namespace {
 
 Flags With(Flags flags, const Flags& more) {
   flags.insert(flags.end(), more.begin(), more.end());
   return flags;
 }
 
-}  // namespace
+std::string Link::Command(const std::string& command, const Flags& flags, int exit_code) const {
+  std::string output =
+      Program(With({command, "--source", source.Uri(), "--target", target.Uri()}, flags))
+          .Wait(exit_code);
+  EXPECT_THAT(output, ::testing::Not(Names(source.cluster().password())));
+  EXPECT_THAT(output, ::testing::Not(Names(target.cluster().password())));
+  return output;
+}
 
 std::unique_ptr<Program> Link::Start(const Flags& flags) const {
   return std::make_unique<Program>(
@@ -18,16 +24,17 @@ std::unique_ptr<Program> Link::Start(const Flags& flags) const {
 }
 
 std::string Link::CatchUp(const Flags& flags, int exit_code) const {
-  std::string output = Start(With({"--endpos=now"}, flags))->Wait(exit_code);
-  EXPECT_THAT(output, ::testing::Not(Names(SourceCluster().password())));
-  EXPECT_THAT(output, ::testing::Not(Names(TargetCluster().password())));
-  return output;
+  return Command("replicate", With({"--endpos=now"}, flags), exit_code);
+}
+
+void Link::Both(const std::string& sql) {
+  source.Sql(sql);
+  target.Sql(sql);
 }
 
 void Link::Attach(const std::string& sql, const Flags& flags) {
-  source.Sql(sql);
-  target.Sql(sql);
-  CatchUp(With({"--copy-data=false"}, flags));
+  Both(sql);
+  CatchUp(With({kNoCopy}, flags));
 }
 
 std::unique_ptr<Program> Link::Follow(const Flags& flags) {
@@ -51,6 +58,12 @@ void Link::ExpectEqual() {
   EXPECT_FALSE(expected.empty());
   EXPECT_THAT(target.Digest(), ::testing::IsSupersetOf(expected));
   EXPECT_EQ(target.Sql("SELECT kind, table_name, key FROM pgbarge.conflicts LIMIT 5"), "");
+}
+
+std::string Link::Traces() {
+  return source.Sql(R"(SELECT 'publication ' || pubname FROM pg_publication UNION ALL
+                       SELECT 'slot ' || slot_name FROM pg_replication_slots)") +
+         target.Sql("SELECT 'schema' FROM pg_namespace WHERE nspname = 'pgbarge'");
 }
 
 }  // namespace pgbarge::test

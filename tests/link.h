@@ -12,6 +12,11 @@
 namespace pgbarge::test {
 
 using Flags = std::vector<std::string>;
+using StopMode = sandbox::Cluster::StopMode;
+
+inline constexpr const char* kNoCopy = "--copy-data=false";
+
+Flags With(Flags flags, const Flags& more);
 
 // Matches a string that has each of the texts in it.
 template <typename... Texts>
@@ -25,10 +30,15 @@ class Link {
  public:
   explicit Link(const std::string& source_options = "", const std::string& target_options = "")
       : source(SourceCluster(), source_options), target(TargetCluster(), target_options) {}
+  Link(sandbox::Cluster& source_cluster, sandbox::Cluster& target_cluster)
+      : source(source_cluster), target(target_cluster) {}
 
+  // Runs another command between the two, expects `exit_code`, and returns the output.
+  std::string Command(const std::string& command, const Flags& flags = {}, int exit_code = 0) const;
   std::unique_ptr<Program> Start(const Flags& flags = {}) const;
   // Runs with --endpos=now, expects `exit_code`, and returns the output.
   std::string CatchUp(const Flags& flags = {}, int exit_code = 0) const;
+  void Both(const std::string& sql);
   // Runs `sql` on both sides, and starts replication from there.
   void Attach(const std::string& sql = "", const Flags& flags = {});
   // Starts replicating, and waits until the stream is open.
@@ -38,6 +48,8 @@ class Link {
 
   // Every table has the same rows on both sides, and no conflict was recorded.
   void ExpectEqual();
+  // The publications and slots on the source, and schema pgbarge on the target.
+  std::string Traces();
 
   Database source;
   Database target;

@@ -1,15 +1,20 @@
 #include "tests/program.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/testing.h"
 #include "lib/sandbox/process.h"
@@ -29,6 +34,8 @@ Program::Program(const std::vector<std::string>& arguments,
 }
 
 Program::~Program() {
+  // A report need not change the exit code that a test expects.
+  EXPECT_THAT(Output(), ::testing::Not(::testing::HasSubstr("Sanitizer")));
   if (HasEnded()) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
@@ -64,11 +71,56 @@ void Program::ExpectRunning() {
   if (HasEnded()) Must(absl::UnknownError(absl::StrCat("exit ", *exit_code_, ":\n", Output())));
 }
 
-void Program::WaitForOutput(const std::string& text) {
+void Program::WaitForOutput(const std::string& text, int times) {
   WaitUntil("pgbarge to print " + text, [&] {
     ExpectRunning();
-    return absl::StrContains(Output(), text);
+    return CountInOutput(text) >= times;
   });
+}
+
+int Program::CountInOutput(const std::string& text) const {
+  const std::vector<std::string> parts = absl::StrSplit(Output(), text);
+  return static_cast<int>(parts.size()) - 1;
+}
+
+void Program::LimitFileSize(uint64_t bytes) const {
+  const rlimit limit = {.rlim_cur = bytes, .rlim_max = RLIM_INFINITY};
+  EXPECT_EQ(prlimit(pid_, RLIMIT_FSIZE, &limit, nullptr), 0);
+}
+
+std::vector<std::string> Program::SpillFiles() const {
+  std::vector<std::string> paths;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(absl::StrCat("/proc/", pid_, "/fd"))) {
+    std::error_code closed;
+    if (absl::StrContains(read_symlink(entry.path(), closed).string(), "pgbarge-spill-")) {
+      paths.push_back(entry.path());
+    }
+  }
+  return paths;
+}
+
+bool Program::DamageSpillFiles() const {
+  bool damaged = false;
+  for (const std::string& path : SpillFiles()) {
+    const FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+    struct stat status = {};
+    char byte = 0;
+    // The number may have gone to another descriptor since it was listed.
+    if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink > 0 ||
+        pread(file.get(), &byte, 1, status.st_size / 2) != 1) {
+      continue;
+    }
+    byte ^= 1;
+    damaged |= pwrite(file.get(), &byte, 1, status.st_size / 2) == 1;
+  }
+  return damaged;
+}
+
+void Program::ExpectPeakMemoryBelow([[maybe_unused]] uint64_t bytes) const {
+#ifndef PGBARGE_SANITIZED
+  EXPECT_LT(peak_memory_bytes_, bytes);
+#endif
 }
 
 std::string Program::Output() const {

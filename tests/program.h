@@ -25,18 +25,26 @@ class Program {
   // Both fail the test unless it ends with `exit_code`. They return Output().
   std::string Wait(int exit_code);
   std::string Signal(int signal, int exit_code);
+  bool HasEnded();
   // Fails the test if it has ended.
   void ExpectRunning();
-  void WaitForOutput(const std::string& text);
+  // Until `text` has been printed that many times in all.
+  void WaitForOutput(const std::string& text, int times = 1);
+  int CountInOutput(const std::string& text) const;
+
+  // Stands in for a full disk: writes past this size of a file fail.
+  void LimitFileSize(uint64_t bytes) const;
+  // Those that it has open, as paths under /proc.
+  std::vector<std::string> SpillFiles() const;
+  // Flips a bit in the middle of each. False if there was none to flip.
+  bool DamageSpillFiles() const;
 
   // Standard output and standard error so far.
   std::string Output() const;
-  // Once it has ended.
-  uint64_t peak_memory_bytes() const { return peak_memory_bytes_; }
+  // Once it has ended. Under a sanitizer, whose own memory hides the program's, it does nothing.
+  void ExpectPeakMemoryBelow(uint64_t bytes) const;
 
  private:
-  bool HasEnded();
-
   FileDescriptor output_;
   pid_t pid_;
   std::optional<int> exit_code_;  // 128 + N for signal N, as in a shell.

@@ -1,7 +1,7 @@
 // Round trips grow with batches and tables, and never with rows or source transactions.
 #include "absl/strings/str_format.h"
-#include "tests/counting_proxy.h"
 #include "tests/link.h"
+#include "tests/proxy.h"
 
 namespace pgbarge::test {
 namespace {
@@ -28,10 +28,9 @@ TEST_P(RoundTripTest, GrowOnlyWithBatchesAndTables) {
   source.Sql(absl::StrFormat("DO $$ BEGIN FOR i IN 1..%d LOOP %s; COMMIT; END LOOP; END $$",
                              kTransactions, GetParam().transaction));
 
-  const CountingProxy to_source(SourceCluster());
-  const CountingProxy to_target(TargetCluster());
-  EXPECT_THAT(CatchUp({"--source=" + to_source.Uri(source.name()),
-                       "--target=" + to_target.Uri(target.name()),
+  const Proxy to_source(source);
+  const Proxy to_target(target);
+  EXPECT_THAT(CatchUp({"--source=" + to_source.Uri(), "--target=" + to_target.Uri(),
                        absl::StrCat("--on-conflict=", GetParam().policy)}),
               Names(absl::StrCat(kTransactions, " transactions")));
   EXPECT_EQ(target.Digest(), source.Digest());
@@ -80,8 +79,8 @@ using IdleLinkTest = LinkTest;
 
 TEST_F(IdleLinkTest, LoneTransactionTakesFourRoundTrips) {
   Attach("CREATE TABLE t (id int PRIMARY KEY)");
-  const CountingProxy proxy(TargetCluster());
-  const auto program = Follow({"--target=" + proxy.Uri(target.name())});
+  const Proxy proxy(target);
+  const auto program = Follow({"--target=" + proxy.Uri()});
   source.Sql("INSERT INTO t VALUES (0)");
   WaitUntilApplied(*program);
   const int trips = proxy.round_trips();

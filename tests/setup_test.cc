@@ -8,21 +8,9 @@ namespace pgbarge::test {
 namespace {
 
 constexpr const char* kTable = "CREATE TABLE t (id int PRIMARY KEY);";
-constexpr const char* kNoCopy = "--copy-data=false";
 
 class SetupTest : public LinkTest {
  protected:
-  void Both(const std::string& sql) {
-    source.Sql(sql);
-    target.Sql(sql);
-  }
-
-  std::string Traces() {
-    return source.Sql(R"(SELECT 'publication ' || pubname FROM pg_publication UNION ALL
-                         SELECT 'slot ' || slot_name FROM pg_replication_slots)") +
-           target.Sql("SELECT 'schema' FROM pg_namespace WHERE nspname = 'pgbarge'");
-  }
-
   // Runs a first start that must fail and leave nothing behind.
   std::string Refused(Flags flags = {}, int exit_code = 1) {
     const std::string before = Traces();
@@ -45,6 +33,11 @@ TEST_F(SetupTest, WrongUsageExitsWithTwo) {
   Both(kTable);
   EXPECT_THAT(Refused({"--memory-limit=lots"}, 2), Names("--memory-limit", "lots", "64MB"));
   EXPECT_THAT(Refused({"--memory-limit=256"}, 2), Names("at least 1MB"));
+  EXPECT_THAT(Refused({"--spill-limit=some"}, 2), Names("--spill-limit", "some"));
+  EXPECT_THAT(Refused({"--network-timeout=30"}, 2), Names("--network-timeout", "30s"));
+  EXPECT_THAT(Refused({"--keyless=yes"}, 2), Names("--keyless", "refuse or full"));
+  EXPECT_THAT(Refused({"--tables="}, 2), Names("--tables"));
+  EXPECT_THAT(Refused({"--tables=\"t"}, 2), Names("--tables", "quote"));
   EXPECT_THAT(Refused({"--endpos=soon"}, 2), Names("--endpos", "soon"));
   EXPECT_THAT(Refused({"--endpos="}, 2), Names("--endpos"));
   EXPECT_THAT(Refused({"--slot=My-Slot"}, 2), Names("My-Slot", "lower-case"));
@@ -130,23 +123,28 @@ TEST_F(SetupTest, EndJustInsideANewWalSegmentIsReached) {
 }
 
 TEST_F(SetupTest, FailureHalfwayIsUndone) {
-  Both(kTable);
-  source.Sql(R"(SELECT pg_create_physical_replication_slot('filler' || g)
-                FROM generate_series(1, current_setting('max_replication_slots')::int) g)");
-  EXPECT_THAT(Refused(), Names("created publication", "max_replication_slots"));
-  source.Sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+  Both(absl::StrCat(kTable, "CREATE TABLE bare (v int)"));
+  // The last free slots go after the checks, while the publication is being made.
+  source.Sql(R"(
+      CREATE FUNCTION fill() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+          PERFORM pg_create_physical_replication_slot('filler' || g, false, true)
+          FROM generate_series(1, current_setting('max_replication_slots')::int) g;
+      END $$;
+      CREATE EVENT TRIGGER fill ON ddl_command_end WHEN TAG IN ('CREATE PUBLICATION')
+          EXECUTE FUNCTION fill())");
+  EXPECT_THAT(Refused({"--keyless=full"}), Names("created publication", "max_replication_slots"));
+  EXPECT_EQ(source.Sql("SELECT relreplident FROM pg_class WHERE relname = 'bare'"), "d");
 }
 
-TEST_F(SetupTest, MissingPrivilegesAreNamed) {
-  Both(absl::StrCat(kTable, "CREATE ROLE mover LOGIN PASSWORD 'secret'"));
-  const auto as_mover = [](const Database& side) {
-    return side.Uri() + "?user=mover&password=secret";
-  };
-  EXPECT_THAT(Refused({"--target", as_mover(target)}),
-              Names("session_replication_role", "GRANT SET"));
-  EXPECT_THAT(Refused({"--source", as_mover(source)}), Names("ALTER ROLE ... REPLICATION"));
-  source.Sql("ALTER ROLE mover REPLICATION");
-  EXPECT_THAT(Refused({"--source", as_mover(source)}), Names("must own the tables"));
+TEST_F(SetupTest, OfTwoFirstStartsAtOnceOneSetsUp) {
+  Both(kTable);
+  const auto one = Start({kNoCopy});
+  const auto other = Start({kNoCopy});
+  WaitUntil("one to give up", [&] { return one->HasEnded() || other->HasEnded(); });
+  EXPECT_THAT((one->HasEnded() ? one : other)->Wait(1), Names("another pgbarge process"));
+  source.Sql("INSERT INTO t VALUES (1)");
+  WaitUntilApplied(one->HasEnded() ? *other : *one);
+  ExpectEqual();
 }
 
 TEST_F(SetupTest, InterruptedFirstStartIsUndone) {
@@ -202,13 +200,6 @@ TEST_F(SetupTest, SlotOfAnotherKindIsRefused) {
   EXPECT_THAT(Refused({"--slot=prepared", "--publication=pgbarge"}), Names("two_phase"));
 }
 
-TEST_F(SetupTest, SecondProcessIsKeptOff) {
-  Attach(kTable);
-  const auto first = Follow();
-  EXPECT_THAT(CatchUp({}, 1), Names("another pgbarge process"));
-  first->ExpectRunning();
-}
-
 TEST_F(SetupTest, NowCoversAsynchronousCommitsOnAReadOnlySource) {
   Attach(kTable);
   source.Sql("ALTER DATABASE " + source.name() + " SET default_transaction_read_only = on");
@@ -223,54 +214,6 @@ TEST_F(SetupTest, TableCreatedLaterIsReportedAndNotPublished) {
   source.Sql(
       "CREATE TABLE newcomer (v int); INSERT INTO newcomer VALUES (1); UPDATE newcomer SET v = 2");
   EXPECT_THAT(CatchUp(), Names("not replicated", "public.newcomer"));
-}
-
-struct Gap {
-  const char* name;
-  const char* on_source;
-  const char* on_target;
-  const char* message;
-};
-
-class GapTest : public LinkTest, public ::testing::WithParamInterface<Gap> {};
-
-TEST_P(GapTest, IsRefused) {
-  Attach(kTable);
-  source.Sql("INSERT INTO t VALUES (1)");
-  source.Sql(GetParam().on_source);
-  target.Sql(GetParam().on_target);
-  source.Sql("INSERT INTO t VALUES (2)");
-  EXPECT_THAT(CatchUp({kNoCopy}, 1), Names(GetParam().message, "HINT"));
-  EXPECT_EQ(target.Sql("TABLE t"), "");
-}
-
-INSTANTIATE_TEST_SUITE_P(
-    , GapTest,
-    ::testing::Values(
-        Gap{"SlotAdvanced", "SELECT pg_replication_slot_advance('pgbarge', pg_current_wal_lsn())",
-            "", "slot \"pgbarge\" is already at"},
-        Gap{"SlotDropped", "SELECT pg_drop_replication_slot('pgbarge')", "", "no longer exists"},
-        Gap{"PublicationMadeAgain",
-            "DROP PUBLICATION pgbarge; CREATE PUBLICATION pgbarge FOR TABLE t", "", "was dropped"},
-        Gap{"TargetAhead", "", "UPDATE pgbarge.progress SET lsn = 'FFF/0'", "WAL ends at"},
-        Gap{"PositionDeleted", "", "DELETE FROM pgbarge.progress", "is missing"},
-        Gap{"AnotherSource", "", "UPDATE pgbarge.replications SET source_system_id = '1'",
-            "another source"},
-        Gap{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999", "version 999"}),
-    [](const auto& info) { return info.param.name; });
-
-TEST_F(SetupTest, SchemaOfFormat1IsMigratedWhole) {
-  Attach("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
-  target.Sql("DELETE FROM t");
-  source.Sql("DELETE FROM t");
-  CatchUp();
-  target.Sql(
-      R"(ALTER TABLE pgbarge.progress DROP skips; ALTER TABLE pgbarge.conflicts DROP resolution;
-                UPDATE pgbarge.version SET version = 1)");
-  source.Sql("INSERT INTO t VALUES (2)");
-  CatchUp();
-  EXPECT_EQ(target.Sql("SELECT t.id, kind, resolution, key FROM t, pgbarge.conflicts"),
-            R"(2|delete_missing|skipped|{"id" : "1"})");
 }
 
 }  // namespace

@@ -152,7 +152,7 @@ absl::StatusOr<uint64_t> CatchUpGear::ReadRange(Lsn until) {
   const auto record = [&](absl::string_view row) {
     // Any warning comes before the first row, and there is always one for the trailer.
     if (bytes == 0) {
-      RETURN_IF_ERROR(CheckPublicationFound(connection_, absl::OkStatus()));
+      RETURN_IF_ERROR(feed_.CheckPublicationFound(connection_, absl::OkStatus()));
     }
     ASSIGN_OR_RETURN(const absl::string_view message, OnlyField(row));
     if (message.empty()) return absl::OkStatus();

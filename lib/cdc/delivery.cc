@@ -172,8 +172,7 @@ void Delivery::NoteWritten(Lsn end_lsn) {
 }
 
 absl::Status Delivery::FlushIfDue(bool quiet) {
-  const bool overdue =
-      position_ > inbox_.durable() && MonotonicNow() > last_flush_ + kFlushInterval;
+  const bool overdue = MonotonicNow() > last_flush_ + kFlushInterval;
   return (quiet && has_unflushed_) || overdue ? Flush() : absl::OkStatus();
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/catalog/slots.h"
 #include "lib/pg/error.h"
@@ -48,13 +49,16 @@ absl::Status Feed::HandOn(Arrivals arrivals) const {
   return spool.SpillExcess();
 }
 
-absl::Status CheckPublicationFound(const pg::Connection& connection, const absl::Status& read) {
+absl::Status Feed::CheckPublicationFound(const pg::Connection& connection,
+                                         const absl::Status& read) const {
   if (pg::SqlState(read) != pg::sqlstate::kUndefinedObject &&
       !connection.HasWarned(pg::sqlstate::kObjectNotInPrerequisiteState, "pgoutput.c")) {
     return absl::OkStatus();
   }
   return Refusal(
-      "the publication did not exist when some of the slot's changes were made",
+      absl::StrFormat(
+          "publication \"%s\" was dropped, or is younger than some of the slot's changes",
+          options.publication),
       absl::StrCat("It must be older than the slot, and must stay. ", catalog::kStartOver));
 }
 

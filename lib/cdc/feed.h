@@ -25,6 +25,10 @@ struct Feed {
   // Passes a cut of the recorder to the inbox, and spills what memory cannot hold. After
   // ResourceExhausted, read no more until the spool has room.
   absl::Status HandOn(Arrivals arrivals) const;
+  // Decoding looks the publication up as of each change. Where it finds none, PostgreSQL 18 only
+  // warns and leaves the change out, while older servers fail. `read` is the outcome of reading.
+  absl::Status CheckPublicationFound(const pg::Connection& connection,
+                                     const absl::Status& read) const;
 
   const StreamOptions& options;
   std::stop_token stop;
@@ -44,10 +48,6 @@ absl::StatusOr<pg::Connection> ConnectToDecode(const StreamOptions& options, boo
 
 // pgoutput's options: names, and values as literals. Both gears thus get the same bytes.
 std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptions& options);
-
-// Decoding looks the publication up as of each change. Where it finds none, PostgreSQL 18 only
-// warns and leaves the change out, while older servers fail. `read` is the outcome of reading.
-absl::Status CheckPublicationFound(const pg::Connection& connection, const absl::Status& read);
 
 }  // namespace pgbarge::cdc
 

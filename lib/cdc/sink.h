@@ -23,7 +23,7 @@ class Sink {
   // Called in commit order.
   virtual absl::Status Write(const Transaction& transaction) = 0;
 
-  // Called when the source goes quiet, about once a second while it does not, and at the end
+  // Called when the source goes quiet, about once a second in any case, and at the end
   // position. Every transaction that ends at or before `position` has been written, and no other.
   //
   // Returns the position up to which all would survive a crash of the sink: `position`, or an

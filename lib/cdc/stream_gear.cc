@@ -50,7 +50,7 @@ StreamGear::~StreamGear() {
 
 absl::Status StreamGear::Read() {
   const absl::StatusOr<bool> gulp = ReadGulp(quiet_ ? kIdleWait : absl::ZeroDuration());
-  RETURN_IF_ERROR(CheckPublicationFound(connection_, gulp.status()));
+  RETURN_IF_ERROR(feed_.CheckPublicationFound(connection_, gulp.status()));
   ASSIGN_OR_RETURN(const bool drained, gulp);
   const absl::Duration pause = drained ? pacer_.NextPause() : absl::ZeroDuration();
   quiet_ = drained && pause == absl::ZeroDuration();

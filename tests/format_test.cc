@@ -1,0 +1,44 @@
+// Each file in formats/ is schema pgbarge as it was stored in an older format. They never change.
+#include <fstream>
+#include <sstream>
+
+#include "tests/link.h"
+
+namespace pgbarge::test {
+namespace {
+
+class FormatTest : public LinkTest, public ::testing::WithParamInterface<int> {
+ protected:
+  FormatTest() {
+    Attach("CREATE TABLE t (id int PRIMARY KEY)");
+    std::ostringstream schema;
+    schema << std::ifstream(absl::StrCat("tests/formats/", GetParam(), ".sql")).rdbuf();
+    // The files take what depends on the source from "live".
+    target.Sql("ALTER SCHEMA pgbarge RENAME TO live;" + schema.str() + "DROP SCHEMA live CASCADE");
+    source.Sql("INSERT INTO t VALUES (1)");
+  }
+
+  std::string Version() { return target.Sql("SELECT version FROM pgbarge.version"); }
+};
+
+TEST_P(FormatTest, IsMigratedWhole) {
+  Command("check");
+  EXPECT_EQ(Version(), std::to_string(GetParam()));
+  CatchUp();
+  EXPECT_GT(std::stoi(Version()), GetParam());
+  EXPECT_EQ(target.Sql("SELECT t.id, kind, resolution, key FROM t, pgbarge.conflicts"),
+            R"(1|delete_missing|skipped|{"id" : "7"})");
+
+  source.Sql("ALTER PUBLICATION pgbarge DROP TABLE t; ALTER PUBLICATION pgbarge ADD TABLE t");
+  EXPECT_THAT(CatchUp({}, 1), Names("was put back"));
+}
+
+TEST_P(FormatTest, IsDropped) {
+  EXPECT_THAT(Command("drop"), Names("dropped slot", "dropped publication", "kept 1 row"));
+  EXPECT_EQ(Traces(), "schema");
+}
+
+INSTANTIATE_TEST_SUITE_P(, FormatTest, ::testing::Values(1, 2));
+
+}  // namespace
+}  // namespace pgbarge::test

@@ -1,0 +1,119 @@
+// Connections that are cut, stall, or stay half-open.
+#include <csignal>
+
+#include "tests/bank.h"
+
+namespace pgbarge::test {
+namespace {
+
+using ::testing::Not;
+using Fault = Proxy::Fault;
+using When = Proxy::Trap::When;
+
+constexpr std::array kFaultNames = {"Cut", "BlackHole", "CutClient", "CutServer"};
+
+class NetworkFaultTest : public BankTest, public ::testing::WithParamInterface<Fault> {
+ protected:
+  void ExpectItRecovers(absl::FunctionRef<void(Program&)> strike) {
+    const auto program = Follow(ViaProxies());
+    {
+      const std::jthread writer = StartWriter();
+      WatchProgress(*program, 100);
+      strike(*program);
+      program->WaitForOutput("reconnecting in");
+      program->WaitForOutput("replicating slot", 2);
+      WatchProgress(*program, 100);
+    }
+    WaitUntilApplied(*program);
+    ExpectEqual();
+  }
+
+  void ExpectItRecoversFrom(Proxy& proxy, const std::string& text, When when) {
+    ExpectItRecovers([&](Program& program) {
+      proxy.SetTrap({.text = text, .when = when, .fault = GetParam()});
+      WaitUntilSprung(proxy, program);
+    });
+  }
+};
+
+TEST_P(NetworkFaultTest, OnAllConnectionsToTheSource) {
+  ExpectItRecovers([&](Program&) { EXPECT_GT(to_source.Inject(GetParam()), 1); });
+}
+
+TEST_P(NetworkFaultTest, OnTheStreamAlone) {
+  ExpectItRecoversFrom(to_source, std::string(Proxy::kStatusUpdate), When::kBefore);
+}
+
+TEST_P(NetworkFaultTest, BeforeCommitArrives) {
+  ExpectItRecoversFrom(to_target, "COMMIT", When::kBefore);
+}
+
+TEST_P(NetworkFaultTest, BeforeCommitIsAcknowledged) {
+  ExpectItRecoversFrom(to_target, "COMMIT", When::kAfter);
+}
+
+TEST_P(NetworkFaultTest, InTheCatchUpGear) {
+  source.Sql("CALL transfers(4000)");
+  to_source.SetTrap({.text = "pg_logical_slot_get_binary_changes", .fault = GetParam(), .skip = 1});
+  CatchUp(With(ViaProxies(), {"--catch-up-lag=64kB"}));
+  EXPECT_TRUE(to_source.HasSprung());
+  ExpectEqual();
+  // Its temporary slot would hold WAL for as long as the session lingers.
+  source.WaitForRow("SELECT FROM pg_replication_slots HAVING count(*) = 1");
+}
+
+INSTANTIATE_TEST_SUITE_P(, NetworkFaultTest,
+                         ::testing::Values(Fault::kCut, Fault::kBlackHole, Fault::kCutClient,
+                                           Fault::kCutServer),
+                         [](const auto& info) { return kFaultNames[info.index]; });
+
+using NetworkTest = BankTest;
+
+TEST_F(NetworkTest, OutageOfEitherServerIsRetriedUntilItEnds) {
+  const auto program = Follow(ViaProxies());
+  for (const auto& [proxy, name] :
+       {std::pair(&to_source, "source"), std::pair(&to_target, "target")}) {
+    const std::jthread writer = StartWriter();
+    WatchProgress(*program, 100);
+    proxy->SetStalled(true);
+    program->WaitForOutput(absl::StrCat("could not connect to the ", name));
+    proxy->SetStalled(false);
+    WatchProgress(*program, 100);
+  }
+  WaitUntilApplied(*program);
+  ExpectEqual();
+}
+
+TEST_F(NetworkTest, SignalStopsItDuringAnOutage) {
+  const auto program = Follow(With(ViaProxies(), {"--network-timeout=1h"}));
+  const std::jthread writer = StartWriter();
+  WatchProgress(*program, 100);
+  to_source.SetStalled(true);
+  to_target.SetStalled(true);
+  EXPECT_THAT(program->Signal(SIGTERM, 0), Names("stopped at"));
+}
+
+TEST_F(NetworkTest, SlowStatementAndQuietSourceAreNoOutage) {
+  const auto program = Follow(ViaProxies());
+  pg::Connection locker = target.Connect();
+  Must(locker.Run("BEGIN; LOCK ledger"));
+  source.Sql(kTransfers);
+  target.WaitForRow("SELECT FROM pg_locks WHERE waitstart < clock_timestamp() - interval '5 s'");
+  Must(locker.Run("COMMIT"));
+  WaitUntilApplied(*program);
+  ExpectEqual();
+  EXPECT_THAT(program->Output(), Not(Names("reconnecting")));
+}
+
+TEST_F(NetworkTest, DeadLinkDoesNotBlockAShutdownOfTheSource) {
+  const auto program = Follow(ViaProxies());
+  source.Sql(kTransfers);
+  EXPECT_GT(to_source.Inject(Fault::kBlackHole), 1);
+  source.Sql(kTransfers);
+  source.Restart(StopMode::kFast);
+  WaitUntilApplied(*program);
+  ExpectEqual();
+}
+
+}  // namespace
+}  // namespace pgbarge::test
