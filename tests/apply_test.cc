@@ -40,8 +40,10 @@ TEST_F(ApplyTest, UpdatesAndDeletesBecomeOneStatementForEachTable) {
   Attach(R"(
       CREATE TABLE keyed (a text, b int, n int, body text, PRIMARY KEY (a, b));
       ALTER TABLE keyed ALTER body SET STORAGE EXTERNAL;
-      INSERT INTO keyed SELECT g % 7, g, 0, repeat('x', g % 2 * 3000) FROM generate_series(1, 300) g;
-      CREATE TABLE bare AS SELECT g % 150 AS id, '{}'::json AS j, 0 AS n FROM generate_series(1, 300) g;
+      INSERT INTO keyed SELECT g % 7, g, 0, repeat('x', g % 2 * 3000)
+          FROM generate_series(1, 300) g;
+      CREATE TABLE bare AS SELECT g % 150 AS id, '{}'::json AS j, 0 AS n
+          FROM generate_series(1, 300) g;
       ALTER TABLE bare REPLICA IDENTITY FULL)");
   source.Sql(R"(DO $$ BEGIN FOR i IN 1..300 LOOP
       UPDATE keyed SET n = n + 1 WHERE b IN (1, i); UPDATE bare SET n = n + 1 WHERE id = i % 150;
@@ -75,13 +77,16 @@ TEST_F(ApplyTest, KeylessTableIsScannedOnceAndAnIndexedOneNever) {
 TEST_F(ApplyTest, OtherTypesOnTheTargetLeaveTheStreamBinary) {
   source.Sql(R"(CREATE TYPE mood AS ENUM ('ok');
                 CREATE TABLE wider (id int2 PRIMARY KEY, n int4);
-                CREATE TABLE cast_ (id int PRIMARY KEY, f float4, b bool, c char(3), m mood, l int[]))");
+                CREATE TABLE cast_ (id int PRIMARY KEY, f float4, b bool, c char(3), m mood,
+                    l int[]))");
   target.Sql(R"(CREATE TABLE wider (id int4 PRIMARY KEY, n int8);
-                CREATE TABLE cast_ (id numeric PRIMARY KEY, f float8, b text, c text, m text, l int8[]))");
+                CREATE TABLE cast_ (id numeric PRIMARY KEY, f float8, b text, c text, m text,
+                    l int8[]))");
   Attach();
   source.Sql(
       R"(BEGIN; INSERT INTO wider SELECT g, nullif(g, 0) * 70000 FROM generate_series(-50, 49) g;
-      INSERT INTO cast_ SELECT g, 0.1, true, 'a', 'ok', '{-1}' FROM generate_series(1, 100) g; COMMIT)");
+      INSERT INTO cast_ SELECT g, 0.1, true, 'a', 'ok', '{-1}' FROM generate_series(1, 100) g;
+      COMMIT)");
   EXPECT_THAT(CatchUp(), Not(Names("as text")));
   EXPECT_THAT(target.Sql("SELECT count(DISTINCT cmin::text) FROM wider"), "1");
   source.Sql(R"(UPDATE wider SET n = -n WHERE id < 0; DELETE FROM wider WHERE id > 40;
@@ -202,8 +207,10 @@ TEST_F(ApplyTest, ReplicaTriggerSeesEveryChangeInSourceOrder) {
       CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE plain (id int PRIMARY KEY);
       CREATE TABLE audit (n serial, seen text);
       CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-          INSERT INTO audit (seen) SELECT left(TG_OP, 1) || count(*) FROM plain; RETURN NULL; END $$;
-      CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON item FOR EACH ROW EXECUTE FUNCTION note();
+          INSERT INTO audit (seen) SELECT left(TG_OP, 1) || count(*) FROM plain; RETURN NULL;
+          END $$;
+      CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON item
+          FOR EACH ROW EXECUTE FUNCTION note();
       ALTER TABLE item ENABLE REPLICA TRIGGER note)");
   Attach();
   source.Sql(R"(BEGIN; INSERT INTO plain VALUES (1); INSERT INTO item VALUES (1);

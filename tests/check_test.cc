@@ -2,6 +2,7 @@
 #include <set>
 #include <sstream>
 
+#include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 #include "tests/link.h"
 
@@ -89,6 +90,18 @@ TEST_F(CheckTest, WarnsOfWhatIsNotCarried) {
                     "warning column_not_filled public.drifting.own",
                     "warning target_not_durable public.drifting"}));
   EXPECT_THAT(CatchUp({kNoCopy}), ::testing::AllOf(Names("large objects"), Not(Names("hunter2"))));
+}
+
+TEST_F(CheckTest, FixesForColumnsWorkAsPrinted) {
+  source.Sql(
+      R"(ALTER TABLE t ADD day date, ADD "N" int, ADD s text COLLATE "POSIX", ADD extra json)");
+  target.Sql(R"(ALTER TABLE t ADD day int, ADD "N" text, ADD s text)");
+  for (const absl::string_view line : absl::StrSplit(Command("check", {kNoCopy}, 1), '\n')) {
+    if (const size_t sql = line.find("ALTER TABLE"); sql != absl::string_view::npos) {
+      target.Sql(std::string(line.substr(sql)));
+    }
+  }
+  EXPECT_THAT(Findings({kNoCopy}, 0), Not(Contains(Names("public.t"))));
 }
 
 TEST_F(CheckTest, WarnsOfAnotherEncoding) {

@@ -45,7 +45,8 @@ TEST_F(ConflictTest, NamesTheFirstConflictInSourceOrder) {
   Attach(absl::StrCat(kItem, "CREATE TABLE other (id int PRIMARY KEY)"));
   target.Sql("INSERT INTO item VALUES (900, 'target'); INSERT INTO other VALUES (300)");
   source.Sql(R"(DO $$ BEGIN FOR i IN 1..1000 LOOP
-      INSERT INTO item VALUES (i, 'source'); INSERT INTO other VALUES (i); COMMIT; END LOOP; END $$)");
+      INSERT INTO item VALUES (i, 'source'); INSERT INTO other VALUES (i); COMMIT; END LOOP;
+      END $$)");
   EXPECT_THAT(CatchUp({}, 3), Names("\"public.other\"", "(id)=(300)"));
   EXPECT_EQ(target.Sql("SELECT count(*), max(id) FROM item WHERE origin = 'source'"), "299|299");
 }

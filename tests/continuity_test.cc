@@ -61,6 +61,8 @@ INSTANTIATE_TEST_SUITE_P(
                           "", "member_replaced", "public.t"},
                       Gap{"PositionDeleted", "", "DELETE FROM pgbarge.progress", "position_missing",
                           "is missing"},
+                      Gap{"TargetFromBeforeTheFirstStart", "", "DROP SCHEMA pgbarge CASCADE",
+                          "slot_forgotten", "restored from a backup"},
                       Gap{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999",
                           "state_unreadable", "version 999"}),
     [](const auto& info) { return info.param.name; });
@@ -82,14 +84,45 @@ TEST_F(RunningTest, StopsAtAChangeMadeWithoutItsPublication) {
 }
 
 TEST_F(RunningTest, StopsWhenATableIsPutBackAndGoesOnIfTold) {
-  Attach(kTable);
+  Attach("CREATE TABLE first (id int PRIMARY KEY)");
   const auto program = Follow();
+  Both(kTable);
+  source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t");
+  program->WaitForOutput("does not copy its rows");
+  program->WaitForOutput("replicating slot", 2);
   source.Sql("ALTER PUBLICATION pgbarge DROP TABLE t");
   program->WaitForOutput("is no longer in publication");
   source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t; INSERT INTO t VALUES (1)");
   const std::string output = program->Wait(1);
   ASSERT_THAT(output, Names("was put back", "DELETE FROM"));
+  EXPECT_THAT(CatchUp({}, 1), Names("was put back"));
   target.Sql(output.substr(output.find("DELETE FROM")));
+  CatchUp();
+  ExpectEqual();
+}
+
+TEST_F(RunningTest, WarnsWhenThePublicationLeavesOutAKindOfChange) {
+  Attach(kTable);
+  const auto program = Follow();
+  source.Sql("ALTER PUBLICATION pgbarge SET (publish = 'insert, update')");
+  program->WaitForOutput("leaves out DELETE, TRUNCATE");
+}
+
+using AdoptedSlotTest = LinkTest;
+
+TEST_F(AdoptedSlotTest, ThatFallsBackInACrashIsNoDivergence) {
+  Both(kTable);
+  source.Sql(R"(CREATE PUBLICATION pgbarge FOR TABLE t;
+                SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput'))");
+  Both("INSERT INTO t VALUES (1)");
+  source.Sql("SELECT pg_replication_slot_advance('pgbarge', pg_current_wal_flush_lsn())");
+  const std::string adopted = source.Sql("SELECT confirmed_flush_lsn FROM pg_replication_slots");
+  Attach();
+  source.Restart(StopMode::kCrash);
+  if (source.Sql("SELECT confirmed_flush_lsn < '" + adopted + "' FROM pg_replication_slots") !=
+      "t") {
+    GTEST_SKIP() << "the source happened to save the slot";
+  }
   CatchUp();
   ExpectEqual();
 }
@@ -146,7 +179,8 @@ TEST_F(OwnClustersTest, SoIsOneThatIsRestoredWhileItRuns) {
 TEST_F(OwnClustersTest, AnotherClusterIsRefused) {
   Database lookalike(SourceCluster());
   lookalike.Sql(absl::StrCat(kTable, R"(; CREATE PUBLICATION pgbarge FOR TABLE t;
-      SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput'); INSERT INTO t VALUES (1))"));
+      SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput');
+      INSERT INTO t VALUES (1))"));
   for (const char* command : {"replicate", "check", "drop"}) {
     EXPECT_THAT(link_.Command(command, {"--source", lookalike.Uri()}, 1), Names("another source"));
   }

@@ -1,4 +1,6 @@
 // pgbarge drop: all that pgbarge made goes, and nothing else.
+#include <fstream>
+
 #include "tests/link.h"
 
 namespace pgbarge::test {
@@ -16,7 +18,8 @@ class DropTest : public LinkTest {
 TEST_F(DropTest, RemovesWhatWasMadeAndKeepsTheRows) {
   Both(R"(CREATE TABLE bare (v int); CREATE TABLE full_before (v int);
           ALTER TABLE full_before REPLICA IDENTITY FULL;
-          CREATE TABLE told_not_to (id int PRIMARY KEY); ALTER TABLE told_not_to REPLICA IDENTITY NOTHING)");
+          CREATE TABLE told_not_to (id int PRIMARY KEY);
+          ALTER TABLE told_not_to REPLICA IDENTITY NOTHING)");
   const std::string identities = source.Sql(kIdentities);
   Attach("", {"--keyless=full"});
   source.Sql("INSERT INTO t VALUES (1)");
@@ -41,6 +44,7 @@ TEST_F(DropTest, IsRefusedWhileItReplicates) {
   Attach();
   const auto program = Follow();
   EXPECT_THAT(Command("drop", {}, 1), Names("another pgbarge process"));
+  EXPECT_THAT(Command("drop", {"--target-only"}, 1), Names("another pgbarge process"));
   source.Sql("INSERT INTO t VALUES (1)");
   WaitUntilApplied(*program);
   ExpectEqual();
@@ -50,9 +54,40 @@ TEST_F(DropTest, EitherEndAloneCanBeFreed) {
   Attach();
   EXPECT_THAT(Command("drop", {"--target", target.Uri() + "_absent"}, 1), Names("--target="));
   Program({"drop", "--source", source.Uri()}).Wait(0);
-  EXPECT_EQ(Traces(), "publication pgbargeschema");
+  EXPECT_EQ(Traces(), "schema");
   Program({"drop", "--target-only", "--target", target.Uri()}).Wait(0);
-  EXPECT_EQ(Traces(), "publication pgbarge");
+  EXPECT_EQ(Traces(), "");
+}
+
+TEST_F(DropTest, WrongTargetCostsNoSlot) {
+  Attach();
+  const Database trial(TargetCluster());
+  EXPECT_THAT(Command("drop", {"--target", trial.Uri()}, 1), Names("may be another target's"));
+  CatchUp();
+}
+
+TEST_F(DropTest, SlotNameThatAnotherDatabaseHasTakenIsLeftAlone) {
+  Attach();
+  source.Sql("SELECT pg_drop_replication_slot('pgbarge')");
+  Database other(SourceCluster());
+  other.Sql("SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput')");
+  EXPECT_THAT(Command("drop"), Names("kept slot"));
+  EXPECT_EQ(Traces(), "slot pgbarge");
+}
+
+TEST_F(DropTest, FailureHalfwaySaysWhatIsDone) {
+  Attach();
+  source.Sql("CREATE ROLE stranger LOGIN REPLICATION PASSWORD 'x'");
+  EXPECT_THAT(Command("drop", {"--source", source.Uri() + "?user=stranger&password=x"}, 1),
+              Names("must be owner", "So far: dropped slot", "Run drop again"));
+}
+
+TEST_F(DropTest, TakesTheFlagFileOfReplicate) {
+  const std::string path = source.cluster().directory() + "/flags";
+  std::ofstream(path) << "--slot=mine\r\n--tables=t\r\n--copy-data=false\r\n";
+  CatchUp({"--flagfile", path});
+  Command("drop", {"--flagfile", path});
+  EXPECT_EQ(Traces(), "");
 }
 
 TEST_F(DropTest, SparesAnotherSourceOfTheSameTarget) {
@@ -72,17 +107,25 @@ TEST_F(DropTest, SparesAnotherSourceOfTheSameTarget) {
   EXPECT_THAT(program->Output(), ::testing::Not(Names("reconnecting")));
 }
 
-TEST_F(DropTest, WhatTwoReplicationsShareGoesWithTheLast) {
-  Attach("CREATE TABLE bare (v int)", {"--keyless=full"});
-  Attach("", {"--slot=second", "--publication=pgbarge"});
-  EXPECT_THAT(Command("drop"),
-              Names("which slot \"second\" reads too", "kept REPLICA IDENTITY FULL"));
-  source.Sql("INSERT INTO bare VALUES (1); UPDATE bare SET v = 2");
-  CatchUp({"--slot=second"});
-  ExpectEqual();
-  Command("drop", {"--slot=second"});
+TEST_F(DropTest, PublicationThatTwoTargetsReadGoesWithTheLast) {
+  Database second(TargetCluster());
+  const Flags of_second = {"--target", second.Uri(), "--slot=second"};
+  second.Sql("CREATE TABLE t (id int PRIMARY KEY)");
+  Attach();
+  Attach("", With(of_second, {"--publication=pgbarge"}));
+  EXPECT_THAT(Command("drop"), Names("which slot \"second\" reads too"));
+  source.Sql("INSERT INTO t VALUES (1)");
+  CatchUp(of_second);
+  EXPECT_EQ(second.Sql("TABLE t"), "1");
+  Command("drop", of_second);
   EXPECT_EQ(Traces(), "");
-  EXPECT_EQ(source.Sql(kIdentities), "bare|d\nt|d");
+}
+
+TEST_F(DropTest, IdentityThatAnotherPublicationNeedsStays) {
+  Attach("CREATE TABLE bare (v int)", {"--keyless=full"});
+  source.Sql("CREATE PUBLICATION other FOR TABLE bare");
+  EXPECT_THAT(Command("drop"), Names("kept REPLICA IDENTITY FULL", "\"other\""));
+  source.Sql("UPDATE bare SET v = 2");
 }
 
 }  // namespace

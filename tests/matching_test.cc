@@ -72,7 +72,8 @@ TEST_F(MatchingTest, KeyIsRoundedAsTheTargetStoredItButNeverCutShort) {
       R"(CREATE TABLE t (at timestamp, n numeric, name text, v int, PRIMARY KEY (at, n, name));
                 INSERT INTO t VALUES ('2020-01-01', 1, 'abcd', 0))");
   target.Sql(R"(CREATE DOMAIN price AS numeric(9, 2);
-                CREATE TABLE t (at timestamp(3), n price, name varchar(3), v int, PRIMARY KEY (at, n, name));
+                CREATE TABLE t (at timestamp(3), n price, name varchar(3), v int,
+                    PRIMARY KEY (at, n, name));
                 INSERT INTO t VALUES ('2020-01-01', 1, 'abc', 0))");
   Attach();
   source.Sql("INSERT INTO t VALUES ('2020-01-01 00:00:00.123456', 1.234, 'a', 0)");

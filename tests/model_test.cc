@@ -154,7 +154,8 @@ TEST_P(ModelTest, DivergedTargetEndsAsUnderRowByRowApply) {
     // These stop a run that does not resolve them.
     if (absl::string_view(GetParam()) == "stop") break;
     side->Sql(R"(INSERT INTO keyed SELECT g, g, 'mine' FROM generate_series(0, 39, 2) g;
-                 INSERT INTO pair SELECT g % 4, g / 4, 0, 'mine' FROM generate_series(0, 19, 3) g)");
+                 INSERT INTO pair SELECT g % 4, g / 4, 0, 'mine'
+                     FROM generate_series(0, 19, 3) g)");
   }
   Attach();
   CatchUp(to_singly);

@@ -84,6 +84,21 @@ TEST_F(NetworkTest, OutageOfEitherServerIsRetriedUntilItEnds) {
   ExpectEqual();
 }
 
+TEST_F(NetworkTest, SilenceIsNoticedUnderARoleThatSwitchesToAnother) {
+  target.Sql(R"(CREATE ROLE owner; GRANT pg_read_all_data, pg_write_all_data TO owner;
+                CREATE ROLE login LOGIN SUPERUSER PASSWORD 'x';
+                ALTER ROLE login SET role = owner)");
+  if (target.Connect().server_version() < 150000) GTEST_SKIP() << "only a superuser can apply";
+  target.Sql("GRANT SET ON PARAMETER session_replication_role TO owner");
+  const auto program =
+      Follow(With(ViaProxies(), {"--target=" + to_target.Uri() + "&user=login&password=x"}));
+  EXPECT_GT(to_target.Inject(Fault::kBlackHole), 0);
+  source.Sql(kTransfers);
+  program->WaitForOutput("the connection has gone silent");
+  WaitUntilApplied(*program);
+  ExpectEqual();
+}
+
 TEST_F(NetworkTest, SignalStopsItDuringAnOutage) {
   const auto program = Follow(With(ViaProxies(), {"--network-timeout=1h"}));
   const std::jthread writer = StartWriter();

@@ -150,7 +150,8 @@ const std::vector<Scenario> kScenarios = {
      "(1,x) (2,y) (3,z)", "insert_exists overwritten 3,mine"},
     {"TableWithATrigger", kPlain,
      R"(INSERT INTO t VALUES (1, 'mine');
-        CREATE FUNCTION up() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.b = upper(NEW.b); RETURN NEW; END';
+        CREATE FUNCTION up() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.b = upper(NEW.b); RETURN NEW; END';
         CREATE TRIGGER up BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION up();
         ALTER TABLE t ENABLE REPLICA TRIGGER up)",
      "INSERT INTO t VALUES (1, 'x'), (2, 'y')",      //

@@ -55,7 +55,8 @@ INSTANTIATE_TEST_SUITE_P(
                                "INSERT INTO a SELECT i * 20 + g FROM generate_series(1, 20) g; "
                                "UPDATE a SET id = -id WHERE id = i * 20 + 1"},
                       Workload{"ReplicaTrigger", R"(
-                     CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+                     CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+                         AS 'BEGIN RETURN NULL; END';
                      CREATE TRIGGER f AFTER INSERT ON bag FOR EACH ROW EXECUTE FUNCTION f();
                      ALTER TABLE bag ENABLE REPLICA TRIGGER f)",
                                "INSERT INTO a SELECT i * 20 + g FROM generate_series(1, 20) g; "

@@ -50,10 +50,41 @@ TEST_F(SelectionTest, SelectionIsRemembered) {
   EXPECT_EQ(target.Sql("SELECT (TABLE a), (TABLE b)"), "1|");
 }
 
+TEST_F(SelectionTest, TableIsNotFedTwice) {
+  Both(
+      "CREATE TABLE keyed (id int PRIMARY KEY); CREATE TABLE bare (v int); CREATE TABLE rest (v "
+      "int)");
+  Attach("", {"--keyless=full", "--exclude-tables=rest"});
+  const Flags second = {kNoCopy, "--keyless=full", "--slot=second"};
+  EXPECT_THAT(CatchUp(second, 1), Names("slot \"pgbarge\" already replicates table \"public.bare\"",
+                                        "already replicates table \"public.keyed\""));
+  CatchUp(With(second, {"--tables=rest"}));
+}
+
+TEST_F(SelectionTest, PublicationLeftFromAnEarlierReplicationIsBroughtUpToDate) {
+  Attach("CREATE TABLE a (id int PRIMARY KEY)");
+  source.Sql("SELECT pg_drop_replication_slot('pgbarge')");
+  target.Sql("DROP SCHEMA pgbarge CASCADE");
+  Both("CREATE TABLE b (id int PRIMARY KEY)");
+  EXPECT_THAT(CatchUp({kNoCopy, "--tables=b"}, 1), Names("is left from an earlier start"));
+  Attach();
+  EXPECT_EQ(Published(), "public.a public.b");
+}
+
+TEST_F(SelectionTest, LockedTableHoldsUpNoResume) {
+  Attach("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)");
+  source.Sql("INSERT INTO a VALUES (1)");
+  pg::Connection locker = source.Connect();
+  Must(locker.Run("BEGIN; LOCK b"));
+  CatchUp();
+  EXPECT_EQ(target.Sql("TABLE a"), "1");
+}
+
 TEST_F(SelectionTest, KeylessFullReplicatesUpdatesAndDeletes) {
   Attach(R"(CREATE TABLE bare (v int); CREATE TABLE late (id int PRIMARY KEY DEFERRABLE);
             CREATE TABLE parted (v int) PARTITION BY LIST (v);
-            CREATE TABLE leaf PARTITION OF parted DEFAULT; CREATE TABLE keyed (id int PRIMARY KEY))",
+            CREATE TABLE leaf PARTITION OF parted DEFAULT;
+            CREATE TABLE keyed (id int PRIMARY KEY))",
          {"--keyless= Full"});
   EXPECT_EQ(source.Sql("SELECT relname FROM pg_class WHERE relreplident = 'f' ORDER BY 1"),
             "bare\nlate\nleaf");
@@ -105,7 +136,8 @@ TEST_F(SelectionTest, PublicationViaTheRootFillsAnUnpartitionedTable) {
   EXPECT_THAT(CatchUp({kNoCopy}), Names("publish_via_partition_root"));
   source.Sql(R"(INSERT INTO t VALUES (0, 'gone'); TRUNCATE t;
                 INSERT INTO t SELECT g, 'v' || g FROM generate_series(1, 40) g;
-                UPDATE t SET id = 50 WHERE id = 1; UPDATE low SET v = 'w'; DELETE FROM high WHERE id < 20)");
+                UPDATE t SET id = 50 WHERE id = 1; UPDATE low SET v = 'w';
+                DELETE FROM high WHERE id < 20)");
   CatchUp();
   EXPECT_EQ(target.Sql("TABLE t ORDER BY 1"), source.Sql("TABLE t ORDER BY 1"));
 }

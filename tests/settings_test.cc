@@ -13,7 +13,8 @@ class HostileSettingsTest : public LinkTest, public ::testing::WithParamInterfac
 TEST_P(HostileSettingsTest, ChangeNoValue) {
   Both(R"(CREATE TABLE t (id int, day date, at timestamptz, span interval, f4 float4, f8 float8,
                           bytes bytea, list text[], fragment xml, cash money, path text);
-          CREATE TABLE keyed (day date, f8 float8, bytes bytea, n int, PRIMARY KEY (day, f8, bytes)))");
+          CREATE TABLE keyed (day date, f8 float8, bytes bytea, n int,
+              PRIMARY KEY (day, f8, bytes)))");
   if (GetParam()) Both("CREATE TABLE forces_text (r regclass PRIMARY KEY)");
   for (const char* setting :
        {"extra_float_digits = -15", "bytea_output = escape", "standard_conforming_strings = off",

@@ -61,10 +61,12 @@ TEST_F(SetupTest, UnusableEndsAreRefused) {
 
 TEST_F(SetupTest, ListsEveryTableThatIsInTheWay) {
   Both(R"(CREATE TABLE bare (v int); CREATE TABLE late_key (id int PRIMARY KEY DEFERRABLE);
-          CREATE TABLE told_not_to (id int PRIMARY KEY); ALTER TABLE told_not_to REPLICA IDENTITY NOTHING;
+          CREATE TABLE told_not_to (id int PRIMARY KEY);
+          ALTER TABLE told_not_to REPLICA IDENTITY NOTHING;
           CREATE TABLE lost_index (id int NOT NULL); CREATE UNIQUE INDEX gone ON lost_index (id);
           ALTER TABLE lost_index REPLICA IDENTITY USING INDEX gone; DROP INDEX gone;
-          CREATE TABLE parted (v int) PARTITION BY LIST (v); ALTER TABLE parted REPLICA IDENTITY FULL;
+          CREATE TABLE parted (v int) PARTITION BY LIST (v);
+          ALTER TABLE parted REPLICA IDENTITY FULL;
           CREATE TABLE leaf PARTITION OF parted DEFAULT)");
   source.Sql(R"(CREATE TABLE absent (id int PRIMARY KEY); CREATE TABLE viewed (id int PRIMARY KEY);
                 CREATE TABLE narrow (id int PRIMARY KEY, extra date))");

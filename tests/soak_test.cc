@@ -20,16 +20,19 @@ using Fault = Proxy::Fault;
 constexpr std::array kTransactions = {
     "CALL transfers(1 + $0 % 20)",
     "CALL transfers(1, 1 + $0 % 50, 3)",
-    R"(INSERT INTO item VALUES ($0, 0, (SELECT string_agg(md5(g || '$0'), '') FROM generate_series(1, 200) g))
+    R"(INSERT INTO item VALUES ($0, 0, (SELECT string_agg(md5(g || '$0'), '')
+        FROM generate_series(1, 200) g))
        ON CONFLICT (id) DO UPDATE SET n = item.n + 1)",
     "DELETE FROM item WHERE id = $0; UPDATE item SET id = $0 WHERE id = ($0 + 1) % 1000",
     R"(WITH gone AS (DELETE FROM ledger WHERE ctid = ANY (ARRAY(
            SELECT ctid FROM ledger LIMIT $0 / 8 FOR UPDATE SKIP LOCKED)) RETURNING 1)
-       UPDATE account SET balance = balance + (SELECT count(*) FROM gone) * (2 * id - 3) WHERE id <= 2)",
+       UPDATE account SET balance = balance + (SELECT count(*) FROM gone) * (2 * id - 3)
+           WHERE id <= 2)",
 };
 // Large enough to be streamed, as is the part that it rolls back.
 constexpr const char* kLargeTransaction = R"(
-    BEGIN; SAVEPOINT s; INSERT INTO ledger SELECT -1, repeat('x', 500) FROM generate_series(1, 3000);
+    BEGIN; SAVEPOINT s;
+    INSERT INTO ledger SELECT -1, repeat('x', 500) FROM generate_series(1, 3000);
     ROLLBACK TO s; INSERT INTO ledger SELECT -2, repeat('$0', 150) FROM generate_series(1, 3000);
     DELETE FROM ledger WHERE n = -2; COMMIT)";
 

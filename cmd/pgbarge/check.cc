@@ -65,8 +65,7 @@ Command CheckCommand() {
           .headline = "Lists what stands in the way of replicating.",
           .summary =
               "Lists every blocker and warning for replicate with the same flags, each with its "
-              "fix. It "
-              "changes nothing, and exits with 1 if there is a blocker.",
+              "fix. It changes nothing, and exits with 1 if there is a blocker.",
           .example =
               "pgbarge check --source=postgresql://old/shop \\\n      "
               "--target=postgresql://new/shop --copy-data=false",

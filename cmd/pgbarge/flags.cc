@@ -92,6 +92,12 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
       return absl::InvalidArgumentError(place + ": write one --flag=value on each line");
     }
     const Command::Flag* flag = FindFlag(command, setting->name);
+    // One file serves all commands.
+    if (gflags::CommandLineFlagInfo other;
+        flag == nullptr && gflags::GetCommandLineFlagInfo(setting->name.c_str(), &other) &&
+        absl::StartsWith(other.filename, "cmd/pgbarge/")) {
+      continue;
+    }
     // In a pattern, double quotes keep the letter case.
     if (setting->value) {
       setting->value =

@@ -1,6 +1,9 @@
 #include "lib/catalog/publications.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -33,11 +36,25 @@ constexpr const char* kObjectsSql = R"(
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')
     UNION ALL SELECT oid, format('schema %I', nspname) FROM pg_namespace)";
 
+// A stored format: publications that earlier releases made have it.
+constexpr absl::string_view kCommentPrefix = "Made by pgbarge. Slots: ";
+
+std::set<std::string> SlotsInComment(absl::string_view comment) {
+  if (!absl::ConsumePrefix(&comment, kCommentPrefix)) return {};
+  return absl::StrSplit(comment, ' ', absl::SkipEmpty());
+}
+
 }  // namespace
+
+std::string CommentForSlots(const std::set<std::string>& slots) {
+  return absl::StrCat(kCommentPrefix, absl::StrJoin(slots, " "));
+}
 
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
-      SELECT pubname, oid, pubinsert, pubupdate, pubdelete, pubtruncate FROM pg_publication)",
+      SELECT pubname, oid, pubinsert, pubupdate, pubdelete, pubtruncate,
+             obj_description(oid, 'pg_publication')
+      FROM pg_publication)",
                                                              {}));
   std::map<std::string, Publication> publications;
   for (const pg::Row row : result.rows()) {
@@ -45,7 +62,8 @@ absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connecti
                                  .inserts = row.Bool(2),
                                  .updates = row.Bool(3),
                                  .deletes = row.Bool(4),
-                                 .truncates = row.Bool(5)};
+                                 .truncates = row.Bool(5),
+                                 .slots = SlotsInComment(row.Text(6))};
   }
   return publications;
 }

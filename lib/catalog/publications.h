@@ -19,7 +19,12 @@ struct Publication {
   bool updates = true;
   bool deletes = true;
   bool truncates = true;
+  // If pgbarge made it, the slots that read it. Its comment lists them, so that the source alone
+  // shows what is ours.
+  std::set<std::string> slots;
 };
+
+std::string CommentForSlots(const std::set<std::string>& slots);
 
 // Those of the database, by name.
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection);

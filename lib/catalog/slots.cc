@@ -8,7 +8,8 @@ namespace pgbarge::catalog {
 absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const std::string& name) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
       SELECT plugin, database = current_database(), temporary, two_phase, wal_status = 'lost',
-             active_pid, coalesce(confirmed_flush_lsn, '0/0'), to_jsonb(slot) ->> 'invalidation_reason'
+             active_pid, coalesce(confirmed_flush_lsn, '0/0'),
+             to_jsonb(slot) ->> 'invalidation_reason'
       FROM pg_replication_slots slot WHERE slot_name = $1)",
                                                              {name}));
   if (result.empty()) return std::nullopt;

@@ -11,6 +11,7 @@
 #include "lib/pg/copy_format.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/sessions.h"
 
 namespace pgbarge::cdc {
 namespace {
@@ -21,6 +22,8 @@ constexpr uint64_t kLongestRead = 512 * kMiB;
 
 // Moving the real slot reads WAL too. It also keeps the slot from counting as idle.
 constexpr absl::Duration kConfirmInterval = absl::Seconds(5);
+
+std::string CursorMark(const std::string& slot) { return "pgbarge cursor " + slot; }
 
 absl::Status Unusable(absl::string_view reason) { return absl::FailedPreconditionError(reason); }
 
@@ -65,6 +68,7 @@ absl::StatusOr<CatchUpGear> CatchUpGear::Open(const Feed& feed) {
     return Unusable("it needs PostgreSQL 14.19, 15.14, 16.10, 17.6 or later on the source");
   }
   RETURN_IF_ERROR(LimitTemporaryFiles(connection));
+  RETURN_IF_ERROR(pg::MarkSession(connection, CursorMark(feed.options.slot)));
   // The last free slot is left to those that cannot do without, such as a base backup.
   ASSIGN_OR_RETURN(const pg::Result copy, connection.Query(R"(
       SELECT (pg_copy_logical_replication_slot($1, 'pgbarge_cursor_' || pg_backend_pid(), true))
@@ -77,6 +81,10 @@ absl::StatusOr<CatchUpGear> CatchUpGear::Open(const Feed& feed) {
   ASSIGN_OR_RETURN(const auto extent, catalog::MeasureSlot(gear.connection_, gear.cursor_));
   RETURN_IF_ERROR(gear.CheckUsable(extent));
   return gear;
+}
+
+absl::Status CatchUpGear::DropLostCursor(pg::Connection& connection, const std::string& slot) {
+  return pg::EndMarkedSessions(connection, CursorMark(slot));
 }
 
 absl::Status CatchUpGear::CheckUsable(const catalog::SlotExtent& cursor) {

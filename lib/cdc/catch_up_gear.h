@@ -26,6 +26,8 @@ class CatchUpGear {
   // Makes the cursor, which is quick and works while the slot is in use. An error says why this
   // gear cannot be used now.
   static absl::StatusOr<CatchUpGear> Open(const Feed& feed);
+  // For after a lost connection, whose session may linger and hold WAL with its cursor.
+  static absl::Status DropLostCursor(pg::Connection& connection, const std::string& slot);
 
   // Reads on from the recorder's position, until the stream gear is the better one: near the head
   // of the WAL, at a large transaction, or at the end position, which it leaves for that gear to

@@ -59,7 +59,7 @@ absl::StatusOr<CatchUpGear> Intake::Follow(pg::Connection stream) {
     absl::StatusOr<CatchUpGear> faster = CatchUpGear::Open(feed_);
     RETURN_IF_ERROR(CheckStop(feed_.stop));
     if (faster.ok()) return faster;
-    PutOffCatchingUp(faster.status());
+    RETURN_IF_ERROR(PutOffCatchingUp(faster.status()));
   }
 }
 
@@ -68,7 +68,11 @@ absl::Status Intake::CatchUp(CatchUpGear& gear) {
   // If the cause is not this gear, the other one meets it too, and reports it.
   const absl::Status status = gear.Run();
   RETURN_IF_ERROR(CheckStop(feed_.stop));
-  status.ok() ? refusals_.Reset() : PutOffCatchingUp(status);
+  if (status.ok()) {
+    refusals_.Reset();
+  } else {
+    RETURN_IF_ERROR(PutOffCatchingUp(status));
+  }
   LOG_IF(INFO, !feed_.recorder.ReachedEnd())
       << "back to the WAL sender at " << feed_.recorder.position();
   return absl::OkStatus();
@@ -150,9 +154,11 @@ absl::StatusOr<bool> Intake::IsCostlyToReadAgain(Lsn restart) {
   return bytes > large_bytes_.begin()->second + CatchUpGear::kMostLargeBytes;
 }
 
-void Intake::PutOffCatchingUp(const absl::Status& reason) {
+absl::Status Intake::PutOffCatchingUp(const absl::Status& reason) {
   LOG(INFO) << "not using SQL decoding for now: " << FirstLine(reason);
   next_look_time_ = MonotonicNow() + refusals_.Next();
+  if (!absl::IsUnavailable(reason)) return absl::OkStatus();
+  return queries_.Call(CatchUpGear::DropLostCursor, feed_.options.slot);
 }
 
 }  // namespace pgbarge::cdc

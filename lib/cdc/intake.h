@@ -44,7 +44,7 @@ class Intake {
   absl::StatusOr<bool> ShouldCatchUp();
   // Whether decoding from `restart` to our position would meet large transactions again.
   absl::StatusOr<bool> IsCostlyToReadAgain(Lsn restart);
-  void PutOffCatchingUp(const absl::Status& reason);
+  absl::Status PutOffCatchingUp(const absl::Status& reason);
 
   const Feed& feed_;
   SharedConnection& queries_;

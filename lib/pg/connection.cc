@@ -85,6 +85,7 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
                            kSessionSettings,
                            "SET client_encoding = ", QuoteLiteral(options.client_encoding), ";",
                            empty_search_path_ ? "SET search_path = '';" : "", R"(
+      SET LOCAL ROLE NONE;
       SELECT pid, extract(epoch FROM backend_start)
       FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))")));
   liveness_.set_session(

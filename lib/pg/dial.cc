@@ -52,7 +52,11 @@ absl::StatusOr<T> CallInterruptibly(const ConnectOptions& options, Function func
   std::future<T> result = task.get_future();
   std::thread(std::move(task)).detach();
   while (result.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-    RETURN_IF_ERROR(CheckStop(options.stop));
+    if (!options.stop.stop_requested()) continue;
+    // The caller may be about to exit, which frees OpenSSL under a thread that is still at work.
+    // One that takes longer than this is only waiting for a silent server.
+    result.wait_for(std::chrono::seconds(1));
+    return CheckStop(options.stop);
   }
   return result.get();
 }

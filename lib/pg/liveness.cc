@@ -3,10 +3,11 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/connection.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::pg {
 namespace {
@@ -21,11 +22,13 @@ absl::StatusOr<Verdict> AskServer(ConnectOptions options, const SessionId& sessi
     ASSIGN_OR_RETURN(const bool answers, ServerAnswers(options));
     return answers ? Verdict::kAtWork : Verdict::kGone;
   }
+  // Only the role that logged in may see what its sessions are doing.
   const absl::StatusOr<Result> activity =
-      connection->Query(R"(
-      SELECT wait_event_type IN ('Client', 'Activity') FROM pg_stat_get_activity($1)
-      WHERE coalesce(extract(epoch FROM backend_start)::text, '') = $2)",
-                        {absl::StrCat(session.pid), session.started});
+      connection->Execute(absl::StrFormat(R"(
+      SET ROLE NONE; SET search_path = '';
+      SELECT wait_event_type IN ('Client', 'Activity') FROM pg_stat_get_activity(%d)
+      WHERE extract(epoch FROM backend_start)::text = %s)",
+                                          session.pid, QuoteLiteral(session.started)));
   RETURN_IF_ERROR(CheckStop(options.stop));
   if (!activity.ok())
     return absl::IsUnavailable(activity.status()) ? Verdict::kInDoubt : Verdict::kAtWork;

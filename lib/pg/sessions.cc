@@ -8,11 +8,18 @@
 namespace pgbarge::pg {
 namespace {
 
-absl::Status EndSessions(Connection& connection, const std::string& from,
-                         const std::vector<std::string>& parameters) {
-  const absl::Status status =
-      connection.Query("SELECT pg_terminate_backend(pid, 2000) FROM " + from, parameters).status();
+// A session belongs to the role that logged in, even where that has switched to another.
+absl::Status EndSessions(Connection& connection, const std::string& from) {
+  absl::Status status = connection.Run(
+      "SET LOCAL ROLE NONE; SET LOCAL search_path = ''; "
+      "SELECT pg_terminate_backend(pid, 2000) FROM " +
+      from);
   return SqlState(status) == sqlstate::kInsufficientPrivilege ? absl::OkStatus() : status;
+}
+
+std::string OtherMarkedSessionsSql(const std::string& mark) {
+  return "pg_locks WHERE pid <> pg_backend_pid() AND " +
+         IsAdvisoryLockSql(absl::StrFormat("hashtextextended(%s, 0)", QuoteLiteral(mark)));
 }
 
 }  // namespace
@@ -23,17 +30,21 @@ absl::Status MarkSession(Connection& connection, const std::string& mark) {
       QuoteLiteral(mark)));
 }
 
+absl::StatusOr<int> FindMarkedSession(Connection& connection, const std::string& mark) {
+  ASSIGN_OR_RETURN(const Result result,
+                   connection.Query("SELECT min(pid) FROM " + OtherMarkedSessionsSql(mark), {}));
+  return static_cast<int>(result.front().Int(0));
+}
+
 absl::Status EndMarkedSessions(Connection& connection, const std::string& mark) {
-  return EndSessions(
-      connection,
-      "pg_locks WHERE pid <> pg_backend_pid() AND " + IsAdvisoryLockSql("hashtextextended($1, 0)"),
-      {mark});
+  return EndSessions(connection, OtherMarkedSessionsSql(mark));
 }
 
 absl::Status EndSession(Connection& connection, const SessionId& session) {
-  return EndSessions(connection,
-                     "pg_stat_get_activity($1) WHERE extract(epoch FROM backend_start)::text = $2",
-                     {absl::StrCat(session.pid), session.started});
+  return EndSessions(
+      connection,
+      absl::StrFormat("pg_stat_get_activity(%d) WHERE extract(epoch FROM backend_start)::text = %s",
+                      session.pid, QuoteLiteral(session.started)));
 }
 
 std::string IsAdvisoryLockSql(const std::string& key_sql) {

@@ -5,15 +5,18 @@
 
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/pg/connection.h"
 
 namespace pgbarge::pg {
 
 // Takes a shared advisory lock, by which the session can be found. For any kind of connection.
 absl::Status MarkSession(Connection& connection, const std::string& mark);
+// The process ID of another session with that mark in this database, or 0.
+absl::StatusOr<int> FindMarkedSession(Connection& connection, const std::string& mark);
 
-// These two wait briefly for the end. They leave alone what the role may not end.
+// These two wait briefly for the end. They leave alone what the role may not end. Call them outside
+// a transaction.
 
 // Ends the database's other sessions with that mark.
 absl::Status EndMarkedSessions(Connection& connection, const std::string& mark);

@@ -15,14 +15,18 @@ constexpr const char* kSourceSql = R"(
                pg_size_bytes(current_setting('max_wal_size')) AS usual,
                current_setting('idle_replication_slot_timeout', true) AS idle)
     SELECT 'slot_retention_unbounded', 'max_slot_wal_keep_size',
-           'max_slot_wal_keep_size is unlimited on the source, so the slot can fill its disk while pgbarge is stopped',
-           'Give it what the disk can spare, as in: ALTER SYSTEM SET max_slot_wal_keep_size = ''50GB''; SELECT pg_reload_conf();'
+           'max_slot_wal_keep_size is unlimited on the source, so the slot can fill its disk while '
+           'pgbarge is stopped',
+           'Give it what the disk can spare, as in: ALTER SYSTEM SET max_slot_wal_keep_size = '
+           '''50GB''; SELECT pg_reload_conf();'
     FROM settings WHERE keep < 0
     UNION ALL
     SELECT 'slot_retention_small', 'max_slot_wal_keep_size',
-           format('max_slot_wal_keep_size is only %s on the source, so a burst of writes or a short stop can invalidate the slot',
+           format('max_slot_wal_keep_size is only %s on the source, so a burst of writes or a '
+                  'short stop can invalidate the slot',
                   pg_size_pretty(keep)),
-           'Give it what the disk can spare, as in: ALTER SYSTEM SET max_slot_wal_keep_size = ''50GB''; SELECT pg_reload_conf();'
+           'Give it what the disk can spare, as in: ALTER SYSTEM SET max_slot_wal_keep_size = '
+           '''50GB''; SELECT pg_reload_conf();'
     FROM settings WHERE keep >= 0 AND keep < greatest(usual, 2 ^ 30)
     UNION ALL
     SELECT 'slot_retention_small', 'idle_replication_slot_timeout',
@@ -30,24 +34,29 @@ constexpr const char* kSourceSql = R"(
            'Raise idle_replication_slot_timeout if a stop may last longer.'
     FROM settings WHERE idle <> '0'
     UNION ALL
-    SELECT 'large_objects', 'pg_largeobject', 'the source has large objects, which are not replicated',
+    SELECT 'large_objects', 'pg_largeobject',
+           'the source has large objects, which are not replicated',
            'Move them to bytea columns, or copy them with pg_dump once writes have stopped.'
     WHERE EXISTS (TABLE pg_largeobject_metadata)
     UNION ALL
     SELECT 'unlogged_table', format('%s.%s', nspname, relname),
            format('table "%s.%s" is unlogged, and is not replicated', nspname, relname),
-           format('If its rows matter, run on the source before the first start: ALTER TABLE %s SET LOGGED;', c.oid::regclass)
+           format('If its rows matter, run on the source before the first start: ALTER TABLE %s '
+                  'SET LOGGED;', c.oid::regclass)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind = 'r' AND relpersistence = 'u'
     UNION ALL
     SELECT 'prepared_transaction', gid,
-           format('transaction %L has been prepared on the source since %s; it holds WAL, and a new slot waits for it', gid,
+           format('transaction %L has been prepared on the source since %s; it holds WAL, and a '
+                  'new slot waits for it', gid,
                   date_trunc('second', prepared)),
-           format('Run COMMIT PREPARED %1$L; or ROLLBACK PREPARED %1$L; in database "%2$s".', gid, database)
+           format('Run COMMIT PREPARED %1$L; or ROLLBACK PREPARED %1$L; in database "%2$s".', gid,
+                  database)
     FROM pg_prepared_xacts WHERE prepared < now() - interval '1 minute')";
 
 constexpr const char* kTargetSql = R"(
-    SELECT 'target_not_durable', 'fsync', 'the target has fsync = off, so a power cut there loses confirmed changes',
+    SELECT 'target_not_durable', 'fsync',
+           'the target has fsync = off, so a power cut there loses confirmed changes',
            'Run on the target: ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf();'
     WHERE NOT current_setting('fsync')::bool)";
 
@@ -59,11 +68,13 @@ constexpr const char* kSequencesSql = R"(
     FROM pg_sequence,
          LATERAL (SELECT CASE WHEN has_sequence_privilege(seqrelid, 'SELECT, USAGE')
                               THEN pg_sequence_last_value(seqrelid) END AS value OFFSET 0) now,
-         LATERAL (SELECT min(CASE atttypid WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647 END) AS most
+         LATERAL (SELECT min(CASE atttypid WHEN 'int2'::regtype THEN 32767
+                                           WHEN 'int4'::regtype THEN 2147483647 END) AS most
                   FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
                   WHERE classid = 'pg_class'::regclass AND objid = seqrelid) owner,
          LATERAL (SELECT CASE WHEN seqincrement > 0 THEN seqmin ELSE seqmax END::numeric AS first,
-                         CASE WHEN seqincrement > 0 THEN least(seqmax, most) ELSE greatest(seqmin, -most) END AS last) range
+                         CASE WHEN seqincrement > 0 THEN least(seqmax, most)
+                             ELSE greatest(seqmin, -most) END AS last) range
     WHERE seqrelid = ANY ($1) AND NOT seqcycle AND abs(value - first) >= 0.8 * abs(last - first))";
 
 // Each of the rest is run on both ends, or has a counterpart for the target. Its last column says
@@ -71,13 +82,17 @@ constexpr const char* kSequencesSql = R"(
 
 constexpr const char* kLocaleSql = R"(
     SELECT 'encoding_differs', current_database()::text,
-           format('the source''s encoding is %s, and the target''s is not; a character that the target cannot take stops replication', name),
-           format('Create the target database with ENCODING %L, unless the change is meant.', name), name::text
+           format('the source''s encoding is %s, and the target''s is not; a character that the '
+                  'target cannot take stops replication', name),
+           format('Create the target database with ENCODING %L, unless the change is meant.', name),
+                  name::text
     FROM getdatabaseencoding() name
     UNION ALL
     SELECT 'collation_differs', datname,
-           format('the source''s collation is %s, and the target''s is not; text will sort differently', name),
-           'Create the target database with the source''s locale, unless the change is meant.', 'locale ' || name
+           format('the source''s collation is %s, and the target''s is not; text will sort '
+                  'differently', name),
+           'Create the target database with the source''s locale, unless the change is meant.',
+               'locale ' || name
     FROM pg_database d, to_jsonb(d) newer,
          coalesce(newer ->> 'datlocale', newer ->> 'daticulocale', datcollate::text) name
     WHERE datname = current_database())";
@@ -86,7 +101,8 @@ constexpr const char* kLocaleSql = R"(
 constexpr const char* kSettingsSql = R"(
     SELECT 'setting_not_carried', name,
            format('the source sets %s for %s, which is not replicated', name,
-                  concat_ws(' in ', 'role "' || rolname || '"', CASE WHEN setdatabase <> 0 THEN 'this database' END)),
+                  concat_ws(' in ', 'role "' || rolname || '"',
+                            CASE WHEN setdatabase <> 0 THEN 'this database' END)),
            format('Repeat it on the target with ALTER %s ... SET; psql''s \drds shows it.',
                   CASE setrole WHEN 0 THEN 'DATABASE' ELSE 'ROLE' END),
            concat_ws(' ', rolname, setting)
@@ -97,7 +113,8 @@ constexpr const char* kSettingsSql = R"(
 
 constexpr const char* kRolesSql = R"(
     SELECT 'role_missing', rolname,
-           format('role "%s" owns or may use objects on the source, but does not exist on the target', rolname),
+           format('role "%s" owns or may use objects on the source, but does not exist on the '
+                  'target', rolname),
            format('Run on the target: CREATE ROLE %I;', rolname), rolname
     FROM pg_roles WHERE oid IN (
         SELECT refobjid FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
@@ -105,8 +122,10 @@ constexpr const char* kRolesSql = R"(
           AND classid NOT IN ('pg_publication'::regclass, 'pg_subscription'::regclass)))";
 
 constexpr const char* kExtensionsSql = R"(
-    SELECT 'extension_missing', extname, format('extension "%s" cannot be installed on the target', extname),
-           'Install its files there or, if it needs a superuser, have one run CREATE EXTENSION.', extname
+    SELECT 'extension_missing', extname,
+           format('extension "%s" cannot be installed on the target', extname),
+           'Install its files there or, if it needs a superuser, have one run CREATE EXTENSION.',
+               extname
     FROM pg_extension WHERE extname <> 'plpgsql')";
 
 constexpr const char* kInstallableSql = R"(

@@ -1,7 +1,9 @@
 #include "lib/replicator/drop.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "lib/base/status.h"
+#include "lib/pg/sessions.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/source_ddl.h"
@@ -15,8 +17,13 @@ using Report = std::vector<std::string>;
 absl::Status DropSlot(pg::Connection& source, const std::string& name, bool is_ours,
                       Report& report) {
   ASSIGN_OR_RETURN(std::optional<catalog::Slot> slot, catalog::FindSlot(source, name));
+  if (const absl::Status kind = slot ? CheckSlotKind(name, *slot) : absl::OkStatus(); !kind.ok()) {
+    if (!is_ours) return kind;
+    report.push_back(
+        absl::StrFormat("kept slot \"%s\", which is no longer that of this replication", name));
+    return absl::OkStatus();
+  }
   if (slot) {
-    RETURN_IF_ERROR(CheckSlotKind(name, *slot));
     ASSIGN_OR_RETURN(slot, WaitForSlot(source, name, is_ours));
   }
   if (!slot) {
@@ -29,22 +36,41 @@ absl::Status DropSlot(pg::Connection& source, const std::string& name, bool is_o
   return absl::OkStatus();
 }
 
-absl::Status DropOwnPublication(Servers& servers, const state::Replication& replication,
-                                Report& report) {
-  const std::string& name = replication.publication;
-  ASSIGN_OR_RETURN(const auto publications, catalog::ListPublications(*servers.source));
-  if (!publications.contains(name)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::string reader, state::FindOtherReader(*servers.target, replication));
-  if (!replication.owns_publication ||
-      (replication.is_set_up() && publications.at(name).oid != replication.publication_oid)) {
-    report.push_back(
-        absl::StrFormat("kept publication \"%s\", which was not made for this slot", name));
-  } else if (!reader.empty()) {
-    report.push_back(
-        absl::StrFormat("kept publication \"%s\", which slot \"%s\" reads too", name, reader));
-  } else {
-    RETURN_IF_ERROR(DropPublication(*servers.source, name));
+// Drops one that pgbarge made, unless another slot still reads it.
+absl::Status LeavePublication(pg::Connection& source, const std::string& name,
+                              const catalog::Publication& publication, const std::string& slot,
+                              Report& report) {
+  std::set<std::string> others;
+  for (const std::string& other : publication.slots) {
+    ASSIGN_OR_RETURN(const auto found, catalog::FindSlot(source, other));
+    if (found && found->in_this_database && other != slot) others.insert(other);
+  }
+  if (others.empty()) {
+    RETURN_IF_ERROR(DropPublication(source, name));
     report.push_back(absl::StrFormat("dropped publication \"%s\"", name));
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(NoteSlots(source, name, others));
+  report.push_back(absl::StrFormat("kept publication \"%s\", which slot \"%s\" reads too", name,
+                                   *others.begin()));
+  return absl::OkStatus();
+}
+
+// Without a record on the target, `replication` has only the slot's name.
+absl::Status LeavePublications(pg::Connection& source, const state::Replication& replication,
+                               Report& report) {
+  ASSIGN_OR_RETURN(const auto publications, catalog::ListPublications(source));
+  for (const auto& [name, publication] : publications) {
+    const bool is_named = name == replication.publication;
+    const bool is_owned =
+        is_named && replication.owns_publication &&
+        (!replication.is_set_up() || publication.oid == replication.publication_oid);
+    if (is_owned || publication.slots.contains(replication.slot)) {
+      RETURN_IF_ERROR(LeavePublication(source, name, publication, replication.slot, report));
+    } else if (is_named) {
+      report.push_back(
+          absl::StrFormat("kept publication \"%s\", which was not made for this slot", name));
+    }
   }
   return absl::OkStatus();
 }
@@ -97,7 +123,7 @@ absl::Status TearDown(Servers& servers, const state::Replication& replication, b
   if (with_slot) {
     RETURN_IF_ERROR(DropSlot(*servers.source, replication.slot, /*is_ours=*/true, report));
   }
-  RETURN_IF_ERROR(DropOwnPublication(servers, replication, report));
+  RETURN_IF_ERROR(LeavePublications(*servers.source, replication, report));
   RETURN_IF_ERROR(RestoreIdentities(servers, replication.slot, report));
   return Annotate(Forget(*servers.target, replication, report),
                   "could not write schema \"pgbarge\" on the target");
@@ -114,45 +140,69 @@ std::string NoRecord(const std::string& slot) {
   return absl::StrFormat("the target has no replication of slot \"%s\"", slot);
 }
 
-absl::StatusOr<Report> DropOnTargetOnly(const Options& options, const std::stop_token& stop) {
+absl::Status DropOnTargetOnly(const Options& options, const std::stop_token& stop, Report& report) {
   absl::StatusOr<pg::Connection> target = ConnectToTarget(options, stop);
   ASSIGN_OR_RETURN(const auto replication, FindRecord(target, options.slot));
-  if (!replication) return Report{NoRecord(options.slot)};
-  Report report;
+  if (!replication) {
+    report.push_back(NoRecord(options.slot));
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(
+      const int writer,
+      pg::FindMarkedSession(*target, WriterMark(replication->source_system_id,
+                                                replication->source_database_oid, options.slot)));
+  if (writer != 0) {
+    return Refusal(absl::StrFormat("another pgbarge process is applying slot \"%s\"", options.slot),
+                   absl::StrFormat("Stop that process. If it is gone, run on the target: SELECT "
+                                   "pg_terminate_backend(%d);",
+                                   writer));
+  }
   RETURN_IF_ERROR(Forget(*target, *replication, report));
   report.emplace_back("if the source still exists, its slot holds WAL there until it is dropped");
-  return report;
+  return absl::OkStatus();
+}
+
+absl::Status DropOnSource(const Options& options, const std::stop_token& stop, Report& report) {
+  constexpr const char* kWithoutTarget = "With an empty --target=, drop frees the source alone.";
+  const bool with_target = !options.target.empty();
+  Servers servers = Connect(options, stop, with_target);
+  RETURN_IF_ERROR(servers.source.status());
+  pg::SessionId holder;
+  RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));
+  if (with_target) {
+    const auto replication = FindRecord(servers.target, options.slot);
+    RETURN_IF_ERROR(WithHint(replication.status(), kWithoutTarget));
+    if (replication->has_value())
+      return TearDown(servers, **replication, /*with_slot=*/true, report);
+    ASSIGN_OR_RETURN(const auto slot, catalog::FindSlot(*servers.source, options.slot));
+    if (slot) {
+      return Refusal(NoRecord(options.slot) + ", so that slot may be another target's",
+                     absl::StrCat("Check --target and --slot. ", kWithoutTarget));
+    }
+  }
+  RETURN_IF_ERROR(DropSlot(*servers.source, options.slot, /*is_ours=*/false, report));
+  RETURN_IF_ERROR(LeavePublications(*servers.source, {.slot = options.slot}, report));
+  report.push_back(with_target
+                       ? NoRecord(options.slot)
+                       : "with --target, drop also restores replica identities, and removes "
+                         "the state on the target");
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<Report> Drop(const Options& options, const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
-  const bool with_target = !options.target.empty();
-  if (options.source.empty()) {
-    if (!with_target) return absl::InvalidArgumentError("give a source, a target or both");
-    return DropOnTargetOnly(options, stop);
+  if (options.source.empty() && options.target.empty()) {
+    return absl::InvalidArgumentError("give a source, a target or both");
   }
-  Servers servers = Connect(options, stop, with_target);
-  RETURN_IF_ERROR(servers.source.status());
-  pg::SessionId holder;
-  RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));
   Report report;
-  if (with_target) {
-    const auto replication = FindRecord(servers.target, options.slot);
-    RETURN_IF_ERROR(WithHint(replication.status(),
-                             "With an empty --target=, drop frees the source of the slot alone."));
-    if (replication->has_value()) {
-      RETURN_IF_ERROR(TearDown(servers, **replication, /*with_slot=*/true, report));
-      return report;
-    }
-  }
-  RETURN_IF_ERROR(DropSlot(*servers.source, options.slot, /*is_ours=*/false, report));
-  report.push_back(
-      with_target
-          ? NoRecord(options.slot) + ", so nothing else was changed"
-          : "with --target, drop also removes the publication and all else that pgbarge made");
-  return report;
+  absl::Status status = options.source.empty() ? DropOnTargetOnly(options, stop, report)
+                                               : DropOnSource(options, stop, report);
+  if (status.ok()) return report;
+  if (report.empty()) return status;
+  return WithHint(WithDetail(status, absl::StrCat("So far: ", absl::StrJoin(report, "; "), ".")),
+                  "Run drop again, as a role that owns what is left.");
 }
 
 absl::Status UndoSetUp(const Options& options, pg::SessionId holder, const std::stop_token& stop) {

@@ -116,10 +116,10 @@ absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token&
 
 // Removes the slot and whatever else pgbarge made or changed for it, and returns a line for each
 // thing that it removed or kept. Replicated rows and recorded conflicts stay. Refuses while the
-// slot is in use. After an error, another call finishes the job.
+// slot is in use, or if the target does not know it. After an error, another call finishes the job.
 //
-// Of `options`, it uses the two ends and the slot. With no target it drops only the slot, and with
-// no source it only makes the target forget the replication.
+// Of `options`, it uses the two ends and the slot. With no target it frees only the source, and
+// with no source it only makes the target forget the replication.
 absl::StatusOr<std::vector<std::string>> Drop(const Options& options,
                                               const std::stop_token& stop = {});
 

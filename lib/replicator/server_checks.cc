@@ -10,11 +10,13 @@ namespace {
 
 constexpr const char* kSourceSettingsSql = R"(
     SELECT 'wal_level', 'wal_level',
-           format('the source has wal_level = %s, and must have logical', current_setting('wal_level')),
+           format('the source has wal_level = %s, and must have logical',
+                  current_setting('wal_level')),
            'Run ALTER SYSTEM SET wal_level = logical; on the source, and restart it.'
     WHERE current_setting('wal_level') <> 'logical'
     UNION ALL
-    SELECT 'source_is_standby', 'source', 'the source is a standby, which decodes only from PostgreSQL 16',
+    SELECT 'source_is_standby', 'source',
+           'the source is a standby, which decodes only from PostgreSQL 16',
            'Give its primary as --source.'
     WHERE pg_is_in_recovery() AND current_setting('server_version_num')::int < 160000
     UNION ALL
@@ -22,22 +24,19 @@ constexpr const char* kSourceSettingsSql = R"(
            'Add pgoutput to that setting.'
     FROM pg_settings WHERE name = 'output_plugin_libraries' AND setting !~ 'pgoutput')";
 
-// Asked only after a refusal, as hosted servers grant replication in their own ways.
+// Hosted servers grant replication in their own ways, so this tries it and does not read pg_roles.
 absl::Status ExplainNoLineage(pg::Connection& source, const absl::Status& refusal,
                               Findings& findings) {
-  ASSIGN_OR_RETURN(const pg::Result role, source.Query(R"(
-      SELECT quote_ident(rolname) FROM pg_roles
-      WHERE rolname = session_user AND NOT (rolsuper OR rolreplication))",
-                                                       {}));
-  if (role.empty()) {
+  // No slot has that name, and the privilege is checked first.
+  const absl::Status attempt = source.Run("SELECT pg_logical_slot_peek_changes('', NULL, NULL)");
+  if (pg::SqlState(attempt) != pg::sqlstate::kInsufficientPrivilege) {
     findings.Block("replication_connection", "source", refusal);
     return absl::OkStatus();
   }
-  const std::string name = role.front().Text(0);
-  findings.Block("missing_privilege", name,
-                 Refusal(absl::StrFormat("role %s may not read the source's WAL", name),
-                         absl::StrFormat("Run on the source: ALTER ROLE %s REPLICATION;", name)));
-  return absl::OkStatus();
+  return findings.AddRows(Severity::kBlocker, source, R"(
+      SELECT 'missing_privilege', session_user,
+             format('role %I may not read the source''s WAL', session_user),
+             format('Run on the source: ALTER ROLE %I REPLICATION;', session_user))");
 }
 
 absl::Status CheckSource(Servers& servers, Findings& findings) {
@@ -104,7 +103,8 @@ absl::Status CheckServers(Servers& servers, Findings& findings) {
 absl::Status CheckNotSynchronousStandby(pg::Connection& source, Findings& findings) {
   return findings.AddRows(Severity::kBlocker, source, R"(
       SELECT 'synchronous_standby', 'synchronous_standby_names',
-             'the source''s synchronous_standby_names matches pgbarge, so its commits would wait for the target',
+             'the source''s synchronous_standby_names matches pgbarge, so its commits would wait '
+             'for the target',
              'List only the real standbys in that setting, by name.'
       FROM regexp_split_to_table(current_setting('synchronous_standby_names'), '["\s,()]+') name
       WHERE name <> '' AND lower(name) IN ('*', lower(current_setting('application_name')))
@@ -124,10 +124,12 @@ absl::Status CheckCanCreatePublication(pg::Connection& source, Findings& finding
   return findings.AddRows(Severity::kBlocker, source, R"(
       SELECT 'missing_privilege', current_database()::text,
              format('role %I may not create a publication on the source', current_user),
-             format('Run on the source: GRANT CREATE ON DATABASE %I TO %I;', current_database(), current_user)
+             format('Run on the source: GRANT CREATE ON DATABASE %I TO %I;', current_database(),
+                    current_user)
       WHERE NOT has_database_privilege(current_database(), 'CREATE')
       UNION ALL
-      SELECT 'source_is_standby', 'source', 'the source is a standby, where no publication can be created',
+      SELECT 'source_is_standby', 'source',
+             'the source is a standby, where no publication can be created',
              'Create one on its primary, and give it as --publication.'
       WHERE pg_is_in_recovery())");
 }
@@ -138,18 +140,22 @@ absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings) {
              format('role %I may not create or write schema "pgbarge" on the target', current_user),
              'Run on the target: ' || format(fix, current_user, current_database())
       FROM (SELECT (SELECT oid FROM pg_namespace WHERE nspname = 'pgbarge') AS schema) found,
-           LATERAL (SELECT count(*) AS tables, bool_and(has_table_privilege(oid, privilege)) AS writable
+           LATERAL (SELECT count(*) AS tables,
+                           bool_and(has_table_privilege(oid, privilege)) AS writable
                     FROM pg_class, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
                     WHERE relnamespace = schema AND relname IN ('replications', 'progress')) state,
            LATERAL (SELECT CASE
-               WHEN schema IS NULL THEN CASE WHEN NOT has_database_privilege(current_database(), 'CREATE')
+               WHEN schema IS NULL THEN
+                   CASE WHEN NOT has_database_privilege(current_database(), 'CREATE')
                    THEN 'GRANT CREATE ON DATABASE %2$I TO %1$I;' END
                WHEN tables = 0 THEN CASE
-                   WHEN NOT (has_schema_privilege(schema, 'USAGE') AND has_schema_privilege(schema, 'CREATE'))
+                   WHEN NOT (has_schema_privilege(schema, 'USAGE')
+                       AND has_schema_privilege(schema, 'CREATE'))
                    THEN 'GRANT USAGE, CREATE ON SCHEMA pgbarge TO %1$I;' END
                WHEN NOT (writable AND has_schema_privilege(schema, 'USAGE'))
                    THEN 'GRANT USAGE ON SCHEMA pgbarge TO %1$I; '
-                        'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA pgbarge TO %1$I;'
+                        'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA pgbarge TO '
+                        '%1$I;'
                END AS fix) needed
       WHERE fix IS NOT NULL)");
 }

@@ -86,6 +86,10 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
   return servers;
 }
 
+std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot) {
+  return absl::StrFormat("pgbarge writer %s %d %s", system_id, database, slot);
+}
+
 absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder) {
   if (holder.pid != 0) {
     RETURN_IF_ERROR(pg::EndSession(*servers.source, holder));
@@ -93,8 +97,8 @@ absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& 
   holder = servers.source->session();
   RETURN_IF_ERROR(LockSlot(*servers.source, slot));
   if (!servers.target.ok() || !servers.lineage.ok()) return absl::OkStatus();
-  const std::string mark = absl::StrFormat("pgbarge writer %s %d %s", servers.lineage->system_id,
-                                           servers.lineage->database_oid, slot);
+  const std::string mark =
+      WriterMark(servers.lineage->system_id, servers.lineage->database_oid, slot);
   RETURN_IF_ERROR(pg::EndMarkedSessions(*servers.target, mark));
   return pg::MarkSession(*servers.target, mark);
 }

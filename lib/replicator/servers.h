@@ -24,6 +24,9 @@ absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options, const std
 // Changes nothing. Leaves out the target unless `with_target`.
 Servers Connect(const Options& options, const std::stop_token& stop, bool with_target = true);
 
+// The mark (pg/sessions.h) of the target's session that applies a source database's slot.
+std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot);
+
 // Makes this the only process that works on the slot, for as long as the source connection lasts,
 // and ends what a predecessor has left running on the target. Unavailable if another one is at it.
 // `holder` is this process's last session to try that, which may linger; it is updated.

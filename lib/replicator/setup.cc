@@ -60,8 +60,9 @@ absl::Status FillPublication(Servers& servers, Survey& survey) {
   pg::Connection& source = *servers.source;
   state::Replication& replication = survey.replication;
   if (!survey.publication) {
-    RETURN_IF_ERROR(DisownIfTaken(servers, CreatePublication(source, replication.publication),
-                                  replication.owns_publication, replication));
+    RETURN_IF_ERROR(
+        DisownIfTaken(servers, CreatePublication(source, replication.publication, replication.slot),
+                      replication.owns_publication, replication));
     ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source));
     survey.publication = publications[replication.publication];
   }
@@ -76,12 +77,25 @@ absl::Status FillPublication(Servers& servers, Survey& survey) {
   return absl::OkStatus();
 }
 
+// So that dropping the replication that made the publication spares it.
+absl::Status JoinPublication(pg::Connection& source, const Survey& survey) {
+  const state::Replication& replication = survey.replication;
+  std::set<std::string> slots = survey.publication->slots;
+  if (slots.empty() || !slots.insert(replication.slot).second) return absl::OkStatus();
+  absl::Status status = NoteSlots(source, replication.publication, slots);
+  if (status.ok() || IsInterruption(status)) return status;
+  LOG(WARNING) << FirstLine(status)
+               << "\nHINT: Dropping the replication that made it will end this one.";
+  return absl::OkStatus();
+}
+
 absl::Status CreateSlot(pg::Connection& source, const std::string& name) {
   LOG(INFO) << "creating slot \"" << name << "\", which waits for the source's open transactions";
   // That wait blocks nobody else.
   return Annotate(source
                       .Query(R"(
-      SELECT pg_create_logical_replication_slot($1, 'pgoutput') FROM set_config('lock_timeout', '0', true))",
+      SELECT pg_create_logical_replication_slot($1, 'pgoutput')
+      FROM set_config('lock_timeout', '0', true))",
                              {name})
                       .status(),
                   absl::StrFormat("could not create slot \"%s\"", name));
@@ -108,6 +122,7 @@ absl::Status SetUp(Servers& servers, Survey& survey) {
   if (survey.must_publish) {
     RETURN_IF_ERROR(FillPublication(servers, survey));
   }
+  RETURN_IF_ERROR(JoinPublication(source, survey));
   ASSIGN_OR_RETURN(replication.members, catalog::ListMembers(source, survey.publication->oid));
   if (!survey.slot) {
     RETURN_IF_ERROR(DisownIfTaken(servers, CreateSlot(source, replication.slot),
@@ -119,9 +134,11 @@ absl::Status SetUp(Servers& servers, Survey& survey) {
   replication.publication_oid = survey.publication->oid;
   NoteSource(*servers.lineage, replication);
   survey.progress = {.position = survey.slot->confirmed};
+  // An adopted slot can fall back to before its position here, among another consumer's commits.
+  if (replication.owns_slot) survey.progress->last_commit = state::Commit();
   return WriteState(*servers.target, [&] {
     RETURN_IF_ERROR(state::SaveReplication(*servers.target, replication));
-    return state::StartProgress(*servers.target, replication.slot, survey.progress->position);
+    return state::StartProgress(*servers.target, replication.slot, *survey.progress);
   });
 }
 

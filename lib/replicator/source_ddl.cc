@@ -29,8 +29,10 @@ absl::Status Patiently(pg::Connection& source, const std::string& action,
     RETURN_IF_ERROR(source.Run(kBegin));
     const absl::Status status = body();
     if (status.ok()) return source.Run("COMMIT");
+    if (pg::LostLockWait(status) || !IsInterruption(status)) {
+      RETURN_IF_ERROR(source.Run("ROLLBACK"));
+    }
     if (!pg::LostLockWait(status)) return Annotate(status, "could not " + action);
-    RETURN_IF_ERROR(source.Run("ROLLBACK"));
     const absl::Duration delay = delays.Next();
     LOG(WARNING) << "could not " << action
                  << ", as another session on the source holds a lock; trying again in " << delay;
@@ -72,15 +74,28 @@ absl::Status PublishSome(pg::Connection& source, const std::string& publication,
   return absl::OkStatus();
 }
 
+std::string CommentSql(const std::string& publication, const std::set<std::string>& slots) {
+  return absl::StrFormat("COMMENT ON PUBLICATION %s IS %s", pg::QuoteIdentifier(publication),
+                         pg::QuoteLiteral(catalog::CommentForSlots(slots)));
+}
+
 }  // namespace
 
-absl::Status CreatePublication(pg::Connection& source, const std::string& name) {
+absl::Status CreatePublication(pg::Connection& source, const std::string& name,
+                               const std::string& slot) {
   return Patiently(source, absl::StrFormat("create publication \"%s\"", name), [&] {
     // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated column.
     return source.Run(absl::StrCat(
         "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
-        source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : ""));
+        source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "", ";",
+        CommentSql(name, {slot})));
   });
+}
+
+absl::Status NoteSlots(pg::Connection& source, const std::string& publication,
+                       const std::set<std::string>& slots) {
+  return Patiently(source, absl::StrFormat("note the slots of publication \"%s\"", publication),
+                   [&] { return source.Run(CommentSql(publication, slots)); });
 }
 
 absl::Status DropPublication(pg::Connection& source, const std::string& name) {

@@ -3,6 +3,7 @@
 #ifndef PGBARGE_LIB_REPLICATOR_SOURCE_DDL_H_
 #define PGBARGE_LIB_REPLICATOR_SOURCE_DDL_H_
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,11 @@
 namespace pgbarge::replicator {
 
 // With no tables.
-absl::Status CreatePublication(pg::Connection& source, const std::string& name);
+absl::Status CreatePublication(pg::Connection& source, const std::string& name,
+                               const std::string& slot);
+// Sets catalog::Publication::slots.
+absl::Status NoteSlots(pg::Connection& source, const std::string& publication,
+                       const std::set<std::string>& slots);
 absl::Status DropPublication(pg::Connection& source, const std::string& name);
 
 // Lists tables by name: that needs no superuser, and a keyless table that is created later cannot

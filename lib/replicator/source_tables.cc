@@ -13,31 +13,38 @@ using catalog::UserTable;
 
 constexpr const char* kOwnershipSql = R"(
     SELECT 'missing_privilege', format('%s.%s', nspname, relname),
-           format('role %I does not own table "%s.%s" on the source, so it may not publish or alter it',
+           format('role %I does not own table "%s.%s" on the source, so it may not publish or '
+                  'alter it',
                   current_user, nspname, relname),
            format('Run on the source: GRANT %s TO %I; or have the owner create a publication, and '
                   'give it as --publication.', relowner::regrole, current_user)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = ANY ($1) AND NOT pg_has_role(relowner, 'USAGE')
     UNION ALL
-    SELECT 'missing_privilege', nspname, format('role %I may not use schema "%s" on the source', current_user, nspname),
+    SELECT 'missing_privilege', nspname,
+           format('role %I may not use schema "%s" on the source', current_user, nspname),
            format('Run on the source: GRANT USAGE ON SCHEMA %I TO %I;', nspname, current_user)
     FROM pg_namespace
-    WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid = ANY ($1)) AND NOT has_schema_privilege(oid, 'USAGE'))";
+    WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid = ANY ($1))
+        AND NOT has_schema_privilege(oid, 'USAGE'))";
 
 // What a publication's own options keep from the target.
 constexpr const char* kPublicationSql = R"(
     SELECT 'actions_not_published', pubname::text,
            format('publication "%s" leaves out %s', pubname, concat_ws(', ',
                CASE WHEN NOT pubinsert THEN 'INSERT' END, CASE WHEN NOT pubupdate THEN 'UPDATE' END,
-               CASE WHEN NOT pubdelete THEN 'DELETE' END, CASE WHEN NOT pubtruncate THEN 'TRUNCATE' END)),
+               CASE WHEN NOT pubdelete THEN 'DELETE' END,
+               CASE WHEN NOT pubtruncate THEN 'TRUNCATE' END)),
            format('If the target is to equal the source, run there: ALTER PUBLICATION %I SET '
                   '(publish = ''insert, update, delete, truncate'');', pubname)
-    FROM pg_publication WHERE oid = $1 AND NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate)
+    FROM pg_publication
+    WHERE oid = $1 AND NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate)
     UNION ALL
     SELECT 'published_via_root', pubname,
-           format('publication "%s" has publish_via_partition_root, which does not send the TRUNCATE of a partition', pubname),
-           'Truncate only through the root, and give the root and its partitions the same replica identity.'
+           format('publication "%s" has publish_via_partition_root, which does not send the '
+                  'TRUNCATE of a partition', pubname),
+           'Truncate only through the root, and give the root and its partitions the same replica '
+           'identity.'
     FROM pg_publication WHERE oid = $1 AND pubviaroot)";
 
 // All that the patterns of one flag match. Complains, if asked to, of those that match none of
@@ -133,6 +140,18 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckNewPublication(
     Survey& survey, Findings& findings) {
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
                    Select(source, survey.replication, tables, &findings));
+  if (survey.publication) {
+    ASSIGN_OR_RETURN(const std::set<Oid> listed,
+                     catalog::ListPublishedOids(source, survey.replication.publication));
+    if (!absl::c_includes(selected, listed)) {
+      findings.Block(
+          "other_selection", survey.replication.publication,
+          Refusal(absl::StrFormat("publication \"%s\" is left from an earlier start, and has "
+                                  "tables that are not selected",
+                                  survey.replication.publication),
+                  "Run pgbarge drop, and start again."));
+    }
+  }
   std::vector<catalog::PublishedTable> published;
   for (const UserTable& table : tables) {
     if (!selected.contains(table.oid)) continue;
@@ -171,12 +190,15 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
                     "Replicate it under another --slot, with --tables.");
     }
   }
-  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, source, kPublicationSql,
-                                   {absl::StrCat(survey.publication->oid)}));
+  RETURN_IF_ERROR(CheckPublicationOptions(source, survey.publication->oid, findings));
   return catalog::ListPublishedTables(source, replication.publication);
 }
 
 }  // namespace
+
+absl::Status CheckPublicationOptions(pg::Connection& source, Oid publication, Findings& findings) {
+  return findings.AddRows(Severity::kWarning, source, kPublicationSql, {absl::StrCat(publication)});
+}
 
 absl::StatusOr<std::vector<catalog::PublishedTable>> CheckSourceTables(const Options& options,
                                                                        pg::Connection& source,

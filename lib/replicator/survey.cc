@@ -4,6 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/server_checks.h"
 #include "lib/replicator/source_tables.h"
@@ -72,18 +74,40 @@ absl::Status CheckNoLookalike(const Publications& publications, const std::strin
   return absl::OkStatus();
 }
 
-absl::Status CheckFirstStart(pg::Connection& source, const Publications& publications,
-                             Survey& survey, Findings& findings) {
+// For a slot that the target has no record of.
+void CheckAdoption(const Publications& publications, const Survey& survey, Findings& findings) {
+  const std::string& slot = survey.replication.slot;
+  for (const auto& [name, publication] : publications) {
+    if (survey.is_recorded || !publication.slots.contains(slot)) continue;
+    findings.Block(
+        "slot_forgotten", slot,
+        Refusal(
+            absl::StrFormat("pgbarge has read slot \"%s\" before, but the target does not know "
+                            "it: it was restored from a backup, or is another database",
+                            slot),
+            absl::StrFormat("Check --target; another target needs its own --slot. To start over, "
+                            "run pgbarge drop with an empty --target=, and give the target the "
+                            "source's rows afresh. If it does have all up to %s, run on the "
+                            "source: COMMENT ON PUBLICATION %s IS NULL;",
+                            survey.slot->confirmed.ToString(), pg::QuoteIdentifier(name))));
+    return;
+  }
+  findings.Warn("slot_adopted", slot,
+                absl::StrFormat("slot \"%s\" exists, and is read from %s on", slot,
+                                survey.slot->confirmed.ToString()),
+                "The target must have the rows that the source had at that position.");
+}
+
+absl::Status CheckFirstStart(Servers& servers, const Publications& publications, Survey& survey,
+                             Findings& findings) {
+  pg::Connection& source = *servers.source;
   const state::Replication& replication = survey.replication;
   const std::string& name = replication.publication;
   survey.must_publish = !survey.publication || (replication.owns_publication && !survey.slot);
   if (!survey.slot) {
     RETURN_IF_ERROR(CheckCanCreateSlot(source, findings));
-  } else if (!replication.owns_slot) {
-    findings.Warn("slot_adopted", replication.slot,
-                  absl::StrFormat("slot \"%s\" exists, and is read from %s on", replication.slot,
-                                  survey.slot->confirmed.ToString()),
-                  "The target must have the rows that the source had at that position.");
+  } else if (!replication.owns_slot && servers.target.ok()) {
+    CheckAdoption(publications, survey, findings);
   }
   if (survey.publication) {
     if (!replication.owns_publication &&
@@ -128,7 +152,10 @@ absl::Status CheckSourceObjects(Servers& servers, Survey& survey, Findings& find
     survey.publication = publications.at(replication.publication);
   }
   if (!survey.is_recorded) {
-    replication.owns_publication = !survey.publication;
+    // One that is left from an earlier replication lacks the tables created since.
+    replication.owns_publication =
+        !survey.publication ||
+        (!survey.slot && survey.publication->slots == std::set{replication.slot});
     replication.owns_slot = !survey.slot;
   }
   if (survey.slot) {
@@ -138,7 +165,15 @@ absl::Status CheckSourceObjects(Servers& servers, Survey& survey, Findings& find
                    CheckNotInvalidated(replication.slot, *survey.slot));
   }
   return replication.is_set_up() ? CheckNothingMissed(servers, survey, findings)
-                                 : CheckFirstStart(*servers.source, publications, survey, findings);
+                                 : CheckFirstStart(servers, publications, survey, findings);
+}
+
+absl::Status CheckTables(const Options& options, Servers& servers, Survey& survey,
+                         Findings& findings) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::PublishedTable> tables,
+                   CheckSourceTables(options, *servers.source, survey, findings));
+  return servers.target.ok() ? CheckTargetTables(servers, tables, survey, findings)
+                             : absl::OkStatus();
 }
 
 }  // namespace
@@ -165,11 +200,18 @@ absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Find
   RETURN_IF_ERROR(CheckSourceObjects(servers, survey, findings));
   if (!survey.publication && !survey.must_publish) return survey;
 
-  ASSIGN_OR_RETURN(const std::vector<catalog::PublishedTable> tables,
-                   CheckSourceTables(options, *servers.source, survey, findings));
-  if (servers.target.ok()) {
-    RETURN_IF_ERROR(CheckTargetTables(servers, tables, survey, findings));
+  // Listing a publication's tables waits for their locks, which replicating them does not.
+  const absl::Status status = CheckTables(options, servers, survey, findings);
+  if (pg::LostLockWait(status)) {
+    findings.Add(
+        survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker, "not_checked",
+        "tables",
+        WithHint(Annotate(status, "could not check the tables, as one is locked on the source"),
+                 "Run pgbarge check once the lock is gone. To find it, run there: SELECT pid, "
+                 "relation::regclass FROM pg_locks WHERE mode = 'AccessExclusiveLock';"));
+    return survey;
   }
+  RETURN_IF_ERROR(status);
   return survey;
 }
 

@@ -30,33 +30,40 @@ constexpr const char* kBlockersSql = R"(
     FROM tables WHERE NOT has_schema_privilege(relnamespace, 'USAGE')
     UNION ALL
     SELECT 'missing_privilege', current_database(),
-           format('role %I may not create the temporary table in which deferrable constraints are checked', current_user),
-           format('Run on the target: GRANT TEMPORARY ON DATABASE %I TO %I;', current_database(), current_user)
+           format('role %I may not create the temporary table in which deferrable constraints are '
+                  'checked', current_user),
+           format('Run on the target: GRANT TEMPORARY ON DATABASE %I TO %I;', current_database(),
+                  current_user)
     WHERE NOT has_database_privilege(current_database(), 'TEMPORARY') AND EXISTS (
         SELECT FROM pg_index WHERE indrelid = ANY ($2) AND NOT indimmediate)
     UNION ALL
     SELECT 'row_level_security', name,
-           format('table "%s" on the target has row-level security, which would hide rows from role %I', name, current_user),
-           format('Run on the target: ALTER ROLE %I BYPASSRLS; or: ALTER TABLE %s DISABLE ROW LEVEL SECURITY;',
+           format('table "%s" on the target has row-level security, which would hide rows from '
+                  'role %I', name, current_user),
+           format('Run on the target: ALTER ROLE %I BYPASSRLS; or: ALTER TABLE %s DISABLE ROW '
+                  'LEVEL SECURITY;',
                   current_user, oid::regclass)
     FROM tables WHERE row_security_active(oid)
     UNION ALL
     SELECT 'foreign_partition', oid::regclass::text,
-           format('partition %s on the target is a foreign table, which does not commit with the rest', oid::regclass),
+           format('partition %s on the target is a foreign table, which does not commit with the '
+                  'rest', oid::regclass),
            'Put an ordinary table in its place.'
     FROM pg_class WHERE oid = ANY ($2) AND relkind = 'f')";
 
 // $3 says whether TRUNCATE is published. Many applications never run one.
 constexpr const char* kWarningsSql = R"(
     SELECT 'missing_privilege', format('%s.%s', nspname, relname),
-           format('role %I lacks TRUNCATE on table "%s.%s" on the target, so one on the source will stop replication',
+           format('role %I lacks TRUNCATE on table "%s.%s" on the target, so one on the source '
+                  'will stop replication',
                   current_user, nspname, relname),
            format('Run on the target: GRANT TRUNCATE ON %s TO %I;', c.oid::regclass, current_user)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE $3 AND c.oid = ANY ($1) AND NOT has_table_privilege(c.oid, 'TRUNCATE')
     UNION ALL
     SELECT 'target_not_durable', format('%s.%s', nspname, relname),
-           format('table "%s.%s" is unlogged on the target, so a crash there empties it unnoticed', nspname, relname),
+           format('table "%s.%s" is unlogged on the target, so a crash there empties it unnoticed',
+                  nspname, relname),
            format('Run on the target: ALTER TABLE %s SET LOGGED;', c.oid::regclass)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = ANY ($2) AND relpersistence = 'u')";
@@ -106,9 +113,12 @@ class Comparison {
   absl::Status CompareTypes(const catalog::Column& from, const catalog::Column& to,
                             const std::string& object, const std::string& name,
                             const std::string& alter) {
-    const std::string fix =
-        absl::StrFormat("To make them alike, run on the target: %s TYPE %s%s;", alter,
-                        from.type_sql, from.collation.empty() ? "" : " COLLATE " + from.collation);
+    const auto fix = [&](absl::string_view cast) {
+      return absl::StrFormat(
+          "To make them alike, run on the target: %1$s TYPE %2$s%3$s USING %4$s%5$s::%2$s;", alter,
+          from.type_sql, from.collation.empty() ? "" : " COLLATE " + from.collation,
+          pg::QuoteIdentifier(to.name), cast);
+    };
     if (from.type_sql != to.type_sql) {
       ASSIGN_OR_RETURN(const bool casts, CanCast(from.type_sql, to.type_sql));
       findings_.Add(casts ? Severity::kWarning : of_drift_,
@@ -117,10 +127,10 @@ class Comparison {
                                             from.type_sql, to.type_sql,
                                             casts ? "which may round or reject values"
                                                   : "and there is no cast between them"),
-                            fix));
+                            fix(casts ? "" : "::text")));
     } else if (from.collation != to.collation) {
       findings_.Warn("collation_differs", object, name + " has another collation on the target",
-                     fix);
+                     fix(""));
     }
     return absl::OkStatus();
   }
@@ -164,6 +174,37 @@ absl::Status CheckAccess(pg::Connection& target,
       {pg::ArrayLiteral(oids), pg::ArrayLiteral(leaves), publication.truncates ? "t" : "f"});
 }
 
+// Another replication of the same source would apply the same changes. With a unique key that ends
+// in a conflict, and without one in doubled rows.
+absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replication,
+                              const std::map<catalog::TableName, catalog::Table>& tables,
+                              Findings& findings) {
+  ASSIGN_OR_RETURN(const auto siblings, state::ListSiblings(*servers.target, replication));
+  for (const auto& [slot, publication] : siblings) {
+    ASSIGN_OR_RETURN(const pg::Result fed, servers.source->Query(R"(
+        SELECT schemaname, tablename, to_jsonb(t) ->> 'rowfilter' IS NOT NULL
+        FROM pg_publication_tables t
+        WHERE pubname = $1 AND EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2))",
+                                                                 {publication, slot}));
+    for (const pg::Row row : fed.rows()) {
+      const auto table = tables.find({row.Text(0), row.Text(1)});
+      if (table == tables.end()) continue;
+      const bool doubles =
+          !row.Bool(2) && absl::c_none_of(table->second.indexes,
+                                          [](const catalog::Index& index) { return index.unique; });
+      findings.Add(
+          doubles ? Severity::kBlocker : Severity::kWarning, "table_fed_twice",
+          table->first.Unquoted(),
+          Refusal(absl::StrFormat("slot \"%s\" already replicates table %s to this target", slot,
+                                  table->first.ToString()),
+                  absl::StrFormat("Resume that one with --slot=%s, drop it, or leave the table "
+                                  "out with --exclude-tables.",
+                                  slot)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckTargetTables(Servers& servers, const std::vector<catalog::PublishedTable>& tables,
@@ -195,6 +236,9 @@ absl::Status CheckTargetTables(Servers& servers, const std::vector<catalog::Publ
       RETURN_IF_ERROR(
           comparison.Compare(sent, on_source.tables.at(name), on_target.tables.at(name)));
     }
+  }
+  if (!survey.replication.is_set_up() && servers.lineage.ok()) {
+    RETURN_IF_ERROR(CheckNotFedTwice(servers, survey.replication, on_target.tables, findings));
   }
   return CheckAccess(target, on_target.tables, survey.publication.value_or(catalog::Publication()),
                      findings);

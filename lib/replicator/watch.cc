@@ -6,6 +6,7 @@
 #include "lib/base/wait.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/server_checks.h"
+#include "lib/replicator/source_tables.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -30,20 +31,26 @@ Watch::Watch(apply::Applier& applier, pg::Connection& source, state::Replication
 absl::Status Watch::Look() {
   next_look_ = MonotonicNow() + kLookInterval;
   ASSIGN_OR_RETURN(const pg::Result publication,
-                   source_.Query("SELECT FROM pg_publication WHERE oid = $1",
-                                 {absl::StrCat(replication_.publication_oid)}));
+                   Annotate(source_.Query("SELECT FROM pg_publication WHERE oid = $1",
+                                          {absl::StrCat(replication_.publication_oid)}),
+                            "could not read from the source"));
   if (publication.empty()) return absl::UnavailableError("the publication was dropped");
 
   Findings findings;
   RETURN_IF_ERROR(CheckNotSynchronousStandby(source_, findings));
+  RETURN_IF_ERROR(CheckPublicationOptions(source_, replication_.publication_oid, findings));
   ASSIGN_OR_RETURN(const auto members, catalog::ListMembers(source_, replication_.publication_oid));
+  const size_t known = replication_.members.size();
   if (members != last_members_) {
     ASSIGN_OR_RETURN(replication_.members,
                      CompareMembers(source_, replication_, members, findings));
     last_members_ = members;
   }
   warnings_.Log(findings);
-  return findings.Verdict();
+  RETURN_IF_ERROR(findings.Verdict());
+  // A new session stores a new member, so that no later run overlooks its replacement.
+  return replication_.members.size() > known ? absl::UnavailableError("the publication has grown")
+                                             : absl::OkStatus();
 }
 
 absl::Status Watch::Write(const cdc::Transaction& transaction) {
@@ -52,9 +59,7 @@ absl::Status Watch::Write(const cdc::Transaction& transaction) {
 
 absl::StatusOr<Lsn> Watch::Flush(Lsn position) {
   if (MonotonicNow() >= next_look_) {
-    absl::Status found = Look();
-    if (!found.ok())
-      return absl::IsUnavailable(found) ? Annotate(found, "could not read from the source") : found;
+    RETURN_IF_ERROR(Look());
   }
   absl::StatusOr<Lsn> durable = applier_.Flush(position);
   RETURN_IF_ERROR(OfApply(durable.status()));

@@ -20,10 +20,13 @@ absl::StatusOr<Skips> ParseSkips(const std::string& array) {
 
 }  // namespace
 
-absl::Status StartProgress(pg::Connection& target, const std::string& slot, Lsn position) {
+absl::Status StartProgress(pg::Connection& target, const std::string& slot, const Progress& start) {
   return target
-      .Query("INSERT INTO pgbarge.progress (slot, lsn, last_commit_lsn) VALUES ($1, $2, '0/0')",
-             {slot, position.ToString()})
+      .Query(R"(
+          INSERT INTO pgbarge.progress (slot, lsn, last_commit_lsn)
+          VALUES ($1, $2, nullif($3, '')::pg_lsn))",
+             {slot, start.position.ToString(),
+              start.last_commit ? start.last_commit->lsn.ToString() : ""})
       .status();
 }
 
@@ -60,7 +63,8 @@ absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::s
                                             Lsn commit_lsn) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       UPDATE pgbarge.progress
-      SET skips = ARRAY(SELECT DISTINCT skip FROM unnest(skips || $2::pg_lsn) skip WHERE skip >= lsn)
+      SET skips = ARRAY(SELECT DISTINCT skip FROM unnest(skips || $2::pg_lsn) skip
+          WHERE skip >= lsn)
       WHERE slot = $1 RETURNING lsn)",
                                                          {slot, commit_lsn.ToString()}));
   if (result.empty()) return std::nullopt;

@@ -23,13 +23,13 @@ struct Commit {
 
 struct Progress {
   Lsn position;
-  // The last transaction before that which had any change. Formats 1 and 2 do not tell.
+  // The last transaction before that which had any change, where that is known.
   std::optional<Commit> last_commit;
 };
 
 // Within the caller's transaction, completes set-up. From here on the target depends on this very
 // slot and publication.
-absl::Status StartProgress(pg::Connection& target, const std::string& slot, Lsn position);
+absl::Status StartProgress(pg::Connection& target, const std::string& slot, const Progress& start);
 
 // Reads any format.
 absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,

@@ -8,11 +8,15 @@
 namespace pgbarge::state {
 namespace {
 
-// Follows FROM: the other replications of the same source as the one of slot $1.
+// Takes SiblingParameters().
 constexpr const char* kSiblingsSql = R"(
-    pgbarge.replications own JOIN pgbarge.replications other
-        USING (source_system_id, source_database_oid)
-    WHERE own.slot = $1 AND other.slot <> $1)";
+    SELECT slot, publication FROM pgbarge.replications
+    WHERE slot <> $1 AND source_system_id = $2 AND source_database_oid = $3)";
+
+std::vector<std::string> SiblingParameters(const Replication& replication) {
+  return {replication.slot, replication.source_system_id,
+          absl::StrCat(replication.source_database_oid)};
+}
 
 absl::StatusOr<std::vector<catalog::Member>> ReadMembers(pg::Connection& target,
                                                          const std::string& slot) {
@@ -77,6 +81,17 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
   return replication;
 }
 
+absl::StatusOr<std::map<std::string, std::string>> ListSiblings(pg::Connection& target,
+                                                                const Replication& replication) {
+  std::map<std::string, std::string> siblings;
+  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
+  if (version == 0) return siblings;
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   target.Query(kSiblingsSql, SiblingParameters(replication)));
+  for (const pg::Row row : result.rows()) siblings[row.Text(0)] = row.Text(1);
+  return siblings;
+}
+
 absl::Status SaveReplication(pg::Connection& target, const Replication& replication) {
   RETURN_IF_ERROR(
       target
@@ -102,32 +117,17 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
 
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication) {
   return target
-      .Query(absl::StrCat(R"(
-      WITH publication AS (
-          UPDATE pgbarge.replications SET owns_publication = true
-          WHERE slot IN (SELECT other.slot FROM )",
-                          kSiblingsSql, R"(
-                         AND own.owns_publication AND other.publication = own.publication)),
-      former AS (DELETE FROM pgbarge.identities WHERE slot = $1 RETURNING *),
-      identities AS (
-          INSERT INTO pgbarge.identities (slot, table_oid, kind, index_oid)
-          SELECT other.slot, table_oid, kind, index_oid FROM former, )",
-                          kSiblingsSql, R"(
-          ON CONFLICT DO NOTHING),
-      members AS (DELETE FROM pgbarge.members WHERE slot = $1),
-      progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
-      DELETE FROM pgbarge.replications WHERE slot = $1)"),
-             {replication.slot})
+      .Query(absl::StrCat("WITH siblings AS (", kSiblingsSql, R"(),
+          former AS (DELETE FROM pgbarge.identities WHERE slot = $1 RETURNING *),
+          identities AS (
+              INSERT INTO pgbarge.identities (slot, table_oid, kind, index_oid)
+              SELECT siblings.slot, table_oid, kind, index_oid FROM former, siblings
+              ON CONFLICT DO NOTHING),
+          members AS (DELETE FROM pgbarge.members WHERE slot = $1),
+          progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
+          DELETE FROM pgbarge.replications WHERE slot = $1)"),
+             SiblingParameters(replication))
       .status();
-}
-
-absl::StatusOr<std::string> FindOtherReader(pg::Connection& target,
-                                            const Replication& replication) {
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   target.Query(absl::StrCat("SELECT min(other.slot) FROM ", kSiblingsSql,
-                                             " AND other.publication = own.publication"),
-                                {replication.slot}));
-  return result.front().Text(0);
 }
 
 absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,

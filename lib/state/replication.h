@@ -3,6 +3,7 @@
 #ifndef PGBARGE_LIB_STATE_REPLICATION_H_
 #define PGBARGE_LIB_STATE_REPLICATION_H_
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,14 +41,17 @@ struct Replication {
 absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& target,
                                                            const std::string& slot);
 
+// The other replications from the same source database: the publication for each slot. Reads any
+// format.
+absl::StatusOr<std::map<std::string, std::string>> ListSiblings(pg::Connection& target,
+                                                                const Replication& replication);
+
 // The rest needs this release's format, and the caller's transaction.
 
 absl::Status SaveReplication(pg::Connection& target, const Replication& replication);
-// Deletes all but its conflicts. What it shares with another replication of the same source, the
-// publication or changed replica identities, passes to that one.
+// Deletes all but its conflicts. The replica identities that it changed pass to the other
+// replications of the same source.
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication);
-// The slot of another replication that reads the same publication, or "".
-absl::StatusOr<std::string> FindOtherReader(pg::Connection& target, const Replication& replication);
 
 // A source table's replica identity, before pgbarge made it FULL.
 struct FormerIdentity {
