@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "glog/logging.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
@@ -20,6 +21,13 @@ absl::Status Damaged(const Frame& frame, absl::string_view problem) {
                                                       frame.offset, problem)),
                   "Check the disk that holds the spill directory, or choose another. The source "
                   "still has the changes.");
+}
+
+// zstd verifies a checksum only if the frame's own header, which may be damaged, announces one.
+bool AnnouncesChecksum(absl::string_view frame) {
+  constexpr absl::string_view kMagic = "\x28\xB5\x2F\xFD";
+  constexpr int kChecksumFlag = 0x04;
+  return absl::ConsumePrefix(&frame, kMagic) && !frame.empty() && (frame[0] & kChecksumFlag) != 0;
 }
 
 absl::Status FileError(int error, absl::string_view action) {
@@ -48,6 +56,9 @@ absl::Status ReadFrame(const Frame& frame, absl::Span<char> content) {
                                 static_cast<off_t>(frame.offset + done));
     if (count < 0) return Damaged(frame, SystemError(errno, "could not read it").message());
     if (count == 0) break;
+    if (done == 0 && !AnnouncesChecksum({buffer.data(), static_cast<size_t>(count)})) {
+      return Damaged(frame, "the frame's header is wrong");
+    }
     done += count;
     ZSTD_inBuffer in = {.src = buffer.data(), .size = static_cast<size_t>(count)};
     while (in.pos < in.size) {

@@ -69,6 +69,17 @@ TEST_F(SpillFileTest, EveryDamagedByteIsDataLoss) {
   EXPECT_EQ(Must(Read(frame)), content_);
 }
 
+TEST_F(SpillFileTest, FrameThatHasLostItsChecksumIsDataLoss) {
+  const Frame frame = Must(writer_.Write({content_}));
+  const int fd = frame.file->fd.get();
+  char flags = 0;
+  ASSERT_EQ(pread(fd, &flags, 1, 4), 1);
+  flags ^= 0x04;
+  ASSERT_EQ(pwrite(fd, &flags, 1, 4), 1);
+  ASSERT_EQ(ftruncate(fd, static_cast<off_t>(frame.size - 4)), 0);
+  EXPECT_TRUE(absl::IsDataLoss(Read(frame).status()));
+}
+
 TEST_F(SpillFileTest, FailedWriteSparesEarlierFrames) {
   const Frame frame = Must(writer_.Write({content_}));
   rlimit before = {};
