@@ -39,7 +39,8 @@ Program::~Program() {
   if (HasEnded()) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
-  if (std::uncaught_exceptions() > 0) std::cout << "pgbarge had printed:\n" << Output();
+  if (std::uncaught_exceptions() > 0 || ::testing::Test::HasFailure())
+    std::cout << "pgbarge had printed:\n" << Output();
 }
 
 bool Program::HasEnded() {

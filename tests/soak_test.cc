@@ -7,6 +7,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/substitute.h"
+#include "absl/time/clock.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/wait.h"
 #include "tests/bank.h"
@@ -31,16 +32,30 @@ constexpr std::array kTransactions = {
 };
 // Large enough to be streamed, as is the part that it rolls back.
 constexpr const char* kLargeTransaction = R"(
-    BEGIN; SAVEPOINT s;
-    INSERT INTO ledger SELECT -1, repeat('x', 500) FROM generate_series(1, 3000);
-    ROLLBACK TO s; INSERT INTO ledger SELECT -2, repeat('$0', 150) FROM generate_series(1, 3000);
-    DELETE FROM ledger WHERE n = -2; COMMIT)";
+    BEGIN;
+    SAVEPOINT s; INSERT INTO bulk SELECT repeat('x', 1500) FROM generate_series(1, 800);
+    ROLLBACK TO s; DELETE FROM bulk WHERE pad LIKE 'y%';
+    UPDATE account SET balance = balance + 1 WHERE id = 51;
+    INSERT INTO bulk SELECT repeat('y', 1500) FROM generate_series(1, 800);
+    UPDATE account SET balance = balance - 1 WHERE id = 52;
+    COMMIT)";
+// 300 kB that hardly compress, and leave nothing behind.
+constexpr const char* kFiller = R"(
+    BEGIN;
+    INSERT INTO item SELECT -g, 0, (SELECT string_agg(md5(random()::text), '')
+                                    FROM generate_series(g, g + 50))
+    FROM generate_series(1, 200) g;
+    DELETE FROM item WHERE id < 0;
+    COMMIT)";
 
 class SoakTest : public BankTest {
  protected:
   SoakTest() {
-    Both("CREATE TABLE item (id int PRIMARY KEY, n int, big text); CREATE INDEX ON ledger (n)");
-    source.Sql("ALTER PUBLICATION pgbarge ADD TABLE item");
+    Both(R"(CREATE TABLE item (id int PRIMARY KEY, n int, big text);
+            CREATE TABLE bulk (pad text, id serial PRIMARY KEY))");
+    source.Sql(R"(ALTER PUBLICATION pgbarge ADD TABLE item, bulk;
+                  INSERT INTO account VALUES (51, 0), (52, 0))");
+    source.SetDefault("deadlock_timeout = '50ms'");
     target.SetDefault("synchronous_commit = off");
     Launch();
   }
@@ -60,7 +75,7 @@ class SoakTest : public BankTest {
     return std::jthread([uri = database.Uri(), step](const std::stop_token& stop) {
       while (Sleep(absl::Milliseconds(20), stop).ok()) {
         auto session = pg::Connection::Open({.connection_string = uri + "?application_name=soak"});
-        while (session.ok() && step(*session).ok() && Sleep(absl::Milliseconds(10), stop).ok()) {
+        while (session.ok() && step(*session).ok() && Sleep(absl::Milliseconds(20), stop).ok()) {
         }
       }
     });
@@ -133,9 +148,7 @@ class SoakTest : public BankTest {
     WaitUntilBlocked();
     WaitUntil("a backlog", [&] {
       program_->ExpectRunning();
-      source.Sql(R"(INSERT INTO item SELECT -g, 0, (SELECT string_agg(md5(random()::text), '')
-                                                    FROM generate_series(g, g + 50))
-                    FROM generate_series(1, 200) g; DELETE FROM item WHERE id < 0)");
+      source.Sql(kFiller);
       return done();
     });
   }
@@ -143,7 +156,7 @@ class SoakTest : public BankTest {
   // The catch-up gear reads too little ahead to fill a disk.
   void RelaunchToSpill(const std::string& limit) {
     program_->Signal(SIGTERM, 0);
-    Launch({"--catch-up=false", "--spill-limit=" + limit});
+    Launch({"--catch-up=false", "--memory-limit=2MB", "--spill-limit=" + limit});
   }
 
   // Any of the writers' transactions fits in the space that is left.
@@ -209,10 +222,14 @@ TEST_F(SoakTest, TablesEndEqual) {
     for (; (rounds == 0 || MonotonicNow() < end) && !HasFailure(); ++rounds) {
       absl::c_shuffle(faults, random_);
       for (const auto& [name, strike] : faults) {
-        std::cout << name << std::endl;
+        std::cout << absl::FormatTime("%T ", absl::Now(), absl::LocalTimeZone()) << name
+                  << std::endl;
         strike();
         // Half of the faults meet a process that is still catching up.
         if (Below(2) == 0) WaitUntilApplied(*program_);
+        // Crashes reset the statistics by which autovacuum would start.
+        for (Database* side : {&source, &target})
+          side->Sql("VACUUM (TRUNCATE false) account, ledger, item, bulk");
       }
     }
   }
