@@ -11,11 +11,12 @@ using ::testing::Not;
 class HostileSettingsTest : public LinkTest, public ::testing::WithParamInterface<bool> {};
 
 TEST_P(HostileSettingsTest, ChangeNoValue) {
-  Both(R"(CREATE TABLE t (id int, day date, at timestamptz, span interval, f4 float4, f8 float8,
+  Both(R"(CREATE TABLE t (id int, day date, at timestamptz, f4 float4, f8 float8,
                           bytes bytea, list text[], fragment xml, cash money, path text);
           CREATE TABLE keyed (day date, f8 float8, bytes bytea, n int,
               PRIMARY KEY (day, f8, bytes)))");
-  if (GetParam()) Both("CREATE TABLE forces_text (r regclass PRIMARY KEY)");
+  // Between some versions, an interval alone would make it text.
+  if (GetParam()) Both("ALTER TABLE t ADD span interval, ADD forces_text regclass");
   for (const char* setting :
        {"extra_float_digits = -15", "bytea_output = escape", "standard_conforming_strings = off",
         "array_nulls = off", "xmloption = document", "quote_all_identifiers = on",
@@ -36,11 +37,12 @@ TEST_P(HostileSettingsTest, ChangeNoValue) {
   }
   Attach("", {"--keyless=full"});
   source.Sql(R"(
-      INSERT INTO t SELECT g, date '2024-02-01' + g, '2024-03-04 05:06:07.89+00', '-1 day -2 hours',
+      INSERT INTO t SELECT g, date '2024-02-01' + g, '2024-03-04 05:06:07.89+00',
           g / 7.0, pi() * g, '\x005cff', ARRAY[NULL, 'NULL', 'é'], 'a<b/>c', 12.34, 'C:\new'
       FROM generate_series(1, 40) g;
       INSERT INTO keyed SELECT day, f8, bytes FROM t)");
   EXPECT_EQ(absl::StrContains(CatchUp(), "as text"), GetParam());
+  if (GetParam()) source.Sql("UPDATE t SET span = '-1 day -2 hours', forces_text = 't'");
   source.Sql(R"(UPDATE t SET id = -id WHERE id > 5; DELETE FROM t WHERE id < -30;
                 UPDATE keyed SET n = 1; DELETE FROM keyed WHERE f8 > 50)");
   CatchUp();
