@@ -61,7 +61,7 @@ class LoginTest : public LinkTest {
   void ExpectBothGearsWork(const Flags& environment) {
     Replicate(environment, 0);
     source.Sql(
-        R"(DO $$ BEGIN FOR i IN 1..5000 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$)");
+        R"(DO $$ BEGIN FOR i IN 1..30000 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$)");
     EXPECT_THAT(Replicate(environment, 0), Names("catching up through SQL decoding"));
     source.Sql("INSERT INTO t SELECT -g, repeat('x', g % 1000) FROM generate_series(1, 20000) g");
     Replicate(environment, 0);

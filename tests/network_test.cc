@@ -53,7 +53,7 @@ TEST_P(NetworkFaultTest, BeforeCommitIsAcknowledged) {
 }
 
 TEST_P(NetworkFaultTest, InTheCatchUpGear) {
-  source.Sql("CALL transfers(4000)");
+  source.Sql("CALL transfers(15000)");
   to_source.SetTrap({.text = "pg_logical_slot_get_binary_changes", .fault = GetParam(), .skip = 1});
   CatchUp(With(ViaProxies(), {"--catch-up-lag=64kB"}));
   EXPECT_TRUE(to_source.HasSprung());

@@ -72,7 +72,7 @@ TEST_F(PrivilegeTest, DocumentedGrantsSufficeFromCheckToDrop) {
   Command("check", AsMover(first_start_));
   CatchUp(AsMover(first_start_));
   source.Sql(R"(INSERT INTO sales.bare VALUES (1); TRUNCATE sales.bare;
-      DO $$ BEGIN FOR i IN 1..3000 LOOP
+      DO $$ BEGIN FOR i IN 1..20000 LOOP
           INSERT INTO sales.t VALUES (i, i); INSERT INTO sales.bare VALUES (i); COMMIT;
       END LOOP; END $$;
       UPDATE sales.t SET tag = tag + 1; DELETE FROM sales.bare WHERE v < 9)");

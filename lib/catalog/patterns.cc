@@ -61,7 +61,7 @@ size_t LengthOfFirst(absl::string_view list) {
   bool quoted = false;
   int depth = 0;
   for (size_t i = 0; i < list.size(); ++i) {
-    quoted ^= list[i] == '"';
+    if (list[i] == '"') quoted = !quoted;
     if (quoted) continue;
     if (list[i] == ',' && depth <= 0) return i;
     if (list[i] == '{' || list[i] == '[') ++depth;
