@@ -71,7 +71,7 @@ class SoakTest : public BankTest {
 
   // Calls `step` again and again, in a session that it opens anew after any error.
   static std::jthread Repeat(const Database& database,
-                             std::function<absl::Status(pg::Connection&)> step) {
+                             const std::function<absl::Status(pg::Connection&)>& step) {
     return std::jthread([uri = database.Uri(), step](const std::stop_token& stop) {
       while (Sleep(absl::Milliseconds(20), stop).ok()) {
         auto session = pg::Connection::Open({.connection_string = uri + "?application_name=soak"});

@@ -50,14 +50,16 @@ absl::StatusOr<T> CallInterruptibly(const ConnectOptions& options, Function func
   RETURN_IF_ERROR(CheckStop(options.stop));
   std::packaged_task<T()> task([=] { return T(CallWithParameters(options, function)); });
   std::future<T> result = task.get_future();
-  std::thread(std::move(task)).detach();
-  while (result.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-    if (!options.stop.stop_requested()) continue;
-    // The caller may be about to exit, which frees OpenSSL under a thread that is still at work.
-    // One that takes longer than this is only waiting for a silent server.
-    result.wait_for(std::chrono::seconds(1));
-    return CheckStop(options.stop);
+  std::thread thread(std::move(task));
+  const auto ends_within = [&](std::chrono::milliseconds time) {
+    return result.wait_for(time) == std::future_status::ready;
+  };
+  while (!options.stop.stop_requested() && !ends_within(std::chrono::milliseconds(50))) {
   }
+  // The caller may be about to exit, which frees OpenSSL under a thread that still uses it. One
+  // that takes longer than this is only waiting for a silent server.
+  ends_within(std::chrono::seconds(1)) ? thread.join() : thread.detach();
+  RETURN_IF_ERROR(CheckStop(options.stop));
   return result.get();
 }
 
