@@ -212,6 +212,7 @@ absl::Status CheckTargetTables(Servers& servers, const std::vector<catalog::Publ
   pg::Connection& source = *servers.source;
   pg::Connection& target = *servers.target;
   std::vector<catalog::TableName> names;
+  names.reserve(tables.size());
   for (const catalog::PublishedTable& table : tables) names.push_back(table.name);
   ASSIGN_OR_RETURN(const apply::Catalog on_source, apply::ReadCatalog(source, names));
   ASSIGN_OR_RETURN(const apply::Catalog on_target, apply::ReadCatalog(target, names));
