@@ -174,6 +174,7 @@ absl::StatusOr<std::vector<catalog::Member>> CompareMembers(
   }
 
   std::vector<catalog::Member> members;
+  members.reserve(departed.size() + current.size());
   for (const auto& [oid, member] : departed) members.push_back(member);
   ASSIGN_OR_RETURN(const std::vector<std::string> survivors,
                    catalog::FindSurvivors(source, members));

@@ -17,7 +17,7 @@ using Report = std::vector<std::string>;
 absl::Status DropSlot(pg::Connection& source, const std::string& name, bool is_ours,
                       Report& report) {
   ASSIGN_OR_RETURN(std::optional<catalog::Slot> slot, catalog::FindSlot(source, name));
-  if (const absl::Status kind = slot ? CheckSlotKind(name, *slot) : absl::OkStatus(); !kind.ok()) {
+  if (absl::Status kind = slot ? CheckSlotKind(name, *slot) : absl::OkStatus(); !kind.ok()) {
     if (!is_ours) return kind;
     report.push_back(
         absl::StrFormat("kept slot \"%s\", which is no longer that of this replication", name));
