@@ -6,9 +6,9 @@
 
 #include <cstdlib>
 
+#include "lib/base/process.h"
 #include "lib/base/testing.h"
 #include "lib/pg/connection.h"
-#include "lib/sandbox/process.h"
 
 namespace pgbarge::test {
 namespace {
@@ -46,14 +46,14 @@ sandbox::Cluster& TargetCluster() {
 }
 
 void RunBeside(const sandbox::Cluster& cluster, const std::string& script) {
-  sandbox::SpawnOptions options = {
+  SpawnOptions options = {
       .arguments = {"/bin/sh", "-ec", "cd \"$1\"; " + script, "sh", cluster.directory()},
       .errors = STDERR_FILENO};
   if (struct stat owner = {}; geteuid() == 0 && stat(cluster.directory().c_str(), &owner) == 0) {
     options.user = {.uid = owner.st_uid, .gid = owner.st_gid};
   }
   int status = -1;
-  waitpid(Must(sandbox::Spawn(options)), &status, 0);
+  waitpid(Must(Spawn(options)), &status, 0);
   if (status != 0) Must(absl::UnknownError("failed: " + script));
 }
 

@@ -16,8 +16,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/byte_size.h"
+#include "lib/base/process.h"
 #include "lib/base/testing.h"
-#include "lib/sandbox/process.h"
 #include "tests/database.h"
 
 namespace pgbarge::test {
@@ -29,8 +29,7 @@ Program::Program(const std::vector<std::string>& arguments,
   command.insert(command.end(), environment.begin(), environment.end());
   command.emplace_back("cmd/pgbarge/pgbarge");
   command.insert(command.end(), arguments.begin(), arguments.end());
-  pid_ = Must(
-      sandbox::Spawn({.arguments = command, .output = output_.get(), .errors = output_.get()}));
+  pid_ = Must(Spawn({.arguments = command, .output = output_.get(), .errors = output_.get()}));
 }
 
 Program::~Program() {

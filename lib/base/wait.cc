@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
 
 #include "lib/base/status.h"
 
@@ -19,7 +21,13 @@ absl::Status CheckStop(const std::stop_token& stop) {
 }
 
 absl::Status Sleep(absl::Duration duration, const std::stop_token& stop) {
-  return WaitForEvents(/*fd=*/-1, 0, duration, stop).status();
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  // The longest wait is short of where the clock's nanoseconds overflow.
+  std::condition_variable_any().wait_for(
+      lock, stop, absl::ToChronoNanoseconds(std::min(duration, absl::Hours(1'000'000))),
+      [] { return false; });
+  return CheckStop(stop);
 }
 
 absl::StatusOr<bool> WaitForEvents(int fd, int events, absl::Duration timeout,
@@ -38,6 +46,12 @@ absl::StatusOr<bool> WaitForEvents(int fd, int events, absl::Duration timeout,
   } while (timeout > absl::ZeroDuration());
   return false;
 }
+
+Timeout::Timeout(absl::Duration time, const std::stop_token& parent)
+    : forward_(parent, [this] { source_.request_stop(); }),
+      timer_([this, time](const std::stop_token& done) {
+        if (Sleep(time, done).ok()) source_.request_stop();
+      }) {}
 
 absl::Duration Backoff::Next() { return std::exchange(next_, std::min(next_ * 2, longest_)); }
 

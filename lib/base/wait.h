@@ -2,7 +2,9 @@
 #ifndef PGBARGE_LIB_BASE_WAIT_H_
 #define PGBARGE_LIB_BASE_WAIT_H_
 
+#include <functional>
 #include <stop_token>
+#include <thread>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -22,6 +24,19 @@ absl::Status Sleep(absl::Duration duration, const std::stop_token& stop);
 // Waits for poll(2) `events` on `fd`; false after `timeout`. Notices a stop within 50 ms.
 absl::StatusOr<bool> WaitForEvents(int fd, int events, absl::Duration timeout,
                                    const std::stop_token& stop);
+
+// A token that is stopped after `time`, or along with `parent`.
+class Timeout {
+ public:
+  explicit Timeout(absl::Duration time, const std::stop_token& parent = {});
+
+  std::stop_token token() const { return source_.get_token(); }
+
+ private:
+  std::stop_source source_;
+  std::stop_callback<std::function<void()>> forward_;
+  std::jthread timer_;
+};
 
 // Delays between retries, doubling from `first` to `longest`.
 class Backoff {

@@ -110,16 +110,21 @@ absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& 
                                                                 const std::string& publication) {
   const bool has_column_lists = connection.server_version() >= 150000;
   const std::string sql = absl::StrFormat(R"(
-      SELECT schemaname, tablename, attname
-      FROM pg_publication_tables LEFT JOIN unnest(%s) attname ON true
+      SELECT schemaname, tablename, attname, %s, c.oid
+      FROM pg_publication_tables JOIN pg_namespace n ON nspname = schemaname
+      JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
+      LEFT JOIN unnest(%s) attname ON true
       WHERE pubname = $1 AND schemaname <> $2 ORDER BY 1, 2)",
+                                          has_column_lists ? "rowfilter" : "NULL",
                                           has_column_lists ? "attnames" : "NULL::name[]");
   ASSIGN_OR_RETURN(const pg::Result result,
                    connection.Query(sql, {publication, std::string(kStateSchema)}));
   std::vector<PublishedTable> tables;
   for (const pg::Row row : result.rows()) {
     const TableName name = {.schema = row.Text(0), .name = row.Text(1)};
-    if (tables.empty() || tables.back().name != name) tables.push_back({.name = name});
+    if (tables.empty() || tables.back().name != name) {
+      tables.push_back({.name = name, .row_filter = row.Text(3), .oid = row.ObjectId(4)});
+    }
     if (!row.IsNull(2)) tables.back().columns.insert(row.Text(2));
   }
   return tables;

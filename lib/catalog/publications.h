@@ -48,6 +48,8 @@ absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connectio
 struct PublishedTable {
   TableName name;
   std::set<std::string> columns;  // Empty means all.
+  std::string row_filter;         // An SQL condition, or empty.
+  Oid oid = 0;
 };
 
 // The tables under whose names the changes are sent.

@@ -42,7 +42,7 @@ class Run {
 
   absl::StatusOr<Summary> UntilDone() {
     absl::Status status = Sessions();
-    if (phase_ == Phase::kSettingUp) Undo();
+    if (stage_ == Stage::kSettingUp) Undo();
     if (!status.ok() && !absl::IsCancelled(status)) return status;
     return Summary{.reached_end = status.ok(),
                    .position = position_,
@@ -52,7 +52,7 @@ class Run {
   }
 
  private:
-  enum class Phase { kChecking, kSettingUp, kSetUp };
+  enum class Stage { kChecking, kSettingUp, kSetUp };
 
   absl::Status Sessions() {
     Backoff backoff(absl::Milliseconds(100), absl::Seconds(10));
@@ -65,14 +65,14 @@ class Run {
         damaged_reads = 0;
       }
       // The source raises "undefined function" for a value that has no binary form.
-      if (binary_ && phase_ == Phase::kSetUp &&
+      if (binary_ && stage_ == Stage::kSetUp &&
           (apply::IsNeedsText(status) ||
            pg::SqlState(status) == pg::sqlstate::kUndefinedFunction)) {
         SwitchToText(status.message());
         continue;
       }
       // Until both ends have passed the checks, an outage cannot be told from a wrong address.
-      const bool may_pass = (absl::IsUnavailable(status) && phase_ != Phase::kChecking) ||
+      const bool may_pass = (absl::IsUnavailable(status) && stage_ != Stage::kChecking) ||
                             pg::LostLockWait(status) ||
                             (absl::IsDataLoss(status) && ++damaged_reads < kMostDamagedReads);
       if (!may_pass) return status;
@@ -92,9 +92,9 @@ class Run {
     if (binary_ && survey.needs_text) SwitchToText(*survey.needs_text);
 
     const bool resumes = survey.replication.is_set_up();
-    phase_ = resumes ? Phase::kSetUp : Phase::kSettingUp;
+    stage_ = resumes ? Stage::kSetUp : Stage::kSettingUp;
     RETURN_IF_ERROR(resumes ? PrepareToResume(servers, survey) : SetUp(servers, survey));
-    phase_ = Phase::kSetUp;
+    stage_ = Stage::kSetUp;
     position_ = survey.progress->position;
     if (!std::holds_alternative<Never>(options_.end)) {
       // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
@@ -111,7 +111,7 @@ class Run {
   absl::StatusOr<Survey> Admit(Servers& servers) {
     Findings findings;
     ASSIGN_OR_RETURN(Survey survey, TakeSurvey(options_, servers, findings));
-    if (phase_ == Phase::kSetUp && !survey.replication.is_set_up() && !survey.is_blind) {
+    if (stage_ == Stage::kSetUp && !survey.replication.is_set_up() && !survey.is_blind) {
       return Refusal(
           absl::StrFormat(
               "the target no longer knows slot \"%s\": it was restored or replaced, or the "
@@ -119,7 +119,7 @@ class Run {
               options_.slot),
           catalog::kStartOver);
     }
-    if (phase_ == Phase::kChecking) {
+    if (stage_ == Stage::kChecking) {
       if (options_.copy_data && !survey.is_recorded && !survey.is_blind) {
         findings.Block("copy_needed", options_.slot, CopyIsUpToTheUser(options_.slot));
       }
@@ -211,7 +211,7 @@ class Run {
   const Options& options_;
   const std::stop_token& stop_;
   std::optional<Lsn> end_;
-  Phase phase_ = Phase::kChecking;
+  Stage stage_ = Stage::kChecking;
   pg::SessionId holder_;
   WarningLog warnings_;
   bool binary_ = true;

@@ -3,6 +3,7 @@
 #define PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -33,6 +34,54 @@ enum class Keyless {
   kFull,  // It gets REPLICA IDENTITY FULL, until Drop().
 };
 
+enum class Phase {
+  kSettingUp,
+  kCopying,   // The schema and the rows.
+  kIndexing,  // Indexes, constraints and statistics.
+  kReplicating,
+  kFinished,  // A cutover has ended this direction.
+};
+
+struct TableProgress {
+  enum class State { kWaiting, kCopying, kCopied };
+
+  std::string name;  // As in public.orders.
+  State state = State::kWaiting;
+  uint64_t rows = 0;
+  uint64_t bytes = 0;   // As sent, which is not the size on disk.
+  double fraction = 0;  // An estimate, below 1 until the table is copied.
+};
+
+// A look at a running Replicate(). Counts are since its start.
+struct Progress {
+  Phase phase = Phase::kSettingUp;
+  bool connected = false;  // False while it waits to reconnect.
+
+  // Of the current or last copy.
+  std::vector<TableProgress> copying;  // Only those under way.
+  uint64_t tables = 0;
+  uint64_t tables_copied = 0;
+  double copy_fraction = 0;  // By size.
+  uint64_t copied_rows = 0;
+  uint64_t copied_bytes = 0;
+  uint64_t steps = 0;  // Statements that create the schema, indexes and so on.
+  uint64_t steps_done = 0;
+
+  Lsn position;
+  // Unset until the source has been asked. While it cannot be, the last answer stays.
+  std::optional<uint64_t> lag_bytes;
+  std::optional<uint64_t> retained_wal_bytes;
+  absl::Duration lag;  // The age of the source's state that the target shows.
+
+  uint64_t transactions = 0;
+  uint64_t changes = 0;
+  uint64_t conflicts = 0;
+  uint64_t batches = 0;
+  uint64_t fallbacks = 0;    // Batched writes that had to be repeated more carefully.
+  uint64_t spill_bytes = 0;  // On disk now.
+  uint64_t reconnects = 0;
+};
+
 struct Options {
   // libpq connection strings or URIs.
   std::string source;
@@ -44,10 +93,11 @@ struct Options {
   // remembered on the target or, at the first start, the slot's name.
   std::string publication;
   // Matters only at the first start. False says that the target has the tables and their rows
-  // already. pgbarge cannot copy them, so it refuses a first start otherwise.
+  // already. A table that is taken in later is copied either way.
   bool copy_data = true;
 
   // Return once every transaction that ends at or before this is durable, having applied no other.
+  // It is raised to the snapshot of a copy.
   std::variant<Never, Now, Lsn> end;
 
   // For buffered changes; at least 1 MB. The rest waits in `spill_directory` ($TMPDIR if empty).
@@ -72,6 +122,20 @@ struct Options {
   std::optional<uint64_t> spill_limit;
   // A connection counts as lost after about this much silence, unless the server is at work on it.
   absl::Duration network_timeout = absl::Seconds(30);  // From 2 seconds to an hour.
+
+  // Connections to each end for copying, indexing and verifying, up to 64. 0 means one for each
+  // core, and at most 8.
+  int jobs = 0;
+  // A larger table is copied in parts, over several connections. At least 64 kB.
+  uint64_t split_size = uint64_t{1} << 30;
+  // What the schema's copy leaves out. The first start's choice is remembered.
+  bool no_owner = false;
+  bool no_acl = false;
+  std::string pg_dump;  // Its path. Empty means to find one that fits the source.
+
+  // Called a few times a second and once at the end, on another thread, and never twice at once.
+  // Setting it takes one more connection to the source.
+  std::function<void(const Progress&)> on_progress;
 };
 
 struct Summary {
@@ -98,9 +162,9 @@ struct Finding {
 absl::StatusOr<std::vector<Finding>> Check(const Options& options,
                                            const std::stop_token& stop = {});
 
-// Refuses at any blocker, sets up what is missing, then applies changes until `options.end` or a
-// stop request. Once it has started, it reconnects whenever a server goes away. It logs through
-// glog.
+// Refuses at any blocker, sets up and copies what is missing, then applies changes until
+// `options.end` or a stop request. Once it has started, it reconnects whenever a server goes away.
+// It logs through glog.
 //
 // After any error, a call with the same options resumes. The message says what to do first:
 //   InvalidArgument  an option is wrong

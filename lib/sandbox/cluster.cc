@@ -17,9 +17,9 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "lib/base/process.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
-#include "lib/sandbox/process.h"
 
 namespace pgbarge::sandbox {
 namespace {

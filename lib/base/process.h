@@ -1,15 +1,17 @@
-#ifndef PGBARGE_LIB_SANDBOX_PROCESS_H_
-#define PGBARGE_LIB_SANDBOX_PROCESS_H_
+#ifndef PGBARGE_LIB_BASE_PROCESS_H_
+#define PGBARGE_LIB_BASE_PROCESS_H_
 
 #include <sys/types.h>
 
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 
-namespace pgbarge::sandbox {
+namespace pgbarge {
 
 struct User {
   uid_t uid = 0;
@@ -26,11 +28,17 @@ struct SpawnOptions {
   // Gives it a session of its own, which signals from our terminal do not reach. Otherwise it is
   // killed when the thread that spawned it ends.
   bool detached = false;
+  std::vector<std::string> environment;  // NAME=value entries, which override our own.
 };
 
 // Starts a program, with no signal blocked. The caller must wait for it.
 absl::StatusOr<pid_t> Spawn(const SpawnOptions& options);
 
-}  // namespace pgbarge::sandbox
+// Runs a program to its end with `input` on its standard input, and returns its standard output. If
+// it fails, the error has its standard error. A stop request kills it.
+absl::StatusOr<std::string> RunProgram(SpawnOptions options, absl::string_view input,
+                                       const std::stop_token& stop);
 
-#endif  // PGBARGE_LIB_SANDBOX_PROCESS_H_
+}  // namespace pgbarge
+
+#endif  // PGBARGE_LIB_BASE_PROCESS_H_

@@ -1,0 +1,18 @@
+#ifndef PGBARGE_LIB_BASE_PARALLEL_H_
+#define PGBARGE_LIB_BASE_PARALLEL_H_
+
+#include <stop_token>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+
+namespace pgbarge {
+
+// Calls `work` on `count` threads, and waits for them all. Their token is stopped by `stop`, and by
+// the first error, which is the one returned.
+absl::Status RunInParallel(size_t count, const std::stop_token& stop,
+                           absl::FunctionRef<absl::Status(const std::stop_token&)> work);
+
+}  // namespace pgbarge
+
+#endif  // PGBARGE_LIB_BASE_PARALLEL_H_

@@ -1,0 +1,70 @@
+#include "lib/catalog/snapshot.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::catalog {
+namespace {
+
+constexpr const char* kBeginSql = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;";
+
+std::string ImportSql(const std::string& id) {
+  return absl::StrCat(kBeginSql, "SET TRANSACTION SNAPSHOT ", pg::QuoteLiteral(id), ";");
+}
+
+absl::StatusOr<Snapshot> Export(const pg::ConnectOptions& options, const std::string& begin_sql,
+                                Lsn position) {
+  ASSIGN_OR_RETURN(pg::Connection holder, pg::Connection::Open(options));
+  ASSIGN_OR_RETURN(const pg::Result id,
+                   holder.Execute(begin_sql + "SELECT pg_catalog.pg_export_snapshot()"));
+  return Snapshot{std::move(holder), {options, id.front().Text(0)}, position};
+}
+
+}  // namespace
+
+absl::StatusOr<Snapshot> TakeSnapshot(const pg::ConnectOptions& options) {
+  return Export(options, kBeginSql, Lsn());
+}
+
+absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options) {
+  pg::ConnectOptions for_slot = options;
+  for_slot.replication = true;
+  ASSIGN_OR_RETURN(pg::Connection creator, pg::Connection::Open(for_slot));
+  const std::string name = absl::StrCat("pgbarge_snapshot_", creator.session().pid);
+  // PostgreSQL 14 knows only this form of the command.
+  ASSIGN_OR_RETURN(
+      const pg::Result slot,
+      creator.Execute(absl::StrFormat(
+          "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT", name)));
+  ASSIGN_OR_RETURN(const Lsn position, Lsn::Parse(slot.front().Text(1)));
+  // Exported again by an ordinary session, so that no slot holds WAL while it is read.
+  ASSIGN_OR_RETURN(Snapshot snapshot, Export(options, ImportSql(slot.front().Text(2)), position));
+  RETURN_IF_ERROR(creator.Run("DROP_REPLICATION_SLOT " + name));
+  return snapshot;
+}
+
+absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
+                          const Table& table) {
+  // Unlike LOCK, a query makes do with privileges on columns. pg_class shows the snapshot's files,
+  // and the function today's.
+  const absl::StatusOr<pg::Result> changed = connection.Execute(absl::StrFormat(
+      R"(%s SELECT FROM %s LIMIT 0;
+      SELECT FROM pg_catalog.pg_class WHERE oid = ANY (%s::pg_catalog.oid[])
+        AND (relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(oid)
+             OR %s::pg_catalog.regclass::pg_catalog.oid <> %d))",
+      ImportSql(snapshot_id), table.OnlySql(), pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)),
+      pg::QuoteLiteral(table.name.Quoted()), table.oid));
+  if (changed.ok() && changed->empty()) return absl::OkStatus();
+  if (!changed.ok() && pg::SqlState(changed.status()) != pg::sqlstate::kUndefinedTable) {
+    return changed.status();
+  }
+  RETURN_IF_ERROR(connection.Run("ROLLBACK"));
+  return absl::AbortedError(absl::StrFormat(
+      "table %s was truncated, rewritten or dropped after the snapshot", table.name.ToString()));
+}
+
+}  // namespace pgbarge::catalog

@@ -1,0 +1,42 @@
+// One state of a database, read by several sessions.
+
+#ifndef PGBARGE_LIB_CATALOG_SNAPSHOT_H_
+#define PGBARGE_LIB_CATALOG_SNAPSHOT_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/catalog/tables.h"
+#include "lib/pg/connection.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::catalog {
+
+// What a session needs to see the database as another one does.
+struct SnapshotAccess {
+  pg::ConnectOptions connect;
+  std::string id;
+};
+
+// Lasts as long as `holder`, whose open transaction sees it and is good for catalog queries.
+struct Snapshot {
+  pg::Connection holder;
+  SnapshotAccess access;
+  Lsn position;  // Where known: it shows the transactions that commit before this, and no other.
+};
+
+// As of now, with no position.
+absl::StatusOr<Snapshot> TakeSnapshot(const pg::ConnectOptions& options);
+// With its position. It needs a free slot for a moment, and waits for the transactions that have
+// written anywhere in the cluster.
+absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options);
+
+// Begins a read-only transaction in the snapshot, and locks `table`, as the snapshot describes it.
+// Aborted, with no transaction open, if it has since been dropped, renamed, truncated or rewritten:
+// the snapshot does not protect a reader from those, and the table would read as empty.
+absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
+                          const Table& table);
+
+}  // namespace pgbarge::catalog
+
+#endif  // PGBARGE_LIB_CATALOG_SNAPSHOT_H_

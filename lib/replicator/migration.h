@@ -1,0 +1,112 @@
+// Watching a replication, proving it right, and ending it: pgbarge status, verify and cutover.
+
+#ifndef PGBARGE_LIB_REPLICATOR_MIGRATION_H_
+#define PGBARGE_LIB_REPLICATOR_MIGRATION_H_
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "lib/replicator/replicator.h"
+
+namespace pgbarge::replicator {
+
+struct StatusReport {
+  Phase phase = Phase::kSettingUp;
+  bool running = false;  // Whether a process is connected to the target for this replication.
+  // Unset while it runs, and if it was killed or could not reach the target.
+  std::optional<absl::Time> stopped_at;
+  std::string stop_reason;
+
+  std::vector<TableProgress> tables;  // All that are replicated.
+  uint64_t steps_left = 0;            // Statements for the schema, indexes and so on.
+
+  Lsn position;
+  // Unset if the source cannot be reached, or has no slot.
+  std::optional<uint64_t> lag_bytes;
+  std::optional<absl::Duration> lag;
+  std::optional<uint64_t> retained_wal_bytes;
+
+  uint64_t conflicts = 0;
+  // Blockers are what keeps Replicate() from going on. Warnings include the tables that are not
+  // replicated, and schema drift.
+  std::vector<Finding> findings;
+};
+
+// Changes nothing. Refuses if the target has no replication of the slot.
+absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_token& stop = {});
+
+struct VerifyOptions {
+  // For each table. All rows that differ are counted.
+  uint64_t most_keys = 20;
+  // How long apply may be held while the source's open transactions keep a snapshot waiting.
+  absl::Duration timeout = absl::Seconds(60);
+};
+
+struct RowDifference {
+  enum class Kind { kMissing, kExtra, kChanged };  // As the target has it.
+
+  Kind kind = Kind::kMissing;
+  std::string key;  // As in (id)=(7). For a table without a key, the start of the whole row.
+};
+
+struct TableVerdict {
+  bool is_equal() const { return problem.empty() && missing + extra + changed == 0; }
+
+  std::string name;
+  std::string problem;  // Why the rows could not be compared, such as a missing column.
+  uint64_t source_rows = 0;
+  uint64_t target_rows = 0;
+  uint64_t missing = 0;
+  uint64_t extra = 0;
+  uint64_t changed = 0;
+  std::vector<RowDifference> rows;
+};
+
+struct Verdict {
+  std::vector<TableVerdict> tables;
+  std::optional<Lsn> position;  // Set if both sides were compared as of this one.
+  // Nothing was applying, and the source has changes that may account for the differences.
+  bool changes_waiting = false;
+};
+
+// Compares every row of the replicated tables, and of those that are selected but not replicated;
+// or of all the source's tables, if the target has no replication of the slot. The selection in
+// `options` narrows that. A running Replicate() is held briefly, so that the source may be written
+// meanwhile. It applies nothing itself. A difference is not an error.
+absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify = {},
+                               const std::stop_token& stop = {});
+
+struct CutoverOptions {
+  absl::Duration timeout = absl::Seconds(60);  // For the target to catch up.
+  uint64_t sequence_gap = 0;                   // Values that each sequence passes over.
+  bool refresh = true;                         // Materialized views.
+  // The objects, or the names, of findings that are to be only warnings.
+  std::vector<std::string> accept_missing;
+  // Ends this direction, and sets up replication from the target back to the source.
+  bool reverse = false;
+};
+
+struct CutoverReport {
+  // Whether it is safe to switch. If not, the blockers say why, and another call may follow.
+  bool ok = false;
+  std::vector<Finding> findings;  // Blockers first.
+  Lsn position;
+  uint64_t sequences = 0;
+  uint64_t materialized_views = 0;
+  bool reversed = false;  // The slot is gone, and one on the target awaits Replicate().
+};
+
+// For when writes to the source have stopped: makes sure of that, waits until the target has
+// everything, applying it if nobody else does, and brings sequences and materialized views up to
+// date. Without `reverse`, the replication stays until Drop().
+absl::StatusOr<CutoverReport> CutOver(const Options& options, const CutoverOptions& cutover = {},
+                                      const std::stop_token& stop = {});
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_MIGRATION_H_
