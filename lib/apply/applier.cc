@@ -58,14 +58,16 @@ absl::Status ConfigureApplySession(pg::Connection& target) {
 }
 
 Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
-                 Stats& stats)
+                 const Scope& scope, Stats& stats)
     : target_(target),
       slot_(options.policy.slot),
-      writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit)),
+      writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit),
+              scope),
       stats_(stats),
       // A batch stays in the spool until it commits, and should not have to be spilled for that.
       largest_batch_bytes_(std::min(options.memory_limit / 4, 32 * kMiB)),
       most_transactions_(BatchListBytes(options.memory_limit) / kTransactionOverhead),
+      newest_snapshot_(scope.newest_snapshot()),
       position_(options.position),
       skips_(options.skips) {}
 
@@ -149,6 +151,7 @@ absl::Status Applier::CloseBatch(Lsn position) {
 absl::Status Applier::Recover(const absl::Status& cause) {
   if (!CallsForReplay(cause)) return cause;
   LOG(INFO) << "rolling back to replay the batch: " << FirstLine(cause);
+  ++stats_.fallbacks;
   if (early_ == Early::kWriting) early_ = Early::kGivenUp;
 
   absl::Status rejection;

@@ -41,12 +41,12 @@ class Applier : public cdc::Sink {
  public:
   // `target` has been through ConfigureApplySession(). `source` serves catalog queries.
   Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
-          Stats& stats);
+          const Scope& scope, Stats& stats);
 
   absl::Status Write(const cdc::Transaction& transaction) override;
   absl::StatusOr<Lsn> Flush(Lsn position) override;
 
-  bool AcceptsEarly() const override { return true; }
+  bool AcceptsEarly() const override { return position_ >= newest_snapshot_; }
   absl::Status WriteEarly(uint32_t xid, const cdc::Changes& part) override;
   absl::Status FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) override;
   absl::Status AbandonEarly() override;
@@ -75,6 +75,7 @@ class Applier : public cdc::Sink {
   uint64_t largest_batch_bytes_;
   size_t most_transactions_;
 
+  Lsn newest_snapshot_;
   Lsn position_;
   state::Skips skips_;
   std::vector<cdc::Transaction> batch_;  // In commit order, to replay after a failure.

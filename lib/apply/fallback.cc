@@ -30,6 +30,7 @@ Executor::Outcome Fallback::Write(absl::Span<Operation> operations) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     Executor::Outcome outcome = Attempt(operations, /*probe_all=*/attempt > 0);
     if (IsFinal(outcome)) return outcome;
+    if (attempt == 0) ++repeats_;
     if (absl::Status undone = Undo(); !undone.ok()) return {.status = std::move(undone)};
     if (!Escalate(*outcome.culprit)) break;
     LOG_EVERY_T(INFO, 10) << "narrowing down a failed write to table "

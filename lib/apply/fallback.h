@@ -1,6 +1,9 @@
 #ifndef PGBARGE_LIB_APPLY_FALLBACK_H_
 #define PGBARGE_LIB_APPLY_FALLBACK_H_
 
+#include <cstdint>
+#include <utility>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
@@ -28,6 +31,8 @@ class Fallback {
   Executor::Outcome Write(absl::Span<Operation> operations);
 
   bool expects_conflicts() const { return !wary_.empty(); }
+  // How many buffers it has had to write again since the last call.
+  uint64_t TakeRepeats() { return std::exchange(repeats_, 0); }
 
  private:
   Executor::Outcome Attempt(absl::Span<Operation> operations, bool probe_all);
@@ -38,6 +43,7 @@ class Fallback {
 
   pg::Connection& target_;
   Executor& executor_;
+  uint64_t repeats_ = 0;
 
   // Both by the target's OID.
   absl::flat_hash_map<Oid, int> wary_;  // For how many more buffers it is probed first.

@@ -100,12 +100,10 @@ absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_so
 }
 
 // Sets how the target reads binary values of type `sent`. Returns why it cannot, or "".
-absl::string_view ChooseBinaryWire(const catalog::Type& sent, const Catalog& source,
-                                   const Catalog& target, ColumnPlan& column) {
+absl::string_view ChooseBinaryWire(const catalog::Type& sent, const catalog::Catalog& source,
+                                   const catalog::Catalog& target, ColumnPlan& column) {
   if (sent.binary_form.empty()) return "has a type with no portable binary form";
-  constexpr int kInfiniteIntervals = 170000;
-  if (source.version >= kInfiniteIntervals && target.version < kInfiniteIntervals &&
-      absl::StrContains(sent.binary_form, "\"interval\"")) {
+  if (catalog::HasUnreadableInterval(sent, source.version, target.version)) {
     return "may hold an infinite interval, which the target would take for a finite one";
   }
   column.wire = column.type.base;
@@ -123,26 +121,22 @@ absl::string_view ChooseBinaryWire(const catalog::Type& sent, const Catalog& sou
 
 }  // namespace
 
-const catalog::Table* Catalog::Find(const cdc::Table& table) const {
-  const auto found = tables.find(NameOf(table));
-  return found == tables.end() ? nullptr : &found->second;
-}
-
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
-                                    const Catalog& source, const Catalog& target, bool binary) {
-  if (target.Find(table) == nullptr) {
+                                    const catalog::Catalog& source, const catalog::Catalog& target,
+                                    bool binary) {
+  if (target.Find(NameOf(table)) == nullptr) {
     return Refusal(
         absl::StrFormat("table %s does not exist on the target", NameOf(table).ToString()),
         "Create it there, with the rows that the source had before these changes. "
         "pg_dump --schema-only prints its definition.");
   }
-  TablePlan plan = {.target = *target.Find(table), .binary = binary};
+  TablePlan plan = {.target = *target.Find(NameOf(table)), .binary = binary};
   if (plan.target.kind == catalog::Table::Kind::kOther) {
     return Refusal(absl::StrFormat("%s on the target is not a table", plan.target.name.ToString()),
                    "pgbarge writes only to ordinary and partitioned tables. Put one in its place.");
   }
   RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target));
-  if (const catalog::Table* on_source = source.Find(table)) {
+  if (const catalog::Table* on_source = source.Find(NameOf(table))) {
     RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target));
   }
 
@@ -178,18 +172,6 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   return plan;
 }
 
-absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server,
-                                    const std::vector<catalog::TableName>& names,
-                                    std::vector<Oid> type_oids) {
-  Catalog side = {.version = server.server_version()};
-  ASSIGN_OR_RETURN(side.tables, catalog::DescribeTables(server, names));
-  for (const auto& [name, table] : side.tables) {
-    for (const catalog::Column& column : table.columns) type_oids.push_back(column.type_oid);
-  }
-  ASSIGN_OR_RETURN(side.types, catalog::DescribeTypes(server, type_oids));
-  return side;
-}
-
 // COPY takes an empty column list to mean all columns, and does not tell where it put the rows.
 bool TablePlan::takes_copy() const {
   return !columns.empty() && !tracks_rows() &&
@@ -207,8 +189,9 @@ absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
     names.push_back(NameOf(table));
     for (const cdc::Column& column : table.columns) source_oids.push_back(column.type_oid);
   }
-  ASSIGN_OR_RETURN(const Catalog on_source, ReadCatalog(source, names, std::move(source_oids)));
-  ASSIGN_OR_RETURN(const Catalog on_target, ReadCatalog(target, names, {}));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_source,
+                   catalog::ReadCatalog(source, names, std::move(source_oids)));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target, names, {}));
 
   std::vector<absl::StatusOr<TablePlan>> plans;
   for (const cdc::Table& table : tables) {

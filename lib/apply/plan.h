@@ -57,25 +57,12 @@ struct TablePlan {
   std::vector<bool> is_key;         // By position in the stream's rows.
 };
 
-// What one server says about the tables that are being planned.
-struct Catalog {
-  const catalog::Table* Find(const cdc::Table& table) const;
-
-  int version = 0;
-  std::map<catalog::TableName, catalog::Table> tables;
-  absl::flat_hash_map<Oid, catalog::Type> types;
-};
-
-// Describes the tables, and their columns' types along with `type_oids`.
-absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server,
-                                    const std::vector<catalog::TableName>& names,
-                                    std::vector<Oid> type_oids = {});
-
 // An error if the target cannot take the table's changes, or NeedsText if it can only in text.
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
-                                    const Catalog& source, const Catalog& target, bool binary);
+                                    const catalog::Catalog& source, const catalog::Catalog& target,
+                                    bool binary);
 
-// Both of those for each of `tables`, in a fixed number of round trips.
+// The same for each of `tables`, in a fixed number of round trips.
 absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
     pg::Connection& source, pg::Connection& target, absl::Span<const cdc::Table> tables,
     bool binary);

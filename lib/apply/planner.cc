@@ -116,9 +116,7 @@ absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans) {
 
 // Never CASCADE: the stream lists the published tables that it reached, and others are not ours.
 absl::StatusOr<const Barrier*> Planner::Truncation(const cdc::Change& change) {
-  std::vector<const cdc::Table*> tables;
-  absl::c_copy_if(change.truncated, std::back_inserter(tables),
-                  [](const cdc::Table* table) { return table->schema != catalog::kStateSchema; });
+  const std::vector<const cdc::Table*> tables(change.truncated.begin(), change.truncated.end());
   const std::pair key(tables, change.restart_identity);
   if (truncations_.contains(key)) return &truncations_[key];
 

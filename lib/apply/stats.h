@@ -10,6 +10,8 @@ struct Stats {
   uint64_t transactions = 0;  // The source's.
   uint64_t changes = 0;
   uint64_t conflicts = 0;  // Passed over or overwritten.
+  uint64_t batches = 0;
+  uint64_t fallbacks = 0;  // Buffers and batches that were written again.
 };
 
 }  // namespace pgbarge::apply

@@ -19,15 +19,6 @@ constexpr size_t kColumnOverhead = 3;
 // More than 64 in one transaction would slow down the snapshots of the target's other sessions.
 constexpr int kMostRoutineSavepoints = 32;
 
-// The source may itself be a target. Its record of that must not overwrite ours.
-bool IsOurOwnState(const cdc::Change& change) {
-  const auto is_state = [](const cdc::Table* table) {
-    return table->schema == catalog::kStateSchema;
-  };
-  return change.table != nullptr ? is_state(change.table)
-                                 : absl::c_all_of(change.truncated, is_state);
-}
-
 // An early row can arrive before the commit that frees its key, so two rows may share a key for a
 // while. A unique index reports that, and whole-row matching is not misled by it.
 bool CouldMatchTheWrongRow(const Operation& operation) {
@@ -38,8 +29,9 @@ bool CouldMatchTheWrongRow(const Operation& operation) {
 }  // namespace
 
 Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
-               size_t buffer_bytes)
+               size_t buffer_bytes, const Scope& scope)
     : target_(target),
+      scope_(scope),
       slot_(policy.slot),
       planner_(source, target, binary),
       executor_(target, policy),
@@ -51,8 +43,7 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
   transaction_.has_early_part |= commit_lsn == Lsn();
   bool end_may_matter = false;
-  RETURN_IF_ERROR(changes.ForEach([&](const cdc::Change& change) {
-    if (IsOurOwnState(change)) return absl::OkStatus();
+  RETURN_IF_ERROR(scope_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     ASSIGN_OR_RETURN(const Operation operation, ToOperation(change, commit_lsn));
     // New tables are planned together, when the buffer is written.
     const TablePlan* plan = operation.plan;
@@ -70,7 +61,7 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
 absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
   std::map<catalog::TableName, state::SkippedChanges> tables;
-  RETURN_IF_ERROR(changes.ForEach([&](const cdc::Change& change) {
+  RETURN_IF_ERROR(scope_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     for (const cdc::Table* table : change.truncated) {
       ++tables[{table->schema, table->name}].truncates;
     }
@@ -238,6 +229,8 @@ absl::Status Writer::Commit(absl::FunctionRef<absl::Status()> last, Stats& stats
   }
   RETURN_IF_ERROR(last());
   RETURN_IF_ERROR(target_.Run("COMMIT"));
+  stats.batches += static_cast<uint64_t>(transaction_.stats.changes > 0);
+  stats.fallbacks += fallback_.TakeRepeats();
   stats.changes += transaction_.stats.changes;
   stats.conflicts += transaction_.stats.conflicts;
   transaction_ = {};

@@ -11,6 +11,7 @@
 #include "lib/apply/executor.h"
 #include "lib/apply/fallback.h"
 #include "lib/apply/planner.h"
+#include "lib/apply/scope.h"
 #include "lib/apply/stats.h"
 #include "lib/cdc/change.h"
 
@@ -31,7 +32,7 @@ class Writer {
   };
 
   Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
-         size_t buffer_bytes);
+         size_t buffer_bytes, const Scope& scope);
 
   // `commit_lsn` is 0/0 for an early part, which fails at anything that depends on commit order.
   absl::Status Add(const cdc::Changes& changes, Lsn commit_lsn);
@@ -74,6 +75,7 @@ class Writer {
   void ClearBuffer();
 
   pg::Connection& target_;
+  const Scope& scope_;
   std::string slot_;
   Planner planner_;
   Executor executor_;

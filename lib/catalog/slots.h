@@ -13,7 +13,7 @@ namespace pgbarge::catalog {
 
 // The remedy wherever changes are lost to the target.
 inline constexpr absl::string_view kStartOver =
-    "Run pgbarge drop, give the target the source's rows afresh, and start again.";
+    "Run pgbarge drop, and start again with an empty target.";
 
 struct Slot {
   std::string plugin;  // Empty for a physical slot.
@@ -37,6 +37,9 @@ inline std::string ReaderMark(const std::string& name) { return "pgbarge reader 
 // A position that covers every commit visible now, and that decoding will soon reach even if
 // nothing else is written. May spend one transaction ID.
 absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection);
+
+// 0 if `to` comes first.
+inline uint64_t BytesBetween(Lsn from, Lsn to) { return to > from ? to.value() - from.value() : 0; }
 
 struct SlotExtent {
   Lsn restart;  // Where decoding starts to read.

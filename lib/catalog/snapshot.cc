@@ -4,8 +4,10 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/sessions.h"
 
 namespace pgbarge::catalog {
 namespace {
@@ -24,22 +26,33 @@ absl::StatusOr<Snapshot> Export(const pg::ConnectOptions& options, const std::st
   return Snapshot{std::move(holder), {options, id.front().Text(0)}, position};
 }
 
+// A WAL sender that waits for a transaction does not notice that its client has gone.
+void EndWait(pg::ConnectOptions options, const pg::SessionId& session) {
+  const Timeout timeout(absl::Seconds(2));
+  options.stop = timeout.token();
+  absl::StatusOr<pg::Connection> connection = pg::Connection::Open(options);
+  if (connection.ok()) pg::EndSession(*connection, session).IgnoreError();
+}
+
 }  // namespace
 
 absl::StatusOr<Snapshot> TakeSnapshot(const pg::ConnectOptions& options) {
   return Export(options, kBeginSql, Lsn());
 }
 
-absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options) {
+absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options,
+                                                  const std::stop_token& give_up) {
   pg::ConnectOptions for_slot = options;
   for_slot.replication = true;
+  for_slot.stop = give_up;
   ASSIGN_OR_RETURN(pg::Connection creator, pg::Connection::Open(for_slot));
   const std::string name = absl::StrCat("pgbarge_snapshot_", creator.session().pid);
   // PostgreSQL 14 knows only this form of the command.
-  ASSIGN_OR_RETURN(
-      const pg::Result slot,
-      creator.Execute(absl::StrFormat(
-          "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT", name)));
+  absl::StatusOr<pg::Result> created = creator.Execute(absl::StrFormat(
+      "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT", name));
+  if (absl::IsCancelled(created.status())) EndWait(options, creator.session());
+  ASSIGN_OR_RETURN(const pg::Result slot,
+                   Annotate(std::move(created), "could not take a snapshot of the source"));
   ASSIGN_OR_RETURN(const Lsn position, Lsn::Parse(slot.front().Text(1)));
   // Exported again by an ordinary session, so that no slot holds WAL while it is read.
   ASSIGN_OR_RETURN(Snapshot snapshot, Export(options, ImportSql(slot.front().Text(2)), position));

@@ -28,8 +28,9 @@ struct Snapshot {
 // As of now, with no position.
 absl::StatusOr<Snapshot> TakeSnapshot(const pg::ConnectOptions& options);
 // With its position. It needs a free slot for a moment, and waits for the transactions that have
-// written anywhere in the cluster.
-absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options);
+// written anywhere in the cluster, until `give_up`.
+absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options,
+                                                  const std::stop_token& give_up);
 
 // Begins a read-only transaction in the snapshot, and locks `table`, as the snapshot describes it.
 // Aborted, with no transaction open, if it has since been dropped, renamed, truncated or rewritten:

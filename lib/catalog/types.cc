@@ -80,6 +80,12 @@ WireType BuiltInReader(Oid oid, const Node& node) {
 
 }  // namespace
 
+bool HasUnreadableInterval(const Type& sent, int sender_version, int reader_version) {
+  constexpr int kInfiniteIntervals = 170000;
+  return sender_version >= kInfiniteIntervals && reader_version < kInfiniteIntervals &&
+         absl::StrContains(sent.binary_form, "\"interval\"");
+}
+
 absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,
                                                              const std::vector<Oid>& oids) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kTypesSql, {pg::ArrayLiteral(oids)}));
@@ -118,6 +124,22 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
                   .binary_form = is_varchar ? pg::QuoteIdentifier("text") : BinaryForm(nodes, oid)};
   }
   return types;
+}
+
+const Table* Catalog::Find(const TableName& name) const {
+  const auto found = tables.find(name);
+  return found == tables.end() ? nullptr : &found->second;
+}
+
+absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server, const std::vector<TableName>& names,
+                                    std::vector<Oid> type_oids) {
+  Catalog side = {.version = server.server_version()};
+  ASSIGN_OR_RETURN(side.tables, DescribeTables(server, names));
+  for (const auto& [name, table] : side.tables) {
+    for (const Column& column : table.columns) type_oids.push_back(column.type_oid);
+  }
+  ASSIGN_OR_RETURN(side.types, DescribeTypes(server, type_oids));
+  return side;
 }
 
 }  // namespace pgbarge::catalog

@@ -1,11 +1,13 @@
 #ifndef PGBARGE_LIB_CATALOG_TYPES_H_
 #define PGBARGE_LIB_CATALOG_TYPES_H_
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
 
 namespace pgbarge::catalog {
@@ -31,6 +33,23 @@ struct Type {
   // Empty if some part of the type has no binary form, or has one that holds a local OID.
   std::string binary_form;
 };
+
+// Whether `sent` may hold an infinite interval, whose binary form the reader takes for a finite
+// one.
+bool HasUnreadableInterval(const Type& sent, int sender_version, int reader_version);
+
+// What one server says about some tables.
+struct Catalog {
+  const Table* Find(const TableName& name) const;
+
+  int version = 0;
+  std::map<TableName, Table> tables;
+  absl::flat_hash_map<Oid, Type> types;
+};
+
+// Describes the tables, and their columns' types along with `type_oids`.
+absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server, const std::vector<TableName>& names,
+                                    std::vector<Oid> type_oids = {});
 
 // Has an entry for each of `oids`; that of a dropped type is all empty.
 absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,

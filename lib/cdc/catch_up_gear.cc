@@ -114,7 +114,7 @@ absl::Status CatchUpGear::Run() {
     const bool end_is_near = feed_.options.end && *feed_.options.end <= extent.head;
     if (!end_is_near && extent.head < start + lag) break;
     const Lsn limit = end_is_near ? *feed_.options.end : Lsn(extent.head.value() - lag / 2);
-    const uint64_t read_again = BytesBetween(extent.restart, start);
+    const uint64_t read_again = catalog::BytesBetween(extent.restart, start);
 
     // One range is decoded while the one before it is applied.
     RETURN_IF_ERROR(WaitUntilDelivered(std::exchange(last_start, start)));
@@ -131,7 +131,7 @@ absl::Status CatchUpGear::Run() {
     ASSIGN_OR_RETURN(const bool met_large_transactions, MetLargeTransactions());
     if (met_large_transactions) break;
     // Not every role can limit the source's temporary files. Such values stream quickly anyway.
-    if (sent > std::max(32 * lag, 4 * BytesBetween(start, until))) {
+    if (sent > std::max(32 * lag, 4 * catalog::BytesBetween(start, until))) {
       return Unusable("the changes are far larger than their WAL");
     }
   }

@@ -12,8 +12,7 @@
 namespace pgbarge::cdc {
 namespace {
 
-// How often a sink is flushed under load. Also how often an idle one gets a newer position, so that
-// the slot follows WAL that holds nothing for us.
+// How often a sink is flushed under load.
 constexpr absl::Duration kFlushInterval = absl::Seconds(1);
 
 // A smaller transaction is written in no time once its commit is here.
@@ -33,11 +32,12 @@ Transaction MakeTransaction(const Event& event, std::shared_ptr<const Changes> c
 }  // namespace
 
 Delivery::Delivery(Inbox& inbox, std::shared_ptr<const TableRegistry> tables, Sink& sink,
-                   FateQuery query_fates)
+                   FateQuery query_fates, absl::Duration idle_flush_interval)
     : inbox_(inbox),
       tables_(std::move(tables)),
       sink_(sink),
       query_fates_(std::move(query_fates)),
+      idle_flush_interval_(idle_flush_interval),
       position_(inbox.durable()),
       last_flush_(MonotonicNow()) {}
 
@@ -172,7 +172,8 @@ void Delivery::NoteWritten(Lsn end_lsn) {
 }
 
 absl::Status Delivery::FlushIfDue(bool quiet) {
-  const bool overdue = MonotonicNow() > last_flush_ + kFlushInterval;
+  const bool overdue =
+      MonotonicNow() > last_flush_ + (has_unflushed_ ? kFlushInterval : idle_flush_interval_);
   return (quiet && has_unflushed_) || overdue ? Flush() : absl::OkStatus();
 }
 

@@ -23,7 +23,7 @@ class Delivery {
   using FateQuery = std::function<absl::StatusOr<std::vector<Fate>>(const std::vector<uint32_t>&)>;
 
   Delivery(Inbox& inbox, std::shared_ptr<const TableRegistry> tables, Sink& sink,
-           FateQuery query_fates);
+           FateQuery query_fates, absl::Duration idle_flush_interval = absl::Seconds(1));
 
   // Runs until the sink fails or a stop is requested; or until intake has ended and all before that
   // is flushed, and then returns intake's status.
@@ -54,6 +54,7 @@ class Delivery {
   std::shared_ptr<const TableRegistry> tables_;
   Sink& sink_;
   FateQuery query_fates_;
+  absl::Duration idle_flush_interval_;
 
   spool::Range unclaimed_;  // Changes whose event has not been handled.
   absl::flat_hash_map<uint32_t, OpenTransaction> open_;

@@ -7,22 +7,19 @@
 #include "lib/catalog/slots.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
-#include "lib/pg/sessions.h"
 
 namespace pgbarge::cdc {
 
 absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
                                                const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection connection,
-                   Annotate(pg::Connection::Open({.connection_string = options.source,
-                                                  .client_encoding = options.encoding,
-                                                  .replication = replication,
-                                                  .empty_search_path = true,
-                                                  .network_timeout = options.network_timeout,
-                                                  .stop = stop}),
-                            "could not connect to the source"));
-  RETURN_IF_ERROR(pg::MarkSession(connection, catalog::ReaderMark(options.slot)));
-  return connection;
+  return Annotate(pg::Connection::Open({.connection_string = options.source,
+                                        .client_encoding = options.encoding,
+                                        .replication = replication,
+                                        .empty_search_path = true,
+                                        .network_timeout = options.network_timeout,
+                                        .stop = stop,
+                                        .mark = catalog::ReaderMark(options.slot)}),
+                  "could not connect to the source");
 }
 
 absl::StatusOr<pg::Connection> ConnectToDecode(const StreamOptions& options, bool replication,
@@ -46,7 +43,9 @@ std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptio
 
 absl::Status Feed::HandOn(Arrivals arrivals) const {
   inbox.Put(std::exchange(arrivals, {}));
-  return spool.SpillExcess();
+  absl::Status room = spool.SpillExcess();
+  if (options.spilled_bytes != nullptr) *options.spilled_bytes = spool.spilled_bytes();
+  return room;
 }
 
 absl::Status Feed::CheckPublicationFound(const pg::Connection& connection,

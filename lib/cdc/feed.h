@@ -37,9 +37,6 @@ struct Feed {
   Inbox& inbox;
 };
 
-// 0 if `to` comes first.
-inline uint64_t BytesBetween(Lsn from, Lsn to) { return to > from ? to.value() - from.value() : 0; }
-
 absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
                                                const std::stop_token& stop);
 // The same, for a session that will decode.

@@ -134,9 +134,10 @@ absl::StatusOr<bool> Intake::ShouldCatchUp() {
   ASSIGN_OR_RETURN(const catalog::SlotExtent slot,
                    queries_.Call(catalog::MeasureSlot, options.slot));
   // The other gear starts by reading again all that the slot still needs.
-  const uint64_t read_again = BytesBetween(slot.restart, recorder.position());
+  const uint64_t read_again = catalog::BytesBetween(slot.restart, recorder.position());
   const Lsn goal = std::min(slot.head, options.end.value_or(slot.head));
-  if (BytesBetween(recorder.position(), goal) < std::max(options.catch_up_lag, 2 * read_again)) {
+  if (catalog::BytesBetween(recorder.position(), goal) <
+      std::max(options.catch_up_lag, 2 * read_again)) {
     return false;
   }
   ASSIGN_OR_RETURN(const bool is_costly, IsCostlyToReadAgain(slot.restart));

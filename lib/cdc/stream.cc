@@ -61,9 +61,10 @@ absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_to
     RETURN_IF_ERROR(queries.Call(VerifiedStart, options, position).status());
     return stream;
   });
-  Delivery delivery(inbox, tables, sink, [&](const std::vector<uint32_t>& xids) {
-    return queries.Call(QueryFates, xids);
-  });
+  Delivery delivery(
+      inbox, tables, sink,
+      [&](const std::vector<uint32_t>& xids) { return queries.Call(QueryFates, xids); },
+      options.idle_flush_interval);
 
   const std::jthread intake_thread([&] { intake.Run(std::move(first_stream)); });
   // Runs before the thread is joined, also if the sink throws.

@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_CDC_STREAM_H_
 #define PGBARGE_LIB_CDC_STREAM_H_
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <stop_token>
@@ -51,6 +52,12 @@ struct StreamOptions {
 
   // A connection counts as lost after about this much silence, unless the source is at work on it.
   absl::Duration network_timeout = absl::Seconds(30);  // From 2 seconds to an hour.
+
+  // How often the sink is flushed while it is given nothing, so that the slot follows WAL that
+  // holds nothing for it.
+  absl::Duration idle_flush_interval = absl::Seconds(1);
+  // If set, it is kept up to date with the size of the spill files.
+  std::atomic<uint64_t>* spilled_bytes = nullptr;
 };
 
 // Blocks while a second thread reads from the source. Returns:

@@ -10,6 +10,7 @@
 #include "lib/pg/error.h"
 #include "lib/pg/pipeline.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/sessions.h"
 
 namespace pgbarge::pg {
 namespace {
@@ -69,6 +70,9 @@ absl::StatusOr<Connection> Connection::OpenBare(const ConnectOptions& options) {
 absl::StatusOr<Connection> Connection::Open(const ConnectOptions& options) {
   ASSIGN_OR_RETURN(Connection connection, OpenBare(options));
   RETURN_IF_ERROR(connection.Configure(options));
+  if (!options.mark.empty()) {
+    RETURN_IF_ERROR(MarkSession(connection, options.mark));
+  }
   return connection;
 }
 
@@ -97,6 +101,26 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
 
 std::string Connection::Setting(const char* name) const {
   return std::string(absl::NullSafeStringView(PQparameterStatus(get(), name)));
+}
+
+std::map<std::string, std::string> Connection::Parameters() const {
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(PQconninfo(get()),
+                                                                             &PQconninfoFree);
+  std::map<std::string, std::string> parameters;
+  for (const PQconninfoOption* option = options.get();
+       option != nullptr && option->keyword != nullptr; ++option) {
+    const absl::string_view value = absl::NullSafeStringView(option->val);
+    if (!value.empty() && value != absl::NullSafeStringView(option->compiled)) {
+      parameters.emplace(option->keyword, value);
+    }
+  }
+  parameters.erase("service");
+  parameters.erase("servicefile");
+  if (parameters.contains("hostaddr")) parameters["hostaddr"] = PQhostaddr(get());
+  parameters["host"] = PQhost(get());
+  parameters["port"] = PQport(get());
+  parameters["password"] = PQpass(get());
+  return parameters;
 }
 
 absl::StatusOr<Result> Connection::Execute(const std::string& sql) {

@@ -3,6 +3,7 @@
 
 #include <libpq-fe.h>
 
+#include <map>
 #include <memory>
 #include <set>
 #include <stop_token>
@@ -65,6 +66,11 @@ class Connection {
     return warnings_->contains({std::string(sqlstate), std::string(file)});
   }
 
+  void ForgetWarnings() { warnings_->clear(); }
+
+  // libpq's keywords and values that lead another client to the same server, secrets included. They
+  // need no service file, and leave out defaults, which another libpq may not know.
+  std::map<std::string, std::string> Parameters() const;
   int server_version() const { return PQserverVersion(get()); }
   // A setting that the server reports, such as "client_encoding".
   std::string Setting(const char* name) const;

@@ -24,6 +24,7 @@ struct ConnectOptions {
   absl::Duration network_timeout = absl::Seconds(30);
   // Interrupts every wait on the connection.
   std::stop_token stop;
+  std::string mark;  // For MarkSession() (sessions.h), if set.
 };
 
 struct Finish {

@@ -12,6 +12,7 @@
 namespace pgbarge::pg {
 
 namespace sqlstate {
+inline constexpr absl::string_view kPrivilegeNotGranted = "01007";
 inline constexpr absl::string_view kUniqueViolation = "23505";
 inline constexpr absl::string_view kExclusionViolation = "23P01";
 inline constexpr absl::string_view kInvalidRegularExpression = "2201B";

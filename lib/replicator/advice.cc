@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -111,15 +112,18 @@ constexpr const char* kSettingsSql = R"(
     WHERE setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
        OR (setdatabase = 0 AND setrole <> 0))";
 
+// $1 has the kinds of dependency that are not copied.
 constexpr const char* kRolesSql = R"(
     SELECT 'role_missing', rolname,
            format('role "%s" owns or may use objects on the source, but does not exist on the '
                   'target', rolname),
-           format('Run on the target: CREATE ROLE %I;', rolname), rolname
+           format('Run on the target: CREATE ROLE %I; or pass --no-owner and --no-acl.',
+                  rolname), rolname
     FROM pg_roles WHERE oid IN (
         SELECT refobjid FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
         WHERE datname = current_database() AND refclassid = 'pg_authid'::regclass
-          AND classid NOT IN ('pg_publication'::regclass, 'pg_subscription'::regclass)))";
+          AND classid NOT IN ('pg_publication'::regclass, 'pg_subscription'::regclass)
+          AND deptype::text <> ALL ($1)))";
 
 constexpr const char* kExtensionsSql = R"(
     SELECT 'extension_missing', extname,
@@ -133,8 +137,9 @@ constexpr const char* kInstallableSql = R"(
     WHERE installed OR trusted OR NOT superuser OR current_setting('is_superuser')::bool)";
 
 absl::Status AddDifferences(Severity severity, Servers& servers, const char* source_sql,
-                            const char* target_sql, Findings& findings) {
-  ASSIGN_OR_RETURN(const pg::Result wanted, servers.source->Query(source_sql, {}));
+                            const char* target_sql, Findings& findings,
+                            const std::vector<std::string>& parameters = {}) {
+  ASSIGN_OR_RETURN(const pg::Result wanted, servers.source->Query(source_sql, parameters));
   if (wanted.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const pg::Result found, servers.target->Query(target_sql, {}));
   std::set<std::string> present;
@@ -177,9 +182,12 @@ absl::Status Advise(Servers& servers, Findings& findings) {
   return CheckSequences(*servers.source, findings);
 }
 
-absl::Status CheckSchemaCanBeCopied(Servers& servers, Findings& findings) {
+absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings) {
+  const std::vector<std::string> not_copied = {options.no_owner ? "o" : "",
+                                               options.no_acl ? "a" : "", "i"};
   RETURN_IF_ERROR(AddDifferences(Severity::kBlocker, servers, kRolesSql,
-                                 "SELECT rolname FROM pg_roles", findings));
+                                 "SELECT rolname FROM pg_roles", findings,
+                                 {pg::ArrayLiteral(not_copied)}));
   return AddDifferences(Severity::kBlocker, servers, kExtensionsSql, kInstallableSql, findings);
 }
 

@@ -11,7 +11,7 @@ namespace pgbarge::replicator {
 absl::Status Advise(Servers& servers, Findings& findings);
 
 // Blockers for giving the target the source's schema.
-absl::Status CheckSchemaCanBeCopied(Servers& servers, Findings& findings);
+absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings);
 
 }  // namespace pgbarge::replicator
 

@@ -2,9 +2,10 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/advice.h"
+#include "lib/replicator/arrivals.h"
+#include "lib/replicator/copy_checks.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/replicator.h"
-#include "lib/replicator/setup.h"
 #include "lib/replicator/survey.h"
 
 namespace pgbarge::replicator {
@@ -14,7 +15,7 @@ absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::st
   Servers servers = Connect(options, stop);
   RETURN_IF_ERROR(CheckStop(stop));
   Findings findings;
-  ASSIGN_OR_RETURN(const Survey survey, TakeSurvey(options, servers, findings));
+  ASSIGN_OR_RETURN(Survey survey, TakeSurvey(options, servers, findings));
   if (survey.slot && survey.slot->active_pid != 0) {
     findings.Warn("slot_in_use", options.slot,
                   absl::StrFormat("slot \"%s\" is in use by source process %d", options.slot,
@@ -22,9 +23,9 @@ absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::st
                   "That is as it should be while replicate runs. Stop any other consumer.");
   }
   if (!servers.source.ok() || !servers.target.ok()) return findings.Sorted();
-  if (options.copy_data && !survey.is_recorded && !survey.is_blind) {
-    findings.Add(Severity::kWarning, "copy_needed", options.slot, CopyIsUpToTheUser(options.slot));
-    RETURN_IF_ERROR(CheckSchemaCanBeCopied(servers, findings));
+  ReportNewTables(survey, findings);
+  if (!survey.replication.is_set_up()) {
+    RETURN_IF_ERROR(PlanArrivals(options, servers, survey, findings).status());
   }
   RETURN_IF_ERROR(Advise(servers, findings));
   return findings.Sorted();

@@ -77,10 +77,11 @@ class LastCommitFinder : public cdc::Sink {
   absl::Status Write(const cdc::Transaction& transaction) override {
     ASSIGN_OR_RETURN(const bool has_changes, apply::HasChanges(transaction));
     if (has_changes) last = {.lsn = transaction.commit_lsn, .time = transaction.commit_time};
-    return absl::OkStatus();
+    return has_changes && stops_at_first ? absl::AbortedError("") : absl::OkStatus();
   }
   absl::StatusOr<Lsn> Flush(Lsn /*position*/) override { return Lsn(); }
 
+  bool stops_at_first = false;
   state::Commit last;
 };
 
@@ -151,14 +152,7 @@ absl::StatusOr<std::vector<catalog::Member>> CompareMembers(
     const auto before = absl::c_find_if(departed, [&](const auto& entry) {
       return entry.second.object_oid == member.object_oid || entry.second.name == member.name;
     });
-    if (before == departed.end()) {
-      findings.Warn(
-          "member_added", member.name,
-          absl::StrFormat("%s was added to publication \"%s\", which does not copy its rows",
-                          member.name, replication.publication),
-          "Make sure that the target has the rows that it held then.");
-      continue;
-    }
+    if (before == departed.end()) continue;
     findings.Block(
         "member_replaced", member.name,
         Refusal(
@@ -179,14 +173,43 @@ absl::StatusOr<std::vector<catalog::Member>> CompareMembers(
   ASSIGN_OR_RETURN(const std::vector<std::string> survivors,
                    catalog::FindSurvivors(source, members));
   for (const std::string& name : survivors) {
-    findings.Warn(
-        "member_removed", name,
-        absl::StrFormat("%s is no longer in publication \"%s\", and is not replicated", name,
-                        replication.publication),
-        "Replicate it under another --slot, with --tables, once the target has its rows afresh.");
+    findings.Warn("member_removed", name,
+                  absl::StrFormat("%s is no longer in publication \"%s\", and is not replicated",
+                                  name, replication.publication),
+                  "Empty it on the target, and replicate it under another --slot, with --tables.");
   }
   members.insert(members.end(), current.begin(), current.end());
   return members;
+}
+
+absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers& servers,
+                                                 const state::Replication& replication) {
+  ASSIGN_OR_RETURN(std::string publication, InEncodingOfValues(servers, replication.publication));
+  return cdc::StreamOptions{
+      .source = options.source,
+      .slot = options.slot,
+      .publication = std::move(publication),
+      .encoding = EncodingOfValues(servers),
+      .memory_limit = options.memory_limit - apply::ApplierMemory(options.memory_limit),
+      .spill_directory = options.spill_directory,
+      .catch_up = options.catch_up,
+      .catch_up_lag = options.catch_up_lag,
+      .spill_limit = options.spill_limit,
+      .network_timeout = options.network_timeout};
+}
+
+absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
+                                       const state::Replication& replication, Lsn position) {
+  ASSIGN_OR_RETURN(cdc::StreamOptions stream, StreamOptions(options, servers, replication));
+  stream.start = position;
+  ASSIGN_OR_RETURN(stream.end, catalog::CurrentPosition(*servers.source));
+  stream.binary = false;
+  stream.catch_up = false;
+  LastCommitFinder finder;
+  finder.stops_at_first = true;
+  absl::Status status = cdc::Stream(stream, finder, servers.source->stop());
+  if (status.ok() || absl::IsAborted(status)) return !status.ok();
+  return status;
 }
 
 absl::Status CheckSameHistory(cdc::StreamOptions stream, Lsn slot_position,

@@ -24,6 +24,14 @@ absl::StatusOr<std::vector<catalog::Member>> CompareMembers(
     pg::Connection& source, const state::Replication& replication,
     const std::vector<catalog::Member>& current, Findings& findings);
 
+// For reading the replication's slot, from no position yet.
+absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers& servers,
+                                                 const state::Replication& replication);
+
+// Whether the slot, which nobody may be reading, has changes beyond `position`. Leaves it as it is.
+absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
+                                       const state::Replication& replication, Lsn position);
+
 // A source that is restored from a copy of its files keeps its timeline and its slot, and then
 // writes other changes at positions that the target has passed. This reads that stretch again, from
 // `slot_position` on, and refuses unless it ends with the transaction that the target applied last.

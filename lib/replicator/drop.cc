@@ -7,7 +7,9 @@
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/source_ddl.h"
+#include "lib/state/conflicts.h"
 #include "lib/state/schema.h"
+#include "lib/state/steps.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -92,24 +94,48 @@ absl::Status RestoreIdentities(Servers& servers, const std::string& slot, Report
   return absl::OkStatus();
 }
 
+absl::Status ReportUnfinishedCopy(pg::Connection& target, const std::string& slot, Report& report) {
+  ASSIGN_OR_RETURN(const state::Tables tables, state::ListTables(target, slot));
+  ASSIGN_OR_RETURN(const std::vector<state::Step> steps, state::ListSteps(target, slot));
+  std::vector<std::string> missing;
+  for (const auto& [oid, table] : tables) {
+    if (table.pending) missing.push_back("the rows of table " + table.name.Unquoted());
+  }
+  for (const state::Step& step : steps) {
+    if (step.stage == state::Stage::kCutover) {
+      report.push_back(absl::StrCat("a cutover would have run on the target: ", step.sql));
+    } else if (step.problem.empty() && step.stage != state::Stage::kVacuum) {
+      missing.push_back(step.object);
+    }
+  }
+  if (!missing.empty()) {
+    report.push_back(
+        absl::StrCat("the copy was unfinished, so start again only with an empty "
+                     "target; this one lacks ",
+                     ListSome(missing)));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Forget(pg::Connection& target, const state::Replication& replication, Report& report) {
-  RETURN_IF_ERROR(target.Run("BEGIN"));
-  RETURN_IF_ERROR(state::InstallSchema(target));
-  RETURN_IF_ERROR(state::DeleteReplication(target, replication));
-  ASSIGN_OR_RETURN(
-      const pg::Result conflicts,
-      target.Query("SELECT count(*) FROM pgbarge.conflicts WHERE slot = $1", {replication.slot}));
-  ASSIGN_OR_RETURN(const bool removed, state::RemoveSchemaIfUnused(target));
-  RETURN_IF_ERROR(target.Run("COMMIT"));
+  int64_t conflicts = 0;
+  bool removed = false;
+  RETURN_IF_ERROR(state::InTransaction(target, [&] {
+    RETURN_IF_ERROR(ReportUnfinishedCopy(target, replication.slot, report));
+    RETURN_IF_ERROR(state::DeleteReplication(target, replication));
+    ASSIGN_OR_RETURN(conflicts, state::CountConflicts(target, replication.slot));
+    ASSIGN_OR_RETURN(removed, state::RemoveSchemaIfUnused(target));
+    return absl::OkStatus();
+  }));
   report.push_back(
       removed ? "removed pgbarge's tables from the target"
               : absl::StrFormat("removed slot \"%s\" from schema \"pgbarge\" on the target",
                                 replication.slot));
-  if (const int64_t count = conflicts.front().Int(0); count > 0) {
+  if (conflicts > 0) {
     report.push_back(
         absl::StrFormat("kept %d row(s) in table pgbarge.conflicts, as they may be the only copy "
                         "of what was passed over",
-                        count));
+                        conflicts));
   }
   return absl::OkStatus();
 }
@@ -125,8 +151,7 @@ absl::Status TearDown(Servers& servers, const state::Replication& replication, b
   }
   RETURN_IF_ERROR(LeavePublications(*servers.source, replication, report));
   RETURN_IF_ERROR(RestoreIdentities(servers, replication.slot, report));
-  return Annotate(Forget(*servers.target, replication, report),
-                  "could not write schema \"pgbarge\" on the target");
+  return Forget(*servers.target, replication, report);
 }
 
 absl::StatusOr<std::optional<state::Replication>> FindRecord(absl::StatusOr<pg::Connection>& target,
@@ -147,10 +172,7 @@ absl::Status DropOnTargetOnly(const Options& options, const std::stop_token& sto
     report.push_back(NoRecord(options.slot));
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(
-      const int writer,
-      pg::FindMarkedSession(*target, WriterMark(replication->source_system_id,
-                                                replication->source_database_oid, options.slot)));
+  ASSIGN_OR_RETURN(const int writer, pg::FindMarkedSession(*target, WriterMark(*replication)));
   if (writer != 0) {
     return Refusal(absl::StrFormat("another pgbarge process is applying slot \"%s\"", options.slot),
                    absl::StrFormat("Stop that process. If it is gone, run on the target: SELECT "
@@ -203,6 +225,14 @@ absl::StatusOr<Report> Drop(const Options& options, const std::stop_token& stop)
   if (report.empty()) return status;
   return WithHint(WithDetail(status, absl::StrCat("So far: ", absl::StrJoin(report, "; "), ".")),
                   "Run drop again, as a role that owns what is left.");
+}
+
+absl::Status DropFinishedSlot(Servers& servers, const std::string& slot) {
+  pg::SessionId holder;
+  RETURN_IF_ERROR(TakeOver(servers, slot, holder));
+  Report report;
+  RETURN_IF_ERROR(DropSlot(*servers.source, slot, /*is_ours=*/true, report));
+  return servers.source->Run("SELECT pg_advisory_unlock_all()");
 }
 
 absl::Status UndoSetUp(const Options& options, pg::SessionId holder, const std::stop_token& stop) {

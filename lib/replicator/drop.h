@@ -5,9 +5,12 @@
 
 #include "absl/status/status.h"
 #include "lib/pg/connection.h"
-#include "lib/replicator/replicator.h"
+#include "lib/replicator/servers.h"
 
 namespace pgbarge::replicator {
+
+// Drops only the slot, once the process that reads it has ended.
+absl::Status DropFinishedSlot(Servers& servers, const std::string& slot);
 
 // Removes all that an unfinished set-up has made, and does nothing if it has finished after all.
 // `holder` is as for TakeOver().

@@ -1,8 +1,11 @@
 #include "lib/replicator/findings.h"
 
+#include <algorithm>
+
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/types/span.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
 
@@ -25,6 +28,11 @@ void Findings::Add(Severity severity, absl::string_view name, absl::string_view 
                        .message = parts.front(),
                        .fix = absl::StrJoin(parts.begin() + 1, parts.end(), " ")});
   all_may_pass_ &= severity != Severity::kBlocker || absl::IsUnavailable(problem);
+}
+
+void Findings::Add(const Finding& finding) {
+  findings_.push_back(finding);
+  all_may_pass_ &= finding.severity != Severity::kBlocker;
 }
 
 void Findings::Warn(absl::string_view name, absl::string_view object, absl::string_view message,
@@ -56,6 +64,13 @@ absl::Status Findings::Verdict() const {
   if (blockers.empty()) return absl::OkStatus();
   return {all_may_pass_ ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
           absl::StrJoin(blockers, "\n")};
+}
+
+std::string ListSome(const std::vector<std::string>& names) {
+  const size_t shown = std::min<size_t>(names.size(), 20);
+  return absl::StrCat(
+      absl::StrJoin(absl::MakeSpan(names).first(shown), ", "),
+      shown < names.size() ? absl::StrCat(" and ", names.size() - shown, " more") : "");
 }
 
 void WarningLog::Log(const Findings& findings) {

@@ -20,6 +20,7 @@ class Findings {
   // The hints of `problem` become the fix. Does nothing if it is OK.
   void Add(Severity severity, absl::string_view name, absl::string_view object,
            const absl::Status& problem);
+  void Add(const Finding& finding);
   void Block(absl::string_view name, absl::string_view object, const absl::Status& problem) {
     Add(Severity::kBlocker, name, object, problem);
   }
@@ -30,6 +31,7 @@ class Findings {
   absl::Status AddRows(Severity severity, pg::Connection& server, const std::string& sql,
                        const std::vector<std::string>& parameters = {});
 
+  bool HasBlocker() const { return !Verdict().ok(); }
   // Blockers first.
   std::vector<Finding> Sorted() const;
   // An error that lists the blockers, if there are any. Unavailable if they all may pass.
@@ -39,6 +41,9 @@ class Findings {
   std::vector<Finding> findings_;
   bool all_may_pass_ = true;
 };
+
+// For messages: the first few names, and how many more there are.
+std::string ListSome(const std::vector<std::string>& names);
 
 // Logs each warning once, however often it is found.
 class WarningLog {

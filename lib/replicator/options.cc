@@ -1,5 +1,8 @@
 #include "lib/replicator/options.h"
 
+#include <algorithm>
+#include <thread>
+
 #include "absl/strings/str_format.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
@@ -10,8 +13,14 @@ namespace pgbarge::replicator {
 namespace {
 
 constexpr size_t kLongestName = 63;
+constexpr int kMostJobs = 64;
 
 }  // namespace
+
+int Jobs(const Options& options) {
+  return options.jobs > 0 ? options.jobs
+                          : std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
+}
 
 absl::Status CheckOptions(const Options& options) {
   for (const auto& [flag, text] :
@@ -43,6 +52,15 @@ absl::Status CheckOptions(const Options& options) {
     return absl::InvalidArgumentError(
         absl::StrFormat("--network-timeout: %s is out of range; give 2s to 1h",
                         absl::FormatDuration(options.network_timeout)));
+  }
+  if (options.jobs < 0 || options.jobs > kMostJobs) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("--jobs: %d is out of range; give 1 to %d", options.jobs, kMostJobs));
+  }
+  if (options.split_size < 64 * kKiB) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("--split-size: %s is too little; give at least 64kB, with its unit",
+                        FormatByteSize(options.split_size)));
   }
   ASSIGN_OR_RETURN(const auto patterns,
                    Annotate(catalog::ParsePatterns(options.tables), "--tables"));

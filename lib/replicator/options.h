@@ -9,6 +9,9 @@ namespace pgbarge::replicator {
 // InvalidArgument for whatever can be found wrong without a server.
 absl::Status CheckOptions(const Options& options);
 
+// With the default filled in.
+int Jobs(const Options& options);
+
 }  // namespace pgbarge::replicator
 
 #endif  // PGBARGE_LIB_REPLICATOR_OPTIONS_H_

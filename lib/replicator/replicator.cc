@@ -1,9 +1,7 @@
 #include "lib/replicator/replicator.h"
 
 #include <optional>
-#include <thread>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/apply/applier.h"
@@ -13,10 +11,13 @@
 #include "lib/pg/error.h"
 #include "lib/replicator/advice.h"
 #include "lib/replicator/continuity.h"
+#include "lib/replicator/copy_checks.h"
+#include "lib/replicator/copying.h"
+#include "lib/replicator/drain.h"
 #include "lib/replicator/drop.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/setup.h"
-#include "lib/replicator/watch.h"
+#include "lib/replicator/steering.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -25,6 +26,7 @@ namespace {
 constexpr int kMostDamagedReads = 3;
 // A stop request must not wait for a server that is gone, or for a lock.
 constexpr absl::Duration kLongestUndo = absl::Seconds(8);
+constexpr absl::Duration kLongestFarewell = absl::Seconds(1);
 
 apply::OnConflict ForApply(OnConflict on_conflict) {
   if (on_conflict == OnConflict::kSkip) return apply::OnConflict::kSkip;
@@ -36,13 +38,15 @@ apply::OnConflict ForApply(OnConflict on_conflict) {
 // checks both servers afresh, so that nothing uncertain outlives a failure.
 class Run {
  public:
-  Run(const Options& options, const std::stop_token& stop) : options_(options), stop_(stop) {
+  Run(const Options& options, bool takes_in, const std::stop_token& stop)
+      : options_(options), takes_in_(takes_in), stop_(stop), monitor_(options) {
     if (const Lsn* end = std::get_if<Lsn>(&options.end)) end_ = *end;
   }
 
   absl::StatusOr<Summary> UntilDone() {
     absl::Status status = Sessions();
     if (stage_ == Stage::kSettingUp) Undo();
+    if (stage_ == Stage::kSetUp) NoteStop(status);
     if (!status.ok() && !absl::IsCancelled(status)) return status;
     return Summary{.reached_end = status.ok(),
                    .position = position_,
@@ -53,6 +57,16 @@ class Run {
 
  private:
   enum class Stage { kChecking, kSettingUp, kSetUp };
+  enum class Goal { kNewestSnapshot, kEnd };
+
+  struct Admission {
+    // From just before the survey.
+    Lsn position;
+    std::set<Oid> tables;
+
+    Survey survey;
+    Arrivals arrivals;
+  };
 
   absl::Status Sessions() {
     Backoff backoff(absl::Milliseconds(100), absl::Seconds(10));
@@ -76,6 +90,7 @@ class Run {
                             pg::LostLockWait(status) ||
                             (absl::IsDataLoss(status) && ++damaged_reads < kMostDamagedReads);
       if (!may_pass) return status;
+      monitor_.NoteReconnect();
       const absl::Duration delay = backoff.Next();
       LOG(WARNING) << "reconnecting in " << delay << ": " << status.message();
       RETURN_IF_ERROR(Sleep(delay, stop_));
@@ -88,29 +103,30 @@ class Run {
     RETURN_IF_ERROR(servers.source.status());
     RETURN_IF_ERROR(servers.target.status());
     RETURN_IF_ERROR(TakeOver(servers, options_.slot, holder_));
-    ASSIGN_OR_RETURN(Survey survey, Admit(servers));
+    Admission admission;
+    RETURN_IF_ERROR(Admit(servers, admission));
+    Survey& survey = admission.survey;
     if (binary_ && survey.needs_text) SwitchToText(*survey.needs_text);
+    RETURN_IF_ERROR(Establish(servers, admission));
 
-    const bool resumes = survey.replication.is_set_up();
-    stage_ = resumes ? Stage::kSetUp : Stage::kSettingUp;
-    RETURN_IF_ERROR(resumes ? PrepareToResume(servers, survey) : SetUp(servers, survey));
-    stage_ = Stage::kSetUp;
-    position_ = survey.progress->position;
-    if (!std::holds_alternative<Never>(options_.end)) {
-      // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
-      ASSIGN_OR_RETURN(const Lsn now, catalog::CurrentPosition(*servers.source));
-      if (!end_) end_ = now;
-    }
-    if (resumes) {
-      RETURN_IF_ERROR(ConfirmResume(servers, survey));
-    }
-    return Follow(servers, survey.replication);
+    Gate gate(*servers.target, options_.slot);
+    Watch watch(*servers.source, survey, admission.tables, warnings_);
+    const auto follow = [&](Goal goal) { return Follow(servers, admission, gate, watch, goal); };
+    RETURN_IF_ERROR(FinishCopy(options_, servers, survey, monitor_,
+                               [&] { return follow(Goal::kNewestSnapshot); }));
+    return follow(Goal::kEnd);
   }
 
-  // A survey without blockers, of a slot that nobody reads.
-  absl::StatusOr<Survey> Admit(Servers& servers) {
+  // Refuses unless the survey has no blockers, and nobody reads the slot.
+  absl::Status Admit(Servers& servers, Admission& admission) {
+    ASSIGN_OR_RETURN(admission.position, catalog::CurrentPosition(*servers.source));
+    ASSIGN_OR_RETURN(admission.tables, ListTableOids(*servers.source));
     Findings findings;
-    ASSIGN_OR_RETURN(Survey survey, TakeSurvey(options_, servers, findings));
+    Survey& survey = admission.survey;
+    ASSIGN_OR_RETURN(survey, TakeSurvey(options_, servers, findings));
+    if (stage_ == Stage::kSetUp && survey.replication.finished) {
+      return absl::CancelledError("a cutover has finished this replication");
+    }
     if (stage_ == Stage::kSetUp && !survey.replication.is_set_up() && !survey.is_blind) {
       return Refusal(
           absl::StrFormat(
@@ -119,13 +135,14 @@ class Run {
               options_.slot),
           catalog::kStartOver);
     }
-    if (stage_ == Stage::kChecking) {
-      if (options_.copy_data && !survey.is_recorded && !survey.is_blind) {
-        findings.Block("copy_needed", options_.slot, CopyIsUpToTheUser(options_.slot));
+    if (!takes_in_ && survey.replication.is_set_up()) LeaveOutNewTables(survey);
+    ASSIGN_OR_RETURN(admission.arrivals, PlanArrivals(options_, servers, survey, findings));
+    if (takes_in_) {
+      if (stage_ == Stage::kChecking) {
+        RETURN_IF_ERROR(Advise(servers, findings));
       }
-      RETURN_IF_ERROR(Advise(servers, findings));
+      warnings_.Log(findings);
     }
-    warnings_.Log(findings);
     RETURN_IF_ERROR(findings.Verdict());
     ASSIGN_OR_RETURN(const auto slot,
                      WaitForSlot(*servers.source, options_.slot, survey.replication.is_set_up()));
@@ -134,60 +151,76 @@ class Run {
           absl::StrFormat("slot \"%s\" has just been created or dropped", options_.slot));
     }
     survey.slot = slot;
-    return survey;
+    return absl::OkStatus();
   }
 
-  absl::Status ConfirmResume(Servers& servers, Survey& survey) {
+  absl::Status Establish(Servers& servers, Admission& admission) {
+    Survey& survey = admission.survey;
+    const bool resumes = survey.replication.is_set_up();
+    stage_ = resumes ? Stage::kSetUp : Stage::kSettingUp;
+    RETURN_IF_ERROR(resumes ? PrepareToResume(servers, survey)
+                            : SetUp(servers, admission.arrivals, survey));
+    stage_ = Stage::kSetUp;
+    position_ = survey.progress->position;
+    monitor_.NoteApplied(position_, survey.progress->as_of, stats_);
+    if (!std::holds_alternative<Never>(options_.end)) {
+      // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
+      ASSIGN_OR_RETURN(const Lsn now, catalog::CurrentPosition(*servers.source));
+      if (!end_) end_ = now;
+    }
+    if (!resumes) return absl::OkStatus();
     if (survey.replication.source_started != servers.lineage->server_started) {
-      ASSIGN_OR_RETURN(const cdc::StreamOptions stream, StreamOptions(servers, survey.replication));
-      RETURN_IF_ERROR(CheckSameHistory(stream, survey.slot->confirmed, *survey.progress, stop_));
+      ASSIGN_OR_RETURN(const cdc::StreamOptions stream,
+                       StreamOptions(options_, servers, survey.replication));
+      RETURN_IF_ERROR(
+          CheckSameHistory(InFormat(stream), survey.slot->confirmed, *survey.progress, stop_));
       RETURN_IF_ERROR(WaitForSlot(*servers.source, options_.slot, /*is_ours=*/true).status());
     }
-    return Remember(servers, survey.replication);
+    return Resume(servers, admission.arrivals, survey);
   }
 
-  absl::Status Follow(Servers& servers, const state::Replication& replication) {
-    ASSIGN_OR_RETURN(const cdc::StreamOptions stream, StreamOptions(servers, replication));
-    RETURN_IF_ERROR(UseEncoding(servers, stream.encoding));
-    pg::Connection& source = *servers.source;
+  absl::Status Follow(Servers& servers, const Admission& admission, Gate& gate, Watch& watch,
+                      Goal goal) {
     pg::Connection& target = *servers.target;
+    RETURN_IF_ERROR(WaitForSlot(*servers.source, options_.slot, /*is_ours=*/false).status());
+    ASSIGN_OR_RETURN(cdc::StreamOptions stream,
+                     StreamOptions(options_, servers, admission.survey.replication));
+    const std::string usual_encoding = target.Setting("client_encoding");
+    RETURN_IF_ERROR(UseEncoding(servers, stream.encoding));
     ASSIGN_OR_RETURN(state::Skips skips, state::ReadSkips(target, options_.slot));
-    LOG(INFO) << "replicating slot \"" << options_.slot << "\" from " << position_
-              << (end_ ? " up to " + end_->ToString() : "");
+    ASSIGN_OR_RETURN(state::Tables tables, state::ListTables(target, options_.slot));
+    for (const catalog::PublishedTable& table : admission.survey.tables)
+      tables.try_emplace(table.oid);
+    const apply::Scope scope(tables, admission.position);
+    if (end_) end_ = std::max(*end_, scope.newest_snapshot());
+    stream.start = position_;
+    stream.end = goal == Goal::kEnd ? end_ : scope.newest_snapshot();
+    stream.idle_flush_interval = Steering::kIdleFlushInterval;
+    stream.spilled_bytes = &monitor_.spilled_bytes();
+    LOG(INFO) << (goal == Goal::kEnd ? "replicating" : "catching up") << " slot \"" << options_.slot
+              << "\" from " << position_ << (stream.end ? " up to " + stream.end->ToString() : "");
 
-    apply::Applier applier(source, target,
+    apply::Applier applier(*servers.source, target,
                            {.policy = {options_.slot, ForApply(options_.on_conflict)},
                             .position = position_,
                             .skips = std::move(skips),
                             .binary = binary_,
                             .memory_limit = options_.memory_limit},
-                           stats_);
-    Watch watch(applier, source, replication, warnings_);
-    absl::Status status = cdc::Stream(stream, watch, stop_);
+                           scope, stats_);
+    RETURN_IF_ERROR(gate.Poll());
+    monitor_.NotePhase(Phase::kReplicating);
+    Steering steering({applier, stats_, gate, watch, monitor_, stop_}, stream.end);
+    absl::Status status = cdc::Stream(InFormat(stream), steering, stop_);
     position_ = applier.position();
-    return status.ok() ? watch.Look() : status;
+    monitor_.NoteApplied(position_, absl::InfinitePast(), stats_);
+    RETURN_IF_ERROR(status);
+    RETURN_IF_ERROR(watch.Look());
+    return UseEncoding(servers, usual_encoding);
   }
 
-  absl::StatusOr<cdc::StreamOptions> StreamOptions(Servers& servers,
-                                                   const state::Replication& replication) const {
-    const std::string encoding = EncodingOfValues(servers);
-    ASSIGN_OR_RETURN(const pg::Result name,
-                     servers.source->Query("SELECT encode(convert_to($1, $2), 'hex')",
-                                           {replication.publication, encoding}));
-    return cdc::StreamOptions{
-        .source = options_.source,
-        .slot = options_.slot,
-        .publication = absl::HexStringToBytes(name.front().Text(0)),
-        .start = position_,
-        .end = end_,
-        .binary = binary_,
-        .encoding = encoding,
-        .memory_limit = options_.memory_limit - apply::ApplierMemory(options_.memory_limit),
-        .spill_directory = options_.spill_directory,
-        .catch_up = options_.catch_up,
-        .catch_up_lag = options_.catch_up_lag,
-        .spill_limit = options_.spill_limit,
-        .network_timeout = options_.network_timeout};
+  cdc::StreamOptions InFormat(cdc::StreamOptions stream) const {
+    stream.binary = binary_;
+    return stream;
   }
 
   void SwitchToText(absl::string_view reason) {
@@ -195,12 +228,18 @@ class Run {
     binary_ = false;
   }
 
+  void NoteStop(const absl::Status& status) {
+    LOG_IF(INFO, absl::IsCancelled(status) && !stop_.stop_requested()) << status.message();
+    const Timeout timeout(kLongestFarewell);
+    absl::StatusOr<pg::Connection> target = ConnectToTarget(options_, timeout.token());
+    if (!target.ok()) return;
+    state::NoteStop(*target, options_.slot,
+                    status.ok() ? "reached its end position" : status.message())
+        .IgnoreError();
+  }
+
   void Undo() {
-    const std::stop_source give_up;
-    const std::jthread timer([&](const std::stop_token& done) {
-      if (Sleep(kLongestUndo, done).ok()) give_up.request_stop();
-    });
-    const absl::Status undone = UndoSetUp(options_, holder_, give_up.get_token());
+    const absl::Status undone = UndoSetUp(options_, holder_, Timeout(kLongestUndo).token());
     LOG_IF(WARNING, !undone.ok()) << "slot \"" << options_.slot
                                   << "\" and its publication may be left on the source: "
                                   << (absl::IsCancelled(undone) ? "removing them took too long"
@@ -209,7 +248,9 @@ class Run {
   }
 
   const Options& options_;
+  bool takes_in_;
   const std::stop_token& stop_;
+  Monitor monitor_;
   std::optional<Lsn> end_;
   Stage stage_ = Stage::kChecking;
   pg::SessionId holder_;
@@ -223,7 +264,13 @@ class Run {
 
 absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
-  return Run(options, stop).UntilDone();
+  return Run(options, /*takes_in=*/true, stop).UntilDone();
+}
+
+absl::Status Drain(Options options, Lsn position, const std::stop_token& stop) {
+  options.end = position;
+  RETURN_IF_ERROR(Run(options, /*takes_in=*/false, stop).UntilDone().status());
+  return CheckStop(stop);
 }
 
 }  // namespace pgbarge::replicator

@@ -70,6 +70,8 @@ absl::Status CheckTarget(pg::Connection& target, Findings& findings) {
   return absl::OkStatus();
 }
 
+}  // namespace
+
 // Each applied row would be published again, for ever. A physical clone has the source's system
 // identifier too, so the start time tells servers apart.
 absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings) {
@@ -85,8 +87,6 @@ absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findi
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status CheckServers(Servers& servers, Findings& findings) {
   findings.Block("unreachable", "source", servers.source.status());
@@ -111,13 +111,16 @@ absl::Status CheckNotSynchronousStandby(pg::Connection& source, Findings& findin
       LIMIT 1)");
 }
 
-absl::Status CheckCanCreateSlot(pg::Connection& source, Findings& findings) {
+absl::Status CheckCanCreateSlots(pg::Connection& source, int count, Findings& findings) {
   return findings.AddRows(Severity::kBlocker, source, R"(
       SELECT 'no_free_slot', 'max_replication_slots',
-             format('all %s of the source''s replication slots are taken', count(*)),
+             format('%s of the source''s %s replication slots are taken, and this needs %s',
+                    count(*), current_setting('max_replication_slots'), $1::int),
              format('Drop one, or run ALTER SYSTEM SET max_replication_slots = %s; on the source '
                     'and restart it.', count(*) + 4)
-      FROM pg_replication_slots HAVING count(*) >= current_setting('max_replication_slots')::int)");
+      FROM pg_replication_slots
+      HAVING count(*) + $1::int > current_setting('max_replication_slots')::int)",
+                          {absl::StrCat(count)});
 }
 
 absl::Status CheckCanCreatePublication(pg::Connection& source, Findings& findings) {

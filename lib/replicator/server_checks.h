@@ -11,11 +11,13 @@ namespace pgbarge::replicator {
 // Of whichever ends could be reached. Makes the target's session ready to apply changes.
 absl::Status CheckServers(Servers& servers, Findings& findings);
 
+absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings);
+
 // This one can change while the source runs.
 absl::Status CheckNotSynchronousStandby(pg::Connection& source, Findings& findings);
 
 // Whether a first start can make each of these.
-absl::Status CheckCanCreateSlot(pg::Connection& source, Findings& findings);
+absl::Status CheckCanCreateSlots(pg::Connection& source, int count, Findings& findings);
 absl::Status CheckCanCreatePublication(pg::Connection& source, Findings& findings);
 // Whether the role can make schema `pgbarge`, or use the one that is there.
 absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings);

@@ -1,5 +1,6 @@
 #include "lib/replicator/servers.h"
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
@@ -27,12 +28,9 @@ absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOpti
 
 absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool replication,
                                                const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection source,
-                   Open("source", {.connection_string = options.source,
-                                   .replication = replication,
-                                   .empty_search_path = true,
-                                   .network_timeout = options.network_timeout,
-                                   .stop = stop}));
+  pg::ConnectOptions connect = SourceOptions(options, stop);
+  connect.replication = replication;
+  ASSIGN_OR_RETURN(pg::Connection source, Open("source", connect));
   // Long enough for the session of a killed predecessor to end.
   RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
   return source;
@@ -67,11 +65,22 @@ absl::Status LockSlot(pg::Connection& source, const std::string& slot) {
 
 }  // namespace
 
+pg::ConnectOptions SourceOptions(const Options& options, const std::stop_token& stop) {
+  return {.connection_string = options.source,
+          .empty_search_path = true,
+          .network_timeout = options.network_timeout,
+          .stop = stop};
+}
+
+pg::ConnectOptions TargetOptions(const Options& options, const std::stop_token& stop) {
+  return {.connection_string = options.target,
+          .network_timeout = options.network_timeout,
+          .stop = stop};
+}
+
 absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options,
                                                const std::stop_token& stop) {
-  return Open("target", {.connection_string = options.target,
-                         .network_timeout = options.network_timeout,
-                         .stop = stop});
+  return Open("target", TargetOptions(options, stop));
 }
 
 Servers Connect(const Options& options, const std::stop_token& stop, bool with_target) {
@@ -88,6 +97,11 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
 
 std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot) {
   return absl::StrFormat("pgbarge writer %s %d %s", system_id, database, slot);
+}
+
+absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication& replication) {
+  ASSIGN_OR_RETURN(const int writer, pg::FindMarkedSession(target, WriterMark(replication)));
+  return writer != 0;
 }
 
 absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder) {
@@ -128,6 +142,13 @@ std::string EncodingOfValues(const Servers& servers) {
   return encoding == servers.target->Setting("server_encoding")
              ? encoding
              : servers.source->Setting("client_encoding");
+}
+
+absl::StatusOr<std::string> InEncodingOfValues(Servers& servers, const std::string& text) {
+  ASSIGN_OR_RETURN(const pg::Result hex,
+                   servers.source->Query("SELECT encode(convert_to($1, $2), 'hex')",
+                                         {text, EncodingOfValues(servers)}));
+  return absl::HexStringToBytes(hex.front().Text(0));
 }
 
 absl::Status UseEncoding(Servers& servers, const std::string& encoding) {

@@ -10,6 +10,7 @@
 #include "lib/catalog/slots.h"
 #include "lib/pg/connection.h"
 #include "lib/replicator/replicator.h"
+#include "lib/state/replication.h"
 
 namespace pgbarge::replicator {
 
@@ -20,12 +21,22 @@ struct Servers {
   absl::StatusOr<catalog::Lineage> lineage;  // Proves that we may open a replication connection.
 };
 
+pg::ConnectOptions SourceOptions(const Options& options, const std::stop_token& stop);
+pg::ConnectOptions TargetOptions(const Options& options, const std::stop_token& stop);
+
 absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options, const std::stop_token& stop);
 // Changes nothing. Leaves out the target unless `with_target`.
 Servers Connect(const Options& options, const std::stop_token& stop, bool with_target = true);
 
 // The mark (pg/sessions.h) of the target's session that applies a source database's slot.
 std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot);
+
+inline std::string WriterMark(const state::Replication& replication) {
+  return WriterMark(replication.source_system_id, replication.source_database_oid,
+                    replication.slot);
+}
+// Whether another process applies or copies it.
+absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication& replication);
 
 // Makes this the only process that works on the slot, for as long as the source connection lasts,
 // and ends what a predecessor has left running on the target. Unavailable if another one is at it.
@@ -39,6 +50,7 @@ absl::StatusOr<std::optional<catalog::Slot>> WaitForSlot(pg::Connection& source,
 
 // The encoding in which values are to travel. Until then the connections speak that of the options.
 std::string EncodingOfValues(const Servers& servers);
+absl::StatusOr<std::string> InEncodingOfValues(Servers& servers, const std::string& text);
 absl::Status UseEncoding(Servers& servers, const std::string& encoding);
 
 }  // namespace pgbarge::replicator

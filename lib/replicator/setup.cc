@@ -2,31 +2,22 @@
 
 #include <set>
 
-#include "absl/functional/function_ref.h"
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
+#include "lib/replicator/selection.h"
 #include "lib/replicator/source_ddl.h"
 #include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-// Runs `body` in a transaction, on a schema of this release's format.
-absl::Status WriteState(pg::Connection& target, absl::FunctionRef<absl::Status()> body) {
-  const auto write = [&] {
-    RETURN_IF_ERROR(target.Run("BEGIN"));
-    RETURN_IF_ERROR(state::InstallSchema(target));
-    RETURN_IF_ERROR(body());
-    return target.Run("COMMIT");
-  };
-  return Annotate(write(), "could not write schema \"pgbarge\" on the target");
-}
-
 absl::Status Save(Servers& servers, const state::Replication& replication) {
-  return WriteState(*servers.target,
-                    [&] { return state::SaveReplication(*servers.target, replication); });
+  return state::InTransaction(*servers.target,
+                              [&] { return state::SaveReplication(*servers.target, replication); });
 }
 
 void NoteSource(const catalog::Lineage& source, state::Replication& replication) {
@@ -103,16 +94,7 @@ absl::Status CreateSlot(pg::Connection& source, const std::string& name) {
 
 }  // namespace
 
-absl::Status CopyIsUpToTheUser(const std::string& slot) {
-  return Refusal(
-      absl::StrFormat(
-          "the target has no replication for slot \"%s\", and pgbarge cannot copy existing rows",
-          slot),
-      "To resume one, check --slot and --target. To start one, give the target the "
-      "source's tables and rows, and pass --copy-data=false.");
-}
-
-absl::Status SetUp(Servers& servers, Survey& survey) {
+absl::Status SetUp(Servers& servers, const Arrivals& arrivals, Survey& survey) {
   pg::Connection& source = *servers.source;
   state::Replication& replication = survey.replication;
   replication.owns_publication |= !survey.publication;
@@ -133,11 +115,12 @@ absl::Status SetUp(Servers& servers, Survey& survey) {
 
   replication.publication_oid = survey.publication->oid;
   NoteSource(*servers.lineage, replication);
-  survey.progress = {.position = survey.slot->confirmed};
+  survey.progress = {.position = survey.slot->confirmed, .as_of = absl::Now()};
   // An adopted slot can fall back to before its position here, among another consumer's commits.
   if (replication.owns_slot) survey.progress->last_commit = state::Commit();
-  return WriteState(*servers.target, [&] {
+  return state::InTransaction(*servers.target, [&] {
     RETURN_IF_ERROR(state::SaveReplication(*servers.target, replication));
+    RETURN_IF_ERROR(RecordArrivals(*servers.target, arrivals, survey));
     return state::StartProgress(*servers.target, replication.slot, *survey.progress);
   });
 }
@@ -150,11 +133,28 @@ absl::Status PrepareToResume(Servers& servers, Survey& survey) {
   ASSIGN_OR_RETURN(survey.progress, state::FindProgress(target, survey.replication.slot));
   if (!survey.progress)
     return absl::UnavailableError("the position has just been deleted from the target");
-  return MakeIdentitiesFull(servers, survey);
+  return absl::OkStatus();
 }
 
-absl::Status Remember(Servers& servers, state::Replication& replication) {
+absl::Status Resume(Servers& servers, const Arrivals& arrivals, Survey& survey) {
+  state::Replication& replication = survey.replication;
   NoteSource(*servers.lineage, replication);
+  RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
+    RETURN_IF_ERROR(RecordArrivals(*servers.target, arrivals, survey));
+    return state::SaveReplication(*servers.target, replication);
+  }));
+  RETURN_IF_ERROR(MakeIdentitiesFull(servers, survey));
+  if (survey.to_publish.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(Publish(*servers.source, replication.publication, survey.to_publish));
+  std::vector<std::string> names;
+  names.reserve(survey.to_publish.size());
+  for (const catalog::UserTable& table : survey.to_publish) names.push_back(table.name.Unquoted());
+  LOG(INFO) << "taking in " << ListSome(names);
+  const std::set<Oid> added = OidsOf(survey.to_publish);
+  ASSIGN_OR_RETURN(const auto members,
+                   catalog::ListMembers(*servers.source, replication.publication_oid));
+  absl::c_copy_if(members, std::back_inserter(replication.members),
+                  [&](const catalog::Member& member) { return added.contains(member.object_oid); });
   return Save(servers, replication);
 }
 

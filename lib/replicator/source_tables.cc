@@ -3,8 +3,8 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
-#include "lib/catalog/patterns.h"
 #include "lib/pg/quote.h"
+#include "lib/replicator/selection.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -46,49 +46,6 @@ constexpr const char* kPublicationSql = R"(
            'Truncate only through the root, and give the root and its partitions the same replica '
            'identity.'
     FROM pg_publication WHERE oid = $1 AND pubviaroot)";
-
-// All that the patterns of one flag match. Complains, if asked to, of those that match none of
-// `wanted`, or nothing at all if that is null.
-absl::StatusOr<std::set<Oid>> MatchAll(pg::Connection& source, absl::string_view flag,
-                                       const std::string& list, const std::set<Oid>* wanted,
-                                       Findings* findings) {
-  ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> patterns, catalog::ParsePatterns(list));
-  std::set<Oid> all;
-  for (const catalog::Pattern& pattern : patterns) {
-    ASSIGN_OR_RETURN(const std::set<Oid> matches, Annotate(catalog::Match(source, pattern), flag));
-    all.insert(matches.begin(), matches.end());
-    if (findings == nullptr || absl::c_any_of(matches, [&](Oid oid) {
-          return wanted == nullptr || wanted->contains(oid);
-        })) {
-      continue;
-    }
-    findings->Block(
-        "no_match", pattern.text,
-        Refusal(absl::StrFormat("%s: pattern %s matches no table%s", flag, pattern.text,
-                                matches.empty() ? "" : " that can be replicated"),
-                matches.empty()
-                    ? "Name the schema unless it is in the search_path, and put capitals in double "
-                      "quotes, as in '\"Sales\".\"Orders\"'."
-                    : "Only logged tables and their partitions can be."));
-  }
-  return all;
-}
-
-// A table that a remembered pattern once matched may have been dropped, so `findings` is optional.
-absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const state::Replication& replication,
-                                     const std::vector<UserTable>& tables, Findings* findings) {
-  std::set<Oid> selected;
-  for (const UserTable& table : tables) selected.insert(table.oid);
-  ASSIGN_OR_RETURN(const std::set<Oid> included,
-                   MatchAll(source, "--tables", replication.tables, &selected, findings));
-  ASSIGN_OR_RETURN(
-      const std::set<Oid> excluded,
-      MatchAll(source, "--exclude-tables", replication.excluded_tables, nullptr, findings));
-  std::erase_if(selected, [&](Oid oid) {
-    return excluded.contains(oid) || !(replication.tables.empty() || included.contains(oid));
-  });
-  return selected;
-}
 
 void CheckIdentity(const Options& options, const UserTable& table, Survey& survey,
                    Findings& findings) {
@@ -139,7 +96,7 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckNewPublication(
     const Options& options, pg::Connection& source, const std::vector<UserTable>& tables,
     Survey& survey, Findings& findings) {
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   Select(source, survey.replication, tables, &findings));
+                   Select(source, survey.replication, OidsOf(tables), &findings));
   if (survey.publication) {
     ASSIGN_OR_RETURN(const std::set<Oid> listed,
                      catalog::ListPublishedOids(source, survey.replication.publication));
@@ -157,7 +114,7 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckNewPublication(
     if (!selected.contains(table.oid)) continue;
     CheckIdentity(options, table, survey, findings);
     survey.to_publish.push_back(table);
-    published.push_back({.name = table.name});
+    published.push_back({.name = table.name, .oid = table.oid});
   }
   if (published.empty()) {
     findings.Block("no_tables", "source",
@@ -173,7 +130,7 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
     const Options& options, pg::Connection& source, const std::vector<UserTable>& tables,
     Survey& survey, Findings& findings) {
   const state::Replication& replication = survey.replication;
-  ASSIGN_OR_RETURN(const std::set<Oid> selected, Select(source, replication, tables, nullptr));
+  ASSIGN_OR_RETURN(const std::set<Oid> selected, Select(source, replication, OidsOf(tables)));
   ASSIGN_OR_RETURN(const std::set<Oid> published,
                    catalog::ListPublishedOids(source, replication.publication));
   std::set<Oid> former_members;  // They have a warning of their own.
@@ -184,10 +141,7 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
       CheckIdentity(options, table, survey, findings);
     } else if (replication.owns_publication && selected.contains(table.oid) &&
                !former_members.contains(table.oid)) {
-      findings.Warn("table_not_published", table.name.Unquoted(),
-                    absl::StrFormat("table %s is not in publication \"%s\", and is not replicated",
-                                    table.name.ToString(), replication.publication),
-                    "Replicate it under another --slot, with --tables.");
+      survey.unpublished.push_back(table);
     }
   }
   RETURN_IF_ERROR(CheckPublicationOptions(source, survey.publication->oid, findings));
@@ -198,6 +152,12 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
 
 absl::Status CheckPublicationOptions(pg::Connection& source, Oid publication, Findings& findings) {
   return findings.AddRows(Severity::kWarning, source, kPublicationSql, {absl::StrCat(publication)});
+}
+
+absl::Status CheckCanPublish(const Options& options, pg::Connection& source, Survey& survey,
+                             Findings& findings) {
+  for (const UserTable& table : survey.to_publish) CheckIdentity(options, table, survey, findings);
+  return CheckOwnership(source, survey, findings);
 }
 
 absl::StatusOr<std::vector<catalog::PublishedTable>> CheckSourceTables(const Options& options,

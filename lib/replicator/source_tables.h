@@ -15,6 +15,10 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckSourceTables(const Opt
                                                                        Survey& survey,
                                                                        Findings& findings);
 
+// The same for only the survey's `to_publish`, where it `must_publish`.
+absl::Status CheckCanPublish(const Options& options, pg::Connection& source, Survey& survey,
+                             Findings& findings);
+
 // Warns of what they keep from the target.
 absl::Status CheckPublicationOptions(pg::Connection& source, Oid publication, Findings& findings);
 

@@ -7,6 +7,8 @@
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/continuity.h"
+#include "lib/replicator/copy_checks.h"
+#include "lib/replicator/selection.h"
 #include "lib/replicator/server_checks.h"
 #include "lib/replicator/source_tables.h"
 #include "lib/replicator/target_tables.h"
@@ -33,6 +35,8 @@ absl::Status ReadRecord(const Options& options, pg::Connection& target, Survey& 
   survey.is_recorded = true;
   if (survey.replication.is_set_up()) {
     ASSIGN_OR_RETURN(survey.progress, state::FindProgress(target, options.slot));
+    ASSIGN_OR_RETURN(survey.known, state::ListTables(target, options.slot));
+    ASSIGN_OR_RETURN(survey.baseline, state::FindBaseline(target, options.slot));
   }
   return absl::OkStatus();
 }
@@ -75,7 +79,8 @@ absl::Status CheckNoLookalike(const Publications& publications, const std::strin
 }
 
 // For a slot that the target has no record of.
-void CheckAdoption(const Publications& publications, const Survey& survey, Findings& findings) {
+void CheckAdoption(const Options& options, const Publications& publications, const Survey& survey,
+                   Findings& findings) {
   const std::string& slot = survey.replication.slot;
   for (const auto& [name, publication] : publications) {
     if (survey.is_recorded || !publication.slots.contains(slot)) continue;
@@ -86,10 +91,18 @@ void CheckAdoption(const Publications& publications, const Survey& survey, Findi
                             "it: it was restored from a backup, or is another database",
                             slot),
             absl::StrFormat("Check --target; another target needs its own --slot. To start over, "
-                            "run pgbarge drop with an empty --target=, and give the target the "
-                            "source's rows afresh. If it does have all up to %s, run on the "
+                            "run pgbarge drop with an empty --target=, and start again with an "
+                            "empty target. If it does have all up to %s, run on the "
                             "source: COMMENT ON PUBLICATION %s IS NULL;",
                             survey.slot->confirmed.ToString(), pg::QuoteIdentifier(name))));
+    return;
+  }
+  if (options.copy_data) {
+    findings.Block(
+        "slot_unusable", slot,
+        Refusal(absl::StrFormat("slot \"%s\" exists, and the target does not know it", slot),
+                "Give another name as --slot. If the target has the rows that the source "
+                "had at the slot's position, adopt it with --copy-data=false."));
     return;
   }
   findings.Warn("slot_adopted", slot,
@@ -98,16 +111,16 @@ void CheckAdoption(const Publications& publications, const Survey& survey, Findi
                 "The target must have the rows that the source had at that position.");
 }
 
-absl::Status CheckFirstStart(Servers& servers, const Publications& publications, Survey& survey,
-                             Findings& findings) {
+absl::Status CheckFirstStart(const Options& options, Servers& servers,
+                             const Publications& publications, Survey& survey, Findings& findings) {
   pg::Connection& source = *servers.source;
   const state::Replication& replication = survey.replication;
   const std::string& name = replication.publication;
   survey.must_publish = !survey.publication || (replication.owns_publication && !survey.slot);
   if (!survey.slot) {
-    RETURN_IF_ERROR(CheckCanCreateSlot(source, findings));
+    RETURN_IF_ERROR(CheckCanCreateSlots(source, options.copy_data ? 2 : 1, findings));
   } else if (!replication.owns_slot && servers.target.ok()) {
-    CheckAdoption(publications, survey, findings);
+    CheckAdoption(options, publications, survey, findings);
   }
   if (survey.publication) {
     if (!replication.owns_publication &&
@@ -145,7 +158,8 @@ state::Replication Intent(const Options& options, const Servers& servers) {
 }
 
 // Of the slot and the publication.
-absl::Status CheckSourceObjects(Servers& servers, Survey& survey, Findings& findings) {
+absl::Status CheckSourceObjects(const Options& options, Servers& servers, Survey& survey,
+                                Findings& findings) {
   state::Replication& replication = survey.replication;
   ASSIGN_OR_RETURN(const Publications publications, catalog::ListPublications(*servers.source));
   if (publications.contains(replication.publication)) {
@@ -164,16 +178,22 @@ absl::Status CheckSourceObjects(Servers& servers, Survey& survey, Findings& find
     findings.Block("slot_invalidated", replication.slot,
                    CheckNotInvalidated(replication.slot, *survey.slot));
   }
-  return replication.is_set_up() ? CheckNothingMissed(servers, survey, findings)
-                                 : CheckFirstStart(servers, publications, survey, findings);
+  return replication.is_set_up()
+             ? CheckNothingMissed(servers, survey, findings)
+             : CheckFirstStart(options, servers, publications, survey, findings);
 }
 
 absl::Status CheckTables(const Options& options, Servers& servers, Survey& survey,
                          Findings& findings) {
-  ASSIGN_OR_RETURN(const std::vector<catalog::PublishedTable> tables,
-                   CheckSourceTables(options, *servers.source, survey, findings));
-  return servers.target.ok() ? CheckTargetTables(servers, tables, survey, findings)
-                             : absl::OkStatus();
+  ASSIGN_OR_RETURN(survey.tables, CheckSourceTables(options, *servers.source, survey, findings));
+  if (!servers.target.ok()) return absl::OkStatus();
+  if (survey.replication.is_set_up()) {
+    RETURN_IF_ERROR(AdmitNewTables(options, servers, survey, findings));
+  } else if (options.copy_data) {
+    survey.to_copy = OidsOf(survey.tables);
+    RETURN_IF_ERROR(CheckCanCopy(servers, survey.tables, findings));
+  }
+  return CheckTargetTables(servers, survey, findings);
 }
 
 }  // namespace
@@ -196,13 +216,24 @@ absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Find
     findings.Block("other_source", options.slot, same_source);
     if (!same_source.ok()) return survey;
   }
+  if (survey.replication.finished) {
+    findings.Block("finished", options.slot, Finished(options.slot));
+    return survey;
+  }
+  if (!survey.replication.is_set_up()) {
+    survey.replication.no_owner = options.no_owner;
+    survey.replication.no_acl = options.no_acl;
+  }
   CheckSameOptions(options, survey.replication, findings);
-  RETURN_IF_ERROR(CheckSourceObjects(servers, survey, findings));
+  RETURN_IF_ERROR(CheckSourceObjects(options, servers, survey, findings));
   if (!survey.publication && !survey.must_publish) return survey;
 
   // Listing a publication's tables waits for their locks, which replicating them does not.
   const absl::Status status = CheckTables(options, servers, survey, findings);
   if (pg::LostLockWait(status)) {
+    survey.tables = {};
+    survey.to_copy = {};
+    survey.to_publish = {};
     findings.Add(
         survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker, "not_checked",
         "tables",
@@ -213,6 +244,13 @@ absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Find
   }
   RETURN_IF_ERROR(status);
   return survey;
+}
+
+absl::Status Finished(const std::string& slot) {
+  return Refusal(
+      absl::StrFormat("a cutover has finished the replication of slot \"%s\" to this target", slot),
+      "To replicate the other way, swap --source and --target. To forget this direction, run "
+      "pgbarge drop.");
 }
 
 absl::Status CheckSlotKind(const std::string& name, const catalog::Slot& slot) {

@@ -2,6 +2,7 @@
 #define PGBARGE_LIB_REPLICATOR_SURVEY_H_
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "lib/replicator/servers.h"
 #include "lib/state/progress.h"
 #include "lib/state/replication.h"
+#include "lib/state/tables.h"
 
 namespace pgbarge::replicator {
 
@@ -28,6 +30,17 @@ struct Survey {
   // Whether pgbarge has yet to fill the publication, which an interrupted start may have begun.
   bool must_publish = false;
 
+  // Whether a table's rows have yet to be copied. It need not exist on the target then.
+  bool AwaitsCopy(Oid table) const {
+    return to_copy.contains(table) || (known.contains(table) && known.at(table).pending);
+  }
+
+  std::vector<catalog::PublishedTable> tables;  // Published, or about to be.
+  state::Tables known;                          // What the target has recorded of those.
+  std::optional<state::Baseline> baseline;
+  std::set<Oid> to_copy;  // Not recorded yet.
+
+  std::vector<catalog::UserTable> unpublished;  // Selected, and created after the first start.
   std::vector<catalog::UserTable> to_publish;
   std::vector<catalog::UserTable> to_make_full;
   std::optional<std::string> needs_text;  // Why values cannot travel in binary.
@@ -35,6 +48,9 @@ struct Survey {
 
 // Looks at both ends, and adds all that stands in the way to `findings`. Changes nothing.
 absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Findings& findings);
+
+// The refusal for a replication that a cutover has finished.
+absl::Status Finished(const std::string& slot);
 
 // Refuses a slot that cannot be one of pgbarge's in this database.
 absl::Status CheckSlotKind(const std::string& name, const catalog::Slot& slot);

@@ -207,24 +207,25 @@ absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replic
 
 }  // namespace
 
-absl::Status CheckTargetTables(Servers& servers, const std::vector<catalog::PublishedTable>& tables,
-                               Survey& survey, Findings& findings) {
+absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findings) {
+  const std::vector<catalog::PublishedTable>& tables = survey.tables;
   pg::Connection& source = *servers.source;
   pg::Connection& target = *servers.target;
   std::vector<catalog::TableName> names;
   names.reserve(tables.size());
   for (const catalog::PublishedTable& table : tables) names.push_back(table.name);
-  ASSIGN_OR_RETURN(const apply::Catalog on_source, apply::ReadCatalog(source, names));
-  ASSIGN_OR_RETURN(const apply::Catalog on_target, apply::ReadCatalog(target, names));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_source, catalog::ReadCatalog(source, names));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target, names));
 
   // On a resume, the backlog may be older than the difference.
   const Severity of_drift =
       survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker;
   Comparison comparison(target, of_drift, findings);
-  for (const auto& [name, columns] : tables) {
+  for (const auto& [name, columns, row_filter, oid] : tables) {
     if (!on_source.tables.contains(name)) continue;  // Dropped just now.
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
     const bool exists = on_target.tables.contains(name);
+    if (!exists && survey.AwaitsCopy(oid)) continue;
     absl::Status planned =
         apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true).status();
     if (IsInterruption(planned)) return planned;

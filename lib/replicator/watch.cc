@@ -3,33 +3,39 @@
 #include <utility>
 
 #include "lib/base/status.h"
-#include "lib/base/wait.h"
 #include "lib/replicator/continuity.h"
+#include "lib/replicator/selection.h"
 #include "lib/replicator/server_checks.h"
 #include "lib/replicator/source_tables.h"
 
 namespace pgbarge::replicator {
-namespace {
 
-constexpr absl::Duration kLookInterval = absl::Seconds(3);
-
-// Other errors say for themselves where they come from.
-absl::Status OfApply(const absl::Status& status) {
-  return absl::IsUnavailable(status) ? Annotate(status, "could not apply to the target") : status;
+absl::StatusOr<std::set<Oid>> ListTableOids(pg::Connection& source) {
+  ASSIGN_OR_RETURN(const pg::Result tables, source.Query(R"(
+      SELECT oid FROM pg_class WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384)",
+                                                         {}));
+  std::set<Oid> oids;
+  for (const pg::Row row : tables.rows()) oids.insert(row.ObjectId(0));
+  return oids;
 }
 
-}  // namespace
-
-Watch::Watch(apply::Applier& applier, pg::Connection& source, state::Replication replication,
+Watch::Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveyed,
              WarningLog& warnings)
-    : applier_(applier),
-      source_(source),
+    : source_(source),
       warnings_(warnings),
-      replication_(std::move(replication)),
-      next_look_(MonotonicNow() + kLookInterval) {}
+      replication_(survey.replication),
+      judged_(std::move(surveyed)) {
+  const std::set<Oid> replicated = OidsOf(survey.tables);
+  for (const catalog::UserTable& table : survey.unpublished) {
+    if (table.identity != catalog::UserTable::Identity::kUsable &&
+        !replicated.contains(table.oid)) {
+      awaiting_key_.insert(table.oid);
+    }
+  }
+  judged_.insert(replicated.begin(), replicated.end());
+}
 
 absl::Status Watch::Look() {
-  next_look_ = MonotonicNow() + kLookInterval;
   ASSIGN_OR_RETURN(const pg::Result publication,
                    Annotate(source_.Query("SELECT FROM pg_publication WHERE oid = $1",
                                           {absl::StrCat(replication_.publication_oid)}),
@@ -53,27 +59,24 @@ absl::Status Watch::Look() {
                                              : absl::OkStatus();
 }
 
-absl::Status Watch::Write(const cdc::Transaction& transaction) {
-  return OfApply(applier_.Write(transaction));
-}
-
-absl::StatusOr<Lsn> Watch::Flush(Lsn position) {
-  if (MonotonicNow() >= next_look_) {
-    RETURN_IF_ERROR(Look());
+absl::Status Watch::LookForNewTables() {
+  // Another publication's new tables show in the stream, or as new members.
+  if (!replication_.owns_publication) return absl::OkStatus();
+  ASSIGN_OR_RETURN(std::set<Oid> fresh, ListTableOids(source_));
+  std::erase_if(fresh, [&](Oid oid) { return !judged_.insert(oid).second; });
+  if (!fresh.empty()) {
+    ASSIGN_OR_RETURN(fresh, Select(source_, replication_, std::move(fresh)));
   }
-  absl::StatusOr<Lsn> durable = applier_.Flush(position);
-  RETURN_IF_ERROR(OfApply(durable.status()));
-  return durable;
+  std::vector<Oid> candidates(fresh.begin(), fresh.end());
+  candidates.insert(candidates.end(), awaiting_key_.begin(), awaiting_key_.end());
+  if (candidates.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto tables, catalog::ListUserTables(source_, candidates));
+  for (const catalog::UserTable& table : tables) {
+    if (fresh.contains(table.oid) || table.identity == catalog::UserTable::Identity::kUsable) {
+      return absl::UnavailableError("table " + table.name.ToString() + " is new on the source");
+    }
+  }
+  return absl::OkStatus();
 }
-
-absl::Status Watch::WriteEarly(uint32_t xid, const cdc::Changes& part) {
-  return OfApply(applier_.WriteEarly(xid, part));
-}
-
-absl::Status Watch::FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) {
-  return OfApply(applier_.FinishEarly(transaction, rest));
-}
-
-absl::Status Watch::AbandonEarly() { return OfApply(applier_.AbandonEarly()); }
 
 }  // namespace pgbarge::replicator

@@ -2,41 +2,38 @@
 #define PGBARGE_LIB_REPLICATOR_WATCH_H_
 
 #include <optional>
+#include <set>
 #include <vector>
 
-#include "absl/time/time.h"
-#include "lib/apply/applier.h"
-#include "lib/cdc/sink.h"
+#include "absl/status/statusor.h"
 #include "lib/replicator/findings.h"
-#include "lib/state/replication.h"
+#include "lib/replicator/survey.h"
 
 namespace pgbarge::replicator {
 
-// Passes all on to an Applier, and every few seconds looks for the changes on the source that the
-// stream does not show, but that a resume would refuse.
-class Watch : public cdc::Sink {
+// Looks for the changes on the source that the stream does not show. Both functions return
+// Unavailable if a new session must judge what they found.
+class Watch {
  public:
-  Watch(apply::Applier& applier, pg::Connection& source, state::Replication replication,
-        WarningLog& warnings);
+  // `surveyed` has the source's tables from before the survey.
+  Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveyed, WarningLog& warnings);
 
-  // Unavailable if a new session must judge what it found.
+  // For what a resume would refuse.
   absl::Status Look();
-
-  absl::Status Write(const cdc::Transaction& transaction) override;
-  absl::StatusOr<Lsn> Flush(Lsn position) override;
-  bool AcceptsEarly() const override { return applier_.AcceptsEarly(); }
-  absl::Status WriteEarly(uint32_t xid, const cdc::Changes& part) override;
-  absl::Status FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) override;
-  absl::Status AbandonEarly() override;
+  // For tables to take in.
+  absl::Status LookForNewTables();
 
  private:
-  apply::Applier& applier_;
   pg::Connection& source_;
   WarningLog& warnings_;
   state::Replication replication_;
   std::optional<std::vector<catalog::Member>> last_members_;
-  absl::Time next_look_;
+  std::set<Oid> judged_;
+  std::set<Oid> awaiting_key_;
 };
+
+// Of the logged tables that hold rows.
+absl::StatusOr<std::set<Oid>> ListTableOids(pg::Connection& source);
 
 }  // namespace pgbarge::replicator
 

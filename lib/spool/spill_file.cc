@@ -89,15 +89,19 @@ absl::StatusOr<SpillWriter> SpillWriter::Open(std::string directory, uint64_t li
   return writer;
 }
 
+uint64_t SpillWriter::BytesOnDisk() const {
+  uint64_t bytes = 0;
+  for (const auto& file : files_) {
+    if (const std::shared_ptr<SpillFile> open = file.lock()) bytes += open->size;
+  }
+  return bytes;
+}
+
 absl::StatusOr<std::shared_ptr<SpillFile>> SpillWriter::FileWithRoom() {
   // Space comes back a file at a time. Files grow with the total, which keeps their number small.
   std::erase_if(files_, [](const auto& file) { return file.expired(); });
-  total_ = 0;
-  std::shared_ptr<SpillFile> newest;
-  for (const auto& file : files_) {
-    newest = file.lock();
-    if (newest != nullptr) total_ += newest->size;
-  }
+  total_ = BytesOnDisk();
+  std::shared_ptr<SpillFile> newest = files_.empty() ? nullptr : files_.back().lock();
   const uint64_t largest = std::min(std::max(16 * kMiB, total_ / 8), limit_ / 8);
   if (newest != nullptr && newest->size < largest) return newest;
 

@@ -47,6 +47,8 @@ class SpillWriter {
   // disk; it may work again once other frames have gone.
   absl::StatusOr<Frame> Write(std::initializer_list<absl::string_view> parts);
 
+  uint64_t BytesOnDisk() const;
+
  private:
   SpillWriter(std::string directory, uint64_t limit);
   absl::StatusOr<std::shared_ptr<SpillFile>> FileWithRoom();

@@ -30,6 +30,7 @@ class Spool {
   absl::Status SpillExcess();
 
   uint64_t memory_used() const { return memory_->used(); }
+  uint64_t spilled_bytes() const { return writer_.BytesOnDisk(); }
 
  private:
   friend class Log;

@@ -1,6 +1,7 @@
 #include "lib/state/conflicts.h"
 
 #include "absl/strings/str_format.h"
+#include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::state {
@@ -27,6 +28,12 @@ std::string RecordSkipSql(const std::string& slot, const catalog::TableName& tab
                            "'deletes', %d, 'truncates', %d)",
                            changes.inserts, changes.updates, changes.deletes, changes.truncates)},
       "(SELECT) once");
+}
+
+absl::StatusOr<int64_t> CountConflicts(pg::Connection& target, const std::string& slot) {
+  ASSIGN_OR_RETURN(const pg::Result count,
+                   target.Query("SELECT count(*) FROM pgbarge.conflicts WHERE slot = $1", {slot}));
+  return count.front().Int(0);
 }
 
 }  // namespace pgbarge::state

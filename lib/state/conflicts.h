@@ -40,6 +40,8 @@ struct SkippedChanges {
 std::string RecordSkipSql(const std::string& slot, const catalog::TableName& table, Lsn commit_lsn,
                           const SkippedChanges& changes);
 
+absl::StatusOr<int64_t> CountConflicts(pg::Connection& target, const std::string& slot);
+
 }  // namespace pgbarge::state
 
 #endif  // PGBARGE_LIB_STATE_CONFLICTS_H_

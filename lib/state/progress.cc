@@ -34,12 +34,14 @@ absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
                                                      const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT lsn - '0/0', (newer ->> 'last_commit_lsn')::pg_lsn - '0/0',
-             (extract(epoch FROM (newer ->> 'last_commit_time')::timestamptz) * 1000000)::int8
+             (extract(epoch FROM (newer ->> 'last_commit_time')::timestamptz) * 1000000)::int8,
+             (extract(epoch FROM coalesce((newer ->> 'as_of')::timestamptz, updated_at))
+              * 1000000)::int8
       FROM pgbarge.progress p, to_jsonb(p) newer WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
   const pg::Row row = result.front();
-  Progress progress = {.position = Lsn(row.Int(0))};
+  Progress progress = {.position = Lsn(row.Int(0)), .as_of = absl::FromUnixMicros(row.Int(3))};
   if (!row.IsNull(1)) {
     progress.last_commit = {.lsn = Lsn(row.Int(1)), .time = absl::FromUnixMicros(row.Int(2))};
   }
@@ -79,6 +81,7 @@ absl::StatusOr<Skips> MoveProgress(pg::Connection& target, const std::string& sl
       SET lsn = $3, updated_at = clock_timestamp(),
           last_commit_lsn = CASE WHEN $4::pg_lsn = '0/0' THEN last_commit_lsn ELSE $4 END,
           last_commit_time = CASE WHEN $4 = '0/0' THEN last_commit_time ELSE $5 END,
+          as_of = CASE WHEN $4 <> '0/0' THEN $5 END,
           skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
       WHERE slot = $1 AND lsn = $2 RETURNING skips)",
                                 {slot, from.ToString(), to.ToString(), last_commit.lsn.ToString(),

@@ -25,6 +25,7 @@ struct Progress {
   Lsn position;
   // The last transaction before that which had any change, where that is known.
   std::optional<Commit> last_commit;
+  absl::Time as_of;  // When the source was at that position, roughly.
 };
 
 // Within the caller's transaction, completes set-up. From here on the target depends on this very

@@ -59,7 +59,9 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
       SELECT source_system_id, source_database_oid, publication, publication_oid,
              owns_publication, owns_slot, newer ->> 'tables', newer ->> 'excluded_tables',
              newer ->> 'source_timeline', (newer ->> 'source_timeline_start')::pg_lsn - '0/0',
-             newer ->> 'source_started'
+             newer ->> 'source_started', (newer ->> 'no_owner')::bool, (newer ->> 'no_acl')::bool,
+             (newer ->> 'finished')::bool, newer ->> 'stop_reason',
+             extract(epoch FROM (newer ->> 'stopped_at')::timestamptz)::int8
       FROM pgbarge.replications r, to_jsonb(r) newer WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
@@ -73,8 +75,13 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
                              .owns_slot = row.Bool(5),
                              .tables = row.Text(6),
                              .excluded_tables = row.Text(7),
+                             .no_owner = row.Bool(11),
+                             .no_acl = row.Bool(12),
+                             .finished = row.Bool(13),
+                             .stop_reason = row.Text(14),
                              .source_timeline = {.id = row.Int(8), .start = Lsn(row.Int(9))},
                              .source_started = row.Text(10)};
+  if (!row.IsNull(15)) replication.stopped_at = absl::FromUnixSeconds(row.Int(15));
   if (replication.source_timeline.id != 0) {
     ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
   }
@@ -100,19 +107,30 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
           INSERT INTO pgbarge.replications (
               slot, source_system_id, source_database_oid, publication, publication_oid,
               owns_publication, owns_slot, tables, excluded_tables, source_timeline,
-              source_timeline_start, source_started)
-          VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12)
+              source_timeline_start, source_started, no_owner, no_acl)
+          VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12, $13, $14)
           ON CONFLICT (slot) DO UPDATE
           SET publication_oid = excluded.publication_oid, owns_publication = $6, owns_slot = $7,
-              source_timeline = $10, source_timeline_start = $11, source_started = $12)",
+              source_timeline = $10, source_timeline_start = $11, source_started = $12,
+              no_owner = $13, no_acl = $14, finished = replications.finished OR $15,
+              stopped_at = NULL, stop_reason = NULL)",
               {replication.slot, replication.source_system_id,
                absl::StrCat(replication.source_database_oid), replication.publication,
                absl::StrCat(replication.publication_oid), replication.owns_publication ? "t" : "f",
                replication.owns_slot ? "t" : "f", replication.tables, replication.excluded_tables,
                absl::StrCat(replication.source_timeline.id),
-               replication.source_timeline.start.ToString(), replication.source_started})
+               replication.source_timeline.start.ToString(), replication.source_started,
+               replication.no_owner ? "t" : "f", replication.no_acl ? "t" : "f",
+               replication.finished ? "t" : "f"})
           .status());
   return SaveMembers(target, replication);
+}
+
+absl::Status NoteStop(pg::Connection& target, const std::string& slot, absl::string_view reason) {
+  return target
+      .Query("UPDATE pgbarge.replications SET stopped_at = now(), stop_reason = $2 WHERE slot = $1",
+             {slot, std::string(reason)})
+      .status();
 }
 
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication) {
@@ -124,6 +142,9 @@ absl::Status DeleteReplication(pg::Connection& target, const Replication& replic
               SELECT siblings.slot, table_oid, kind, index_oid FROM former, siblings
               ON CONFLICT DO NOTHING),
           members AS (DELETE FROM pgbarge.members WHERE slot = $1),
+          tables AS (DELETE FROM pgbarge.tables WHERE slot = $1),
+          steps AS (DELETE FROM pgbarge.steps WHERE slot = $1),
+          baselines AS (DELETE FROM pgbarge.baselines WHERE slot = $1),
           progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
           DELETE FROM pgbarge.replications WHERE slot = $1)"),
              SiblingParameters(replication))

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "lib/catalog/lineage.h"
 #include "lib/catalog/publications.h"
 #include "lib/pg/connection.h"
@@ -30,6 +31,13 @@ struct Replication {
   // Lists of patterns (catalog/patterns.h).
   std::string tables;
   std::string excluded_tables;
+  bool no_owner = false;
+  bool no_acl = false;
+  bool finished = false;  // By a cutover. Nothing may be applied any more.
+
+  // Of the last process, if it could tell. SaveReplication() clears both.
+  std::optional<absl::Time> stopped_at;
+  std::string stop_reason;
 
   // The source as it was when last checked. Formats 1 and 2 have none of this: the timeline is 0.
   catalog::Timeline source_timeline;
@@ -49,6 +57,7 @@ absl::StatusOr<std::map<std::string, std::string>> ListSiblings(pg::Connection& 
 // The rest needs this release's format, and the caller's transaction.
 
 absl::Status SaveReplication(pg::Connection& target, const Replication& replication);
+absl::Status NoteStop(pg::Connection& target, const std::string& slot, absl::string_view reason);
 // Deletes all but its conflicts. The replica identities that it changed pass to the other
 // replications of the same source.
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication);

@@ -69,6 +69,43 @@ constexpr std::array kMigrations = {
         index_oid oid NOT NULL,
         PRIMARY KEY (slot, table_oid));
     )",
+    R"(
+    ALTER TABLE pgbarge.replications
+        ADD no_owner boolean NOT NULL DEFAULT false, ADD no_acl boolean NOT NULL DEFAULT false,
+        ADD finished boolean NOT NULL DEFAULT false,
+        ADD stopped_at timestamptz, ADD stop_reason text;
+    ALTER TABLE pgbarge.progress ADD as_of timestamptz;
+
+    CREATE TABLE pgbarge.tables (
+        slot text,
+        table_oid oid,
+        table_schema text NOT NULL,
+        table_name text NOT NULL,
+        pending boolean NOT NULL,
+        storage text NOT NULL,
+        snapshot_lsn pg_lsn,
+        parts xid[] NOT NULL DEFAULT '{}',
+        size bigint NOT NULL DEFAULT 0,
+        estimated_rows bigint NOT NULL DEFAULT 0,
+        copied_rows bigint NOT NULL DEFAULT 0,
+        copied_bytes bigint NOT NULL DEFAULT 0,
+        PRIMARY KEY (slot, table_oid));
+
+    CREATE TABLE pgbarge.steps (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        slot text NOT NULL,
+        stage integer NOT NULL,
+        object text NOT NULL,
+        table_oid oid NOT NULL,
+        sql text NOT NULL,
+        optional boolean NOT NULL,
+        problem text);
+
+    CREATE TABLE pgbarge.baselines (
+        slot text PRIMARY KEY,
+        objects text[] NOT NULL,
+        digests text[] NOT NULL);
+    )",
 };
 constexpr int kFormatVersion = kMigrations.size();
 
@@ -96,6 +133,21 @@ absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
                    "Upgrade pgbarge.");
   }
   return version;
+}
+
+absl::StatusOr<bool> KnowsTables(pg::Connection& target) {
+  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
+  return version >= 4;
+}
+
+absl::Status InTransaction(pg::Connection& target, absl::FunctionRef<absl::Status()> body) {
+  const auto write = [&] {
+    RETURN_IF_ERROR(target.Run("BEGIN"));
+    RETURN_IF_ERROR(InstallSchema(target));
+    RETURN_IF_ERROR(body());
+    return target.Run("COMMIT");
+  };
+  return Annotate(write(), "could not write schema \"pgbarge\" on the target");
 }
 
 absl::StatusOr<bool> OpenSchema(pg::Connection& target) {
@@ -139,7 +191,7 @@ absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target) {
   RETURN_IF_ERROR(
       target.Run(absl::StrFormat(R"(DO $$ BEGIN
       DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts,
-          pgbarge.members, pgbarge.identities;
+          pgbarge.members, pgbarge.identities, pgbarge.tables, pgbarge.steps, pgbarge.baselines;
       BEGIN %s EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN END;
       EXCEPTION WHEN dependent_objects_still_exist THEN END $$)",
                                  unused.front().Bool(0) ? "DROP SCHEMA pgbarge;" : "")));

@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_STATE_SCHEMA_H_
 #define PGBARGE_LIB_STATE_SCHEMA_H_
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "lib/pg/connection.h"
 
@@ -9,6 +10,12 @@ namespace pgbarge::state {
 
 // 0 if the schema is not installed. Refuses a format that is newer than this release's.
 absl::StatusOr<int> InstalledVersion(pg::Connection& target);
+
+// Whether the installed format records tables, steps and baselines.
+absl::StatusOr<bool> KnowsTables(pg::Connection& target);
+
+// Runs `body` in a transaction, on a schema of this release's format.
+absl::Status InTransaction(pg::Connection& target, absl::FunctionRef<absl::Status()> body);
 
 // Brings an installed schema up to this release's format. False, with nothing changed, if none is
 // installed.

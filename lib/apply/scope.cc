@@ -1,0 +1,58 @@
+#include "lib/apply/scope.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "lib/base/status.h"
+
+namespace pgbarge::apply {
+
+Scope::Scope(const state::Tables& tables, Lsn listed) : listed_(listed) {
+  for (const auto& [oid, table] : tables) {
+    by_oid_[oid] = table.snapshot;
+    by_name_[table.name] = std::max(by_name_[table.name], table.snapshot);
+    newest_snapshot_ = std::max(newest_snapshot_, table.snapshot);
+  }
+}
+
+absl::Status Scope::ForEach(const cdc::Changes& changes, Lsn commit_lsn,
+                            cdc::Changes::Visitor visit) const {
+  const cdc::Table* judged = nullptr;
+  bool is_lacking = false;
+  return changes.ForEach([&](const cdc::Change& change) {
+    if (change.table != nullptr) {
+      if (std::exchange(judged, change.table) != change.table) {
+        ASSIGN_OR_RETURN(is_lacking, Has(*change.table, commit_lsn));
+      }
+      return is_lacking ? visit(change) : absl::OkStatus();
+    }
+    std::vector<const cdc::Table*> tables;
+    for (const cdc::Table* table : change.truncated) {
+      ASSIGN_OR_RETURN(const bool has, Has(*table, commit_lsn));
+      if (has) tables.push_back(table);
+    }
+    cdc::Change truncation = change;
+    truncation.truncated = tables;
+    return tables.empty() ? absl::OkStatus() : visit(truncation);
+  });
+}
+
+absl::StatusOr<bool> Scope::Has(const cdc::Table& table, Lsn commit_lsn) const {
+  const bool is_early = commit_lsn == Lsn();
+  if (const auto known = by_oid_.find(table.oid); known != by_oid_.end()) {
+    return is_early || commit_lsn >= known->second;
+  }
+  // The source may itself be a target. Its record of that must not overwrite ours.
+  if (table.schema == catalog::kStateSchema) return false;
+  const catalog::TableName name = {table.schema, table.name};
+  if (is_early) return absl::AbortedError("table " + name.ToString() + " may be new");
+  if (commit_lsn >= listed_) {
+    return absl::UnavailableError("table " + name.ToString() + " is new in the publication");
+  }
+  // It has been dropped since. The copy of a table that has taken its name replaces its rows.
+  const auto successor = by_name_.find(name);
+  return successor == by_name_.end() || commit_lsn >= successor->second;
+}
+
+}  // namespace pgbarge::apply

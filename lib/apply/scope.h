@@ -1,0 +1,40 @@
+#ifndef PGBARGE_LIB_APPLY_SCOPE_H_
+#define PGBARGE_LIB_APPLY_SCOPE_H_
+
+#include <map>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "lib/cdc/change.h"
+#include "lib/state/tables.h"
+
+namespace pgbarge::apply {
+
+// Which of the stream's changes the target lacks: a table's copy has those before its snapshot.
+class Scope {
+ public:
+  // `tables` must have all that the source published at position `listed`.
+  Scope(const state::Tables& tables, Lsn listed);
+
+  // The position from which no change is left out.
+  Lsn newest_snapshot() const { return newest_snapshot_; }
+
+  // Visits those that the target lacks.
+  //
+  // `commit_lsn` is 0/0 for an early part, which must commit after newest_snapshot(). Unavailable
+  // for a table that is published since `listed`, as it may have to be copied first.
+  absl::Status ForEach(const cdc::Changes& changes, Lsn commit_lsn,
+                       cdc::Changes::Visitor visit) const;
+
+ private:
+  absl::StatusOr<bool> Has(const cdc::Table& table, Lsn commit_lsn) const;
+
+  absl::flat_hash_map<Oid, Lsn> by_oid_;
+  std::map<catalog::TableName, Lsn> by_name_;
+  Lsn listed_;
+  Lsn newest_snapshot_;
+};
+
+}  // namespace pgbarge::apply
+
+#endif  // PGBARGE_LIB_APPLY_SCOPE_H_

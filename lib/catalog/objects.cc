@@ -1,0 +1,212 @@
+#include "lib/catalog/objects.h"
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::catalog {
+namespace {
+
+// A system catalog, with SQL expressions on its rows.
+struct Source {
+  const char* catalog = nullptr;
+  const char* definition = "''";
+  const char* table = "0";
+  const char* privileges = "NULL";
+  const char* condition = "true";
+};
+
+// Versions differ in where they qualify a view's columns, so qualifiers are left out.
+const std::vector<Source>& Sources() {
+  static const std::vector<Source> sources = {
+      {"pg_class", R"(CASE
+           WHEN relkind IN ('v', 'm')
+               THEN regexp_replace(pg_get_viewdef(oid), '("[^"]*"|\w+)\.|\s', '', 'g')
+           WHEN relkind IN ('i', 'I') THEN pg_get_indexdef(oid)
+           WHEN relkind = 'S' THEN (SELECT (seqincrement, seqmin, seqmax, seqcycle)::text
+                                    FROM pg_sequence WHERE seqrelid = o.oid)
+           ELSE (relrowsecurity, relforcerowsecurity, pg_get_expr(relpartbound, oid), ARRAY(
+               SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = o.oid
+               ORDER BY inhseqno))::text END)",
+       R"(CASE WHEN relkind IN ('i', 'I')
+                   THEN (SELECT indrelid FROM pg_index WHERE indexrelid = o.oid)
+               WHEN relkind = 'S' THEN (
+                   SELECT min(refobjid) FROM pg_depend
+                   WHERE classid = o.tableoid AND objid = o.oid AND refclassid = o.tableoid)
+               ELSE oid END)",
+       "nullif(relacl, acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::\"char\", "
+       "relowner))",
+       "relpersistence <> 't' AND relnamespace <> 'pg_toast'::regnamespace"},
+      {"pg_constraint", "pg_get_constraintdef(oid)", "conrelid", "NULL",
+       "contype NOT IN ('n', 't') AND (contype <> 'f' OR conparentid = 0)"},
+      {"pg_trigger", "pg_get_triggerdef(oid)", "tgrelid", "NULL", "tgparentid = 0"},
+      {"pg_rewrite", "pg_get_ruledef(oid)", "ev_class"},
+      {"pg_policy", R"((polcmd, polpermissive, polroles::regrole[], pg_get_expr(polqual, polrelid),
+                        pg_get_expr(polwithcheck, polrelid)))",
+       "polrelid"},
+      {"pg_statistic_ext", "''", "stxrelid"},
+      {"pg_proc", "CASE WHEN prokind <> 'a' THEN pg_get_functiondef(oid) END", "0",
+       "nullif(proacl, acldefault('f', proowner))"},
+      {"pg_type",
+       "ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = o.oid ORDER BY enumsortorder)", "0",
+       "typacl"},
+      {"pg_namespace", "''", "0", "nspacl", "nspname !~ '^pg_' AND nspname <> 'pgbarge'"},
+      {"pg_am"},
+      {"pg_cast"},
+      {"pg_collation"},
+      {"pg_conversion"},
+      {"pg_event_trigger"},
+      {"pg_extension"},
+      {"pg_foreign_data_wrapper"},
+      {"pg_foreign_server"},
+      {"pg_language"},
+      {"pg_opclass"},
+      {"pg_operator"},
+      {"pg_opfamily"},
+      {"pg_transform"},
+      {"pg_ts_config"},
+      {"pg_ts_dict"},
+      {"pg_ts_parser"},
+      {"pg_ts_template"}};
+  return sources;
+}
+
+// OIDs below 16384 are the system's. A partitioned table depends internally on its own key columns.
+constexpr const char* kSourceSql = R"(
+    SELECT tableoid, oid, (%s)::text, (%s)::oid, (%s)::aclitem[] FROM %s o
+    WHERE oid >= 16384 AND %s AND (tableoid, oid) NOT IN (TABLE dependent))";
+
+// MAINTAIN is a privilege only from PostgreSQL 17.
+constexpr const char* kObjectsSql = R"(
+    SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC';
+    WITH dependent AS (
+        SELECT classid, objid FROM pg_depend
+        WHERE objid >= 16384 AND deptype IN ('e', 'i') AND objsubid = 0),
+    objects AS (
+        SELECT * FROM (%s) o (catalog, oid, definition, relation, privileges),
+                      pg_identify_object(catalog, oid, 0)
+        WHERE identity IS NOT NULL AND coalesce(schema, '') !~ '^(pgbarge$|pg_temp|pg_toast)'
+          AND coalesce(relation, 0) NOT IN (
+              SELECT oid FROM pg_class
+              WHERE relpersistence = 't' OR relnamespace = to_regnamespace('pgbarge')
+              UNION ALL SELECT objid FROM pg_depend
+              WHERE classid = 'pg_class'::regclass AND deptype = 'e'))
+    SELECT catalog, oid, type, identity, relation,
+           left(encode(sha256(textsend(coalesce(definition, ''))), 'hex'), 16)
+    FROM (
+        SELECT catalog, oid, type, identity, relation, definition FROM objects
+        UNION ALL
+        SELECT 0, 0, 'privileges on ' || type, identity, relation, ARRAY(
+            SELECT DISTINCT (grantee::regrole, privilege_type)::text COLLATE "C"
+            FROM aclexplode(privileges) WHERE privilege_type <> 'MAINTAIN' ORDER BY 1)::text
+        FROM objects WHERE cardinality(privileges) > 0
+        UNION ALL
+        SELECT 0, 0, 'column', format('%%s.%%I', identity, attname), relation,
+               (format_type(atttypid, atttypmod), attnotnull, attidentity, attgenerated,
+                (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                 WHERE adrelid = attrelid AND adnum = attnum))::text
+        FROM objects JOIN pg_attribute ON attrelid = oid
+        WHERE type = 'table' AND attnum > 0 AND NOT attisdropped) found)";
+
+// An object also needs its internal parts, as a view needs its rule. A sequence outlives its table.
+constexpr const char* kDependenciesSql = R"(
+    SELECT classid, objid, refclassid, refobjid FROM pg_depend
+    WHERE objid >= 16384 AND refobjid >= 16384
+      AND NOT (deptype = 'a' AND classid = 'pg_class'::regclass AND refclassid = classid
+               AND objid IN (SELECT seqrelid FROM pg_sequence))
+    UNION
+    SELECT refclassid, refobjid, classid, objid FROM pg_depend
+    WHERE objid >= 16384 AND deptype = 'i')";
+
+}  // namespace
+
+absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection) {
+  std::vector<std::string> selects;
+  selects.reserve(Sources().size());
+  for (const Source& source : Sources()) {
+    selects.push_back(absl::StrFormat(kSourceSql, source.definition, source.table,
+                                      source.privileges, source.catalog, source.condition));
+  }
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      connection.Execute(absl::StrFormat(kObjectsSql, absl::StrJoin(selects, " UNION ALL "))));
+  std::vector<Object> objects;
+  for (const pg::Row row : result.rows()) {
+    objects.push_back({.address = {row.ObjectId(0), row.ObjectId(1)},
+                       .kind = row.Text(2),
+                       .identity = row.Text(3),
+                       .table = row.ObjectId(4),
+                       .digest = row.Text(5)});
+  }
+  return objects;
+}
+
+absl::StatusOr<Dependencies> ListDependencies(pg::Connection& connection) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kDependenciesSql, {}));
+  Dependencies dependencies;
+  for (const pg::Row row : result.rows()) {
+    dependencies.emplace(Address(row.ObjectId(0), row.ObjectId(1)),
+                         Address(row.ObjectId(2), row.ObjectId(3)));
+  }
+  return dependencies;
+}
+
+std::set<Address> Reach(const Dependencies& dependencies, std::set<Address> start) {
+  std::vector<Address> unvisited(start.begin(), start.end());
+  while (!unvisited.empty()) {
+    const auto [first, last] = dependencies.equal_range(unvisited.back());
+    unvisited.pop_back();
+    for (auto edge = first; edge != last; ++edge) {
+      if (start.insert(edge->second).second) unvisited.push_back(edge->second);
+    }
+  }
+  return start;
+}
+
+absl::StatusOr<std::map<Oid, Relation>> ListRelations(pg::Connection& connection) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT c.oid, nspname, relname, relkind = 'p', relpersistence = 'p', inhparent
+      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+      LEFT JOIN pg_inherits ON inhrelid = c.oid
+      WHERE relkind IN ('r', 'p') AND relpersistence <> 't'
+        AND nspname NOT IN ('pg_catalog', 'information_schema') AND c.oid NOT IN (
+          SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'))",
+                                                             {}));
+  std::map<Oid, Relation> relations;
+  for (const pg::Row row : result.rows()) {
+    Relation& relation = relations[row.ObjectId(0)];
+    relation.name = {row.Text(1), row.Text(2)};
+    relation.is_partitioned = row.Bool(3);
+    relation.is_logged = row.Bool(4);
+    if (!row.IsNull(5)) relation.parents.push_back(row.ObjectId(5));
+  }
+  return relations;
+}
+
+absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& connection,
+                                                           const std::vector<Oid>& tables) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      WITH RECURSIVE tree (root, oid) AS (
+          SELECT oid, oid FROM pg_class WHERE oid = ANY ($1)
+          UNION ALL
+          SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+          WHERE (SELECT relispartition FROM pg_class WHERE oid = inhrelid))
+      SELECT root, sum(relfilenode::int8) || ' ' || coalesce((
+          SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = root AND attnum > 0), 0)
+      FROM tree JOIN pg_class USING (oid) GROUP BY root)",
+                                                             {pg::ArrayLiteral(tables)}));
+  std::map<Oid, std::string> storage;
+  for (const pg::Row row : result.rows()) storage[row.ObjectId(0)] = row.Text(1);
+  return storage;
+}
+
+// TRUNCATE and VACUUM FULL give a table new files too, but leave its columns alone.
+bool WasRewritten(const std::string& before, const std::string& after) {
+  const std::pair<std::string, std::string> then = absl::StrSplit(before, ' ');
+  const std::pair<std::string, std::string> now = absl::StrSplit(after, ' ');
+  return then.first != now.first && then.second != now.second;
+}
+
+}  // namespace pgbarge::catalog

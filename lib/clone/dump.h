@@ -1,0 +1,25 @@
+#ifndef PGBARGE_LIB_CLONE_DUMP_H_
+#define PGBARGE_LIB_CLONE_DUMP_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/catalog/tables.h"
+#include "lib/clone/archive.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::clone {
+
+// The path of the oldest pg_dump that can read the source. If `given` is set, only that is tried.
+absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Connection& source);
+
+// The schema of the database that `source` is connected to, in its client encoding, without
+// publications, subscriptions, schema pgbarge and `excluded`.
+absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
+                                              const pg::Connection& source,
+                                              const std::vector<catalog::TableName>& excluded);
+
+}  // namespace pgbarge::clone
+
+#endif  // PGBARGE_LIB_CLONE_DUMP_H_

@@ -1,0 +1,54 @@
+// Which statements give the target what it lacks of the schema, and when each runs. No I/O.
+
+#ifndef PGBARGE_LIB_CLONE_SCHEMA_PLAN_H_
+#define PGBARGE_LIB_CLONE_SCHEMA_PLAN_H_
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lib/catalog/objects.h"
+#include "lib/clone/archive.h"
+#include "lib/state/steps.h"
+
+namespace pgbarge::clone {
+
+struct SourceSchema {
+  std::vector<catalog::Object> objects;
+  catalog::Dependencies dependencies;
+  std::vector<Entry> entries;
+};
+
+struct TargetSchema {
+  int version = 0;
+  std::set<std::string> objects;  // By name.
+  std::set<std::string> tablespaces;
+};
+
+struct SchemaRequest {
+  std::set<Oid> tables;
+  // Neither these nor what needs them is created, unless one of `tables` needs it.
+  std::set<Oid> unselected;
+  // Also all objects that `tables` do not need.
+  bool whole = false;
+  bool no_owner = false;
+  bool no_acl = false;
+};
+
+struct SchemaPlan {
+  std::vector<state::Step> steps;     // In the order to run them in.
+  std::vector<std::string> left_out;  // What needs an unselected table, by name.
+  std::set<std::string> missing_tablespaces;
+};
+
+// Those of the request's unselected tables that are not needed after all.
+std::set<Oid> UnneededTables(const catalog::Dependencies& dependencies,
+                             const SchemaRequest& request);
+
+// What the target has already stays as it is. So does a table, with its indexes and triggers.
+SchemaPlan PlanSchema(const SourceSchema& source, const TargetSchema& target,
+                      const SchemaRequest& request);
+
+}  // namespace pgbarge::clone
+
+#endif  // PGBARGE_LIB_CLONE_SCHEMA_PLAN_H_

@@ -1,0 +1,164 @@
+#include "lib/clone/steps.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "glog/logging.h"
+#include "lib/base/parallel.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+
+namespace pgbarge::clone {
+namespace {
+
+using state::Stage;
+using state::Step;
+
+bool IsParallel(Stage stage) {
+  return stage == Stage::kKeys || stage == Stage::kIndexes || stage == Stage::kVacuum ||
+         stage == Stage::kForeignKeys;
+}
+
+absl::Status Explain(const Step& step, const absl::Status& error) {
+  absl::Status status = Annotate(
+      error, absl::StrFormat("could not %s %s on the target",
+                             step.stage == Stage::kVacuum ? "vacuum" : "create", step.object));
+  if (status.ok() || IsInterruption(status)) return status;
+  constexpr size_t kLongestQuote = 1000;
+  status = WithDetail(status,
+                      absl::StrCat("The statement was: ",
+                                   absl::StripAsciiWhitespace(step.sql).substr(0, kLongestQuote)));
+  if (pg::SqlState(error) != pg::sqlstate::kInsufficientPrivilege) return status;
+  return WithHint(status,
+                  "The role must be a member of the roles that own the source's objects, and those "
+                  "need CREATE on the database and its schemas. Or pass --no-owner and --no-acl, "
+                  "or have a superuser create this object first.");
+}
+
+// Runs `sql` and `record` in one transaction.
+absl::Status Attempt(pg::Connection& target, const std::string& sql, const std::string& record) {
+  while (true) {
+    // The record goes first, so that a comment at the end of `sql` cannot swallow it.
+    absl::Status status = target.Run(record + sql);
+    if (!pg::LostLockWait(status)) return status;  // Two steps can deadlock.
+  }
+}
+
+absl::Status GiveUp(pg::Connection& target, const Step& step, const std::string& problem) {
+  LOG(WARNING) << problem;
+  return target.Run(state::GiveUpStepSql(step, problem, step.sql));
+}
+
+absl::Status AddNotValid(pg::Connection& target, const Step& step, const absl::Status& violation) {
+  const std::string problem = absl::StrFormat("%s is left NOT VALID, as rows break it: %s",
+                                              step.object, FirstLine(violation));
+  absl::Status status = Attempt(
+      target,
+      absl::StrCat(absl::StripSuffix(absl::StripAsciiWhitespace(step.sql), ";"), " NOT VALID"),
+      state::GiveUpStepSql(step, problem, ""));
+  LOG_IF(WARNING, status.ok()) << problem;
+  if (status.ok() || IsInterruption(status)) return status;
+  // Before PostgreSQL 18, a partitioned table cannot have such a key.
+  return GiveUp(
+      target, step,
+      absl::StrFormat("%s is left out, as rows break it: %s", step.object, FirstLine(violation)));
+}
+
+absl::Status RunStep(pg::Connection& target, const Step& step) {
+  if (step.stage == Stage::kVacuum) {
+    // It cannot run in a transaction, and does no harm twice.
+    RETURN_IF_ERROR(Explain(step, target.Run(step.sql)));
+    return target.Run(state::FinishStepSql(step));
+  }
+  target.ForgetWarnings();
+  absl::Status status = Attempt(target, step.sql, state::FinishStepSql(step));
+  LOG_IF(WARNING, target.HasWarned(pg::sqlstate::kPrivilegeNotGranted, "aclchk.c"))
+      << "the role may not grant all of this on the target; have the owner run it: " << step.sql;
+  if (status.ok() || IsInterruption(status)) return status;
+  const std::string state = pg::SqlState(status);
+  if (state == pg::sqlstate::kForeignKeyViolation && step.stage == Stage::kForeignKeys) {
+    return AddNotValid(target, step, status);
+  }
+  if (step.optional) {
+    return GiveUp(target, step,
+                  absl::StrFormat("%s is not copied: %s", step.object, FirstLine(status)));
+  }
+  return WithHint(Explain(step, status),
+                  absl::StrFormat("Remove the cause, and run again. If you create it yourself, or "
+                                  "do without it, first run on the target: DELETE FROM "
+                                  "pgbarge.steps WHERE id = %d;",
+                                  step.id));
+}
+
+absl::Status RunStage(const Job& job, std::vector<const Step*> steps) {
+  size_t connections = 1;
+  if (IsParallel(steps.front()->stage)) {
+    connections = std::min(job.connections, steps.size());
+    // The largest tables go first, so that no long step is left to run alone.
+    job.meter->With([&](Meter::Reading& reading) {
+      const auto size = [&](const Step* step) {
+        const auto table = reading.tables.find(step->table);
+        return table == reading.tables.end() ? 0 : table->second.counts.size;
+      };
+      absl::c_stable_sort(steps, [&](const Step* a, const Step* b) { return size(a) > size(b); });
+    });
+  }
+  std::atomic<size_t> next = 0;
+  return RunInParallel(connections, job.target.stop, [&](const std::stop_token& stop) {
+    ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(stop));
+    for (size_t i = next++; i < steps.size(); i = next++) {
+      RETURN_IF_ERROR(RunStep(target, *steps[i]));
+      job.meter->With([](Meter::Reading& reading) { ++reading.steps_done; });
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitioned) {
+  return {.stage = Stage::kVacuum,
+          .object = "table " + name.Unquoted(),
+          .table = oid,
+          .sql = (is_partitioned ? "ANALYZE " : "VACUUM ANALYZE ") + name.Quoted()};
+}
+
+absl::Status Rehearse(const Job& job, const std::vector<Step>& steps) {
+  if (steps.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(job.target.stop));
+  // A table comes with a TOAST table, types and indexes, each with a lock.
+  ASSIGN_OR_RETURN(const pg::Result room, target.Query(R"(
+      SELECT least(500, current_setting('max_locks_per_transaction')::int
+                        * current_setting('max_connections')::int / 12))",
+                                                       {}));
+  int64_t left = room.front().Int(0);
+  RETURN_IF_ERROR(target.Run("BEGIN; SET LOCAL lock_timeout = '5s'"));
+  for (const Step& step : steps) {
+    // The later stages would scan, and lock, tables that are in use.
+    if (left-- == 0 || step.stage > Stage::kRest) break;
+    if (!step.optional) {
+      RETURN_IF_ERROR(Explain(step, target.Run(step.sql)));
+    }
+  }
+  return target.Run("ROLLBACK");
+}
+
+absl::Status RunSteps(const Job& job, const std::vector<Step>& steps, Stage first, Stage last) {
+  std::map<Stage, std::vector<const Step*>> stages;
+  for (const Step& step : steps) {
+    if (step.stage >= first && step.stage <= last && step.problem.empty()) {
+      stages[step.stage].push_back(&step);
+    }
+  }
+  for (auto& [stage, of_stage] : stages) {
+    RETURN_IF_ERROR(RunStage(job, std::move(of_stage)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace pgbarge::clone

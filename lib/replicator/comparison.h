@@ -1,0 +1,22 @@
+#ifndef PGBARGE_LIB_REPLICATOR_COMPARISON_H_
+#define PGBARGE_LIB_REPLICATOR_COMPARISON_H_
+
+#include <set>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/replicator/migration.h"
+#include "lib/replicator/servers.h"
+
+namespace pgbarge::replicator {
+
+// Compares the source's `tables` with the target's, under the row filters and column lists of
+// `publication`, if that is set. With `running`, it holds that replication's apply in order to see
+// both as of one position.
+absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOptions& verify,
+                                      Servers& servers, const std::string& publication,
+                                      std::set<Oid> tables, const state::Replication* running);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_COMPARISON_H_

@@ -1,0 +1,176 @@
+#include "lib/replicator/copy_checks.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/clone/copy.h"
+#include "lib/pg/quote.h"
+#include "lib/replicator/selection.h"
+#include "lib/replicator/server_checks.h"
+#include "lib/replicator/source_tables.h"
+#include "lib/replicator/target_tables.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+using catalog::PublishedTable;
+
+// $2 names the end.
+constexpr const char* kUnreadableSql = R"(
+    SELECT 'missing_privilege', format('%s.%s', nspname, relname),
+           format('role %I may not read table "%s.%s" on the %s', current_user, nspname, relname,
+                  $2::text),
+           format('Run on the %s: GRANT USAGE ON SCHEMA %I TO %3$I; GRANT SELECT ON %4$s TO %3$I;',
+                  $2, nspname, current_user, c.oid::regclass)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = ANY ($1)
+      AND NOT (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'))
+    UNION ALL
+    SELECT 'row_level_security', format('%s.%s', nspname, relname),
+           format('table "%s.%s" on the source has row-level security, which would hide rows from '
+                  'role %I', nspname, relname, current_user),
+           format('Run on both ends: ALTER ROLE %I BYPASSRLS;', current_user)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE $2 = 'source' AND c.oid = ANY ($1) AND row_security_active(c.oid))";
+
+// An extension's table may have rows of its own, which only the copy tells from the user's.
+constexpr const char* kReadableSql = R"(
+    SELECT oid FROM pg_class
+    WHERE oid = ANY ($1) AND relkind IN ('r', 'p') AND has_table_privilege(oid, 'SELECT')
+      AND has_schema_privilege(relnamespace, 'USAGE') AND NOT row_security_active(oid)
+      AND oid NOT IN (SELECT unnest(extconfig) FROM pg_extension))";
+
+// A trial of a first start for only `tables`. Returns what would block it, if anything, and else
+// adds the tables that need a replica identity to the survey.
+absl::StatusOr<std::optional<Finding>> Try(const Options& options, Servers& servers,
+                                           const std::vector<PublishedTable>& tables,
+                                           Survey& survey) {
+  Survey trial = {.replication = survey.replication,
+                  .publication = survey.publication,
+                  .must_publish = true,
+                  .tables = tables,
+                  .to_copy = OidsOf(tables)};
+  trial.replication.publication_oid = 0;
+  absl::c_copy_if(survey.unpublished, std::back_inserter(trial.to_publish),
+                  [&](const auto& table) { return trial.to_copy.contains(table.oid); });
+  Findings findings;
+  RETURN_IF_ERROR(CheckCanPublish(options, *servers.source, trial, findings));
+  if (!findings.HasBlocker()) {
+    RETURN_IF_ERROR(CheckCanCreateSlots(*servers.source, 1, findings));
+    RETURN_IF_ERROR(CheckCanCopy(servers, tables, findings));
+    RETURN_IF_ERROR(CheckTargetTables(servers, trial, findings));
+  }
+  for (const Finding& finding : findings.Sorted()) {
+    if (finding.severity == Severity::kBlocker || finding.name == "table_fed_twice") return finding;
+  }
+  absl::c_copy(trial.to_make_full, std::back_inserter(survey.to_make_full));
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::Status CheckCanCopy(Servers& servers, const std::vector<PublishedTable>& tables,
+                          Findings& findings) {
+  pg::Connection& target = *servers.target;
+  RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, *servers.source, kUnreadableSql,
+                                   {pg::ArrayLiteral(OidsOf(tables)), "source"}));
+  std::vector<catalog::TableName> names;
+  names.reserve(tables.size());
+  for (const PublishedTable& table : tables) names.push_back(table.name);
+  ASSIGN_OR_RETURN(const auto existing, catalog::DescribeTables(target, names));
+  std::map<Oid, const catalog::Table*> by_oid;
+  std::vector<Oid> oids;
+  for (const auto& [name, table] : existing) {
+    by_oid[table.oid] = &table;
+    oids.push_back(table.oid);
+  }
+  RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kUnreadableSql,
+                                   {pg::ArrayLiteral(oids), "target"}));
+  ASSIGN_OR_RETURN(const pg::Result readable, target.Query(kReadableSql, {pg::ArrayLiteral(oids)}));
+  for (const pg::Row row : readable.rows()) {
+    const catalog::Table& table = *by_oid.at(row.ObjectId(0));
+    ASSIGN_OR_RETURN(const pg::Result rows,
+                     target.Execute("SELECT FROM " + table.OnlySql() + " LIMIT 1"));
+    if (!rows.empty()) {
+      findings.Block("table_not_empty", table.name.Unquoted(), clone::HoldsRows(table.name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AdmitNewTables(const Options& options, Servers& servers, Survey& survey,
+                            Findings& findings) {
+  for (const catalog::UserTable& table : survey.unpublished) {
+    survey.tables.push_back({.name = table.name, .oid = table.oid});
+    survey.to_publish.push_back(table);
+  }
+  // An older format has no record of tables, and all that are published count as known.
+  const std::set<Oid> unpublished = OidsOf(survey.unpublished);
+  std::vector<PublishedTable> tables;
+  absl::c_copy_if(survey.tables, std::back_inserter(tables), [&](const PublishedTable& table) {
+    return unpublished.contains(table.oid) ||
+           (survey.baseline && !survey.known.contains(table.oid));
+  });
+  // Taking in one of these was interrupted, and goes on.
+  for (const catalog::UserTable& table : survey.unpublished) {
+    if (survey.AwaitsCopy(table.oid) && options.keyless == Keyless::kFull &&
+        table.identity != catalog::UserTable::Identity::kUsable) {
+      survey.to_make_full.push_back(table);
+    }
+  }
+  std::erase_if(tables, [&](const PublishedTable& table) { return survey.AwaitsCopy(table.oid); });
+  if (tables.empty()) return absl::OkStatus();
+  survey.to_copy = OidsOf(tables);
+
+  ASSIGN_OR_RETURN(std::optional<Finding> obstacle, Try(options, servers, tables, survey));
+  if (!obstacle) return absl::OkStatus();
+  for (const PublishedTable& table : tables) {
+    ASSIGN_OR_RETURN(obstacle, Try(options, servers, {table}, survey));
+    if (obstacle) LeaveOut(table, *obstacle, survey, findings);
+  }
+  return absl::OkStatus();
+}
+
+void LeaveOut(const PublishedTable& table, const Finding& reason, Survey& survey,
+              Findings& findings) {
+  const auto is_it = [&](const auto& other) { return other.oid == table.oid; };
+  survey.to_copy.erase(table.oid);
+  if (std::erase_if(survey.to_publish, is_it) == 0) {
+    findings.Warn(
+        "member_added", "table " + table.name.Unquoted(),
+        absl::StrFormat("table %s was added to publication \"%s\", and only its later "
+                        "changes are replicated: %s",
+                        table.name.ToString(), survey.replication.publication, reason.message),
+        "To have it copied, empty it on the target, remove any other cause, and start "
+        "replicate again.");
+    return;
+  }
+  std::erase_if(survey.tables, is_it);
+  std::erase_if(survey.to_make_full, is_it);
+  findings.Warn("table_not_published", table.name.Unquoted(),
+                absl::StrFormat("table %s is new, and is not replicated: %s", table.name.ToString(),
+                                reason.message),
+                reason.name == "table_not_empty"
+                    ? "Empty it on the target, and start replicate again."
+                    : reason.fix + " Then start replicate again.");
+}
+
+void LeaveOutNewTables(Survey& survey) {
+  Findings unheard;
+  for (const PublishedTable& table : std::vector(survey.tables)) {
+    if (survey.to_copy.contains(table.oid)) LeaveOut(table, {}, survey, unheard);
+  }
+}
+
+void ReportNewTables(const Survey& survey, Findings& findings) {
+  if (!survey.replication.is_set_up()) return;
+  for (const PublishedTable& table : survey.tables) {
+    if (!survey.to_copy.contains(table.oid)) continue;
+    findings.Warn(
+        "table_not_published", table.name.Unquoted(),
+        absl::StrFormat("table %s is new, and is not replicated yet", table.name.ToString()),
+        "pgbarge replicate copies it and takes it in.");
+  }
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,233 @@
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/clone/steps.h"
+#include "lib/replicator/arrivals.h"
+#include "lib/replicator/comparison.h"
+#include "lib/replicator/drain.h"
+#include "lib/replicator/drift.h"
+#include "lib/replicator/gaps.h"
+#include "lib/replicator/hold.h"
+#include "lib/replicator/materialized_views.h"
+#include "lib/replicator/migration.h"
+#include "lib/replicator/options.h"
+#include "lib/replicator/reverse.h"
+#include "lib/replicator/selection.h"
+#include "lib/replicator/sequences.h"
+#include "lib/replicator/standing.h"
+#include "lib/replicator/writers.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// The source must not change for this long from the start.
+constexpr absl::Duration kQuietTime = absl::Seconds(1.1);
+// And for this long from its last change, while a session is connected that may have made it.
+constexpr absl::Duration kQuietTimeOfSessions = absl::Seconds(5);
+
+// Each part adds blockers to the findings, or returns an error.
+class Cutover {
+ public:
+  Cutover(const Options& options, const CutoverOptions& cutover, Servers& servers)
+      : options_(options),
+        cutover_(cutover),
+        servers_(servers),
+        source_(*servers.source),
+        target_(*servers.target) {}
+
+  absl::StatusOr<CutoverReport> Run() {
+    quiet_until_ = MonotonicNow() + kQuietTime;
+    ASSIGN_OR_RETURN(start_, catalog::CurrentPosition(source_));
+    ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
+    if (survey_.replication.finished && cutover_.reverse) {
+      findings_ = {};
+      RETURN_IF_ERROR(Finish());
+    }
+    for (const auto part : {&Cutover::CheckFirst, &Cutover::CatchUp, &Cutover::CompareRewritten,
+                            &Cutover::Refresh, &Cutover::CarrySequences, &Cutover::Finish}) {
+      if (report_.ok || Judged().HasBlocker()) break;
+      RETURN_IF_ERROR((this->*part)());
+    }
+    report_.findings = Judged().Sorted();
+    return report_;
+  }
+
+ private:
+  Findings Judged() const { return JudgeGaps(findings_, cutover_.accept_missing); }
+
+  absl::Status CheckFirst() {
+    ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, survey_.replication));
+    std::set<Oid> unselected = OidsOf(survey_.unpublished);
+    for (const auto& [oid, relation] : selection.relations) {
+      if (!selection.selected.contains(oid)) unselected.insert(oid);
+    }
+    RETURN_IF_ERROR(FindUncarried(servers_, survey_, unselected, findings_));
+    ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, unselected, findings_));
+    ASSIGN_OR_RETURN(values_, sequences_.ReadSource(source_));
+    ASSIGN_OR_RETURN(views_, ListViewsToRefresh(source_, target_));
+    if (!cutover_.refresh && !views_.empty()) {
+      findings_.Warn("view_not_refreshed", "materialized views",
+                     "these materialized views are empty or stale: " + ListSome(views_),
+                     "Run REFRESH MATERIALIZED VIEW on each, in that order.");
+      views_.clear();
+    }
+    return cutover_.reverse ? CheckReverse(options_, servers_, survey_, findings_)
+                            : absl::OkStatus();
+  }
+
+  // Brings the target up to now, and blocks if the source has changed since the start.
+  absl::Status CatchUp() {
+    // In this order: a transaction that ends in between is seen open, or else committed.
+    ASSIGN_OR_RETURN(writers_, ListWriters(source_));
+    if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
+    const Timeout timeout(cutover_.timeout, source_.stop());
+    absl::Status status = Reach(timeout.token());
+    if (absl::IsCancelled(status) && !source_.stop().stop_requested()) return NotCaughtUp();
+    RETURN_IF_ERROR(status);
+    report_.position = progress_.position;
+    if (progress_.last_commit && progress_.last_commit->lsn >= start_) {
+      return StillWritten("it has committed changes since the cutover began");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Reach(const std::stop_token& give_up) {
+    // A running replicate that is held also stores its position more often.
+    if (!hold_) {
+      ASSIGN_OR_RETURN(hold_, Hold::Take(TargetOptions(options_, {}), options_.slot, give_up));
+    }
+    ASSIGN_OR_RETURN(const Lsn now, catalog::CurrentPosition(source_));
+    RETURN_IF_ERROR(hold_->Allow(now));
+    while (true) {
+      ASSIGN_OR_RETURN(const auto progress, state::FindProgress(target_, options_.slot));
+      if (!progress) return absl::UnavailableError("the replication has just been dropped");
+      progress_ = *progress;
+      if (progress_.position >= now) return absl::OkStatus();
+      ASSIGN_OR_RETURN(const bool runs, IsRunning(target_, survey_.replication));
+      if (absl::Status drained = runs ? absl::OkStatus() : Drain(options_, now, give_up);
+          !absl::IsUnavailable(drained)) {
+        RETURN_IF_ERROR(drained);
+      }
+      RETURN_IF_ERROR(Sleep(absl::Milliseconds(10), give_up));
+    }
+  }
+
+  absl::Status StillWritten(absl::string_view evidence) {
+    findings_.Block("source_still_written", "source", writers_.Refuse(evidence));
+    return absl::OkStatus();
+  }
+
+  absl::Status NotCaughtUp() {
+    ASSIGN_OR_RETURN(const auto progress, state::FindProgress(target_, options_.slot));
+    findings_.Block(
+        "not_caught_up", options_.slot,
+        Refusal(
+            absl::StrFormat("the target did not catch up within %s, and is %s of WAL behind",
+                            absl::FormatDuration(cutover_.timeout),
+                            FormatByteSize(catalog::BytesBetween(
+                                progress.value_or(progress_).position, start_))),
+            "Let pgbarge replicate run until pgbarge status shows no lag, or raise --timeout."));
+    return absl::OkStatus();
+  }
+
+  // Also those that were published without being copied.
+  absl::Status CompareRewritten() {
+    ASSIGN_OR_RETURN(const auto rewritten, FindRewrittenTables(source_, survey_));
+    std::set<Oid> doubtful = OidsOf(rewritten);
+    for (const catalog::PublishedTable& table : survey_.tables) {
+      if (survey_.baseline && !survey_.known.contains(table.oid) &&
+          !survey_.to_copy.contains(table.oid)) {
+        doubtful.insert(table.oid);
+      }
+    }
+    ASSIGN_OR_RETURN(const Verdict verdict,
+                     CompareTables(options_, {.most_keys = 0}, servers_,
+                                   survey_.replication.publication, doubtful, nullptr));
+    for (const TableVerdict& table : verdict.tables) {
+      if (table.is_equal()) continue;
+      findings_.Warn("rows_differ", table.name,
+                     absl::StrFormat("table \"%s\" was rewritten on the source, or never copied, "
+                                     "and the target's rows differ",
+                                     table.name),
+                     "pgbarge verify names them. Repeat any ALTER TABLE on the target.");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Refresh() {
+    report_.materialized_views = views_.size();
+    return views_.empty() ? absl::OkStatus()
+                          : RefreshViews(TargetOptions(options_, source_.stop()), views_);
+  }
+
+  absl::Status CarrySequences() {
+    RETURN_IF_ERROR(sequences_.Write(target_, values_, cutover_.sequence_gap));
+    report_.sequences = sequences_.size();
+
+    ASSIGN_OR_RETURN(writers_, ListWriters(source_));
+    absl::Duration wait = quiet_until_ - MonotonicNow();
+    if (progress_.last_commit && writers_.oldest < progress_.last_commit->time) {
+      wait = std::max(wait, progress_.last_commit->time + kQuietTimeOfSessions - writers_.now);
+    }
+    RETURN_IF_ERROR(Sleep(std::min(wait, kQuietTimeOfSessions), source_.stop()));
+    ASSIGN_OR_RETURN(const auto values, sequences_.ReadSource(source_));
+    const std::vector<std::string> moved = sequences_.Moved(values_, values);
+    if (!moved.empty()) return StillWritten("it has advanced sequence " + ListSome(moved));
+    RETURN_IF_ERROR(CatchUp());
+    return FindPrepared(source_, findings_);
+  }
+
+  absl::Status Finish() {
+    ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target_, options_.slot));
+    clone::Meter meter;
+    clone::Job job = MakeJob(options_, servers_, survey_.replication);
+    job.meter = &meter;
+    RETURN_IF_ERROR(clone::RunSteps(job, steps, state::Stage::kCutover, state::Stage::kCutover));
+    // Those steps did not wait for the disk, and this does.
+    RETURN_IF_ERROR(state::SettleProgress(target_, options_.slot));
+    if (cutover_.reverse) {
+      RETURN_IF_ERROR(WithHint(Reverse(options_, servers_, survey_),
+                               "Do not switch yet. The same command completes the way back."));
+    }
+    if (survey_.progress) report_.position = std::max(report_.position, survey_.progress->position);
+    report_.reversed = cutover_.reverse;
+    report_.ok = true;
+    return absl::OkStatus();
+  }
+
+  const Options& options_;
+  const CutoverOptions& cutover_;
+  Servers& servers_;
+  pg::Connection& source_;
+  pg::Connection& target_;
+
+  absl::Time quiet_until_;
+  Lsn start_;
+  Survey survey_;
+  Findings findings_;
+  std::optional<Hold> hold_;
+  state::Progress progress_;
+  Writers writers_;
+  Sequences sequences_;
+  std::vector<Sequences::Value> values_;
+  std::vector<std::string> views_;
+  CutoverReport report_;
+};
+
+}  // namespace
+
+absl::StatusOr<CutoverReport> CutOver(const Options& options, const CutoverOptions& cutover,
+                                      const std::stop_token& stop) {
+  RETURN_IF_ERROR(CheckOptions(options));
+  Servers servers = Connect(options, stop);
+  RETURN_IF_ERROR(CheckStop(stop));
+  RETURN_IF_ERROR(servers.source.status());
+  RETURN_IF_ERROR(servers.target.status());
+  return Cutover(options, cutover, servers).Run();
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,113 @@
+#include "lib/replicator/monitor.h"
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/replicator/servers.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+constexpr absl::Duration kReportInterval = absl::Milliseconds(250);
+constexpr absl::Duration kMeasureInterval = absl::Seconds(1);
+
+void AddCopy(const clone::Meter::Reading& reading, Progress& progress) {
+  double whole = 0;
+  double done = 0;
+  for (const auto& [oid, metered] : reading.tables) {
+    const TableProgress table = ToProgress(metered);
+    if (table.state == TableProgress::State::kCopying) progress.copying.push_back(table);
+    progress.tables_copied += static_cast<uint64_t>(metered.is_done);
+    progress.copied_rows += table.rows;
+    progress.copied_bytes += table.bytes;
+    const auto size = static_cast<double>(metered.counts.size + 1);
+    whole += size;
+    done += size * table.fraction;
+  }
+  progress.tables = reading.tables.size();
+  progress.copy_fraction = whole > 0 ? done / whole : 0;
+  progress.steps = reading.steps;
+  progress.steps_done = reading.steps_done;
+}
+
+}  // namespace
+
+TableProgress ToProgress(const clone::Meter::Table& table) {
+  using State = TableProgress::State;
+  const State unfinished = table.is_begun ? State::kCopying : State::kWaiting;
+  return {.name = table.name,
+          .state = table.is_done ? State::kCopied : unfinished,
+          .rows = table.counts.rows,
+          .bytes = table.counts.bytes,
+          .fraction = table.is_done ? 1 : state::EstimateFraction(table.counts)};
+}
+
+Monitor::Monitor(const Options& options) : options_(options) {
+  if (!options.on_progress) return;
+  reporter_ = std::jthread([this](const std::stop_token& stop) {
+    while (Sleep(kReportInterval, stop).ok()) Report();
+    Report();
+  });
+  measurer_ = std::jthread([this](const std::stop_token& stop) {
+    // Replication itself reports a source that cannot be reached.
+    while (Sleep(kMeasureInterval, stop).ok()) MeasureLag(stop).IgnoreError();
+  });
+}
+
+void Monitor::NotePhase(Phase phase) {
+  const std::lock_guard lock(mutex_);
+  progress_.phase = phase;
+  progress_.connected = true;
+}
+
+void Monitor::NoteReconnect() {
+  spilled_bytes_ = 0;
+  const std::lock_guard lock(mutex_);
+  progress_.connected = false;
+  ++progress_.reconnects;
+}
+
+void Monitor::NoteApplied(Lsn position, absl::Time as_of, const apply::Stats& stats) {
+  const std::lock_guard lock(mutex_);
+  progress_.position = position;
+  as_of_ = std::max(as_of_, as_of);
+  progress_.transactions = stats.transactions;
+  progress_.changes = stats.changes;
+  progress_.conflicts = stats.conflicts;
+  progress_.batches = stats.batches;
+  progress_.fallbacks = stats.fallbacks;
+}
+
+void Monitor::Report() {
+  std::unique_lock lock(mutex_);
+  Progress progress = progress_;
+  if (head_ != Lsn() && progress.position != Lsn()) {
+    progress.lag_bytes = catalog::BytesBetween(progress.position, head_);
+    // With the source out of reach, the target ages whether or not it is known to be behind.
+    if (progress.lag_bytes > 0 || !progress.connected) {
+      progress.lag = std::max(absl::Now() - as_of_, absl::ZeroDuration());
+    }
+  }
+  lock.unlock();
+  progress.spill_bytes = spilled_bytes_;
+  meter_.With([&](const clone::Meter::Reading& reading) { AddCopy(reading, progress); });
+  options_.on_progress(progress);
+}
+
+absl::Status Monitor::MeasureLag(const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(SourceOptions(options_, stop)));
+  while (true) {
+    ASSIGN_OR_RETURN(const catalog::SlotExtent slot, catalog::MeasureSlot(source, options_.slot));
+    {
+      const std::lock_guard lock(mutex_);
+      head_ = slot.head;
+      progress_.retained_wal_bytes = catalog::BytesBetween(slot.restart, slot.head);
+      if (progress_.position >= head_) as_of_ = absl::Now();
+    }
+    RETURN_IF_ERROR(Sleep(kMeasureInterval, stop));
+  }
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,21 @@
+// Replication from the target back to the source, of the same tables under the same slot name.
+
+#ifndef PGBARGE_LIB_REPLICATOR_REVERSE_H_
+#define PGBARGE_LIB_REPLICATOR_REVERSE_H_
+
+#include "absl/status/statusor.h"
+#include "lib/replicator/survey.h"
+
+namespace pgbarge::replicator {
+
+// Adds what stands in its way to `findings`, and changes nothing.
+absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
+                          Findings& findings);
+
+// Marks the surveyed direction finished, drops its slot, and only then sets up the other, so that
+// no change can travel in a circle. Another call completes an interrupted one.
+absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_REVERSE_H_

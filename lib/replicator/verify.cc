@@ -1,0 +1,94 @@
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/replicator/comparison.h"
+#include "lib/replicator/continuity.h"
+#include "lib/replicator/options.h"
+#include "lib/replicator/selection.h"
+#include "lib/replicator/server_checks.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+absl::StatusOr<std::set<Oid>> ChooseTables(const Options& options, pg::Connection& source,
+                                           const std::optional<state::Replication>& replication) {
+  std::set<Oid> tables;
+  if (!replication || replication->owns_publication) {
+    ASSIGN_OR_RETURN(const auto all, catalog::ListUserTables(source));
+    ASSIGN_OR_RETURN(tables,
+                     Select(source, replication.value_or(state::Replication()), OidsOf(all)));
+  }
+  if (replication) {
+    ASSIGN_OR_RETURN(const auto published,
+                     catalog::ListPublishedTables(source, replication->publication));
+    tables.merge(OidsOf(published));
+  }
+  Findings findings;
+  ASSIGN_OR_RETURN(
+      tables, Select(source, {.tables = options.tables, .excluded_tables = options.excluded_tables},
+                     tables, &findings));
+  RETURN_IF_ERROR(findings.Verdict());
+  if (!tables.empty()) return tables;
+  return Refusal("there is no table to compare", "Check --source, --slot and the selection.");
+}
+
+absl::Status CheckCopied(pg::Connection& target, const std::string& slot,
+                         const std::set<Oid>& tables) {
+  ASSIGN_OR_RETURN(const state::Tables known, state::ListTables(target, slot));
+  for (const auto& [oid, table] : known) {
+    if (!table.pending || !tables.contains(oid)) continue;
+    return Refusal(absl::StrFormat("table %s is not copied yet", table.name.ToString()),
+                   "Let pgbarge replicate finish the copy.");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> AreChangesWaiting(const Options& options, Servers& servers,
+                                       const state::Replication& replication) {
+  ASSIGN_OR_RETURN(const auto progress, state::FindProgress(*servers.target, options.slot));
+  if (!progress || replication.finished) return false;
+  absl::StatusOr<bool> waiting =
+      HasChangesWaiting(options, servers, replication, progress->position);
+  if (waiting.ok() || absl::IsCancelled(waiting.status())) return waiting;
+  LOG(WARNING) << "could not tell whether changes are waiting: " << FirstLine(waiting.status());
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify,
+                               const std::stop_token& stop) {
+  RETURN_IF_ERROR(CheckOptions(options));
+  Servers servers = Connect(options, stop);
+  RETURN_IF_ERROR(CheckStop(stop));
+  RETURN_IF_ERROR(servers.source.status());
+  RETURN_IF_ERROR(servers.target.status());
+  Findings findings;
+  RETURN_IF_ERROR(CheckDistinct(*servers.source, *servers.target, findings));
+  RETURN_IF_ERROR(findings.Verdict());
+  ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
+  ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
+  if (!replication) {
+    LOG(INFO) << "the target has no replication of slot \"" << options.slot
+              << "\", so the tables are compared as they are";
+    return CompareTables(options, verify, servers, "", tables, nullptr);
+  }
+
+  if (servers.lineage.ok()) {
+    RETURN_IF_ERROR(CheckSameSource(*servers.lineage, *replication));
+  }
+  RETURN_IF_ERROR(CheckCopied(*servers.target, options.slot, tables));
+  ASSIGN_OR_RETURN(const bool runs, IsRunning(*servers.target, *replication));
+  ASSIGN_OR_RETURN(Verdict verdict,
+                   CompareTables(options, verify, servers, replication->publication, tables,
+                                 runs ? &*replication : nullptr));
+  if (!verdict.position &&
+      !absl::c_all_of(verdict.tables, [](const TableVerdict& table) { return table.is_equal(); })) {
+    ASSIGN_OR_RETURN(verdict.changes_waiting, AreChangesWaiting(options, servers, *replication));
+  }
+  return verdict;
+}
+
+}  // namespace pgbarge::replicator

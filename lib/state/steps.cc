@@ -1,0 +1,64 @@
+#include "lib/state/steps.h"
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+#include "lib/state/schema.h"
+
+namespace pgbarge::state {
+
+absl::StatusOr<std::vector<Step>> ListSteps(pg::Connection& target, const std::string& slot) {
+  std::vector<Step> steps;
+  ASSIGN_OR_RETURN(const bool known, KnowsTables(target));
+  if (!known) return steps;
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT stage, object, table_oid, sql, optional, id, problem FROM pgbarge.steps
+      WHERE slot = $1 ORDER BY stage, id)",
+                                                         {slot}));
+  for (const pg::Row row : result.rows()) {
+    steps.push_back({.stage = static_cast<Stage>(row.Int(0)),
+                     .object = row.Text(1),
+                     .table = row.ObjectId(2),
+                     .sql = row.Text(3),
+                     .optional = row.Bool(4),
+                     .id = row.Int(5),
+                     .problem = row.Text(6)});
+  }
+  return steps;
+}
+
+absl::Status AddSteps(pg::Connection& target, const std::string& slot,
+                      const std::vector<Step>& steps) {
+  std::vector<int> stages;
+  std::vector<std::string> objects;
+  std::vector<Oid> tables;
+  std::vector<absl::string_view> statements;
+  std::vector<int> optional;
+  for (const Step& step : steps) {
+    stages.push_back(static_cast<int>(step.stage));
+    objects.push_back(step.object);
+    tables.push_back(step.table);
+    statements.emplace_back(step.sql);
+    optional.push_back(static_cast<int>(step.optional));
+  }
+  return target
+      .Query(R"(
+          INSERT INTO pgbarge.steps (slot, stage, object, table_oid, sql, optional)
+          SELECT $1, unnest($2::int[]), unnest($3::text[]), unnest($4::oid[]), unnest($5::text[]),
+                 unnest($6::bool[]))",
+             {slot, pg::ArrayLiteral(stages), pg::ArrayLiteral(objects), pg::ArrayLiteral(tables),
+              pg::ArrayLiteral(statements), pg::ArrayLiteral(optional)})
+      .status();
+}
+
+std::string FinishStepSql(const Step& step) {
+  return absl::StrFormat("DELETE FROM pgbarge.steps WHERE id OPERATOR(pg_catalog.=) %d;", step.id);
+}
+
+std::string GiveUpStepSql(const Step& step, absl::string_view problem, absl::string_view sql) {
+  return absl::StrFormat(
+      "UPDATE pgbarge.steps SET problem = %s, sql = %s WHERE id OPERATOR(pg_catalog.=) %d;",
+      pg::QuoteLiteral(problem), pg::QuoteLiteral(sql), step.id);
+}
+
+}  // namespace pgbarge::state

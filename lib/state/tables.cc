@@ -1,0 +1,151 @@
+#include "lib/state/tables.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+#include "lib/state/schema.h"
+
+namespace pgbarge::state {
+namespace {
+
+// Runs `sql` on the slot as $1, and on `tables` as relation "given".
+absl::Status WithTables(pg::Connection& target, const std::string& slot, const Tables& tables,
+                        absl::string_view sql) {
+  std::vector<std::vector<std::string>> columns(7);
+  for (const auto& [oid, table] : tables) {
+    auto column = columns.begin();
+    for (const std::string& value :
+         {absl::StrCat(oid), table.name.schema, table.name.name, absl::StrCat(table.pending),
+          table.storage, absl::StrCat(table.counts.size),
+          absl::StrCat(table.counts.estimated_rows)}) {
+      (column++)->push_back(value);
+    }
+  }
+  std::vector<std::string> parameters = {slot};
+  for (const auto& column : columns) parameters.push_back(pg::ArrayLiteral(column));
+  return target
+      .Query(absl::StrCat(R"(
+          WITH given (oid, schema, name, pending, storage, size, rows) AS (
+              SELECT unnest($2::oid[]), unnest($3::text[]), unnest($4::text[]), unnest($5::bool[]),
+                     unnest($6::text[]), unnest($7::int8[]), unnest($8::int8[])))",
+                          sql),
+             parameters)
+      .status();
+}
+
+}  // namespace
+
+double EstimateFraction(const CopyCounts& counts) {
+  const bool by_rows = counts.estimated_rows > 0;
+  const uint64_t whole = std::max<uint64_t>(by_rows ? counts.estimated_rows : counts.size, 1);
+  return std::min(
+      0.99, static_cast<double>(by_rows ? counts.rows : counts.bytes) / static_cast<double>(whole));
+}
+
+absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slot) {
+  Tables tables;
+  ASSIGN_OR_RETURN(const bool known, KnowsTables(target));
+  if (!known) return tables;
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT table_oid, table_schema, table_name, pending, storage, snapshot_lsn - '0/0',
+             cardinality(parts) > 0, size, estimated_rows, copied_rows, copied_bytes
+      FROM pgbarge.tables WHERE slot = $1)",
+                                                         {slot}));
+  for (const pg::Row row : result.rows()) {
+    const auto count = [&](int column) { return static_cast<uint64_t>(row.Int(column)); };
+    tables[row.ObjectId(0)] = {.name = {row.Text(1), row.Text(2)},
+                               .pending = row.Bool(3),
+                               .storage = row.Text(4),
+                               .snapshot = Lsn(row.Int(5)),
+                               .has_parts = row.Bool(6),
+                               .counts = {count(7), count(8), count(9), count(10)}};
+  }
+  return tables;
+}
+
+absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables) {
+  return WithTables(target, slot, tables, R"(
+      INSERT INTO pgbarge.tables (slot, table_oid, table_schema, table_name, pending, storage)
+      SELECT $1, oid, schema, name, pending, storage FROM given)");
+}
+
+absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
+                          const std::vector<Oid>& tables) {
+  return target
+      .Query("DELETE FROM pgbarge.tables WHERE slot = $1 AND table_oid = ANY ($2)",
+             {slot, pg::ArrayLiteral(tables)})
+      .status();
+}
+
+absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables) {
+  return WithTables(target, slot, tables, R"(
+      UPDATE pgbarge.tables SET storage = given.storage, size = given.size, estimated_rows = rows
+      FROM given WHERE slot = $1 AND table_oid = oid)");
+}
+
+CopySql::CopySql(const std::string& slot, Oid table)
+    : where_(absl::StrFormat(
+          " WHERE slot OPERATOR(pg_catalog.=) %s AND table_oid OPERATOR(pg_catalog.=) '%d'",
+          pg::QuoteLiteral(slot), table)) {}
+
+std::string CopySql::AddPart(uint64_t rows, uint64_t bytes) const {
+  return absl::StrFormat(R"(
+      UPDATE pgbarge.tables
+      SET parts = parts OPERATOR(pg_catalog.||) pg_catalog.pg_current_xact_id()::pg_catalog.xid,
+          copied_rows = copied_rows OPERATOR(pg_catalog.+) %d,
+          copied_bytes = copied_bytes OPERATOR(pg_catalog.+) %d %s;)",
+                         rows, bytes, where_);
+}
+
+// Freezing a row leaves its xmin readable.
+std::string CopySql::IsOurs() const {
+  return absl::StrCat("xmin OPERATOR(pg_catalog.=) ANY ((SELECT parts FROM pgbarge.tables", where_,
+                      ")::pg_catalog.xid[])");
+}
+
+std::string CopySql::ForgetParts() const {
+  return absl::StrCat("UPDATE pgbarge.tables SET parts = '{}', copied_rows = 0, copied_bytes = 0",
+                      where_, ";");
+}
+
+std::string CopySql::Finish(Lsn snapshot) const {
+  return absl::StrFormat(
+      "UPDATE pgbarge.tables SET pending = false, parts = '{}', snapshot_lsn = '%s' %s;",
+      snapshot.ToString(), where_);
+}
+
+absl::StatusOr<std::optional<Baseline>> FindBaseline(pg::Connection& target,
+                                                     const std::string& slot) {
+  ASSIGN_OR_RETURN(const bool known, KnowsTables(target));
+  if (!known) return std::nullopt;
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT unnest(objects), unnest(digests) FROM pgbarge.baselines WHERE slot = $1
+      UNION ALL SELECT NULL, NULL FROM pgbarge.baselines WHERE slot = $1)",
+                                                         {slot}));
+  if (result.empty()) return std::nullopt;
+  Baseline baseline;
+  for (const pg::Row row : result.rows()) {
+    if (!row.IsNull(0)) baseline[row.Text(0)] = row.Text(1);
+  }
+  return baseline;
+}
+
+absl::Status SaveBaseline(pg::Connection& target, const std::string& slot,
+                          const Baseline& baseline) {
+  std::vector<std::string> objects;
+  std::vector<std::string> digests;
+  for (const auto& [object, digest] : baseline) {
+    objects.push_back(object);
+    digests.push_back(digest);
+  }
+  return target
+      .Query(R"(
+          INSERT INTO pgbarge.baselines (slot, objects, digests) VALUES ($1, $2, $3)
+          ON CONFLICT (slot) DO UPDATE SET objects = $2, digests = $3)",
+             {slot, pg::ArrayLiteral(objects), pg::ArrayLiteral(digests)})
+      .status();
+}
+
+}  // namespace pgbarge::state
