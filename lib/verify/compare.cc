@@ -1,0 +1,168 @@
+#include "lib/verify/compare.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/verify/checksum.h"
+#include "lib/verify/differences.h"
+#include "lib/verify/jobs.h"
+#include "lib/verify/labels.h"
+#include "lib/verify/plan.h"
+#include "lib/verify/survey.h"
+
+namespace pgbarge::verify {
+namespace {
+
+// One table on its way to a result.
+struct Comparison {
+  Plan plan;
+  Both<absl::Status> errors;  // The first on each side.
+  Both<Checksum> checksums;
+  TableResult result;
+
+  // The source's first, whichever side failed sooner.
+  const absl::Status& error() const { return errors[errors[kSource].ok() ? kTarget : kSource]; }
+};
+
+absl::StatusOr<Both<Survey>> SurveyBoth(const Both<catalog::Snapshot*>& snapshots,
+                                        const std::vector<catalog::PublishedTable>& tables) {
+  std::vector<catalog::TableName> names;
+  names.reserve(tables.size());
+  for (const catalog::PublishedTable& table : tables) names.push_back(table.name);
+  Both<Survey> surveys;
+  RETURN_IF_ERROR(OnBothSides([&](size_t side) -> absl::Status {
+    ASSIGN_OR_RETURN(surveys[side],
+                     Annotate(TakeSurvey(snapshots[side]->holder, names),
+                              absl::StrCat("could not read the catalog of the ", SideName(side))));
+    return absl::OkStatus();
+  }));
+  return surveys;
+}
+
+// Each side goes through all the tables at its own pace.
+absl::Status SumSide(size_t side, const std::vector<Comparison*>& comparisons,
+                     absl::Span<Job> jobs) {
+  std::vector<std::pair<Comparison*, const std::string*>> parts;
+  for (Comparison* comparison : comparisons) {
+    for (const std::string& part : comparison->plan.scans[side].parts) {
+      parts.emplace_back(comparison, &part);
+    }
+  }
+  std::mutex mutex;
+  return ForEach(jobs, parts.size(), [&](size_t i, Job& job) {
+    Comparison& comparison = *parts[i].first;
+    const Scan& scan = comparison.plan.scans[side];
+    const absl::StatusOr<pg::Result> sum =
+        job[side].Read(scan, absl::StrFormat("SELECT count(*), sum(%s) %s AND %s", scan.row_hash,
+                                             scan.rows, *parts[i].second));
+    if (IsInterruption(sum.status())) return sum.status();
+    const std::lock_guard lock(mutex);
+    comparison.errors[side].Update(sum.status());
+    if (sum.ok()) comparison.checksums[side].Add(sum->front());
+    return absl::OkStatus();
+  });
+}
+
+absl::Status ListDifferences(Comparison& comparison, const CompareOptions& options,
+                             const std::string& client_encoding, absl::Span<Job> jobs) {
+  const Both<uint64_t> rows = {comparison.checksums[kSource].rows,
+                               comparison.checksums[kTarget].rows};
+  ASSIGN_OR_RETURN(const Tallies tallies, FindDifferences(comparison.plan, rows, options, jobs));
+  TableResult& result = comparison.result;
+  result.missing = tallies[Difference::Kind::kMissing].count;
+  result.extra = tallies[Difference::Kind::kExtra].count;
+  result.changed = tallies[Difference::Kind::kChanged].count;
+  // Something that the snapshot does not cover has changed, such as the label of an enum.
+  if (result.missing + result.extra + result.changed == 0) {
+    return absl::AbortedError("two scans of the table disagree");
+  }
+  ASSIGN_OR_RETURN(result.rows, LabelDifferences(comparison.plan, tallies, options.most_keys,
+                                                 client_encoding, jobs));
+  return absl::OkStatus();
+}
+
+// Large tables get all the jobs in turn, and small ones a job each.
+absl::Status ListAllDifferences(const std::vector<Comparison*>& comparisons,
+                                const CompareOptions& options, const std::string& client_encoding,
+                                absl::Span<Job> jobs) {
+  const auto list = [&](Comparison& comparison, absl::Span<Job> its_jobs) {
+    absl::Status status = ListDifferences(comparison, options, client_encoding, its_jobs);
+    if (IsInterruption(status)) return status;
+    comparison.errors[kSource] = status;
+    return absl::OkStatus();
+  };
+  std::vector<Comparison*> small;
+  for (Comparison* comparison : comparisons) {
+    const auto& [source, target] = comparison->checksums;
+    if (!comparison->error().ok() || source == target) continue;
+    const Both<Scan>& scans = comparison->plan.scans;
+    if (scans[kSource].parts.size() == 1 && scans[kTarget].parts.size() == 1) {
+      small.push_back(comparison);
+    } else {
+      RETURN_IF_ERROR(list(*comparison, jobs));
+    }
+  }
+  return ForEach(jobs, small.size(),
+                 [&](size_t i, Job& job) { return list(*small[i], absl::MakeSpan(&job, 1)); });
+}
+
+TableResult Conclude(const catalog::TableName& name, Comparison& comparison) {
+  const absl::Status& error = comparison.error();
+  if (absl::IsAborted(error)) return {.name = name, .unstable = true};
+  if (!error.ok()) return {.name = name, .problem = std::string(error.message())};
+  TableResult result = std::move(comparison.result);
+  result.name = name;
+  result.source_rows = comparison.checksums[kSource].rows;
+  result.target_rows = comparison.checksums[kTarget].rows;
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<TableResult>> Compare(catalog::Snapshot& source,
+                                                 catalog::Snapshot& target,
+                                                 const std::vector<catalog::PublishedTable>& tables,
+                                                 const CompareOptions& options,
+                                                 const std::stop_token& stop) {
+  if (options.jobs < 1 || options.pages_per_job < 1 || options.rows_per_job < 1) {
+    return absl::InvalidArgumentError("jobs, pages_per_job and rows_per_job must be at least 1");
+  }
+  ASSIGN_OR_RETURN(const Both<Survey> surveys, SurveyBoth({&source, &target}, tables));
+  std::vector<Comparison> comparisons(tables.size());
+  std::vector<Comparison*> planned;
+  for (size_t i = 0; i < tables.size(); ++i) {
+    absl::StatusOr<Plan> plan = MakePlan(tables[i], surveys, options);
+    comparisons[i].errors[kSource] = plan.status();
+    if (!plan.ok()) continue;
+    comparisons[i].plan = *std::move(plan);
+    planned.push_back(&comparisons[i]);
+  }
+
+  Halt halt(stop);
+  std::vector<Job> jobs;
+  jobs.reserve(options.jobs);
+  for (int i = 0; i < options.jobs; ++i) {
+    jobs.push_back({Reader(kSource, source.access, halt), Reader(kTarget, target.access, halt)});
+  }
+  absl::Status status =
+      OnBothSides([&](size_t side) { return SumSide(side, planned, absl::MakeSpan(jobs)); });
+  if (status.ok()) {
+    status = ListAllDifferences(planned, options, surveys[kSource].client_encoding,
+                                absl::MakeSpan(jobs));
+  }
+  // It has the cause, where `status` may only say that another reader was stopped for it.
+  RETURN_IF_ERROR(halt.cause());
+  RETURN_IF_ERROR(status);
+
+  std::vector<TableResult> results;
+  results.reserve(tables.size());
+  for (size_t i = 0; i < tables.size(); ++i) {
+    results.push_back(Conclude(tables[i].name, comparisons[i]));
+  }
+  return results;
+}
+
+}  // namespace pgbarge::verify

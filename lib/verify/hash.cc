@@ -1,0 +1,91 @@
+#include "lib/verify/hash.h"
+
+#include <cstdint>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/types/span.h"
+
+namespace pgbarge::verify {
+namespace {
+
+std::string HashBytea(const std::string& sql, int64_t seed, const HashMethod& method) {
+  // Before PostgreSQL 18, SQL can reach the hash function of bytea only through a container.
+  if (method.native) return absl::StrFormat("hash_array_extended(ARRAY[%s], %d)", sql, seed);
+  return absl::StrFormat(
+      "('x' || encode(substr(sha256(int8send(%d) || %s), 1, 8), 'hex'))::bit(64)::int8", seed, sql);
+}
+
+std::string HashBigint(const std::string& sql, int64_t seed, const HashMethod& method) {
+  if (!method.native) return HashBytea(absl::StrCat("int8send(", sql, ")"), seed, method);
+  // hashint8extended() folds its value into 32 bits. A seed is taken whole, so the two swap places.
+  return absl::StrFormat("hashint4extended(%d, %s)", seed, sql);
+}
+
+std::string HashFloat8(const std::string& sql, int64_t seed, const HashMethod& method) {
+  // NaN has many bit patterns, which text does not carry. The native hash knows that, but it also
+  // takes -0 for 0.
+  if (!method.native) {
+    return HashBytea(
+        absl::StrFormat("float8send(CASE WHEN %1$s = 'NaN' THEN 'NaN' ELSE %1$s END)", sql), seed,
+        method);
+  }
+  return absl::StrFormat("CASE WHEN %1$s <> 0 THEN hashfloat8extended(%1$s, %2$d) ELSE %3$s END",
+                         sql, seed, HashBytea(absl::StrCat("float8send(", sql, ")"), seed, method));
+}
+
+std::string HashText(const std::string& sql, int64_t seed, const HashMethod& method) {
+  if (method.recoding == HashMethod::Recoding::kToUtf8) {
+    return HashBytea(absl::StrCat("convert_to(", sql, ", 'UTF8')"), seed, method);
+  }
+  if (method.recoding == HashMethod::Recoding::kToClient || !method.native) {
+    return HashBytea(absl::StrCat("textsend(", sql, ")"), seed, method);
+  }
+  return absl::StrFormat(R"(hashtextextended((%s) COLLATE "C", %d))", sql, seed);
+}
+
+std::string HashImage(const Image& image, int64_t seed, const HashMethod& method) {
+  switch (image.form) {
+    case Image::Form::kBigint:
+      return HashBigint(image.sql, seed, method);
+    case Image::Form::kFloat8:
+      return HashFloat8(image.sql, seed, method);
+    case Image::Form::kText:
+      return HashText(image.sql, seed, method);
+    case Image::Form::kBytea:
+      break;
+  }
+  return HashBytea(image.sql, seed, method);
+}
+
+// A balanced tree, since the server recurses into an expression.
+// NOLINTNEXTLINE(misc-no-recursion): 11 levels for the widest table.
+std::string Xor(absl::Span<const std::string> terms) {
+  if (terms.size() <= 1) return terms.empty() ? "0" : terms.front();
+  const size_t half = terms.size() / 2;
+  return absl::StrCat("(", Xor(terms.first(half)), " # ", Xor(terms.subspan(half)), ")");
+}
+
+}  // namespace
+
+std::string HashSql(const std::vector<Image>& images, const HashMethod& method) {
+  // Each value is hashed alone, as a whole row may exceed the server's limit of 1 GB for a value.
+  // Each has its own seed, so equal values do not cancel out.
+  std::vector<std::string> terms;
+  terms.reserve(images.size());
+  int64_t seed = 0;
+  for (const Image& image : images) {
+    terms.push_back(absl::StrCat("coalesce(", HashImage(image, ++seed, method), ", 0)"));
+  }
+  return HashBigint(Xor(terms), 0, method);
+}
+
+std::string HashSampleSql() {
+  return "SELECT " + HashSql({{Image::Form::kBigint, "1234567890123456789"},
+                              {Image::Form::kFloat8, "0.1::float8"},
+                              {Image::Form::kText, "'longer than one round of the hash'::text"},
+                              {Image::Form::kBytea, "'0123456789abcdefg'::bytea"}},
+                             {});
+}
+
+}  // namespace pgbarge::verify

@@ -1,0 +1,32 @@
+// Decides what it means for a value to be the same on both sides.
+#ifndef PGBARGE_LIB_VERIFY_IMAGES_H_
+#define PGBARGE_LIB_VERIFY_IMAGES_H_
+
+#include <string>
+
+#include "lib/verify/hash.h"
+#include "lib/verify/sides.h"
+#include "lib/verify/survey.h"
+
+namespace pgbarge::verify {
+
+// An SQL expression and its type.
+struct Value {
+  std::string sql;
+  ValueType type;
+};
+
+// Two images of one form, which are equal if the target's value is what replication makes of the
+// source's, and nothing was lost on the way. Replication converts between types through text.
+Both<Image> MakeImages(const Both<Value>& values, const Both<Survey>& surveys);
+
+// Whether the target has kept times as the source spelled them, so that the images need the
+// source's time zone.
+bool SpellsTimeZone(const Both<Value>& values);
+
+// The value as its type's output function writes it. A cast to text may differ from that.
+std::string OutputSql(const Value& value);
+
+}  // namespace pgbarge::verify
+
+#endif  // PGBARGE_LIB_VERIFY_IMAGES_H_

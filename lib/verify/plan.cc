@@ -1,0 +1,168 @@
+#include "lib/verify/plan.h"
+
+#include <algorithm>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+#include "lib/verify/hash.h"
+#include "lib/verify/images.h"
+
+namespace pgbarge::verify {
+namespace {
+
+constexpr size_t kMostLabelColumns = 100;
+// More parts than jobs, so that the jobs end at about the same time.
+constexpr uint64_t kPartsPerJob = 4;
+
+using ColumnNames = std::vector<std::string>;
+
+absl::StatusOr<const catalog::Table*> FindTable(const catalog::TableName& name,
+                                                const Both<Survey>& surveys, size_t side) {
+  const auto found = surveys[side].tables.find(name);
+  if (found == surveys[side].tables.end()) {
+    return Refusal(
+        absl::StrFormat("table %s does not exist on the %s", name.ToString(), SideName(side)),
+        "Create the table, or leave it out.");
+  }
+  const catalog::Table& table = found->second;
+  if (table.kind == catalog::Table::Kind::kOther ||
+      surveys[side].storage.at(table.oid).has_foreign_leaf) {
+    return Refusal(absl::StrFormat("%s on the %s is not a table, or has a foreign partition",
+                                   name.ToString(), SideName(side)),
+                   "Replace it with a table that stores its rows, or leave it out.");
+  }
+  return &table;
+}
+
+absl::StatusOr<ColumnNames> ChooseColumns(const catalog::PublishedTable& published,
+                                          const catalog::Table& source,
+                                          const catalog::Table& target) {
+  // A publication of whole rows may list every column but the generated ones.
+  const bool whole_rows =
+      published.columns.empty() || absl::c_all_of(source.columns, [&](const auto& column) {
+        return column.generated || published.columns.contains(column.name);
+      });
+  ColumnNames names;
+  for (const catalog::Column& column : source.columns) {
+    if (!whole_rows && !published.columns.contains(column.name)) continue;
+    if (target.FindColumn(column.name) != nullptr) {
+      names.push_back(column.name);
+    } else if (!column.generated) {
+      return Refusal(absl::StrFormat(R"(column "%s" of table %s does not exist on the target)",
+                                     column.name, source.name.ToString()),
+                     "Add the column to the target table.");
+    }
+  }
+  return names;
+}
+
+ColumnNames ChooseKey(const catalog::Table& table, const Storage& storage,
+                      const ColumnNames& compared) {
+  const auto is_usable = [&](const std::string& name) {
+    return absl::c_linear_search(compared, name) && table.FindColumn(name)->not_null;
+  };
+  for (const ColumnNames& key : storage.unique_keys) {
+    if (absl::c_all_of(key, is_usable)) return key;
+  }
+  return {};
+}
+
+HashMethod ChooseHashMethod(const Both<Survey>& surveys, const CompareOptions& options) {
+  const auto& [source, target] = surveys;
+  HashMethod method = {.native =
+                           !options.always_sha256 && source.hash_sample == target.hash_sample};
+  if (source.server_encoding == target.server_encoding) return method;
+  // Another client encoding may lack a character that one side has. But what the bytes in SQL_ASCII
+  // mean, only the client encoding says.
+  const bool use_client =
+      source.client_encoding == "UTF8" || source.client_encoding == "SQL_ASCII" ||
+      source.server_encoding == "SQL_ASCII" || target.server_encoding == "SQL_ASCII";
+  method.recoding = use_client ? HashMethod::Recoding::kToClient : HashMethod::Recoding::kToUtf8;
+  return method;
+}
+
+// Ranges of pages. On a partitioned table, each takes those pages of every partition.
+std::vector<std::string> Divide(const Storage& storage, const CompareOptions& options) {
+  const uint64_t count = std::min({storage.pages / options.pages_per_job,
+                                   storage.longest_leaf_pages, kPartsPerJob * options.jobs});
+  if (count <= 1 || options.jobs == 1 || !storage.can_read_ctid) return {"true"};
+  const auto start = [&](uint64_t part) { return storage.longest_leaf_pages * part / count; };
+  std::vector<std::string> parts(count);
+  for (uint64_t part = 0; part < count; ++part) {
+    parts[part] = absl::StrFormat("t.ctid >= '(%d,0)'", start(part));
+    if (part + 1 == count) break;
+    absl::StrAppendFormat(&parts[part], " AND t.ctid < '(%d,0)'", start(part + 1));
+  }
+  return parts;
+}
+
+Both<Value> ValuesOf(const std::string& name, const Plan& plan, const Both<Survey>& surveys) {
+  Both<Value> values;
+  for (const size_t side : {kSource, kTarget}) {
+    const catalog::Column& column = *plan.scans[side].table->FindColumn(name);
+    values[side] = {"t." + pg::QuoteIdentifier(name),
+                    surveys[side].TypeOf(column.type_oid, column.type_modifier)};
+  }
+  return values;
+}
+
+Both<std::string> HashesOf(const ColumnNames& columns, const Plan& plan,
+                           const Both<Survey>& surveys, const HashMethod& method) {
+  Both<std::vector<Image>> images;
+  for (const std::string& name : columns) {
+    const Both<Image> pair = MakeImages(ValuesOf(name, plan, surveys), surveys);
+    for (const size_t side : {kSource, kTarget}) images[side].push_back(pair[side]);
+  }
+  return {HashSql(images[kSource], method), HashSql(images[kTarget], method)};
+}
+
+std::vector<std::string> LabelOf(const ColumnNames& columns, const Plan& plan,
+                                 const Both<Survey>& surveys, size_t side) {
+  std::vector<std::string> label(std::min(columns.size(), kMostLabelColumns));
+  for (size_t i = 0; i < label.size(); ++i) {
+    Value value = ValuesOf(columns[i], plan, surveys)[side];
+    // The text of a whole bytea may be too large for the server.
+    if (value.type.name == "bytea") value.sql = absl::StrCat("substr(", value.sql, ", 1, 4096)");
+    label[i] = OutputSql(value);
+  }
+  return label;
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> MakePlan(const catalog::PublishedTable& table, const Both<Survey>& surveys,
+                              const CompareOptions& options) {
+  Plan plan;
+  for (const size_t side : {kSource, kTarget}) {
+    ASSIGN_OR_RETURN(plan.scans[side].table, FindTable(table.name, surveys, side));
+  }
+  const catalog::Table& source = *plan.scans[kSource].table;
+  ASSIGN_OR_RETURN(const ColumnNames columns,
+                   ChooseColumns(table, source, *plan.scans[kTarget].table));
+  plan.key = ChooseKey(source, surveys[kSource].storage.at(source.oid), columns);
+
+  const ColumnNames& naming = plan.key.empty() ? columns : plan.key;
+  const HashMethod method = ChooseHashMethod(surveys, options);
+  const Both<std::string> row_hashes = HashesOf(columns, plan, surveys, method);
+  const Both<std::string> key_hashes = HashesOf(naming, plan, surveys, method);
+  const bool spells_time_zone = absl::c_any_of(columns, [&](const std::string& name) {
+    return SpellsTimeZone(ValuesOf(name, plan, surveys));
+  });
+  for (const size_t side : {kSource, kTarget}) {
+    Scan& scan = plan.scans[side];
+    const bool is_filtered = side == kSource && !table.row_filter.empty();
+    scan.rows = absl::StrFormat("FROM %s t WHERE (%s)", scan.table->OnlySql(),
+                                is_filtered ? table.row_filter : "true");
+    scan.parts = Divide(surveys[side].storage.at(scan.table->oid), options);
+    scan.row_hash = row_hashes[side];
+    scan.key_hash = key_hashes[side];
+    scan.label = LabelOf(naming, plan, surveys, side);
+    if (spells_time_zone) scan.time_zone = surveys[kSource].time_zone;
+  }
+  return plan;
+}
+
+}  // namespace pgbarge::verify
