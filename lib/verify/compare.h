@@ -51,9 +51,10 @@ struct TableResult {
 // Columns match by name, and a row filter applies to the source alone. Where a column's types
 // differ, a value is equal to what replication makes of it, unless that loses something.
 //
-// Both snapshots must connect with the same client encoding and an empty search_path, and their
-// holders must be in the time zones that replication runs in. Only reads. Memory does not depend
-// on the number of rows. Fails on a lost connection or a stop request, but not for one bad table.
+// Both snapshots must connect with the same client encoding and an empty search_path. Their holders
+// must be in the time zones that replication runs in, and wait under their own stop tokens. Only
+// reads. Memory does not depend on the number of rows. Fails on a lost connection or a stop
+// request, but not for one bad table.
 absl::StatusOr<std::vector<TableResult>> Compare(catalog::Snapshot& source,
                                                  catalog::Snapshot& target,
                                                  const std::vector<catalog::PublishedTable>& tables,

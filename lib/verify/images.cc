@@ -50,6 +50,10 @@ bool Holds(const ValueType& type, Names names) {
   });
 }
 
+const ValueType& ElementOrSelf(const ValueType& type) {
+  return type.element != nullptr ? *type.element : type;
+}
+
 bool KeepsSpelling(const ValueType& type) {
   return IsString(type) || Is(type, {"json", "xml", "name"});
 }
@@ -162,10 +166,12 @@ std::string OutputSql(const Value& value) {
   return absl::StrFormat("CASE WHEN num_nulls(%1$s) = 0 THEN concat(%1$s) END", value.sql);
 }
 
-bool SpellsTimeZone(const Both<Value>& values) {
+std::optional<size_t> SideOfTimeZone(const Both<Value>& values) {
+  const ValueType& from = values[kSource].type;
   const ValueType& to = values[kTarget].type;
-  return Holds(values[kSource].type, {"timestamptz"}) &&
-         KeepsSpelling(to.element != nullptr ? *to.element : to);
+  const bool on_source = Holds(from, {"timestamptz"});
+  if (on_source == Holds(to, {"timestamptz"}) || (IsMoment(from) && IsMoment(to))) return {};
+  return on_source ? kSource : kTarget;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
@@ -173,7 +179,8 @@ Both<Image> MakeImages(const Both<Value>& values, const Both<Survey>& surveys) {
   const ValueType& from = values[kSource].type;
   const ValueType& to = values[kTarget].type;
   const bool same_type = from.name == to.name && from.binary_form == to.binary_form;
-  const bool same_modifier = same_type && from.modifier == to.modifier;
+  const bool same_modifier =
+      same_type && ElementOrSelf(from).modifier == ElementOrSelf(to).modifier;
 
   if (std::optional<Both<Image>> numbers = OfNumbers(values)) return *std::move(numbers);
   if (to.name == "bpchar" && !same_modifier) {

@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_VERIFY_IMAGES_H_
 #define PGBARGE_LIB_VERIFY_IMAGES_H_
 
+#include <optional>
 #include <string>
 
 #include "lib/verify/hash.h"
@@ -20,9 +21,9 @@ struct Value {
 // source's, and nothing was lost on the way. Replication converts between types through text.
 Both<Image> MakeImages(const Both<Value>& values, const Both<Survey>& surveys);
 
-// Whether the target has kept times as the source spelled them, so that the images need the
-// source's time zone.
-bool SpellsTimeZone(const Both<Value>& values);
+// The side in whose time zone the images must be computed, if it matters: that which alone has a
+// timestamptz, and so spelled the text or interpreted it.
+std::optional<size_t> SideOfTimeZone(const Both<Value>& values);
 
 // The value as its type's output function writes it. A cast to text may differ from that.
 std::string OutputSql(const Value& value);

@@ -148,9 +148,11 @@ absl::StatusOr<Plan> MakePlan(const catalog::PublishedTable& table, const Both<S
   const HashMethod method = ChooseHashMethod(surveys, options);
   const Both<std::string> row_hashes = HashesOf(columns, plan, surveys, method);
   const Both<std::string> key_hashes = HashesOf(naming, plan, surveys, method);
-  const bool spells_time_zone = absl::c_any_of(columns, [&](const std::string& name) {
-    return SpellsTimeZone(ValuesOf(name, plan, surveys));
-  });
+  std::string time_zone;
+  for (const std::string& name : columns) {
+    const std::optional<size_t> side = SideOfTimeZone(ValuesOf(name, plan, surveys));
+    if (side.has_value()) time_zone = surveys[*side].time_zone;
+  }
   for (const size_t side : {kSource, kTarget}) {
     Scan& scan = plan.scans[side];
     const bool is_filtered = side == kSource && !table.row_filter.empty();
@@ -160,7 +162,7 @@ absl::StatusOr<Plan> MakePlan(const catalog::PublishedTable& table, const Both<S
     scan.row_hash = row_hashes[side];
     scan.key_hash = key_hashes[side];
     scan.label = LabelOf(naming, plan, surveys, side);
-    if (spells_time_zone) scan.time_zone = surveys[kSource].time_zone;
+    scan.time_zone = time_zone;
   }
   return plan;
 }
