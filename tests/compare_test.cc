@@ -271,6 +271,10 @@ TEST_F(CompareTest, ConvertedValuesAreEqualUnlessTheyLostSomething) {
 }
 
 TEST_F(CompareTest, CollationsPlayNoPart) {
+  const std::string icu = "SELECT FROM pg_collation WHERE collprovider = 'i'";
+  if (Must(source.Connect().Execute(icu)).empty() || Must(target.Connect().Execute(icu)).empty()) {
+    GTEST_SKIP() << "a server was built without ICU";
+  }
   Both("CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = off)");
   source.Sql(R"(CREATE TABLE t (k text COLLATE blind PRIMARY KEY, v text COLLATE blind, j json);
                 INSERT INTO t VALUES ('a', 'x', '1'), ('B', 'x', '1'), ('c', 'x', '1'))");
