@@ -13,8 +13,9 @@ struct Command {
   struct Flag {
     std::string name;  // As defined for gflags, with underscores.
     // Stands for the value in the help. Empty for a boolean, "URI" for a connection string, and
-    // "PATTERNS" for a list, to which each use of the flag adds.
+    // "PATTERNS" or "NAMES" for a list, to which each use of the flag adds.
     std::string value_name;
+    std::string description;  // If the flag's own does not fit this command.
   };
 
   std::string name;
@@ -27,10 +28,13 @@ struct Command {
 };
 
 Command CheckCommand();
+Command CutoverCommand();
 Command DemoCommand();
 Command DropCommand();
 Command ReplicateCommand();
 Command SkipCommand();
+Command StatusCommand();
+Command VerifyCommand();
 
 }  // namespace pgbarge::cli
 

@@ -3,6 +3,8 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "lib/pg/connection_string.h"
@@ -24,6 +26,21 @@ absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::str
       absl::StrFormat("%s is missing; give it, or set %s", flag, variable));
 }
 
+// "--flag='...' ", for a connection string from the command line.
+std::string Argument(absl::string_view flag, const std::string& given) {
+  if (given.empty()) return "";
+  const std::string text = pg::WithoutSecrets(std::string(absl::StripAsciiWhitespace(given)));
+  return absl::StrFormat("%s='%s' ", flag, absl::StrReplaceAll(text, {{"'", "'\\''"}}));
+}
+
+bool HasPassword(absl::string_view text) {
+  const size_t scheme = text.find("://");
+  if (absl::StrContains(text, "password")) return true;
+  if (scheme == absl::string_view::npos) return false;
+  text.remove_prefix(scheme + 3);
+  return absl::StrContains(text, '@') && text.find(':') < text.find('@');
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> Source() {
@@ -41,10 +58,19 @@ std::string OptionalTarget() {
 }
 
 std::string TargetAndSlotArguments() {
-  std::string slot = "--slot=" + FLAGS_slot;
-  if (FLAGS_target.empty()) return slot;
-  const std::string target = pg::WithoutSecrets(Target().value_or(""));
-  return absl::StrFormat("--target='%s' %s", absl::StrReplaceAll(target, {{"'", "'\\''"}}), slot);
+  return absl::StrCat(Argument("--target", FLAGS_target), "--slot=", FLAGS_slot);
 }
+
+std::string LinkArguments(Direction direction) {
+  if (direction == Direction::kForward) {
+    return Argument("--source", FLAGS_source) + TargetAndSlotArguments();
+  }
+  return absl::StrCat(
+      FLAGS_target.empty() ? R"(--source="$PGBARGE_TARGET" )" : Argument("--source", FLAGS_target),
+      FLAGS_source.empty() ? R"(--target="$PGBARGE_SOURCE" )" : Argument("--target", FLAGS_source),
+      "--slot=", FLAGS_slot);
+}
+
+bool LinkArgumentsLackSecrets() { return HasPassword(FLAGS_source) || HasPassword(FLAGS_target); }
 
 }  // namespace pgbarge::cli

@@ -20,6 +20,12 @@ std::string OptionalTarget();
 // --target, if it was given, and --slot, to paste into a shell. A password is left out.
 std::string TargetAndSlotArguments();
 
+enum class Direction { kForward, kBack };
+// Likewise with --source. For the way back the ends are swapped, also those from the environment.
+std::string LinkArguments(Direction direction);
+// Whether those leave out a password that was given.
+bool LinkArgumentsLackSecrets();
+
 }  // namespace pgbarge::cli
 
 #endif  // PGBARGE_CMD_PGBARGE_CONNECTION_FLAGS_H_

@@ -35,6 +35,10 @@ const Command::Flag* FindFlag(const Command& command, absl::string_view name) {
   return flag == command.flags.end() ? nullptr : &*flag;
 }
 
+bool IsList(const Command::Flag& flag) {
+  return flag.value_name == "PATTERNS" || flag.value_name == "NAMES";
+}
+
 // Reads "--name", "--name=value" or "--name value". Nothing, if `text` is not a flag.
 std::optional<Setting> ParseSetting(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
@@ -98,10 +102,9 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
         absl::StartsWith(other.filename, "cmd/pgbarge/")) {
       continue;
     }
-    // In a pattern, double quotes keep the letter case.
+    // In a name, double quotes keep the letter case.
     if (setting->value) {
-      setting->value =
-          Unquote(*setting->value, flag != nullptr && flag->value_name == "PATTERNS" ? "'" : "'\"");
+      setting->value = Unquote(*setting->value, flag != nullptr && IsList(*flag) ? "'" : "'\"");
     }
     RETURN_IF_ERROR(Annotate(Apply(command, *std::move(setting), depth + 1), place));
   }
@@ -126,8 +129,7 @@ absl::Status Apply(const Command& command, Setting setting, int depth) {
 
   const std::string earlier =
       gflags::GetCommandLineFlagInfoOrDie(setting.name.c_str()).current_value;
-  if (flag->value_name == "PATTERNS" && !earlier.empty())
-    setting.value = earlier + "," + *setting.value;
+  if (IsList(*flag) && !earlier.empty()) setting.value = earlier + "," + *setting.value;
   if (!gflags::SetCommandLineOption(setting.name.c_str(), setting.value->c_str()).empty()) {
     return absl::OkStatus();
   }
@@ -168,6 +170,39 @@ absl::Status SetFlags(const Command& command, const std::vector<std::string>& ar
   return absl::OkStatus();
 }
 
+std::vector<std::string> SplitList(absl::string_view list) {
+  std::vector<std::string> items(1);
+  bool is_quoted = false;
+  int depth = 0;
+  for (const char c : list) {
+    if (c == '"') is_quoted = !is_quoted;
+    if (c == '(' && !is_quoted) ++depth;
+    if (c == ')' && !is_quoted && depth > 0) --depth;
+    if (c == ',' && !is_quoted && depth == 0) {
+      items.emplace_back();
+    } else {
+      items.back() += c;
+    }
+  }
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  std::erase(items, "");
+  return items;
+}
+
+absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
+  // PostgreSQL spells minutes "min".
+  const std::string spelling =
+      absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}});
+  absl::Duration duration;
+  if (absl::ParseDuration(spelling, &duration)) return duration;
+  if (absl::ParseDuration(spelling + "s", &duration)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("\"%s\" lacks a unit; for seconds, write %ss", text, spelling));
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("\"%s\" is not a time such as 30s or 2m", text));
+}
+
 std::string Help(const Command& command) {
   constexpr absl::string_view kIndent = "      ";
   std::string help = absl::StrFormat("Usage: pgbarge %s [FLAGS]\n\n%s\nFlags:\n", command.name,
@@ -176,9 +211,10 @@ std::string Help(const Command& command) {
     const gflags::CommandLineFlagInfo info = gflags::GetCommandLineFlagInfoOrDie(flag.name.c_str());
     const std::string usual =
         info.default_value.empty() ? "" : absl::StrCat(" Default: ", info.default_value, ".");
-    absl::StrAppend(&help, "  ", Dashed(flag.name), "=",
-                    flag.value_name.empty() ? "true|false" : flag.value_name, "\n",
-                    Wrap(info.description + usual, kIndent));
+    absl::StrAppend(
+        &help, "  ", Dashed(flag.name), "=",
+        flag.value_name.empty() ? "true|false" : flag.value_name, "\n",
+        Wrap((flag.description.empty() ? info.description : flag.description) + usual, kIndent));
   }
   return absl::StrCat(help, "  --flagfile=FILE\n", kIndent,
                       "Reads more flags from FILE, one on each line.\n\nExample:\n  ",

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "cmd/pgbarge/command.h"
 
 namespace pgbarge::cli {
@@ -15,6 +17,13 @@ namespace pgbarge::cli {
 // `--flagfile FILE`. The last setting of a flag wins, but for lists. Errors are InvalidArgument,
 // and never quote what might be part of a connection string.
 absl::Status SetFlags(const Command& command, const std::vector<std::string>& arguments);
+
+// The items of a comma-separated list, without the spaces around them. A comma inside parentheses
+// or double quotes belongs to its item.
+std::vector<std::string> SplitList(absl::string_view list);
+
+// Reads "30s", "2 min" or "1h30m".
+absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
 
 std::string Help(const Command& command);
 

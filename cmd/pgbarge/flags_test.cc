@@ -84,6 +84,23 @@ TEST_F(FlagsTest, ErrorsDoNotRepeatAStrayPassword) {
   }
 }
 
+TEST_F(FlagsTest, EachUseAddsToAList) {
+  ASSERT_OK(SetFlags({.flags = {{"other", "NAMES"}}},
+                     {"--other= a , f(int, text),", "--other", R"(public."x,(y",b)"}));
+  EXPECT_THAT(SplitList(FLAGS_other),
+              ::testing::ElementsAre("a", "f(int, text)", R"(public."x,(y")", "b"));
+}
+
+TEST_F(FlagsTest, ATimeNeedsItsUnit) {
+  for (const char* text : {"90s", "1.5 MIN", "1m30s"}) {
+    EXPECT_EQ(Must(ParseDuration(text)), absl::Seconds(90)) << text;
+  }
+  EXPECT_THAT(ParseDuration("60").status(), IsUsageError("for seconds, write 60s"));
+  for (const char* text : {"", ".", "soon"}) {
+    EXPECT_THAT(ParseDuration(text).status(), IsUsageError("not a time such as 30s")) << text;
+  }
+}
+
 TEST_F(FlagsTest, HelpShowsOnlyTheCommandsOwnFlags) {
   EXPECT_THAT(Help(command_),
               AllOf(HasSubstr("--spill-dir=DIRECTORY"), HasSubstr("Default: true."),

@@ -84,8 +84,9 @@ ExitCode Main(std::vector<std::string> arguments) {
   StartLogging();
   // A spill file that meets the limit on file sizes is then a full disk like any other.
   std::signal(SIGXFSZ, SIG_IGN);
-  const std::vector<Command> commands = {CheckCommand(), ReplicateCommand(), SkipCommand(),
-                                         DropCommand(), DemoCommand()};
+  const std::vector<Command> commands = {CheckCommand(),  ReplicateCommand(), StatusCommand(),
+                                         VerifyCommand(), CutoverCommand(),   SkipCommand(),
+                                         DropCommand(),   DemoCommand()};
   bool wants_help = std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0;
   if (!arguments.empty() && arguments[0] == "help") {
     wants_help = true;

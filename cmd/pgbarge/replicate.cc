@@ -2,26 +2,13 @@
 
 #include "absl/strings/str_format.h"
 #include "cmd/pgbarge/command.h"
-#include "cmd/pgbarge/connection_flags.h"
 #include "cmd/pgbarge/replicate_flags.h"
+#include "cmd/pgbarge/report.h"
 #include "lib/base/status.h"
 #include "lib/replicator/replicator.h"
 
 namespace pgbarge::cli {
 namespace {
-
-absl::Status WithWaysOn(absl::Status error) {
-  const std::optional<Lsn> rejected = replicator::RejectedTransaction(error);
-  if (!rejected) return error;
-  if (absl::IsAlreadyExists(error)) {
-    error = WithHint(error,
-                     "Or choose which row wins: --on-conflict=skip keeps the target's, and "
-                     "--on-conflict=overwrite takes the source's.");
-  }
-  return WithHint(error, absl::StrFormat("Or leave out that whole transaction: pgbarge skip %s "
-                                         "--lsn=%s",
-                                         TargetAndSlotArguments(), rejected->ToString()));
-}
 
 absl::Status Run(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
@@ -40,13 +27,14 @@ absl::Status Run(const std::stop_token& stop) {
 
 Command ReplicateCommand() {
   return {.name = "replicate",
-          .headline = "Applies the changes of one database to another.",
+          .headline = "Copies one database to another, and then applies its changes.",
           .summary =
-              "Applies the source's changes to the target, until it is stopped. It sets up "
-              "the publication and the slot if they are missing. The same command resumes.",
+              "Sets up whatever is missing: the publication, the slot, and a copy of the schema "
+              "and the rows. Then it applies the source's changes to the target, until it is "
+              "stopped. The same command resumes, and takes in tables that were created since.",
           .example =
               "pgbarge replicate --source=postgresql://old/shop \\\n"
-              "      --target=postgresql://new/shop --copy-data=false",
+              "      --target=postgresql://new/shop",
           .flags = ReplicateFlags(),
           .run = &Run};
 }

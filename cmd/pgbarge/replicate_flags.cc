@@ -4,9 +4,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "cmd/pgbarge/connection_flags.h"
-#include "gflags/gflags.h"
+#include "cmd/pgbarge/flags.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 
@@ -15,9 +14,17 @@ DEFINE_string(
     "An existing publication is used as it is; otherwise it is created for the selected tables. "
     "The name is remembered. Default: the slot's name.");
 DEFINE_bool(copy_data, true,
-            "The first start needs false, which says that the target has the tables and their rows "
-            "already. An existing slot is then adopted from its confirmed position. Later starts "
-            "ignore it.");
+            "Copy the schema and the rows at the first start. False says that the target has the "
+            "tables and their rows already; an existing slot is then adopted from its confirmed "
+            "position. Later starts ignore it.");
+DEFINE_int32(jobs, 0,
+             "Connections to each end for copying, indexing and verifying, up to 64. 0 means one "
+             "for each core, and at most 8.");
+DEFINE_string(split_size, "1GB", "A larger table is copied in parts, over several connections.");
+DEFINE_bool(no_owner, false, "Do not copy who owns each object, as in pg_dump.");
+DEFINE_bool(no_acl, false, "Do not copy grants, as in pg_dump.");
+DEFINE_string(pg_dump, "",
+              "The pg_dump that reads the schema. Default: one that fits the source's version.");
 DEFINE_string(endpos, "",
               "An LSN, or now: exit once everything up to there is durable on the target.");
 DEFINE_string(on_conflict, "stop",
@@ -43,6 +50,10 @@ DEFINE_string(spill_limit, "none",
 DEFINE_string(network_timeout, "30s",
               "Reconnect after about this much silence, unless the "
               "server is at work on the connection.");
+DEFINE_string(
+    metrics_listen, "",
+    "Serve Prometheus metrics at /metrics on this address, such as 127.0.0.1:9930. Default: off.");
+DEFINE_string(timeout, "60s", "How long to wait.");
 
 namespace pgbarge::cli {
 namespace {
@@ -60,17 +71,6 @@ absl::StatusOr<T> ParseChoice(absl::string_view flag, absl::string_view text,
                       absl::StrJoin(words.begin(), words.end() - 1, ", "), words.back(), text));
 }
 
-absl::StatusOr<absl::Duration> ParseDuration(absl::string_view flag, const std::string& text) {
-  absl::Duration duration;
-  // PostgreSQL spells minutes "min".
-  if (absl::ParseDuration(
-          absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}}), &duration)) {
-    return duration;
-  }
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s: \"%s\" is not a time such as 30s or 2m", flag, text));
-}
-
 bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
 
 }  // namespace
@@ -84,6 +84,11 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"exclude_tables", "PATTERNS"},
           {"keyless", "refuse|full"},
           {"copy_data", ""},
+          {"jobs", "COUNT"},
+          {"split_size", "SIZE"},
+          {"no_owner", ""},
+          {"no_acl", ""},
+          {"pg_dump", "PATH"},
           {"endpos", "LSN|now"},
           {"on_conflict", "stop|skip|overwrite"},
           {"memory_limit", "SIZE"},
@@ -91,7 +96,8 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"spill_limit", "SIZE|none"},
           {"network_timeout", "TIME"},
           {"catch_up", ""},
-          {"catch_up_lag", "SIZE"}};
+          {"catch_up_lag", "SIZE"},
+          {"metrics_listen", "HOST:PORT"}};
 }
 
 absl::StatusOr<replicator::Options> OptionsFromFlags() {
@@ -103,7 +109,11 @@ absl::StatusOr<replicator::Options> OptionsFromFlags() {
                                  .spill_directory = FLAGS_spill_dir,
                                  .catch_up = FLAGS_catch_up,
                                  .tables = FLAGS_tables,
-                                 .excluded_tables = FLAGS_exclude_tables};
+                                 .excluded_tables = FLAGS_exclude_tables,
+                                 .jobs = FLAGS_jobs,
+                                 .no_owner = FLAGS_no_owner,
+                                 .no_acl = FLAGS_no_acl,
+                                 .pg_dump = FLAGS_pg_dump};
   ASSIGN_OR_RETURN(options.catch_up_lag,
                    Annotate(ParseByteSize(FLAGS_catch_up_lag), "--catch-up-lag"));
   ASSIGN_OR_RETURN(options.memory_limit,
@@ -113,7 +123,8 @@ absl::StatusOr<replicator::Options> OptionsFromFlags() {
                      Annotate(ParseByteSize(FLAGS_spill_limit), "--spill-limit"));
   }
   ASSIGN_OR_RETURN(options.network_timeout,
-                   ParseDuration("--network-timeout", FLAGS_network_timeout));
+                   Annotate(ParseDuration(FLAGS_network_timeout), "--network-timeout"));
+  ASSIGN_OR_RETURN(options.split_size, Annotate(ParseByteSize(FLAGS_split_size), "--split-size"));
   // A script whose variable was unset must not run for ever, or take all tables.
   if (absl::EqualsIgnoreCase(FLAGS_endpos, "now")) {
     options.end = replicator::Now();
@@ -135,6 +146,13 @@ absl::StatusOr<replicator::Options> OptionsFromFlags() {
   ASSIGN_OR_RETURN(options.source, Source());
   ASSIGN_OR_RETURN(options.target, Target());
   return options;
+}
+
+absl::StatusOr<absl::Duration> TimeoutFromFlags() {
+  ASSIGN_OR_RETURN(const absl::Duration timeout,
+                   Annotate(ParseDuration(FLAGS_timeout), "--timeout"));
+  if (timeout > absl::ZeroDuration()) return timeout;
+  return absl::InvalidArgumentError("--timeout: give a time above zero, such as 60s");
 }
 
 }  // namespace pgbarge::cli

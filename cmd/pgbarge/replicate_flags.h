@@ -1,4 +1,5 @@
-// The flags of replicate. check takes them too, so that one flag file serves both.
+// The flags of replicate. check takes them too, so that one flag file serves both, and the other
+// commands take some.
 #ifndef PGBARGE_CMD_PGBARGE_REPLICATE_FLAGS_H_
 #define PGBARGE_CMD_PGBARGE_REPLICATE_FLAGS_H_
 
@@ -6,12 +7,22 @@
 
 #include "absl/status/statusor.h"
 #include "cmd/pgbarge/command.h"
+#include "gflags/gflags.h"
 #include "lib/replicator/replicator.h"
+
+DECLARE_string(metrics_listen);
 
 namespace pgbarge::cli {
 
+// Describes --network-timeout for a command that does not reconnect.
+inline constexpr const char* kGiveUpOnSilence =
+    "Give up after about this much silence, unless the server is at work on the connection.";
+
 std::vector<Command::Flag> ReplicateFlags();
+// A flag that the command does not take has its default.
 absl::StatusOr<replicator::Options> OptionsFromFlags();
+// --timeout, of verify and cutover.
+absl::StatusOr<absl::Duration> TimeoutFromFlags();
 
 }  // namespace pgbarge::cli
 

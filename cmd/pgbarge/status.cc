@@ -1,0 +1,149 @@
+#include "lib/base/status.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/connection_flags.h"
+#include "cmd/pgbarge/replicate_flags.h"
+#include "cmd/pgbarge/report.h"
+#include "cmd/pgbarge/text.h"
+#include "lib/base/byte_size.h"
+#include "lib/replicator/migration.h"
+
+namespace pgbarge::cli {
+namespace {
+
+using replicator::StatusReport;
+using replicator::TableProgress;
+using State = TableProgress::State;
+
+constexpr size_t kMostTables = 10;
+constexpr size_t kMostFindingsOfAKind = 5;
+
+const char* StateName(State state) {
+  if (state == State::kWaiting) return "waiting";
+  return state == State::kCopying ? "copying" : "copied";
+}
+
+Json StatusJson(const StatusReport& report) {
+  Json tables = Json::array();
+  for (const TableProgress& table : report.tables) {
+    tables.push_back({{"name", table.name},
+                      {"state", StateName(table.state)},
+                      {"rows", table.rows},
+                      {"bytes", table.bytes},
+                      {"fraction", table.fraction}});
+  }
+  return {{"slot", FLAGS_slot},
+          {"phase", PhaseName(report.phase)},
+          {"running", report.running},
+          {"stopped_at", report.stopped_at ? Json(absl::FormatTime("%FT%TZ", *report.stopped_at,
+                                                                   absl::UTCTimeZone()))
+                                           : Json()},
+          {"stop_reason", report.stop_reason.empty() ? Json() : Json(report.stop_reason)},
+          {"position", ToJson(report.position)},
+          {"lag_bytes", OrNull(report.lag_bytes)},
+          {"lag_seconds", report.lag ? Json(absl::ToDoubleSeconds(*report.lag)) : Json()},
+          {"retained_wal_bytes", OrNull(report.retained_wal_bytes)},
+          {"conflicts", report.conflicts},
+          {"steps_left", report.steps_left},
+          {"tables", tables},
+          {"findings", ToJson(report.findings)}};
+}
+
+void PrintField(absl::string_view label, absl::string_view value) {
+  std::cout << absl::StreamFormat("%-14s%s\n", label,
+                                  absl::StrReplaceAll(value, {{"\n", "\n              "}}));
+}
+
+std::string Activity(const StatusReport& report) {
+  if (report.running) return "running";
+  if (report.stopped_at) {
+    return absl::StrCat("not running, since ",
+                        absl::FormatTime("%F %T %Z", *report.stopped_at, absl::LocalTimeZone()));
+  }
+  return report.phase == replicator::Phase::kFinished
+             ? "not running"
+             : "not running: it was killed, or lost its connection to the target";
+}
+
+std::string SizeOrUnknown(const std::optional<uint64_t>& bytes) {
+  return bytes ? FormatByteSize(*bytes) : "unknown";
+}
+
+void PrintTables(std::vector<TableProgress> tables) {
+  const size_t all = tables.size();
+  std::erase_if(tables, [](const TableProgress& table) { return table.state == State::kCopied; });
+  PrintField("Tables:", tables.empty()
+                            ? absl::StrCat(all)
+                            : absl::StrFormat("%d of %d copied", all - tables.size(), all));
+  absl::c_stable_partition(tables, [](const auto& t) { return t.state == State::kCopying; });
+  const size_t hidden = tables.size() - std::min(tables.size(), kMostTables);
+  tables.resize(tables.size() - hidden);
+  int name_width = 0;
+  for (const TableProgress& table : tables) name_width = std::max(name_width, Width(table.name));
+  for (const TableProgress& table : tables) {
+    std::cout << "  " << FitName(table.name, std::min(name_width, 40)) << "  "
+              << (table.state == State::kWaiting
+                      ? "waiting"
+                      : absl::StrFormat("%s, %s, %s", Percent(table.fraction),
+                                        Count(table.rows, "row"), FormatByteSize(table.bytes)))
+              << "\n";
+  }
+  if (hidden > 0) std::cout << "  and " << hidden << " more\n";
+}
+
+void PrintText(const StatusReport& report) {
+  PrintField("Slot:", FLAGS_slot);
+  PrintField("Phase:", report.phase == replicator::Phase::kFinished
+                           ? "finished, by a cutover"
+                           : absl::StrReplaceAll(PhaseName(report.phase), {{"_", " "}}));
+  PrintField("Replicate:", Activity(report));
+  if (!report.running && !report.stop_reason.empty()) PrintField("Reason:", report.stop_reason);
+  if (report.position != Lsn()) PrintField("Position:", report.position.ToString());
+  if (report.phase != replicator::Phase::kFinished || report.lag_bytes) {
+    PrintField("Lag:", absl::StrCat(SizeOrUnknown(report.lag_bytes),
+                                    report.lag ? ", " + FormatSpan(*report.lag) : ""));
+    PrintField("Retained WAL:", SizeOrUnknown(report.retained_wal_bytes));
+  }
+  PrintField(
+      "Conflicts:",
+      absl::StrCat(report.conflicts, report.conflicts > 0 ? ", in table pgbarge.conflicts" : ""));
+  PrintTables(report.tables);
+  if (report.steps_left > 0) {
+    PrintField("Steps left:", absl::StrCat(report.steps_left, ", for the schema and its indexes"));
+  }
+  if (!report.findings.empty()) std::cout << "\n";
+  PrintFindings(report.findings, kMostFindingsOfAKind);
+}
+
+absl::Status Run(const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
+  ASSIGN_OR_RETURN(const StatusReport report, replicator::Inspect(options, stop));
+  FLAGS_json ? PrintJson(StatusJson(report)) : PrintText(report);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command StatusCommand() {
+  return {.name = "status",
+          .headline = "Shows how far a replication is, and whether it runs.",
+          .summary =
+              "Shows the phase, whether replicate is running and why it last stopped, the copy's "
+              "progress, the lag, the WAL that the slot retains, conflicts, and what is not "
+              "replicated. It changes nothing, and exits with 0 whenever it could report.",
+          .example = "pgbarge status --source=postgresql://old/shop --target=postgresql://new/shop",
+          .flags = {{"source", "URI"},
+                    {"target", "URI"},
+                    {"slot", "NAME"},
+                    {"network_timeout", "TIME", kGiveUpOnSilence},
+                    {"json", ""}},
+          .run = &Run};
+}
+
+}  // namespace pgbarge::cli
