@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/console.h"
 #include "cmd/pgbarge/flags.h"
 #include "glog/logging.h"
 
@@ -23,11 +24,11 @@ class StderrLog : public google::LogSink {
   void send(google::LogSeverity severity, const char* /*full_filename*/,
             const char* /*base_filename*/, int /*line*/, const google::LogMessageTime& time,
             const char* message, size_t size) override {
-    std::cerr << absl::StrCat(
+    WriteLog(absl::StrCat(
         absl::FormatTime("%F %T ", absl::FromTimeT(time.timestamp()), absl::LocalTimeZone()),
         severity == google::GLOG_INFO ? ""
                                       : absl::StrCat(google::GetLogSeverityName(severity), ": "),
-        absl::string_view(message, size), "\n");
+        absl::string_view(message, size), "\n"));
   }
 };
 

@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_format.h"
 #include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/metrics.h"
+#include "cmd/pgbarge/progress_reporter.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
 #include "lib/base/status.h"
@@ -10,9 +12,24 @@
 namespace pgbarge::cli {
 namespace {
 
+absl::StatusOr<replicator::Summary> ReplicateInView(replicator::Options options,
+                                                    const std::stop_token& stop) {
+  std::unique_ptr<MetricsServer> metrics;
+  if (!FLAGS_metrics_listen.empty()) {
+    ASSIGN_OR_RETURN(metrics, Annotate(MetricsServer::Start(FLAGS_metrics_listen, options.slot),
+                                       "--metrics-listen"));
+  }
+  ProgressReporter reporter;
+  options.on_progress = [&](const replicator::Progress& progress) {
+    if (metrics != nullptr) metrics->Update(progress);
+    reporter.Show(progress);
+  };
+  return replicator::Replicate(options, stop);
+}
+
 absl::Status Run(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  const absl::StatusOr<replicator::Summary> summary = replicator::Replicate(options, stop);
+  const absl::StatusOr<replicator::Summary> summary = ReplicateInView(options, stop);
   RETURN_IF_ERROR(WithWaysOn(summary.status()));
   if (summary->position == Lsn()) return absl::CancelledError("stopped before replication began");
   std::cout << absl::StreamFormat(
