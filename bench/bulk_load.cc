@@ -2,14 +2,11 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
-#include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/connection.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/replicator.h"
-#include "lib/sandbox/cluster.h"
-#include "lib/sandbox/digest.h"
 
 namespace pgbarge::bench {
 namespace {
@@ -17,14 +14,10 @@ namespace {
 constexpr const char* kTableSql =
     "CREATE TABLE bench_copy (id bigint PRIMARY KEY, val float8, payload text, ts timestamptz)";
 
-absl::StatusOr<pg::Connection> CreateDatabase(const sandbox::Cluster& cluster,
-                                              const std::string& name,
-                                              const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection admin,
-                   pg::Connection::Open({.connection_string = cluster.Uri(), .stop = stop}));
-  RETURN_IF_ERROR(admin.Run("CREATE DATABASE " + pg::QuoteIdentifier(name)));
-  ASSIGN_OR_RETURN(pg::Connection database,
-                   pg::Connection::Open({.connection_string = cluster.Uri(name), .stop = stop}));
+absl::StatusOr<pg::Connection> CreateTable(const sandbox::Cluster& cluster,
+                                           const std::string& database_name,
+                                           const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection database, CreateDatabase(cluster, database_name, stop));
   RETURN_IF_ERROR(database.Run(kTableSql));
   return database;
 }
@@ -53,10 +46,7 @@ absl::StatusOr<CatchUp> Measure(pg::Connection& source, pg::Connection& target,
   const absl::Duration time = MonotonicNow() - start;
   ASSIGN_OR_RETURN(const uint64_t wal_after, WalPosition(target));
 
-  ASSIGN_OR_RETURN(const auto expected, sandbox::DigestTables(source));
-  ASSIGN_OR_RETURN(const auto actual, sandbox::DigestTables(target));
-  if (actual != expected)
-    return absl::DataLossError("the target's table differs from the source's");
+  RETURN_IF_ERROR(CheckSameRows(source, target));
   return CatchUp{.time = time, .target_wal_bytes = wal_after - wal_before};
 }
 
@@ -73,26 +63,15 @@ absl::Status RunSubscription(pg::Connection& target) {
 
 }  // namespace
 
-absl::StatusOr<BulkLoadResult> RaceBulkLoad(const std::string& bin_directory, uint64_t rows,
+absl::StatusOr<BulkLoadResult> RaceBulkLoad(const Servers& servers, uint64_t rows,
                                             const std::stop_token& stop) {
-  LOG(INFO) << "starting two throwaway clusters";
-  // No checkpoint or vacuum may fall into one runner's time, nor a pause before the worker starts.
-  sandbox::ClusterOptions options = {.bin_directory = bin_directory,
-                                     .settings = {{"shared_buffers", "256MB"},
-                                                  {"max_wal_size", "16GB"},
-                                                  {"checkpoint_timeout", "1h"},
-                                                  {"autovacuum", "off"},
-                                                  {"wal_retrieve_retry_interval", "10ms"}}};
-  ASSIGN_OR_RETURN(const auto targets, sandbox::Cluster::Create(options));
-  options.settings["wal_level"] = "logical";
-  ASSIGN_OR_RETURN(const auto sources, sandbox::Cluster::Create(options));
-  ASSIGN_OR_RETURN(pg::Connection source, CreateDatabase(*sources, "source", stop));
-  ASSIGN_OR_RETURN(pg::Connection subscriber, CreateDatabase(*targets, "built_in", stop));
-  ASSIGN_OR_RETURN(pg::Connection target, CreateDatabase(*targets, "pgbarge", stop));
+  ASSIGN_OR_RETURN(pg::Connection source, CreateTable(*servers.source, "source", stop));
+  ASSIGN_OR_RETURN(pg::Connection subscriber, CreateTable(*servers.target, "built_in", stop));
+  ASSIGN_OR_RETURN(pg::Connection target, CreateTable(*servers.target, "pgbarge", stop));
 
   const auto run_pgbarge = [&] {
-    RETURN_IF_ERROR(replicator::Replicate({.source = sources->Uri("source"),
-                                           .target = targets->Uri("pgbarge"),
+    RETURN_IF_ERROR(replicator::Replicate({.source = servers.source->Uri("source"),
+                                           .target = servers.target->Uri("pgbarge"),
                                            .copy_data = false,
                                            .end = replicator::Now()},
                                           stop)
@@ -103,18 +82,15 @@ absl::StatusOr<BulkLoadResult> RaceBulkLoad(const std::string& bin_directory, ui
   RETURN_IF_ERROR(subscriber.Run(
       absl::StrFormat("CREATE SUBSCRIPTION built_in CONNECTION %s PUBLICATION pgbarge "
                       "WITH (enabled = false, copy_data = false, binary = true, streaming = %s)",
-                      pg::QuoteLiteral(sources->Uri("source")),
+                      pg::QuoteLiteral(servers.source->Uri("source")),
                       subscriber.server_version() >= 160000 ? "parallel" : "on")));
 
-  LOG(INFO) << "loading " << rows << " rows into the source";
-  RETURN_IF_ERROR(Load(source, sources->directory() + "/rows", rows));
+  RETURN_IF_ERROR(Load(source, servers.source->directory() + "/rows", rows));
   RETURN_IF_ERROR(source.Run("CHECKPOINT"));
 
-  BulkLoadResult result = {.server_version = source.Setting("server_version")};
-  LOG(INFO) << "catching up with the built-in subscription";
+  BulkLoadResult result;
   ASSIGN_OR_RETURN(result.built_in,
                    Measure(source, subscriber, [&] { return RunSubscription(subscriber); }));
-  LOG(INFO) << "catching up with pgbarge";
   ASSIGN_OR_RETURN(result.pgbarge, Measure(source, target, run_pgbarge));
   return result;
 }

@@ -4,10 +4,10 @@
 
 #include <cstdint>
 #include <stop_token>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "bench/servers.h"
 
 namespace pgbarge::bench {
 
@@ -17,14 +17,13 @@ struct CatchUp {
 };
 
 struct BulkLoadResult {
-  std::string server_version;
   CatchUp built_in;  // With binary values and the server's best streaming mode.
   CatchUp pgbarge;
 };
 
-// Starts two throwaway clusters, loads `rows` rows into a table with a primary key, and lets each
-// runner catch up in turn. An error if either target then differs from the source.
-absl::StatusOr<BulkLoadResult> RaceBulkLoad(const std::string& bin_directory, uint64_t rows,
+// Loads `rows` rows into a table with a primary key, and lets each runner catch up in turn. An
+// error if either target then differs from the source.
+absl::StatusOr<BulkLoadResult> RaceBulkLoad(const Servers& servers, uint64_t rows,
                                             const std::stop_token& stop);
 
 }  // namespace pgbarge::bench

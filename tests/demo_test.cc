@@ -1,6 +1,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <tuple>
 
 #include "tests/link.h"
 
@@ -38,18 +39,22 @@ bool IsRunning(pid_t pid) {
   return access(("/proc/" + std::to_string(pid) + "/cwd").c_str(), F_OK) == 0;
 }
 
-TEST_F(DemoTest, ComparesBothRunnersAndCleansUp) {
-  EXPECT_THAT(
-      StartDemo("--rows=20000").Wait(0),
-      Names("rows/s", "target WAL", "\nbuilt-in subscription ", "\npgbarge ", "equal the source"));
+TEST_F(DemoTest, TellsTheWholeStoryAndCleansUp) {
+  const std::string output = StartDemo("--rows=20000").Wait(0);
+  EXPECT_THAT(output, Names("Copied the schema", "of 3 tables", "conflict insert_exists",
+                            "a mistake", "1,001 rows, equal", "Safe to switch", "2 sequences"));
+  EXPECT_THAT(output, Names("rows/s", "target WAL", "\nbuilt-in subscription ", "\npgbarge ",
+                            "equal the source"));
+  EXPECT_THAT(output, ::testing::Not(Names("WARNING")));
   EXPECT_TRUE(fs::is_empty(scratch_));
 }
 
 TEST_F(DemoTest, ClustersGoHoweverItIsEnded) {
-  for (const auto& [signal, exit_code] :
-       {std::pair(SIGINT, 0), std::pair(SIGKILL, 128 + SIGKILL)}) {
+  for (const auto& [step, signal, exit_code] :
+       {std::tuple("2. A conflict", SIGTERM, 0), std::tuple("loading", SIGINT, 0),
+        std::tuple("1. pgbarge replicate", SIGKILL, 128 + SIGKILL)}) {
     Program demo = StartDemo("--rows=5000000");
-    demo.WaitForOutput("loading");
+    demo.WaitForOutput(step);
     const std::vector<pid_t> servers = Servers();
     EXPECT_THAT(servers,
                 ::testing::ElementsAre(::testing::Truly(IsRunning), ::testing::Truly(IsRunning)));

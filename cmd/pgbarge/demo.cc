@@ -3,11 +3,14 @@
 #include "absl/strings/str_format.h"
 #include "bench/bulk_load.h"
 #include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/demo_migration.h"
+#include "cmd/pgbarge/text.h"
 #include "gflags/gflags.h"
+#include "glog/logging.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 
-DEFINE_uint64(rows, 1000000, "How many rows to load, from 1 to 20 million.");
+DEFINE_uint64(rows, 1000000, "How many rows to load for the race, from 1 to 20 million.");
 DEFINE_string(pg_bin, "",
               "The directory of PostgreSQL's server programs. Default: $PGBARGE_PG_BIN, or else "
               "those in $PATH, or else Debian's newest.");
@@ -28,11 +31,18 @@ absl::Status Run(const std::stop_token& stop) {
   if (FLAGS_rows == 0 || FLAGS_rows > kMostRows) {
     return absl::InvalidArgumentError(absl::StrFormat("--rows: give from 1 to %d", kMostRows));
   }
+  std::cout << "Starting two throwaway clusters." << std::endl;
+  ASSIGN_OR_RETURN(const bench::Servers servers, bench::StartServers(FLAGS_pg_bin, "256MB", stop));
+  // The story is told on standard output, and the library's log would tell it twice.
+  FLAGS_minloglevel = google::GLOG_WARNING;
+  RETURN_IF_ERROR(ShowMigration(servers, stop));
+
+  std::cout << "\n5. A race with a built-in subscription: loading " << Count(FLAGS_rows, "row")
+            << " in one COPY" << std::endl;
   ASSIGN_OR_RETURN(const bench::BulkLoadResult result,
-                   bench::RaceBulkLoad(FLAGS_pg_bin, FLAGS_rows, stop));
-  std::cout << absl::StreamFormat(
-      "\nCatching up on one COPY of %d rows, PostgreSQL %s\n\n%-24s%9s%12s%13s\n", FLAGS_rows,
-      result.server_version, "", "seconds", "rows/s", "target WAL");
+                   bench::RaceBulkLoad(servers, FLAGS_rows, stop));
+  std::cout << absl::StreamFormat("\nCatching up on PostgreSQL %s\n\n%-24s%9s%12s%13s\n",
+                                  servers.version, "", "seconds", "rows/s", "target WAL");
   PrintRow("built-in subscription", result.built_in);
   PrintRow("pgbarge", result.pgbarge);
   std::cout << absl::StreamFormat(
@@ -48,10 +58,11 @@ absl::Status Run(const std::stop_token& stop) {
 
 Command DemoCommand() {
   return {.name = "demo",
-          .headline = "Races a built-in subscription on two throwaway clusters.",
+          .headline = "Shows a whole migration on two throwaway clusters.",
           .summary =
-              "Starts two throwaway clusters, replicates a bulk load with pgbarge and with a "
-              "built-in subscription, compares the two, and cleans up.",
+              "Starts two throwaway clusters, and moves a shop that keeps selling from one to the "
+              "other: copy, conflict, verify and cutover. Then it races a built-in subscription on "
+              "a bulk load, and cleans up.",
           .example = "pgbarge demo --rows=2000000",
           .flags = {{"rows", "COUNT"}, {"pg_bin", "DIRECTORY"}},
           .run = &Run};

@@ -1,0 +1,55 @@
+#include "bench/servers.h"
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+#include "lib/sandbox/digest.h"
+
+namespace pgbarge::bench {
+
+absl::StatusOr<Servers> StartServers(const std::string& bin_directory,
+                                     const std::string& shared_buffers,
+                                     const std::stop_token& stop) {
+  // No checkpoint or vacuum may fall into one runner's time, nor a pause before a subscription's
+  // worker starts.
+  sandbox::ClusterOptions options = {.bin_directory = bin_directory,
+                                     .settings = {{"shared_buffers", shared_buffers},
+                                                  {"max_wal_size", "16GB"},
+                                                  {"max_slot_wal_keep_size", "64GB"},
+                                                  {"checkpoint_timeout", "1h"},
+                                                  {"autovacuum", "off"},
+                                                  {"wal_retrieve_retry_interval", "10ms"}}};
+  Servers servers;
+  ASSIGN_OR_RETURN(servers.target, sandbox::Cluster::Create(options));
+  options.settings["wal_level"] = "logical";
+  ASSIGN_OR_RETURN(servers.source, sandbox::Cluster::Create(options));
+
+  ASSIGN_OR_RETURN(
+      pg::Connection admin,
+      pg::Connection::Open({.connection_string = servers.source->Uri(), .stop = stop}));
+  ASSIGN_OR_RETURN(const pg::Result directory,
+                   admin.Execute("SELECT setting FROM pg_config WHERE name = 'BINDIR'"));
+  servers.bin_directory = directory.front().Text(0);
+  servers.version = admin.Setting("server_version");
+  return servers;
+}
+
+absl::StatusOr<pg::Connection> CreateDatabase(const sandbox::Cluster& cluster,
+                                              const std::string& name,
+                                              const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection admin,
+                   pg::Connection::Open({.connection_string = cluster.Uri(), .stop = stop}));
+  RETURN_IF_ERROR(admin.Run(
+      absl::StrCat("DROP DATABASE IF EXISTS ", pg::QuoteIdentifier(name), " WITH (FORCE)")));
+  RETURN_IF_ERROR(admin.Run("CREATE DATABASE " + pg::QuoteIdentifier(name)));
+  return pg::Connection::Open({.connection_string = cluster.Uri(name), .stop = stop});
+}
+
+absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target) {
+  ASSIGN_OR_RETURN(const auto expected, sandbox::DigestTables(source));
+  ASSIGN_OR_RETURN(const auto actual, sandbox::DigestTables(target));
+  return actual == expected ? absl::OkStatus()
+                            : absl::DataLossError("the target's tables differ from the source's");
+}
+
+}  // namespace pgbarge::bench

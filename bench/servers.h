@@ -1,0 +1,38 @@
+// The two throwaway clusters that the demo and the benchmarks run on.
+#ifndef PGBARGE_BENCH_SERVERS_H_
+#define PGBARGE_BENCH_SERVERS_H_
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+#include "lib/sandbox/cluster.h"
+
+namespace pgbarge::bench {
+
+struct Servers {
+  std::unique_ptr<sandbox::Cluster> source;
+  std::unique_ptr<sandbox::Cluster> target;
+  std::string version;
+  std::string bin_directory;  // Has the pg_dump that fits them.
+};
+
+// Neither autovacuum nor a checkpoint runs on them unasked. For `bin_directory`, see
+// sandbox::ClusterOptions.
+absl::StatusOr<Servers> StartServers(const std::string& bin_directory,
+                                     const std::string& shared_buffers,
+                                     const std::stop_token& stop = {});
+
+// Connects to a new, empty database, which replaces any of that name.
+absl::StatusOr<pg::Connection> CreateDatabase(const sandbox::Cluster& cluster,
+                                              const std::string& name,
+                                              const std::stop_token& stop = {});
+
+// DataLoss unless both have the same tables with the same rows.
+absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target);
+
+}  // namespace pgbarge::bench
+
+#endif  // PGBARGE_BENCH_SERVERS_H_
