@@ -25,7 +25,7 @@ namespace pgbarge::replicator {
 namespace {
 
 // The source must not change for this long from the start.
-constexpr absl::Duration kQuietTime = absl::Seconds(1.1);
+constexpr absl::Duration kQuietTime = absl::Milliseconds(1100);
 // And for this long from its last change, while a session is connected that may have made it.
 constexpr absl::Duration kQuietTimeOfSessions = absl::Seconds(5);
 
