@@ -60,6 +60,16 @@ TEST_P(CaseTest, AsABacklogInText) {
   ExpectEqual();
 }
 
+TEST_P(CaseTest, AfterACopy) {
+  source.Sql(setup_);
+  CatchUp();
+  ExpectEqual();
+  source.Sql(changes_);
+  CatchUp();
+  ExpectEqual();
+  Command("verify");
+}
+
 TEST_P(CaseTest, WhileFollowing) {
   Attach(setup_);
   const auto program = Follow();

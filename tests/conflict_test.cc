@@ -147,9 +147,9 @@ TEST_F(ConflictTest, MissingColumnStopsWithTheSqlThatAddsIt) {
 }
 
 TEST_F(ConflictTest, MissingTableStopsAndResumes) {
-  source.Sql("CREATE PUBLICATION pgbarge FOR ALL TABLES");
-  Attach("CREATE TABLE first (id int PRIMARY KEY)");
-  source.Sql(absl::StrCat("INSERT INTO first VALUES (1);", kItem, InsertItems(1, 5)));
+  Attach(absl::StrCat("CREATE TABLE first (id int PRIMARY KEY);", kItem));
+  target.Sql("DROP TABLE item");
+  source.Sql(absl::StrCat("INSERT INTO first VALUES (1);", InsertItems(1, 5)));
   EXPECT_THAT(CatchUp({}, 1), Names("table \"public.item\" does not exist on the target"));
   EXPECT_EQ(target.Sql("TABLE first"), "1");
   target.Sql(kItem);

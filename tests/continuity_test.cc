@@ -88,7 +88,6 @@ TEST_F(RunningTest, StopsWhenATableIsPutBackAndGoesOnIfTold) {
   const auto program = Follow();
   Both(kTable);
   source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t");
-  program->WaitForOutput("does not copy its rows");
   program->WaitForOutput("replicating slot", 2);
   source.Sql("ALTER PUBLICATION pgbarge DROP TABLE t");
   program->WaitForOutput("is no longer in publication");

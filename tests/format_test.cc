@@ -23,6 +23,8 @@ class FormatTest : public LinkTest, public ::testing::WithParamInterface<int> {
 
 TEST_P(FormatTest, IsMigratedWhole) {
   Command("check");
+  Command("status");
+  EXPECT_THAT(Command("verify", {}, 3), Names("waiting"));
   EXPECT_EQ(Version(), std::to_string(GetParam()));
   CatchUp();
   EXPECT_GT(std::stoi(Version()), GetParam());
@@ -33,12 +35,17 @@ TEST_P(FormatTest, IsMigratedWhole) {
   EXPECT_THAT(CatchUp({}, 1), Names("was put back"));
 }
 
+TEST_P(FormatTest, IsCutOver) {
+  Command("cutover");
+  EXPECT_EQ(target.Sql("TABLE t"), "1");
+}
+
 TEST_P(FormatTest, IsDropped) {
   EXPECT_THAT(Command("drop"), Names("dropped slot", "dropped publication", "kept 1 row"));
   EXPECT_EQ(Traces(), "schema");
 }
 
-INSTANTIATE_TEST_SUITE_P(, FormatTest, ::testing::Values(1, 2));
+INSTANTIATE_TEST_SUITE_P(, FormatTest, ::testing::Values(1, 2, 3));
 
 }  // namespace
 }  // namespace pgbarge::test

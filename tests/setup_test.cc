@@ -56,7 +56,6 @@ TEST_F(SetupTest, UnusableEndsAreRefused) {
   EXPECT_THAT(Refused({"--source", target.Uri()}), Names("wal_level = replica", "ALTER SYSTEM"));
   EXPECT_THAT(Refused({"--target", source.Uri()}), Names("same database"));
   EXPECT_THAT(Refused({"--spill-dir=/no/such/place"}), Names("/no/such/place"));
-  EXPECT_THAT(Refused({"--copy-data"}), Names(kNoCopy));
 }
 
 TEST_F(SetupTest, ListsEveryTableThatIsInTheWay) {

@@ -138,6 +138,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target));
   if (const catalog::Table* on_source = source.Find(NameOf(table))) {
     RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target));
+    plan.source_has_replica_actions = on_source->has_replica_actions;
   }
 
   const bool is_full = table.identity == proto::ReplicaIdentity::kFull;

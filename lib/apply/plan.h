@@ -45,6 +45,7 @@ struct TablePlan {
   // PlanTable() leaves these two empty.
   catalog::Constraints constraints;
   std::string fingerprint;
+  bool source_has_replica_actions = false;
   bool binary = false;  // The format of the stream's values.
 
   // The columns that are written, in stream order. The target computes its generated ones.

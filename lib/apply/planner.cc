@@ -95,6 +95,8 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
     if (plans[i].ok()) {
       plans[i]->constraints = constraints.at(plans[i]->target.oid);
       plans[i]->fingerprint = fingerprints[i];
+      const absl::Status fits = scope_.CheckDestination(*tables[i], *plans[i]);
+      if (!fits.ok()) plans[i] = fits;
     }
     plans_.emplace(tables[i], std::move(plans[i]));
   }

@@ -8,14 +8,15 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
 #include "lib/apply/operation.h"
+#include "lib/apply/scope.h"
 
 namespace pgbarge::apply {
 
 // Plans each table definition once. What it returns lasts until Forget().
 class Planner {
  public:
-  Planner(pg::Connection& source, pg::Connection& target, bool binary)
-      : source_(source), target_(target), binary_(binary) {}
+  Planner(pg::Connection& source, pg::Connection& target, bool binary, const Scope& scope)
+      : source_(source), target_(target), binary_(binary), scope_(scope) {}
 
   // Null unless the table has been planned, and the target can take its changes.
   const TablePlan* Find(const cdc::Table* table) const;
@@ -40,6 +41,7 @@ class Planner {
   pg::Connection& source_;
   pg::Connection& target_;
   bool binary_;
+  const Scope& scope_;
   absl::node_hash_map<const cdc::Table*, absl::StatusOr<TablePlan>> plans_;
   // By the tables, and whether their identities restart.
   std::map<std::pair<std::vector<const cdc::Table*>, bool>, Barrier> truncations_;

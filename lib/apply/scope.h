@@ -2,9 +2,12 @@
 #define PGBARGE_LIB_APPLY_SCOPE_H_
 
 #include <map>
+#include <set>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "lib/apply/plan.h"
 #include "lib/cdc/change.h"
 #include "lib/state/tables.h"
 
@@ -26,11 +29,17 @@ class Scope {
   absl::Status ForEach(const cdc::Changes& changes, Lsn commit_lsn,
                        cdc::Changes::Visitor visit) const;
 
+  // Refuses to put a table's changes among the rows of another, whose name it has taken; and to
+  // fire a trigger on them that a cutover has brought from the source, where it has fired already.
+  absl::Status CheckDestination(const cdc::Table& table, const TablePlan& plan) const;
+
  private:
   absl::StatusOr<bool> Has(const cdc::Table& table, Lsn commit_lsn) const;
 
   absl::flat_hash_map<Oid, Lsn> by_oid_;
   std::map<catalog::TableName, Lsn> by_name_;
+  std::map<Oid, std::pair<Oid, catalog::TableName>> by_target_;  // The source's table.
+  std::set<Oid> created_;
   Lsn listed_;
   Lsn newest_snapshot_;
 };

@@ -2,7 +2,6 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -16,14 +15,13 @@ struct Source {
   const char* table = "0";
   const char* privileges = "NULL";
   const char* condition = "true";
+  const char* owner = "NULL";
 };
 
-// Versions differ in where they qualify a view's columns, so qualifiers are left out.
 const std::vector<Source>& Sources() {
   static const std::vector<Source> sources = {
       {"pg_class", R"(CASE
-           WHEN relkind IN ('v', 'm')
-               THEN regexp_replace(pg_get_viewdef(oid), '("[^"]*"|\w+)\.|\s', '', 'g')
+           WHEN relkind IN ('v', 'm') THEN concat(reloptions, pg_get_viewdef(oid))
            WHEN relkind IN ('i', 'I') THEN pg_get_indexdef(oid)
            WHEN relkind = 'S' THEN (SELECT (seqincrement, seqmin, seqmax, seqcycle)::text
                                     FROM pg_sequence WHERE seqrelid = o.oid)
@@ -38,21 +36,26 @@ const std::vector<Source>& Sources() {
                ELSE oid END)",
        "nullif(relacl, acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::\"char\", "
        "relowner))",
-       "relpersistence <> 't' AND relnamespace <> 'pg_toast'::regnamespace"},
+       "relpersistence <> 't' AND relnamespace <> 'pg_toast'::regnamespace",
+       "CASE WHEN relkind NOT IN ('i', 'I') THEN relowner END"},
       {"pg_constraint", "pg_get_constraintdef(oid)", "conrelid", "NULL",
        "contype NOT IN ('n', 't') AND (contype <> 'f' OR conparentid = 0)"},
-      {"pg_trigger", "pg_get_triggerdef(oid)", "tgrelid", "NULL", "tgparentid = 0"},
-      {"pg_rewrite", "pg_get_ruledef(oid)", "ev_class"},
+      {"pg_trigger", "(pg_get_triggerdef(oid), tgenabled)", "tgrelid", "NULL", "tgparentid = 0"},
+      {"pg_rewrite", "(pg_get_ruledef(oid), ev_enabled)", "ev_class"},
       {"pg_policy", R"((polcmd, polpermissive, polroles::regrole[], pg_get_expr(polqual, polrelid),
                         pg_get_expr(polwithcheck, polrelid)))",
        "polrelid"},
       {"pg_statistic_ext", "''", "stxrelid"},
       {"pg_proc", "CASE WHEN prokind <> 'a' THEN pg_get_functiondef(oid) END", "0",
-       "nullif(proacl, acldefault('f', proowner))"},
-      {"pg_type",
-       "ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = o.oid ORDER BY enumsortorder)", "0",
-       "typacl"},
-      {"pg_namespace", "''", "0", "nspacl", "nspname !~ '^pg_' AND nspname <> 'pgbarge'"},
+       "nullif(proacl, acldefault('f', proowner))", "true", "proowner"},
+      {"pg_type", R"((typnotnull, pg_get_expr(typdefaultbin, 0),
+           ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = o.oid ORDER BY enumsortorder),
+           ARRAY(SELECT (attname, format_type(atttypid, atttypmod))::text FROM pg_attribute
+                 WHERE attrelid = typrelid AND NOT attisdropped ORDER BY attnum)))",
+       "0", "typacl", "true", "typowner"},
+      {"pg_namespace", "''", "0", "nspacl", "nspname !~ '^pg_' AND nspname <> 'pgbarge'",
+       "nspowner"},
+      {"pg_default_acl", "''", "0", "defaclacl"},
       {"pg_am"},
       {"pg_cast"},
       {"pg_collation"},
@@ -75,40 +78,60 @@ const std::vector<Source>& Sources() {
 
 // OIDs below 16384 are the system's. A partitioned table depends internally on its own key columns.
 constexpr const char* kSourceSql = R"(
-    SELECT tableoid, oid, (%s)::text, (%s)::oid, (%s)::aclitem[] FROM %s o
+    SELECT tableoid, oid, (%s)::text, (%s)::oid, (%s)::aclitem[], (%s)::oid FROM %s o
     WHERE oid >= 16384 AND %s AND (tableoid, oid) NOT IN (TABLE dependent))";
 
-// MAINTAIN is a privilege only from PostgreSQL 17.
+// It waits with locks in hand, and so gives up before a deadlock can end a user's transaction.
+// MAINTAIN is a privilege only from PostgreSQL 17. Versions differ in where they qualify a view's
+// columns.
 constexpr const char* kObjectsSql = R"(
-    SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC';
+    SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = '500ms';
     WITH dependent AS (
         SELECT classid, objid FROM pg_depend
         WHERE objid >= 16384 AND deptype IN ('e', 'i') AND objsubid = 0),
     objects AS (
-        SELECT * FROM (%s) o (catalog, oid, definition, relation, privileges),
+        SELECT * FROM (%s) o (catalog, oid, definition, relation, privileges, owner),
                       pg_identify_object(catalog, oid, 0)
         WHERE identity IS NOT NULL AND coalesce(schema, '') !~ '^(pgbarge$|pg_temp|pg_toast)'
           AND coalesce(relation, 0) NOT IN (
               SELECT oid FROM pg_class
               WHERE relpersistence = 't' OR relnamespace = to_regnamespace('pgbarge')
               UNION ALL SELECT objid FROM pg_depend
-              WHERE classid = 'pg_class'::regclass AND deptype = 'e'))
+              WHERE classid = 'pg_class'::regclass AND deptype = 'e')),
+    columns AS (
+        SELECT format('%%s.%%I', identity, attname) AS identity, attrelid, attnum, atttypid,
+               atttypmod, attnotnull, attidentity, attgenerated, attacl
+        FROM objects JOIN pg_attribute ON attrelid = oid
+        WHERE type = 'table' AND attnum > 0 AND NOT attisdropped)
     SELECT catalog, oid, type, identity, relation,
-           left(encode(sha256(textsend(coalesce(definition, ''))), 'hex'), 16)
+           left(encode(sha256(textsend(coalesce(definition, ''))), 'hex'), 16),
+           CASE WHEN type LIKE '%%view' THEN encode(sha256(textsend(
+               regexp_replace(definition, '("[^"]*"|\w+)\.|\s', '', 'g'))), 'hex') END
     FROM (
         SELECT catalog, oid, type, identity, relation, definition FROM objects
         UNION ALL
         SELECT 0, 0, 'privileges on ' || type, identity, relation, ARRAY(
             SELECT DISTINCT (grantee::regrole, privilege_type)::text COLLATE "C"
             FROM aclexplode(privileges) WHERE privilege_type <> 'MAINTAIN' ORDER BY 1)::text
-        FROM objects WHERE cardinality(privileges) > 0
+        FROM (SELECT type, identity, relation, privileges FROM objects
+              UNION ALL SELECT 'column', identity, attrelid, attacl FROM columns) granted
+        WHERE cardinality(privileges) > 0
         UNION ALL
-        SELECT 0, 0, 'column', format('%%s.%%I', identity, attname), relation,
+        SELECT 0, 0, 'owner of ' || type, identity, relation, pg_get_userbyid(owner)
+        FROM objects WHERE owner IS NOT NULL
+        UNION ALL
+        SELECT 0, 0, 'user mapping', format('%%I on server %%I', usename, srvname), 0, ''
+        FROM pg_user_mappings
+        UNION ALL
+        SELECT 0, 0, 'column', identity, attrelid,
                (format_type(atttypid, atttypmod), attnotnull, attidentity, attgenerated,
                 (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
-                 WHERE adrelid = attrelid AND adnum = attnum))::text
-        FROM objects JOIN pg_attribute ON attrelid = oid
-        WHERE type = 'table' AND attnum > 0 AND NOT attisdropped) found)";
+                 WHERE adrelid = attrelid AND adnum = attnum),
+                (SELECT (seqincrement, seqmin, seqmax, seqcycle)::text
+                 FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+                 WHERE attidentity <> '' AND refclassid = 'pg_class'::regclass AND deptype = 'i'
+                   AND refobjid = attrelid AND refobjsubid = attnum LIMIT 1))::text
+        FROM columns) found)";
 
 // An object also needs its internal parts, as a view needs its rule. A sequence outlives its table.
 constexpr const char* kDependenciesSql = R"(
@@ -127,7 +150,8 @@ absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection) {
   selects.reserve(Sources().size());
   for (const Source& source : Sources()) {
     selects.push_back(absl::StrFormat(kSourceSql, source.definition, source.table,
-                                      source.privileges, source.catalog, source.condition));
+                                      source.privileges, source.owner, source.catalog,
+                                      source.condition));
   }
   ASSIGN_OR_RETURN(
       const pg::Result result,
@@ -138,7 +162,8 @@ absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection) {
                        .kind = row.Text(2),
                        .identity = row.Text(3),
                        .table = row.ObjectId(4),
-                       .digest = row.Text(5)});
+                       .digest = row.Text(5),
+                       .portable_digest = row.Text(row.IsNull(6) ? 5 : 6)});
   }
   return objects;
 }
@@ -202,11 +227,13 @@ absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& conne
   return storage;
 }
 
-// TRUNCATE and VACUUM FULL give a table new files too, but leave its columns alone.
+bool HasOtherFiles(const std::string& before, const std::string& after) {
+  return before.substr(0, before.find(' ')) != after.substr(0, after.find(' '));
+}
+
 bool WasRewritten(const std::string& before, const std::string& after) {
-  const std::pair<std::string, std::string> then = absl::StrSplit(before, ' ');
-  const std::pair<std::string, std::string> now = absl::StrSplit(after, ' ');
-  return then.first != now.first && then.second != now.second;
+  return HasOtherFiles(before, after) &&
+         before.substr(before.find(' ') + 1) != after.substr(after.find(' ') + 1);
 }
 
 }  // namespace pgbarge::catalog

@@ -27,11 +27,12 @@ struct Object {
   // The same in any database that has the object, as in "index public.orders_day".
   std::string Name() const { return kind + " " + identity; }
 
-  Address address;  // Zeros for a column and for privileges.
+  Address address;  // Zeros for a column, an owner, privileges and a user mapping.
   std::string kind;
   std::string identity;
-  Oid table = 0;       // The relation that it is, or belongs to.
-  std::string digest;  // Of its definition. A stored format.
+  Oid table = 0;                // The relation that it is, or belongs to.
+  std::string digest;           // Of its definition. A stored format.
+  std::string portable_digest;  // Less exact, for servers of different major versions.
 };
 
 // All that users have created, but for pgbarge's own, publications, and what comes with an
@@ -60,6 +61,8 @@ absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& conne
                                                            const std::vector<Oid>& tables);
 // Whether an ALTER TABLE may have changed the rows in between, which the stream does not show.
 bool WasRewritten(const std::string& before, const std::string& after);
+// Also true after TRUNCATE, VACUUM FULL, SET LOGGED, or a change of partitions.
+bool HasOtherFiles(const std::string& before, const std::string& after);
 
 }  // namespace pgbarge::catalog
 

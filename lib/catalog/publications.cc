@@ -88,12 +88,13 @@ absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid 
 }
 
 absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connection,
-                                                       const std::vector<Member>& members) {
+                                                       const std::vector<Member>& members,
+                                                       bool with_namesakes) {
   std::vector<std::string> names;
   if (members.empty()) return names;
   std::vector<Oid> oids;
   for (const Member& member : members) {
-    names.push_back(member.name);
+    if (with_namesakes) names.push_back(member.name);
     oids.push_back(member.object_oid);
   }
   ASSIGN_OR_RETURN(

@@ -41,9 +41,10 @@ struct Member {
 // In the order of their OIDs. A publication FOR ALL TABLES has none.
 absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid publication);
 
-// The names of those of `members` whose table or schema still exists, or has a namesake.
+// The names of those of `members` whose table or schema still exists, or `with_namesakes`, has one.
 absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connection,
-                                                       const std::vector<Member>& members);
+                                                       const std::vector<Member>& members,
+                                                       bool with_namesakes);
 
 struct PublishedTable {
   TableName name;

@@ -62,22 +62,30 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
                           const Table& table) {
-  // Unlike LOCK, a query makes do with privileges on columns. pg_class shows the snapshot's files,
-  // and the function today's.
+  // Unlike LOCK, a query makes do with privileges on columns. The catalogs show the snapshot's
+  // state, and the functions today's.
   const absl::StatusOr<pg::Result> changed = connection.Execute(absl::StrFormat(
-      R"(%s SELECT FROM %s LIMIT 0;
-      SELECT FROM pg_catalog.pg_class WHERE oid = ANY (%s::pg_catalog.oid[])
-        AND (relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(oid)
-             OR %s::pg_catalog.regclass::pg_catalog.oid <> %d))",
+      R"(%1$s SELECT FROM %2$s LIMIT 0;
+      SELECT FROM pg_class WHERE oid = ANY (%3$s::oid[])
+        AND (relfilenode IS DISTINCT FROM pg_relation_filenode(oid) OR %4$s::regclass::oid <> %5$d)
+      UNION ALL SELECT FROM pg_attribute WHERE attrelid = %5$d AND attnum > 0 AND NOT attisdropped
+        AND (pg_identify_object_as_address(1259, attrelid, attnum)).object_names[3] <> attname
+      %6$s)",
       ImportSql(snapshot_id), table.OnlySql(), pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)),
-      pg::QuoteLiteral(table.name.Quoted()), table.oid));
+      pg::QuoteLiteral(table.name.Quoted()), table.oid,
+      table.kind != Table::Kind::kPartitioned
+          ? ""
+          : absl::StrFormat(
+                R"(UNION ALL SELECT FROM (SELECT relid::oid FROM pg_partition_tree(%d) WHERE isleaf) now
+             FULL JOIN unnest(%s::oid[]) leaf ON leaf = relid WHERE leaf IS NULL OR relid IS NULL)",
+                table.oid, pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)))));
   if (changed.ok() && changed->empty()) return absl::OkStatus();
   if (!changed.ok() && pg::SqlState(changed.status()) != pg::sqlstate::kUndefinedTable) {
     return changed.status();
   }
   RETURN_IF_ERROR(connection.Run("ROLLBACK"));
   return absl::AbortedError(absl::StrFormat(
-      "table %s was truncated, rewritten or dropped after the snapshot", table.name.ToString()));
+      "table %s was truncated, altered or dropped after the snapshot", table.name.ToString()));
 }
 
 }  // namespace pgbarge::catalog

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "lib/catalog/objects.h"
@@ -11,6 +12,10 @@
 namespace pgbarge::clone {
 
 struct Entry {
+  bool IsOneOf(std::initializer_list<absl::string_view> types) const {
+    return absl::c_linear_search(types, type);
+  }
+
   int id = 0;
   catalog::Address address;  // Zeros for comments, grants and the like.
   std::string type;          // As in "FK CONSTRAINT".

@@ -157,7 +157,7 @@ absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& tar
   state::Tables begun;
   for (const CopyPlan& plan : plans) {
     const Oid oid = plan.source.oid;
-    begun[oid] = {.storage = storage[oid], .counts = plan.counts};
+    begun[oid] = {.name = plan.source.name, .storage = storage[oid], .counts = plan.counts};
     job.meter->With([&](Meter::Reading& reading) {
       reading.tables[oid] = {.name = reading.tables[oid].name, .counts = plan.counts};
     });

@@ -11,11 +11,14 @@
 #include "lib/base/process.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::clone {
 namespace {
 
 constexpr int kNewestVersion = 18;
+// pg_dump waits with locks in hand. It must give up before a deadlock can end a user's transaction.
+constexpr absl::Duration kLongestLockWait = absl::Milliseconds(500);
 
 std::vector<std::string> Candidates(const std::string& given, int oldest_version) {
   if (absl::StrContains(given, '/')) return {given, given + "/pg_dump"};
@@ -76,14 +79,23 @@ absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
   SpawnOptions options = {
       .arguments = {pg_dump, "--dbname=service=pgbarge", "--no-password", "--format=custom",
                     "--schema-only", "--no-publications", "--no-subscriptions",
+                    absl::StrCat("--lock-wait-timeout=",
+                                 absl::ToInt64Milliseconds(kLongestLockWait)),
                     absl::StrCat("--exclude-schema=", catalog::kStateSchema),
                     "--encoding=" + source.Setting("client_encoding")},
       .environment = {"PGSERVICEFILE=/dev/stdin", "PGPASSWORD=" + password}};
   for (const catalog::TableName& table : excluded) {
     options.arguments.push_back("--exclude-table=" + table.Quoted());
   }
-  ASSIGN_OR_RETURN(const std::string archive, RunProgram(options, service, source.stop()));
-  return ReadArchive(archive);
+  const absl::Time start = MonotonicNow();
+  const absl::StatusOr<std::string> archive = RunProgram(options, service, source.stop());
+  const absl::string_view complaint = archive.status().message();
+  if (MonotonicNow() - start >= kLongestLockWait && absl::StrContains(complaint, "LOCK TABLE") &&
+      !absl::StrContains(complaint, "permission denied")) {
+    return pg::LockWaitError("could not read the schema, as a table is locked on the source");
+  }
+  RETURN_IF_ERROR(archive.status());
+  return ReadArchive(*archive);
 }
 
 }  // namespace pgbarge::clone

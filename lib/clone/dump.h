@@ -15,7 +15,8 @@ namespace pgbarge::clone {
 absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Connection& source);
 
 // The schema of the database that `source` is connected to, in its client encoding, without
-// publications, subscriptions, schema pgbarge and `excluded`.
+// publications, subscriptions, schema pgbarge and `excluded`. See pg::LostLockWait() for a table
+// that is locked.
 absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
                                               const pg::Connection& source,
                                               const std::vector<catalog::TableName>& excluded);

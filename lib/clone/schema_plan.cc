@@ -6,9 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
-#include "lib/pg/quote.h"
+#include "lib/clone/entry_sql.h"
 
 namespace pgbarge::clone {
 namespace {
@@ -16,27 +14,10 @@ namespace {
 using catalog::Address;
 using state::Stage;
 
-bool IsOneOf(const std::string& type, std::initializer_list<absl::string_view> types) {
-  return absl::c_linear_search(types, type);
-}
-
 std::set<Address> Addresses(const std::set<Oid>& tables) {
   std::set<Address> addresses;
   for (const Oid table : tables) addresses.insert(catalog::TableAddress(table));
   return addresses;
-}
-
-// The archive has no such statement, but its DROP names the object in the same way.
-std::string OwnerSql(const Entry& entry) {
-  absl::string_view object = absl::StripAsciiWhitespace(entry.drop_sql);
-  if (entry.owner.empty()) return "";
-  const std::string owner = absl::StrCat(" OWNER TO ", pg::QuoteIdentifier(entry.owner), ";\n");
-  if (entry.type == "SCHEMA") return "ALTER SCHEMA " + pg::QuoteIdentifier(entry.tag) + owner;
-  if (IsOneOf(entry.type, {"INDEX", "TRIGGER", "RULE", "POLICY", "USER MAPPING"}) ||
-      !absl::ConsumePrefix(&object, "DROP ") || !absl::ConsumeSuffix(&object, ";")) {
-    return "";
-  }
-  return absl::StrCat("ALTER ", absl::StripSuffix(object, " CASCADE"), owner);
 }
 
 Stage OwnStage(const Entry& entry) {
@@ -45,13 +26,13 @@ Stage OwnStage(const Entry& entry) {
   if (entry.type == "FK CONSTRAINT") return Stage::kForeignKeys;
   if (entry.type == "EVENT TRIGGER") return Stage::kLast;
   // On the source these have fired already, and the stream carries what they wrote.
-  if (IsOneOf(entry.type, {"TRIGGER", "RULE"}) &&
-      (absl::StrContains(entry.sql, " ENABLE ALWAYS ") ||
-       absl::StrContains(entry.sql, " ENABLE REPLICA "))) {
+  if (entry.IsOneOf({"TRIGGER", "RULE"}) && (absl::StrContains(entry.sql, " ENABLE ALWAYS ") ||
+                                             absl::StrContains(entry.sql, " ENABLE REPLICA "))) {
     return Stage::kCutover;
   }
-  // A grant may take away a privilege that the copy needs.
-  return entry.follows_data || entry.type == "ACL" ? Stage::kRest : Stage::kSchema;
+  // A REVOKE may take away a privilege that the copy needs, but an owner needs those on its schema.
+  const bool is_late_grant = entry.type == "ACL" && !absl::StartsWith(entry.tag, "SCHEMA ");
+  return entry.follows_data || is_late_grant ? Stage::kRest : Stage::kSchema;
 }
 
 // The first stage that is sure to run after a step of `stage`, and that keeps the archive's order.
@@ -127,29 +108,43 @@ class Planner {
 
   Choice Choose(const Entry& entry) const {
     if (left_out_.contains(entry.address) || entry.sql.empty() ||
-        IsOneOf(entry.type, {"ENCODING", "STDSTRINGS", "SEARCHPATH", "DATABASE",
-                             "DATABASE PROPERTIES", "STATISTICS DATA"}) ||
+        entry.IsOneOf({"ENCODING", "STDSTRINGS", "SEARCHPATH", "DATABASE", "DATABASE PROPERTIES",
+                       "STATISTICS DATA"}) ||
         absl::StartsWith(entry.tag, "DATABASE ") ||
-        (request_.no_acl && IsOneOf(entry.type, {"ACL", "DEFAULT ACL"}))) {
+        (request_.no_acl && entry.IsOneOf({"ACL", "DEFAULT ACL"}))) {
       return Choice::kLeave;
     }
-    if (const catalog::Object* object = ObjectOf(entry)) {
+    if (const catalog::Object* object = ObjectOf(entry);
+        object != nullptr && entry.type != "DEFAULT ACL") {
       return IsWanted(*object) ? Choice::kCreate : Choice::kLeave;
     }
     return entry.type == "TABLE" ? Choice::kLeave : ChooseBySubjects(entry);
   }
 
-  // For what says something about other objects: a comment, a grant, a default, an attachment.
-  Choice ChooseBySubjects(const Entry& entry) const {
-    std::vector<const Entry*> subjects = Subjects(entry);
-    if (entry.type == "SEQUENCE OWNED BY" && !subjects.empty()) {
-      subjects = IsCreated(subjects[0]) ? Subjects(*subjects[0]) : std::vector<const Entry*>();
+  // Those of its subjects that it stands or falls with.
+  std::vector<const Entry*> Owners(const Entry& entry) const {
+    std::vector<const Entry*> owners = Subjects(entry);
+    if (entry.type == "SEQUENCE OWNED BY" && !owners.empty()) {
+      owners = IsCreated(owners[0]) ? Subjects(*owners[0]) : std::vector<const Entry*>();
     }
-    if (IsOneOf(entry.type, {"DEFAULT", "SEQUENCE", "SEQUENCE OWNED BY"})) {
-      std::erase_if(subjects, [](const Entry* subject) {
-        return !IsOneOf(subject->type, {"TABLE", "FOREIGN TABLE", "VIEW"});
+    if (entry.IsOneOf({"DEFAULT", "SEQUENCE", "SEQUENCE OWNED BY"})) {
+      std::erase_if(owners, [](const Entry* owner) {
+        return !owner->IsOneOf({"TABLE", "FOREIGN TABLE", "VIEW"});
       });
     }
+    if (entry.type != "USER MAPPING") return owners;
+    // Only its tag tells which server it is for.
+    for (const auto& [id, other] : entries_) {
+      if (other->type == "SERVER" && absl::EndsWith(entry.tag, " SERVER " + other->tag)) {
+        owners.push_back(other);
+      }
+    }
+    return owners;
+  }
+
+  // For what says something about other objects: a comment, a grant, a default, an attachment.
+  Choice ChooseBySubjects(const Entry& entry) const {
+    const std::vector<const Entry*> subjects = Owners(entry);
     const auto is_created = [&](const Entry* subject) { return IsCreated(subject); };
     if (entry.type == "INDEX ATTACH") {
       return absl::c_all_of(subjects, is_created) ? Choice::kCreate : Choice::kLeave;
@@ -160,7 +155,8 @@ class Planner {
              left_out_.contains(subject->address) || subject->follows_data;
     });
     const bool is_about_what_exists =
-        IsOneOf(entry.type, {"ACL", "DEFAULT ACL", "SCHEMA"}) && !is_of_a_relation;
+        (entry.IsOneOf({"ACL", "DEFAULT ACL", "SCHEMA"}) || entry.tag == "SCHEMA public") &&
+        !is_of_a_relation;
     return request_.whole && is_about_what_exists ? Choice::kTry : Choice::kLeave;
   }
 
@@ -169,8 +165,8 @@ class Planner {
     for (const Entry* subject : Subjects(entry)) {
       if (IsCreated(subject)) {
         // An index of a partition names its parent's, but is attached to it only later.
-        const bool are_indexes = IsOneOf(entry.type, {"INDEX", "CONSTRAINT"}) &&
-                                 IsOneOf(subject->type, {"INDEX", "CONSTRAINT"});
+        const bool are_indexes =
+            entry.IsOneOf({"INDEX", "CONSTRAINT"}) && subject->IsOneOf({"INDEX", "CONSTRAINT"});
         if (!are_indexes) stage = std::max(stage, After(stages_.at(subject->id)));
       } else if (entry.type == "TABLE ATTACH" && subject->type == "TABLE") {
         // A parent that is there already would index the table at once, check its foreign keys,
@@ -182,20 +178,12 @@ class Planner {
   }
 
   std::string SqlOf(const Entry& entry) {
-    std::string sql;
-    if (target_.tablespaces.contains(entry.tablespace)) {
-      sql = "SET LOCAL default_tablespace = " + pg::QuoteLiteral(entry.tablespace) + ";\n";
-    } else if (!entry.tablespace.empty()) {
-      plan_.missing_tablespaces.insert(entry.tablespace);
-    }
-    if (!IsOneOf(entry.access_method, {"", "heap"})) {
-      sql += "SET LOCAL default_table_access_method = " + pg::QuoteLiteral(entry.access_method) +
-             ";\n";
-    }
-    const bool lacks_maintain = target_.version < 170000 && absl::EndsWith(entry.type, "ACL");
-    sql += lacks_maintain ? absl::StrReplaceAll(entry.sql, {{",MAINTAIN", ""}, {"MAINTAIN,", ""}})
-                          : entry.sql;
-    return request_.no_owner ? sql : absl::StrCat(sql, OwnerSql(entry));
+    const bool has_space = target_.tablespaces.contains(entry.tablespace);
+    if (!has_space && !entry.tablespace.empty()) plan_.missing_tablespaces.insert(entry.tablespace);
+    return absl::StrCat(
+        CreateSql(entry, target_.version, has_space),
+        request_.whole || request_.no_acl ? "" : RevokeSql(entry, target_.default_grantees),
+        request_.no_owner ? "" : OwnerSql(entry));
   }
 
   void Consider(const Entry& entry) {

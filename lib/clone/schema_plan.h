@@ -23,6 +23,8 @@ struct TargetSchema {
   int version = 0;
   std::set<std::string> objects;  // By name.
   std::set<std::string> tablespaces;
+  // The roles, as SQL, to which default privileges open what our role creates.
+  std::set<std::string> default_grantees;
 };
 
 struct SchemaRequest {

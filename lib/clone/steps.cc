@@ -36,8 +36,7 @@ absl::Status Explain(const Step& step, const absl::Status& error) {
   if (pg::SqlState(error) != pg::sqlstate::kInsufficientPrivilege) return status;
   return WithHint(status,
                   "The role must be a member of the roles that own the source's objects, and those "
-                  "need CREATE on the database and its schemas. Or pass --no-owner and --no-acl, "
-                  "or have a superuser create this object first.");
+                  "need CREATE on the database and its schemas. Or pass --no-owner and --no-acl.");
 }
 
 // Runs `sql` and `record` in one transaction.
@@ -141,8 +140,15 @@ absl::Status Rehearse(const Job& job, const std::vector<Step>& steps) {
   for (const Step& step : steps) {
     // The later stages would scan, and lock, tables that are in use.
     if (left-- == 0 || step.stage > Stage::kRest) break;
-    if (!step.optional) {
-      RETURN_IF_ERROR(Explain(step, target.Run(step.sql)));
+    if (step.optional) {
+      RETURN_IF_ERROR(target.Run("SAVEPOINT optional"));
+      absl::Status tried = target.Run(step.sql);
+      if (IsInterruption(tried)) return tried;
+      RETURN_IF_ERROR(target.Run(tried.ok() ? "RELEASE optional" : "ROLLBACK TO optional"));
+    } else {
+      RETURN_IF_ERROR(WithHint(Explain(step, target.Run(step.sql)),
+                               "What the target has already is left as it is, so you can also "
+                               "create this object there yourself."));
     }
   }
   return target.Run("ROLLBACK");

@@ -62,6 +62,12 @@ std::string SqlState(const absl::Status& status) {
   return std::string(status.GetPayload(kSqlStatePayload).value_or(absl::Cord()));
 }
 
+absl::Status LockWaitError(absl::string_view message) {
+  absl::Status status = absl::UnavailableError(message);
+  status.SetPayload(kSqlStatePayload, absl::Cord(sqlstate::kLockNotAvailable));
+  return status;
+}
+
 bool LostLockWait(const absl::Status& status) {
   const std::string state = SqlState(status);
   return state == sqlstate::kLockNotAvailable || state == sqlstate::kDeadlockDetected;

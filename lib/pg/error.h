@@ -42,6 +42,9 @@ absl::Status ConnectionError(const PGconn* connection);
 // The SQLSTATE behind `status`, or "" if it did not come from a server.
 std::string SqlState(const absl::Status& status);
 
+// For a lock that another program has given up on.
+absl::Status LockWaitError(absl::string_view message);
+
 // Whether the statement gave up on a lock. The connection is then still good.
 bool LostLockWait(const absl::Status& status);
 

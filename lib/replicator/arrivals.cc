@@ -2,10 +2,12 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/clone/dump.h"
 #include "lib/clone/schema_plan.h"
 #include "lib/clone/steps.h"
+#include "lib/pg/error.h"
 #include "lib/replicator/advice.h"
 #include "lib/replicator/copy_checks.h"
 #include "lib/replicator/options.h"
@@ -68,6 +70,12 @@ class SchemaCopy {
     ASSIGN_OR_RETURN(const pg::Result spaces,
                      target.Query("SELECT spcname FROM pg_tablespace", {}));
     for (const pg::Row row : spaces.rows()) target_.tablespaces.insert(row.Text(0));
+    ASSIGN_OR_RETURN(const pg::Result grantees, target.Query(R"(
+        SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+        FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE pg_get_userbyid(defaclrole) = current_user AND grantee <> defaclrole)",
+                                                             {}));
+    for (const pg::Row row : grantees.rows()) target_.default_grantees.insert(row.Text(0));
     target_.version = target.server_version();
     return absl::OkStatus();
   }
@@ -76,7 +84,9 @@ class SchemaCopy {
   absl::Status Dump() {
     if (!dumped_) {
       std::vector<catalog::TableName> excluded;
-      for (const Oid oid : clone::UnneededTables(source_.dependencies, Request(survey_.to_copy))) {
+      clone::SchemaRequest request = Request(survey_.to_copy);
+      for (const auto& [oid, relation] : selection_.relations) request.unselected.insert(oid);
+      for (const Oid oid : clone::UnneededTables(source_.dependencies, request)) {
         excluded.push_back(selection_.relations.at(oid).name);
       }
       dumped_ = [&] {
@@ -166,23 +176,33 @@ absl::StatusOr<std::vector<state::Step>> PlanLaterCopy(SchemaCopy& schema, Surve
   return schema.Plan(survey.to_copy, findings);
 }
 
-}  // namespace
+// Where the target had a later table already, whatever differs in it is drift.
+state::Baseline NewBaseline(const Survey& survey, const Arrivals& arrivals,
+                            const std::vector<catalog::Object>& objects) {
+  std::set<std::string> created;
+  for (const state::Step& step : arrivals.steps) {
+    if (step.stage == state::Stage::kSchema) created.insert(step.object);
+  }
+  std::set<Oid> created_tables;
+  for (const catalog::Object& object : objects) {
+    if (object.kind == "table" && created.contains(object.Name()))
+      created_tables.insert(object.table);
+  }
+  state::Baseline baseline = survey.baseline.value_or(state::Baseline());
+  for (const catalog::Object& object : objects) {
+    if (!survey.baseline || created_tables.contains(object.table)) {
+      baseline[object.Name()] = object.digest;
+    } else if (arrivals.tables.contains(object.table)) {
+      baseline.erase(object.Name());
+    }
+  }
+  return baseline;
+}
 
-absl::StatusOr<Arrivals> PlanArrivals(const Options& options, Servers& servers, Survey& survey,
-                                      Findings& findings) {
+absl::StatusOr<Arrivals> Plan(const Options& options, Servers& servers, Survey& survey,
+                              Findings& findings) {
   Arrivals arrivals;
   const bool is_first = !survey.replication.is_set_up();
-  if (is_first && options.copy_data && !survey.is_blind) {
-    Findings obstacles;
-    RETURN_IF_ERROR(CheckRolesAndExtensions(options, servers, obstacles));
-    obstacles.Block("pg_dump_missing", "pg_dump",
-                    clone::FindPgDump(options.pg_dump, *servers.source).status());
-    for (const Finding& obstacle : obstacles.Sorted()) findings.Add(obstacle);
-  }
-  if (findings.HasBlocker() || (survey.baseline && survey.to_copy.empty()) ||
-      (!is_first && survey.tables.empty()))
-    return arrivals;
-
   SchemaCopy schema(options, servers, survey);
   RETURN_IF_ERROR(schema.ReadSource());
   if (!survey.to_copy.empty()) {
@@ -198,13 +218,36 @@ absl::StatusOr<Arrivals> PlanArrivals(const Options& options, Servers& servers, 
   }
   ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(*servers.source, oids));
   for (auto& [oid, table] : arrivals.tables) table.storage = storage[oid];
-  arrivals.baseline = survey.baseline.value_or(state::Baseline());
-  for (const catalog::Object& object : schema.objects()) {
-    if (!survey.baseline || arrivals.tables.contains(object.table)) {
-      (*arrivals.baseline)[object.Name()] = object.digest;
-    }
-  }
+  arrivals.baseline = NewBaseline(survey, arrivals, schema.objects());
   return arrivals;
+}
+
+}  // namespace
+
+absl::StatusOr<Arrivals> PlanArrivals(const Options& options, Servers& servers, Survey& survey,
+                                      Findings& findings) {
+  const bool is_first = !survey.replication.is_set_up();
+  if (is_first && options.copy_data && !survey.is_blind) {
+    Findings obstacles;
+    RETURN_IF_ERROR(CheckRolesAndExtensions(options, servers, obstacles));
+    obstacles.Block("pg_dump_missing", "pg_dump",
+                    clone::FindPgDump(options.pg_dump, *servers.source).status());
+    for (const Finding& obstacle : obstacles.Sorted()) findings.Add(obstacle);
+  }
+  if (findings.HasBlocker() || (survey.baseline && survey.to_copy.empty()) ||
+      (!is_first && survey.tables.empty())) {
+    return Arrivals();
+  }
+  absl::StatusOr<Arrivals> arrivals = Plan(options, servers, survey, findings);
+  // The other tables need not wait for that lock, unless the stream has the new ones already.
+  if (is_first || !pg::LostLockWait(arrivals.status()) ||
+      !absl::c_includes(OidsOf(survey.to_publish), survey.to_copy)) {
+    return arrivals;
+  }
+  LOG(WARNING) << "new tables are taken in later, as a table is locked on the source";
+  LeaveOutNewTables(survey);
+  survey.has_put_off = true;
+  return Arrivals();
 }
 
 absl::Status RecordArrivals(pg::Connection& target, const Arrivals& arrivals, Survey& survey) {

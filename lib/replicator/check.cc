@@ -1,6 +1,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/pg/error.h"
 #include "lib/replicator/advice.h"
 #include "lib/replicator/arrivals.h"
 #include "lib/replicator/copy_checks.h"
@@ -25,7 +26,13 @@ absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::st
   if (!servers.source.ok() || !servers.target.ok()) return findings.Sorted();
   ReportNewTables(survey, findings);
   if (!survey.replication.is_set_up()) {
-    RETURN_IF_ERROR(PlanArrivals(options, servers, survey, findings).status());
+    const absl::Status planned = PlanArrivals(options, servers, survey, findings).status();
+    if (pg::LostLockWait(planned)) {
+      findings.Block("not_checked", "schema",
+                     WithHint(planned, "Try again once the lock is gone."));
+    } else {
+      RETURN_IF_ERROR(planned);
+    }
   }
   RETURN_IF_ERROR(Advise(servers, findings));
   return findings.Sorted();

@@ -170,8 +170,9 @@ absl::StatusOr<std::vector<catalog::Member>> CompareMembers(
   std::vector<catalog::Member> members;
   members.reserve(departed.size() + current.size());
   for (const auto& [oid, member] : departed) members.push_back(member);
+  // In our own publication, a namesake is a new table like any other.
   ASSIGN_OR_RETURN(const std::vector<std::string> survivors,
-                   catalog::FindSurvivors(source, members));
+                   catalog::FindSurvivors(source, members, !replication.owns_publication));
   for (const std::string& name : survivors) {
     findings.Warn("member_removed", name,
                   absl::StrFormat("%s is no longer in publication \"%s\", and is not replicated",

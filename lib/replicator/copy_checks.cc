@@ -40,6 +40,30 @@ constexpr const char* kReadableSql = R"(
       AND has_schema_privilege(relnamespace, 'USAGE') AND NOT row_security_active(oid)
       AND oid NOT IN (SELECT unnest(extconfig) FROM pg_extension))";
 
+// Warns of the tables that were renamed on the source alone. Returns the names that they had.
+absl::StatusOr<std::set<catalog::TableName>> FindRenamed(pg::Connection& target,
+                                                         const Survey& survey, Findings& findings) {
+  std::set<catalog::TableName> old_names;
+  for (const PublishedTable& table : survey.tables) {
+    const auto known = survey.known.find(table.oid);
+    if (known == survey.known.end() || known->second.name == table.name) continue;
+    ASSIGN_OR_RETURN(const pg::Result there,
+                     target.Query(R"(
+        SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid = $1)",
+                                  {absl::StrCat(known->second.target_oid)}));
+    if (there.empty()) continue;
+    const catalog::TableName name = {there.front().Text(0), there.front().Text(1)};
+    if (name == table.name) continue;
+    old_names.insert(name);
+    findings.Warn("table_renamed", table.name.Unquoted(),
+                  absl::StrFormat("table %s is now called %s on the source", name.ToString(),
+                                  table.name.ToString()),
+                  "Rename it on the target too, once that has the changes from before the rename.");
+  }
+  return old_names;
+}
+
 // A trial of a first start for only `tables`. Returns what would block it, if anything, and else
 // adds the tables that need a replica identity to the survey.
 absl::StatusOr<std::optional<Finding>> Try(const Options& options, Servers& servers,
@@ -87,13 +111,23 @@ absl::Status CheckCanCopy(Servers& servers, const std::vector<PublishedTable>& t
   RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kUnreadableSql,
                                    {pg::ArrayLiteral(oids), "target"}));
   ASSIGN_OR_RETURN(const pg::Result readable, target.Query(kReadableSql, {pg::ArrayLiteral(oids)}));
+  std::vector<std::string> empty;
   for (const pg::Row row : readable.rows()) {
     const catalog::Table& table = *by_oid.at(row.ObjectId(0));
     ASSIGN_OR_RETURN(const pg::Result rows,
                      target.Execute("SELECT FROM " + table.OnlySql() + " LIMIT 1"));
     if (!rows.empty()) {
       findings.Block("table_not_empty", table.name.Unquoted(), clone::HoldsRows(table.name));
+    } else {
+      empty.push_back(table.name.Unquoted());
     }
+  }
+  if (!empty.empty()) {
+    findings.Warn("table_exists", "schema",
+                  "these tables are on the target already, and get rows but no indexes, "
+                  "constraints, triggers or grants: " +
+                      ListSome(empty),
+                  "Drop them there if they are to be created as the source has them.");
   }
   return absl::OkStatus();
 }
@@ -119,6 +153,15 @@ absl::Status AdmitNewTables(const Options& options, Servers& servers, Survey& su
     }
   }
   std::erase_if(tables, [&](const PublishedTable& table) { return survey.AwaitsCopy(table.oid); });
+  ASSIGN_OR_RETURN(const auto old_names, FindRenamed(*servers.target, survey, findings));
+  std::erase_if(tables, [&](const PublishedTable& table) {
+    if (!old_names.contains(table.name)) return false;
+    LeaveOut(table,
+             {.message = "on the target, a table that was renamed still has its name",
+              .fix = "Rename that one."},
+             survey, findings);
+    return true;
+  });
   if (tables.empty()) return absl::OkStatus();
   survey.to_copy = OidsOf(tables);
 
@@ -135,14 +178,16 @@ void LeaveOut(const PublishedTable& table, const Finding& reason, Survey& survey
               Findings& findings) {
   const auto is_it = [&](const auto& other) { return other.oid == table.oid; };
   survey.to_copy.erase(table.oid);
+  const std::string fix =
+      (reason.name == "table_not_empty" ? "Empty it on the target." : reason.fix) +
+      " Then start replicate again.";
   if (std::erase_if(survey.to_publish, is_it) == 0) {
     findings.Warn(
         "member_added", "table " + table.name.Unquoted(),
         absl::StrFormat("table %s was added to publication \"%s\", and only its later "
                         "changes are replicated: %s",
                         table.name.ToString(), survey.replication.publication, reason.message),
-        "To have it copied, empty it on the target, remove any other cause, and start "
-        "replicate again.");
+        "To have it copied: " + fix);
     return;
   }
   std::erase_if(survey.tables, is_it);
@@ -150,9 +195,7 @@ void LeaveOut(const PublishedTable& table, const Finding& reason, Survey& survey
   findings.Warn("table_not_published", table.name.Unquoted(),
                 absl::StrFormat("table %s is new, and is not replicated: %s", table.name.ToString(),
                                 reason.message),
-                reason.name == "table_not_empty"
-                    ? "Empty it on the target, and start replicate again."
-                    : reason.fix + " Then start replicate again.");
+                fix);
 }
 
 void LeaveOutNewTables(Survey& survey) {

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
+#include "glog/logging.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
@@ -20,6 +21,7 @@
 #include "lib/replicator/sequences.h"
 #include "lib/replicator/standing.h"
 #include "lib/replicator/writers.h"
+#include "lib/state/conflicts.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -43,13 +45,15 @@ class Cutover {
     quiet_until_ = MonotonicNow() + kQuietTime;
     ASSIGN_OR_RETURN(start_, catalog::CurrentPosition(source_));
     ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
+    std::vector parts = {&Cutover::CheckFirst, &Cutover::CatchUp,   &Cutover::CompareDoubtful,
+                         &Cutover::Refresh,    &Cutover::LookAgain, &Cutover::CarrySequences,
+                         &Cutover::Finish};
     if (survey_.replication.finished && cutover_.reverse) {
       findings_ = {};
-      RETURN_IF_ERROR(Finish());
+      parts = {&Cutover::CheckInterrupted, &Cutover::Finish};
     }
-    for (const auto part : {&Cutover::CheckFirst, &Cutover::CatchUp, &Cutover::CompareRewritten,
-                            &Cutover::Refresh, &Cutover::CarrySequences, &Cutover::Finish}) {
-      if (report_.ok || Judged().HasBlocker()) break;
+    for (const auto part : parts) {
+      if (Judged().HasBlocker()) break;
       RETURN_IF_ERROR((this->*part)());
     }
     report_.findings = Judged().Sorted();
@@ -59,15 +63,20 @@ class Cutover {
  private:
   Findings Judged() const { return JudgeGaps(findings_, cutover_.accept_missing); }
 
-  absl::Status CheckFirst() {
+  absl::Status CheckUncarried() {
     ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, survey_.replication));
     std::set<Oid> unselected = OidsOf(survey_.unpublished);
     for (const auto& [oid, relation] : selection.relations) {
       if (!selection.selected.contains(oid)) unselected.insert(oid);
     }
-    RETURN_IF_ERROR(FindUncarried(servers_, survey_, unselected, findings_));
+    RETURN_IF_ERROR(FindUncarried(servers_, unselected, findings_));
     ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, unselected, findings_));
     ASSIGN_OR_RETURN(values_, sequences_.ReadSource(source_));
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckFirst() {
+    RETURN_IF_ERROR(CheckUncarried());
     ASSIGN_OR_RETURN(views_, ListViewsToRefresh(source_, target_));
     if (!cutover_.refresh && !views_.empty()) {
       findings_.Warn("view_not_refreshed", "materialized views",
@@ -134,34 +143,68 @@ class Cutover {
     return absl::OkStatus();
   }
 
-  // Also those that were published without being copied.
-  absl::Status CompareRewritten() {
-    ASSIGN_OR_RETURN(const auto rewritten, FindRewrittenTables(source_, survey_));
-    std::set<Oid> doubtful = OidsOf(rewritten);
-    for (const catalog::PublishedTable& table : survey_.tables) {
-      if (survey_.baseline && !survey_.known.contains(table.oid) &&
-          !survey_.to_copy.contains(table.oid)) {
-        doubtful.insert(table.oid);
-      }
-    }
+  // Also those that were published without being copied, or in which changes were passed over.
+  absl::Status CompareDoubtful() {
+    ASSIGN_OR_RETURN(const auto altered, FindDoubtfulTables(servers_, survey_));
+    ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
+    const std::set<Oid> doubtful = OidsOf(altered);
+    std::vector<catalog::PublishedTable> tables = survey_.tables;
+    std::erase_if(tables, [&](const catalog::PublishedTable& table) {
+      const bool is_uncopied = survey_.baseline && !survey_.known.contains(table.oid);
+      return survey_.to_copy.contains(table.oid) ||
+             !(is_uncopied || doubtful.contains(table.oid) || with_losses.contains(table.name));
+    });
+    return Compare(tables,
+                   "pgbarge verify names them. They were left by DDL, or by changes that were "
+                   "passed over, which table pgbarge.conflicts lists.");
+  }
+
+  absl::Status Compare(std::vector<catalog::PublishedTable> tables, absl::string_view hint) {
+    std::erase_if(tables, [&](const catalog::PublishedTable& table) {
+      return IsAccepted({.name = "rows_differ", .object = table.name.Unquoted()},
+                        cutover_.accept_missing);
+    });
+    LOG_IF(INFO, !tables.empty()) << "comparing the rows of " << tables.size() << " table(s)";
     ASSIGN_OR_RETURN(const Verdict verdict,
                      CompareTables(options_, {.most_keys = 0}, servers_,
-                                   survey_.replication.publication, doubtful, nullptr));
+                                   survey_.replication.publication, OidsOf(tables), nullptr));
     for (const TableVerdict& table : verdict.tables) {
       if (table.is_equal()) continue;
       findings_.Warn("rows_differ", table.name,
-                     absl::StrFormat("table \"%s\" was rewritten on the source, or never copied, "
-                                     "and the target's rows differ",
-                                     table.name),
-                     "pgbarge verify names them. Repeat any ALTER TABLE on the target.");
+                     absl::StrFormat("in table \"%s\", the target's rows differ", table.name),
+                     hint);
     }
     return absl::OkStatus();
   }
 
+  // The slot is gone, so only the rows can tell whether the source has been written since.
+  absl::Status CheckInterrupted() {
+    ASSIGN_OR_RETURN(const bool is_complete, IsReversed(options_, servers_));
+    if (is_complete) return absl::OkStatus();
+    ASSIGN_OR_RETURN(writers_, ListWriters(source_));
+    if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
+    RETURN_IF_ERROR(CheckUncarried());
+    ASSIGN_OR_RETURN(const auto tables,
+                     catalog::ListPublishedTables(source_, survey_.replication.publication));
+    RETURN_IF_ERROR(Compare(tables,
+                            "One end was written after an interrupted cutover --reverse had ended "
+                            "replication. pgbarge verify names the rows to mend by hand."));
+    report_.sequences = sequences_.size();
+    return sequences_.Write(target_, values_, cutover_.sequence_gap);
+  }
+
   absl::Status Refresh() {
     report_.materialized_views = views_.size();
-    return views_.empty() ? absl::OkStatus()
-                          : RefreshViews(TargetOptions(options_, source_.stop()), views_);
+    if (views_.empty()) return absl::OkStatus();
+    return RefreshViews(MakeJob(options_, servers_, survey_.replication).target, views_);
+  }
+
+  // For DDL during a long wait.
+  absl::Status LookAgain() {
+    if (MonotonicNow() < quiet_until_ + kQuietTime) return absl::OkStatus();
+    findings_ = {};
+    ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
+    return CheckFirst();
   }
 
   absl::Status CarrySequences() {
@@ -182,7 +225,18 @@ class Cutover {
   }
 
   absl::Status Finish() {
-    ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target_, options_.slot));
+    ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(target_, options_.slot));
+    std::erase_if(steps,
+                  [](const state::Step& step) { return step.stage != state::Stage::kCutover; });
+    if (!steps.empty()) {
+      // Not a trigger that the source has dropped since.
+      ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(source_));
+      std::set<std::string> names;
+      for (const catalog::Object& object : objects) names.insert(object.Name());
+      std::erase_if(steps, [&](const state::Step& step) {
+        return step.table != 0 && !names.contains(step.object);
+      });
+    }
     clone::Meter meter;
     clone::Job job = MakeJob(options_, servers_, survey_.replication);
     job.meter = &meter;
@@ -191,7 +245,8 @@ class Cutover {
     RETURN_IF_ERROR(state::SettleProgress(target_, options_.slot));
     if (cutover_.reverse) {
       RETURN_IF_ERROR(WithHint(Reverse(options_, servers_, survey_),
-                               "Do not switch yet. The same command completes the way back."));
+                               "Keep the source fenced, and do not switch yet. The same command "
+                               "completes the way back."));
     }
     if (survey_.progress) report_.position = std::max(report_.position, survey_.progress->position);
     report_.reversed = cutover_.reverse;

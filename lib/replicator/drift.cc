@@ -1,6 +1,7 @@
 #include "lib/replicator/drift.h"
 
 #include <map>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
@@ -15,14 +16,17 @@ using catalog::Object;
 using Objects = std::map<std::string, Object>;
 
 constexpr absl::string_view kPrivileges = "privileges on ";
-constexpr const char* kRepeatIt =
-    "Repeat that DDL on the target; pg_dump --schema-only shows what the source has.";
 
-absl::StatusOr<Objects> ReadObjects(pg::Connection& server, bool no_acl) {
+bool IsOwner(const Object& object) { return absl::StartsWith(object.kind, "owner of "); }
+
+absl::StatusOr<Objects> ReadObjects(pg::Connection& server, const state::Replication& replication) {
   ASSIGN_OR_RETURN(const std::vector<Object> objects, catalog::ListObjects(server));
   Objects by_name;
   for (const Object& object : objects) {
-    if (!no_acl || !absl::StartsWith(object.kind, kPrivileges)) by_name[object.Name()] = object;
+    const bool is_acl = absl::StartsWith(object.kind, kPrivileges) || object.kind == "default acl";
+    if (is_acl ? !replication.no_acl : !(replication.no_owner && IsOwner(object))) {
+      by_name[object.Name()] = object;
+    }
   }
   return by_name;
 }
@@ -39,77 +43,157 @@ absl::StatusOr<std::set<Oid>> ListIgnoredTables(pg::Connection& source, const Su
   return ignored;
 }
 
-// One finding for a table is enough.
-bool IsPartOfAny(const Object& object, const std::set<Oid>& tables) {
-  return object.table != object.address.second && tables.contains(object.table);
+class Comparison {
+ public:
+  Comparison(const state::Baseline& baseline, Objects source, Objects target, bool same_version,
+             Findings& findings)
+      : baseline_(baseline),
+        source_(std::move(source)),
+        target_(std::move(target)),
+        same_version_(same_version),
+        findings_(findings) {}
+
+  void ReportNewAndAltered(const std::set<Oid>& ignored) {
+    const std::set<Oid> absent =
+        RelationsThat(source_, [&](const std::string& name) { return !target_.contains(name); });
+    std::vector<std::string> never_alike;
+    for (const auto& [name, object] : source_) {
+      if (ignored.contains(object.table) || IsPartOfAny(object, absent) || Matches(name, object)) {
+        continue;
+      }
+      const auto then = baseline_.find(name);
+      const bool is_new = then == baseline_.end();
+      // Who creates an object on the target is up to the user.
+      if (is_new ? !IsOwner(object) : then->second != object.digest) {
+        Report(object, is_new ? "has new" : "has altered", "does not match");
+      } else if (!IsOwner(object) && (same_version_ || !target_.contains(name))) {
+        never_alike.push_back(name);
+      }
+    }
+    if (never_alike.empty()) return;
+    findings_.Warn("object_differs", "schema",
+                   "from the start, the target lacks or differs in: " + ListSome(never_alike),
+                   "If that is not meant, create or alter them there.");
+  }
+
+  void ReportDropped() {
+    const auto is_dropped = [&](const std::string& name) {
+      return baseline_.contains(name) && !source_.contains(name);
+    };
+    const std::set<Oid> dropped = RelationsThat(target_, is_dropped);
+    for (const auto& [name, object] : target_) {
+      if (is_dropped(name) && !IsPartOfAny(object, dropped) && !IsOwner(object)) {
+        Report(object, "no longer has", "does");
+      }
+    }
+  }
+
+ private:
+  // One finding for a relation is enough.
+  static bool IsPartOfAny(const Object& object, const std::set<Oid>& relations) {
+    return object.table != object.address.second && relations.contains(object.table);
+  }
+
+  static std::set<Oid> RelationsThat(const Objects& objects,
+                                     absl::FunctionRef<bool(const std::string&)> holds) {
+    std::set<Oid> relations;
+    for (const auto& [name, object] : objects) {
+      if (object.table != 0 && object.table == object.address.second && holds(name)) {
+        relations.insert(object.table);
+      }
+    }
+    return relations;
+  }
+
+  bool Matches(const std::string& name, const Object& object) const {
+    const auto there = target_.find(name);
+    const auto digest = same_version_ ? &Object::digest : &Object::portable_digest;
+    return there != target_.end() && there->second.*digest == object.*digest;
+  }
+
+  void Report(const Object& object, absl::string_view source_has, absl::string_view target_does) {
+    findings_.Warn(
+        "schema_drift", object.identity,
+        absl::StrFormat("the source %s %s, and the target %s", source_has, object.Name(),
+                        target_does),
+        "Repeat that DDL on the target; pg_dump --schema-only shows what the source has.");
+  }
+
+  const state::Baseline& baseline_;
+  Objects source_;
+  Objects target_;
+  bool same_version_;
+  Findings& findings_;
+};
+
+// The values that older rows have in the columns that were added with a default since the baseline,
+// for each table and the root of its partitions.
+absl::StatusOr<std::map<catalog::TableName, std::set<std::string>>> ReadFillings(
+    pg::Connection& server, const state::Baseline& baseline) {
+  ASSIGN_OR_RETURN(const pg::Result columns, server.Execute(R"(
+      SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC';
+      SELECT nspname, relname, format('column %s.%I', attrelid::regclass, attname),
+             format('%I %s', attname, attmissingval)
+      FROM pg_attribute CROSS JOIN unnest(ARRAY[attrelid, pg_partition_root(attrelid)::oid]) owner
+      JOIN pg_class c ON c.oid = owner
+      JOIN pg_namespace n ON n.oid = relnamespace WHERE atthasmissing AND NOT attisdropped)"));
+  std::map<catalog::TableName, std::set<std::string>> fillings;
+  for (const pg::Row row : columns.rows()) {
+    if (!baseline.contains(row.Text(2))) fillings[{row.Text(0), row.Text(1)}].insert(row.Text(3));
+  }
+  return fillings;
 }
 
 }  // namespace
 
-absl::Status FindDrift(Servers& servers, const Survey& survey, Findings& findings) {
+absl::Status FindDrift(Servers& servers, const Survey& survey,
+                       const std::vector<state::Step>& steps, Findings& findings) {
   if (!survey.baseline) return absl::OkStatus();
-  const state::Baseline& baseline = *survey.baseline;
-  ASSIGN_OR_RETURN(const Objects source, ReadObjects(*servers.source, survey.replication.no_acl));
-  ASSIGN_OR_RETURN(const Objects target, ReadObjects(*servers.target, survey.replication.no_acl));
+  ASSIGN_OR_RETURN(Objects source, ReadObjects(*servers.source, survey.replication));
+  ASSIGN_OR_RETURN(Objects target, ReadObjects(*servers.target, survey.replication));
   ASSIGN_OR_RETURN(const std::set<Oid> ignored, ListIgnoredTables(*servers.source, survey));
-  std::set<Oid> absent;
-  for (const auto& [name, object] : source) {
-    if (object.table == object.address.second && object.table != 0 && !target.contains(name)) {
-      absent.insert(object.table);
+  for (const state::Step& step : steps) {
+    const auto now = source.find(step.object);
+    if (step.stage == state::Stage::kCutover && now != source.end() &&
+        survey.baseline->contains(step.object) &&
+        survey.baseline->at(step.object) == now->second.digest) {
+      target.insert(*now);
     }
   }
-
-  std::vector<std::string> never_there;
-  for (const auto& [name, object] : source) {
-    const auto then = baseline.find(name);
-    const auto there = target.find(name);
-    if (ignored.contains(object.table) || IsPartOfAny(object, absent) ||
-        (there != target.end() && there->second.digest == object.digest)) {
-      continue;
-    }
-    if (then == baseline.end() || then->second != object.digest) {
-      findings.Warn("schema_drift", object.identity,
-                    absl::StrFormat("the source has %s %s, and the target does not match",
-                                    then == baseline.end() ? "new" : "altered", name),
-                    kRepeatIt);
-    } else if (there == target.end()) {
-      never_there.push_back(name);
-    }
-  }
-  // A dropped table is enough for its columns, constraints and so on.
-  std::set<Oid> dropped;
-  const auto is_dropped = [&](const std::string& name) {
-    return baseline.contains(name) && !source.contains(name);
-  };
-  for (const auto& [name, object] : target) {
-    if (object.table == object.address.second && is_dropped(name)) dropped.insert(object.table);
-  }
-  dropped.erase(0);
-  for (const auto& [name, object] : target) {
-    if (!is_dropped(name) || IsPartOfAny(object, dropped)) continue;
-    findings.Warn("schema_drift", object.identity,
-                  absl::StrFormat("the source no longer has %s, and the target does", name),
-                  kRepeatIt);
-  }
-  if (!never_there.empty()) {
-    findings.Warn(
-        "object_missing", "schema",
-        "the target lacks what the source has had from the start: " + ListSome(never_there),
-        "If that is not meant, create them there.");
-  }
+  Comparison comparison(
+      *survey.baseline, std::move(source), std::move(target),
+      servers.source->server_version() / 10000 == servers.target->server_version() / 10000,
+      findings);
+  comparison.ReportNewAndAltered(ignored);
+  comparison.ReportDropped();
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<catalog::PublishedTable>> FindRewrittenTables(pg::Connection& source,
-                                                                         const Survey& survey) {
+absl::StatusOr<std::vector<catalog::PublishedTable>> FindDoubtfulTables(Servers& servers,
+                                                                        const Survey& survey) {
+  std::vector<catalog::PublishedTable> tables;
+  if (!survey.baseline) return tables;
   const std::set<Oid> oids = OidsOf(survey.tables);
-  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(source, {oids.begin(), oids.end()}));
-  std::vector<catalog::PublishedTable> tables = survey.tables;
-  std::erase_if(tables, [&](const catalog::PublishedTable& table) {
+  ASSIGN_OR_RETURN(auto storage,
+                   catalog::DescribeStorage(*servers.source, {oids.begin(), oids.end()}));
+  ASSIGN_OR_RETURN(auto on_source, ReadFillings(*servers.source, *survey.baseline));
+  ASSIGN_OR_RETURN(auto on_target, ReadFillings(*servers.target, *survey.baseline));
+  // Only a plain table that a publication lists cannot get or lose rows unseen in other ways: by
+  // being unlogged for a while, or through its partitions.
+  ASSIGN_OR_RETURN(auto relations, catalog::ListRelations(*servers.source));
+  std::set<Oid> pinned;
+  for (const catalog::Member& member : survey.replication.members) {
+    if (!relations[member.object_oid].is_partitioned) pinned.insert(member.object_oid);
+  }
+  for (const catalog::PublishedTable& table : survey.tables) {
     const auto known = survey.known.find(table.oid);
-    return known == survey.known.end() || known->second.pending ||
-           !catalog::WasRewritten(known->second.storage, storage[table.oid]);
-  });
+    if (known == survey.known.end() || known->second.pending) continue;
+    if (known->second.name != table.name || on_source[table.name] != on_target[table.name] ||
+        (pinned.contains(table.oid) ? &catalog::WasRewritten : &catalog::HasOtherFiles)(
+            known->second.storage, storage[table.oid])) {
+      tables.push_back(table);
+    }
+  }
   return tables;
 }
 

@@ -7,16 +7,20 @@
 
 #include "absl/status/statusor.h"
 #include "lib/replicator/survey.h"
+#include "lib/state/steps.h"
 
 namespace pgbarge::replicator {
 
 // Warns of each object that was created, altered or dropped on the source since the baseline,
-// unless the target has followed. What differed from the start is taken to be meant.
-absl::Status FindDrift(Servers& servers, const Survey& survey, Findings& findings);
+// unless the target has followed. What differed from the start is taken to be meant, and what
+// `steps` will create to be there.
+absl::Status FindDrift(Servers& servers, const Survey& survey,
+                       const std::vector<state::Step>& steps, Findings& findings);
 
-// The replicated tables whose rows an ALTER TABLE may have changed on the source alone.
-absl::StatusOr<std::vector<catalog::PublishedTable>> FindRewrittenTables(pg::Connection& source,
-                                                                         const Survey& survey);
+// The replicated tables whose rows DDL may have left different on the two ends: those that were
+// rewritten or renamed, or got a column that each end has filled by itself.
+absl::StatusOr<std::vector<catalog::PublishedTable>> FindDoubtfulTables(Servers& servers,
+                                                                        const Survey& survey);
 
 }  // namespace pgbarge::replicator
 

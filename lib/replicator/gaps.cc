@@ -9,15 +9,15 @@
 #include "absl/strings/str_replace.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
-#include "lib/state/conflicts.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-constexpr std::array kGaps = {"large_objects",       "member_removed",    "not_checked",
-                              "replica_trigger",     "rows_differ",       "sequence_not_carried",
-                              "schema_drift",        "table_differs",     "table_missing",
-                              "table_not_published", "type_incompatible", "unlogged_table"};
+constexpr std::array kGaps = {"large_objects",   "member_removed",      "not_checked",
+                              "replica_trigger", "rows_differ",         "sequence_not_carried",
+                              "schema_drift",    "table_differs",       "table_missing",
+                              "table_renamed",   "table_not_published", "type_incompatible",
+                              "unlogged_table"};
 
 constexpr const char* kUncarriedSql = R"(
     SELECT 'large_objects', 'pg_largeobject',
@@ -62,32 +62,26 @@ bool Names(const std::string& given, const Finding& finding) {
 
 }  // namespace
 
-absl::Status FindUncarried(Servers& servers, const Survey& survey, const std::set<Oid>& unselected,
-                           Findings& findings) {
+absl::Status FindUncarried(Servers& servers, const std::set<Oid>& unselected, Findings& findings) {
   RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kUncarriedSql,
                                    {pg::ArrayLiteral(unselected)}));
   RETURN_IF_ERROR(FindPrepared(*servers.source, findings));
-  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.target, kFencedSql));
-  ASSIGN_OR_RETURN(const int64_t conflicts,
-                   state::CountConflicts(*servers.target, survey.replication.slot));
-  if (conflicts > 0) {
-    findings.Warn("conflicts_recorded", "pgbarge.conflicts",
-                  absl::StrFormat("%d conflict(s) were passed over or overwritten", conflicts),
-                  "Look at table pgbarge.conflicts on the target, and run pgbarge verify.");
-  }
-  return absl::OkStatus();
+  return findings.AddRows(Severity::kWarning, *servers.target, kFencedSql);
 }
 
 absl::Status FindPrepared(pg::Connection& source, Findings& findings) {
   return findings.AddRows(Severity::kBlocker, source, kPreparedSql);
 }
 
+bool IsAccepted(const Finding& finding, const std::vector<std::string>& accepted) {
+  return absl::c_any_of(accepted, [&](const std::string& given) { return Names(given, finding); });
+}
+
 Findings JudgeGaps(const Findings& findings, const std::vector<std::string>& accepted) {
   Findings judged;
   for (Finding finding : findings.Sorted()) {
-    const auto names_it = [&](const std::string& given) { return Names(given, finding); };
     if (finding.name == "copy_unfinished") finding.severity = Severity::kBlocker;
-    if (absl::c_linear_search(kGaps, finding.name) && absl::c_none_of(accepted, names_it)) {
+    if (absl::c_linear_search(kGaps, finding.name) && !IsAccepted(finding, accepted)) {
       finding.severity = Severity::kBlocker;
       const std::string& word = finding.name == "large_objects" ? finding.name : finding.object;
       absl::StrAppendFormat(&finding.fix, " To go on as things are, pass --accept-missing='%s'.",

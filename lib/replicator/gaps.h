@@ -14,14 +14,16 @@ namespace pgbarge::replicator {
 
 // Adds what is selected on the source, but can never be in the stream, and what else a cutover must
 // tell. `unselected` are the tables that do not matter.
-absl::Status FindUncarried(Servers& servers, const Survey& survey, const std::set<Oid>& unselected,
-                           Findings& findings);
+absl::Status FindUncarried(Servers& servers, const std::set<Oid>& unselected, Findings& findings);
 
 // Blocks at each prepared transaction of the database.
 absl::Status FindPrepared(pg::Connection& source, Findings& findings);
 
-// Makes a blocker of each warning that means that the target lacks something, unless `accepted` has
-// its name or its object.
+// Whether `accepted` has its name or its object.
+bool IsAccepted(const Finding& finding, const std::vector<std::string>& accepted);
+
+// Makes a blocker of each warning that means that the target lacks something, unless it is
+// accepted.
 Findings JudgeGaps(const Findings& findings, const std::vector<std::string>& accepted);
 
 }  // namespace pgbarge::replicator

@@ -82,13 +82,13 @@ absl::Status MeasureLag(Servers& servers, const Survey& survey, StatusReport& re
   }
 }
 
-absl::Status ReportRewrites(pg::Connection& source, const Survey& survey, Findings& findings) {
-  ASSIGN_OR_RETURN(const auto tables, FindRewrittenTables(source, survey));
+absl::Status ReportDoubts(Servers& servers, const Survey& survey, Findings& findings) {
+  ASSIGN_OR_RETURN(const auto tables, FindDoubtfulTables(servers, survey));
   for (const catalog::PublishedTable& table : tables) {
     findings.Warn(
         "table_rewritten", table.name.Unquoted(),
-        absl::StrFormat("table %s was altered and rewritten on the source, and the stream "
-                        "does not carry what that did to its rows",
+        absl::StrFormat("table %s was rewritten, renamed or given a filled column, and "
+                        "the stream does not carry what that did to its rows",
                         table.name.ToString()),
         "Repeat the ALTER TABLE on the target. pgbarge verify and cutover compare its rows.");
   }
@@ -121,7 +121,7 @@ absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_tok
     RETURN_IF_ERROR(MeasureLag(servers, survey, report));
   }
   if (servers.source.ok()) {
-    RETURN_IF_ERROR(ReportRewrites(*servers.source, survey, findings));
+    RETURN_IF_ERROR(ReportDoubts(servers, survey, findings));
   }
   report.findings = findings.Sorted();
   // The report says these in other ways, and the last is about this process's own directory.

@@ -1,6 +1,7 @@
 #include "lib/replicator/monitor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/time/clock.h"
 #include "lib/base/status.h"
@@ -98,13 +99,20 @@ void Monitor::Report() {
 
 absl::Status Monitor::MeasureLag(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(SourceOptions(options_, stop)));
+  Lsn milestone;
+  absl::Time milestone_time = absl::InfinitePast();
   while (true) {
     ASSIGN_OR_RETURN(const catalog::SlotExtent slot, catalog::MeasureSlot(source, options_.slot));
     {
       const std::lock_guard lock(mutex_);
       head_ = slot.head;
       progress_.retained_wal_bytes = catalog::BytesBetween(slot.restart, slot.head);
-      if (progress_.position >= head_) as_of_ = absl::Now();
+      // For WAL that has no commit to tell its age.
+      if (progress_.position >= milestone) {
+        as_of_ = std::max(as_of_, std::exchange(milestone_time, absl::Now()));
+        milestone = head_;
+      }
+      if (progress_.position >= head_) as_of_ = milestone_time;
     }
     RETURN_IF_ERROR(Sleep(kMeasureInterval, stop));
   }

@@ -198,7 +198,8 @@ class Run {
     stream.idle_flush_interval = Steering::kIdleFlushInterval;
     stream.spilled_bytes = &monitor_.spilled_bytes();
     LOG(INFO) << (goal == Goal::kEnd ? "replicating" : "catching up") << " slot \"" << options_.slot
-              << "\" from " << position_ << (stream.end ? " up to " + stream.end->ToString() : "");
+              << "\" from " << position_
+              << (stream.end > position_ ? " up to " + stream.end->ToString() : "");
 
     apply::Applier applier(*servers.source, target,
                            {.policy = {options_.slot, ForApply(options_.on_conflict)},

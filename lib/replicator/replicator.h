@@ -126,12 +126,12 @@ struct Options {
   // Connections to each end for copying, indexing and verifying, up to 64. 0 means one for each
   // core, and at most 8.
   int jobs = 0;
-  // A larger table is copied in parts, over several connections. At least 64 kB.
-  uint64_t split_size = uint64_t{1} << 30;
   // What the schema's copy leaves out. The first start's choice is remembered.
   bool no_owner = false;
   bool no_acl = false;
   std::string pg_dump;  // Its path. Empty means to find one that fits the source.
+  // A larger table is copied in parts, over several connections. At least 64 kB.
+  uint64_t split_size = uint64_t{1} << 30;
 
   // Called a few times a second and once at the end, on another thread, and never twice at once.
   // Setting it takes one more connection to the source.

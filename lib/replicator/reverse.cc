@@ -1,14 +1,42 @@
 #include "lib/replicator/reverse.h"
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "glog/logging.h"
 #include "lib/base/status.h"
+#include "lib/catalog/patterns.h"
 #include "lib/replicator/drain.h"
 #include "lib/replicator/drop.h"
+#include "lib/replicator/selection.h"
 #include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
 namespace {
+
+// A pattern that matches nothing would be an error.
+absl::StatusOr<std::string> ThatMatch(pg::Connection& server, const std::string& list) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> patterns, catalog::ParsePatterns(list));
+  std::string matching;
+  for (const catalog::Pattern& pattern : patterns) {
+    ASSIGN_OR_RETURN(const std::set<Oid> matches, catalog::Match(server, pattern));
+    if (!matches.empty()) matching += pattern.text + ",";
+  }
+  return matching;
+}
+
+// Patterns and not names, so that the tables and partitions that the new side creates are selected
+// as they would have been on the old one.
+absl::StatusOr<std::string> Included(Servers& servers, const state::Replication& replication) {
+  std::string list = replication.tables;
+  if (!replication.owns_publication) {
+    for (const catalog::Member& member : replication.members) {
+      const std::pair<std::string, std::string> kind_and_name =
+          absl::StrSplit(member.name, absl::MaxSplits(' ', 1));
+      list += kind_and_name.second + (kind_and_name.first == "schema" ? ".*," : ",");
+    }
+  }
+  return ThatMatch(*servers.target, list);
+}
 
 absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
                                        const Survey& survey) {
@@ -24,19 +52,26 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
                                                                    {forward.slot}));
   if (!changed.empty()) options.keyless = Keyless::kFull;
 
-  ASSIGN_OR_RETURN(const auto published,
-                   catalog::ListPublishedTables(*servers.source, replication.publication));
-  std::set<std::string> names;
-  for (const catalog::PublishedTable& table : published) names.insert(table.name.Quoted());
-  options.tables = options.excluded_tables = "";
-  if (!replication.owns_publication || !replication.tables.empty()) {
-    options.tables = absl::StrJoin(names, ",");
-    return options;
+  ASSIGN_OR_RETURN(options.tables, Included(servers, replication));
+  ASSIGN_OR_RETURN(options.excluded_tables,
+                   ThatMatch(*servers.target, replication.excluded_tables));
+  // Of the tables that are there now, only those that were replicated.
+  ASSIGN_OR_RETURN(const auto on_source, catalog::ListUserTables(*servers.source));
+  ASSIGN_OR_RETURN(const std::set<Oid> published,
+                   catalog::ListPublishedOids(*servers.source, replication.publication));
+  std::set<catalog::TableName> replicated;
+  for (const catalog::UserTable& table : on_source) {
+    if (published.contains(table.oid)) replicated.insert(table.name);
   }
-  // So that tables which the new side creates later are selected too.
-  ASSIGN_OR_RETURN(const auto all, catalog::ListUserTables(*servers.target));
-  for (const catalog::UserTable& table : all) {
-    if (!names.contains(table.name.Quoted())) options.excluded_tables += table.name.Quoted() + ",";
+  ASSIGN_OR_RETURN(const auto on_target, catalog::ListUserTables(*servers.target));
+  ASSIGN_OR_RETURN(const std::set<Oid> selected,
+                   Select(*servers.target,
+                          {.tables = options.tables, .excluded_tables = options.excluded_tables},
+                          OidsOf(on_target)));
+  for (const catalog::UserTable& table : on_target) {
+    if (selected.contains(table.oid) && !replicated.contains(table.name)) {
+      options.excluded_tables += table.name.Quoted() + ",";
+    }
   }
   return options;
 }
@@ -92,6 +127,11 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey
   return CheckNoReplicaActions(*servers.source, survey, findings);
 }
 
+absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers) {
+  ASSIGN_OR_RETURN(const auto back, state::FindReplication(*servers.source, forward.slot));
+  return back && back->is_set_up();
+}
+
 absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey) {
   state::Replication replication = survey.replication;
   if (!std::exchange(replication.finished, true)) {
@@ -99,8 +139,10 @@ absl::Status Reverse(const Options& forward, Servers& servers, const Survey& sur
         *servers.target, [&] { return state::SaveReplication(*servers.target, replication); }));
   }
   RETURN_IF_ERROR(DropFinishedSlot(servers, forward.slot));
-  ASSIGN_OR_RETURN(const auto back, state::FindReplication(*servers.source, forward.slot));
-  if (back && back->is_set_up()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool is_reversed, IsReversed(forward, servers));
+  if (is_reversed) return absl::OkStatus();
+  LOG(INFO) << "this direction is finished, so nothing may write to the source any more; setting "
+               "up the way back";
   ASSIGN_OR_RETURN(const Options options, ReverseOptions(forward, servers, survey));
   return Drain(options, Lsn(), servers.source->stop());
 }

@@ -12,6 +12,9 @@ namespace pgbarge::replicator {
 absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
                           Findings& findings);
 
+// Whether the way back is set up.
+absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers);
+
 // Marks the surveyed direction finished, drops its slot, and only then sets up the other, so that
 // no change can travel in a circle. Another call completes an interrupted one.
 absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey);

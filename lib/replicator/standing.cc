@@ -12,9 +12,7 @@ namespace pgbarge::replicator {
 namespace {
 
 // Returns whether the copy is finished.
-absl::StatusOr<bool> ReportCopy(pg::Connection& target, const Survey& survey, Findings& findings) {
-  ASSIGN_OR_RETURN(const std::vector<state::Step> steps,
-                   state::ListSteps(target, survey.replication.slot));
+bool ReportCopy(const std::vector<state::Step>& steps, const Survey& survey, Findings& findings) {
   for (const state::Step& step : steps) {
     if (step.problem.empty()) continue;
     findings.Warn("step_given_up", step.object, step.problem,
@@ -42,16 +40,18 @@ absl::StatusOr<Survey> SurveyStanding(const Options& options, Servers& servers,
   ASSIGN_OR_RETURN(const auto record, state::FindReplication(*servers.target, options.slot));
   if (!record) {
     return Refusal(absl::StrFormat("the target has no replication of slot \"%s\"", options.slot),
-                   "Give the same --target and --slot as to replicate.");
+                   "Give the same --target and --slot as to replicate. A first start shows here "
+                   "once it has passed its checks.");
   }
   // The flags of an unfinished first start are not known.
   Findings unheard;
   ASSIGN_OR_RETURN(Survey survey,
                    TakeSurvey(options, servers, record->is_set_up() ? findings : unheard));
-  ASSIGN_OR_RETURN(const bool is_copied, ReportCopy(*servers.target, survey, findings));
+  ASSIGN_OR_RETURN(const auto steps, state::ListSteps(*servers.target, options.slot));
+  const bool is_copied = ReportCopy(steps, survey, findings);
   ReportNewTables(survey, findings);
   if (!is_copied || survey.tables.empty()) return survey;
-  absl::Status drift = FindDrift(servers, survey, findings);
+  absl::Status drift = FindDrift(servers, survey, steps, findings);
   if (!pg::LostLockWait(drift)) {
     RETURN_IF_ERROR(drift);
     return survey;

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/time/clock.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 
@@ -62,13 +61,11 @@ absl::StatusOr<Lsn> Steering::Flush(Lsn position) {
 }
 
 absl::Status Steering::Commit(Lsn position) {
-  const Lsn before = parts_.applier.position();
   next_idle_commit_ = MonotonicNow() + kIdleCommitInterval;
   RETURN_IF_ERROR(OfApply(parts_.applier.Flush(position).status()));
   if (parts_.applier.position() < position) return absl::OkStatus();
-  const absl::Time if_idle = position > before ? absl::Now() : absl::InfinitePast();
   parts_.monitor.NoteApplied(parts_.applier.position(),
-                             std::exchange(unflushed_, std::nullopt).value_or(if_idle),
+                             std::exchange(unflushed_, std::nullopt).value_or(absl::InfinitePast()),
                              parts_.stats);
   return absl::OkStatus();
 }

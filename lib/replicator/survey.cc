@@ -231,6 +231,7 @@ absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Find
   // Listing a publication's tables waits for their locks, which replicating them does not.
   const absl::Status status = CheckTables(options, servers, survey, findings);
   if (pg::LostLockWait(status)) {
+    survey.has_put_off = !survey.unpublished.empty();
     survey.tables = {};
     survey.to_copy = {};
     survey.to_publish = {};

@@ -38,7 +38,8 @@ struct Survey {
   std::vector<catalog::PublishedTable> tables;  // Published, or about to be.
   state::Tables known;                          // What the target has recorded of those.
   std::optional<state::Baseline> baseline;
-  std::set<Oid> to_copy;  // Not recorded yet.
+  bool has_put_off = false;  // Some new tables are to be tried again soon.
+  std::set<Oid> to_copy;     // Not recorded yet.
 
   std::vector<catalog::UserTable> unpublished;  // Selected, and created after the first start.
   std::vector<catalog::UserTable> to_publish;

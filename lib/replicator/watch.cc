@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/selection.h"
 #include "lib/replicator/server_checks.h"
@@ -24,6 +25,7 @@ Watch::Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveye
     : source_(source),
       warnings_(warnings),
       replication_(survey.replication),
+      retry_(survey.has_put_off ? MonotonicNow() + absl::Seconds(10) : absl::InfiniteFuture()),
       judged_(std::move(surveyed)) {
   const std::set<Oid> replicated = OidsOf(survey.tables);
   for (const catalog::UserTable& table : survey.unpublished) {
@@ -60,6 +62,7 @@ absl::Status Watch::Look() {
 }
 
 absl::Status Watch::LookForNewTables() {
+  if (MonotonicNow() > retry_) return absl::UnavailableError("new tables are waiting");
   // Another publication's new tables show in the stream, or as new members.
   if (!replication_.owns_publication) return absl::OkStatus();
   ASSIGN_OR_RETURN(std::set<Oid> fresh, ListTableOids(source_));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "lib/replicator/findings.h"
 #include "lib/replicator/survey.h"
 
@@ -28,6 +29,7 @@ class Watch {
   WarningLog& warnings_;
   state::Replication replication_;
   std::optional<std::vector<catalog::Member>> last_members_;
+  absl::Time retry_;
   std::set<Oid> judged_;
   std::set<Oid> awaiting_key_;
 };

@@ -3,6 +3,7 @@
 #define PGBARGE_LIB_STATE_CONFLICTS_H_
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "lib/catalog/tables.h"
@@ -40,6 +41,9 @@ struct SkippedChanges {
 std::string RecordSkipSql(const std::string& slot, const catalog::TableName& table, Lsn commit_lsn,
                           const SkippedChanges& changes);
 
+// The tables in which a source's insert, update or transaction was passed over.
+absl::StatusOr<std::set<catalog::TableName>> ListTablesWithLosses(pg::Connection& target,
+                                                                  const std::string& slot);
 absl::StatusOr<int64_t> CountConflicts(pg::Connection& target, const std::string& slot);
 
 }  // namespace pgbarge::state

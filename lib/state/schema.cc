@@ -81,6 +81,8 @@ constexpr std::array kMigrations = {
         table_oid oid,
         table_schema text NOT NULL,
         table_name text NOT NULL,
+        target_table regclass,
+        created boolean NOT NULL,
         pending boolean NOT NULL,
         storage text NOT NULL,
         snapshot_lsn pg_lsn,

@@ -27,9 +27,13 @@ absl::Status WithTables(pg::Connection& target, const std::string& slot, const T
   for (const auto& column : columns) parameters.push_back(pg::ArrayLiteral(column));
   return target
       .Query(absl::StrCat(R"(
-          WITH given (oid, schema, name, pending, storage, size, rows) AS (
-              SELECT unnest($2::oid[]), unnest($3::text[]), unnest($4::text[]), unnest($5::bool[]),
-                     unnest($6::text[]), unnest($7::int8[]), unnest($8::int8[])))",
+          WITH given AS (
+              SELECT *, (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                         WHERE nspname = schema AND relname = name) AS namesake
+              FROM ROWS FROM (unnest($2::oid[]), unnest($3::name[]), unnest($4::name[]),
+                              unnest($5::bool[]), unnest($6::text[]), unnest($7::int8[]),
+                              unnest($8::int8[]))
+                   listed (oid, schema, name, pending, storage, size, rows)))",
                           sql),
              parameters)
       .status();
@@ -50,12 +54,15 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
   if (!known) return tables;
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT table_oid, table_schema, table_name, pending, storage, snapshot_lsn - '0/0',
-             cardinality(parts) > 0, size, estimated_rows, copied_rows, copied_bytes
+             cardinality(parts) > 0, size, estimated_rows, copied_rows, copied_bytes,
+             target_table::oid, created
       FROM pgbarge.tables WHERE slot = $1)",
                                                          {slot}));
   for (const pg::Row row : result.rows()) {
     const auto count = [&](int column) { return static_cast<uint64_t>(row.Int(column)); };
     tables[row.ObjectId(0)] = {.name = {row.Text(1), row.Text(2)},
+                               .target_oid = row.ObjectId(11),
+                               .created = row.Bool(12),
                                .pending = row.Bool(3),
                                .storage = row.Text(4),
                                .snapshot = Lsn(row.Int(5)),
@@ -67,8 +74,10 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
 
 absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables) {
   return WithTables(target, slot, tables, R"(
-      INSERT INTO pgbarge.tables (slot, table_oid, table_schema, table_name, pending, storage)
-      SELECT $1, oid, schema, name, pending, storage FROM given)");
+      INSERT INTO pgbarge.tables (
+          slot, table_oid, table_schema, table_name, target_table, created, pending, storage)
+      SELECT $1, oid, schema, name, namesake, pending AND namesake IS NULL, pending, storage
+      FROM given)");
 }
 
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
@@ -81,7 +90,9 @@ absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
 
 absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables) {
   return WithTables(target, slot, tables, R"(
-      UPDATE pgbarge.tables SET storage = given.storage, size = given.size, estimated_rows = rows
+      UPDATE pgbarge.tables
+      SET table_schema = schema, table_name = name, target_table = namesake,
+          storage = given.storage, size = given.size, estimated_rows = rows
       FROM given WHERE slot = $1 AND table_oid = oid)");
 }
 

@@ -29,6 +29,8 @@ double EstimateFraction(const CopyCounts& counts);
 
 struct TableRecord {
   catalog::TableName name;
+  Oid target_oid = 0;      // Of the table that has its rows, whatever that is called now.
+  bool created = false;    // The target did not have it before.
   bool pending = false;    // It has yet to be copied.
   std::string storage;     // From catalog::DescribeStorage(), as of when the two sides were equal.
   Lsn snapshot;            // Its copy has the changes that commit before this.
@@ -45,7 +47,7 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
 absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables);
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
                           const std::vector<Oid>& tables);
-// Takes the storage, size and estimated rows of each.
+// Takes the name, storage, size and estimated rows of each.
 absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
 
 // Statements for the transactions that write a table's rows.
