@@ -119,7 +119,7 @@ absl::Status Story::Conflict() {
   Heading("2. A conflict: product 1001 is entered on the target, and then on the source");
   RETURN_IF_ERROR(target_.Run("INSERT INTO product VALUES (1001, 'a mistake')"));
   RETURN_IF_ERROR(source_.Run("INSERT INTO product VALUES (1001, 'a teapot')"));
-  const absl::Status conflict = WaitUntil([](const auto& /*progress*/) { return false; });
+  absl::Status conflict = WaitUntil([](const auto& /*progress*/) { return false; });
   if (!absl::IsAlreadyExists(conflict)) return conflict;
   Say("Replication stops before that transaction, and says:");
   Say(absl::StrCat("  ", FirstLine(conflict)));

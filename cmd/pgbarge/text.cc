@@ -18,7 +18,7 @@ struct Glyph {
 
 std::vector<Glyph> Glyphs(absl::string_view text) {
   // The process keeps the C locale. Without this one, all but ASCII becomes "?".
-  static const auto utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  static auto* const utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   auto* const before = uselocale(utf8);
   std::vector<Glyph> glyphs;
   while (!text.empty()) {
