@@ -10,7 +10,7 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 
-DEFINE_uint64(rows, 1000000, "How many rows to load for the race, from 1 to 20 million.");
+DEFINE_uint64(rows, 500000, "How many rows to load for the race, from 1 to 20 million.");
 DEFINE_string(pg_bin, "",
               "The directory of PostgreSQL's server programs. Default: $PGBARGE_PG_BIN, or else "
               "those in $PATH, or else Debian's newest.");
@@ -34,7 +34,7 @@ absl::Status Run(const std::stop_token& stop) {
   std::cout << "Starting two throwaway clusters." << std::endl;
   ASSIGN_OR_RETURN(const bench::Servers servers, bench::StartServers(FLAGS_pg_bin, "256MB", stop));
   // The story is told on standard output, and the library's log would tell it twice.
-  FLAGS_minloglevel = google::GLOG_WARNING;
+  FLAGS_minloglevel = google::GLOG_ERROR;
   RETURN_IF_ERROR(ShowMigration(servers, stop));
 
   std::cout << "\n5. A race with a built-in subscription: loading " << Count(FLAGS_rows, "row")
