@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <cmath>
+#include <memory>
 #include <mutex>
 
 #include "absl/strings/numbers.h"
@@ -125,9 +126,7 @@ std::vector<MetricFamily> Families(const Progress& now) {
       Gauge("pgbarge_copy_steps_done", "Those that have run.", now.steps_done)};
 }
 
-}  // namespace
-
-class MetricsServer::Collector : public prometheus::Collectable {
+class Collector : public prometheus::Collectable {
  public:
   explicit Collector(std::string slot) : slot_(std::move(slot)) {}
 
@@ -152,28 +151,23 @@ class MetricsServer::Collector : public prometheus::Collectable {
   Progress progress_;
 };
 
-absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(const std::string& address,
-                                                                    const std::string& slot) {
+}  // namespace
+
+absl::StatusOr<UpdateMetrics> ServeMetrics(const std::string& address, const std::string& slot) {
   ASSIGN_OR_RETURN(const Address parsed, ParseAddress(address));
   ASSIGN_OR_RETURN(const std::string numeric_address, Probe(parsed));
+  const auto collector = std::make_shared<Collector>(slot);
   try {
-    return std::unique_ptr<MetricsServer>(new MetricsServer(numeric_address, slot));
+    // Never destroyed, as its threads take two seconds to notice that they should end. The timeout
+    // keeps idle clients from holding them.
+    static auto* const exposer = new prometheus::Exposer(std::vector<std::string>{
+        "listening_ports", numeric_address, "num_threads", "2", "request_timeout_ms", "3000"});
+    exposer->RegisterCollectable(collector);
   } catch (const std::exception& error) {
     return absl::FailedPreconditionError(
         absl::StrFormat("cannot listen on %s: %s", numeric_address, error.what()));
   }
+  return [collector](const Progress& progress) { collector->Update(progress); };
 }
-
-MetricsServer::MetricsServer(const std::string& numeric_address, const std::string& slot)
-    : collector_(std::make_shared<Collector>(slot)),
-      // The timeout keeps idle clients from holding both threads.
-      exposer_(std::make_unique<prometheus::Exposer>(std::vector<std::string>{
-          "listening_ports", numeric_address, "num_threads", "2", "request_timeout_ms", "3000"})) {
-  exposer_->RegisterCollectable(collector_);
-}
-
-MetricsServer::~MetricsServer() = default;
-
-void MetricsServer::Update(const Progress& progress) { collector_->Update(progress); }
 
 }  // namespace pgbarge::cli

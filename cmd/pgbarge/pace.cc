@@ -1,5 +1,7 @@
 #include "cmd/pgbarge/pace.h"
 
+#include <algorithm>
+
 #include "absl/algorithm/container.h"
 
 namespace pgbarge::cli {
@@ -38,7 +40,9 @@ Reading OfApply(const Progress& progress) {
 Pace PaceMeter::Add(absl::Time now, const Progress& progress) {
   if (!samples_.empty()) {
     const Progress& last = samples_.back().progress;
-    if (last.phase != progress.phase || last.connected != progress.connected ||
+    // The time that the schema took says nothing about the rows.
+    const bool awaited_rows = last.phase == replicator::Phase::kCopying && last.copied_bytes == 0;
+    if (awaited_rows || last.phase != progress.phase || last.connected != progress.connected ||
         last.lag_bytes.has_value() != progress.lag_bytes.has_value()) {
       samples_.clear();
     }
@@ -51,6 +55,10 @@ Pace PaceMeter::Add(absl::Time now, const Progress& progress) {
                .apply = Between(OfApply(first.progress), OfApply(progress), now - first.time)};
   pace.tables.reserve(progress.copying.size());
   for (const TableProgress& table : progress.copying) pace.tables.push_back(TableSpeed(table));
+  // Once the other tables are done, a large one goes on alone.
+  for (const Speed& table : pace.tables) {
+    if (pace.copy.time_left) pace.copy.time_left = std::max(pace.copy.time_left, table.time_left);
+  }
   return pace;
 }
 

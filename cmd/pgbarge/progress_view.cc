@@ -103,14 +103,15 @@ Lines CopyLines(const Progress& progress, const Pace& pace, Area area) {
   Lines lines = {CopyHeadline(progress)};
   if (IsCreatingSchema(progress)) return lines;
   lines.push_back(BarLine("all tables", progress.copy_fraction, pace.copy, area.columns));
-  const size_t room = std::max(area.rows - 2, 1);
-  const size_t all = progress.copying.size();
-  const size_t shown = all <= room ? all : room - 1;
-  for (size_t i = 0; i < shown; ++i) {
-    lines.push_back(BarLine(progress.copying[i].name, progress.copying[i].fraction,
-                            i < pace.tables.size() ? pace.tables[i] : Speed(), area.columns));
+  for (size_t i = 0; i < pace.tables.size(); ++i) {
+    // A table that is too new to have a rate may be gone in a moment, and would only flicker.
+    if (!pace.tables[i].per_second) continue;
+    const replicator::TableProgress& table = progress.copying[i];
+    lines.push_back(BarLine(table.name, table.fraction, pace.tables[i], area.columns));
   }
-  if (shown < all) lines.push_back(absl::StrFormat("and %d more under way", all - shown));
+  if (const size_t rows = std::max(area.rows, 3); lines.size() > rows) {
+    lines[rows - 1] = absl::StrFormat("and %d more under way", lines.size() - rows + 1);
+  }
   return lines;
 }
 

@@ -15,7 +15,8 @@ struct Area {
   int rows = 0;
 };
 
-// The lines of the live display, which fit in `area` and have no control characters.
+// The lines of the live display, which fit in `area` and have no control characters. `pace` is
+// what PaceMeter returned for `progress`.
 std::vector<std::string> RenderDisplay(const replicator::Progress& progress, const Pace& pace,
                                        Area area);
 

@@ -67,7 +67,9 @@ TEST(ProgressViewTest, FitsAnyTerminalWhateverTheNames) {
       progress.copying.push_back({.name = absl::StrCat(name, i), .fraction = i / 16.0});
     }
   }
-  const Pace pace = PaceOf(Copying(25), progress);
+  Progress before = progress;
+  for (replicator::TableProgress& table : before.copying) table.fraction /= 2;
+  const Pace pace = PaceOf(before, progress);
   for (int size = 0; size < 140; ++size) {
     const Area area = {.columns = size, .rows = size % 70};
     const std::vector<std::string> lines = RenderDisplay(progress, pace, area);
@@ -78,6 +80,13 @@ TEST(ProgressViewTest, FitsAnyTerminalWhateverTheNames) {
     }
   }
   EXPECT_EQ(RenderDisplay(progress, pace, kScreen).back(), "and 45 more under way");
+}
+
+TEST(ProgressViewTest, ATableThatHasJustBegunHasNoLineYet) {
+  Progress progress = Copying(50);
+  progress.copying.push_back({.name = "public.small"});
+  EXPECT_THAT(RenderDisplay(progress, PaceOf(Copying(25), progress), kScreen),
+              ElementsAre(HasSubstr("copying"), HasSubstr("all tables"), HasSubstr("orders")));
 }
 
 TEST(ProgressViewTest, IndexingCountsSteps) {
@@ -101,12 +110,19 @@ TEST(ProgressViewTest, TheLogIsQuietOnlyWhenIdleAndCaughtUp) {
   EXPECT_NE(RenderLogLine(Applying(5 * kMiB, 10), {}, 10), "");
 }
 
+TEST(PaceTest, TheCopyEndsNoSoonerThanItsSlowestTable) {
+  Progress progress = Copying(50);
+  progress.copy_fraction = 0.9;
+  EXPECT_EQ(PaceOf(Copying(25), progress).copy.time_left, absl::Seconds(10));
+}
+
 TEST(PaceTest, ForgetsWhatNoLongerHolds) {
   EXPECT_EQ(PaceOf(Copying(50), Copying(10)).copy.per_second, std::nullopt);
+  EXPECT_EQ(PaceOf(Copying(0), Copying(10)).copy.per_second, std::nullopt);
   EXPECT_EQ(PaceOf(Copying(50), Applying(0, 100)).apply.per_second, std::nullopt);
 
   PaceMeter meter;
-  meter.Add(At(0), Copying(0));
+  meter.Add(At(0), Copying(1));
   for (int second = 1; second < 20; ++second) meter.Add(At(second), Copying(50));
   const Speed stalled = meter.Add(At(20), Copying(50)).tables[0];
   EXPECT_EQ(stalled.per_second, 0);

@@ -14,14 +14,14 @@ namespace {
 
 absl::StatusOr<replicator::Summary> ReplicateInView(replicator::Options options,
                                                     const std::stop_token& stop) {
-  std::unique_ptr<MetricsServer> metrics;
+  UpdateMetrics update_metrics;
   if (!FLAGS_metrics_listen.empty()) {
-    ASSIGN_OR_RETURN(metrics, Annotate(MetricsServer::Start(FLAGS_metrics_listen, options.slot),
-                                       "--metrics-listen"));
+    ASSIGN_OR_RETURN(update_metrics, Annotate(ServeMetrics(FLAGS_metrics_listen, options.slot),
+                                              "--metrics-listen"));
   }
   ProgressReporter reporter;
   options.on_progress = [&](const replicator::Progress& progress) {
-    if (metrics != nullptr) metrics->Update(progress);
+    if (update_metrics) update_metrics(progress);
     reporter.Show(progress);
   };
   return replicator::Replicate(options, stop);
