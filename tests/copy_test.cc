@@ -177,8 +177,8 @@ TEST_F(CopyTest, RowFiltersAndColumnListsApply) {
       CREATE TABLE leaf0 PARTITION OF tree FOR VALUES WITH (MODULUS 2, REMAINDER 0);
       CREATE TABLE leaf1 PARTITION OF tree FOR VALUES WITH (MODULUS 2, REMAINDER 1);
       INSERT INTO tree SELECT generate_series(1, 9000);
-      ALTER PUBLICATION mine ADD TABLE tree WHERE (id > 1000);
-      ALTER PUBLICATION mine SET (publish_via_partition_root))");
+      ALTER PUBLICATION mine SET (publish_via_partition_root);
+      ALTER PUBLICATION mine ADD TABLE tree WHERE (id > 1000))");
   CatchUp(With(kInParts, {"--publication=mine"}));
   source.Sql("INSERT INTO big VALUES (-1, 'a'), (-2, 'b')");
   CatchUp();

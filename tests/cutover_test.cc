@@ -36,7 +36,7 @@ TEST_F(CutoverTest, CarriesSequencesAndNeverTakesOneBack) {
                 INSERT INTO item (n) VALUES (3))");
   constexpr const char* kNext = R"(SELECT nextval('item_id_seq'), nextval('down'),
                                           nextval('unused'), nextval('"Set"'))";
-  EXPECT_THAT(Command("cutover"), Names("safe to switch", "pgbarge drop"));
+  EXPECT_THAT(Command("cutover"), Names("has everything", "safe to switch", "pgbarge drop"));
   ExpectEqual();
   EXPECT_EQ(target.Sql(kNext), "4|-5|500|70");
   Command("cutover");
@@ -101,7 +101,8 @@ TEST_F(CutoverTest, GivesUpAtTheTimeoutAndStopsAtAConflict) {
   EXPECT_THAT(Command("cutover", {"--timeout=1s"}, 1), Names("did not catch up", "--timeout"));
   Must(blocker.Run("COMMIT"));
   EXPECT_THAT(Command("cutover", {}, 3), Names("insert_exists"));
-  EXPECT_THAT(Command("cutover", {"--on-conflict=overwrite"}), Names("safe to switch"));
+  EXPECT_THAT(Command("cutover", {"--on-conflict=overwrite"}),
+              Names("has everything", "safe to switch"));
 }
 
 struct Gap {
@@ -118,7 +119,7 @@ TEST_P(GapTest, IsARefusal) {
   const Gap& gap = GetParam();
   source.Sql(gap.sql);
   EXPECT_THAT(Command("cutover", {"--accept-missing=other"}, 1),
-              AllOf(Names(gap.message, "--accept-missing"), Not(Names("safe to switch"))));
+              AllOf(Names(gap.message, "--accept-missing"), Not(Names("has everything"))));
   if (gap.accepted != nullptr) {
     Command("cutover", {"--accept-missing", gap.accepted});
     return;

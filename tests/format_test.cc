@@ -24,7 +24,7 @@ class FormatTest : public LinkTest, public ::testing::WithParamInterface<int> {
 TEST_P(FormatTest, IsMigratedWhole) {
   Command("check");
   Command("status");
-  EXPECT_THAT(Command("verify", {}, 3), Names("waiting"));
+  EXPECT_THAT(Command("verify", {}, 3), Names("not applied yet"));
   EXPECT_EQ(Version(), std::to_string(GetParam()));
   CatchUp();
   EXPECT_GT(std::stoi(Version()), GetParam());

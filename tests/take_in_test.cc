@@ -17,11 +17,12 @@ class TakeInTest : public LinkTest {
 TEST_F(TakeInTest, ATableComesWithWhatItNeeds) {
   CatchUp();
   source.Sql(R"(CREATE SCHEMA s; CREATE TYPE s.mood AS ENUM ('ok'); CREATE SEQUENCE s.loose;
-      CREATE FUNCTION s.f(int) RETURNS int IMMUTABLE RETURN $1; CREATE VIEW unrelated AS SELECT 1;
+      CREATE FUNCTION s.f(int) RETURNS int IMMUTABLE RETURN $1;
       INSERT INTO old VALUES (2);
       CREATE TABLE s.t (id serial PRIMARY KEY, m s.mood, old int REFERENCES old,
                         n int DEFAULT nextval('s.loose'));
       CREATE INDEX ON s.t (s.f(old)); GRANT SELECT ON s.t TO PUBLIC;
+      CREATE VIEW unrelated AS SELECT id, m FROM s.t GROUP BY id;
       INSERT INTO s.t (m, old) VALUES ('ok', 2))");
   EXPECT_THAT(Command("status"), Names("s.t", "not replicated"));
   EXPECT_THAT(Command("verify", {}, 3), Names("s.t"));
@@ -41,7 +42,8 @@ TEST_F(TakeInTest, ARunningProcessTakesInAPartition) {
       INSERT INTO event VALUES (5, 1), (50, 1))");
   const auto program = Follow();
   source.Sql(R"(BEGIN; DELETE FROM event WHERE day = 5; INSERT INTO old VALUES (2);
-      CREATE TABLE early PARTITION OF event FOR VALUES FROM (0) TO (10);
+      CREATE TABLE early PARTITION OF event FOR VALUES FROM (0) TO (10) PARTITION BY HASH (day);
+      CREATE TABLE early0 PARTITION OF early FOR VALUES WITH (MODULUS 1, REMAINDER 0);
       INSERT INTO event VALUES (5, 2); COMMIT)");
   program->WaitForOutput("replicating slot", 2);
   source.Sql("INSERT INTO event VALUES (6, 1)");

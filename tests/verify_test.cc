@@ -29,15 +29,15 @@ TEST_F(VerifyTest, NamesMissingExtraAndChangedRows) {
   Command("verify");
   target.Sql(R"(UPDATE account SET balance = 1 WHERE id = 7; DELETE FROM account WHERE id = 8;
                 INSERT INTO account VALUES (99, 0); INSERT INTO ledger VALUES (5, 'stray'))");
-  EXPECT_THAT(Command("verify", {}, 3),
-              AllOf(Names("(id)=(7)", "(id)=(8)", "(id)=(99)", "stray"), Not(Names("waiting"))));
+  EXPECT_THAT(Command("verify", {}, 3), AllOf(Names("(id)=(7)", "(id)=(8)", "(id)=(99)", "stray"),
+                                              Not(Names("not applied yet"))));
   EXPECT_THAT(Command("verify", {"--tables=ledger"}, 3), Not(Names("(id)")));
   EXPECT_THAT(Command("verify", {"--tables=nothing"}, 1), Names("nothing"));
 }
 
 TEST_F(VerifyTest, AppliesNothingAndSaysThatChangesAreWaiting) {
   source.Sql(kTransfers);
-  EXPECT_THAT(Command("verify", {}, 3), Names("waiting"));
+  EXPECT_THAT(Command("verify", {}, 3), Names("not applied yet"));
   EXPECT_EQ(LedgerLength(), 0);
   CatchUp();
   Command("verify");

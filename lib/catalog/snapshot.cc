@@ -62,10 +62,12 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
                           const Table& table) {
-  // Unlike LOCK, a query makes do with privileges on columns. The catalogs show the snapshot's
-  // state, and the functions today's.
+  // Unlike LOCK, a query makes do with privileges on columns. It also has the session load the
+  // table's indexes, whose functions may rely on the role's search path. After that, the catalogs
+  // show the snapshot's state, and the functions today's.
   const absl::StatusOr<pg::Result> changed = connection.Execute(absl::StrFormat(
-      R"(%1$s SELECT FROM %2$s LIMIT 0;
+      R"(%1$s SET LOCAL search_path TO DEFAULT; SELECT FROM %2$s LIMIT 0;
+      SET LOCAL search_path = '';
       SELECT FROM pg_class WHERE oid = ANY (%3$s::oid[])
         AND (relfilenode IS DISTINCT FROM pg_relation_filenode(oid) OR %4$s::regclass::oid <> %5$d)
       UNION ALL SELECT FROM pg_attribute WHERE attrelid = %5$d AND attnum > 0 AND NOT attisdropped

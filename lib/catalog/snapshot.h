@@ -35,7 +35,7 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 // Begins a read-only transaction in the snapshot, and locks `table`, as the snapshot describes it.
 // Aborted, with no transaction open, if it has since been dropped, renamed, truncated or rewritten,
 // or has other partitions or lost a column: a snapshot does not protect a reader from those, and
-// the table may read as empty. The session must have an empty search path.
+// the table may read as empty. The transaction has an empty search path.
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
                           const Table& table);
 

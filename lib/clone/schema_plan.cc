@@ -132,6 +132,10 @@ class Planner {
         return !owner->IsOneOf({"TABLE", "FOREIGN TABLE", "VIEW"});
       });
     }
+    // A view that needs a key is completed by a rule.
+    if (entry.type == "RULE") {
+      std::erase_if(owners, [](const Entry* owner) { return owner->type != "VIEW"; });
+    }
     if (entry.type != "USER MAPPING") return owners;
     // Only its tag tells which server it is for.
     for (const auto& [id, other] : entries_) {
@@ -147,7 +151,11 @@ class Planner {
     const std::vector<const Entry*> subjects = Owners(entry);
     const auto is_created = [&](const Entry* subject) { return IsCreated(subject); };
     if (entry.type == "INDEX ATTACH") {
-      return absl::c_all_of(subjects, is_created) ? Choice::kCreate : Choice::kLeave;
+      // Attaching a table to a parent that is there already attaches its indexes too.
+      const auto new_indexes = absl::c_count_if(subjects, [&](const Entry* subject) {
+        return IsCreated(subject) && subject->IsOneOf({"INDEX", "CONSTRAINT"});
+      });
+      return new_indexes >= 2 ? Choice::kCreate : Choice::kLeave;
     }
     if (absl::c_any_of(subjects, is_created)) return Choice::kCreate;
     const bool is_of_a_relation = absl::c_any_of(subjects, [&](const Entry* subject) {

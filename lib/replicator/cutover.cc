@@ -53,7 +53,8 @@ class Cutover {
       parts = {&Cutover::CheckInterrupted, &Cutover::Finish};
     }
     for (const auto part : parts) {
-      if (Judged().HasBlocker()) break;
+      // Gaps are all listed at once.
+      if ((part == parts.front() ? findings_ : Judged()).HasBlocker()) break;
       RETURN_IF_ERROR((this->*part)());
     }
     report_.findings = Judged().Sorted();

@@ -22,8 +22,7 @@ constexpr std::array kGaps = {"large_objects",   "member_removed",      "not_che
 constexpr const char* kUncarriedSql = R"(
     SELECT 'large_objects', 'pg_largeobject',
            'the source has large objects, which are not replicated',
-           'Copy them now, with: pg_dump --data-only --blobs --exclude-table=''*.*'' SOURCE | psql '
-           'TARGET'
+           'Copy them now: pipe pg_dump --data-only --blobs --exclude-table=''*.*'' into psql.'
     WHERE EXISTS (TABLE pg_largeobject_metadata)
     UNION ALL
     SELECT 'unlogged_table', format('%s.%s', nspname, relname),
