@@ -73,6 +73,9 @@ TEST_P(CopyPointTest, IsResumedAfterAKill) {
   EXPECT_EQ(target.Sql(R"(SELECT (SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'),
                                  count(*) FROM pg_constraint WHERE contype = 'f' AND convalidated)"),
             "3|1");
+  EXPECT_EQ(
+      target.Sql("SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = 'big_pkey'"),
+      "PRIMARY KEY (id)");
   EXPECT_EQ(source.Sql("SELECT slot_name FROM pg_replication_slots"), "pgbarge");
 }
 

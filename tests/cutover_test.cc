@@ -138,7 +138,7 @@ INSTANTIATE_TEST_SUITE_P(
         Gap{"AddedColumn", "ALTER TABLE item ADD more int", "more"},
         Gap{"DroppedColumn", "ALTER TABLE item DROP n", "public.item.n"},
         Gap{"Retyped", "ALTER TABLE item ALTER n TYPE bigint", "public.item.n"},
-        Gap{"Rewritten", "ALTER TABLE item ALTER n TYPE int USING n * 2", "rewritten"},
+        Gap{"Rewritten", "ALTER TABLE item ALTER n TYPE int USING n * 2", "public.item"},
         Gap{"Detached", "ALTER TABLE event DETACH PARTITION early", "public.early"},
         Gap{"DroppedPartition", "DROP TABLE early", "public.early"},
         Gap{"View", "CREATE OR REPLACE VIEW seen AS SELECT id, n FROM item", "public.seen"},

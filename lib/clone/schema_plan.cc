@@ -1,6 +1,7 @@
 #include "lib/clone/schema_plan.h"
 
 #include <map>
+#include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
@@ -44,7 +45,7 @@ Stage After(Stage stage) {
 class Planner {
  public:
   Planner(const SourceSchema& source, const TargetSchema& target, const SchemaRequest& request)
-      : target_(target), request_(request) {
+      : large_indexes_(source.large_indexes), target_(target), request_(request) {
     catalog::Dependencies dependents;
     for (const auto& [from, to] : source.dependencies) dependents.emplace(to, from);
     const std::set<Oid> unneeded = UnneededTables(source.dependencies, request);
@@ -70,8 +71,10 @@ class Planner {
     needed_ = catalog::Reach(source.dependencies, std::move(needed_));
     for (const Entry& entry : source.entries) entries_[entry.id] = &entry;
     for (const Entry& entry : source.entries) Consider(entry);
-    absl::c_stable_sort(plan_.steps,
-                        [](const auto& a, const auto& b) { return a.stage < b.stage; });
+    absl::c_stable_sort(steps_, [](const auto& a, const auto& b) {
+      return std::pair(a.first.stage, -a.second) < std::pair(b.first.stage, -b.second);
+    });
+    for (auto& [step, pages] : steps_) plan_.steps.push_back(std::move(step));
   }
 
   SchemaPlan TakePlan() { return std::move(plan_); }
@@ -203,16 +206,29 @@ class Planner {
       stages_[entry.id] = stage;
       created_.insert(entry.address);
     }
-    plan_.steps.push_back(
-        {.stage = stage,
-         .object = object != nullptr
-                       ? object->Name()
-                       : absl::StrCat(absl::AsciiStrToLower(entry.type), " of ", entry.tag),
-         .table = object != nullptr ? object->table : 0,
-         .sql = SqlOf(entry),
-         .optional = choice == Choice::kTry});
+    state::Step step = {
+        .stage = stage,
+        .object = object != nullptr
+                      ? object->Name()
+                      : absl::StrCat(absl::AsciiStrToLower(entry.type), " of ", entry.tag),
+        .table = object != nullptr ? object->table : 0,
+        .sql = SqlOf(entry),
+        .optional = choice == Choice::kTry};
+    const auto found = large_indexes_.find(entry.address);
+    const LargeIndex index = found == large_indexes_.end() ? LargeIndex() : found->second;
+    if (stage == Stage::kKeys && !index.build_sql.empty()) {
+      Entry build = entry;
+      build.sql = index.build_sql;
+      step.stage = Stage::kIndexes;
+      step.sql = SqlOf(build);
+      steps_.emplace_back(step, index.pages);
+      step.stage = Stage::kRest;
+      step.sql = index.adopt_sql;
+    }
+    steps_.emplace_back(step, step.stage == Stage::kIndexes ? index.pages : 0);
   }
 
+  const LargeIndexes& large_indexes_;
   const TargetSchema& target_;
   const SchemaRequest& request_;
   std::map<Address, const catalog::Object*> objects_;
@@ -223,6 +239,7 @@ class Planner {
   // Of what is created.
   std::map<int, Stage> stages_;
   std::set<Address> created_;
+  std::vector<std::pair<state::Step, int64_t>> steps_;  // With the size of an index.
   SchemaPlan plan_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "lib/catalog/objects.h"
 #include "lib/clone/archive.h"
+#include "lib/clone/large_indexes.h"
 #include "lib/state/steps.h"
 
 namespace pgbarge::clone {
@@ -17,6 +18,7 @@ struct SourceSchema {
   std::vector<catalog::Object> objects;
   catalog::Dependencies dependencies;
   std::vector<Entry> entries;
+  LargeIndexes large_indexes;
 };
 
 struct TargetSchema {

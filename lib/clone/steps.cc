@@ -94,23 +94,39 @@ absl::Status RunStep(pg::Connection& target, const Step& step) {
                                   step.id));
 }
 
+// Parallel workers do more work in all, so a step gets them only where it is more than one
+// connection's share of its stage.
+std::string WorkersSql(size_t connections, uint64_t size, uint64_t total) {
+  const double share = static_cast<double>(size) / static_cast<double>(total + 1);
+  return absl::StrFormat(R"(
+      SELECT pg_catalog.set_config(name, least(reset_val::int, %d)::text, false)
+      FROM pg_catalog.pg_settings WHERE name = 'max_parallel_maintenance_workers')",
+                         static_cast<int>(share * static_cast<double>(connections)));
+}
+
 absl::Status RunStage(const Job& job, std::vector<const Step*> steps) {
-  size_t connections = 1;
-  if (IsParallel(steps.front()->stage)) {
-    connections = std::min(job.connections, steps.size());
-    // The largest tables go first, so that no long step is left to run alone.
-    job.meter->With([&](Meter::Reading& reading) {
-      const auto size = [&](const Step* step) {
-        const auto table = reading.tables.find(step->table);
-        return table == reading.tables.end() ? 0 : table->second.counts.size;
-      };
-      absl::c_stable_sort(steps, [&](const Step* a, const Step* b) { return size(a) > size(b); });
-    });
+  const bool is_parallel = IsParallel(steps.front()->stage);
+  std::map<Oid, uint64_t> sizes;
+  job.meter->With([&](const Meter::Reading& reading) {
+    for (const auto& [oid, table] : reading.tables) sizes[oid] = table.counts.size;
+  });
+  uint64_t total = 0;
+  for (const Step* step : steps) total += sizes[step->table];
+  // The largest tables go first, so that no long step is left to run alone.
+  if (is_parallel) {
+    absl::c_stable_sort(
+        steps, [&](const Step* a, const Step* b) { return sizes[a->table] > sizes[b->table]; });
   }
   std::atomic<size_t> next = 0;
+  const size_t connections = is_parallel ? std::min(job.connections, steps.size()) : 1;
   return RunInParallel(connections, job.target.stop, [&](const std::stop_token& stop) {
     ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(stop));
+    std::string workers;
     for (size_t i = next++; i < steps.size(); i = next++) {
+      const std::string wanted = WorkersSql(job.connections, sizes.at(steps[i]->table), total);
+      if (total > 0 && std::exchange(workers, wanted) != wanted) {
+        RETURN_IF_ERROR(target.Run(workers));
+      }
       RETURN_IF_ERROR(RunStep(target, *steps[i]));
       job.meter->With([](Meter::Reading& reading) { ++reading.steps_done; });
     }

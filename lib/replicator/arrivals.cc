@@ -93,6 +93,9 @@ class SchemaCopy {
         ASSIGN_OR_RETURN(const std::string pg_dump,
                          clone::FindPgDump(options_.pg_dump, *servers_.source));
         ASSIGN_OR_RETURN(source_.entries, clone::DumpSchema(pg_dump, *servers_.source, excluded));
+        // Measuring waits for the lock on any index, and later tables are seldom large.
+        if (survey_.replication.is_set_up()) return absl::OkStatus();
+        ASSIGN_OR_RETURN(source_.large_indexes, clone::ListLargeIndexes(*servers_.source));
         return absl::OkStatus();
       }();
     }
