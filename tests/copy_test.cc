@@ -71,7 +71,8 @@ TEST_P(CopyPointTest, IsResumedAfterAKill) {
   CatchUp();
   ExpectEqual();
   EXPECT_EQ(target.Sql(R"(SELECT (SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'),
-                                 count(*) FROM pg_constraint WHERE contype = 'f' AND convalidated)"),
+                                 count(*) FROM pg_constraint
+                                 WHERE contype = 'f' AND convalidated)"),
             "3|1");
   EXPECT_EQ(
       target.Sql("SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = 'big_pkey'"),
@@ -152,7 +153,8 @@ TEST_F(CopyTest, TablesThatChangeAfterTheSnapshotGetANewOne) {
   WaitUntilBlocked();
   // None of this waits for the copy.
   source.Sql(R"(SET lock_timeout = '10s'; ALTER TABLE small ALTER big TYPE int USING big + 1;
-      TRUNCATE bare; INSERT INTO bare VALUES (3); INSERT INTO doomed VALUES (2); DROP TABLE doomed)");
+      TRUNCATE bare; INSERT INTO bare VALUES (3); INSERT INTO doomed VALUES (2);
+      DROP TABLE doomed)");
   Change(1);
   Must(blocker.Run("COMMIT"));
   program->WaitForOutput("replicating slot");

@@ -18,8 +18,8 @@ constexpr const char* kDescription = R"(
                          relpersistence, relrowsecurity, relispartition, obj_description(oid),
                          regexp_replace(relacl::text, '(arwdDxt)m', '\1', 'g'))
         FROM relations
-        UNION ALL SELECT concat_ws(' ', attrelid::regclass, attname, attacl, attidentity, attnotnull,
-                                   col_description(attrelid, attnum))
+        UNION ALL SELECT concat_ws(' ', attrelid::regclass, attname, attacl, attidentity,
+                                   attnotnull, col_description(attrelid, attnum))
         FROM pg_attribute WHERE attrelid IN (SELECT oid FROM relations) AND attnum > 0
         UNION ALL SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
         WHERE adrelid IN (SELECT oid FROM relations)

@@ -14,6 +14,21 @@ namespace {
 
 constexpr const char* kBeginSql = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;";
 
+// Unlike LOCK, a query makes do with privileges on columns. It also has the session load the
+// table's indexes, whose functions may rely on the role's search path. After that, the catalogs
+// show the snapshot's state, and the functions today's. 1259 is pg_class.
+constexpr const char* kChangesSql = R"(
+    SET LOCAL search_path TO DEFAULT; SELECT FROM %1$s LIMIT 0; SET LOCAL search_path = '';
+    SELECT FROM pg_class WHERE oid = ANY (%3$s::oid[])
+      AND (relfilenode IS DISTINCT FROM pg_relation_filenode(oid) OR %4$s::regclass::oid <> %2$d)
+    UNION ALL SELECT FROM pg_attribute WHERE attrelid = %2$d AND attnum > 0 AND NOT attisdropped
+      AND (pg_identify_object_as_address(1259, attrelid, attnum)).object_names[3]
+          IS DISTINCT FROM attname)";
+
+constexpr const char* kOtherPartitionsSql = R"(
+    UNION ALL SELECT FROM (SELECT relid::oid FROM pg_partition_tree(%d) WHERE isleaf) now
+    FULL JOIN unnest(%s::oid[]) leaf ON leaf = relid WHERE leaf IS NULL OR relid IS NULL)";
+
 std::string ImportSql(const std::string& id) {
   return absl::StrCat(kBeginSql, "SET TRANSACTION SNAPSHOT ", pg::QuoteLiteral(id), ";");
 }
@@ -62,25 +77,14 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
                           const Table& table) {
-  // Unlike LOCK, a query makes do with privileges on columns. It also has the session load the
-  // table's indexes, whose functions may rely on the role's search path. After that, the catalogs
-  // show the snapshot's state, and the functions today's.
-  const absl::StatusOr<pg::Result> changed = connection.Execute(absl::StrFormat(
-      R"(%1$s SET LOCAL search_path TO DEFAULT; SELECT FROM %2$s LIMIT 0;
-      SET LOCAL search_path = '';
-      SELECT FROM pg_class WHERE oid = ANY (%3$s::oid[])
-        AND (relfilenode IS DISTINCT FROM pg_relation_filenode(oid) OR %4$s::regclass::oid <> %5$d)
-      UNION ALL SELECT FROM pg_attribute WHERE attrelid = %5$d AND attnum > 0 AND NOT attisdropped
-        AND (pg_identify_object_as_address(1259, attrelid, attnum)).object_names[3] <> attname
-      %6$s)",
-      ImportSql(snapshot_id), table.OnlySql(), pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)),
-      pg::QuoteLiteral(table.name.Quoted()), table.oid,
-      table.kind != Table::Kind::kPartitioned
-          ? ""
-          : absl::StrFormat(
-                R"(UNION ALL SELECT FROM (SELECT relid::oid FROM pg_partition_tree(%d) WHERE isleaf) now
-             FULL JOIN unnest(%s::oid[]) leaf ON leaf = relid WHERE leaf IS NULL OR relid IS NULL)",
-                table.oid, pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)))));
+  std::string sql = absl::StrFormat(kChangesSql, table.OnlySql(), table.oid,
+                                    pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)),
+                                    pg::QuoteLiteral(table.name.Quoted()));
+  if (table.kind == Table::Kind::kPartitioned) {
+    absl::StrAppendFormat(&sql, kOtherPartitionsSql, table.oid,
+                          pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)));
+  }
+  const absl::StatusOr<pg::Result> changed = connection.Execute(ImportSql(snapshot_id) + sql);
   if (changed.ok() && changed->empty()) return absl::OkStatus();
   if (!changed.ok() && pg::SqlState(changed.status()) != pg::sqlstate::kUndefinedTable) {
     return changed.status();

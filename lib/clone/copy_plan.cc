@@ -20,7 +20,8 @@ constexpr uint64_t kWidestBinaryRow = 256 * kKiB;
 // $1 has each table once for each of its leaves in $2. Statistics are scaled to today's size.
 constexpr const char* kSizesSql = R"(
     SELECT root, sum(pg_table_size(oid)), max(pages),
-           sum(CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / relpages * pages END)::int8,
+           sum(CASE WHEN reltuples > 0 AND relpages > 0
+                    THEN reltuples / relpages * pages END)::int8,
            (SELECT extcondition[array_position(extconfig, root)] FROM pg_extension
             WHERE root = ANY (extconfig))
     FROM ROWS FROM (unnest($1::oid[]), unnest($2::oid[])) leaves (root, oid)

@@ -39,7 +39,8 @@ constexpr const char* kPreparedSql = R"(
     FROM pg_prepared_xacts WHERE database = current_database())";
 
 constexpr const char* kFencedSql = R"(
-    SELECT 'target_read_only', datname, 'the target is fenced, so the application cannot write to it',
+    SELECT 'target_read_only', datname,
+           'the target is fenced, so the application cannot write to it',
            format('Run on the target: SET default_transaction_read_only = off; ALTER DATABASE %I '
                   'RESET default_transaction_read_only;', datname)
     FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) setting

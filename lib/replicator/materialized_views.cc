@@ -24,7 +24,8 @@ constexpr const char* kInOrderSql = R"(
 absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(pg::Connection& source,
                                                             pg::Connection& target) {
   ASSIGN_OR_RETURN(const pg::Result populated, source.Query(R"(
-      SELECT ARRAY(SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated))",
+      SELECT ARRAY(SELECT oid::regclass::text FROM pg_class
+                   WHERE relkind = 'm' AND relispopulated))",
                                                             {}));
   ASSIGN_OR_RETURN(const pg::Result views, target.Query(kInOrderSql, {populated.front().Text(0)}));
   std::vector<std::string> names;

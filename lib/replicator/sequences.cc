@@ -17,7 +17,8 @@ constexpr size_t kSequencesPerStatement = 100;
 constexpr const char* kListSql = R"(
     SELECT c.oid, c.oid::regclass, refobjid::regclass || '.' || quote_ident(attname), refobjid,
            seqincrement, seqmin, seqmax, seqcycle,
-           has_schema_privilege(relnamespace, 'USAGE') AND has_sequence_privilege(seqrelid, 'SELECT')
+           has_schema_privilege(relnamespace, 'USAGE')
+               AND has_sequence_privilege(seqrelid, 'SELECT')
                AND (NOT $1 OR has_sequence_privilege(seqrelid, 'UPDATE'))
     FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid
     LEFT JOIN pg_depend ON classid = c.tableoid AND objid = c.oid AND refclassid = c.tableoid
