@@ -17,8 +17,8 @@ absl::Status WithTables(pg::Connection& target, const std::string& slot, const T
   for (const auto& [oid, table] : tables) {
     auto column = columns.begin();
     for (const std::string& value :
-         {absl::StrCat(oid), table.name.schema, table.name.name, absl::StrCat(table.pending),
-          table.storage, absl::StrCat(table.counts.size),
+         {absl::StrCat(oid), table.name.schema, table.name.name,
+          std::string(table.pending ? "t" : "f"), table.storage, absl::StrCat(table.counts.size),
           absl::StrCat(table.counts.estimated_rows)}) {
       (column++)->push_back(value);
     }
