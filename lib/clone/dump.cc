@@ -95,7 +95,13 @@ absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
     return pg::LockWaitError("could not read the schema, as a table is locked on the source");
   }
   RETURN_IF_ERROR(archive.status());
-  return ReadArchive(*archive);
+  ASSIGN_OR_RETURN(std::vector<Entry> entries, ReadArchive(*archive));
+  // That is how PostgreSQL 14 creates it. A newer pg_dump takes it for the user's choice.
+  std::erase_if(entries, [&](const Entry& entry) {
+    return source.server_version() < 150000 && entry.type == "SCHEMA" && entry.tag == "public" &&
+           entry.owner == "postgres" && absl::StartsWith(entry.sql, "--");
+  });
+  return entries;
 }
 
 }  // namespace pgbarge::clone

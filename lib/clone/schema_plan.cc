@@ -214,6 +214,10 @@ class Planner {
         .table = object != nullptr ? object->table : 0,
         .sql = SqlOf(entry),
         .optional = choice == Choice::kTry};
+    if (entry.type == "SCHEMA" && step.optional) {
+      step.object = "owner of schema " + entry.tag;
+      step.sql = request_.no_owner ? "" : OwnerSql(entry);
+    }
     const auto found = large_indexes_.find(entry.address);
     const LargeIndex index = found == large_indexes_.end() ? LargeIndex() : found->second;
     if (stage == Stage::kKeys && !index.build_sql.empty()) {

@@ -1,6 +1,7 @@
 #include "lib/replicator/standing.h"
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
@@ -17,7 +18,8 @@ bool ReportCopy(const std::vector<state::Step>& steps, const Survey& survey, Fin
     if (step.problem.empty()) continue;
     findings.Warn("step_given_up", step.object, step.problem,
                   step.sql.empty() ? "Mend the rows, and run ALTER TABLE ... VALIDATE CONSTRAINT."
-                                   : "Remove the cause, and run on the target: " + step.sql);
+                                   : absl::StrCat("Remove the cause, and run on the target: ",
+                                                  absl::StripAsciiWhitespace(step.sql)));
   }
   const int64_t tables =
       absl::c_count_if(survey.known, [](const auto& entry) { return entry.second.pending; });
