@@ -27,12 +27,13 @@ Program::Program(const std::vector<std::string>& arguments,
                  const std::vector<std::string>& environment)
     : output_(memfd_create("output", MFD_CLOEXEC)) {
   std::vector<std::string> command = {"/usr/bin/env"};
-  // Where pgbarge finds a pg_dump that fits the source.
+  // Where pgbarge finds a pg_dump that fits either end.
   const auto variable = [](const char* name) {
     return absl::NullSafeStringView(std::getenv(name));
   };
   command.push_back(absl::StrCat("PATH=", variable("PGBARGE_SOURCE_BIN"), ":",
-                                 variable("PGBARGE_PG_BIN"), ":", variable("PATH")));
+                                 variable("PGBARGE_TARGET_BIN"), ":", variable("PGBARGE_PG_BIN"),
+                                 ":", variable("PATH")));
   command.insert(command.end(), environment.begin(), environment.end());
   command.emplace_back("cmd/pgbarge/pgbarge");
   command.insert(command.end(), arguments.begin(), arguments.end());

@@ -56,12 +56,17 @@ class SchemaCopyTest : public LinkTest {
     if (with_roles_on_target) target.Sql(roles);
     std::ostringstream script;
     script << std::ifstream("tests/rich_schema.sql").rdbuf();
-    Must(source.Connect().Run(Named(script.str())));
+    std::string sql = Named(script.str());
+    const int source_version = source.Connect().server_version();
     // From PostgreSQL 17, an index is built without the search path.
-    if (target.Connect().server_version() >= 170000 ||
-        source.Connect().server_version() >= 170000) {
-      source.Sql("ALTER FUNCTION fourfold SET search_path = public");
+    if (source_version >= 170000 || target.Connect().server_version() >= 170000) {
+      sql = absl::StrReplaceAll(sql, {{"twice(twice(", "public.twice(public.twice("}});
     }
+    // Before 15, pg_dump leaves this out.
+    if (source_version < 150000) {
+      sql = absl::StrReplaceAll(sql, {{"COMMENT ON SCHEMA public IS 'ours';", ""}});
+    }
+    Must(source.Connect().Run(sql));
   }
 
   void ExpectNothingLeft() {
