@@ -152,6 +152,54 @@ INSTANTIATE_TEST_SUITE_P(
         Gap{"Sequence", "CREATE SEQUENCE fresh", "public.fresh"}),
     [](const auto& info) { return info.param.name; });
 
+TEST_F(CutoverTest, AChangeToAnyKindOfObjectIsDrift) {
+  struct Change {
+    const char* create;
+    const char* alter;
+    const char* name;
+  };
+  const std::vector<Change> changes = {
+      {"ALTER TABLE item ADD counted int GENERATED ALWAYS AS IDENTITY",
+       "GRANT USAGE ON SEQUENCE item_counted_seq TO PUBLIC",
+       "privileges on sequence of column public.item.counted"},
+      {"CREATE FOREIGN DATA WRAPPER wrapper", "ALTER FOREIGN DATA WRAPPER wrapper OPTIONS (a '1')",
+       "foreign-data wrapper wrapper"},
+      {"CREATE SERVER far FOREIGN DATA WRAPPER wrapper", "ALTER SERVER far OPTIONS (a '1')",
+       "server far"},
+      {"CREATE FOREIGN TABLE remote () SERVER far", "ALTER FOREIGN TABLE remote OPTIONS (a '1')",
+       "foreign table public.remote"},
+      {"CREATE SERVER open FOREIGN DATA WRAPPER wrapper",
+       "GRANT USAGE ON FOREIGN SERVER open TO PUBLIC", "privileges on server open"},
+      {"CREATE TEXT SEARCH DICTIONARY words (TEMPLATE = simple)",
+       "ALTER TEXT SEARCH DICTIONARY words (accept = false)", "dictionary public.words"},
+      {"CREATE TEXT SEARCH CONFIGURATION prose (COPY = simple)",
+       "ALTER TEXT SEARCH CONFIGURATION prose DROP MAPPING FOR url", "configuration public.prose"},
+      {"CREATE STATISTICS pair (ndistinct) ON id, n FROM item",
+       "DROP STATISTICS pair; CREATE STATISTICS pair (mcv) ON id, n FROM item", "public.pair"},
+      {R"(CREATE FUNCTION idle() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';
+          CREATE EVENT TRIGGER audit ON sql_drop EXECUTE FUNCTION idle())",
+       "ALTER EVENT TRIGGER audit DISABLE", "event trigger audit"}};
+  for (const Change& change : changes) Both(change.create);
+  Command("cutover");
+  for (const Change& change : changes) source.Sql(change.alter);
+  const std::string refusal = Command("cutover", {}, 1);
+  for (const Change& change : changes) {
+    EXPECT_THAT(refusal, Names(change.name));
+    target.Sql(change.alter);
+  }
+  Command("cutover");
+}
+
+TEST_F(CutoverTest, AnUpdatedExtensionIsDriftWithinOneMajorVersion) {
+  Both("CREATE EXTENSION citext VERSION '1.5'");
+  source.Sql("ALTER EXTENSION citext UPDATE");
+  if (source.Connect().server_version() / 10000 == target.Connect().server_version() / 10000) {
+    EXPECT_THAT(Command("cutover", {}, 1), Names("extension citext"));
+    target.Sql("ALTER EXTENSION citext UPDATE");
+  }
+  Command("cutover");
+}
+
 TEST_F(CutoverTest, AColumnThatEachEndHasFilledIsCompared) {
   Both("ALTER TABLE item ADD made timestamptz DEFAULT now()");
   EXPECT_THAT(Command("cutover", {}, 1), Names("public.item", "rows differ"));

@@ -25,6 +25,8 @@ const std::vector<Source>& Sources() {
            WHEN relkind IN ('i', 'I') THEN pg_get_indexdef(oid)
            WHEN relkind = 'S' THEN (SELECT (seqincrement, seqmin, seqmax, seqcycle)::text
                                     FROM pg_sequence WHERE seqrelid = o.oid)
+           WHEN relkind = 'f' THEN (SELECT ftoptions::text
+                                    FROM pg_foreign_table WHERE ftrelid = o.oid)
            ELSE (relrowsecurity, relforcerowsecurity, pg_get_expr(relpartbound, oid), ARRAY(
                SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = o.oid
                ORDER BY inhseqno))::text END)",
@@ -45,7 +47,7 @@ const std::vector<Source>& Sources() {
       {"pg_policy", R"((polcmd, polpermissive, polroles::regrole[], pg_get_expr(polqual, polrelid),
                         pg_get_expr(polwithcheck, polrelid)))",
        "polrelid"},
-      {"pg_statistic_ext", "''", "stxrelid"},
+      {"pg_statistic_ext", "pg_get_statisticsobjdef(oid)", "stxrelid"},
       {"pg_proc", "CASE WHEN prokind <> 'a' THEN pg_get_functiondef(oid) END", "0",
        "nullif(proacl, acldefault('f', proowner))", "true", "proowner"},
       {"pg_type", R"((typnotnull, pg_get_expr(typdefaultbin, 0),
@@ -60,17 +62,18 @@ const std::vector<Source>& Sources() {
       {"pg_cast"},
       {"pg_collation"},
       {"pg_conversion"},
-      {"pg_event_trigger"},
-      {"pg_extension"},
-      {"pg_foreign_data_wrapper"},
-      {"pg_foreign_server"},
+      {"pg_event_trigger", "(evtevent, evtenabled, evtfoid::regproc, evttags)"},
+      {"pg_extension", "extversion"},
+      {"pg_foreign_data_wrapper", "fdwoptions", "0", "fdwacl"},
+      {"pg_foreign_server", "srvoptions", "0", "srvacl"},
       {"pg_language"},
       {"pg_opclass"},
       {"pg_operator"},
       {"pg_opfamily"},
       {"pg_transform"},
-      {"pg_ts_config"},
-      {"pg_ts_dict"},
+      {"pg_ts_config", R"(ARRAY(SELECT (maptokentype, mapdict::regdictionary)::text
+           FROM pg_ts_config_map WHERE mapcfg = o.oid ORDER BY maptokentype, mapseqno))"},
+      {"pg_ts_dict", "dictinitoption"},
       {"pg_ts_parser"},
       {"pg_ts_template"}};
   return sources;
@@ -83,7 +86,7 @@ constexpr const char* kSourceSql = R"(
 
 // It waits with locks in hand, and so gives up before a deadlock can end a user's transaction.
 // MAINTAIN is a privilege only from PostgreSQL 17. Versions differ in where they qualify a view's
-// columns.
+// columns, and each has its own versions of the extensions.
 constexpr const char* kObjectsSql = R"(
     SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = '500ms';
     WITH dependent AS (
@@ -100,12 +103,16 @@ constexpr const char* kObjectsSql = R"(
               WHERE classid = 'pg_class'::regclass AND deptype = 'e')),
     columns AS (
         SELECT format('%%s.%%I', identity, attname) AS identity, attrelid, attnum, atttypid,
-               atttypmod, attnotnull, attidentity, attgenerated, attacl
+               atttypmod, attnotnull, attidentity, attgenerated, attacl,
+               (SELECT objid FROM pg_depend
+                WHERE attidentity <> '' AND refclassid = 'pg_class'::regclass AND deptype = 'i'
+                  AND classid = refclassid AND refobjid = attrelid AND refobjsubid = attnum
+                LIMIT 1) AS sequence
         FROM objects JOIN pg_attribute ON attrelid = oid
         WHERE type = 'table' AND attnum > 0 AND NOT attisdropped)
     SELECT catalog, oid, type, identity, relation,
            left(encode(sha256(textsend(coalesce(definition, ''))), 'hex'), 16),
-           CASE WHEN type LIKE '%%view' THEN encode(sha256(textsend(
+           CASE WHEN type = 'extension' THEN '' WHEN type LIKE '%%view' THEN encode(sha256(textsend(
                regexp_replace(definition, '("[^"]*"|\w+)\.|\s', '', 'g'))), 'hex') END
     FROM (
         SELECT catalog, oid, type, identity, relation, definition FROM objects
@@ -114,7 +121,10 @@ constexpr const char* kObjectsSql = R"(
             SELECT DISTINCT (grantee::regrole, privilege_type)::text COLLATE "C"
             FROM aclexplode(privileges) WHERE privilege_type <> 'MAINTAIN' ORDER BY 1)::text
         FROM (SELECT type, identity, relation, privileges FROM objects
-              UNION ALL SELECT 'column', identity, attrelid, attacl FROM columns) granted
+              UNION ALL SELECT 'column', identity, attrelid, attacl FROM columns
+              UNION ALL SELECT 'sequence of column', identity, attrelid,
+                               nullif(relacl, acldefault('s', relowner))
+              FROM columns JOIN pg_class s ON s.oid = sequence) granted
         WHERE cardinality(privileges) > 0
         UNION ALL
         SELECT 0, 0, 'owner of ' || type, identity, relation, pg_get_userbyid(owner)
@@ -128,9 +138,7 @@ constexpr const char* kObjectsSql = R"(
                 (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
                  WHERE adrelid = attrelid AND adnum = attnum),
                 (SELECT (seqincrement, seqmin, seqmax, seqcycle)::text
-                 FROM pg_depend JOIN pg_sequence ON seqrelid = objid
-                 WHERE attidentity <> '' AND refclassid = 'pg_class'::regclass AND deptype = 'i'
-                   AND refobjid = attrelid AND refobjsubid = attnum LIMIT 1))::text
+                 FROM pg_sequence WHERE seqrelid = sequence))::text
         FROM columns) found)";
 
 // An object also needs its internal parts, as a view needs its rule. A sequence outlives its table.
