@@ -50,6 +50,7 @@ TEST_F(TakeInTest, ARunningProcessTakesInAPartition) {
   WaitUntilApplied(*program);
   ExpectEqual();
   EXPECT_EQ(target.Sql("SELECT count(*) FROM event"), "3");
+  EXPECT_THAT(program->Output(), AllOf(Names("is new"), Not(Names("reconnecting"))));
   EXPECT_THAT(Command("cutover"), Not(Names("warning")));
 }
 

@@ -207,8 +207,8 @@ absl::Status Applier::MoveProgress(Lsn position) {
     } else if (skips_.contains(mark)) {
       LOG(WARNING) << "skipping the transaction that commits at " << mark;
     } else {
-      return absl::UnavailableError(absl::StrFormat(
-          "the transaction at %s has just been marked to be skipped", mark.ToString()));
+      return Outdated(absl::StrFormat("the transaction at %s has just been marked to be skipped",
+                                      mark.ToString()));
     }
   }
   skips_ = std::move(skips);

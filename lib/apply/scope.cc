@@ -82,7 +82,7 @@ absl::StatusOr<bool> Scope::Has(const cdc::Table& table, Lsn commit_lsn) const {
   const catalog::TableName name = {table.schema, table.name};
   if (is_early) return absl::AbortedError("table " + name.ToString() + " may be new");
   if (commit_lsn >= listed_) {
-    return absl::UnavailableError("table " + name.ToString() + " is new in the publication");
+    return Outdated("table " + name.ToString() + " is new in the publication");
   }
   // It has been dropped since. The copy of a table that has taken its name replaces its rows.
   const auto successor = by_name_.find(name);

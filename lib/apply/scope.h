@@ -24,7 +24,7 @@ class Scope {
 
   // Visits those that the target lacks.
   //
-  // `commit_lsn` is 0/0 for an early part, which must commit after newest_snapshot(). Unavailable
+  // `commit_lsn` is 0/0 for an early part, which must commit after newest_snapshot(). Outdated
   // for a table that is published since `listed`, as it may have to be copied first.
   absl::Status ForEach(const cdc::Changes& changes, Lsn commit_lsn,
                        cdc::Changes::Visitor visit) const;

@@ -9,6 +9,8 @@
 namespace pgbarge {
 namespace {
 
+constexpr absl::string_view kOutdatedPayload = "pgbarge/outdated";
+
 absl::Status Rebuild(const absl::Status& status, absl::StatusCode code, absl::string_view message) {
   if (status.ok()) return status;
   absl::Status result(code, message);
@@ -46,6 +48,16 @@ absl::Status Refusal(absl::string_view problem, absl::string_view hint) {
 absl::Status SystemError(int error_number, absl::string_view action) {
   return absl::FailedPreconditionError(
       absl::StrCat(action, ": ", std::generic_category().message(error_number)));
+}
+
+absl::Status Outdated(absl::string_view news) {
+  absl::Status status = absl::UnavailableError(news);
+  status.SetPayload(kOutdatedPayload, absl::Cord());
+  return status;
+}
+
+bool IsOutdated(const absl::Status& status) {
+  return status.GetPayload(kOutdatedPayload).has_value();
 }
 
 }  // namespace pgbarge

@@ -56,6 +56,10 @@ absl::Status Refusal(absl::string_view problem, absl::string_view hint);
 // A FailedPrecondition that reads "`action`: <text of `error_number`>".
 absl::Status SystemError(int error_number, absl::string_view action);
 
+// An Unavailable that is no failure: `news` has overtaken a plan, which must be made again.
+absl::Status Outdated(absl::string_view news);
+bool IsOutdated(const absl::Status& status);
+
 // The message without its DETAIL and HINT lines.
 inline absl::string_view FirstLine(const absl::Status& status) {
   return status.message().substr(0, status.message().find('\n'));

@@ -22,7 +22,6 @@ inline constexpr absl::string_view kInsufficientPrivilege = "42501";
 inline constexpr absl::string_view kForeignKeyViolation = "23503";
 inline constexpr absl::string_view kUndefinedColumn = "42703";
 inline constexpr absl::string_view kUndefinedTable = "42P01";
-inline constexpr absl::string_view kDuplicateTable = "42P07";
 inline constexpr absl::string_view kUndefinedObject = "42704";
 inline constexpr absl::string_view kDuplicateObject = "42710";
 inline constexpr absl::string_view kCannotCoerce = "42846";

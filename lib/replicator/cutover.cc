@@ -197,7 +197,9 @@ class Cutover {
   absl::Status Refresh() {
     report_.materialized_views = views_.size();
     if (views_.empty()) return absl::OkStatus();
-    return RefreshViews(MakeJob(options_, servers_, survey_.replication).target, views_);
+    pg::ConnectOptions target = TargetOptions(options_, target_.stop());
+    target.client_encoding = target_.Setting("client_encoding");
+    return RefreshViews(target, views_);
   }
 
   // For DDL during a long wait.
@@ -279,10 +281,7 @@ class Cutover {
 absl::StatusOr<CutoverReport> CutOver(const Options& options, const CutoverOptions& cutover,
                                       const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
-  Servers servers = Connect(options, stop);
-  RETURN_IF_ERROR(CheckStop(stop));
-  RETURN_IF_ERROR(servers.source.status());
-  RETURN_IF_ERROR(servers.target.status());
+  ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
   return Cutover(options, cutover, servers).Run();
 }
 

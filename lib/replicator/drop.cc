@@ -161,15 +161,11 @@ absl::StatusOr<std::optional<state::Replication>> FindRecord(absl::StatusOr<pg::
                   "could not read schema \"pgbarge\" on the target");
 }
 
-std::string NoRecord(const std::string& slot) {
-  return absl::StrFormat("the target has no replication of slot \"%s\"", slot);
-}
-
 absl::Status DropOnTargetOnly(const Options& options, const std::stop_token& stop, Report& report) {
   absl::StatusOr<pg::Connection> target = ConnectToTarget(options, stop);
   ASSIGN_OR_RETURN(const auto replication, FindRecord(target, options.slot));
   if (!replication) {
-    report.push_back(NoRecord(options.slot));
+    report.push_back(NoReplication(options.slot));
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const int writer, pg::FindMarkedSession(*target, WriterMark(*replication)));
@@ -198,14 +194,14 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
       return TearDown(servers, **replication, /*with_slot=*/true, report);
     ASSIGN_OR_RETURN(const auto slot, catalog::FindSlot(*servers.source, options.slot));
     if (slot) {
-      return Refusal(NoRecord(options.slot) + ", so that slot may be another target's",
+      return Refusal(NoReplication(options.slot) + ", so that slot may be another target's",
                      absl::StrCat("Check --target and --slot. ", kWithoutTarget));
     }
   }
   RETURN_IF_ERROR(DropSlot(*servers.source, options.slot, /*is_ours=*/false, report));
   RETURN_IF_ERROR(LeavePublications(*servers.source, {.slot = options.slot}, report));
   report.push_back(with_target
-                       ? NoRecord(options.slot)
+                       ? NoReplication(options.slot)
                        : "with --target, drop also restores replica identities, and removes "
                          "the state on the target");
   return absl::OkStatus();

@@ -64,7 +64,6 @@ void Monitor::NotePhase(Phase phase) {
 }
 
 void Monitor::NoteReconnect() {
-  spilled_bytes_ = 0;
   const std::lock_guard lock(mutex_);
   progress_.connected = false;
   ++progress_.reconnects;

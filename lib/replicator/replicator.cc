@@ -90,18 +90,19 @@ class Run {
                             pg::LostLockWait(status) ||
                             (absl::IsDataLoss(status) && ++damaged_reads < kMostDamagedReads);
       if (!may_pass) return status;
-      monitor_.NoteReconnect();
       const absl::Duration delay = backoff.Next();
-      LOG(WARNING) << "reconnecting in " << delay << ": " << status.message();
+      if (IsOutdated(status)) {
+        LOG(INFO) << "checking both ends again: " << status.message();
+      } else {
+        monitor_.NoteReconnect();
+        LOG(WARNING) << "reconnecting in " << delay << ": " << status.message();
+      }
       RETURN_IF_ERROR(Sleep(delay, stop_));
     }
   }
 
   absl::Status Session() {
-    Servers servers = Connect(options_, stop_);
-    RETURN_IF_ERROR(CheckStop(stop_));
-    RETURN_IF_ERROR(servers.source.status());
-    RETURN_IF_ERROR(servers.target.status());
+    ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options_, stop_));
     RETURN_IF_ERROR(TakeOver(servers, options_.slot, holder_));
     Admission admission;
     RETURN_IF_ERROR(Admit(servers, admission));
@@ -213,6 +214,7 @@ class Run {
     Steering steering({applier, stats_, gate, watch, monitor_, stop_}, stream.end);
     absl::Status status = cdc::Stream(InFormat(stream), steering, stop_);
     position_ = applier.position();
+    monitor_.spilled_bytes() = 0;
     monitor_.NoteApplied(position_, absl::InfinitePast(), stats_);
     RETURN_IF_ERROR(status);
     RETURN_IF_ERROR(watch.Look());

@@ -8,6 +8,7 @@
 #include "lib/replicator/drain.h"
 #include "lib/replicator/drop.h"
 #include "lib/replicator/selection.h"
+#include "lib/replicator/server_checks.h"
 #include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
@@ -94,13 +95,6 @@ absl::Status CheckNoReplicaActions(pg::Connection& source, const Survey& survey,
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> AreOneCluster(Servers& servers) {
-  constexpr const char* kSql = "SELECT extract(epoch FROM pg_postmaster_start_time())";
-  ASSIGN_OR_RETURN(const pg::Result source, servers.source->Query(kSql, {}));
-  ASSIGN_OR_RETURN(const pg::Result target, servers.target->Query(kSql, {}));
-  return source.front().Text(0) == target.front().Text(0);
-}
-
 }  // namespace
 
 absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
@@ -108,7 +102,7 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey
   ASSIGN_OR_RETURN(const auto earlier, state::FindReplication(*servers.source, forward.slot));
   ASSIGN_OR_RETURN(const auto slot, catalog::FindSlot(*servers.target, forward.slot));
   // Slot names are the cluster's, so between two databases of one, the forward slot shows there.
-  ASSIGN_OR_RETURN(const bool shares_slot, AreOneCluster(servers));
+  ASSIGN_OR_RETURN(const bool shares_slot, AreOneCluster(*servers.source, *servers.target));
   if (earlier || (slot && !shares_slot)) {
     findings.Block("slot_unusable", forward.slot,
                    Refusal(absl::StrFormat("slot \"%s\" is taken for the way back", forward.slot),

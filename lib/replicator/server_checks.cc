@@ -70,17 +70,27 @@ absl::Status CheckTarget(pg::Connection& target, Findings& findings) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> AnswerAlike(pg::Connection& source, pg::Connection& target, const char* sql) {
+  ASSIGN_OR_RETURN(const pg::Result on_source, source.Query(sql, {}));
+  ASSIGN_OR_RETURN(const pg::Result on_target, target.Query(sql, {}));
+  return on_source.front().Text(0) == on_target.front().Text(0);
+}
+
 }  // namespace
 
 // Each applied row would be published again, for ever. A physical clone has the source's system
 // identifier too, so the start time tells servers apart.
+absl::StatusOr<bool> AreOneCluster(pg::Connection& source, pg::Connection& target) {
+  return AnswerAlike(source, target, "SELECT extract(epoch FROM pg_postmaster_start_time())");
+}
+
 absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings) {
-  constexpr const char* kSql = R"(
-      SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), oid)
-      FROM pg_database WHERE datname = current_database())";
-  ASSIGN_OR_RETURN(const pg::Result on_source, source.Query(kSql, {}));
-  ASSIGN_OR_RETURN(const pg::Result on_target, target.Query(kSql, {}));
-  if (on_source.front().Text(0) == on_target.front().Text(0)) {
+  ASSIGN_OR_RETURN(const bool one_cluster, AreOneCluster(source, target));
+  if (!one_cluster) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool one_database,
+                   AnswerAlike(source, target,
+                               "SELECT oid FROM pg_database WHERE datname = current_database()"));
+  if (one_database) {
     findings.Block("same_database", "target",
                    Refusal("the source and the target are the same database",
                            "Give another database as --target."));

@@ -11,6 +11,7 @@ namespace pgbarge::replicator {
 // Of whichever ends could be reached. Makes the target's session ready to apply changes.
 absl::Status CheckServers(Servers& servers, Findings& findings);
 
+absl::StatusOr<bool> AreOneCluster(pg::Connection& source, pg::Connection& target);
 absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings);
 
 // This one can change while the source runs.

@@ -95,6 +95,18 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
   return servers;
 }
 
+absl::StatusOr<Servers> ConnectToBoth(const Options& options, const std::stop_token& stop) {
+  Servers servers = Connect(options, stop);
+  RETURN_IF_ERROR(CheckStop(stop));
+  RETURN_IF_ERROR(servers.source.status());
+  RETURN_IF_ERROR(servers.target.status());
+  return servers;
+}
+
+std::string NoReplication(const std::string& slot) {
+  return absl::StrFormat("the target has no replication of slot \"%s\"", slot);
+}
+
 std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot) {
   return absl::StrFormat("pgbarge writer %s %d %s", system_id, database, slot);
 }

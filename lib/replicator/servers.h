@@ -27,6 +27,11 @@ pg::ConnectOptions TargetOptions(const Options& options, const std::stop_token& 
 absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options, const std::stop_token& stop);
 // Changes nothing. Leaves out the target unless `with_target`.
 Servers Connect(const Options& options, const std::stop_token& stop, bool with_target = true);
+// The same, and an error unless both ends were reached.
+absl::StatusOr<Servers> ConnectToBoth(const Options& options, const std::stop_token& stop);
+
+// For a message.
+std::string NoReplication(const std::string& slot);
 
 // The mark (pg/sessions.h) of the target's session that applies a source database's slot.
 std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot);

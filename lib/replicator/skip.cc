@@ -24,7 +24,7 @@ absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token&
                      Annotate(state::MarkSkip(target, options.slot, commit_lsn), kAction));
   }
   if (!position) {
-    return Refusal(absl::StrFormat("the target has no replication of slot \"%s\"", options.slot),
+    return Refusal(NoReplication(options.slot),
                    "Give the same --target and --slot as to replicate.");
   }
   if (*position <= commit_lsn) return absl::OkStatus();

@@ -41,7 +41,7 @@ absl::StatusOr<Survey> SurveyStanding(const Options& options, Servers& servers,
   RETURN_IF_ERROR(servers.target.status());
   ASSIGN_OR_RETURN(const auto record, state::FindReplication(*servers.target, options.slot));
   if (!record) {
-    return Refusal(absl::StrFormat("the target has no replication of slot \"%s\"", options.slot),
+    return Refusal(NoReplication(options.slot),
                    "Give the same --target and --slot as to replicate. A first start shows here "
                    "once it has passed its checks.");
   }

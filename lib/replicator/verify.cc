@@ -2,7 +2,6 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
-#include "lib/base/wait.h"
 #include "lib/replicator/comparison.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/options.h"
@@ -61,18 +60,14 @@ absl::StatusOr<bool> AreChangesWaiting(const Options& options, Servers& servers,
 absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify,
                                const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
-  Servers servers = Connect(options, stop);
-  RETURN_IF_ERROR(CheckStop(stop));
-  RETURN_IF_ERROR(servers.source.status());
-  RETURN_IF_ERROR(servers.target.status());
+  ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
   Findings findings;
   RETURN_IF_ERROR(CheckDistinct(*servers.source, *servers.target, findings));
   RETURN_IF_ERROR(findings.Verdict());
   ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
   ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
   if (!replication) {
-    LOG(INFO) << "the target has no replication of slot \"" << options.slot
-              << "\", so the tables are compared as they are";
+    LOG(INFO) << NoReplication(options.slot) << ", so the tables are compared as they are";
     return CompareTables(options, verify, servers, "", tables, nullptr);
   }
 

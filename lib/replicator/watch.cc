@@ -42,7 +42,7 @@ absl::Status Watch::Look() {
                    Annotate(source_.Query("SELECT FROM pg_publication WHERE oid = $1",
                                           {absl::StrCat(replication_.publication_oid)}),
                             "could not read from the source"));
-  if (publication.empty()) return absl::UnavailableError("the publication was dropped");
+  if (publication.empty()) return Outdated("the publication was dropped");
 
   Findings findings;
   RETURN_IF_ERROR(CheckNotSynchronousStandby(source_, findings));
@@ -57,12 +57,12 @@ absl::Status Watch::Look() {
   warnings_.Log(findings);
   RETURN_IF_ERROR(findings.Verdict());
   // A new session stores a new member, so that no later run overlooks its replacement.
-  return replication_.members.size() > known ? absl::UnavailableError("the publication has grown")
+  return replication_.members.size() > known ? Outdated("the publication has grown")
                                              : absl::OkStatus();
 }
 
 absl::Status Watch::LookForNewTables() {
-  if (MonotonicNow() > retry_) return absl::UnavailableError("new tables are waiting");
+  if (MonotonicNow() > retry_) return Outdated("new tables are waiting");
   // Another publication's new tables show in the stream, or as new members.
   if (!replication_.owns_publication) return absl::OkStatus();
   ASSIGN_OR_RETURN(std::set<Oid> fresh, ListTableOids(source_));
@@ -76,7 +76,7 @@ absl::Status Watch::LookForNewTables() {
   ASSIGN_OR_RETURN(const auto tables, catalog::ListUserTables(source_, candidates));
   for (const catalog::UserTable& table : tables) {
     if (fresh.contains(table.oid) || table.identity == catalog::UserTable::Identity::kUsable) {
-      return absl::UnavailableError("table " + table.name.ToString() + " is new on the source");
+      return Outdated("table " + table.name.ToString() + " is new on the source");
     }
   }
   return absl::OkStatus();

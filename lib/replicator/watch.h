@@ -13,7 +13,7 @@
 namespace pgbarge::replicator {
 
 // Looks for the changes on the source that the stream does not show. Both functions return
-// Unavailable if a new session must judge what they found.
+// Outdated if a new session must judge what they found.
 class Watch {
  public:
   // `surveyed` has the source's tables from before the survey.
