@@ -175,6 +175,49 @@ TEST_F(CopyTest, AColumnThatIsDroppedAfterTheSnapshotIsNoObstacle) {
   EXPECT_EQ(target.Sql("TABLE small"), "1|1|");
 }
 
+// DDL between the creation of the target's tables and their rows.
+class OvertakenCopyTest : public CopyTest {
+ protected:
+  OvertakenCopyTest() {
+    source.Sql(R"(CREATE TABLE tree (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+        CREATE TABLE leaf PARTITION OF tree DEFAULT; INSERT INTO tree VALUES (1, 5);
+        GRANT SELECT ON small TO PUBLIC; CREATE PUBLICATION pgbarge FOR TABLE big, small, tree)");
+    RunInto(to_source_, {.text = "TO STDOUT", .fault = Proxy::Fault::kCutServer}, {"--jobs=1"})
+        ->Signal(SIGKILL, kKilled);
+  }
+};
+
+TEST_F(OvertakenCopyTest, WhatBothEndsHaveDroppedIsNotBuilt) {
+  Both("ALTER TABLE big DROP pad; ALTER TABLE tree DETACH PARTITION leaf; DROP TABLE small");
+  EXPECT_THAT(CatchUp(), Names("big_pad_idx is left out"));
+  EXPECT_EQ(target.Sql("SELECT indexname FROM pg_indexes WHERE tablename = 'big'"), "big_pkey");
+  Command("verify");
+}
+
+TEST_F(OvertakenCopyTest, ARenamedTableLeavesNothingToItsNamesake) {
+  Both("ALTER TABLE small RENAME TO smaller");
+  target.Sql("CREATE TABLE small (id int, big int)");
+  EXPECT_THAT(CatchUp(), Names("has become table public.smaller"));
+  EXPECT_EQ(target.Sql("SELECT relhasindex, relacl FROM pg_class WHERE relname = 'small'"), "f|");
+  EXPECT_THAT(Command("cutover", {}, 1),
+              Names("small_pkey on public.smaller", "privileges on table public.smaller"));
+}
+
+TEST_F(OvertakenCopyTest, ARewriteThatTheRowsGetTwiceIsFound) {
+  constexpr const char* kRewrite = "ALTER TABLE tree ALTER n TYPE bigint USING n * 100";
+  source.Sql(kRewrite);
+  CatchUp();
+  target.Sql(kRewrite);
+  EXPECT_THAT(Command("cutover", {}, 1), Names("public.leaf", "rows differ"));
+}
+
+TEST_F(OvertakenCopyTest, APartitionThatWasAwayForItsCopyIsFound) {
+  source.Sql("ALTER TABLE tree DETACH PARTITION leaf");
+  EXPECT_THAT(CatchUp(), Names("is not copied"));
+  source.Sql("ALTER TABLE tree ATTACH PARTITION leaf DEFAULT");
+  EXPECT_THAT(Command("cutover", {}, 1), Names("public.leaf", "rows differ"));
+}
+
 TEST_F(CopyTest, RowFiltersAndColumnListsApply) {
   if (source.Connect().server_version() < 150000) GTEST_SKIP() << "they came with PostgreSQL 15";
   source.Sql(R"(CREATE PUBLICATION mine FOR TABLE big (id) WHERE (id % 2 = 0 OR id = 1);

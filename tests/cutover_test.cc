@@ -223,12 +223,12 @@ TEST_F(CutoverTest, LooksAgainAfterALongWait) {
   EXPECT_THAT(program.Wait(1), Names("sudden"));
 }
 
-TEST(CutoverUnseenTest, RowsFromWhileATableWasUnloggedAreFound) {
-  Link link;
-  link.source.Sql("CREATE PUBLICATION pgbarge FOR ALL TABLES; CREATE TABLE t (id int PRIMARY KEY)");
-  link.CatchUp();
-  link.source.Sql("ALTER TABLE t SET UNLOGGED; INSERT INTO t VALUES (1); ALTER TABLE t SET LOGGED");
-  EXPECT_THAT(link.Command("cutover", {}, 1), Names("public.t", "rows differ"));
+TEST_F(CutoverTest, ANameWithoutItsSchemaAcceptsOnlyOneTable) {
+  source.Sql("CREATE SCHEMA archive; CREATE TABLE archive.item (v int)");
+  target.Sql("CREATE SCHEMA archive");
+  EXPECT_THAT(Command("cutover", {"--accept-missing=item"}, 2),
+              Names("public.item", "archive.item", "its schema"));
+  Command("cutover", {"--accept-missing=archive.item"});
 }
 
 TEST_F(CutoverTest, MaintenanceIsNoDrift) {
@@ -268,8 +268,8 @@ class ReverseTest : public ::testing::Test, public Link {
     EXPECT_THAT(Command("cutover", Back()), Names("RESET default_transaction_read_only"));
     ExpectEqual();
     EXPECT_EQ(source.Sql("SELECT nextval('item_id_seq')"), "5");
-    Command("drop");
-    Command("drop", Back());
+    EXPECT_THAT(Command("drop"), Names("kept the way back", "swapped"));
+    EXPECT_THAT(Command("drop", Back()), Not(Names("kept")));
     EXPECT_EQ(Traces(), "");
     EXPECT_EQ(target.Sql("SELECT slot_name FROM pg_replication_slots"), "");
   }
@@ -300,9 +300,27 @@ TEST_F(ReverseTest, IsCompletedAfterAKill) {
   source.Sql("UPDATE bare SET v = 7");
   EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("public.bare", "interrupted"));
   target.Sql("UPDATE bare SET v = 7");
+  source.Sql("CREATE TABLE since PARTITION OF event FOR VALUES FROM (10) TO (20)");
+  EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("has new table public.since"));
+  source.Sql("DROP TABLE since");
   Command("cutover", {"--reverse"});
   Command("cutover", {"--reverse"});
   ExpectAWayBack();
+}
+
+TEST_F(ReverseTest, IsNotSafeAgainAfterARollback) {
+  Command("cutover", {"--reverse"});
+  Command("cutover", Back());
+  source.Sql("INSERT INTO item (n) VALUES (5)");
+  EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("public.item", "drop both directions"));
+  Command("drop", Back());
+}
+
+TEST_F(ReverseTest, IsNotSafeAgainWithoutItsSlot) {
+  Command("cutover", {"--reverse"});
+  target.WaitForRow("SELECT FROM pg_replication_slots WHERE NOT active");
+  target.Sql("SELECT pg_drop_replication_slot('pgbarge')");
+  EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("way back", "no longer exists"));
 }
 
 class ReverseInOneClusterTest : public ReverseTest {
@@ -311,6 +329,7 @@ class ReverseInOneClusterTest : public ReverseTest {
 };
 
 TEST_F(ReverseInOneClusterTest, ReusesTheSlotsName) {
+  Command("cutover", {"--reverse"});
   Command("cutover", {"--reverse"});
   ExpectAWayBack();
 }

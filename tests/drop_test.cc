@@ -59,6 +59,11 @@ TEST_F(DropTest, EitherEndAloneCanBeFreed) {
   EXPECT_EQ(Traces(), "");
 }
 
+TEST_F(DropTest, AMistypedSlotNamesThoseThatThereAre) {
+  CatchUp();
+  EXPECT_THAT(Command("drop", {"--slot=pgbrage"}), Names("kept slot \"pgbarge\""));
+}
+
 TEST_F(DropTest, WrongTargetCostsNoSlot) {
   Attach();
   const Database trial(TargetCluster());

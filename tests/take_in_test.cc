@@ -74,6 +74,33 @@ TEST_F(TakeInTest, OneThatCannotBeTakenInIsLeftOut) {
   EXPECT_EQ(target.Sql("TABLE bare"), "2");
 }
 
+TEST_F(TakeInTest, ATableOfANewExtensionWaitsForThat) {
+  // No extension that comes with PostgreSQL has a configuration table.
+  constexpr const char* kExtension = R"(
+      CREATE EXTENSION citext; CREATE TABLE conf (id int PRIMARY KEY);
+      ALTER EXTENSION citext ADD TABLE conf;
+      UPDATE pg_extension SET extconfig = ARRAY['conf'::regclass::oid], extcondition = '{""}'
+      WHERE extname = 'citext')";
+  CatchUp();
+  source.Sql(kExtension);
+  source.Sql("INSERT INTO conf VALUES (1)");
+  EXPECT_THAT(CatchUp(), Names("public.conf", "CREATE EXTENSION citext"));
+  target.Sql(kExtension);
+  CatchUp();
+  ExpectEqual();
+}
+
+TEST_F(TakeInTest, RowsThatTheTargetRejectsStopItUntilThatFollows) {
+  source.Sql("CREATE TYPE size AS ENUM ('small')");
+  CatchUp();
+  source.Sql("ALTER TYPE size ADD VALUE 'large'");
+  source.Sql("CREATE TABLE box (s size PRIMARY KEY); INSERT INTO box VALUES ('large')");
+  EXPECT_THAT(CatchUp({}, 1), Names("public.box", "large", "repeat that DDL"));
+  target.Sql("ALTER TYPE size ADD VALUE 'large'");
+  CatchUp();
+  ExpectEqual();
+}
+
 TEST_F(TakeInTest, UnselectedTablesAreNoNews) {
   CatchUp({"--tables=o*"});
   source.Sql("CREATE TABLE other (id int PRIMARY KEY); CREATE TABLE unwanted (id serial)");

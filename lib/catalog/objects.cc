@@ -3,7 +3,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
-#include "lib/pg/quote.h"
 
 namespace pgbarge::catalog {
 namespace {
@@ -216,32 +215,6 @@ absl::StatusOr<std::map<Oid, Relation>> ListRelations(pg::Connection& connection
     if (!row.IsNull(5)) relation.parents.push_back(row.ObjectId(5));
   }
   return relations;
-}
-
-absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& connection,
-                                                           const std::vector<Oid>& tables) {
-  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
-      WITH RECURSIVE tree (root, oid) AS (
-          SELECT oid, oid FROM pg_class WHERE oid = ANY ($1)
-          UNION ALL
-          SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
-          WHERE (SELECT relispartition FROM pg_class WHERE oid = inhrelid))
-      SELECT root, sum(relfilenode::int8) || ' ' || coalesce((
-          SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = root AND attnum > 0), 0)
-      FROM tree JOIN pg_class USING (oid) GROUP BY root)",
-                                                             {pg::ArrayLiteral(tables)}));
-  std::map<Oid, std::string> storage;
-  for (const pg::Row row : result.rows()) storage[row.ObjectId(0)] = row.Text(1);
-  return storage;
-}
-
-bool HasOtherFiles(const std::string& before, const std::string& after) {
-  return before.substr(0, before.find(' ')) != after.substr(0, after.find(' '));
-}
-
-bool WasRewritten(const std::string& before, const std::string& after) {
-  return HasOtherFiles(before, after) &&
-         before.substr(before.find(' ') + 1) != after.substr(after.find(' ') + 1);
 }
 
 }  // namespace pgbarge::catalog

@@ -56,14 +56,6 @@ struct Relation {
 
 absl::StatusOr<std::map<Oid, Relation>> ListRelations(pg::Connection& connection);
 
-// For each of `tables` that exists, a text for WasRewritten(). A stored format.
-absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& connection,
-                                                           const std::vector<Oid>& tables);
-// Whether an ALTER TABLE may have changed the rows in between, which the stream does not show.
-bool WasRewritten(const std::string& before, const std::string& after);
-// Also true after TRUNCATE, VACUUM FULL, SET LOGGED, or a change of partitions.
-bool HasOtherFiles(const std::string& before, const std::string& after);
-
 }  // namespace pgbarge::catalog
 
 #endif  // PGBARGE_LIB_CATALOG_OBJECTS_H_

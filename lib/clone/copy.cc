@@ -4,14 +4,16 @@
 #include <set>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
-#include "lib/catalog/objects.h"
 #include "lib/catalog/snapshot.h"
+#include "lib/catalog/storage.h"
 #include "lib/clone/copy_plan.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::clone {
 namespace {
@@ -35,6 +37,12 @@ absl::Status DeleteParts(pg::Connection& target, const CopyPlan& plan, const sta
   RETURN_IF_ERROR(BeginWriting(target, plan, /*locks=*/true, sql.IsOurs()));
   return target.Run(absl::StrCat(plan.may_truncate ? "TRUNCATE " : "DELETE FROM ",
                                  plan.TargetRowsSql(), ";", sql.ForgetParts(), "COMMIT"));
+}
+
+// The classes "data exception" and "integrity constraint violation".
+bool IsAboutAValue(const absl::Status& error) {
+  const std::string state = pg::SqlState(error);
+  return absl::StartsWith(state, "22") || absl::StartsWith(state, "23");
 }
 
 // One pass over the pending tables, in one snapshot.
@@ -66,12 +74,14 @@ class Round {
     ASSIGN_OR_RETURN(pg::Connection target, job_.ConnectToTarget(stop));
     for (size_t i = next_++; i < parts_.size(); i = next_++) {
       const auto [table, part] = parts_[i];
-      const absl::Status status = CopyPart(source, target, table, part);
+      absl::Status status = CopyPart(source, target, table, part);
       LOG_IF(INFO, absl::IsAborted(status)) << status.message() << ", and gets a new one";
-      if (!absl::IsAborted(status)) {
-        RETURN_IF_ERROR(
-            Annotate(status, "could not copy table " + plans_[table].source.name.ToString()));
-      }
+      if (status.ok() || absl::IsAborted(status)) continue;
+      status = Annotate(status, "could not copy table " + plans_[table].source.name.ToString());
+      if (!IsAboutAValue(status)) return status;
+      return WithHint(
+          status,
+          "If the source's types or constraints have changed, repeat that DDL on the target.");
     }
     return absl::OkStatus();
   }
@@ -157,7 +167,11 @@ absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& tar
   state::Tables begun;
   for (const CopyPlan& plan : plans) {
     const Oid oid = plan.source.oid;
-    begun[oid] = {.name = plan.source.name, .storage = storage[oid], .counts = plan.counts};
+    // The target has yet to follow that ALTER TABLE, which would then change the rows once more.
+    const std::string& planned = pending.at(oid).storage;
+    begun[oid] = {.name = plan.source.name,
+                  .storage = catalog::WasAltered(planned, storage[oid]) ? planned : storage[oid],
+                  .counts = plan.counts};
     job.meter->With([&](Meter::Reading& reading) {
       reading.tables[oid] = {.name = reading.tables[oid].name, .counts = plan.counts};
     });
@@ -213,7 +227,7 @@ absl::Status CopyTables(const Job& job, const std::string& publication, uint64_t
   while (true) {
     ASSIGN_OR_RETURN(state::Tables pending, state::ListTables(target, job.slot));
     std::erase_if(pending, [](const auto& entry) { return !entry.second.pending; });
-    if (pending.empty()) return absl::OkStatus();
+    if (pending.empty()) return state::NoteTargetStorage(target, job.slot);
     RETURN_IF_ERROR(CopyInOneSnapshot(job, target, publication, split_size, pending));
   }
 }

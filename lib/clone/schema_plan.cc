@@ -97,6 +97,14 @@ class Planner {
     return subjects;
   }
 
+  // A grant, a comment or an attachment is of the table of what it speaks of, which comes first.
+  Oid TableOf(const Entry& entry) const {
+    if (const catalog::Object* object = ObjectOf(entry)) return object->table;
+    const std::vector<const Entry*> subjects = Subjects(entry);
+    const catalog::Object* subject = subjects.empty() ? nullptr : ObjectOf(*subjects.front());
+    return subject == nullptr ? 0 : subject->table;
+  }
+
   bool IsCreated(const Entry* entry) const { return stages_.contains(entry->id); }
 
   bool IsWanted(const catalog::Object& object) const {
@@ -211,7 +219,7 @@ class Planner {
         .object = object != nullptr
                       ? object->Name()
                       : absl::StrCat(absl::AsciiStrToLower(entry.type), " of ", entry.tag),
-        .table = object != nullptr ? object->table : 0,
+        .table = TableOf(entry),
         .sql = SqlOf(entry),
         .optional = choice == Choice::kTry};
     if (entry.type == "SCHEMA" && step.optional) {

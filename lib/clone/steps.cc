@@ -11,6 +11,7 @@
 #include "glog/logging.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
+#include "lib/clone/stale_steps.h"
 #include "lib/pg/error.h"
 
 namespace pgbarge::clone {
@@ -68,14 +69,16 @@ absl::Status AddNotValid(pg::Connection& target, const Step& step, const absl::S
       absl::StrFormat("%s is left out, as rows break it: %s", step.object, FirstLine(violation)));
 }
 
-absl::Status RunStep(pg::Connection& target, const Step& step) {
-  if (step.stage == Stage::kVacuum) {
-    // It cannot run in a transaction, and does no harm twice.
-    RETURN_IF_ERROR(Explain(step, target.Run(step.sql)));
-    return target.Run(state::FinishStepSql(step));
-  }
+absl::Status RunOnce(pg::Connection& target, const Step& step) {
+  if (step.stage != Stage::kVacuum) return Attempt(target, step.sql, state::FinishStepSql(step));
+  // It cannot run in a transaction, and does no harm twice.
+  RETURN_IF_ERROR(target.Run(step.sql));
+  return target.Run(state::FinishStepSql(step));
+}
+
+absl::Status RunStep(const Job& job, pg::Connection& target, const Step& step) {
   target.ForgetWarnings();
-  absl::Status status = Attempt(target, step.sql, state::FinishStepSql(step));
+  absl::Status status = RunOnce(target, step);
   LOG_IF(WARNING, target.HasWarned(pg::sqlstate::kPrivilegeNotGranted, "aclchk.c"))
       << "the role may not grant all of this on the target; have the owner run it: " << step.sql;
   if (status.ok() || IsInterruption(status)) return status;
@@ -86,6 +89,12 @@ absl::Status RunStep(pg::Connection& target, const Step& step) {
   if (step.optional) {
     return GiveUp(target, step,
                   absl::StrFormat("%s is not copied: %s", step.object, FirstLine(status)));
+  }
+  ASSIGN_OR_RETURN(const bool is_stale,
+                   step.stage == Stage::kSchema ? false : IsStale(job, target, step));
+  if (is_stale) {
+    LOG(WARNING) << step.object << " is left out, as the source has changed it during the copy";
+    return target.Run(state::FinishStepSql(step));
   }
   return WithHint(Explain(step, status),
                   absl::StrFormat("Remove the cause, and run again. If you create it yourself, or "
@@ -127,7 +136,7 @@ absl::Status RunStage(const Job& job, std::vector<const Step*> steps) {
       if (total > 0 && std::exchange(workers, wanted) != wanted) {
         RETURN_IF_ERROR(target.Run(workers));
       }
-      RETURN_IF_ERROR(RunStep(target, *steps[i]));
+      RETURN_IF_ERROR(RunStep(job, target, *steps[i]));
       job.meter->With([](Meter::Reading& reading) { ++reading.steps_done; });
     }
     return absl::OkStatus();

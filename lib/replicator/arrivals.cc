@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
+#include "lib/catalog/storage.h"
 #include "lib/clone/dump.h"
 #include "lib/clone/schema_plan.h"
 #include "lib/clone/steps.h"
@@ -271,6 +272,7 @@ absl::Status RecordArrivals(pg::Connection& target, const Arrivals& arrivals, Su
   });
   RETURN_IF_ERROR(state::DeleteTables(target, slot, replaced));
   RETURN_IF_ERROR(state::AddTables(target, slot, arrivals.tables));
+  RETURN_IF_ERROR(state::NoteTargetStorage(target, slot));
   RETURN_IF_ERROR(state::AddSteps(target, slot, arrivals.steps));
   ASSIGN_OR_RETURN(survey.known, state::ListTables(target, slot));
   return state::SaveBaseline(target, slot, *arrivals.baseline);

@@ -9,6 +9,7 @@
 #include "lib/catalog/snapshot.h"
 #include "lib/replicator/hold.h"
 #include "lib/replicator/options.h"
+#include "lib/replicator/selection.h"
 #include "lib/state/progress.h"
 #include "lib/verify/compare.h"
 
@@ -164,6 +165,22 @@ class Comparison {
 };
 
 }  // namespace
+
+absl::StatusOr<std::set<Oid>> ListTablesToCompare(
+    pg::Connection& source, const std::optional<state::Replication>& replication) {
+  std::set<Oid> tables;
+  if (!replication || replication->owns_publication) {
+    ASSIGN_OR_RETURN(const auto all, catalog::ListUserTables(source));
+    ASSIGN_OR_RETURN(tables,
+                     Select(source, replication.value_or(state::Replication()), OidsOf(all)));
+  }
+  if (replication) {
+    ASSIGN_OR_RETURN(const auto published,
+                     catalog::ListPublishedTables(source, replication->publication));
+    tables.merge(OidsOf(published));
+  }
+  return tables;
+}
 
 absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOptions& verify,
                                       Servers& servers, const std::string& publication,

@@ -1,6 +1,7 @@
 #ifndef PGBARGE_LIB_REPLICATOR_COMPARISON_H_
 #define PGBARGE_LIB_REPLICATOR_COMPARISON_H_
 
+#include <optional>
 #include <set>
 #include <string>
 
@@ -9,6 +10,10 @@
 #include "lib/replicator/servers.h"
 
 namespace pgbarge::replicator {
+
+// Those that are published or selected, and without a replication all.
+absl::StatusOr<std::set<Oid>> ListTablesToCompare(
+    pg::Connection& source, const std::optional<state::Replication>& replication);
 
 // Compares the source's `tables` with the target's, under the row filters and column lists of
 // `publication`, if that is set. With `running`, it holds that replication's apply in order to see

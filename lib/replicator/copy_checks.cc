@@ -64,6 +64,19 @@ absl::StatusOr<std::set<catalog::TableName>> FindRenamed(pg::Connection& target,
   return old_names;
 }
 
+// Only a first copy creates extensions, and their tables come with them.
+absl::Status CheckExtensions(Servers& servers, const std::set<Oid>& tables, Findings& findings) {
+  ASSIGN_OR_RETURN(
+      const pg::Result needed,
+      servers.source->Query("SELECT ARRAY(SELECT extname FROM pg_extension WHERE extconfig && $1)",
+                            {pg::ArrayLiteral(tables)}));
+  return findings.AddRows(Severity::kBlocker, *servers.target, R"(
+      SELECT 'extension_missing', name, format('the target lacks its extension, %I', name),
+             format('Run on the target: CREATE EXTENSION %I;', name)
+      FROM unnest($1::name[]) name WHERE name NOT IN (SELECT extname FROM pg_extension))",
+                          {needed.front().Text(0)});
+}
+
 // A trial of a first start for only `tables`. Returns what would block it, if anything, and else
 // adds the tables that need a replica identity to the survey.
 absl::StatusOr<std::optional<Finding>> Try(const Options& options, Servers& servers,
@@ -78,6 +91,7 @@ absl::StatusOr<std::optional<Finding>> Try(const Options& options, Servers& serv
   absl::c_copy_if(survey.unpublished, std::back_inserter(trial.to_publish),
                   [&](const auto& table) { return trial.to_copy.contains(table.oid); });
   Findings findings;
+  RETURN_IF_ERROR(CheckExtensions(servers, trial.to_copy, findings));
   RETURN_IF_ERROR(CheckCanPublish(options, *servers.source, trial, findings));
   if (!findings.HasBlocker()) {
     RETURN_IF_ERROR(CheckCanCreateSlots(*servers.source, 1, findings));

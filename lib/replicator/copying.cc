@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/clone/copy.h"
+#include "lib/clone/stale_steps.h"
 #include "lib/clone/steps.h"
 #include "lib/replicator/arrivals.h"
 
@@ -77,8 +78,7 @@ std::string Totals(const clone::Meter::Reading& reading) {
 
 absl::Status FinishCopy(const Options& options, Servers& servers, const Survey& survey,
                         Monitor& monitor, absl::FunctionRef<absl::Status()> catch_up) {
-  ASSIGN_OR_RETURN(const std::vector<state::Step> steps,
-                   state::ListSteps(*servers.target, options.slot));
+  ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(*servers.target, options.slot));
   clone::Meter::Reading start = {.steps =
                                      static_cast<uint64_t>(absl::c_count_if(steps, IsLeftOfCopy))};
   for (const auto& [oid, table] : survey.known) {
@@ -103,6 +103,7 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const Survey& 
                        InEncodingOfValues(servers, survey.replication.publication));
       return clone::CopyTables(of_rows, publication, options.split_size);
     }));
+    RETURN_IF_ERROR(clone::DropStepsOfRenamed(*servers.target, options.slot, steps));
     RETURN_IF_ERROR(run("indexes", Phase::kIndexing, Stage::kKeys, Stage::kRest));
     return run("vacuum", Phase::kIndexing, Stage::kVacuum, Stage::kVacuum);
   };

@@ -9,6 +9,7 @@
 #include "lib/clone/steps.h"
 #include "lib/replicator/arrivals.h"
 #include "lib/replicator/comparison.h"
+#include "lib/replicator/doubts.h"
 #include "lib/replicator/drain.h"
 #include "lib/replicator/drift.h"
 #include "lib/replicator/gaps.h"
@@ -50,7 +51,7 @@ class Cutover {
                          &Cutover::Finish};
     if (survey_.replication.finished && cutover_.reverse) {
       findings_ = {};
-      parts = {&Cutover::CheckInterrupted, &Cutover::Finish};
+      parts = {&Cutover::CheckFinished, &Cutover::Finish};
     }
     for (const auto part : parts) {
       // Gaps are all listed at once.
@@ -66,6 +67,8 @@ class Cutover {
 
   absl::Status CheckUncarried() {
     ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, survey_.replication));
+    relations_ = selection.relations;
+    RETURN_IF_ERROR(CheckUnambiguous(cutover_.accept_missing, relations_));
     std::set<Oid> unselected = OidsOf(survey_.unpublished);
     for (const auto& [oid, relation] : selection.relations) {
       if (!selection.selected.contains(oid)) unselected.insert(oid);
@@ -148,27 +151,26 @@ class Cutover {
   absl::Status CompareDoubtful() {
     ASSIGN_OR_RETURN(const auto altered, FindDoubtfulTables(servers_, survey_));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
-    const std::set<Oid> doubtful = OidsOf(altered);
-    std::vector<catalog::PublishedTable> tables = survey_.tables;
-    std::erase_if(tables, [&](const catalog::PublishedTable& table) {
+    std::set<Oid> doubtful = OidsOf(altered);
+    for (const catalog::PublishedTable& table : survey_.tables) {
       const bool is_uncopied = survey_.baseline && !survey_.known.contains(table.oid);
-      return survey_.to_copy.contains(table.oid) ||
-             !(is_uncopied || doubtful.contains(table.oid) || with_losses.contains(table.name));
-    });
-    return Compare(tables,
+      if (is_uncopied || with_losses.contains(table.name)) doubtful.insert(table.oid);
+    }
+    for (const Oid oid : survey_.to_copy) doubtful.erase(oid);
+    return Compare(doubtful,
                    "pgbarge verify names them. They were left by DDL, or by changes that were "
                    "passed over, which table pgbarge.conflicts lists.");
   }
 
-  absl::Status Compare(std::vector<catalog::PublishedTable> tables, absl::string_view hint) {
-    std::erase_if(tables, [&](const catalog::PublishedTable& table) {
-      return IsAccepted({.name = "rows_differ", .object = table.name.Unquoted()},
+  absl::Status Compare(std::set<Oid> tables, absl::string_view hint) {
+    std::erase_if(tables, [&](Oid oid) {
+      return IsAccepted({.name = "rows_differ", .object = relations_[oid].name.Unquoted()},
                         cutover_.accept_missing);
     });
     LOG_IF(INFO, !tables.empty()) << "comparing the rows of " << tables.size() << " table(s)";
     ASSIGN_OR_RETURN(const Verdict verdict,
                      CompareTables(options_, {.most_keys = 0}, servers_,
-                                   survey_.replication.publication, OidsOf(tables), nullptr));
+                                   survey_.replication.publication, tables, nullptr));
     for (const TableVerdict& table : verdict.tables) {
       if (table.is_equal()) continue;
       findings_.Warn("rows_differ", table.name,
@@ -179,17 +181,25 @@ class Cutover {
   }
 
   // The slot is gone, so only the rows can tell whether the source has been written since.
-  absl::Status CheckInterrupted() {
-    ASSIGN_OR_RETURN(const bool is_complete, IsReversed(options_, servers_));
-    if (is_complete) return absl::OkStatus();
+  absl::Status CheckFinished() {
     ASSIGN_OR_RETURN(writers_, ListWriters(source_));
     if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
     RETURN_IF_ERROR(CheckUncarried());
-    ASSIGN_OR_RETURN(const auto tables,
-                     catalog::ListPublishedTables(source_, survey_.replication.publication));
-    RETURN_IF_ERROR(Compare(tables,
-                            "One end was written after an interrupted cutover --reverse had ended "
-                            "replication. pgbarge verify names the rows to mend by hand."));
+    RETURN_IF_ERROR(FindDrift(servers_, survey_, {}, findings_));
+    ASSIGN_OR_RETURN(const bool is_reversed, IsReversed(options_, servers_));
+    if (is_reversed) {
+      RETURN_IF_ERROR(CheckStillReversed(options_, servers_, findings_));
+    }
+    ASSIGN_OR_RETURN(const auto tables, ListTablesToCompare(source_, survey_.replication));
+    RETURN_IF_ERROR(Compare(
+        tables, is_reversed
+                    ? "One end was written after an earlier cutover --reverse had ended this "
+                      "direction. If the application runs on the target, that is as it should be. "
+                      "After a rollback, drop both directions, and start again with an empty "
+                      "target."
+                    : "One end was written after an interrupted cutover --reverse had ended "
+                      "replication. pgbarge verify names the rows to mend by hand."));
+    if (Judged().HasBlocker()) return absl::OkStatus();
     report_.sequences = sequences_.size();
     return sequences_.Write(target_, values_, cutover_.sequence_gap);
   }
@@ -237,7 +247,7 @@ class Cutover {
       std::set<std::string> names;
       for (const catalog::Object& object : objects) names.insert(object.Name());
       std::erase_if(steps, [&](const state::Step& step) {
-        return step.table != 0 && !names.contains(step.object);
+        return survey_.baseline->contains(step.object) && !names.contains(step.object);
       });
     }
     clone::Meter meter;
@@ -266,6 +276,7 @@ class Cutover {
   absl::Time quiet_until_;
   Lsn start_;
   Survey survey_;
+  std::map<Oid, catalog::Relation> relations_;
   Findings findings_;
   std::optional<Hold> hold_;
   state::Progress progress_;

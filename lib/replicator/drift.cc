@@ -126,24 +126,6 @@ class Comparison {
   Findings& findings_;
 };
 
-// The values that older rows have in the columns that were added with a default since the baseline,
-// for each table and the root of its partitions.
-absl::StatusOr<std::map<catalog::TableName, std::set<std::string>>> ReadFillings(
-    pg::Connection& server, const state::Baseline& baseline) {
-  ASSIGN_OR_RETURN(const pg::Result columns, server.Execute(R"(
-      SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC';
-      SELECT nspname, relname, format('column %s.%I', attrelid::regclass, attname),
-             format('%I %s', attname, attmissingval)
-      FROM pg_attribute CROSS JOIN unnest(ARRAY[attrelid, pg_partition_root(attrelid)::oid]) owner
-      JOIN pg_class c ON c.oid = owner
-      JOIN pg_namespace n ON n.oid = relnamespace WHERE atthasmissing AND NOT attisdropped)"));
-  std::map<catalog::TableName, std::set<std::string>> fillings;
-  for (const pg::Row row : columns.rows()) {
-    if (!baseline.contains(row.Text(2))) fillings[{row.Text(0), row.Text(1)}].insert(row.Text(3));
-  }
-  return fillings;
-}
-
 }  // namespace
 
 absl::Status FindDrift(Servers& servers, const Survey& survey,
@@ -167,34 +149,6 @@ absl::Status FindDrift(Servers& servers, const Survey& survey,
   comparison.ReportNewAndAltered(ignored);
   comparison.ReportDropped();
   return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<catalog::PublishedTable>> FindDoubtfulTables(Servers& servers,
-                                                                        const Survey& survey) {
-  std::vector<catalog::PublishedTable> tables;
-  if (!survey.baseline) return tables;
-  const std::set<Oid> oids = OidsOf(survey.tables);
-  ASSIGN_OR_RETURN(auto storage,
-                   catalog::DescribeStorage(*servers.source, {oids.begin(), oids.end()}));
-  ASSIGN_OR_RETURN(auto on_source, ReadFillings(*servers.source, *survey.baseline));
-  ASSIGN_OR_RETURN(auto on_target, ReadFillings(*servers.target, *survey.baseline));
-  // Only a plain table that a publication lists cannot get or lose rows unseen in other ways: by
-  // being unlogged for a while, or through its partitions.
-  ASSIGN_OR_RETURN(auto relations, catalog::ListRelations(*servers.source));
-  std::set<Oid> pinned;
-  for (const catalog::Member& member : survey.replication.members) {
-    if (!relations[member.object_oid].is_partitioned) pinned.insert(member.object_oid);
-  }
-  for (const catalog::PublishedTable& table : survey.tables) {
-    const auto known = survey.known.find(table.oid);
-    if (known == survey.known.end() || known->second.pending) continue;
-    if (known->second.name != table.name || on_source[table.name] != on_target[table.name] ||
-        (pinned.contains(table.oid) ? &catalog::WasRewritten : &catalog::HasOtherFiles)(
-            known->second.storage, storage[table.oid])) {
-      tables.push_back(table);
-    }
-  }
-  return tables;
 }
 
 }  // namespace pgbarge::replicator

@@ -17,11 +17,6 @@ namespace pgbarge::replicator {
 absl::Status FindDrift(Servers& servers, const Survey& survey,
                        const std::vector<state::Step>& steps, Findings& findings);
 
-// The replicated tables whose rows DDL may have left different on the two ends: those that were
-// rewritten or renamed, or got a column that each end has filled by itself.
-absl::StatusOr<std::vector<catalog::PublishedTable>> FindDoubtfulTables(Servers& servers,
-                                                                        const Survey& survey);
-
 }  // namespace pgbarge::replicator
 
 #endif  // PGBARGE_LIB_REPLICATOR_DRIFT_H_

@@ -180,6 +180,29 @@ absl::Status DropOnTargetOnly(const Options& options, const std::stop_token& sto
   return absl::OkStatus();
 }
 
+absl::Status ReportWayBack(pg::Connection& target, const std::string& name, Report& report) {
+  ASSIGN_OR_RETURN(const auto slot, catalog::FindSlot(target, name));
+  if (slot && slot->in_this_database) {
+    report.push_back(absl::StrFormat(
+        "kept the way back, whose slot \"%s\" holds WAL on the target until pgbarge drop is run "
+        "with --source and --target swapped",
+        name));
+  }
+  return absl::OkStatus();
+}
+
+// In case --slot was mistyped or forgotten.
+absl::Status ReportOtherSlots(pg::Connection& source, Report& report) {
+  ASSIGN_OR_RETURN(const pg::Result slots, source.Query(R"(
+      SELECT slot_name FROM pg_replication_slots
+      WHERE database = current_database() AND plugin = 'pgoutput' AND NOT temporary ORDER BY 1)",
+                                                        {}));
+  for (const pg::Row row : slots.rows()) {
+    report.push_back(absl::StrFormat("kept slot \"%s\", which --slot does not name", row.Text(0)));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status DropOnSource(const Options& options, const std::stop_token& stop, Report& report) {
   constexpr const char* kWithoutTarget = "With an empty --target=, drop frees the source alone.";
   const bool with_target = !options.target.empty();
@@ -190,8 +213,11 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
   if (with_target) {
     const auto replication = FindRecord(servers.target, options.slot);
     RETURN_IF_ERROR(WithHint(replication.status(), kWithoutTarget));
-    if (replication->has_value())
-      return TearDown(servers, **replication, /*with_slot=*/true, report);
+    if (replication->has_value()) {
+      RETURN_IF_ERROR(TearDown(servers, **replication, /*with_slot=*/true, report));
+      return (*replication)->finished ? ReportWayBack(*servers.target, options.slot, report)
+                                      : absl::OkStatus();
+    }
     ASSIGN_OR_RETURN(const auto slot, catalog::FindSlot(*servers.source, options.slot));
     if (slot) {
       return Refusal(NoReplication(options.slot) + ", so that slot may be another target's",
@@ -204,7 +230,7 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
                        ? NoReplication(options.slot)
                        : "with --target, drop also restores replica identities, and removes "
                          "the state on the target");
-  return absl::OkStatus();
+  return ReportOtherSlots(*servers.source, report);
 }
 
 }  // namespace

@@ -73,6 +73,22 @@ absl::Status FindPrepared(pg::Connection& source, Findings& findings) {
   return findings.AddRows(Severity::kBlocker, source, kPreparedSql);
 }
 
+absl::Status CheckUnambiguous(const std::vector<std::string>& accepted,
+                              const std::map<Oid, catalog::Relation>& relations) {
+  for (const std::string& given : accepted) {
+    std::vector<std::string> matches;
+    for (const auto& [oid, relation] : relations) {
+      const std::string name = relation.name.Unquoted();
+      if (absl::EndsWith(Plain(name), "." + Plain(given))) matches.push_back(name);
+    }
+    if (matches.size() < 2) continue;
+    return WithHint(absl::InvalidArgumentError(absl::StrFormat(
+                        "--accept-missing: \"%s\" could be any of %s", given, ListSome(matches))),
+                    "Give it with its schema.");
+  }
+  return absl::OkStatus();
+}
+
 bool IsAccepted(const Finding& finding, const std::vector<std::string>& accepted) {
   return absl::c_any_of(accepted, [&](const std::string& given) { return Names(given, finding); });
 }

@@ -6,7 +6,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/copying.h"
-#include "lib/replicator/drift.h"
+#include "lib/replicator/doubts.h"
 #include "lib/replicator/migration.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/standing.h"
@@ -87,10 +87,10 @@ absl::Status ReportDoubts(Servers& servers, const Survey& survey, Findings& find
   for (const catalog::PublishedTable& table : tables) {
     findings.Warn(
         "table_rewritten", table.name.Unquoted(),
-        absl::StrFormat("table %s was rewritten, renamed or given a filled column, and "
-                        "the stream does not carry what that did to its rows",
+        absl::StrFormat("table %s was rewritten, renamed or moved, or had columns filled or "
+                        "replaced, and the stream does not carry what that did to its rows",
                         table.name.ToString()),
-        "Repeat the ALTER TABLE on the target. pgbarge verify and cutover compare its rows.");
+        "Both ends need the same ALTER TABLE, once. pgbarge verify and cutover compare its rows.");
   }
   return absl::OkStatus();
 }

@@ -95,6 +95,16 @@ absl::Status CheckNoReplicaActions(pg::Connection& source, const Survey& survey,
   return absl::OkStatus();
 }
 
+absl::Status AddObstacles(const Options& options, const std::stop_token& stop, Findings& findings) {
+  ASSIGN_OR_RETURN(std::vector<Finding> obstacles, Check(options, stop));
+  for (Finding& obstacle : obstacles) {
+    if (obstacle.severity != Severity::kBlocker) continue;
+    obstacle.message.insert(0, "for the way back, where source and target are swapped: ");
+    findings.Add(obstacle);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
@@ -112,18 +122,20 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey
   }
   ASSIGN_OR_RETURN(Options options, ReverseOptions(forward, servers, survey));
   if (slot) options.slot = "pgbarge_way_back";
-  ASSIGN_OR_RETURN(std::vector<Finding> obstacles, Check(options, servers.source->stop()));
-  for (Finding& obstacle : obstacles) {
-    if (obstacle.severity != Severity::kBlocker) continue;
-    obstacle.message.insert(0, "for the way back, where source and target are swapped: ");
-    findings.Add(obstacle);
-  }
+  RETURN_IF_ERROR(AddObstacles(options, servers.source->stop(), findings));
   return CheckNoReplicaActions(*servers.source, survey, findings);
 }
 
 absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers) {
   ASSIGN_OR_RETURN(const auto back, state::FindReplication(*servers.source, forward.slot));
   return back && back->is_set_up();
+}
+
+absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findings& findings) {
+  Options options = forward;
+  std::swap(options.source, options.target);
+  options.publication = options.tables = options.excluded_tables = "";
+  return AddObstacles(options, servers.source->stop(), findings);
 }
 
 absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey) {
@@ -138,6 +150,8 @@ absl::Status Reverse(const Options& forward, Servers& servers, const Survey& sur
   LOG(INFO) << "this direction is finished, so nothing may write to the source any more; setting "
                "up the way back";
   ASSIGN_OR_RETURN(const Options options, ReverseOptions(forward, servers, survey));
+  // A slot from an interrupted attempt would send back what the user has mended since.
+  RETURN_IF_ERROR(UndoSetUp(options, {}, servers.source->stop()));
   return Drain(options, Lsn(), servers.source->stop());
 }
 

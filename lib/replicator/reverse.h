@@ -15,6 +15,9 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey
 // Whether the way back is set up.
 absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers);
 
+// For a way back that is set up: adds what would keep it from being replicated now.
+absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findings& findings);
+
 // Marks the surveyed direction finished, drops its slot, and only then sets up the other, so that
 // no change can travel in a circle. Another call completes an interrupted one.
 absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey);

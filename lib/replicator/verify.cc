@@ -13,17 +13,7 @@ namespace {
 
 absl::StatusOr<std::set<Oid>> ChooseTables(const Options& options, pg::Connection& source,
                                            const std::optional<state::Replication>& replication) {
-  std::set<Oid> tables;
-  if (!replication || replication->owns_publication) {
-    ASSIGN_OR_RETURN(const auto all, catalog::ListUserTables(source));
-    ASSIGN_OR_RETURN(tables,
-                     Select(source, replication.value_or(state::Replication()), OidsOf(all)));
-  }
-  if (replication) {
-    ASSIGN_OR_RETURN(const auto published,
-                     catalog::ListPublishedTables(source, replication->publication));
-    tables.merge(OidsOf(published));
-  }
+  ASSIGN_OR_RETURN(std::set<Oid> tables, ListTablesToCompare(source, replication));
   Findings findings;
   ASSIGN_OR_RETURN(
       tables, Select(source, {.tables = options.tables, .excluded_tables = options.excluded_tables},

@@ -85,6 +85,7 @@ constexpr std::array kMigrations = {
         created boolean NOT NULL,
         pending boolean NOT NULL,
         storage text NOT NULL,
+        target_storage text,
         snapshot_lsn pg_lsn,
         parts xid[] NOT NULL DEFAULT '{}',
         size bigint NOT NULL DEFAULT 0,

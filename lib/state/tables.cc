@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/catalog/storage.h"
 #include "lib/pg/quote.h"
 #include "lib/state/schema.h"
 
@@ -55,7 +56,7 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT table_oid, table_schema, table_name, pending, storage, snapshot_lsn - '0/0',
              cardinality(parts) > 0, size, estimated_rows, copied_rows, copied_bytes,
-             target_table::oid, created
+             target_table::oid, created, target_storage
       FROM pgbarge.tables WHERE slot = $1)",
                                                          {slot}));
   for (const pg::Row row : result.rows()) {
@@ -65,6 +66,7 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
                                .created = row.Bool(12),
                                .pending = row.Bool(3),
                                .storage = row.Text(4),
+                               .target_storage = row.Text(13),
                                .snapshot = Lsn(row.Int(5)),
                                .has_parts = row.Bool(6),
                                .counts = {count(7), count(8), count(9), count(10)}};
@@ -94,6 +96,25 @@ absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, cons
       SET table_schema = schema, table_name = name, target_table = namesake,
           storage = given.storage, size = given.size, estimated_rows = rows
       FROM given WHERE slot = $1 AND table_oid = oid)");
+}
+
+absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot) {
+  ASSIGN_OR_RETURN(const Tables tables, ListTables(target, slot));
+  std::vector<Oid> oids;
+  for (const auto& [oid, table] : tables) {
+    if (!table.pending && table.target_storage.empty()) oids.push_back(table.target_oid);
+  }
+  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(target, oids));
+  std::vector<std::string> texts;
+  texts.reserve(oids.size());
+  for (const Oid oid : oids) texts.push_back(storage[oid]);
+  return target
+      .Query(R"(
+          UPDATE pgbarge.tables SET target_storage = given.storage
+          FROM ROWS FROM (unnest($2::oid[]), unnest($3::text[])) given (oid, storage)
+          WHERE slot = $1 AND target_table = oid AND NOT pending)",
+             {slot, pg::ArrayLiteral(oids), pg::ArrayLiteral(texts)})
+      .status();
 }
 
 CopySql::CopySql(const std::string& slot, Oid table)

@@ -29,12 +29,14 @@ double EstimateFraction(const CopyCounts& counts);
 
 struct TableRecord {
   catalog::TableName name;
-  Oid target_oid = 0;      // Of the table that has its rows, whatever that is called now.
-  bool created = false;    // The target did not have it before.
-  bool pending = false;    // It has yet to be copied.
-  std::string storage;     // From catalog::DescribeStorage(), as of when the two sides were equal.
-  Lsn snapshot;            // Its copy has the changes that commit before this.
-  bool has_parts = false;  // An unfinished copy has committed some rows.
+  Oid target_oid = 0;    // Of the table that has its rows, whatever that is called now.
+  bool created = false;  // The target did not have it before.
+  bool pending = false;  // It has yet to be copied.
+  // From catalog::DescribeStorage() on each end, as of when the two were equal.
+  std::string storage;
+  std::string target_storage;  // Empty until NoteTargetStorage().
+  Lsn snapshot;                // Its copy has the changes that commit before this.
+  bool has_parts = false;      // An unfinished copy has committed some rows.
   CopyCounts counts;
 };
 
@@ -49,6 +51,9 @@ absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
                           const std::vector<Oid>& tables);
 // Takes the name, storage, size and estimated rows of each.
 absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
+
+// For each table that has its rows, unless that was done before.
+absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot);
 
 // Statements for the transactions that write a table's rows.
 class CopySql {
