@@ -126,6 +126,19 @@ TEST_F(CopyTest, ARowOfSomebodyElseAmongItsPartsIsKept) {
   ExpectEqual();
 }
 
+TEST_F(CopyTest, ARewriteOfAFinishedTableOnTheTargetIsFound) {
+  RunInto(to_source_, {.text = "TO STDOUT", .skip = 1}, {"--jobs=1"})->Signal(SIGKILL, kKilled);
+  target.Sql("ALTER TABLE big ALTER pad TYPE text USING upper(pad)");
+  CatchUp();
+  EXPECT_THAT(Command("cutover", {}, 1), Names("public.big", "rows differ"));
+}
+
+TEST_F(CopyTest, AFrozenTableIsNotInDoubtForANewColumn) {
+  CatchUp();
+  Both("ALTER TABLE big ADD more int");
+  EXPECT_THAT(Command("cutover"), Not(Names("comparing")));
+}
+
 TEST_F(CopyTest, DropTellsOfAnUnfinishedCopy) {
   RunInto(to_source_, {.text = "TO STDOUT"}, {"--jobs=1"})->Signal(SIGTERM, 0);
   EXPECT_THAT(Command("drop"), Names("unfinished", "rows of table public.big", "big_pkey"));
@@ -201,6 +214,9 @@ TEST_F(OvertakenCopyTest, ARenamedTableLeavesNothingToItsNamesake) {
   EXPECT_EQ(target.Sql("SELECT relhasindex, relacl FROM pg_class WHERE relname = 'small'"), "f|");
   EXPECT_THAT(Command("cutover", {}, 1),
               Names("small_pkey on public.smaller", "privileges on table public.smaller"));
+  target.Sql("DROP TABLE small");
+  Both("ALTER TABLE smaller RENAME TO small");
+  EXPECT_THAT(Command("cutover", {}, 1), Names("has new table constraint small_pkey"));
 }
 
 TEST_F(OvertakenCopyTest, ARewriteThatTheRowsGetTwiceIsFound) {

@@ -58,6 +58,27 @@ TEST_F(DoubtTest, ALaterColumnThatIsMadeAgainIsFound) {
   ExpectFound("public.t");
 }
 
+TEST_F(DoubtTest, AFieldThatIsMadeAgainIsFoundAtAnyDepth) {
+  Attach(R"(CREATE TYPE address AS (city text, zip text); CREATE DOMAIN addresses AS address[];
+            CREATE TABLE t (id int PRIMARY KEY, a addresses);
+            INSERT INTO t VALUES (1, ARRAY[('X', '123')::address]))");
+  source.Sql("ALTER TYPE address DROP ATTRIBUTE zip; ALTER TYPE address ADD ATTRIBUTE zip text");
+  ExpectFound("public.t");
+}
+
+TEST_F(DoubtTest, ALabelThatIsUsedAgainIsFound) {
+  Attach("CREATE TYPE stage AS ENUM ('done'); CREATE TABLE t (id int PRIMARY KEY, s stage)");
+  Both("ALTER TYPE stage ADD VALUE 'new' BEFORE 'done'");
+  EXPECT_THAT(Command("status"), Not(Names("does not carry")));
+  constexpr const char* kReuse =
+      "ALTER TYPE stage RENAME VALUE 'done' TO 'archived'; ALTER TYPE stage ADD VALUE 'done'";
+  source.Sql(kReuse);
+  source.Sql("INSERT INTO t VALUES (1, 'done')");
+  CatchUp();
+  target.Sql(kReuse);
+  ExpectFound("public.t");
+}
+
 TEST_F(DoubtTest, ValuesThatTheTargetHasInventedAreFound) {
   Attach(kSchema);
   source.Sql("ALTER TABLE t ADD u uuid; ALTER TABLE t ALTER u SET DEFAULT gen_random_uuid()");

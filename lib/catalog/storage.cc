@@ -1,7 +1,9 @@
 #include "lib/catalog/storage.h"
 
 #include <tuple>
+#include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
@@ -26,30 +28,53 @@ constexpr const char* kStorageSql = R"(
             UNION ALL SELECT xmin FROM pg_depend
             WHERE classid = 'pg_class'::regclass AND objid = oid
               AND refclassid = 'pg_namespace'::regclass) ties
+        GROUP BY root),
+    types (root, oid) AS (
+        SELECT oid, reltype FROM pg_class WHERE oid = ANY ($1)
+        UNION
+        SELECT root, part FROM types JOIN pg_type t USING (oid), LATERAL (
+            VALUES (typelem), (typbasetype)
+            UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid) parts (part)
+        WHERE part >= 16384),
+    lists AS (
+        SELECT root, string_agg(oid || ':' || names, ' ')
+        FROM types JOIN pg_type t USING (oid), LATERAL (
+            SELECT string_agg(name, ',' ORDER BY number) AS names FROM (
+                SELECT attnum::int8,
+                       CASE WHEN attisdropped THEN '' ELSE hashtext(attname::text)::text END
+                FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+                UNION ALL SELECT oid::int8, hashtext(enumlabel::text)::text
+                FROM pg_enum WHERE enumtypid = t.oid) named (number, name)) list
         GROUP BY root)
-    SELECT root, format('%s %s %s %s', files.sum, places.sum, columns.sum, columns.names)
-    FROM files LEFT JOIN places USING (root), LATERAL (
-        SELECT sum(xmin::text::int8),
-               string_agg(CASE WHEN attisdropped THEN '' ELSE hashtext(attname::text)::text END, ','
-                          ORDER BY attnum) AS names
-        FROM pg_attribute WHERE attrelid = root AND attnum > 0) columns)";
+    SELECT root, format('%s %s %s %s', files.sum, places.sum, (
+        SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = root AND attnum > 0),
+        lists.string_agg)
+    FROM files LEFT JOIN places USING (root) LEFT JOIN lists USING (root))";
+
+// By number: a hash of each name, or nothing for a dropped column.
+using Names = std::vector<std::string>;
 
 struct Storage {
   explicit Storage(const std::string& text) {
-    std::vector<std::string> fields = absl::StrSplit(text, ' ');
+    std::vector<std::string> fields = absl::StrSplit(text, absl::MaxSplits(' ', 3));
     fields.resize(4);
-    std::tie(files, place, definitions) = std::tie(fields[0], fields[1], fields[2]);
-    columns = absl::StrSplit(fields[3], ',');
+    std::tie(files, place, columns) = std::tie(fields[0], fields[1], fields[2]);
+    for (const absl::string_view list : absl::StrSplit(fields[3], ' ', absl::SkipEmpty())) {
+      const std::pair<std::string, std::string> type_and_names = absl::StrSplit(list, ':');
+      names[type_and_names.first] = absl::StrSplit(type_and_names.second, ',');
+    }
   }
 
   std::string files;
   std::string place;
-  std::string definitions;           // Of the columns.
-  std::vector<std::string> columns;  // By number: a hash of the name, or empty if it is dropped.
+  std::string columns;
+  // By type: the table's columns, and the fields and labels of each type in them.
+  std::map<std::string, Names> names;
 };
 
-// A name comes to stand for another column by a rename, or by one being dropped and one added.
-bool MayReuseAName(const std::vector<std::string>& before, const std::vector<std::string>& after) {
+// A name comes to stand for other values by a rename, or by one being dropped and one added.
+bool MayReuseAName(const Names& before, const Names& after) {
   bool has_dropped = false;
   bool has_added = false;
   for (size_t i = 0; i < after.size(); ++i) {
@@ -79,8 +104,11 @@ absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& conne
 bool WasAltered(const std::string& before, const std::string& after) {
   const Storage then(before);
   const Storage now(after);
-  return (then.files != now.files && then.definitions != now.definitions) ||
-         MayReuseAName(then.columns, now.columns);
+  if (then.files != now.files && then.columns != now.columns) return true;
+  return absl::c_any_of(now.names, [&](const auto& entry) {
+    const auto earlier = then.names.find(entry.first);
+    return earlier != then.names.end() && MayReuseAName(earlier->second, entry.second);
+  });
 }
 
 bool MayHaveStrayed(const std::string& before, const std::string& after) {

@@ -18,7 +18,8 @@ namespace pgbarge::catalog {
 absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& connection,
                                                            const std::vector<Oid>& tables);
 
-// Whether an ALTER TABLE may have rewritten the rows, or put other values under a column's name.
+// Whether DDL may have rewritten the rows, or put other values under the name of a column, a field
+// or an enum label.
 bool WasAltered(const std::string& before, const std::string& after);
 
 // Whether it may have been outside a publication that does not list it, by being unlogged, detached

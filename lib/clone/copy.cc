@@ -104,6 +104,9 @@ class Round {
     ASSIGN_OR_RETURN(const uint64_t bytes, Pump(source, target, plan, part));
     RETURN_IF_ERROR(source.Run("COMMIT"));
     ASSIGN_OR_RETURN(const pg::Result written, target.EndCopy());
+    if (freezes) {
+      RETURN_IF_ERROR(state::NoteTargetStorage(target, job_.slot, {plan.target.oid}));
+    }
     const std::string finish = sql.Finish(snapshot_.position);
     RETURN_IF_ERROR(target.Run(absl::StrCat(sql.AddPart(written.affected_rows(), bytes),
                                             is_whole ? finish : "", "COMMIT")));
@@ -165,8 +168,11 @@ absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& tar
   for (const CopyPlan& plan : plans) oids.push_back(plan.source.oid);
   ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(source, oids));
   state::Tables begun;
+  std::vector<Oid> on_target;
+  on_target.reserve(plans.size());
   for (const CopyPlan& plan : plans) {
     const Oid oid = plan.source.oid;
+    on_target.push_back(plan.target.oid);
     // The target has yet to follow that ALTER TABLE, which would then change the rows once more.
     const std::string& planned = pending.at(oid).storage;
     begun[oid] = {.name = plan.source.name,
@@ -182,7 +188,8 @@ absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& tar
       RETURN_IF_ERROR(target.Run("COMMIT"));
     }
   }
-  return state::NoteCopyBegun(target, job.slot, begun);
+  RETURN_IF_ERROR(state::NoteCopyBegun(target, job.slot, begun));
+  return state::NoteTargetStorage(target, job.slot, on_target);
 }
 
 absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
@@ -227,7 +234,7 @@ absl::Status CopyTables(const Job& job, const std::string& publication, uint64_t
   while (true) {
     ASSIGN_OR_RETURN(state::Tables pending, state::ListTables(target, job.slot));
     std::erase_if(pending, [](const auto& entry) { return !entry.second.pending; });
-    if (pending.empty()) return state::NoteTargetStorage(target, job.slot);
+    if (pending.empty()) return absl::OkStatus();
     RETURN_IF_ERROR(CopyInOneSnapshot(job, target, publication, split_size, pending));
   }
 }

@@ -5,6 +5,7 @@
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
 #include "lib/clone/steps.h"
+#include "lib/state/schema.h"
 #include "lib/state/tables.h"
 
 namespace pgbarge::clone {
@@ -28,13 +29,20 @@ absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
     renamed.insert(step.table);
     step.sql = vacuum.sql;
   }
+  if (renamed.empty()) return absl::OkStatus();
   const auto is_stale = [&](const Step& step) {
     return renamed.contains(step.table) && step.stage != Stage::kVacuum;
   };
-  for (const Step& step : steps) {
-    if (!is_stale(step)) continue;
-    RETURN_IF_ERROR(target.Run(state::FinishStepSql(step)));
-  }
+  RETURN_IF_ERROR(state::InTransaction(target, [&] {
+    ASSIGN_OR_RETURN(auto baseline, state::FindBaseline(target, slot));
+    for (const Step& step : steps) {
+      if (!is_stale(step)) continue;
+      // So that its lack is drift, also if the table gets its name back.
+      baseline->erase(step.object);
+      RETURN_IF_ERROR(target.Run(state::FinishStepSql(step)));
+    }
+    return state::SaveBaseline(target, slot, *baseline);
+  }));
   std::erase_if(steps, is_stale);
   return absl::OkStatus();
 }

@@ -272,9 +272,13 @@ absl::Status RecordArrivals(pg::Connection& target, const Arrivals& arrivals, Su
   });
   RETURN_IF_ERROR(state::DeleteTables(target, slot, replaced));
   RETURN_IF_ERROR(state::AddTables(target, slot, arrivals.tables));
-  RETURN_IF_ERROR(state::NoteTargetStorage(target, slot));
   RETURN_IF_ERROR(state::AddSteps(target, slot, arrivals.steps));
   ASSIGN_OR_RETURN(survey.known, state::ListTables(target, slot));
+  std::vector<Oid> uncopied;
+  for (const auto& [oid, table] : arrivals.tables) {
+    if (!table.pending) uncopied.push_back(survey.known.at(oid).target_oid);
+  }
+  RETURN_IF_ERROR(state::NoteTargetStorage(target, slot, uncopied));
   return state::SaveBaseline(target, slot, *arrivals.baseline);
 }
 

@@ -98,22 +98,18 @@ absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, cons
       FROM given WHERE slot = $1 AND table_oid = oid)");
 }
 
-absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot) {
-  ASSIGN_OR_RETURN(const Tables tables, ListTables(target, slot));
-  std::vector<Oid> oids;
-  for (const auto& [oid, table] : tables) {
-    if (!table.pending && table.target_storage.empty()) oids.push_back(table.target_oid);
-  }
-  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(target, oids));
+absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot,
+                               const std::vector<Oid>& tables) {
+  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(target, tables));
   std::vector<std::string> texts;
-  texts.reserve(oids.size());
-  for (const Oid oid : oids) texts.push_back(storage[oid]);
+  texts.reserve(tables.size());
+  for (const Oid oid : tables) texts.push_back(storage[oid]);
   return target
       .Query(R"(
           UPDATE pgbarge.tables SET target_storage = given.storage
           FROM ROWS FROM (unnest($2::oid[]), unnest($3::text[])) given (oid, storage)
-          WHERE slot = $1 AND target_table = oid AND NOT pending)",
-             {slot, pg::ArrayLiteral(oids), pg::ArrayLiteral(texts)})
+          WHERE slot = $1 AND target_table = oid)",
+             {slot, pg::ArrayLiteral(tables), pg::ArrayLiteral(texts)})
       .status();
 }
 

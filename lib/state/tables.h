@@ -34,9 +34,9 @@ struct TableRecord {
   bool pending = false;  // It has yet to be copied.
   // From catalog::DescribeStorage() on each end, as of when the two were equal.
   std::string storage;
-  std::string target_storage;  // Empty until NoteTargetStorage().
-  Lsn snapshot;                // Its copy has the changes that commit before this.
-  bool has_parts = false;      // An unfinished copy has committed some rows.
+  std::string target_storage;
+  Lsn snapshot;            // Its copy has the changes that commit before this.
+  bool has_parts = false;  // An unfinished copy has committed some rows.
   CopyCounts counts;
 };
 
@@ -52,8 +52,9 @@ absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
 // Takes the name, storage, size and estimated rows of each.
 absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
 
-// For each table that has its rows, unless that was done before.
-absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot);
+// Of the target's `tables`. AddTables() and NoteCopyBegun() leave that to the caller.
+absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot,
+                               const std::vector<Oid>& tables);
 
 // Statements for the transactions that write a table's rows.
 class CopySql {
