@@ -205,6 +205,8 @@ TEST_F(OvertakenCopyTest, WhatBothEndsHaveDroppedIsNotBuilt) {
   EXPECT_THAT(CatchUp(), Names("big_pad_idx is left out"));
   EXPECT_EQ(target.Sql("SELECT indexname FROM pg_indexes WHERE tablename = 'big'"), "big_pkey");
   Command("verify");
+  source.Sql("ALTER TABLE big ADD pad text; CREATE INDEX ON big (pad)");
+  EXPECT_THAT(Command("cutover", {}, 1), Names("has altered index public.big_pad_idx"));
 }
 
 TEST_F(OvertakenCopyTest, ARenamedTableLeavesNothingToItsNamesake) {
@@ -216,7 +218,7 @@ TEST_F(OvertakenCopyTest, ARenamedTableLeavesNothingToItsNamesake) {
               Names("small_pkey on public.smaller", "privileges on table public.smaller"));
   target.Sql("DROP TABLE small");
   Both("ALTER TABLE smaller RENAME TO small");
-  EXPECT_THAT(Command("cutover", {}, 1), Names("has new table constraint small_pkey"));
+  EXPECT_THAT(Command("cutover", {}, 1), Names("has altered table constraint small_pkey"));
 }
 
 TEST_F(OvertakenCopyTest, ARewriteThatTheRowsGetTwiceIsFound) {

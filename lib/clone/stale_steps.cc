@@ -5,13 +5,17 @@
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
 #include "lib/clone/steps.h"
-#include "lib/state/schema.h"
 #include "lib/state/tables.h"
 
 namespace pgbarge::clone {
 
 using state::Stage;
 using state::Step;
+
+absl::Status DropStep(pg::Connection& target, const std::string& slot, const Step& step) {
+  RETURN_IF_ERROR(state::ForgetDigest(target, slot, step.object));
+  return target.Run(state::FinishStepSql(step));
+}
 
 absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
                                 std::vector<Step>& steps) {
@@ -29,20 +33,13 @@ absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
     renamed.insert(step.table);
     step.sql = vacuum.sql;
   }
-  if (renamed.empty()) return absl::OkStatus();
   const auto is_stale = [&](const Step& step) {
     return renamed.contains(step.table) && step.stage != Stage::kVacuum;
   };
-  RETURN_IF_ERROR(state::InTransaction(target, [&] {
-    ASSIGN_OR_RETURN(auto baseline, state::FindBaseline(target, slot));
-    for (const Step& step : steps) {
-      if (!is_stale(step)) continue;
-      // So that its lack is drift, also if the table gets its name back.
-      baseline->erase(step.object);
-      RETURN_IF_ERROR(target.Run(state::FinishStepSql(step)));
-    }
-    return state::SaveBaseline(target, slot, *baseline);
-  }));
+  for (const Step& step : steps) {
+    if (!is_stale(step)) continue;
+    RETURN_IF_ERROR(DropStep(target, slot, step));
+  }
   std::erase_if(steps, is_stale);
   return absl::OkStatus();
 }

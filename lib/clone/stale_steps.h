@@ -13,7 +13,10 @@
 
 namespace pgbarge::clone {
 
-// Forgets the steps of each table that was renamed on the target, as another may have its name by
+// Gives up a step for good. The lack of its object is then drift, also if the DDL is taken back.
+absl::Status DropStep(pg::Connection& target, const std::string& slot, const state::Step& step);
+
+// Drops the steps of each table that was renamed on the target, as another may have its name by
 // now. It is still vacuumed.
 absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
                                 std::vector<state::Step>& steps);

@@ -94,7 +94,7 @@ absl::Status RunStep(const Job& job, pg::Connection& target, const Step& step) {
                    step.stage == Stage::kSchema ? false : IsStale(job, target, step));
   if (is_stale) {
     LOG(WARNING) << step.object << " is left out, as the source has changed it during the copy";
-    return target.Run(state::FinishStepSql(step));
+    return DropStep(target, job.slot, step);
   }
   return WithHint(Explain(step, status),
                   absl::StrFormat("Remove the cause, and run again. If you create it yourself, or "

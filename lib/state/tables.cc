@@ -176,4 +176,14 @@ absl::Status SaveBaseline(pg::Connection& target, const std::string& slot,
       .status();
 }
 
+absl::Status ForgetDigest(pg::Connection& target, const std::string& slot,
+                          const std::string& object) {
+  return target
+      .Query(R"(
+          UPDATE pgbarge.baselines SET digests[array_position(objects, $2)] = ''
+          WHERE slot = $1 AND $2 = ANY (objects))",
+             {slot, object})
+      .status();
+}
+
 }  // namespace pgbarge::state

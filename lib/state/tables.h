@@ -81,6 +81,9 @@ absl::StatusOr<std::optional<Baseline>> FindBaseline(pg::Connection& target,
                                                      const std::string& slot);
 absl::Status SaveBaseline(pg::Connection& target, const std::string& slot,
                           const Baseline& baseline);
+// From here on, no definition of the object is that of the baseline.
+absl::Status ForgetDigest(pg::Connection& target, const std::string& slot,
+                          const std::string& object);
 
 }  // namespace pgbarge::state
 
