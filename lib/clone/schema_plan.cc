@@ -100,7 +100,14 @@ class Planner {
   // A grant, a comment or an attachment is of the table of what it speaks of, which comes first.
   Oid TableOf(const Entry& entry) const {
     if (const catalog::Object* object = ObjectOf(entry)) return object->table;
-    const std::vector<const Entry*> subjects = Subjects(entry);
+    std::vector<const Entry*> subjects = Subjects(entry);
+    if (entry.type == "INDEX ATTACH") {
+      // Only its tag tells the partition's index from the parent's, as either may come first.
+      std::erase_if(subjects, [&](const Entry* index) {
+        return !index->IsOneOf({"INDEX", "CONSTRAINT"}) || index->schema != entry.schema ||
+               !absl::EndsWith(" " + index->tag, " " + entry.tag);
+      });
+    }
     const catalog::Object* subject = subjects.empty() ? nullptr : ObjectOf(*subjects.front());
     return subject == nullptr ? 0 : subject->table;
   }
