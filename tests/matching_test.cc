@@ -1,4 +1,6 @@
 // Finding the target's rows: the right ones, and without reading a table once for each change.
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "tests/link.h"
 
@@ -7,6 +9,10 @@ namespace {
 
 class MatchingTest : public LinkTest {
  protected:
+  int OlderVersion() {
+    return std::min(source.Connect().server_version(), target.Connect().server_version());
+  }
+
   // The statistics of a session come together, so `writes` to table `t` show that all are in.
   void ExpectFewReads(int writes) {
     constexpr int kMostReadsPerWrite = 20;
@@ -43,7 +49,7 @@ TEST_F(MatchingTest, ScatteredMissingRowsDoNotMultiplyTheScansOfAKeylessTable) {
 }
 
 TEST_F(MatchingTest, NullsInAUniqueIndexAreNotReadForEachSuspect) {
-  if (target.Connect().server_version() < 150000) GTEST_SKIP() << "NULLS NOT DISTINCT needs 15";
+  if (OlderVersion() < 150000) GTEST_SKIP() << "NULLS NOT DISTINCT needs 15";
   Attach("CREATE TABLE t (id int PRIMARY KEY, a int, b int, UNIQUE NULLS NOT DISTINCT (a, b))");
   target.Sql("INSERT INTO t SELECT -g, NULL, g FROM generate_series(1, 2000) g");
   source.Sql("INSERT INTO t SELECT g, NULL, g FROM generate_series(1, 2000) g");
@@ -53,7 +59,7 @@ TEST_F(MatchingTest, NullsInAUniqueIndexAreNotReadForEachSuspect) {
 }
 
 TEST_F(MatchingTest, KeyWithoutOverlapsIsSearchedThroughItsIndex) {
-  if (target.Connect().server_version() < 180000) GTEST_SKIP() << "WITHOUT OVERLAPS needs 18";
+  if (OlderVersion() < 180000) GTEST_SKIP() << "WITHOUT OVERLAPS needs 18";
   Attach(
       R"(CREATE TABLE t (id int4range, valid int4range, PRIMARY KEY (id, valid WITHOUT OVERLAPS));
             INSERT INTO t SELECT int4range(g, g + 1), '[1,5)' FROM generate_series(1, 2000) g)");
