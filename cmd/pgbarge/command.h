@@ -12,13 +12,14 @@ namespace pgbarge::cli {
 struct Command {
   struct Flag {
     std::string name;  // As defined for gflags, with underscores.
-    // Stands for the value in the help. Empty for a boolean, "URI" for a connection string, and
-    // "PATTERNS" or "NAMES" for a list, to which each use of the flag adds.
+    // Stands for the value in the help. Empty for a boolean, "URI" for a connection string, "TEXT"
+    // or "COMMAND" for what may look like one, and "PATTERNS", "NAMES" or "IDS" for a list, to
+    // which each use of the flag adds.
     std::string value_name;
     std::string description;  // If the flag's own does not fit this command.
   };
 
-  std::string name;
+  std::string name;      // One word, or a group's and its own.
   std::string headline;  // For the list of commands.
   std::string summary;
   std::string example;
@@ -31,6 +32,13 @@ Command CheckCommand();
 Command CutoverCommand();
 Command DemoCommand();
 Command DropCommand();
+Command OutboxDeadCommand();
+Command OutboxDispatchCommand();
+Command OutboxInstallCommand();
+Command OutboxPublishCommand();
+Command OutboxRedriveCommand();
+Command OutboxStatusCommand();
+Command OutboxUnsubscribeCommand();
 Command ReplicateCommand();
 Command SkipCommand();
 Command StatusCommand();

@@ -17,15 +17,6 @@ DEFINE_string(slot, "pgbarge", "Names the replication slot, and this replication
 namespace pgbarge::cli {
 namespace {
 
-absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::string_view flag,
-                                             const char* variable) {
-  const std::string text(absl::StripAsciiWhitespace(
-      given.empty() ? absl::NullSafeStringView(std::getenv(variable)) : given));
-  if (!text.empty()) return text;
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s is missing; give it, or set %s", flag, variable));
-}
-
 // "--flag='...' ", for a connection string from the command line.
 std::string Argument(absl::string_view flag, const std::string& given) {
   if (given.empty()) return "";
@@ -42,6 +33,15 @@ bool HasPassword(absl::string_view text) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::string_view flag,
+                                             const char* variable) {
+  const std::string text(absl::StripAsciiWhitespace(
+      given.empty() ? absl::NullSafeStringView(std::getenv(variable)) : given));
+  if (!text.empty()) return text;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s is missing; give it, or set %s", flag, variable));
+}
 
 absl::StatusOr<std::string> Source() {
   return ConnectionString(FLAGS_source, "--source", "PGBARGE_SOURCE");

@@ -12,6 +12,8 @@ DECLARE_string(slot);
 namespace pgbarge::cli {
 
 // From the flag, or else from the environment.
+absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::string_view flag,
+                                             const char* variable);
 absl::StatusOr<std::string> Source();
 absl::StatusOr<std::string> Target();
 // Empty if there is none. An empty --target= overrides the environment.

@@ -36,7 +36,11 @@ const Command::Flag* FindFlag(const Command& command, absl::string_view name) {
 }
 
 bool IsList(const Command::Flag& flag) {
-  return flag.value_name == "PATTERNS" || flag.value_name == "NAMES";
+  return flag.value_name == "PATTERNS" || flag.value_name == "NAMES" || flag.value_name == "IDS";
+}
+
+bool MayLookLikeUri(const Command::Flag& flag) {
+  return flag.value_name == "URI" || flag.value_name == "TEXT" || flag.value_name == "COMMAND";
 }
 
 // Reads "--name", "--name=value" or "--name value". Nothing, if `text` is not a flag.
@@ -63,6 +67,11 @@ std::string Unquote(const std::string& value, absl::string_view quotes) {
   const bool quoted = value.size() >= 2 && absl::StrContains(quotes, value.front()) &&
                       value.back() == value.front();
   return quoted ? value.substr(1, value.size() - 2) : value;
+}
+
+// As in "my program" "its argument".
+bool HasInnerQuote(const std::string& value) {
+  return !value.empty() && value.find(value.front(), 1) < value.size() - 1;
 }
 
 absl::StatusOr<std::string> ReadFlagFile(const std::string& path) {
@@ -92,7 +101,9 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.front() == '#') continue;
     std::optional<Setting> setting = ParseSetting(line);
-    if (!setting || absl::StrContains(setting->value.value_or(""), " --")) {
+    // A command has flags of its own.
+    const bool is_command = setting && setting->name == "exec";
+    if (!setting || (!is_command && absl::StrContains(setting->value.value_or(""), " --"))) {
       return absl::InvalidArgumentError(place + ": write one --flag=value on each line");
     }
     const Command::Flag* flag = FindFlag(command, setting->name);
@@ -103,7 +114,7 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
       continue;
     }
     // In a name, double quotes keep the letter case.
-    if (setting->value) {
+    if (setting->value && !(is_command && HasInnerQuote(*setting->value))) {
       setting->value = Unquote(*setting->value, flag != nullptr && IsList(*flag) ? "'" : "'\"");
     }
     RETURN_IF_ERROR(Annotate(Apply(command, *std::move(setting), depth + 1), place));
@@ -120,7 +131,7 @@ absl::Status Apply(const Command& command, Setting setting, int depth) {
   if (flag != nullptr && flag->value_name.empty() && !setting.value) setting.value = "true";
   if (!setting.value) return absl::InvalidArgumentError(Dashed(setting.name) + " needs a value");
   // Any later complaint about the value would quote it, password and all.
-  if ((flag == nullptr || flag->value_name != "URI") &&
+  if ((flag == nullptr || !MayLookLikeUri(*flag)) &&
       (absl::StrContains(*setting.value, "://") ||
        absl::StrContains(*setting.value, "password="))) {
     return absl::InvalidArgumentError(Dashed(setting.name) + " does not take a connection string");

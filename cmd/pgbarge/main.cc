@@ -63,9 +63,22 @@ std::string Overview(const std::vector<Command>& commands) {
       "pgbarge: PostgreSQL logical replication, applied in batches.\n\n"
       "Usage: pgbarge COMMAND [FLAGS]\n\nCommands:\n";
   for (const Command& command : commands) {
-    absl::StrAppendFormat(&text, "  %-11s%s\n", command.name, command.headline);
+    absl::StrAppendFormat(&text, "  %-20s%s\n", command.name, command.headline);
   }
   return text + "\npgbarge COMMAND --help shows a command's flags.\n";
+}
+
+// If the first argument names a group of commands, removes it and all other commands, and returns
+// it with a space.
+std::string TakeGroup(std::vector<std::string>& arguments, std::vector<Command>& commands) {
+  std::string group = arguments.empty() ? " " : arguments[0] + " ";
+  const auto is_outside = [&](const Command& command) {
+    return !absl::StartsWithIgnoreCase(command.name, group);
+  };
+  if (absl::c_all_of(commands, is_outside)) return "";
+  std::erase_if(commands, is_outside);
+  arguments.erase(arguments.begin());
+  return group;
 }
 
 ExitCode Report(const absl::Status& status, const Command& command) {
@@ -85,25 +98,29 @@ ExitCode Main(std::vector<std::string> arguments) {
   StartLogging();
   // A spill file that meets the limit on file sizes is then a full disk like any other.
   std::signal(SIGXFSZ, SIG_IGN);
-  const std::vector<Command> commands = {CheckCommand(),  ReplicateCommand(), StatusCommand(),
-                                         VerifyCommand(), CutoverCommand(),   SkipCommand(),
-                                         DropCommand(),   DemoCommand()};
+  std::vector<Command> commands = {
+      CheckCommand(),         ReplicateCommand(),      StatusCommand(),
+      VerifyCommand(),        CutoverCommand(),        SkipCommand(),
+      DropCommand(),          DemoCommand(),           OutboxInstallCommand(),
+      OutboxPublishCommand(), OutboxDispatchCommand(), OutboxStatusCommand(),
+      OutboxDeadCommand(),    OutboxRedriveCommand(),  OutboxUnsubscribeCommand()};
   bool wants_help = std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0;
   if (!arguments.empty() && arguments[0] == "help") {
     wants_help = true;
     arguments.erase(arguments.begin());
   }
+  const std::string group = TakeGroup(arguments, commands);
   if (arguments.empty()) {
     (wants_help ? std::cout : std::cerr) << Overview(commands);
     return wants_help ? kDone : kWrongUsage;
   }
   const auto command = absl::c_find_if(commands, [&](const Command& known) {
-    return absl::EqualsIgnoreCase(known.name, arguments[0]);
+    return absl::EqualsIgnoreCase(known.name, group + arguments[0]);
   });
   if (command == commands.end()) {
     // Anything but a word may be a misplaced connection string.
     std::cerr << (absl::c_all_of(arguments[0], absl::ascii_isalpha)
-                      ? absl::StrFormat("pgbarge: unknown command \"%s\"\n\n", arguments[0])
+                      ? absl::StrFormat("pgbarge: unknown command \"%s\"\n\n", group + arguments[0])
                       : "pgbarge: the command must come first\n\n")
               << Overview(commands);
     return kWrongUsage;

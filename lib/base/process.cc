@@ -35,6 +35,7 @@ bool PrepareChild(const SpawnOptions& options) {
     return false;
   }
   if ((options.detached ? setsid() : prctl(PR_SET_PDEATHSIG, SIGKILL)) < 0) return false;
+  if (options.leads_group && setpgid(0, 0) != 0) return false;
   sigset_t none;
   sigemptyset(&none);
   return pthread_sigmask(SIG_SETMASK, &none, nullptr) == 0;

@@ -28,6 +28,7 @@ struct SpawnOptions {
   // Gives it a session of its own, which signals from our terminal do not reach. Otherwise it is
   // killed when the thread that spawned it ends.
   bool detached = false;
+  bool leads_group = false;              // So that kill(-pid) also reaches its children.
   std::vector<std::string> environment;  // NAME=value entries, which override our own.
 };
 

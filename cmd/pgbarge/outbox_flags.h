@@ -1,0 +1,26 @@
+// What the outbox's commands have in common.
+#ifndef PGBARGE_CMD_PGBARGE_OUTBOX_FLAGS_H_
+#define PGBARGE_CMD_PGBARGE_OUTBOX_FLAGS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "gflags/gflags.h"
+
+DECLARE_string(subscription);
+
+namespace pgbarge::cli {
+
+// From the flag, or else from the environment.
+absl::StatusOr<std::string> Database();
+// Both refuse an empty one.
+absl::StatusOr<std::string> Topic();
+absl::StatusOr<std::string> SubscriptionName();
+
+absl::StatusOr<absl::Duration> DurationFlag(absl::string_view flag, absl::string_view value);
+
+}  // namespace pgbarge::cli
+
+#endif  // PGBARGE_CMD_PGBARGE_OUTBOX_FLAGS_H_

@@ -1,0 +1,23 @@
+#ifndef PGBARGE_CMD_PGBARGE_OUTBOX_JSON_H_
+#define PGBARGE_CMD_PGBARGE_OUTBOX_JSON_H_
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "lib/outbox/admin.h"
+#include "lib/outbox/dispatcher.h"
+
+namespace pgbarge::cli {
+
+// Each is one line, without its end.
+std::string JsonLine(const outbox::Event& event);
+std::string JsonLine(const outbox::DeadLetter& letter);
+std::string HeadersJson(const outbox::Event& event);
+
+void PrintJson(const outbox::OutboxStatus& status);
+
+bool IsUtf8(absl::string_view text);
+
+}  // namespace pgbarge::cli
+
+#endif  // PGBARGE_CMD_PGBARGE_OUTBOX_JSON_H_

@@ -1,0 +1,163 @@
+#include "lib/outbox/admin.h"
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/outbox/reading.h"
+#include "lib/outbox/schema.h"
+#include "lib/outbox/session.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::outbox {
+namespace {
+
+constexpr const char* kLogSql = R"(
+    SELECT (extract(epoch FROM retention) * 1000000)::int8,
+           (SELECT sum(pg_total_relation_size(relid))::int8
+            FROM pg_partition_tree('pgbarge_outbox.event'))
+    FROM pgbarge_outbox.ring)";
+
+constexpr const char* kSubscriptionsSql = R"(
+    SELECT name, topic,
+           (SELECT count(*) FROM pgbarge_outbox.worker WHERE subscription = name AND expires > now()),
+           pending.count, parked.count,
+           (SELECT count(*) FROM pgbarge_outbox.dead WHERE subscription = name),
+           (extract(epoch FROM greatest(now() - least(pending.oldest, parked.oldest), '0'))
+            * 1000000)::int8,
+           (SELECT at < now() - (SELECT retention FROM pgbarge_outbox.ring)
+            FROM pgbarge_outbox.event
+            WHERE id >= (SELECT min(lower(unfinished)) FROM pgbarge_outbox.progress
+                         WHERE subscription = name)
+            ORDER BY id LIMIT 1)
+    FROM pgbarge_outbox.subscription,
+    LATERAL (SELECT count(*), min(at) AS oldest FROM pgbarge_outbox.pending
+             WHERE subscription = name) pending,
+    LATERAL (SELECT count(*), min(at) AS oldest FROM pgbarge_outbox.parked
+             WHERE subscription = name AND due IS DISTINCT FROM 'infinity') parked
+    ORDER BY name)";
+
+// In pages of 100 events or a few megabytes.
+constexpr const char* kDeadSql = R"(
+    SELECT id, at, key, headers::text, payload, attempts, error, died,
+           EXISTS (SELECT FROM pgbarge_outbox.parked WHERE subscription = $1 AND id = page.id)
+    FROM (SELECT *, sum(octet_length(payload)) OVER (ORDER BY id) AS total
+          FROM pgbarge_outbox.dead WHERE subscription = $1 AND id > $2 ORDER BY id LIMIT 100) page
+    WHERE total - octet_length(payload) < 4000000)";
+
+constexpr const char* kNotDeadSql = R"(
+    SELECT wanted FROM unnest($2::int8[]) wanted
+    WHERE NOT EXISTS (SELECT FROM pgbarge_outbox.dead WHERE subscription = $1 AND id = wanted))";
+
+using Topics = std::map<std::string, std::string>;
+
+absl::StatusOr<Session> Open(const std::string& database, const std::stop_token& stop) {
+  Session session(Endpoint(database, /*prepared_statements=*/false), {.stop = stop});
+  RETURN_IF_ERROR(CheckSchema(session));
+  return session;
+}
+
+// The topic of each subscription.
+absl::StatusOr<Topics> ListSubscriptions(Session& session) {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   session.Transact(Call{"SELECT name, topic FROM pgbarge_outbox.subscription"}));
+  Topics topics;
+  for (int i = 0; i < rows.size(); ++i) topics.emplace(rows.Text(i, 0), rows.Text(i, 1));
+  return topics;
+}
+
+absl::StatusOr<Topics> FindSubscription(Session& session, const std::string& name) {
+  ASSIGN_OR_RETURN(const Topics all, ListSubscriptions(session));
+  if (const auto found = all.find(name); found != all.end()) return Topics{*found};
+  return WithHint(absl::NotFoundError(absl::StrFormat("there is no subscription \"%s\"", name)),
+                  "pgbarge outbox status lists them. Letter case counts.");
+}
+
+absl::Status VisitDead(Session& session, const std::string& subscription, const std::string& topic,
+                       const std::function<absl::Status(const DeadLetter&)>& visit) {
+  for (int64_t last = 0;;) {
+    ASSIGN_OR_RETURN(const Rows rows,
+                     session.Transact(Call{kDeadSql, {subscription, absl::StrCat(last)}}));
+    if (rows.size() == 0) return absl::OkStatus();
+    for (int i = 0; i < rows.size(); ++i) {
+      DeadLetter letter = {.subscription = subscription,
+                           .event = EventOf(rows, i, topic),
+                           .error = std::string(rows.Text(i, 6)),
+                           .died = rows.Time(i, 7),
+                           .blocks_key = rows.Bool(i, 8)};
+      letter.event.attempt = static_cast<int>(rows.Int(i, 5));
+      last = letter.event.id;
+      RETURN_IF_ERROR(visit(letter));
+    }
+  }
+}
+
+absl::StatusOr<int64_t> ReleaseDead(const std::string& database, const std::string& subscription,
+                                    const std::vector<int64_t>& ids, bool is_redrive,
+                                    const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Session session, Open(database, stop));
+  RETURN_IF_ERROR(FindSubscription(session, subscription).status());
+  const std::string array = pg::ArrayLiteral(ids);
+  ASSIGN_OR_RETURN(const Rows living, session.Transact(Call{kNotDeadSql, {subscription, array}}));
+  if (living.size() > 0) {
+    return WithHint(absl::NotFoundError(absl::StrFormat("subscription \"%s\" has no dead event %d",
+                                                        subscription, living.Int(0, 0))),
+                    "pgbarge outbox dead lists them.");
+  }
+  ASSIGN_OR_RETURN(
+      const Rows count,
+      session.Transact(Call{"SELECT pgbarge_outbox.release_dead($1, nullif($2::int8[], '{}'), $3)",
+                            {subscription, array, is_redrive ? "t" : "f"}}));
+  return count.Int(0, 0);
+}
+
+}  // namespace
+
+absl::StatusOr<OutboxStatus> ReadStatus(const std::string& database, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Session session, Open(database, stop));
+  ASSIGN_OR_RETURN(const Rows log, session.Transact(Call{kLogSql}));
+  ASSIGN_OR_RETURN(const Rows rows, session.Transact(Call{kSubscriptionsSql}));
+  OutboxStatus status = {.retention = absl::Microseconds(log.Int(0, 0)),
+                         .log_bytes = log.Int(0, 1)};
+  for (int i = 0; i < rows.size(); ++i) {
+    status.subscriptions.push_back({.name = std::string(rows.Text(i, 0)),
+                                    .topic = std::string(rows.Text(i, 1)),
+                                    .workers = static_cast<int>(rows.Int(i, 2)),
+                                    .pending = rows.Int(i, 3),
+                                    .parked = rows.Int(i, 4),
+                                    .dead = rows.Int(i, 5),
+                                    .lag = absl::Microseconds(rows.Int(i, 6)),
+                                    .holds_log = rows.Bool(i, 7)});
+  }
+  return status;
+}
+
+absl::Status ListDead(const std::string& database, const std::string& subscription,
+                      const std::function<absl::Status(const DeadLetter&)>& visit,
+                      const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Session session, Open(database, stop));
+  ASSIGN_OR_RETURN(const Topics topics, subscription.empty()
+                                            ? ListSubscriptions(session)
+                                            : FindSubscription(session, subscription));
+  for (const auto& [name, topic] : topics) RETURN_IF_ERROR(VisitDead(session, name, topic, visit));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> Redrive(const std::string& database, const std::string& subscription,
+                                const std::vector<int64_t>& ids, const std::stop_token& stop) {
+  return ReleaseDead(database, subscription, ids, /*is_redrive=*/true, stop);
+}
+
+absl::StatusOr<int64_t> Discard(const std::string& database, const std::string& subscription,
+                                const std::vector<int64_t>& ids, const std::stop_token& stop) {
+  return ReleaseDead(database, subscription, ids, /*is_redrive=*/false, stop);
+}
+
+absl::Status Unsubscribe(const std::string& database, const std::string& subscription,
+                         const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Session session, Open(database, stop));
+  RETURN_IF_ERROR(FindSubscription(session, subscription).status());
+  return Annotate(
+      session.Transact(Call{"SELECT pgbarge_outbox.unsubscribe($1)", {subscription}}).status(),
+      absl::StrFormat("cannot remove subscription \"%s\"", subscription));
+}
+
+}  // namespace pgbarge::outbox

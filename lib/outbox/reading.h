@@ -1,0 +1,47 @@
+// The statements that fetch events, and what they return.
+#ifndef PGBARGE_LIB_OUTBOX_READING_H_
+#define PGBARGE_LIB_OUTBOX_READING_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lib/outbox/cursor.h"
+#include "lib/outbox/delivery.h"
+#include "lib/outbox/exchange.h"
+
+namespace pgbarge::outbox {
+
+inline constexpr size_t kEventsPerRead = 1000;
+
+// How to find an xid below which no transaction can fill a hole that is already known.
+enum class Horizon {
+  kNone,
+  kAllTransactions,  // Costs nothing, but any long transaction holds it back.
+  kPublishers,       // Reads the server's locks.
+};
+
+// One read of the log, in the terms of Cursor::Advance().
+struct Page {
+  std::vector<Sighting> sightings;
+  std::vector<Delivery> deliveries;  // One for each that is wanted.
+  int64_t covered_end = kEndOfIds;
+  int64_t horizon = 0;
+};
+
+Call HorizonCall(Horizon horizon);
+
+Call LogCall(const Subscription& subscription, const IdSet& unread, Lanes lanes, size_t bytes);
+Page PageOf(const Rows& rows, const Subscription& subscription);
+
+// The first events of each strand that is due, but for `busy_strands`.
+Call ParkedCall(const Subscription& subscription, Lanes lanes, size_t bytes,
+                const std::vector<std::string>& busy_strands);
+std::vector<Delivery> ParkedOf(const Rows& rows, const Subscription& subscription);
+
+// From columns 0 to 4: id, at, key, headers as text, payload.
+Event EventOf(const Rows& rows, int row, const std::string& topic);
+
+}  // namespace pgbarge::outbox
+
+#endif  // PGBARGE_LIB_OUTBOX_READING_H_

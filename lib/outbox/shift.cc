@@ -1,0 +1,333 @@
+#include "lib/outbox/shift.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/algorithm/container.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/outbox/cursor.h"
+
+namespace pgbarge::outbox {
+namespace {
+
+constexpr absl::Duration kCheckpointInterval = absl::Milliseconds(100);
+constexpr size_t kEventsPerCheckpoint = 1000;
+// For a cursor that has only passed other topics' events.
+constexpr absl::Duration kLazyCheckpointInterval = absl::Seconds(1);
+// A read and a load may add to these.
+constexpr size_t kEventsInHand = 2 * kEventsPerRead;
+// Holes that stay open this long may be waiting for a transaction that publishes nothing.
+constexpr absl::Duration kHolePatience = absl::Seconds(1);
+// More than the last worker can have got ahead of its checkpoint.
+constexpr size_t kProbationEvents = kEventsInHand + 2 * kEventsPerRead + kEventsPerCheckpoint;
+
+class Shift {
+ public:
+  explicit Shift(const Workplace& workplace)
+      : options_(workplace.options),
+        subscription_(workplace.scheduler.subscription()),
+        store_(workplace.store),
+        scheduler_(workplace.scheduler),
+        add_threads_(workplace.add_threads),
+        stop_(workplace.stop),
+        trials_(workplace.trials) {}
+  Shift(const Shift&) = delete;
+  Shift& operator=(const Shift&) = delete;
+  ~Shift() { trials_.Leave(this); }
+
+  absl::Status Run() {
+    while (!stop_.stop_requested() && !is_drained_) {
+      RETURN_IF_ERROR(Maintain());
+      RETURN_IF_ERROR(Fetch());
+      RETURN_IF_ERROR(CheckDrained());
+      Wait();
+    }
+    return Close();
+  }
+
+ private:
+  // All but taking in events.
+  absl::Status Maintain() {
+    now_ = MonotonicNow();
+    if (now_ >= next_renewal_) {
+      RETURN_IF_ERROR(Renew());
+    }
+    const bool needs_room = !HasRoom(*scheduler_.Lock());
+    const Scheduler::Activity activity = scheduler_.Supervise(needs_room);
+    add_threads_(activity.abandoned);
+    running_ = activity.running;
+    ReviewProbation(activity);
+
+    // These were closed before that look at the jobs, so they stay idle.
+    Lanes idle_leaving;
+    for (int lane = 0; lane < kLaneCount; ++lane) {
+      idle_leaving[lane] = leaving_[lane] && activity.since[lane] == absl::InfiniteFuture();
+    }
+    return CheckpointIfDue(idle_leaving);
+  }
+
+  absl::Status Renew() {
+    next_renewal_ = now_ + std::min(options_.lease / 4, absl::Seconds(1));
+    ASSIGN_OR_RETURN(const size_t share, store_.Renew());
+    scheduler_.SetLease(store_.worker(), now_ + options_.lease);
+    if (cursor_.lanes().count() < share && !stop_.stop_requested()) {
+      ASSIGN_OR_RETURN(const std::vector<Share> claimed, store_.Claim());
+      for (const Share& one : claimed) Adopt(one);
+    }
+    ChooseLeaving(share);
+    if (!cursor_.lanes()[0]) return absl::OkStatus();
+    const absl::Status tidied = store_.Tidy();
+    if (IsInterruption(tidied)) return tidied;
+    LOG_IF(WARNING, !tidied.ok() && tidied != last_tidied_) << FirstLine(tidied);
+    last_tidied_ = tidied;
+    return absl::OkStatus();
+  }
+
+  void Adopt(const Share& share) {
+    cursor_.Adopt(share);
+    // The checkpoint is the barrier for its holes.
+    next_checkpoint_ = next_read_ = next_load_ = now_;
+    is_read_out_ = false;
+    if (share.takeovers == 0) return;
+    LOG(INFO) << "subscription \"" << subscription_.name << "\" takes over " << share.lanes.count()
+              << " lane(s) from a dispatcher that has died or frozen";
+    probation_ = Probation(kProbationEvents);
+  }
+
+  // Those that will be idle soonest, so that a hung handler does not hold up its lane.
+  void ChooseLeaving(size_t share) {
+    const Lanes owned = cursor_.lanes();
+    const Scheduler::Activity activity = scheduler_.Supervise(/*needs_room=*/false);
+    std::array<int, kLaneCount> lanes;
+    std::iota(lanes.rbegin(), lanes.rend(), 0);
+    absl::c_stable_sort(lanes, [&](int a, int b) { return activity.since[a] > activity.since[b]; });
+    leaving_.reset();
+    for (const int lane : lanes) {
+      leaving_[lane] = owned[lane] && owned.count() - leaving_.count() > share;
+    }
+    SetLanes();
+  }
+
+  Lanes OpenLanes() const { return cursor_.lanes() & ~leaving_; }
+
+  void SetLanes() {
+    scheduler_.Lock()->SetLanes(OpenLanes(), cursor_.LanesTakenOver(kSuspectTakeovers));
+  }
+
+  void ReviewProbation(const Scheduler::Activity& activity) {
+    if (cursor_.LanesTakenOver(1).none()) return;
+    const bool is_caught_up = is_read_out_ && is_loaded_out_ && scheduler_.Lock()->size() == 0;
+    if (!probation_.IsOver(now_, is_caught_up, *absl::c_min_element(activity.since))) return;
+    cursor_.ForgetTakeovers();
+    SetLanes();
+    next_checkpoint_ = now_;
+  }
+
+  bool MustCheckpoint(const Strands& strands) const {
+    return strands.MustSave() || strands.handled_count() >= kEventsPerCheckpoint;
+  }
+
+  absl::Status CheckpointIfDue(Lanes releasing) {
+    bool is_due = releasing.any();
+    {
+      const Scheduler::Access strands = scheduler_.Lock();
+      if (strands->HasChanges()) CheckpointWithin(kCheckpointInterval);
+      is_due |= MustCheckpoint(*strands) || now_ >= next_checkpoint_;
+      if (!strands->IsTrialOn(now_)) QueueForTrial(strands->WantsTrial());
+    }
+    return is_due || turn_ == Turn::kStarting ? Checkpoint(releasing) : absl::OkStatus();
+  }
+
+  void QueueForTrial(bool wants_one) {
+    wants_one &= !stop_.stop_requested();
+    if (turn_ == Turn::kTaken || !wants_one) trials_.Leave(this);
+    turn_ = Turn::kNone;
+    if (wants_one) turn_ = trials_.Enter(this) ? Turn::kStarting : Turn::kWaiting;
+  }
+
+  void CheckpointWithin(absl::Duration interval) {
+    next_checkpoint_ = std::min(next_checkpoint_, last_checkpoint_ + interval);
+  }
+
+  absl::Status Checkpoint(Lanes releasing) {
+    Changes changes;
+    {
+      const Scheduler::Access strands = scheduler_.Lock();
+      changes = strands->TakeChanges();
+      if (turn_ == Turn::kStarting) {
+        turn_ = Turn::kTaken;
+        if (strands->WantsTrial()) strands->RecordTrial(changes);
+      }
+    }
+    for (const int64_t id : changes.handled) cursor_.Finish(id);
+    for (const int64_t id : changes.parked) cursor_.Finish(id);
+    last_checkpoint_ = MonotonicNow();
+    next_checkpoint_ = absl::InfiniteFuture();
+    ASSIGN_OR_RETURN(const int64_t xid, store_.Checkpoint(cursor_.SharesOf(~releasing),
+                                                          cursor_.SharesOf(releasing), changes));
+    cursor_.Drop(releasing);
+    cursor_.AddBarrier(xid);
+    leaving_ &= ~releasing;
+    {
+      const Scheduler::Access strands = scheduler_.Lock();
+      strands->BeginTrial();
+      if (releasing.any()) strands->Drop(releasing);
+    }
+    probation_.Count(changes.handled.size());
+    if (!changes.parked.empty() || !changes.unparked.empty()) next_load_ = now_;
+    for (const Failure& failure : changes.failures) OnSaved(failure);
+    next_drain_check_ = now_;
+    return absl::OkStatus();
+  }
+
+  void OnSaved(const Failure& failure) {
+    if (failure.fate == Failure::Fate::kSuspect) return;
+    const bool is_dead = failure.fate != Failure::Fate::kRetry;
+    next_retry_ = std::min(next_retry_, is_dead ? now_ : MonotonicNow() + failure.delay);
+    if (!is_dead && now_ < next_complaint_) return;  // An outage must not flood the log.
+    next_complaint_ = now_ + absl::Seconds(1);
+    LOG(WARNING) << "subscription \"" << subscription_.name << "\": event " << failure.id
+                 << (is_dead ? " is dead after attempt " : " failed in attempt ")
+                 << failure.attempts << ": " << failure.error;
+  }
+
+  bool HasRoom(const Strands& strands) const {
+    return strands.size() <= kEventsInHand && strands.bytes() <= subscription_.memory_limit / 2;
+  }
+
+  // Retries and the log take turns, so that neither starves the other.
+  absl::Status Fetch() {
+    if (OpenLanes().none() || !HasRoom(*scheduler_.Lock())) return absl::OkStatus();
+    const size_t bytes = std::max<size_t>(subscription_.memory_limit / 4, 1);
+    if (now_ >= std::min(next_load_, next_retry_)) {
+      RETURN_IF_ERROR(LoadParked(bytes));
+    }
+    return now_ >= next_read_ ? ReadLog(bytes) : absl::OkStatus();
+  }
+
+  absl::Status LoadParked(size_t bytes) {
+    const std::vector<std::string> busy = scheduler_.Lock()->BusyNames();
+    ASSIGN_OR_RETURN(std::vector<Delivery> deliveries, store_.LoadParked(OpenLanes(), bytes, busy));
+    is_loaded_out_ = deliveries.empty();
+    next_load_ = is_loaded_out_ ? now_ + std::min(options_.poll_interval, absl::Seconds(1)) : now_;
+    if (now_ >= next_retry_) next_retry_ = absl::InfiniteFuture();
+    scheduler_.Lock()->Add(std::move(deliveries));
+    return absl::OkStatus();
+  }
+
+  Horizon ChooseHorizon() {
+    const int64_t barrier = cursor_.OldestBarrier();
+    if (barrier != std::exchange(awaited_barrier_, barrier)) awaited_since_ = now_;
+    if (barrier == 0) return Horizon::kNone;
+    if (now_ - awaited_since_ < kHolePatience) return Horizon::kAllTransactions;
+    awaited_since_ = now_;
+    return Horizon::kPublishers;
+  }
+
+  absl::Status ReadLog(size_t bytes) {
+    const IdSet before = cursor_.Unread();
+    ASSIGN_OR_RETURN(Page page, store_.ReadLog(before, cursor_.lanes(), bytes, ChooseHorizon()));
+    const std::vector<int64_t> fresh =
+        cursor_.Advance(page.sightings, page.covered_end, page.horizon);
+    if (fresh.size() < page.deliveries.size()) {
+      std::erase_if(page.deliveries, [&](const Delivery& delivery) {
+        return !absl::c_binary_search(fresh, delivery.event.id);
+      });
+    }
+    if (cursor_.Unread() != before) CheckpointWithin(kLazyCheckpointInterval);
+    is_read_out_ = page.covered_end == kEndOfIds;
+    next_read_ = is_read_out_ ? now_ + options_.poll_interval : now_;
+    scheduler_.Lock()->Add(std::move(page.deliveries));
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckDrained() {
+    if (!options_.drain || now_ < next_drain_check_ || (OpenLanes().any() && !is_read_out_) ||
+        scheduler_.Lock()->size() > 0) {
+      return absl::OkStatus();
+    }
+    next_drain_check_ = now_ + kCheckpointInterval;
+    ASSIGN_OR_RETURN(is_drained_, store_.IsDrained());
+    return absl::OkStatus();
+  }
+
+  void Wait() {
+    const absl::Time next_fetch = OpenLanes().none()
+                                      ? absl::InfiniteFuture()
+                                      : std::min({next_read_, next_load_, next_retry_});
+    const bool wants_room = next_fetch <= MonotonicNow();
+    absl::Time deadline = std::min(next_renewal_, next_checkpoint_);
+    if (!wants_room) deadline = std::min(deadline, next_fetch);
+    if (options_.drain || leaving_.any() || scheduler_.Lock()->size() > 0) {
+      deadline = std::min(deadline, now_ + kCheckpointInterval);
+    }
+    if (turn_ == Turn::kWaiting) deadline = now_ + absl::Milliseconds(2);
+    const bool is_nudged = scheduler_.Await(deadline, [&](const Strands& strands) {
+      return MustCheckpoint(strands) || (wants_room && HasRoom(strands)) ||
+             (strands.HasChanges() && next_checkpoint_ > last_checkpoint_ + kCheckpointInterval) ||
+             (strands.WantsTrial() && turn_ != Turn::kWaiting && !strands.IsTrialOn(now_));
+    });
+    if (is_nudged) next_read_ = now_;
+  }
+
+  absl::Status Close() {
+    const absl::Time interrupt = MonotonicNow() + options_.shutdown_timeout;
+    const absl::Time abandon = interrupt + absl::Seconds(1);
+    while (true) {
+      RETURN_IF_ERROR(Maintain());
+      if (running_ == 0 || now_ >= abandon) break;
+      if (now_ >= interrupt) scheduler_.Interrupt();
+      scheduler_.Await(now_ + absl::Milliseconds(20),
+                       [](const Strands& /*unused*/) { return false; });
+    }
+    scheduler_.Abandon();
+    return Checkpoint({});
+  }
+
+  const DispatcherOptions& options_;
+  const Subscription& subscription_;
+  Store& store_;
+  Scheduler& scheduler_;
+  const std::function<void(int)>& add_threads_;
+  const std::stop_token stop_;
+  TrialQueue& trials_;
+
+  Cursor cursor_;
+  Lanes leaving_;  // Beyond its share. Nothing starts in them, and each goes once it is idle.
+  int running_ = 0;
+  bool is_read_out_ = false;
+  bool is_loaded_out_ = false;
+  bool is_drained_ = false;
+  absl::Status last_tidied_;
+
+  absl::Time now_;
+  absl::Time last_checkpoint_;
+  absl::Time next_checkpoint_ = absl::InfiniteFuture();
+  absl::Time next_renewal_;
+  absl::Time next_read_;
+  absl::Time next_load_;
+  absl::Time next_retry_ = absl::InfiniteFuture();
+  absl::Time next_drain_check_;
+  absl::Time next_complaint_;
+
+  int64_t awaited_barrier_ = 0;
+  absl::Time awaited_since_;
+
+  Probation probation_;
+  enum class Turn { kNone, kWaiting, kStarting, kTaken } turn_ = Turn::kNone;
+};
+
+}  // namespace
+
+absl::Status WorkShift(const Workplace& workplace) {
+  absl::Status status = Shift(workplace).Run();
+  workplace.scheduler.Abandon();
+  workplace.scheduler.Lock()->Clear();
+  // The next shift's Enlist() does this too.
+  if (!absl::IsUnavailable(status)) status.Update(workplace.store.Retire());
+  return status;
+}
+
+}  // namespace pgbarge::outbox
