@@ -25,6 +25,10 @@ namespace pgbarge::test {
 
 Program::Program(const std::vector<std::string>& arguments,
                  const std::vector<std::string>& environment)
+    : Program(kPgbarge, arguments, environment, -1) {}
+
+Program::Program(const std::string& path, const std::vector<std::string>& arguments,
+                 const std::vector<std::string>& environment, int input)
     : output_(memfd_create("output", MFD_CLOEXEC)) {
   std::vector<std::string> command = {"/usr/bin/env"};
   // Where pgbarge finds a pg_dump that fits either end.
@@ -35,9 +39,10 @@ Program::Program(const std::vector<std::string>& arguments,
                                  variable("PGBARGE_TARGET_BIN"), ":", variable("PGBARGE_PG_BIN"),
                                  ":", variable("PATH")));
   command.insert(command.end(), environment.begin(), environment.end());
-  command.emplace_back("cmd/pgbarge/pgbarge");
+  command.push_back(path);
   command.insert(command.end(), arguments.begin(), arguments.end());
-  pid_ = Must(Spawn({.arguments = command, .output = output_.get(), .errors = output_.get()}));
+  pid_ = Must(Spawn(
+      {.arguments = command, .input = input, .output = output_.get(), .errors = output_.get()}));
 }
 
 Program::~Program() {
@@ -71,9 +76,11 @@ std::string Program::Wait(int exit_code) {
 
 std::string Program::Signal(int signal, int exit_code) {
   ExpectRunning();
-  kill(pid_, signal);
+  Send(signal);
   return Wait(exit_code);
 }
+
+void Program::Send(int signal) const { kill(pid_, signal); }
 
 void Program::ExpectRunning() {
   if (HasEnded()) Must(absl::UnknownError(absl::StrCat("exit ", *exit_code_, ":\n", Output())));

@@ -12,12 +12,17 @@
 
 namespace pgbarge::test {
 
+inline constexpr const char* kPgbarge = "cmd/pgbarge/pgbarge";
+
 // One run of the pgbarge binary, killed with this object if it has not ended.
 class Program {
  public:
   // `environment` holds NAME=value entries.
   explicit Program(const std::vector<std::string>& arguments,
                    const std::vector<std::string>& environment = {});
+  // Any program, which reads the descriptor `input` unless that is negative.
+  Program(const std::string& path, const std::vector<std::string>& arguments,
+          const std::vector<std::string>& environment, int input);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program();
@@ -25,6 +30,7 @@ class Program {
   // Both fail the test unless it ends with `exit_code`. They return Output().
   std::string Wait(int exit_code);
   std::string Signal(int signal, int exit_code);
+  void Send(int signal) const;
   bool HasEnded();
   // Fails the test if it has ended.
   void ExpectRunning();

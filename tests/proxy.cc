@@ -160,6 +160,7 @@ std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::string_view m
   if (session.struck) return std::nullopt;
   // Query, Sync, and CopyDone.
   if (absl::StrContains("QSc", message[0])) ++round_trips_;
+  if (absl::StrContains("QP", message[0])) ++parses_;
   if (message[0] == 'Q' && absl::StartsWith(message.substr(5), "COMMIT")) ++commits_;
 
   const std::scoped_lock lock(mutex_);

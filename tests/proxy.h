@@ -50,6 +50,7 @@ class Proxy {
   // Messages after which a client must wait.
   int round_trips() const { return round_trips_; }
   int commits() const { return commits_; }
+  int parses() const { return parses_; }
 
   // Strikes all open connections, and returns their number. New ones work.
   int Inject(Fault fault);
@@ -82,6 +83,7 @@ class Proxy {
   int port_ = 0;
   std::atomic<int> round_trips_ = 0;
   std::atomic<int> commits_ = 0;
+  std::atomic<int> parses_ = 0;
   std::atomic<bool> sprung_ = false;
 
   std::mutex mutex_;

@@ -206,6 +206,12 @@ absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
       absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}});
   absl::Duration duration;
   if (absl::ParseDuration(spelling, &duration)) return duration;
+  // It also has days.
+  if (const std::string days = absl::StrReplaceAll(spelling, {{"days", "d"}, {"day", "d"}});
+      absl::EndsWith(days, "d") && !absl::StrContains(days, 'h') &&
+      absl::ParseDuration(days.substr(0, days.size() - 1) + "h", &duration)) {
+    return duration * 24;
+  }
   if (absl::ParseDuration(spelling + "s", &duration)) {
     return absl::InvalidArgumentError(
         absl::StrFormat("\"%s\" lacks a unit; for seconds, write %ss", text, spelling));

@@ -22,7 +22,7 @@ absl::Status SetFlags(const Command& command, const std::vector<std::string>& ar
 // or double quotes belongs to its item.
 std::vector<std::string> SplitList(absl::string_view list);
 
-// Reads "30s", "2 min" or "1h30m".
+// Reads "30s", "2 min", "1h30m" or "7 days".
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
 
 std::string Help(const Command& command);
