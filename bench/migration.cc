@@ -6,6 +6,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "bench/main.h"
 #include "bench/migration_workloads.h"
 #include "gflags/gflags.h"
 #include "lib/base/status.h"
@@ -79,15 +80,6 @@ absl::Status Run() {
 }  // namespace pgbarge::bench
 
 int main(int argc, char** argv) {
-  gflags::SetUsageMessage("times a migration's steps on two throwaway clusters");
-  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
-  if (const bool wants_help = !gflags::GetCommandLineFlagInfoOrDie("help").is_default;
-      wants_help || argc > 1) {
-    gflags::ShowUsageWithFlagsRestrict(argv[0], "bench/migration");
-    return wants_help ? 0 : 2;
-  }
-  const absl::Status status = pgbarge::bench::Run();
-  if (status.ok()) return 0;
-  std::cerr << "migration: " << status.message() << "\n";
-  return absl::IsInvalidArgument(status) ? 2 : 1;
+  return pgbarge::bench::Main("migration", "times a migration's steps on two throwaway clusters",
+                              argc, argv, &pgbarge::bench::Run);
 }

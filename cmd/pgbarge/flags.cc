@@ -208,7 +208,7 @@ absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
   if (absl::ParseDuration(spelling, &duration)) return duration;
   // It also has days.
   if (const std::string days = absl::StrReplaceAll(spelling, {{"days", "d"}, {"day", "d"}});
-      absl::EndsWith(days, "d") && !absl::StrContains(days, 'h') &&
+      absl::EndsWith(days, "d") && days.find_first_of("hms") == std::string::npos &&
       absl::ParseDuration(days.substr(0, days.size() - 1) + "h", &duration)) {
     return duration * 24;
   }

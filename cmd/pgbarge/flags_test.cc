@@ -95,6 +95,9 @@ TEST_F(FlagsTest, ATimeNeedsItsUnit) {
   for (const char* text : {"90s", "1.5 MIN", "1m30s"}) {
     EXPECT_EQ(Must(ParseDuration(text)), absl::Seconds(90)) << text;
   }
+  for (const char* text : {"36h", "1.5d", "1.5 Days"}) {
+    EXPECT_EQ(Must(ParseDuration(text)), absl::Hours(36)) << text;
+  }
   EXPECT_THAT(ParseDuration("60").status(), IsUsageError("for seconds, write 60s"));
   for (const char* text : {"", ".", "soon"}) {
     EXPECT_THAT(ParseDuration(text).status(), IsUsageError("not a time such as 30s")) << text;

@@ -51,8 +51,10 @@ absl::Status InstallOrFail(const InstallOptions& options, const std::stop_token&
   if (options.retention && *options.retention <= absl::ZeroDuration()) {
     return absl::InvalidArgumentError("the retention must be a positive time, such as 24h");
   }
-  ASSIGN_OR_RETURN(pg::Connection connection,
-                   pg::Connection::OpenBare({.connection_string = options.database, .stop = stop}));
+  ASSIGN_OR_RETURN(
+      pg::Connection connection,
+      pg::Connection::OpenBare(
+          {.connection_string = options.database, .allows_pooler = true, .stop = stop}));
   if (connection.server_version() < kOldestServerVersion) {
     return Refusal(
         absl::StrCat("the server runs PostgreSQL ", connection.Setting("server_version")),

@@ -45,8 +45,9 @@ bool Session::IsConnected() {
 absl::StatusOr<PGconn*> Session::Connect() {
   if (IsConnected()) return connection_.get();
   connection_.reset();
-  ASSIGN_OR_RETURN(pg::Handle connection,
-                   pg::Dial({.connection_string = endpoint_.database, .stop = patience_.stop}));
+  ASSIGN_OR_RETURN(pg::Handle connection, pg::Dial({.connection_string = endpoint_.database,
+                                                    .allows_pooler = true,
+                                                    .stop = patience_.stop}));
   PQsetNoticeReceiver(
       connection.get(), [](void* /*unused*/, const PGresult* /*notice*/) {}, nullptr);
   if (absl::NullSafeStringView(PQparameterStatus(connection.get(), "client_encoding")) != "UTF8") {

@@ -23,6 +23,7 @@ auto CallWithParameters(const ConnectOptions& options, Function function) {
   const std::string connection_string(absl::StripAsciiWhitespace(options.connection_string));
   const std::string timeout =
       absl::StrCat(std::clamp<int64_t>(absl::ToInt64Seconds(options.network_timeout / 3), 2, 10));
+  const char* not_replication = options.allows_pooler ? "" : "false";
   // The user's string is expanded at "dbname": it overrides what is before, and not what is after.
   const std::initializer_list<std::pair<const char*, const char*>> settings = {
       {"fallback_application_name", "pgbarge"},
@@ -32,7 +33,7 @@ auto CallWithParameters(const ConnectOptions& options, Function function) {
       {"keepalives_count", "4"},
       {"tcp_user_timeout", "60000"},
       {"dbname", connection_string.c_str()},
-      {"replication", options.replication ? "database" : "false"},
+      {"replication", options.replication ? "database" : not_replication},
       {nullptr, nullptr}};
   std::vector<const char*> keywords;
   std::vector<const char*> values;

@@ -18,6 +18,9 @@ struct ConnectOptions {
   std::string client_encoding = "UTF8";
   // Opens a logical replication connection, which takes Execute() but not Query().
   bool replication = false;
+  // For a client that keeps no state in its session. Otherwise PgBouncer turns it away, as it does
+  // not know the start-up parameter "replication".
+  bool allows_pooler = false;
   // For sessions that only read: names in text output then come schema-qualified.
   bool empty_search_path = false;
   // A wait fails after about this much silence, unless the server is found to be at work.

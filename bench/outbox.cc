@@ -1,0 +1,155 @@
+// Measures the outbox beside one with a row for each delivery. Run it with: tools/dev bench outbox
+
+#include <iostream>
+#include <thread>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "bench/main.h"
+#include "bench/outbox_workloads.h"
+#include "gflags/gflags.h"
+#include "lib/base/status.h"
+#include "lib/pg/connection.h"
+
+DEFINE_string(workloads, "publish,dispatch,latency,notify", "Which to run, separated by commas.");
+DEFINE_int32(runs, 3, "How often each contender takes its turn.");
+DEFINE_int32(seconds, 4, "For how long a run measures.");
+DEFINE_int32(events, 400000, "In the backlog to dispatch.");
+DEFINE_string(pg_bin, "", "The directory of PostgreSQL's programs, as for pgbarge demo.");
+DEFINE_bool(fsync, true, "The server's setting.");
+
+namespace pgbarge::bench {
+namespace {
+
+// Its lines are measured in turn, and compared with the first by their first figure.
+struct Table {
+  std::string workload;
+  std::string title;
+  std::array<const char*, 2> figures;
+  std::vector<std::pair<std::string, std::function<Figures(const Stage&)>>> lines;
+};
+
+constexpr std::array kRateAndWal = {"events/s", "WAL B/event"};
+
+Table Publishing(int connections) {
+  const auto of = [=](auto make) {
+    return [=](const Stage& stage) { return MeasurePublishing(stage, *make(), connections); };
+  };
+  return {"publish",
+          absl::StrFormat("Publishing on %d connection(s), a transaction each", connections),
+          kRateAndWal,
+          {{"baseline", of([] { return NewBaseline({}); })},
+           {"baseline, one statement", of([] { return NewBaseline({.autocommits = true}); })},
+           {"pgbarge", of([] { return NewPgbarge(/*notifies=*/true); })}}};
+}
+
+Table Dispatching(const std::string& kind, const Backlog& backlog) {
+  const auto of = [=](auto make) {
+    return [=](const Stage& stage) { return MeasureDispatching(stage, *make(), backlog); };
+  };
+  return {"dispatch",
+          absl::StrFormat("Dispatching %d events, %s", backlog.events, kind),
+          kRateAndWal,
+          {{"baseline", of([] { return NewBaseline({}); })},
+           {"pgbarge", of([] { return NewPgbarge(/*notifies=*/false); })}}};
+}
+
+Table Latency(int rate) {
+  const auto of = [=](auto make) {
+    return [=](const Stage& stage) { return MeasureLatency(stage, *make(), rate); };
+  };
+  return {"latency",
+          absl::StrFormat("From commit to handler, at %d events/s", rate),
+          {"median, ms", "99%, ms"},
+          {{"baseline, NOTIFY each", of([] { return NewBaseline({.notifies = true}); })},
+           {"pgbarge", of([] { return NewPgbarge(/*notifies=*/true); })},
+           {"pgbarge, polling", of([] { return NewPgbarge(/*notifies=*/false); })}}};
+}
+
+Table Notifying(int listeners) {
+  const auto of = [=](Notify notify) {
+    return [=](const Stage& stage) { return MeasureNotifying(stage, notify, listeners); };
+  };
+  return {"notify",
+          absl::StrFormat("Publishing on 32 connections, with %d listener(s)", listeners),
+          kRateAndWal,
+          {{"no NOTIFY", of(Notify::kNever)},
+           {"coalesced", of(Notify::kCoalesced)},
+           {"in each transaction", of(Notify::kInEachTransaction)}}};
+}
+
+double Median(const std::vector<double>& sorted) {
+  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
+
+absl::Status Measure(const Table& table, const Stage& stage) {
+  std::cout << absl::StreamFormat("\n%s\n%-26s%12s%24s%8s%13s\n", table.title, "", table.figures[0],
+                                  "range", "ratio", table.figures[1])
+            << std::flush;
+  std::vector<std::array<std::vector<double>, 2>> samples(table.lines.size());
+  for (size_t turn = 0; turn < FLAGS_runs * table.lines.size(); ++turn) {
+    const size_t line = turn % table.lines.size();
+    ASSIGN_OR_RETURN(const std::vector<double> figures, table.lines[line].second(stage));
+    for (const int i : {0, 1}) samples[line][i].push_back(figures[i]);
+  }
+  for (size_t line = 0; line < samples.size(); ++line) {
+    auto& [first, second] = samples[line];
+    absl::c_sort(first);
+    absl::c_sort(second);
+    std::cout << absl::StreamFormat("%-26s%12.1f%24s%8.2f%13.1f\n", table.lines[line].first,
+                                    Median(first),
+                                    absl::StrFormat("%.1f to %.1f", first.front(), first.back()),
+                                    Median(first) / Median(samples[0][0]), Median(second));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Run() {
+  const std::vector<Table> tables = {
+      Publishing(1),
+      Publishing(32),
+      Dispatching("without keys", {FLAGS_events}),
+      Dispatching("with 1,000 keys", {FLAGS_events, true}),
+      Dispatching("with 1,000 keys, while a transaction blocks vacuum", {FLAGS_events, true, true}),
+      Latency(20),
+      Latency(500),
+      Notifying(0),
+      Notifying(1),
+      Notifying(32)};
+  const std::vector<std::string> chosen = absl::StrSplit(FLAGS_workloads, ',');
+  for (const std::string& name : chosen) {
+    if (absl::c_none_of(tables, [&](const Table& table) { return table.workload == name; })) {
+      return absl::InvalidArgumentError(
+          "--workloads takes some of publish,dispatch,latency,notify");
+    }
+  }
+  if (std::min({FLAGS_runs, FLAGS_seconds, FLAGS_events}) < 1) {
+    return absl::InvalidArgumentError("--runs, --seconds and --events start at 1");
+  }
+  ASSIGN_OR_RETURN(const auto cluster,
+                   sandbox::Cluster::Create({.bin_directory = FLAGS_pg_bin,
+                                             .settings = {{"shared_buffers", "1GB"},
+                                                          {"max_wal_size", "16GB"},
+                                                          {"checkpoint_timeout", "1h"},
+                                                          {"fsync", FLAGS_fsync ? "on" : "off"}}}));
+  ASSIGN_OR_RETURN(const pg::Connection admin,
+                   pg::Connection::Open({.connection_string = cluster->Uri()}));
+  std::cout << absl::StreamFormat(
+      "PostgreSQL %s, fsync %s, %d cores, median of %d run(s) of %d s\n",
+      admin.Setting("server_version"), FLAGS_fsync ? "on" : "off",
+      std::thread::hardware_concurrency(), FLAGS_runs, FLAGS_seconds);
+  for (const Table& table : tables) {
+    if (!absl::c_linear_search(chosen, table.workload)) continue;
+    RETURN_IF_ERROR(Measure(table, {*cluster, absl::Seconds(FLAGS_seconds)}));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace pgbarge::bench
+
+int main(int argc, char** argv) {
+  return pgbarge::bench::Main("outbox", "measures the outbox on a throwaway cluster", argc, argv,
+                              &pgbarge::bench::Run);
+}
