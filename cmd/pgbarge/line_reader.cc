@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
@@ -35,6 +36,10 @@ absl::StatusOr<std::optional<std::string>> LineReader::Next(absl::Duration patie
     if (line.size() > longest_line_) {
       ++number_;
       return absl::OutOfRangeError("the line is too long");
+    }
+    if (number_ == 0 && is_input_over_ && end == buffer_.size() && absl::StrContains(line, '\r')) {
+      return Refusal("the input has carriage returns, but no line feed",
+                     "Save it with LF or CRLF at the end of each line.");
     }
     if (end < buffer_.size() || is_input_over_) {
       ++number_;

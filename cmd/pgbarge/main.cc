@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <iostream>
 #include <stop_token>
@@ -40,6 +43,13 @@ void StartLogging() {
   }
   static StderrLog log;
   google::AddLogSink(&log);
+}
+
+// Or else a connection would take the place of one. Using it still fails.
+void OccupyClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
 }
 
 // Call before any other thread starts, so that they all inherit the mask.
@@ -94,6 +104,8 @@ ExitCode Report(const absl::Status& status, const Command& command) {
 }
 
 ExitCode Main(std::vector<std::string> arguments) {
+  OccupyClosedStreams();
+  std::signal(SIGCHLD, SIG_DFL);  // If our parent ignores it, exit codes are lost.
   const std::stop_token stop = StopOnSignal();
   StartLogging();
   // A spill file that meets the limit on file sizes is then a full disk like any other.

@@ -114,8 +114,9 @@ absl::Status Run(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const outbox::DispatcherOptions options, OptionsFromFlags());
   ASSIGN_OR_RETURN(outbox::Subscription subscription, SubscriptionFromFlags());
   if (FLAGS_exec.empty()) return DispatchToOutput(options, std::move(subscription), stop);
-  subscription.handler = [](const outbox::Event& event, const std::stop_token& give_up) {
-    return RunCommandFor(event, FLAGS_exec, give_up);
+  ASSIGN_OR_RETURN(const std::shared_ptr<EventCommand> command, EventCommand::Create(FLAGS_exec));
+  subscription.handler = [command](const outbox::Event& event, const std::stop_token& give_up) {
+    return command->Run(event, give_up);
   };
   return outbox::Dispatch(options, {subscription}, stop);
 }

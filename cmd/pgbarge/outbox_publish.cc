@@ -141,6 +141,9 @@ class LinePublisher {
 absl::Status Run(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::string database, Database());
   ASSIGN_OR_RETURN(const std::string topic, Topic());
+  if (FLAGS_key.empty() && !gflags::GetCommandLineFlagInfoOrDie("key").is_default) {
+    return absl::InvalidArgumentError("--key is empty; for events in no order, leave it out");
+  }
   const absl::Status status = LinePublisher(database, topic, stop).Run();
   // Exit code 0 means that all of the input is published.
   return absl::IsCancelled(status) ? WithCode(status, absl::StatusCode::kAborted) : status;

@@ -27,7 +27,8 @@ struct Failure {
     kRetry,
     kSuspect,  // The attempt is yet to be made. If this record stands, it ended the process.
     kDead,
-    kBlock,  // Dead, and its key waits.
+    kBlock,      // Dead, and its key waits.
+    kWithdrawn,  // The attempt that was recorded has not been made after all.
   };
 
   int64_t id = 0;

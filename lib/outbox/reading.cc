@@ -29,9 +29,11 @@ static_assert(kEventsPerRead == 1000);
 // Other topics' and lanes' events come as bare ids, which tell them from holes.
 constexpr const char* kLogSql = R"(
     SELECT id, at, key, headers, payload, lane,
-           key IS NOT NULL AND EXISTS (SELECT FROM pgbarge_outbox.parked WHERE subscription = $1)
+           key IS NOT NULL
+               AND (SELECT due FROM pgbarge_outbox.parked WHERE subscription = $1 AND due IS NOT NULL
+                    ORDER BY due LIMIT 1) IS NOT NULL
                AND (SELECT true FROM pgbarge_outbox.parked
-                    WHERE subscription = $1 AND strand = 'k' || page.key LIMIT 1),
+                    WHERE strand = pgbarge_outbox.strand($1, page.key, 0) LIMIT 1),
            total >= $6
     FROM (SELECT event.*, sum(size) OVER (ORDER BY place, id ROWS UNBOUNDED PRECEDING) AS total
           FROM unnest($4::int8[], $5::int8[]) WITH ORDINALITY AS unread(low, high, place),
@@ -48,24 +50,25 @@ constexpr const char* kLogSql = R"(
     WHERE total - size < $6)";
 
 // An event that has failed will likely fail again, so those behind it stay where they are.
+// Otherwise a strand brings up to 100, which leaves room for others if it is slow.
 constexpr const char* kParkedSql = R"(
     SELECT id, at, key, headers, payload, lane,
-           (SELECT true FROM pgbarge_outbox.parked
-            WHERE subscription = $1 AND strand = page.strand AND id > page.id LIMIT 1),
+           (SELECT place FROM pgbarge_outbox.parked WHERE strand = page.strand AND place > page.id
+            ORDER BY place LIMIT 1),
            attempts, suspect
     FROM (SELECT event.*,
                  sum(size) OVER (ORDER BY first.due, first.id, event.id ROWS UNBOUNDED PRECEDING)
                  AS total
           FROM (SELECT due, id, strand, attempts FROM pgbarge_outbox.parked candidate
                 WHERE subscription = $1 AND due <= now() AND $2::int8 >> lane & 1 = 1
-                  AND strand NOT IN (SELECT unnest($3::text[]))
-                  AND id = (SELECT min(id) FROM pgbarge_outbox.parked
-                            WHERE subscription = $1 AND strand = candidate.strand)
-                ORDER BY due, id LIMIT 1000) first,
+                  AND coalesce('k' || key, 'i' || id) NOT IN (SELECT unnest($3::text[]))
+                  AND id = (SELECT place FROM pgbarge_outbox.parked WHERE strand = candidate.strand
+                            ORDER BY place LIMIT 1)
+                ORDER BY due LIMIT 1000) first,
           LATERAL (SELECT id, at, key, headers::text, payload, lane, strand, attempts, suspect,
                           octet_length(payload) + coalesce(octet_length(headers::text), 0) AS size
-                   FROM pgbarge_outbox.parked WHERE subscription = $1 AND strand = first.strand
-                   ORDER BY id LIMIT CASE first.attempts WHEN 0 THEN 1000 ELSE 1 END) event
+                   FROM pgbarge_outbox.parked WHERE strand = first.strand
+                   ORDER BY place LIMIT CASE first.attempts WHEN 0 THEN 100 ELSE 1 END) event
           ORDER BY first.due, first.id, event.id LIMIT 1000) page
     WHERE total - size < $4)";
 

@@ -76,6 +76,7 @@ class Runner {
     backoff_.Reset();
     if (!opened->back().Bool(0, 0)) return RollBack({});
 
+    if (!scheduler_.EnterHandler(job_)) return RollBack({Outcome::Kind::kNotTried});
     PGconn* connection = session_.connection();
     const Outcome outcome = Invoke(handler, job_.events[0], connection, job_.stop.get_token());
     if (outcome.kind != Outcome::Kind::kHandled) return RollBack(outcome);
@@ -84,7 +85,7 @@ class Runner {
           "the handler reported success, but its transaction was no longer open and sound. ",
           PQerrorMessage(connection))));
     }
-    const std::optional<std::string> worker = scheduler_.BeginCommit(job_);
+    const std::optional<std::string> worker = scheduler_.LeaveHandler(job_);
     if (!worker) return RollBack({Outcome::Kind::kNotTried});
     const absl::Status status =
         session_.Run({{"SELECT pgbarge_outbox.fence($1)", {*worker}}, {"COMMIT"}}).status();
@@ -97,6 +98,7 @@ class Runner {
     const absl::Duration delay = backoff_.Next();
     LOG(WARNING) << "subscription \"" << scheduler_.subscription().name
                  << "\" could not begin a handler's transaction: " << FirstLine(status);
+    session_.Close();
     Sleep(delay, job_.stop.get_token()).IgnoreError();
     return {Outcome::Kind::kNotTried};
   }

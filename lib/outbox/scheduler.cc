@@ -9,8 +9,6 @@
 namespace pgbarge::outbox {
 namespace {
 
-constexpr absl::Duration kStuck = absl::Seconds(1);
-
 // Call it without the lock: it runs the handlers' own callbacks.
 void StopAll(const std::vector<std::stop_source>& sources) {
   for (const std::stop_source& source : sources) source.request_stop();
@@ -49,7 +47,6 @@ void Scheduler::Settle(Job& job, const Outcome& outcome) {
   strands_.End(job);
   // A source that was stopped, or is about to be, cannot serve again.
   if (std::exchange(job.is_abandoned, false)) job.stop = {};
-  job.is_committing = false;
   if (is_due_ != nullptr && (is_closed_ || (*is_due_)(strands_))) {
     is_due_ = nullptr;
     attention_.notify_one();
@@ -65,15 +62,23 @@ bool Scheduler::Next(Job& job, const Outcome& outcome) {
   });
   if (is_closed_) return false;
   strands_.Start(job, most_events_);
+  job.is_timed = !std::holds_alternative<TransactionalHandler>(subscription_.handler);
   running_.push_back(&job);
   WakeThread();
   return true;
 }
 
-std::optional<std::string> Scheduler::BeginCommit(Job& job) {
+bool Scheduler::EnterHandler(Job& job) {
+  const std::scoped_lock lock(mutex_);
+  job.started = MonotonicNow();
+  job.is_timed = true;
+  return !job.is_abandoned && job.started < expiry_;
+}
+
+std::optional<std::string> Scheduler::LeaveHandler(Job& job) {
   const std::scoped_lock lock(mutex_);
   if (job.is_abandoned) return std::nullopt;
-  job.is_committing = true;
+  job.is_timed = false;
   return worker_;
 }
 
@@ -84,15 +89,14 @@ void Scheduler::SetLease(const std::string& worker, absl::Time expiry) {
   WakeThread();
 }
 
-Scheduler::Activity Scheduler::Supervise(bool needs_room) {
+Scheduler::Activity Scheduler::Supervise() {
   Activity activity;
   activity.since.fill(absl::InfiniteFuture());
   std::vector<std::stop_source> late;
   std::unique_lock lock(mutex_);
   const absl::Time now = MonotonicNow();
-  const bool has_idle_thread = std::ssize(running_) < subscription_.concurrency;
   for (Job* job : std::vector(running_)) {
-    if (now - job->started >= subscription_.handler_timeout && !job->is_committing) {
+    if (now - job->started >= subscription_.handler_timeout && job->is_timed) {
       strands_.Fail(*job, absl::StrCat("the handler did not return within ",
                                        absl::FormatDuration(subscription_.handler_timeout)));
       job->is_abandoned = true;
@@ -101,14 +105,13 @@ Scheduler::Activity Scheduler::Supervise(bool needs_room) {
       late.push_back(job->stop);
       continue;
     }
-    if (needs_room && has_idle_thread && now - job->started >= kStuck) strands_.Evict(*job);
     for (const Job::Ticket& ticket : job->tickets) {
       absl::Time& since = activity.since[ticket.strand->lane];
       since = std::min(since, job->started);
     }
   }
-  if (needs_room) {
-    for (const Job* job : abandoned_) strands_.Evict(*job);
+  for (const Job* job : abandoned_) {
+    for (const Job::Ticket& ticket : job->tickets) activity.with_abandoned.set(ticket.strand->lane);
   }
   activity.running = static_cast<int>(running_.size());
   activity.abandoned = static_cast<int>(abandoned_.size());
@@ -116,6 +119,13 @@ Scheduler::Activity Scheduler::Supervise(bool needs_room) {
   lock.unlock();
   StopAll(late);
   return activity;
+}
+
+void Scheduler::MakeRoom() {
+  const std::scoped_lock lock(mutex_);
+  for (const Job* job : abandoned_) strands_.Evict(*job);
+  if (std::ssize(running_) == subscription_.concurrency) return;
+  for (const Job* job : running_) strands_.Evict(*job);
 }
 
 void Scheduler::Interrupt() {

@@ -45,29 +45,34 @@ class Scheduler {
   struct Activity {
     int running = 0;
     int abandoned = 0;
+    Lanes with_abandoned;
     // When each lane's oldest running job began, or the infinite future.
     std::array<absl::Time, kLaneCount> since;
   };
 
   explicit Scheduler(Subscription subscription);
   const Subscription& subscription() const { return subscription_; }
+  size_t events_at_once() const { return subscription_.concurrency * most_events_; }
 
   // For handler threads.
 
   // Reports the `outcome` of `job` unless that is empty, and waits to fill it anew. False once
   // closed.
   bool Next(Job& job, const Outcome& outcome);
-  // The worker in whose name `job` may commit, unless it is abandoned. It cannot time out after
-  // this.
-  std::optional<std::string> BeginCommit(Job& job);
+  // A transactional job can time out only between these two. The first is false if it must not run
+  // after all. The second gives the worker in whose name it may commit, unless it is abandoned.
+  bool EnterHandler(Job& job);
+  std::optional<std::string> LeaveHandler(Job& job);
 
   // For the worker.
 
   Access Lock() { return Access(*this); }
   // Jobs start only until `expiry`, so that a process that thaws does not run what others have.
   void SetLease(const std::string& worker, absl::Time expiry);
-  // Fails the jobs that are past the timeout. If `needs_room`, also evicts those that seem stuck.
-  Activity Supervise(bool needs_room);
+  // Fails the jobs that are past the timeout.
+  Activity Supervise();
+  // If a thread is idle, has all that waits behind a job parked, so that other keys can be read.
+  void MakeRoom();
   // Stops the tokens of all jobs.
   void Interrupt();
   // Also discards their results, and leaves their events unfinished.

@@ -36,6 +36,7 @@ class Session {
   bool IsConnected();
   // The present one, or null.
   PGconn* connection() const { return connection_.get(); }
+  void Close() { connection_.reset(); }
   // Ends any transaction, if need be by closing the connection.
   void RollBack();
 

@@ -20,8 +20,8 @@ constexpr absl::Duration kLazyCheckpointInterval = absl::Seconds(1);
 constexpr size_t kEventsInHand = 2 * kEventsPerRead;
 // Holes that stay open this long may be waiting for a transaction that publishes nothing.
 constexpr absl::Duration kHolePatience = absl::Seconds(1);
-// More than the last worker can have got ahead of its checkpoint.
-constexpr size_t kProbationEvents = kEventsInHand + 2 * kEventsPerRead + kEventsPerCheckpoint;
+// Beyond this, a few slow keys have filled the memory.
+constexpr absl::Duration kLongestWaitForRoom = absl::Seconds(2);
 
 class Shift {
  public:
@@ -54,8 +54,9 @@ class Shift {
     if (now_ >= next_renewal_) {
       RETURN_IF_ERROR(Renew());
     }
-    const bool needs_room = !HasRoom(*scheduler_.Lock());
-    const Scheduler::Activity activity = scheduler_.Supervise(needs_room);
+    if (HasRoom(*scheduler_.Lock())) last_room_ = now_;
+    if (now_ - last_room_ >= kLongestWaitForRoom) scheduler_.MakeRoom();
+    const Scheduler::Activity activity = scheduler_.Supervise();
     add_threads_(activity.abandoned);
     running_ = activity.running;
     ReviewProbation(activity);
@@ -65,7 +66,7 @@ class Shift {
     for (int lane = 0; lane < kLaneCount; ++lane) {
       idle_leaving[lane] = leaving_[lane] && activity.since[lane] == absl::InfiniteFuture();
     }
-    return CheckpointIfDue(idle_leaving);
+    return CheckpointIfDue(idle_leaving & ~activity.with_abandoned);
   }
 
   absl::Status Renew() {
@@ -93,19 +94,20 @@ class Shift {
     if (share.takeovers == 0) return;
     LOG(INFO) << "subscription \"" << subscription_.name << "\" takes over " << share.lanes.count()
               << " lane(s) from a dispatcher that has died or frozen";
-    probation_ = Probation(kProbationEvents);
+    probation_ = Probation(now_, scheduler_.events_at_once());
   }
 
   // Those that will be idle soonest, so that a hung handler does not hold up its lane.
   void ChooseLeaving(size_t share) {
-    const Lanes owned = cursor_.lanes();
-    const Scheduler::Activity activity = scheduler_.Supervise(/*needs_room=*/false);
+    const size_t owned = cursor_.lanes().count();
+    const Scheduler::Activity activity = scheduler_.Supervise();
     std::array<int, kLaneCount> lanes;
     std::iota(lanes.rbegin(), lanes.rend(), 0);
     absl::c_stable_sort(lanes, [&](int a, int b) { return activity.since[a] > activity.since[b]; });
     leaving_.reset();
     for (const int lane : lanes) {
-      leaving_[lane] = owned[lane] && owned.count() - leaving_.count() > share;
+      leaving_[lane] = cursor_.lanes()[lane] && !activity.with_abandoned[lane] &&
+                       owned - leaving_.count() > share;
     }
     SetLanes();
   }
@@ -137,14 +139,23 @@ class Shift {
       is_due |= MustCheckpoint(*strands) || now_ >= next_checkpoint_;
       if (!strands->IsTrialOn(now_)) QueueForTrial(strands->WantsTrial());
     }
-    return is_due || turn_ == Turn::kStarting ? Checkpoint(releasing) : absl::OkStatus();
+    is_due |= turn_ == Turn::kStarting || turn_ == Turn::kEnding;
+    return is_due ? Checkpoint(releasing) : absl::OkStatus();
   }
 
   void QueueForTrial(bool wants_one) {
-    wants_one &= !stop_.stop_requested();
-    if (turn_ == Turn::kTaken || !wants_one) trials_.Leave(this);
+    if (turn_ == Turn::kTaken) {
+      turn_ = Turn::kEnding;  // Its result must be safe before another can crash the process.
+    } else if (wants_one && !stop_.stop_requested()) {
+      turn_ = trials_.Enter(this) ? Turn::kStarting : Turn::kWaiting;
+    } else if (turn_ == Turn::kWaiting) {
+      LeaveTrialQueue();
+    }
+  }
+
+  void LeaveTrialQueue() {
+    trials_.Leave(this);
     turn_ = Turn::kNone;
-    if (wants_one) turn_ = trials_.Enter(this) ? Turn::kStarting : Turn::kWaiting;
   }
 
   void CheckpointWithin(absl::Duration interval) {
@@ -167,6 +178,7 @@ class Shift {
     next_checkpoint_ = absl::InfiniteFuture();
     ASSIGN_OR_RETURN(const int64_t xid, store_.Checkpoint(cursor_.SharesOf(~releasing),
                                                           cursor_.SharesOf(releasing), changes));
+    if (turn_ == Turn::kEnding) LeaveTrialQueue();
     cursor_.Drop(releasing);
     cursor_.AddBarrier(xid);
     leaving_ &= ~releasing;
@@ -183,7 +195,8 @@ class Shift {
   }
 
   void OnSaved(const Failure& failure) {
-    if (failure.fate == Failure::Fate::kSuspect) return;
+    if (failure.fate == Failure::Fate::kSuspect || failure.fate == Failure::Fate::kWithdrawn)
+      return;
     const bool is_dead = failure.fate != Failure::Fate::kRetry;
     next_retry_ = std::min(next_retry_, is_dead ? now_ : MonotonicNow() + failure.delay);
     if (!is_dead && now_ < next_complaint_) return;  // An outage must not flood the log.
@@ -283,6 +296,7 @@ class Shift {
                        [](const Strands& /*unused*/) { return false; });
     }
     scheduler_.Abandon();
+    scheduler_.Lock()->SetLanes({}, {});
     return Checkpoint({});
   }
 
@@ -303,6 +317,7 @@ class Shift {
   absl::Status last_tidied_;
 
   absl::Time now_;
+  absl::Time last_room_;
   absl::Time last_checkpoint_;
   absl::Time next_checkpoint_ = absl::InfiniteFuture();
   absl::Time next_renewal_;
@@ -316,7 +331,7 @@ class Shift {
   absl::Time awaited_since_;
 
   Probation probation_;
-  enum class Turn { kNone, kWaiting, kStarting, kTaken } turn_ = Turn::kNone;
+  enum class Turn { kNone, kWaiting, kStarting, kTaken, kEnding } turn_ = Turn::kNone;
 };
 
 }  // namespace

@@ -17,10 +17,10 @@ constexpr const char* kCheckpointSql = R"(
 
 constexpr const char* kIsDrainedSql = R"(
     SELECT NOT EXISTS (SELECT FROM pgbarge_outbox.pending WHERE subscription = $1)
-       AND NOT EXISTS (
-           SELECT FROM pgbarge_outbox.parked first WHERE subscription = $1 AND due < 'infinity'
-             AND id = (SELECT min(id) FROM pgbarge_outbox.parked
-                       WHERE subscription = $1 AND strand = first.strand)))";
+       AND (SELECT due FROM pgbarge_outbox.parked first WHERE subscription = $1 AND due < 'infinity'
+              AND id = (SELECT place FROM pgbarge_outbox.parked WHERE strand = first.strand
+                        ORDER BY place LIMIT 1)
+            ORDER BY due LIMIT 1) IS NULL)";
 
 // An index on the expiry would cost every publish. Instead, each second has its own 256 pages.
 constexpr const char* kSweepSql = R"(
@@ -44,7 +44,7 @@ std::string Column(const std::vector<Item>& items, Function value_of) {
 }
 
 const char* FateName(const Failure& failure) {
-  return std::array{"retry", "suspect", "dead", "block"}[static_cast<int>(failure.fate)];
+  return std::array{"retry", "suspect", "dead", "block", "retry"}[static_cast<int>(failure.fate)];
 }
 
 }  // namespace
@@ -61,6 +61,7 @@ absl::StatusOr<std::vector<Rows>> Store::Transact(std::vector<Call> calls) {
 }
 
 absl::Status Store::Enlist() {
+  session_.Close();  // After a failover, it may lead to a standby.
   RETURN_IF_ERROR(CheckSchema(session_));
   ASSIGN_OR_RETURN(
       const Rows worker,

@@ -12,7 +12,7 @@ namespace {
 
 constexpr const char* kCrashed = "the process ended while it was handling this event";
 
-// As pgbarge_outbox.strand() has it.
+// As the statement in ParkedCall() has it.
 std::string StrandName(const Event& event) {
   return event.key.empty() ? absl::StrCat("i", event.id) : absl::StrCat("k", event.key);
 }
@@ -129,7 +129,7 @@ void Strands::Clear() {
   Drop(Lanes().set());
   open_ = suspect_ = {};
   changes_ = {};
-  has_halted_ = has_ended_ = false;
+  must_save_ = has_ended_ = false;
   recorded_ = nullptr;
 }
 
@@ -141,8 +141,8 @@ void Strands::Start(Job& job, size_t most_events) {
     if (is_alone && !job.events.empty()) break;
     Unlist(strand);
     strand.job = &job;
-    job.tickets.push_back(
-        {&strand, first.delivery.is_parked, first.delivery.is_suspect, first.runs_alone});
+    job.tickets.push_back({&strand, first.delivery.is_parked, first.delivery.is_suspect,
+                           first.runs_alone, first.is_cleared});
     job.events.push_back(std::move(first.delivery.event));
     strand.waiting.pop_front();
     if (is_alone) break;
@@ -176,7 +176,7 @@ void Strands::PutBack(const Job& job) {
     ticket.strand->waiting.push_front(
         {.delivery = {job.events[i], ticket.strand->lane, ticket.is_parked, ticket.is_suspect},
          .runs_alone = ticket.runs_alone || job.events.size() > 1});
-    if (job.events[i].id == on_trial_) on_trial_ = 0;
+    if (ticket.is_cleared) Withdraw(ticket.strand->waiting.front());
   }
 }
 
@@ -186,7 +186,12 @@ void Strands::End(Job& job) {
   std::erase_if(job.tickets, [](const Job::Ticket& ticket) {
     return std::exchange(ticket.strand->job, nullptr) == nullptr;
   });
-  for (const Job::Ticket& ticket : job.tickets) Review(*ticket.strand);
+  for (const Job::Ticket& ticket : job.tickets) {
+    Strand& strand = *ticket.strand;
+    // Its next parked events can be loaded only after a checkpoint.
+    must_save_ |= strand.uses_parked && !strand.is_whole && strand.waiting.empty();
+    Review(strand);
+  }
   job.tickets.clear();
   job.events.clear();
 }
@@ -198,7 +203,7 @@ void Strands::Evict(const Job& job) {
 }
 
 void Strands::Halt(Strand& strand) {
-  strand.is_halted = has_halted_ = true;
+  strand.is_halted = must_save_ = true;
   troubled_.insert(&strand);
 }
 
@@ -235,7 +240,7 @@ Changes Strands::TakeChanges() {
     }
     Review(*strand);
   }
-  has_halted_ = has_ended_ = false;
+  must_save_ = has_ended_ = false;
   return std::exchange(changes_, {});
 }
 
@@ -247,6 +252,18 @@ void Strands::RecordTrial(Changes& changes) {
   UseParked(*recorded_);
   changes.failures.push_back(FailureOf(first.event, first.event.attempt, kCrashed));
   changes.failures.back().fate = Failure::Fate::kSuspect;
+}
+
+void Strands::Withdraw(Waiting& waiting) {
+  waiting.is_cleared = false;
+  const Event& event = waiting.delivery.event;
+  if (event.id == on_trial_) on_trial_ = 0;
+  const bool is_suspect = waiting.delivery.is_suspect;
+  changes_.failures.push_back(
+      {.id = event.id,
+       .fate = is_suspect ? Failure::Fate::kSuspect : Failure::Fate::kWithdrawn,
+       .attempts = event.attempt - 1,
+       .error = is_suspect ? kCrashed : ""});
 }
 
 void Strands::BeginTrial() {
@@ -296,6 +313,10 @@ void Strands::Unlist(Strand& strand) {
 
 void Strands::Review(Strand& strand) {
   Unlist(strand);
+  if ((strand.is_halted || !open_[strand.lane]) && !strand.waiting.empty() &&
+      strand.waiting.front().is_cleared) {
+    Withdraw(strand.waiting.front());
+  }
   if (strand.job != nullptr || strand.is_halted) return;
   if (strand.waiting.empty()) {
     if (!strand.uses_parked) strands_.erase(strands_.find(strand.name));

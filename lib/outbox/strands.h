@@ -36,6 +36,7 @@ class Strands {
       bool is_parked;
       bool is_suspect;
       bool runs_alone;
+      bool is_cleared;
     };
 
     std::vector<Event> events;
@@ -43,7 +44,7 @@ class Strands {
     absl::Time started;
     std::stop_source stop;
     bool is_abandoned = false;  // Its result does not count. It still occupies its strands.
-    bool is_committing = false;
+    bool is_timed = false;      // It is in the handler.
   };
 
   struct Waiting {
@@ -94,8 +95,8 @@ class Strands {
 
   size_t handled_count() const { return changes_.handled.size(); }
   bool HasChanges() const { return has_ended_ || MustSave(); }
-  // Whether there are changes without which a read or a load would mislead.
-  bool MustSave() const { return has_halted_ || !changes_.parked.empty(); }
+  // Whether a strand is waiting for them to be saved, or a read would mislead without that.
+  bool MustSave() const { return must_save_ || !changes_.parked.empty(); }
   Changes TakeChanges();
 
   // A trial is an attempt that is recorded before it is made. Trials run one at a time, so that a
@@ -115,6 +116,7 @@ class Strands {
   void Halt(Strand& strand);
   void UseParked(Strand& strand);
   void Park(Strand& strand);
+  void Withdraw(Waiting& waiting);
   void Forget(const Event& event);
   void ForgetWaiting(Strand& strand);
   Failure FailureOf(const Event& event, int attempts, std::string error);
@@ -133,7 +135,7 @@ class Strands {
   size_t size_ = 0;
   size_t bytes_ = 0;
   Changes changes_;
-  bool has_halted_ = false;
+  bool must_save_ = false;
   bool has_ended_ = false;
 
   Strand* recorded_ = nullptr;  // Between RecordTrial() and BeginTrial().

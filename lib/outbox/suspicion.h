@@ -15,21 +15,25 @@ namespace pgbarge::outbox {
 inline constexpr int kSuspectTakeovers = 2;
 
 // Tells when lanes that were taken over have made progress: once all that their last worker may
-// have been handling has been through. Progress of other keys alone proves nothing.
+// have been handling has been through. That is what it was running, and what it got through after
+// its last checkpoint, for which two seconds are ample. Progress of other keys alone proves
+// nothing.
 class Probation {
  public:
-  // `events` is how far that worker can have got ahead of its checkpoint.
-  explicit Probation(size_t events = 0) : left_(events) {}
+  Probation() = default;
+  Probation(absl::Time now, size_t events_at_once)
+      : earliest_(now + absl::Seconds(2)), left_(2 * events_at_once) {}
 
   void Count(size_t events) { left_ -= std::min(left_, events); }
 
   bool IsOver(absl::Time now, bool is_caught_up, absl::Time oldest_job) {
-    if (left_ == 0 || is_caught_up) served_ = std::min(served_, now);
+    if (is_caught_up || (left_ == 0 && now >= earliest_)) served_ = std::min(served_, now);
     return oldest_job > served_;
   }
 
  private:
-  size_t left_;
+  absl::Time earliest_;
+  size_t left_ = 0;
   absl::Time served_ = absl::InfiniteFuture();
 };
 

@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/outbox/runner.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::outbox {
 namespace {
@@ -16,6 +17,12 @@ constexpr int kMostSpareThreads = 64;
 // After the handlers' time at shutdown: for them to notice their token, and for the last
 // checkpoint.
 constexpr absl::Duration kClosingTime = absl::Seconds(4);
+
+bool MayPass(const absl::Status& status) {
+  // A standby, during a failover; a server out of memory; any complaint of PgBouncer's.
+  const std::string state = pg::SqlState(status);
+  return absl::IsUnavailable(status) || state == "25006" || state == "53200" || state == "08P01";
+}
 
 }  // namespace
 
@@ -59,7 +66,7 @@ absl::Status Worker::WorkShifts(Store& store, const std::stop_token& stop) {
                           .stop = stop});
     }
     if (absl::IsCancelled(status)) break;
-    if (!absl::IsUnavailable(status) || store.worker().empty()) return status;
+    if (!MayPass(status) || store.worker().empty()) return status;
     LOG(WARNING) << "subscription \"" << scheduler_->subscription().name
                  << "\" starts again from its last checkpoint: " << FirstLine(status);
   } while (Sleep(backoff.Next(), stop).ok());
@@ -76,7 +83,7 @@ void Worker::AddThreads(int abandoned) {
 
 absl::Status Worker::EndThreads() {
   const absl::Time deadline = MonotonicNow() + absl::Seconds(1);
-  const auto stuck = [this] { return scheduler_->Supervise(/*needs_room=*/false).abandoned; };
+  const auto stuck = [this] { return scheduler_->Supervise().abandoned; };
   while (stuck() > 0 && MonotonicNow() < deadline) {
     scheduler_->Await(deadline, [](const Strands& /*unused*/) { return false; });
   }

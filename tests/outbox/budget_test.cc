@@ -171,5 +171,43 @@ TEST_F(BudgetTest, GenericPlans) {
   ExpectWithinBudget("plan_cost", cost);
 }
 
+// Whatever the planner has last heard of it, one key's parked events are no burden on any lookup.
+TEST_F(BudgetTest, ParkedEventsAreFoundByIndex) {
+  constexpr int kEvents = 10000;
+  database.SetDefault("session_preload_libraries = auto_explain");
+  for (const char* setting : {"log_min_duration = 0", "log_analyze = on", "log_timing = off",
+                              "log_nested_statements = on"}) {
+    database.SetDefault(absl::StrCat("auto_explain.", setting));
+  }
+  const size_t start = QuietCluster().Log().size();
+  std::atomic<bool> is_broken = true;
+  Subscription subscription = Billing(journal.Handler([&](const Event& event, auto& /*stop*/) {
+    return is_broken && event.key.size() > 20 ? absl::AbortedError("no") : absl::OkStatus();
+  }));
+  subscription.max_attempts = 1;
+  subscription.block_key_when_dead = true;
+  const Dispatcher dispatcher(Options(), {subscription});
+  size_t expected = 0;
+  for (const bool analyzes_when_full : {false, true}) {
+    database.Sql("VACUUM ANALYZE");
+    is_broken = true;
+    PublishNumbers(1, kEvents, "repeat('k', 50)");
+    WaitUntil("all to be parked", [this] { return Status().parked == kEvents - 1; });
+    if (analyzes_when_full) database.Sql("ANALYZE");
+    PublishNumbers(1, 1000, "n");
+    journal.WaitFor(expected += 1000);
+    is_broken = false;
+    database.Sql("SELECT pgbarge_outbox.release_dead('billing', NULL, true)");
+    journal.WaitFor(expected += kEvents);
+    WaitUntilFinished();
+  }
+  // The status is no lookup.
+  const std::string log = QuietCluster().Log().substr(start);
+  for (const absl::string_view plan : absl::StrSplit(log, " plan:")) {
+    if (absl::StrContains(plan, "pending.count")) continue;
+    EXPECT_THAT(std::string(plan), ::testing::Not(::testing::ContainsRegex("by Filter: [0-9]{4}")));
+  }
+}
+
 }  // namespace
 }  // namespace pgbarge::test

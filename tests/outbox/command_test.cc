@@ -66,6 +66,8 @@ TEST_F(CommandTest, PublishNamesABadLineAndPublishesNoneOfItsFile) {
   EXPECT_THAT(PublishFile(good + "caf\xE9\n", 1), Names("line 2501", "UTF-8", "Nothing was"));
   EXPECT_THAT(PublishFile(std::string("x\0\n\0", 4), 1), Names("line 1", "UTF-16"));
   EXPECT_THAT(PublishFile(good, 2, {"--topic= "}), Names("--topic", "empty"));
+  EXPECT_THAT(PublishFile(good, 2, {"--key="}), Names("--key", "empty"));
+  EXPECT_THAT(PublishFile("a\rb\r", 1), Names("carriage returns", "CRLF"));
   const FileDescriptor endless(open("/dev/zero", O_RDONLY | O_CLOEXEC));
   EXPECT_THAT(Program(kPgbarge, Command("publish", {"--topic=t"}), {}, endless.get()).Wait(1),
               Names("line 1", "8 MB"));
@@ -154,6 +156,32 @@ TEST_F(CommandTest, AClosedOutputCostsNoEventAndNoAttempt) {
   const outbox::SubscriptionStatus status = Status();
   EXPECT_GT(status.pending, 19000);
   EXPECT_EQ(status.parked + status.dead + status.workers, 0);
+}
+
+TEST_F(CommandTest, AnOddParentCostsNoEvent) {
+  Publish("x");
+  const auto run = [](const std::string& script, const Flags& command, int exit_code) {
+    return Program("bash", With({"-c", script, "bash", kPgbarge}, command), {}, -1).Wait(exit_code);
+  };
+  EXPECT_THAT(run(R"(exec "$@" >&-)", Dispatch({"--drain"}), 1), HasSubstr("standard output"));
+  EXPECT_THAT(run(R"(exec "$@" <&-)", Command("publish", {"--topic=t"}), 1), HasSubstr("input"));
+  run(R"(trap '' CHLD; exec "$@")", Dispatch({"--drain", "--exec=exit 5", "--max-attempts=1"}), 0);
+  EXPECT_EQ(Dead().at(0).error, "the command exited with 5");
+}
+
+TEST_F(CommandTest, ACommandDiesWithItsDispatcherAndAStopIsNoCrash) {
+  Publish("x");
+  // The third runs it as a suspect.
+  for (const int signal : {SIGKILL, SIGKILL, SIGTERM}) {
+    Program program(Dispatch({"--exec=sleep 600 & echo started $!; wait", "--lease=500ms",
+                              "--shutdown-timeout=0s", "--max-attempts=1"}));
+    program.WaitForOutput("started");
+    const std::string output = program.Signal(signal, signal == SIGKILL ? 128 + SIGKILL : 0);
+    const std::string child =
+        absl::StrCat("/proc/", std::stoi(output.substr(output.find("started") + 7)), "/exe");
+    WaitUntil("the command's child to be killed", [&] { return !std::filesystem::exists(child); });
+  }
+  EXPECT_THAT(Run(Dispatch({"--drain", "--max-attempts=1"})), HasSubstr(R"("attempt":1)"));
 }
 
 TEST_F(CommandTest, MemoryStaysBoundedUnderLargeEvents) {

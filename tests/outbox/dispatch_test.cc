@@ -1,6 +1,7 @@
 #include <deque>
 #include <map>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
@@ -246,6 +247,20 @@ TEST_F(DispatchTest, StartsAfreshOnAConnectionThatHasGoneSilent) {
   Publish("after");
   journal.WaitFor(2);
   EXPECT_THAT(journal.Entries(), ElementsAre("before", "after"));
+}
+
+TEST_F(DispatchTest, WaitsForAReadOnlyServerToTakeWritesAgain) {
+  Journal journal;
+  const Dispatcher dispatcher(Options(), {Billing(journal.Handler())});
+  WaitUntilFinished();
+  database.SetDefault("default_transaction_read_only = on");
+  database.Sql(R"(SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                  WHERE datname = current_database() AND pid <> pg_backend_pid())");
+  WaitUntil("a refusal",
+            [this] { return absl::StrContains(database.cluster().Log(), "in a read-only"); });
+  database.SetDefault("default_transaction_read_only = off");
+  Publish("x");
+  journal.WaitFor(1);
 }
 
 TEST_F(DispatchTest, RefusesWrongOptions) {

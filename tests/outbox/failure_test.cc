@@ -2,8 +2,8 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "lib/base/wait.h"
-#include "lib/pg/error.h"
 #include "tests/outbox/fixture.h"
 #include "tests/proxy.h"
 
@@ -169,6 +169,20 @@ TEST_F(FailureTest, AHandlerThatHangsHoldsUpOnlyItsKey) {
   }
 }
 
+TEST_F(FailureTest, ASlowKeyWithALongBacklogLetsOthersBy) {
+  PublishNumbers(1, 5000, "'a'");
+  Publish("other", "b");
+  const std::stop_source other_is_done;
+  Drain(Billing(journal.Handler([&](const Event& event, auto& /*stop*/) {
+    if (event.key == "b") other_is_done.request_stop();
+    Sleep(absl::Milliseconds(100), other_is_done.get_token()).IgnoreError();
+    return absl::OkStatus();
+  })));
+  Strings handled = journal.Entries();
+  EXPECT_EQ(std::erase(handled, "other"), 1);
+  EXPECT_TRUE(handled == Numbers(1, 5000));
+}
+
 class TransactionalTest : public OutboxTest {
  protected:
   TransactionalTest() {
@@ -228,6 +242,25 @@ TEST_F(TransactionalTest, ACommitInDoubtTakesEffectOnce) {
     EXPECT_EQ(Effects(), expected += expected.empty() ? "x" : " x");
   }
   EXPECT_THAT(Dead(), IsEmpty());
+}
+
+TEST_F(TransactionalTest, WaitingForAConnectionCostsNoAttempt) {
+  Publish("x", "SELECT");
+  database.Sql("CREATE ROLE limited LOGIN PASSWORD 'p' CONNECTION LIMIT 1 IN ROLE postgres");
+  Subscription subscription = Writer();
+  subscription.handler_timeout = absl::Seconds(1);
+  subscription.max_attempts = 1;
+  subscription.concurrency = 1;
+  const size_t start = database.cluster().Log().size();
+  const Dispatcher dispatcher(
+      {.database = database.Uri() + "?user=limited&password=p", .listen = false}, {subscription});
+  WaitUntil("a pause of more than the timeout to be over", [&] {
+    const Strings parts = absl::StrSplit(database.cluster().Log().substr(start), "too many conn");
+    return parts.size() > 6;
+  });
+  database.Sql("ALTER ROLE limited CONNECTION LIMIT -1");
+  WaitUntilFinished();
+  EXPECT_EQ(Effects(), "x");
 }
 
 TEST_F(TransactionalTest, AWorkerThatWasTakenOverCannotCommit) {

@@ -147,6 +147,15 @@ TEST_F(PublishTest, AKeyWaitsForItsOpenTransactionAndOthersDoNot) {
   }
 }
 
+TEST_F(PublishTest, WaitingForAKeyDoesNotKeepItsHolderFromLockingLanes) {
+  client.Sql("BEGIN; SELECT pgbarge_outbox.publish('t', 'x', 'k')");
+  auto waiting = std::async([&] { return publisher.Publish({"t", "x", "k"}); });
+  database.WaitForRow(kWaitsForLock);
+  client.Sql(
+      "SELECT pgbarge_outbox.publish('t', 'x', n::text) FROM generate_series(1, 999) n; COMMIT");
+  EXPECT_EQ(Must(waiting.get()), 1001);
+}
+
 TEST_F(PublishTest, AnyNumberOfKeysTakesFewLocks) {
   std::vector<Message> messages;
   messages.reserve(20000);

@@ -117,8 +117,9 @@ BEGIN
     IF strpos(locked, token) > 0 THEN
       NULL;
     ELSIF octet_length(locked) < 64 * 9 THEN
-      unused := pg_advisory_xact_lock_shared(1885826913, hash & 31);
+      -- The key first, so that a publisher that waits for it does not keep its holder from the lane.
       unused := pg_advisory_xact_lock(1885826914, hash);
+      unused := pg_advisory_xact_lock_shared(1885826913, hash & 31);
       unused := set_config('pgbarge_outbox.locked', locked || token, true);
     ELSE
       -- The server's table of locks is bounded, so further keys lock their whole lane.
@@ -164,8 +165,8 @@ DECLARE
   locked text := coalesce(current_setting('pgbarge_outbox.locked', true), '');
 BEGIN
   IF octet_length(locked) / 9 + cardinality(hashes) <= 64 THEN
-    PERFORM pg_advisory_xact_lock_shared(1885826913, lane) FROM unnest(lanes) lane;
     PERFORM pg_advisory_xact_lock(1885826914, hash) FROM unnest(hashes) hash;
+    PERFORM pg_advisory_xact_lock_shared(1885826913, lane) FROM unnest(lanes) lane;
   ELSIF hashes <> '{}' THEN
     PERFORM pg_advisory_xact_lock(1885826913, lane) FROM unnest(lanes) lane;
     PERFORM set_config('pgbarge_outbox.locked', rpad(locked, 64 * 9, '-'), true);

@@ -28,14 +28,16 @@ CREATE TABLE pgbarge_outbox.receipt (
   subscription text,
   id int8,
   lane int2 NOT NULL,
-  PRIMARY KEY (subscription, id)
+  PRIMARY KEY (id, subscription)
 );
 
--- Events that have failed, and those behind them.
+-- Events that have failed, and those behind them. One key can fill this table in a moment, so no
+-- statistics hold. Instead, each kind of lookup has columns that only the right index has.
 CREATE TABLE pgbarge_outbox.parked (
   subscription text,
   id int8,
-  strand text COLLATE "C" NOT NULL,  -- What must stay in order: 'k' and the key, or 'i' and the id.
+  strand text COLLATE "C" NOT NULL,
+  place int8 NOT NULL,  -- In the strand. It equals the id.
   at timestamptz NOT NULL,
   lane int2 NOT NULL,
   key text,
@@ -45,9 +47,9 @@ CREATE TABLE pgbarge_outbox.parked (
   error text,
   suspect bool NOT NULL DEFAULT false,  -- Its last attempt began, and was not seen to end.
   due timestamptz,  -- Counts for the first of a strand only. Infinity: it is dead, and blocks.
-  PRIMARY KEY (subscription, id)
+  PRIMARY KEY (id, subscription)
 );
-CREATE INDEX ON pgbarge_outbox.parked (subscription, strand, id);
+CREATE INDEX ON pgbarge_outbox.parked (strand, place);
 CREATE INDEX ON pgbarge_outbox.parked (subscription, due) WHERE due IS NOT NULL;
 
 CREATE TABLE pgbarge_outbox.dead (
@@ -61,11 +63,14 @@ CREATE TABLE pgbarge_outbox.dead (
   attempts int NOT NULL,
   error text NOT NULL,
   died timestamptz NOT NULL,
-  PRIMARY KEY (subscription, id)
+  PRIMARY KEY (id, subscription)
 );
 
-CREATE FUNCTION pgbarge_outbox.strand(key text, id int8) RETURNS text
-LANGUAGE sql IMMUTABLE AS $$ SELECT coalesce('k' || key, 'i' || id::text) $$;
+-- Names what must stay in order: a subscription's events of one key, or one event without a key.
+CREATE FUNCTION pgbarge_outbox.strand(subscription text, key text, id int8) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT length(subscription)::text || ' ' || subscription || coalesce('k' || key, 'i' || id::text)
+$$;
 
 -- Keeps the worker from being taken over until this transaction ends. Returns its subscription.
 CREATE FUNCTION pgbarge_outbox.fence(me uuid) RETURNS text LANGUAGE plpgsql AS $$
@@ -155,8 +160,7 @@ BEGIN
   SELECT strands || array_agg(DISTINCT strand) INTO strands FROM gone;
   UPDATE pgbarge_outbox.parked SET due = clock_timestamp()
   WHERE subscription = mine AND due IS NULL AND id = ANY (ARRAY(
-      SELECT (SELECT id FROM pgbarge_outbox.parked WHERE subscription = mine AND strand = touched
-              ORDER BY id LIMIT 1)
+      SELECT (SELECT place FROM pgbarge_outbox.parked WHERE strand = touched ORDER BY place LIMIT 1)
       FROM unnest(strands) touched));
 END $$;
 
@@ -196,8 +200,9 @@ DECLARE
 BEGIN
   PERFORM pg_advisory_xact_lock_shared(1885826915, hashtext(mine));
   WITH copy AS (
-    INSERT INTO pgbarge_outbox.parked (subscription, id, strand, at, lane, key, headers, payload)
-    SELECT mine, id, pgbarge_outbox.strand(key, id), at, lane, key, headers, payload
+    INSERT INTO pgbarge_outbox.parked
+        (subscription, id, strand, place, at, lane, key, headers, payload)
+    SELECT mine, id, pgbarge_outbox.strand(mine, key, id), id, at, lane, key, headers, payload
     FROM pgbarge_outbox.event WHERE id = ANY (entering) RETURNING strand)
   SELECT array_agg(DISTINCT strand), count(*) INTO strands, copied FROM copy;
   IF copied <> cardinality(entering) THEN
@@ -296,14 +301,18 @@ DECLARE
   strands text[];
 BEGIN
   PERFORM pg_advisory_xact_lock(1885826915, hashtext(mine));
-  ids := ARRAY(SELECT id FROM pgbarge_outbox.dead
-               WHERE subscription = mine AND (ids IS NULL OR id = ANY (ids)));
+  IF ids IS NULL THEN
+    ids := ARRAY(SELECT id FROM pgbarge_outbox.dead WHERE subscription = mine);
+  ELSE
+    ids := ARRAY(SELECT id FROM pgbarge_outbox.dead WHERE subscription = mine AND id = ANY (ids));
+  END IF;
   IF is_redrive THEN
     WITH copy AS (
-      INSERT INTO pgbarge_outbox.parked (subscription, id, strand, at, lane, key, headers, payload)
-      SELECT mine, id, pgbarge_outbox.strand(key, id), at, lane, key, headers, payload
+      INSERT INTO pgbarge_outbox.parked
+        (subscription, id, strand, place, at, lane, key, headers, payload)
+      SELECT mine, id, pgbarge_outbox.strand(mine, key, id), id, at, lane, key, headers, payload
       FROM pgbarge_outbox.dead WHERE subscription = mine AND id = ANY (ids)
-      ON CONFLICT (subscription, id) DO UPDATE SET attempts = 0, due = NULL
+      ON CONFLICT (id, subscription) DO UPDATE SET attempts = 0, due = NULL
       RETURNING strand)
     SELECT array_agg(DISTINCT strand) INTO strands FROM copy;
     PERFORM pgbarge_outbox.unpark(mine, '{}', strands);
