@@ -169,6 +169,9 @@ absl::StatusOr<std::vector<Rows>> Exchange(PGconn* connection, absl::Span<const 
                                            std::atomic<bool>& prepare, const Patience& patience) {
   RoundTrip trip(connection, patience);
   RETURN_IF_ERROR(trip.Send(calls, prepare));
+  for (const Call& call : calls) {
+    if (call.meanwhile) call.meanwhile();
+  }
   absl::StatusOr<std::vector<Rows>> results = trip.Receive();
   if (results.ok() || !IsPreparationLost(results.status())) return results;
   LOG_IF(WARNING, prepare.exchange(false))

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ namespace pgbarge::outbox {
 struct Call {
   const char* sql;                      // One statement, in static storage.
   std::vector<std::string> parameters;  // In text format.
+  std::function<void()> meanwhile;      // If set, it runs while the server works.
 };
 
 std::string IntervalParameter(absl::Duration duration);

@@ -10,14 +10,15 @@
 namespace pgbarge::outbox {
 namespace {
 
-// Under another format version, these write nothing, and only report it.
+// Under another format version, these write nothing, and only report it. Without the LIMIT, the
+// planner expects thousands of versions, and plans each call anew.
 static_assert(kFormatVersion == 1);
 constexpr const char* kPublishSql = R"(
     SELECT version, CASE version WHEN 1 THEN
              pgbarge_outbox.publish($1, $2, $3, jsonb_object(nullif($4::text[], '{}')), $5, $6) END
-    FROM pgbarge_outbox.version)";
+    FROM pgbarge_outbox.version LIMIT 1)";
 constexpr const char* kPublishBatchSql = R"(
-    SELECT version, id FROM pgbarge_outbox.version LEFT JOIN LATERAL (
+    SELECT version, id FROM (TABLE pgbarge_outbox.version LIMIT 1) installed LEFT JOIN LATERAL (
         SELECT pgbarge_outbox.publish_batch($1, $2, $3, ARRAY(
             SELECT jsonb_object(nullif(pairs::text[], '{}')) FROM unnest($4::text[]) pairs), $5, $6)
         WHERE version = 1) published(id) ON true)";

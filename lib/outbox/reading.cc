@@ -106,21 +106,31 @@ Event EventOf(const Rows& rows, int row, const std::string& topic) {
           .payload = std::string(rows.Text(row, 4))};
 }
 
-Page PageOf(const Rows& rows, const Subscription& subscription) {
-  Page page;
+Page PageOf(Rows result) {
+  Page page = {std::move(result)};
+  const Rows& rows = page.rows;
   page.sightings.reserve(rows.size());
   for (int i = 0; i < rows.size(); ++i) {
     page.sightings.push_back({.id = rows.Int(i, 0),
                               .lane = static_cast<int>(rows.Int(i, 5)),
                               .is_wanted = !rows.IsNull(i, 4)});
-    if (page.sightings.back().is_wanted) {
-      page.deliveries.push_back(DeliveryOf(rows, i, subscription));
-    }
+    page.has_parked_key |= rows.Bool(i, 6);
   }
   if (rows.size() == kEventsPerRead || (rows.size() > 0 && rows.Bool(rows.size() - 1, 7))) {
     page.covered_end = page.sightings.back().id + 1;
   }
   return page;
+}
+
+std::vector<Delivery> DeliveriesOf(const Page& page, const std::vector<int64_t>& ids,
+                                   const Subscription& subscription) {
+  std::vector<Delivery> deliveries;
+  deliveries.reserve(ids.size());
+  for (int row = 0; deliveries.size() < ids.size(); ++row) {
+    if (page.sightings[row].id != ids[deliveries.size()]) continue;
+    deliveries.push_back(DeliveryOf(page.rows, row, subscription));
+  }
+  return deliveries;
 }
 
 Call ParkedCall(const Subscription& subscription, Lanes lanes, size_t bytes,

@@ -23,16 +23,20 @@ enum class Horizon {
 
 // One read of the log, in the terms of Cursor::Advance().
 struct Page {
+  Rows rows;
   std::vector<Sighting> sightings;
-  std::vector<Delivery> deliveries;  // One for each that is wanted.
   int64_t covered_end = kEndOfIds;
   int64_t horizon = 0;
+  bool has_parked_key = false;
 };
 
 Call HorizonCall(Horizon horizon);
 
 Call LogCall(const Subscription& subscription, const IdSet& unread, Lanes lanes, size_t bytes);
-Page PageOf(const Rows& rows, const Subscription& subscription);
+Page PageOf(Rows result);
+// Its events with these `ids`, which are in order.
+std::vector<Delivery> DeliveriesOf(const Page& page, const std::vector<int64_t>& ids,
+                                   const Subscription& subscription);
 
 // The first events of each strand that is due, but for `busy_strands`.
 Call ParkedCall(const Subscription& subscription, Lanes lanes, size_t bytes,

@@ -8,6 +8,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/outbox/cursor.h"
+#include "lib/outbox/feed.h"
 
 namespace pgbarge::outbox {
 namespace {
@@ -16,12 +17,6 @@ constexpr absl::Duration kCheckpointInterval = absl::Milliseconds(100);
 constexpr size_t kEventsPerCheckpoint = 1000;
 // For a cursor that has only passed other topics' events.
 constexpr absl::Duration kLazyCheckpointInterval = absl::Seconds(1);
-// A read and a load may add to these.
-constexpr size_t kEventsInHand = 2 * kEventsPerRead;
-// Holes that stay open this long may be waiting for a transaction that publishes nothing.
-constexpr absl::Duration kHolePatience = absl::Seconds(1);
-// Beyond this, a few slow keys have filled the memory.
-constexpr absl::Duration kLongestWaitForRoom = absl::Seconds(2);
 
 class Shift {
  public:
@@ -32,7 +27,8 @@ class Shift {
         scheduler_(workplace.scheduler),
         add_threads_(workplace.add_threads),
         stop_(workplace.stop),
-        trials_(workplace.trials) {}
+        trials_(workplace.trials),
+        feed_(store_, scheduler_, cursor_, options_.poll_interval) {}
   Shift(const Shift&) = delete;
   Shift& operator=(const Shift&) = delete;
   ~Shift() { trials_.Leave(this); }
@@ -40,7 +36,8 @@ class Shift {
   absl::Status Run() {
     while (!stop_.stop_requested() && !is_drained_) {
       RETURN_IF_ERROR(Maintain());
-      RETURN_IF_ERROR(Fetch());
+      ASSIGN_OR_RETURN(const bool has_moved, feed_.Fetch(OpenLanes(), now_));
+      if (has_moved) CheckpointWithin(kLazyCheckpointInterval);
       RETURN_IF_ERROR(CheckDrained());
       Wait();
     }
@@ -54,8 +51,6 @@ class Shift {
     if (now_ >= next_renewal_) {
       RETURN_IF_ERROR(Renew());
     }
-    if (HasRoom(*scheduler_.Lock())) last_room_ = now_;
-    if (now_ - last_room_ >= kLongestWaitForRoom) scheduler_.MakeRoom();
     const Scheduler::Activity activity = scheduler_.Supervise();
     add_threads_(activity.abandoned);
     running_ = activity.running;
@@ -88,9 +83,8 @@ class Shift {
 
   void Adopt(const Share& share) {
     cursor_.Adopt(share);
-    // The checkpoint is the barrier for its holes.
-    next_checkpoint_ = next_read_ = next_load_ = now_;
-    is_read_out_ = false;
+    feed_.OnNewLanes();
+    next_checkpoint_ = now_;  // It is the barrier for their holes.
     if (share.takeovers == 0) return;
     LOG(INFO) << "subscription \"" << subscription_.name << "\" takes over " << share.lanes.count()
               << " lane(s) from a dispatcher that has died or frozen";
@@ -120,7 +114,7 @@ class Shift {
 
   void ReviewProbation(const Scheduler::Activity& activity) {
     if (cursor_.LanesTakenOver(1).none()) return;
-    const bool is_caught_up = is_read_out_ && is_loaded_out_ && scheduler_.Lock()->size() == 0;
+    const bool is_caught_up = feed_.is_exhausted() && scheduler_.Lock()->size() == 0;
     if (!probation_.IsOver(now_, is_caught_up, *absl::c_min_element(activity.since))) return;
     cursor_.ForgetTakeovers();
     SetLanes();
@@ -166,6 +160,7 @@ class Shift {
     Changes changes;
     {
       const Scheduler::Access strands = scheduler_.Lock();
+      if (strands->MustSave() || releasing.any()) feed_.Flush(*strands);
       changes = strands->TakeChanges();
       if (turn_ == Turn::kStarting) {
         turn_ = Turn::kTaken;
@@ -188,7 +183,7 @@ class Shift {
       if (releasing.any()) strands->Drop(releasing);
     }
     probation_.Count(changes.handled.size());
-    if (!changes.parked.empty() || !changes.unparked.empty()) next_load_ = now_;
+    if (!changes.parked.empty() || !changes.unparked.empty()) feed_.LoadNow();
     for (const Failure& failure : changes.failures) OnSaved(failure);
     next_drain_check_ = now_;
     return absl::OkStatus();
@@ -198,7 +193,7 @@ class Shift {
     if (failure.fate == Failure::Fate::kSuspect || failure.fate == Failure::Fate::kWithdrawn)
       return;
     const bool is_dead = failure.fate != Failure::Fate::kRetry;
-    next_retry_ = std::min(next_retry_, is_dead ? now_ : MonotonicNow() + failure.delay);
+    feed_.RetryAt(is_dead ? now_ : MonotonicNow() + failure.delay);
     if (!is_dead && now_ < next_complaint_) return;  // An outage must not flood the log.
     next_complaint_ = now_ + absl::Seconds(1);
     LOG(WARNING) << "subscription \"" << subscription_.name << "\": event " << failure.id
@@ -206,59 +201,9 @@ class Shift {
                  << failure.attempts << ": " << failure.error;
   }
 
-  bool HasRoom(const Strands& strands) const {
-    return strands.size() <= kEventsInHand && strands.bytes() <= subscription_.memory_limit / 2;
-  }
-
-  // Retries and the log take turns, so that neither starves the other.
-  absl::Status Fetch() {
-    if (OpenLanes().none() || !HasRoom(*scheduler_.Lock())) return absl::OkStatus();
-    const size_t bytes = std::max<size_t>(subscription_.memory_limit / 4, 1);
-    if (now_ >= std::min(next_load_, next_retry_)) {
-      RETURN_IF_ERROR(LoadParked(bytes));
-    }
-    return now_ >= next_read_ ? ReadLog(bytes) : absl::OkStatus();
-  }
-
-  absl::Status LoadParked(size_t bytes) {
-    const std::vector<std::string> busy = scheduler_.Lock()->BusyNames();
-    ASSIGN_OR_RETURN(std::vector<Delivery> deliveries, store_.LoadParked(OpenLanes(), bytes, busy));
-    is_loaded_out_ = deliveries.empty();
-    next_load_ = is_loaded_out_ ? now_ + std::min(options_.poll_interval, absl::Seconds(1)) : now_;
-    if (now_ >= next_retry_) next_retry_ = absl::InfiniteFuture();
-    scheduler_.Lock()->Add(std::move(deliveries));
-    return absl::OkStatus();
-  }
-
-  Horizon ChooseHorizon() {
-    const int64_t barrier = cursor_.OldestBarrier();
-    if (barrier != std::exchange(awaited_barrier_, barrier)) awaited_since_ = now_;
-    if (barrier == 0) return Horizon::kNone;
-    if (now_ - awaited_since_ < kHolePatience) return Horizon::kAllTransactions;
-    awaited_since_ = now_;
-    return Horizon::kPublishers;
-  }
-
-  absl::Status ReadLog(size_t bytes) {
-    const IdSet before = cursor_.Unread();
-    ASSIGN_OR_RETURN(Page page, store_.ReadLog(before, cursor_.lanes(), bytes, ChooseHorizon()));
-    const std::vector<int64_t> fresh =
-        cursor_.Advance(page.sightings, page.covered_end, page.horizon);
-    if (fresh.size() < page.deliveries.size()) {
-      std::erase_if(page.deliveries, [&](const Delivery& delivery) {
-        return !absl::c_binary_search(fresh, delivery.event.id);
-      });
-    }
-    if (cursor_.Unread() != before) CheckpointWithin(kLazyCheckpointInterval);
-    is_read_out_ = page.covered_end == kEndOfIds;
-    next_read_ = is_read_out_ ? now_ + options_.poll_interval : now_;
-    scheduler_.Lock()->Add(std::move(page.deliveries));
-    return absl::OkStatus();
-  }
-
   absl::Status CheckDrained() {
-    if (!options_.drain || now_ < next_drain_check_ || (OpenLanes().any() && !is_read_out_) ||
-        scheduler_.Lock()->size() > 0) {
+    if (!options_.drain || now_ < next_drain_check_ ||
+        (OpenLanes().any() && !feed_.is_read_out()) || scheduler_.Lock()->size() > 0) {
       return absl::OkStatus();
     }
     next_drain_check_ = now_ + kCheckpointInterval;
@@ -267,9 +212,7 @@ class Shift {
   }
 
   void Wait() {
-    const absl::Time next_fetch = OpenLanes().none()
-                                      ? absl::InfiniteFuture()
-                                      : std::min({next_read_, next_load_, next_retry_});
+    const absl::Time next_fetch = OpenLanes().none() ? absl::InfiniteFuture() : feed_.next_fetch();
     const bool wants_room = next_fetch <= MonotonicNow();
     absl::Time deadline = std::min(next_renewal_, next_checkpoint_);
     if (!wants_room) deadline = std::min(deadline, next_fetch);
@@ -278,11 +221,11 @@ class Shift {
     }
     if (turn_ == Turn::kWaiting) deadline = now_ + absl::Milliseconds(2);
     const bool is_nudged = scheduler_.Await(deadline, [&](const Strands& strands) {
-      return MustCheckpoint(strands) || (wants_room && HasRoom(strands)) ||
+      return MustCheckpoint(strands) || (wants_room && feed_.HasRoom(strands)) ||
              (strands.HasChanges() && next_checkpoint_ > last_checkpoint_ + kCheckpointInterval) ||
              (strands.WantsTrial() && turn_ != Turn::kWaiting && !strands.IsTrialOn(now_));
     });
-    if (is_nudged) next_read_ = now_;
+    if (is_nudged) feed_.ReadNow();
   }
 
   absl::Status Close() {
@@ -309,26 +252,18 @@ class Shift {
   TrialQueue& trials_;
 
   Cursor cursor_;
+  Feed feed_;
   Lanes leaving_;  // Beyond its share. Nothing starts in them, and each goes once it is idle.
   int running_ = 0;
-  bool is_read_out_ = false;
-  bool is_loaded_out_ = false;
   bool is_drained_ = false;
   absl::Status last_tidied_;
 
   absl::Time now_;
-  absl::Time last_room_;
   absl::Time last_checkpoint_;
   absl::Time next_checkpoint_ = absl::InfiniteFuture();
   absl::Time next_renewal_;
-  absl::Time next_read_;
-  absl::Time next_load_;
-  absl::Time next_retry_ = absl::InfiniteFuture();
   absl::Time next_drain_check_;
   absl::Time next_complaint_;
-
-  int64_t awaited_barrier_ = 0;
-  absl::Time awaited_since_;
 
   Probation probation_;
   enum class Turn { kNone, kWaiting, kStarting, kTaken, kEnding } turn_ = Turn::kNone;

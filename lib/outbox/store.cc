@@ -136,20 +136,23 @@ absl::StatusOr<int64_t> Store::Checkpoint(const std::vector<Share>& kept,
       Column(failures, [](const Failure& failure) { return failure.attempts; }),
       Column(failures, [](const Failure& failure) { return IntervalParameter(failure.delay); }),
       Column(failures, [this](const Failure& failure) { return Storable(failure.error); })};
+  // If the server loses this one, events only come again, and the next renewal flushes it.
+  if (failures.empty()) calls.push_back({"SET LOCAL synchronous_commit = off"});
   ASSIGN_OR_RETURN(const std::vector<Rows> results, Transact(std::move(calls)));
   rows_.clear();
   for (int i = 0; i < results[0].size(); ++i) rows_.push_back(results[0].Int(i, 0));
   return results[1].Int(0, 0);
 }
 
-absl::StatusOr<Page> Store::ReadLog(const IdSet& unread, Lanes lanes, size_t bytes,
-                                    Horizon horizon) {
+absl::StatusOr<Page> Store::ReadLog(const IdSet& unread, Lanes lanes, size_t bytes, Horizon horizon,
+                                    std::function<void()> meanwhile) {
   // In this order: what had ended before the first statement is visible to the second.
   std::vector<Call> calls;
   if (horizon != Horizon::kNone) calls.push_back(HorizonCall(horizon));
   calls.push_back(LogCall(subscription_, unread, lanes, bytes));
-  ASSIGN_OR_RETURN(const std::vector<Rows> results, Transact(std::move(calls)));
-  Page page = PageOf(results.back(), subscription_);
+  calls.back().meanwhile = std::move(meanwhile);
+  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(calls)));
+  Page page = PageOf(std::move(results.back()));
   if (horizon != Horizon::kNone) page.horizon = results.front().Int(0, 0);
   return page;
 }

@@ -38,7 +38,8 @@ class Store {
                                      const std::vector<Share>& released, const Changes& changes);
 
   // Both return a bounded number of events, and stop after the one that reaches `bytes`.
-  absl::StatusOr<Page> ReadLog(const IdSet& unread, Lanes lanes, size_t bytes, Horizon horizon);
+  absl::StatusOr<Page> ReadLog(const IdSet& unread, Lanes lanes, size_t bytes, Horizon horizon,
+                               std::function<void()> meanwhile);
   absl::StatusOr<std::vector<Delivery>> LoadParked(Lanes lanes, size_t bytes,
                                                    const std::vector<std::string>& busy_strands);
 

@@ -99,6 +99,18 @@ TEST_F(BudgetTest, PublishRoundTripsAndParses) {
   ExpectWithinBudget("statements_parsed_after_warm_up", proxy.parses() - parses);
 }
 
+TEST_F(BudgetTest, PublishingIsNotPlannedEachTime) {
+  outbox::Publisher publisher;
+  const Client client(database.Uri());
+  client.Sql("BEGIN");
+  for (int i = 0; i < 20; ++i) {
+    Must(publisher.Publish(client.get(), Order(i)));
+    Must(publisher.PublishBatch(client.get(), {Order(i), Order(i)}));
+  }
+  client.Sql(R"(DO $$ BEGIN
+      ASSERT (SELECT count(*) FROM pg_prepared_statements WHERE generic_plans > 10) = 2; END $$)");
+}
+
 TEST_F(BudgetTest, DispatchParses) {
   const Proxy proxy(database);
   const Dispatcher dispatcher({.database = proxy.Uri()}, {Billing(journal.Handler())});

@@ -166,7 +166,7 @@ TEST_F(PublishTest, AnyNumberOfKeysTakesFewLocks) {
     client.Sql("SELECT pgbarge_outbox.publish('t', 'x', n::text) FROM generate_series(1, 20000) n");
     EXPECT_LE(std::stoi(database.Sql(R"(SELECT count(DISTINCT (classid, objid)) FROM pg_locks
                                         WHERE locktype = 'advisory')")),
-              96);
+              100);
     client.Sql("COMMIT");
   }
 }

@@ -88,6 +88,17 @@ BEGIN
   RAISE invalid_parameter_value USING MESSAGE = problem, HINT = fix;
 END $$;
 
+-- The server's table of locks is bounded, so a transaction locks 64 keys, and then whole lanes.
+CREATE FUNCTION pgbarge_outbox.may_lock_key(hash int4) RETURNS bool LANGUAGE plpgsql STRICT AS $$
+DECLARE
+  token text := lpad(to_hex(hash), 8, '0') || ',';
+  locked text := coalesce(current_setting('pgbarge_outbox.locked', true), '');
+BEGIN
+  RETURN CASE WHEN strpos(locked, token) > 0 THEN true
+              WHEN octet_length(locked) >= 64 * 9 THEN false
+              ELSE set_config('pgbarge_outbox.locked', locked || token, true) IS NOT NULL END;
+END $$;
+
 -- Returns the event's id, or NULL if its dedupe key has been used.
 --
 -- The order of the steps matters. A key's lock is released only once the commit is visible, so the
@@ -98,9 +109,7 @@ CREATE FUNCTION pgbarge_outbox.publish(
     dedupe_key text DEFAULT NULL, dedupe_for interval DEFAULT '24 hours')
 RETURNS int8 LANGUAGE plpgsql AS $$
 DECLARE
-  hash int4;
-  token text;
-  locked text;  -- A token of 9 characters for each key that this transaction has locked.
+  hash int4 := pgbarge_outbox.key_hash(topic, nullif(key, ''));
   new_id int8;
   unused text;  -- An assignment costs a fraction of PERFORM, which starts an executor.
 BEGIN
@@ -110,21 +119,13 @@ BEGIN
     unused := pgbarge_outbox.check_event(topic, payload, key, headers);
   END IF;
 
-  IF key <> '' THEN
-    hash := pgbarge_outbox.key_hash(topic, key);
-    token := lpad(to_hex(hash), 8, '0') || ',';
-    locked := coalesce(current_setting('pgbarge_outbox.locked', true), '');
-    IF strpos(locked, token) > 0 THEN
-      NULL;
-    ELSIF octet_length(locked) < 64 * 9 THEN
-      -- The key first, so that a publisher that waits for it does not keep its holder from the lane.
-      unused := pg_advisory_xact_lock(1885826914, hash);
-      unused := pg_advisory_xact_lock_shared(1885826913, hash & 31);
-      unused := set_config('pgbarge_outbox.locked', locked || token, true);
-    ELSE
-      -- The server's table of locks is bounded, so further keys lock their whole lane.
-      unused := pg_advisory_xact_lock(1885826913, hash & 31);
-    END IF;
+  -- Without a key, these lock nothing. A transaction's first write need not be counted.
+  IF pg_current_xact_id_if_assigned() IS NULL OR pgbarge_outbox.may_lock_key(hash) THEN
+    -- The key first, so that a publisher that waits for it does not keep its holder from the lane.
+    unused := concat(pg_advisory_xact_lock(1885826914, hash),
+                     pg_advisory_xact_lock_shared(1885826913, hash & 31));
+  ELSE
+    unused := pg_advisory_xact_lock(1885826913, hash & 31)::text;
   END IF;
 
   IF dedupe_key <> '' THEN
@@ -143,8 +144,7 @@ BEGIN
     END IF;
   END IF;
 
-  unused := pg_current_xact_id()::text;
-  new_id := nextval('pgbarge_outbox.event_id');
+  new_id := CASE WHEN pg_current_xact_id() IS NOT NULL THEN nextval('pgbarge_outbox.event_id') END;
   INSERT INTO pgbarge_outbox.event
   VALUES (new_id, clock_timestamp(), (SELECT slot FROM pgbarge_outbox.ring),
           coalesce(hash, new_id) & 31, topic, nullif(key, ''), headers, payload);
