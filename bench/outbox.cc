@@ -14,7 +14,7 @@
 
 DEFINE_string(workloads, "publish,dispatch,latency,notify", "Which to run, separated by commas.");
 DEFINE_int32(runs, 3, "How often each contender takes its turn.");
-DEFINE_int32(seconds, 4, "For how long a run measures.");
+DEFINE_int32(seconds, 4, "How long a turn measures. Publishing cuts each into ten.");
 DEFINE_int32(events, 400000, "In the backlog to dispatch.");
 DEFINE_string(pg_bin, "", "The directory of PostgreSQL's programs, as for pgbarge demo.");
 DEFINE_bool(fsync, true, "The server's setting.");
@@ -27,26 +27,31 @@ struct Table {
   std::string workload;
   std::string title;
   std::array<const char*, 2> figures;
-  std::vector<std::pair<std::string, std::function<Figures(const Stage&)>>> lines;
+  std::vector<std::pair<std::string, std::function<absl::StatusOr<Sampler>(const Stage&)>>> lines;
+  int slices = 1;  // Of each turn.
 };
 
+constexpr int kSlices = 10;
 constexpr std::array kRateAndWal = {"events/s", "WAL B/event"};
 
 Table Publishing(int connections) {
   const auto of = [=](auto make) {
-    return [=](const Stage& stage) { return MeasurePublishing(stage, *make(), connections); };
+    return [=](const Stage& stage) { return StartPublishing(stage, make(), connections); };
   };
   return {"publish",
           absl::StrFormat("Publishing on %d connection(s), a transaction each", connections),
           kRateAndWal,
           {{"baseline", of([] { return NewBaseline({}); })},
            {"baseline, one statement", of([] { return NewBaseline({.autocommits = true}); })},
-           {"pgbarge", of([] { return NewPgbarge(/*notifies=*/true); })}}};
+           {"pgbarge", of([] { return NewPgbarge(/*notifies=*/true); })}},
+          kSlices};
 }
 
 Table Dispatching(const std::string& kind, const Backlog& backlog) {
   const auto of = [=](auto make) {
-    return [=](const Stage& stage) { return MeasureDispatching(stage, *make(), backlog); };
+    return [=](const Stage& stage) {
+      return Sampler([=] { return MeasureDispatching(stage, *make(), backlog); });
+    };
   };
   return {"dispatch",
           absl::StrFormat("Dispatching %d events, %s", backlog.events, kind),
@@ -57,7 +62,9 @@ Table Dispatching(const std::string& kind, const Backlog& backlog) {
 
 Table Latency(int rate) {
   const auto of = [=](auto make) {
-    return [=](const Stage& stage) { return MeasureLatency(stage, *make(), rate); };
+    return [=](const Stage& stage) {
+      return Sampler([=] { return MeasureLatency(stage, *make(), rate); });
+    };
   };
   return {"latency",
           absl::StrFormat("From commit to handler, at %d events/s", rate),
@@ -69,38 +76,51 @@ Table Latency(int rate) {
 
 Table Notifying(int listeners) {
   const auto of = [=](Notify notify) {
-    return [=](const Stage& stage) { return MeasureNotifying(stage, notify, listeners); };
+    return [=](const Stage& stage) { return StartNotifying(stage, notify, listeners); };
   };
   return {"notify",
           absl::StrFormat("Publishing on 32 connections, with %d listener(s)", listeners),
           kRateAndWal,
           {{"no NOTIFY", of(Notify::kNever)},
            {"coalesced", of(Notify::kCoalesced)},
-           {"in each transaction", of(Notify::kInEachTransaction)}}};
+           {"in each transaction", of(Notify::kInEachTransaction)}},
+          kSlices};
 }
 
-double Median(const std::vector<double>& sorted) {
-  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+double Median(std::vector<double> values) {
+  absl::c_sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-absl::Status Measure(const Table& table, const Stage& stage) {
-  std::cout << absl::StreamFormat("\n%s\n%-26s%12s%24s%8s%13s\n", table.title, "", table.figures[0],
-                                  "range", "ratio", table.figures[1])
+absl::Status Measure(const Table& table, const sandbox::Cluster& cluster) {
+  std::cout << absl::StreamFormat("\n%s\n%-26s%12s%13s%8s%18s\n", table.title, "", table.figures[0],
+                                  table.figures[1], "ratio", "middle half")
             << std::flush;
-  std::vector<std::array<std::vector<double>, 2>> samples(table.lines.size());
-  for (size_t turn = 0; turn < FLAGS_runs * table.lines.size(); ++turn) {
-    const size_t line = turn % table.lines.size();
-    ASSIGN_OR_RETURN(const std::vector<double> figures, table.lines[line].second(stage));
-    for (const int i : {0, 1}) samples[line][i].push_back(figures[i]);
+  struct Line {
+    Sampler sample;
+    std::vector<double> first, second, ratios;
+  };
+  std::vector<Line> lines(table.lines.size());
+  for (size_t i = 0; i < lines.size(); ++i) {
+    ASSIGN_OR_RETURN(lines[i].sample,
+                     table.lines[i].second({cluster, absl::StrCat("outbox", i),
+                                            absl::Seconds(FLAGS_seconds) / table.slices}));
   }
-  for (size_t line = 0; line < samples.size(); ++line) {
-    auto& [first, second] = samples[line];
-    absl::c_sort(first);
-    absl::c_sort(second);
-    std::cout << absl::StreamFormat("%-26s%12.1f%24s%8.2f%13.1f\n", table.lines[line].first,
-                                    Median(first),
-                                    absl::StrFormat("%.1f to %.1f", first.front(), first.back()),
-                                    Median(first) / Median(samples[0][0]), Median(second));
+  for (int turn = 0; turn < FLAGS_runs * table.slices; ++turn) {
+    for (Line& line : lines) {
+      ASSIGN_OR_RETURN(const std::vector<double> figures, line.sample());
+      line.first.push_back(figures[0]);
+      line.second.push_back(figures[1]);
+      line.ratios.push_back(figures[0] / lines[0].first.back());
+    }
+  }
+  for (size_t i = 0; i < lines.size(); ++i) {
+    std::vector<double>& ratios = lines[i].ratios;
+    absl::c_sort(ratios);
+    std::cout << absl::StreamFormat(
+        "%-26s%12.1f%13.1f%8.2f%18s\n", table.lines[i].first, Median(lines[i].first),
+        Median(lines[i].second), Median(ratios),
+        absl::StrFormat("%.2f to %.2f", ratios[ratios.size() / 4], ratios[ratios.size() * 3 / 4]));
   }
   return absl::OkStatus();
 }
@@ -130,6 +150,7 @@ absl::Status Run() {
   ASSIGN_OR_RETURN(const auto cluster,
                    sandbox::Cluster::Create({.bin_directory = FLAGS_pg_bin,
                                              .settings = {{"shared_buffers", "1GB"},
+                                                          {"max_connections", "250"},
                                                           {"max_wal_size", "16GB"},
                                                           {"checkpoint_timeout", "1h"},
                                                           {"fsync", FLAGS_fsync ? "on" : "off"}}}));
@@ -141,7 +162,7 @@ absl::Status Run() {
       std::thread::hardware_concurrency(), FLAGS_runs, FLAGS_seconds);
   for (const Table& table : tables) {
     if (!absl::c_linear_search(chosen, table.workload)) continue;
-    RETURN_IF_ERROR(Measure(table, {*cluster, absl::Seconds(FLAGS_seconds)}));
+    RETURN_IF_ERROR(Measure(table, *cluster));
   }
   return absl::OkStatus();
 }

@@ -17,9 +17,7 @@
 namespace pgbarge::bench {
 namespace {
 
-constexpr const char* kDatabase = "outbox";
 constexpr int kKeys = 1000;
-constexpr absl::Duration kWarmUp = absl::Milliseconds(700);
 
 // 240 bytes that start with `number`.
 std::string Payload(int64_t number) {
@@ -27,8 +25,8 @@ std::string Payload(int64_t number) {
 }
 
 absl::StatusOr<pg::Connection> Prepare(const Stage& stage, Contender& contender) {
-  ASSIGN_OR_RETURN(pg::Connection admin, CreateDatabase(stage.cluster, kDatabase));
-  RETURN_IF_ERROR(contender.Install(stage.cluster.Uri(kDatabase)));
+  ASSIGN_OR_RETURN(pg::Connection admin, CreateDatabase(stage.cluster, stage.database));
+  RETURN_IF_ERROR(contender.Install(stage.cluster.Uri(stage.database)));
   return admin;
 }
 
@@ -50,7 +48,7 @@ Figures RateAndWal(const Reading& first, const Reading& last) {
                      static_cast<double>(last.wal - first.wal) / events};
 }
 
-Figures PublishFlatOut(const Stage& stage, pg::Connection& admin,
+Figures PublishFlatOut(absl::Duration time, pg::Connection& admin,
                        const std::vector<Contender::Publish>& connections) {
   std::atomic<int64_t> events = 0;
   std::atomic<size_t> next = 0;
@@ -66,15 +64,23 @@ Figures PublishFlatOut(const Stage& stage, pg::Connection& admin,
       return status;
     });
   });
-  absl::SleepFor(kWarmUp);
+  absl::SleepFor(absl::Milliseconds(30));  // For the threads to start.
   const absl::StatusOr<Reading> first = Read(admin, events);
-  absl::SleepFor(stage.time);
+  absl::SleepFor(time);
   const absl::StatusOr<Reading> last = Read(admin, events);
   stop.request_stop();
   for (const absl::Status& status : {publishing.get(), first.status(), last.status()}) {
     RETURN_IF_ERROR(status);
   }
   return RateAndWal(*first, *last);
+}
+
+// `publishers` own all that they need.
+absl::StatusOr<Sampler> WarmUp(const Stage& stage, pg::Connection connection,
+                               const std::vector<Contender::Publish>& publishers) {
+  const auto admin = std::make_shared<pg::Connection>(std::move(connection));
+  RETURN_IF_ERROR(PublishFlatOut(absl::Seconds(1), *admin, publishers).status());
+  return [=, time = stage.time] { return PublishFlatOut(time, *admin, publishers); };
 }
 
 absl::Status Fill(pg::Connection& admin, const Contender& contender, const Backlog& backlog) {
@@ -95,19 +101,24 @@ absl::Status Fill(pg::Connection& admin, const Contender& contender, const Backl
 
 }  // namespace
 
-Figures MeasurePublishing(const Stage& stage, Contender& contender, int connections) {
-  ASSIGN_OR_RETURN(pg::Connection admin, Prepare(stage, contender));
+absl::StatusOr<Sampler> StartPublishing(const Stage& stage,
+                                        const std::shared_ptr<Contender>& contender,
+                                        int connections) {
+  ASSIGN_OR_RETURN(pg::Connection admin, Prepare(stage, *contender));
   std::vector<Contender::Publish> publishers(connections);
   for (Contender::Publish& publisher : publishers) {
-    ASSIGN_OR_RETURN(publisher, contender.Connect());
+    ASSIGN_OR_RETURN(const Contender::Publish publish, contender->Connect());
+    publisher = [contender, publish](const std::string& key, const std::string& payload) {
+      return publish(key, payload);
+    };
   }
-  return PublishFlatOut(stage, admin, publishers);
+  return WarmUp(stage, std::move(admin), publishers);
 }
 
 Figures MeasureDispatching(const Stage& stage, Contender& contender, const Backlog& backlog) {
   ASSIGN_OR_RETURN(pg::Connection admin, Prepare(stage, contender));
   ASSIGN_OR_RETURN(pg::Connection old,
-                   pg::Connection::Open({.connection_string = stage.cluster.Uri(kDatabase)}));
+                   pg::Connection::Open({.connection_string = stage.cluster.Uri(stage.database)}));
   if (backlog.has_long_transaction) {
     RETURN_IF_ERROR(old.Run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()"));
   }
@@ -151,7 +162,7 @@ Figures MeasureLatency(const Stage& stage, Contender& contender, int events_per_
         },
         stop.get_token());
   });
-  absl::SleepFor(kWarmUp);
+  absl::SleepFor(absl::Milliseconds(700));  // For the dispatcher to connect.
   std::mt19937 random;
   std::exponential_distribution<double> gap(events_per_second);
   absl::Time due = MonotonicNow();
@@ -172,17 +183,18 @@ Figures MeasureLatency(const Stage& stage, Contender& contender, int events_per_
   return std::vector{latencies[count / 2], latencies[count * 99 / 100]};
 }
 
-Figures MeasureNotifying(const Stage& stage, Notify notify, int listeners) {
-  const std::string database = stage.cluster.Uri(kDatabase);
-  ASSIGN_OR_RETURN(pg::Connection admin, CreateDatabase(stage.cluster, kDatabase));
+absl::StatusOr<Sampler> StartNotifying(const Stage& stage, Notify notify, int listeners) {
+  const std::string database = stage.cluster.Uri(stage.database);
+  ASSIGN_OR_RETURN(pg::Connection admin, CreateDatabase(stage.cluster, stage.database));
   RETURN_IF_ERROR(outbox::Install({.database = database}));
-  std::vector<std::jthread> threads(listeners);
-  for (std::jthread& thread : threads) {
+  const auto threads = std::make_shared<std::vector<std::jthread>>(listeners);
+  for (std::jthread& thread : *threads) {
     ASSIGN_OR_RETURN(const auto client, PlainClient::Open(database));
     RETURN_IF_ERROR(client->Run("LISTEN pgbarge_outbox").status());
     thread = std::jthread([client](const std::stop_token& stop) { client->Listen([] {}, stop); });
   }
-  outbox::Publisher notifier({.database = database, .notify = notify == Notify::kCoalesced});
+  const auto notifier = std::make_shared<outbox::Publisher>(
+      outbox::PublisherOptions{.database = database, .notify = notify == Notify::kCoalesced});
   const char* sql =
       notify == Notify::kInEachTransaction
           ? "SELECT pgbarge_outbox.publish('orders', $2, $1), pg_notify('pgbarge_outbox', '')"
@@ -190,13 +202,14 @@ Figures MeasureNotifying(const Stage& stage, Notify notify, int listeners) {
   std::vector<Contender::Publish> publishers(32);
   for (Contender::Publish& publisher : publishers) {
     ASSIGN_OR_RETURN(const auto client, PlainClient::Open(database));
-    publisher = [&, client](const std::string& key, const std::string& payload) {
+    publisher = [sql, client, notifier, threads](const std::string& key,
+                                                 const std::string& payload) {
       absl::Status status = client->Run(sql, {key.c_str(), payload.c_str()}).status();
-      notifier.Committed();
+      notifier->Committed();
       return status;
     };
   }
-  return PublishFlatOut(stage, admin, publishers);
+  return WarmUp(stage, std::move(admin), publishers);
 }
 
 }  // namespace pgbarge::bench

@@ -1,4 +1,4 @@
-// Single runs of the outbox benchmark. Each takes a new database, and returns a few figures.
+// The outbox benchmark's workloads. Each measures two figures.
 #ifndef PGBARGE_BENCH_OUTBOX_WORKLOADS_H_
 #define PGBARGE_BENCH_OUTBOX_WORKLOADS_H_
 
@@ -13,13 +13,23 @@ namespace pgbarge::bench {
 
 using Figures = absl::StatusOr<std::vector<double>>;
 
+using Sampler = std::function<Figures()>;
+
 struct Stage {
   const sandbox::Cluster& cluster;
-  absl::Duration time;  // For which a run measures.
+  std::string database;  // It is created anew.
+  absl::Duration time;   // For which one sample measures.
 };
 
-// Events a second, and WAL bytes for each.
-Figures MeasurePublishing(const Stage& stage, Contender& contender, int connections);
+// Stays connected, so that contenders can take short turns, which a noisy machine treats alike.
+// Each sample has events a second, and WAL bytes for each.
+absl::StatusOr<Sampler> StartPublishing(const Stage& stage,
+                                        const std::shared_ptr<Contender>& contender,
+                                        int connections);
+
+enum class Notify { kInEachTransaction, kCoalesced, kNever };
+// Likewise, into pgbarge's outbox from 32 connections.
+absl::StatusOr<Sampler> StartNotifying(const Stage& stage, Notify notify, int listeners);
 
 struct Backlog {
   int events = 0;
@@ -27,15 +37,11 @@ struct Backlog {
   // A transaction that has written is open from the start, and one in 1,000 ids is rolled back.
   bool has_long_transaction = false;
 };
-// Likewise, from the first delivery until the last or the end of the time.
+// The same figures, from the first delivery until the last or the end of the time.
 Figures MeasureDispatching(const Stage& stage, Contender& contender, const Backlog& backlog);
 
 // Milliseconds from the commit's return to the handler: the median and the 99th percentile.
 Figures MeasureLatency(const Stage& stage, Contender& contender, int events_per_second);
-
-enum class Notify { kInEachTransaction, kCoalesced, kNever };
-// Events a second into pgbarge's outbox from 32 connections.
-Figures MeasureNotifying(const Stage& stage, Notify notify, int listeners);
 
 }  // namespace pgbarge::bench
 

@@ -114,7 +114,10 @@ class RoundTrip {
   }
 
   absl::StatusOr<pg::Result> Next() {
-    while (PQisBusy(connection_) != 0) {
+    // libpq's own wait is cheaper, as it sets no timer.
+    const bool may_give_up =
+        patience_.silence < absl::InfiniteDuration() || patience_.stop.stop_possible();
+    while (may_give_up && PQisBusy(connection_) != 0) {
       const int unsent = PQflush(connection_);
       if (unsent < 0 || PQsocket(connection_) < 0) return pg::ConnectionError(connection_);
       if (PQisBusy(connection_) == 0) break;  // PQflush() also reads.
