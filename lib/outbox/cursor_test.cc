@@ -17,7 +17,8 @@ TEST(IdSetTest, AgreesWithABitSet) {
   };
   for (int round = 0; round < 10000; ++round) {
     const std::bitset<24> a = random();
-    const std::bitset<24> b = round % 2 == 0 ? random() : random() | random() | random();
+    std::bitset<24> b;
+    for (int density = 0; density <= round % 3; ++density) b |= random();
     ASSERT_EQ(make(a).Plus(make(b)), make(a | b));
     ASSERT_EQ(make(a).Minus(make(b)), make(a & ~b));
     ASSERT_EQ(Must(IdSet::Parse(make(a).ToString())), make(a));

@@ -74,7 +74,7 @@ class Shift {
     }
     ChooseLeaving(share);
     if (!cursor_.lanes()[0]) return absl::OkStatus();
-    const absl::Status tidied = store_.Tidy();
+    absl::Status tidied = store_.Tidy();
     if (IsInterruption(tidied)) return tidied;
     LOG_IF(WARNING, !tidied.ok() && tidied != last_tidied_) << FirstLine(tidied);
     last_tidied_ = tidied;

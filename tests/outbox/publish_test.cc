@@ -208,7 +208,10 @@ TEST_F(PublishTest, NotificationsAreCoalescedAndTheLastIsNotLost) {
   const auto count_notifications = [&] {
     client.Sql("SELECT");
     int count = 0;
-    for (; PGnotify* one = PQnotifies(client.get()); ++count) PQfreemem(one);
+    while (PGnotify* one = PQnotifies(client.get())) {
+      PQfreemem(one);
+      ++count;
+    }
     return count;
   };
   const absl::Time start = MonotonicNow();

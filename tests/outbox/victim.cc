@@ -82,6 +82,7 @@ absl::Status Serve(const std::string& database, int journal, uint64_t seed,
 }  // namespace
 }  // namespace pgbarge::test
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the dispatcher catches what handlers throw.
 int main(int argc, char** argv) {
   CHECK_EQ(argc, 4);
   const std::stop_source stop;
