@@ -42,6 +42,7 @@ Command OutboxUnsubscribeCommand();
 Command ReplicateCommand();
 Command SkipCommand();
 Command StatusCommand();
+Command StreamCommand();
 Command VerifyCommand();
 
 }  // namespace pgbarge::cli

@@ -32,7 +32,7 @@ Command DropCommand() {
       .summary =
           "Removes the slot, and whatever else pgbarge made or changed for it: the publication, "
           "replica identities, and its state on the target. Replicated rows stay. Without a "
-          "target, it drops only the slot and the publication.",
+          "target, it drops the slot and the publication, which is all for pgbarge stream.",
       .example = "pgbarge drop --source=postgresql://old/shop --target=postgresql://new/shop",
       .flags = {{"source", "URI"}, {"target", "URI"}, {"slot", "NAME"}, {"target_only", ""}},
       .run = &Run};

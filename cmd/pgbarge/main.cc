@@ -4,7 +4,6 @@
 #include <csignal>
 #include <iostream>
 #include <stop_token>
-#include <thread>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
@@ -15,6 +14,7 @@
 #include "cmd/pgbarge/console.h"
 #include "cmd/pgbarge/flags.h"
 #include "glog/logging.h"
+#include "lib/signals/signals.h"
 
 namespace pgbarge::cli {
 namespace {
@@ -50,22 +50,6 @@ void OccupyClosedStreams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
-}
-
-// Call before any other thread starts, so that they all inherit the mask.
-std::stop_token StopOnSignal() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  const std::stop_source stop;
-  std::thread([signals, stop] {
-    int received = 0;
-    sigwait(&signals, &received);
-    stop.request_stop();
-  }).detach();
-  return stop.get_token();
 }
 
 std::string Overview(const std::vector<Command>& commands) {
@@ -110,12 +94,14 @@ ExitCode Main(std::vector<std::string> arguments) {
   StartLogging();
   // A spill file that meets the limit on file sizes is then a full disk like any other.
   std::signal(SIGXFSZ, SIG_IGN);
-  std::vector<Command> commands = {
-      CheckCommand(),         ReplicateCommand(),      StatusCommand(),
-      VerifyCommand(),        CutoverCommand(),        SkipCommand(),
-      DropCommand(),          DemoCommand(),           OutboxInstallCommand(),
-      OutboxPublishCommand(), OutboxDispatchCommand(), OutboxStatusCommand(),
-      OutboxDeadCommand(),    OutboxRedriveCommand(),  OutboxUnsubscribeCommand()};
+  std::vector<Command> commands = {CheckCommand(),         ReplicateCommand(),
+                                   StatusCommand(),        VerifyCommand(),
+                                   CutoverCommand(),       SkipCommand(),
+                                   DropCommand(),          StreamCommand(),
+                                   DemoCommand(),          OutboxInstallCommand(),
+                                   OutboxPublishCommand(), OutboxDispatchCommand(),
+                                   OutboxStatusCommand(),  OutboxDeadCommand(),
+                                   OutboxRedriveCommand(), OutboxUnsubscribeCommand()};
   bool wants_help = std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0;
   if (!arguments.empty() && arguments[0] == "help") {
     wants_help = true;

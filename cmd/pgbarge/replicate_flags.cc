@@ -100,7 +100,7 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"metrics_listen", "HOST:PORT"}};
 }
 
-absl::StatusOr<replicator::Options> OptionsFromFlags() {
+absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
   using replicator::Keyless;
   using replicator::OnConflict;
   replicator::Options options = {.slot = FLAGS_slot,
@@ -144,6 +144,11 @@ absl::StatusOr<replicator::Options> OptionsFromFlags() {
                    ParseChoice<Keyless>("--keyless", FLAGS_keyless,
                                         {{"refuse", Keyless::kRefuse}, {"full", Keyless::kFull}}));
   ASSIGN_OR_RETURN(options.source, Source());
+  return options;
+}
+
+absl::StatusOr<replicator::Options> OptionsFromFlags() {
+  ASSIGN_OR_RETURN(replicator::Options options, SourceOptionsFromFlags());
   ASSIGN_OR_RETURN(options.target, Target());
   return options;
 }

@@ -21,6 +21,8 @@ inline constexpr const char* kGiveUpOnSilence =
 std::vector<Command::Flag> ReplicateFlags();
 // A flag that the command does not take has its default.
 absl::StatusOr<replicator::Options> OptionsFromFlags();
+// The same with no target.
+absl::StatusOr<replicator::Options> SourceOptionsFromFlags();
 // --timeout, of verify and cutover.
 absl::StatusOr<absl::Duration> TimeoutFromFlags();
 

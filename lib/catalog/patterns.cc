@@ -125,4 +125,47 @@ absl::StatusOr<std::set<Oid>> Match(pg::Connection& connection, const Pattern& p
   return oids;
 }
 
+namespace {
+
+// All that the patterns of one flag match. Complains of those that match none of
+// `wanted`, or nothing at all if that is null.
+absl::StatusOr<std::set<Oid>> MatchAll(pg::Connection& source, absl::string_view flag,
+                                       const std::string& list, const std::set<Oid>* wanted,
+                                       OnNoMatch on_no_match) {
+  ASSIGN_OR_RETURN(const std::vector<Pattern> patterns, ParsePatterns(list));
+  std::set<Oid> all;
+  for (const Pattern& pattern : patterns) {
+    ASSIGN_OR_RETURN(const std::set<Oid> matches, Annotate(Match(source, pattern), flag));
+    all.insert(matches.begin(), matches.end());
+    if (absl::c_any_of(matches,
+                       [&](Oid oid) { return wanted == nullptr || wanted->contains(oid); })) {
+      continue;
+    }
+    on_no_match(
+        pattern,
+        Refusal(absl::StrFormat("%s: pattern %s matches no table%s", flag, pattern.text,
+                                matches.empty() ? "" : " that can be replicated"),
+                matches.empty()
+                    ? "Name the schema unless it is in the search_path, and put capitals in double "
+                      "quotes, as in '\"Sales\".\"Orders\"'."
+                    : "Only logged tables and their partitions can be."));
+  }
+  return all;
+}
+
+}  // namespace
+
+absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const std::string& tables,
+                                     const std::string& excluded_tables, std::set<Oid> candidates,
+                                     OnNoMatch on_no_match) {
+  ASSIGN_OR_RETURN(const std::set<Oid> included,
+                   MatchAll(source, "--tables", tables, &candidates, on_no_match));
+  ASSIGN_OR_RETURN(const std::set<Oid> excluded,
+                   MatchAll(source, "--exclude-tables", excluded_tables, nullptr, on_no_match));
+  std::erase_if(candidates, [&](Oid oid) {
+    return excluded.contains(oid) || !(tables.empty() || included.contains(oid));
+  });
+  return candidates;
+}
+
 }  // namespace pgbarge::catalog

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "lib/pg/connection.h"
@@ -31,6 +32,13 @@ bool AreEquivalent(const std::vector<Pattern>& a, const std::vector<Pattern>& b)
 // The relations that match, and their partitions. Without a schema, a pattern matches only what the
 // role's search_path makes visible. InvalidArgument if the server rejects its regular expression.
 absl::StatusOr<std::set<Oid>> Match(pg::Connection& connection, const Pattern& pattern);
+
+using OnNoMatch = absl::FunctionRef<void(const Pattern&, const absl::Status& problem)>;
+
+// Those of `candidates` that two lists of patterns select. An empty `tables` means all.
+absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const std::string& tables,
+                                     const std::string& excluded_tables, std::set<Oid> candidates,
+                                     OnNoMatch on_no_match);
 
 }  // namespace pgbarge::catalog
 

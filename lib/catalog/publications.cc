@@ -1,9 +1,7 @@
 #include "lib/catalog/publications.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -36,19 +34,7 @@ constexpr const char* kObjectsSql = R"(
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')
     UNION ALL SELECT oid, format('schema %I', nspname) FROM pg_namespace)";
 
-// A stored format: publications that earlier releases made have it.
-constexpr absl::string_view kCommentPrefix = "Made by pgbarge. Slots: ";
-
-std::set<std::string> SlotsInComment(absl::string_view comment) {
-  if (!absl::ConsumePrefix(&comment, kCommentPrefix)) return {};
-  return absl::StrSplit(comment, ' ', absl::SkipEmpty());
-}
-
 }  // namespace
-
-std::string CommentForSlots(const std::set<std::string>& slots) {
-  return absl::StrCat(kCommentPrefix, absl::StrJoin(slots, " "));
-}
 
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
@@ -63,9 +49,20 @@ absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connecti
                                  .updates = row.Bool(3),
                                  .deletes = row.Bool(4),
                                  .truncates = row.Bool(5),
-                                 .slots = SlotsInComment(row.Text(6))};
+                                 .stamp = Stamp::FromComment(row.Text(6))};
   }
   return publications;
+}
+
+absl::Status CheckNoLookalike(const std::map<std::string, Publication>& publications,
+                              const std::string& wanted) {
+  for (const auto& [name, publication] : publications) {
+    if (!absl::EqualsIgnoreCase(name, wanted)) continue;
+    return Refusal(
+        absl::StrFormat("the source has no publication \"%s\", but has \"%s\"", wanted, name),
+        "Give --publication in that letter case, or choose a clearly different name.");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid publication) {
@@ -143,6 +140,28 @@ absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
   std::set<Oid> oids;
   for (const pg::Row row : result.rows()) oids.insert(row.ObjectId(0));
   return oids;
+}
+
+absl::Status CheckIdentity(const UserTable& table, bool is_published) {
+  if (table.identity == UserTable::Identity::kUsable) return absl::OkStatus();
+  const std::string make_full =
+      absl::StrFormat("pass --keyless=full, which runs: ALTER TABLE %s REPLICA IDENTITY FULL;",
+                      table.name.Quoted());
+  if (table.identity == UserTable::Identity::kGeneratedKey) {
+    return Refusal(
+        absl::StrFormat(
+            "the key of table %s has a generated column, which this source does not send",
+            table.name.ToString()),
+        "Give it another key, or " + make_full);
+  }
+  const bool is_keyless = table.identity == UserTable::Identity::kMissing;
+  return Refusal(
+      absl::StrFormat("table %s has %s, so publishing it %s its UPDATE and DELETE fail",
+                      table.name.ToString(),
+                      is_keyless ? "no replica identity" : "no key and a virtual generated column",
+                      is_published ? "makes" : "would make"),
+      absl::StrCat("Give it a primary key that is not deferrable, with REPLICA IDENTITY DEFAULT",
+                   is_keyless ? "; or " + make_full : "."));
 }
 
 absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lib/catalog/stamp.h"
 #include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
 
@@ -19,15 +20,15 @@ struct Publication {
   bool updates = true;
   bool deletes = true;
   bool truncates = true;
-  // If pgbarge made it, the slots that read it. Its comment lists them, so that the source alone
-  // shows what is ours.
-  std::set<std::string> slots;
+  Stamp stamp;
 };
-
-std::string CommentForSlots(const std::set<std::string>& slots);
 
 // Those of the database, by name.
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection);
+
+// Refuses a name that is one of theirs but for its letter case.
+absl::Status CheckNoLookalike(const std::map<std::string, Publication>& publications,
+                              const std::string& wanted);
 
 // A table or schema that a publication lists. One that is taken out and put back gets a new `oid`.
 struct Member {
@@ -76,6 +77,9 @@ struct UserTable {
   TableName name;
   Identity identity = Identity::kUsable;
 };
+
+// Says what is wrong with its identity, and how to mend that.
+absl::Status CheckIdentity(const UserTable& table, bool is_published);
 
 // The logged tables that hold users' rows: partitions rather than their parents, and neither
 // pgbarge's own nor those whose rows belong to an extension. With `among`, only of those.

@@ -91,7 +91,7 @@ class AssemblyTest : public ::testing::Test, public Sink {
   uint64_t overclaim_ = 0;
   std::vector<std::string> calls_;
   std::vector<uint64_t> flushes_;
-  Inbox inbox_{Lsn(1)};
+  Inbox inbox_{Lsn(1), Lsn(1)};
 
  private:
   absl::Status Note(std::string call, const Changes& changes) {

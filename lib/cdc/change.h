@@ -4,48 +4,43 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
+#include "lib/cdc/table.h"
+#include "lib/cdc/value.h"
 #include "proto_decode/lsn.h"
 #include "proto_decode/pgoutput.h"
 
 namespace pgbarge::cdc {
 
-struct Column {
-  bool operator==(const Column&) const = default;
-
-  std::string name;
-  uint32_t type_oid = 0;  // As numbered on the source.
-  int32_t type_modifier = -1;
-  bool is_key = false;  // Part of the replica identity. Under FULL, every column is.
-};
-
-// A source table as it was when a change was made, with only its published columns.
-//
-// Within one call of Stream(), equal definitions have the same address, which stays valid until
-// the call returns. So a new address means a new or altered table.
-struct Table {
-  bool operator==(const Table&) const = default;
-
-  uint32_t oid = 0;
-  std::string schema;
-  std::string name;
-  proto::ReplicaIdentity identity = proto::ReplicaIdentity::kDefault;
-  std::vector<Column> columns;
+// What pg_logical_emit_message() was given.
+struct Message {
+  absl::string_view prefix;
+  absl::string_view content;
+  bool transactional = false;
 };
 
 struct Change {
-  enum class Kind : char { kInsert, kUpdate, kDelete, kTruncate };
+  // kMessage comes only where the options ask for it.
+  enum class Kind : char { kInsert, kUpdate, kDelete, kTruncate, kMessage };
+
+  // The row after an insert or an update. Otherwise it is empty.
+  Row row() const { return table == nullptr ? Row() : Row(*table, new_row, false); }
+  // What finds the row: the columns of the replica identity, before an update or a delete and after
+  // an insert. Under REPLICA IDENTITY FULL, that is the whole row.
+  Row key() const {
+    if (table == nullptr) return {};
+    return {*table, old_kind == proto::OldRow::kAbsent ? new_row : old_row, true};
+  }
 
   Kind kind = Kind::kInsert;
 
-  // For all but kTruncate. A row that is present has one value for each of the table's columns.
-  const Table* table = nullptr;
+  const Table* table = nullptr;  // Null for kTruncate and kMessage.
+  // The rows as they were sent. One that is present has a value for each of the table's columns.
   proto::OldRow old_kind = proto::OldRow::kAbsent;  // An update may omit it if the key is the same.
   proto::Tuple old_row;
   proto::Tuple new_row;  // Empty for kDelete.
@@ -53,6 +48,8 @@ struct Change {
   // For kTruncate. The published tables that CASCADE reached are listed too.
   absl::Span<const Table* const> truncated;
   bool restart_identity = false;
+
+  Message message;  // For kMessage.
 };
 
 // Changes in source order, less those that were rolled back. They may not fit in memory.
@@ -63,7 +60,8 @@ class Changes {
   virtual ~Changes() = default;
 
   // Reads from the start, as often as you like, up to the first error of `visit` or of the spill
-  // file. A Change and the bytes of its rows last only until its visit returns.
+  // file. A Change and the bytes of its rows last only until its visit returns. Any thread may
+  // call it.
   virtual absl::Status ForEach(Visitor visit) const = 0;
 
   // About as many bytes as the source sent.
@@ -71,12 +69,19 @@ class Changes {
 };
 
 // A committed transaction. A copy keeps its changes readable, and so keeps their memory or disk.
+//
+// A snapshot, and a message that is not transactional, each come as one too. They have no `xid`,
+// InfinitePast() as their time, and a `commit_lsn` one byte before their end.
 struct Transaction {
   uint32_t xid = 0;
-  Lsn commit_lsn;  // Identifies the transaction.
+  Lsn commit_lsn;  // Identifies the transaction, and grows with each.
   Lsn end_lsn;     // The position to store with its data, and to start from again.
   absl::Time commit_time;
   std::shared_ptr<const Changes> changes;  // Never null; may hold no change.
+  // The changes are an insert for each row that existed at `end_lsn`, table by table. They replace
+  // all that the sink has. ForEach() reads them from the source, whose vacuum is held back for as
+  // long as a copy of this lasts.
+  bool is_snapshot = false;
 };
 
 }  // namespace pgbarge::cdc

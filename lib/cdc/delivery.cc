@@ -31,6 +31,13 @@ Transaction MakeTransaction(const Event& event, std::shared_ptr<const Changes> c
 
 }  // namespace
 
+absl::Status CheckDurable(Lsn durable, Lsn given) {
+  if (durable <= given) return absl::OkStatus();
+  return absl::InternalError(
+      absl::StrFormat("the sink reports %s as durable, but was given only up to %s",
+                      durable.ToString(), given.ToString()));
+}
+
 Delivery::Delivery(Inbox& inbox, std::shared_ptr<const TableRegistry> tables, Sink& sink,
                    FateQuery query_fates, absl::Duration idle_flush_interval)
     : inbox_(inbox),
@@ -38,7 +45,7 @@ Delivery::Delivery(Inbox& inbox, std::shared_ptr<const TableRegistry> tables, Si
       sink_(sink),
       query_fates_(std::move(query_fates)),
       idle_flush_interval_(idle_flush_interval),
-      position_(inbox.durable()),
+      position_(inbox.delivered()),
       last_flush_(MonotonicNow()) {}
 
 absl::Status Delivery::Run(const std::stop_token& stop) {
@@ -179,12 +186,7 @@ absl::Status Delivery::FlushIfDue(bool quiet) {
 
 absl::Status Delivery::Flush() {
   ASSIGN_OR_RETURN(const Lsn durable, sink_.Flush(position_));
-  // Confirming it would make the source discard transactions that nobody has seen.
-  if (durable > position_) {
-    return absl::InternalError(
-        absl::StrFormat("the sink reports %s as durable, but was given only up to %s",
-                        durable.ToString(), position_.ToString()));
-  }
+  RETURN_IF_ERROR(CheckDurable(durable, position_));
   inbox_.set_durable(std::max(inbox_.durable(), durable));
   has_unflushed_ = false;
   last_flush_ = MonotonicNow();

@@ -17,6 +17,9 @@
 
 namespace pgbarge::cdc {
 
+// Confirming more than a sink was given would make the source discard what nobody has seen.
+absl::Status CheckDurable(Lsn durable, Lsn given);
+
 // Assembles what arrives in an Inbox into transactions, and makes the calls that sink.h describes.
 class Delivery {
  public:

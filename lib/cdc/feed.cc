@@ -10,21 +10,26 @@
 
 namespace pgbarge::cdc {
 
+pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_token& stop) {
+  return {.connection_string = options.source,
+          .client_encoding = options.encoding,
+          .empty_search_path = true,
+          .network_timeout = options.network_timeout,
+          .stop = stop,
+          .mark = catalog::ReaderMark(options.slot)};
+}
+
 absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
                                                const std::stop_token& stop) {
-  return Annotate(pg::Connection::Open({.connection_string = options.source,
-                                        .client_encoding = options.encoding,
-                                        .replication = replication,
-                                        .empty_search_path = true,
-                                        .network_timeout = options.network_timeout,
-                                        .stop = stop,
-                                        .mark = catalog::ReaderMark(options.slot)}),
-                  "could not connect to the source");
+  pg::ConnectOptions connect = SourceOptions(options, stop);
+  connect.replication = replication;
+  return Annotate(pg::Connection::Open(connect), "could not connect to the source");
 }
 
 absl::StatusOr<pg::Connection> ConnectToDecode(const StreamOptions& options, bool replication,
                                                const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, replication, stop));
+  if (options.messages) return connection;
   // Blocks this small stay in the source's CPU cache, and a large transaction starts to arrive
   // sooner. A value that a DBA has chosen stands.
   RETURN_IF_ERROR(connection.Run(R"(
@@ -38,7 +43,9 @@ std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptio
   return {{"proto_version", "'2'"},
           {"publication_names", pg::QuoteLiteral(pg::QuoteIdentifier(options.publication))},
           {"binary", options.binary ? "'true'" : "'false'"},
-          {"streaming", "'on'"}};
+          {"messages", options.messages ? "'true'" : "'false'"},
+          // A streamed message does not name its subtransaction, which may be rolled back.
+          {"streaming", options.messages ? "'off'" : "'on'"}};
 }
 
 absl::Status Feed::HandOn(Arrivals arrivals) const {

@@ -37,6 +37,7 @@ struct Feed {
   Inbox& inbox;
 };
 
+pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_token& stop);
 absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
                                                const std::stop_token& stop);
 // The same, for a session that will decode.

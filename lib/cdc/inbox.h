@@ -45,7 +45,8 @@ struct Arrivals {
 
 class Inbox {
  public:
-  explicit Inbox(Lsn start) : waiting_{.position = start}, delivered_(start), durable_(start) {}
+  Inbox(Lsn start, Lsn durable)
+      : waiting_{.position = start}, delivered_(start), durable_(durable) {}
 
   // Never waits for the other thread's work. Does nothing after an `end`.
   void Put(const Arrivals& arrivals);

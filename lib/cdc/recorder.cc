@@ -14,6 +14,21 @@ absl::Status ProtocolError(absl::string_view problem) {
   return absl::DataLossError(absl::StrCat("the source sent ", problem));
 }
 
+Table ToTable(const proto::Relation& relation) {
+  Table table = {.oid = relation.oid,
+                 .schema = relation.schema.empty() ? "pg_catalog" : std::string(relation.schema),
+                 .name = std::string(relation.name),
+                 .identity = relation.identity};
+  for (const proto::Relation::Column& column : relation.columns) {
+    table.columns.push_back({.name = std::string(column.name),
+                             .type_oid = column.type_oid,
+                             .type_modifier = column.type_modifier,
+                             .is_key = column.is_key});
+  }
+  ColumnTypes::DescribeBuiltIn(table);
+  return table;
+}
+
 }  // namespace
 
 absl::Status Recorder::Record(absl::string_view bytes) {
@@ -30,8 +45,9 @@ absl::Status Recorder::Record(absl::string_view bytes) {
         } else if constexpr (requires { fields.gid; }) {
           return Refusal("cannot read a slot that decodes prepared transactions",
                          "Use a slot that was created without two_phase.");
-        } else if constexpr (std::is_same_v<T, proto::Origin> || std::is_same_v<T, proto::Type> ||
-                             std::is_same_v<T, proto::LogicalMessage>) {
+        } else if constexpr (std::is_same_v<T, proto::LogicalMessage>) {
+          return OnMessage(fields, bytes);
+        } else if constexpr (std::is_same_v<T, proto::Origin>) {
           return absl::OkStatus();
         } else {
           return On(fields);
@@ -91,7 +107,31 @@ absl::Status Recorder::On(const proto::Commit& commit) {
 
 absl::Status Recorder::On(const proto::Relation& relation) {
   Definitions& scope = state_ == State::kInStreamBlock ? streams_[xid_].definitions : definitions_;
-  scope[relation.oid] = {.id = tables_.Intern(relation), .sequence = ++relation_count_};
+  Table table = ToTable(relation);
+  if (types_ != nullptr) {
+    RETURN_IF_ERROR(
+        queries_->Call([&](pg::Connection& source) { return types_->Describe(source, table); }));
+  }
+  scope[relation.oid] = {.id = tables_.Intern(std::move(table)), .sequence = ++relation_count_};
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::On(const proto::Type& type) {
+  if (types_ != nullptr) types_->Note(type);
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::OnMessage(const proto::LogicalMessage& message, absl::string_view bytes) {
+  if (message.transactional) return OnChange(message.xid, {}, bytes);
+  RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
+  // We know only where its record ends, and a restart from inside that would skip it.
+  overshot_ = end_ && message.lsn > *end_;
+  if (overshot_) return absl::OkStatus();
+  AppendChange({}, bytes, changes_);
+  EmitCommit(Event::Kind::kTransaction, 0,
+             {.commit_lsn = Lsn(message.lsn.value() - 1),
+              .end_lsn = message.lsn,
+              .commit_time = absl::InfinitePast()});
   return absl::OkStatus();
 }
 

@@ -8,7 +8,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
+#include "lib/cdc/column_types.h"
 #include "lib/cdc/inbox.h"
+#include "lib/cdc/shared_connection.h"
 #include "lib/cdc/table_registry.h"
 #include "lib/spool/spool.h"
 #include "proto_decode/pgoutput.h"
@@ -16,11 +18,17 @@
 namespace pgbarge::cdc {
 
 // Turns pgoutput messages into spooled changes and the events that describe them, in arrival order
-// and up to the end position. It does no I/O, and does not know how the messages were fetched.
+// and up to the end position. It does not know how the messages were fetched.
 class Recorder {
  public:
   Recorder(spool::Spool& spool, TableRegistry& tables, Lsn start, std::optional<Lsn> end)
       : changes_(spool), events_(spool), tables_(tables), position_(start), end_(end) {}
+
+  // From now on, new tables get all that `types` can find out through `queries`.
+  void DescribeTypes(ColumnTypes& types, SharedConnection& queries) {
+    types_ = &types;
+    queries_ = &queries;
+  }
 
   // DataLoss if the message is malformed or out of place.
   absl::Status Record(absl::string_view bytes);
@@ -59,10 +67,12 @@ class Recorder {
   absl::Status On(const proto::Begin& begin);
   absl::Status On(const proto::Commit& commit);
   absl::Status On(const proto::Relation& relation);
+  absl::Status On(const proto::Type& type);
   absl::Status On(const proto::StreamStart& start);
   absl::Status On(const proto::StreamStop& stop);
   absl::Status On(const proto::StreamCommit& commit);
   absl::Status On(const proto::StreamAbort& abort);
+  absl::Status OnMessage(const proto::LogicalMessage& message, absl::string_view bytes);
   absl::Status OnChange(uint32_t subxid, absl::Span<const uint32_t> oids, absl::string_view bytes);
 
   absl::Status Move(State from, State to);
@@ -75,6 +85,8 @@ class Recorder {
   uint64_t described_bytes_ = 0;  // How much of `changes_` the events cover.
 
   TableRegistry& tables_;
+  ColumnTypes* types_ = nullptr;
+  SharedConnection* queries_ = nullptr;
   Definitions definitions_;
   absl::flat_hash_map<uint32_t, OpenStream> streams_;
   uint64_t relation_count_ = 0;

@@ -10,17 +10,17 @@
 
 namespace pgbarge::cdc {
 
-// Receives the transactions of one Stream() call, on the thread that made that call.
+// Receives the transactions of one Consume() or Stream() call, on the thread that made that call.
 //
 // Delivery is at least once. It is exactly once for a sink that stores the position atomically with
-// its data, and passes it as StreamOptions::start. A call may block for as long as it needs: the
-// source is kept informed meanwhile. An error ends the stream, and no further call is made. Neither
-// is one made on a stop request, so what is not durable by then is delivered again next time.
+// its data, and passes it as `start` in the options. A call may block for as long as it needs: the
+// source is kept informed meanwhile. An error ends the stream, and no further call is made. What is
+// not durable by then is delivered again next time.
 class Sink {
  public:
   virtual ~Sink() = default;
 
-  // Called in commit order.
+  // Called in commit order. The transaction is whole, and holds nothing that was rolled back.
   virtual absl::Status Write(const Transaction& transaction) = 0;
 
   // Called when the source goes quiet, about once a second in any case, and at the end
@@ -28,7 +28,7 @@ class Sink {
   //
   // Returns the position up to which all would survive a crash of the sink: `position`, or an
   // earlier one. The source may then discard its WAL up to there, so a sink that stores its
-  // position must have stored this one.
+  // position must have stored this one, which may lie beyond the last transaction.
   virtual absl::StatusOr<Lsn> Flush(Lsn position) = 0;
 
   // Early delivery, which a sink may opt in to: work on a large transaction while it still arrives.

@@ -38,6 +38,11 @@ uint32_t Convert(const proto::Message& message, absl::Span<const Table* const> t
               .old_row = deletion->old_row};
     return deletion->xid;
   }
+  if (const auto* logical = std::get_if<proto::LogicalMessage>(&message)) {
+    change = {.kind = Change::Kind::kMessage,
+              .message = {logical->prefix, logical->content, logical->transactional}};
+    return logical->xid;
+  }
   const auto& truncate = std::get<proto::Truncate>(message);
   change = {.kind = Change::Kind::kTruncate,
             .truncated = tables,

@@ -12,7 +12,7 @@
 
 namespace pgbarge::cdc {
 
-// `message` is an Insert, Update, Delete or Truncate of `tables`.
+// `message` is an Insert, Update, Delete or Truncate of `tables`, or a LogicalMessage.
 void AppendChange(absl::Span<const TableId> tables, absl::string_view message, spool::Log& log);
 
 class SpooledChanges : public Changes {

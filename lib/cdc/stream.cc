@@ -1,34 +1,9 @@
 #include "lib/cdc/stream.h"
 
-#include <thread>
-
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_format.h"
 #include "lib/base/byte_size.h"
-#include "lib/base/status.h"
-#include "lib/catalog/slots.h"
-#include "lib/cdc/delivery.h"
-#include "lib/cdc/intake.h"
-#include "lib/cdc/shared_connection.h"
-#include "lib/cdc/xid_status.h"
-#include "lib/pg/connection.h"
-#include "lib/spool/spool.h"
+#include "lib/cdc/session.h"
 
 namespace pgbarge::cdc {
-namespace {
-
-// The server silently starts from the slot's position if that is later than the one asked for.
-// Ask only once the slot is held, as nobody else can move it then.
-absl::StatusOr<Lsn> VerifiedStart(pg::Connection& connection, const StreamOptions& options,
-                                  std::optional<Lsn> wanted) {
-  ASSIGN_OR_RETURN(const auto slot, catalog::FindSlot(connection, options.slot));
-  if (!slot) return absl::UnavailableError(absl::StrFormat("slot \"%s\" vanished", options.slot));
-  const Lsn start = wanted.value_or(slot->confirmed);
-  RETURN_IF_ERROR(catalog::CheckNoGap(options.slot, *slot, start));
-  return start;
-}
-
-}  // namespace
 
 absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_token& stop) {
   if (options.catch_up_lag < 64 * kKiB || options.catch_up_lag > kTiB) {
@@ -37,39 +12,8 @@ absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_to
   if (options.network_timeout < absl::Seconds(2) || options.network_timeout > absl::Hours(1)) {
     return absl::InvalidArgumentError("the network timeout must be from 2 seconds to an hour");
   }
-  ASSIGN_OR_RETURN(spool::Spool spool,
-                   spool::Spool::Open(options.memory_limit, options.spill_directory,
-                                      options.spill_limit.value_or(spool::kNoLimit)));
-
-  // Intake ends when the caller asks, or when delivery does.
-  std::stop_source stop_intake;
-  const std::stop_callback forward_stop(stop, [&] { stop_intake.request_stop(); });
-  const std::stop_token intake_stop = stop_intake.get_token();
-
-  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, false, intake_stop));
-  SharedConnection queries(std::move(connection));
-  ASSIGN_OR_RETURN(pg::Connection first_stream,
-                   StreamGear::Start(options, options.start.value_or(Lsn()), intake_stop));
-  ASSIGN_OR_RETURN(const Lsn start, queries.Call(VerifiedStart, options, options.start));
-
-  const auto tables = std::make_shared<TableRegistry>();
-  Inbox inbox(start);
-  Recorder recorder(spool, *tables, start, options.end);
-  const Feed feed = {options, intake_stop, spool, recorder, inbox};
-  Intake intake(feed, queries, [&](Lsn position) -> absl::StatusOr<pg::Connection> {
-    ASSIGN_OR_RETURN(pg::Connection stream, StreamGear::Start(options, position, intake_stop));
-    RETURN_IF_ERROR(queries.Call(VerifiedStart, options, position).status());
-    return stream;
-  });
-  Delivery delivery(
-      inbox, tables, sink,
-      [&](const std::vector<uint32_t>& xids) { return queries.Call(QueryFates, xids); },
-      options.idle_flush_interval);
-
-  const std::jthread intake_thread([&] { intake.Run(std::move(first_stream)); });
-  // Runs before the thread is joined, also if the sink throws.
-  const absl::Cleanup end_intake = [&] { stop_intake.request_stop(); };
-  return delivery.Run(stop);
+  Carryover carryover;
+  return StreamSession(options, carryover, sink, stop);
 }
 
 }  // namespace pgbarge::cdc

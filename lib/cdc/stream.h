@@ -1,4 +1,5 @@
-// Reads a logical replication slot and hands its transactions to a Sink.
+// Reads a logical replication slot and hands its transactions to a Sink, over one connection. Most
+// programs want Consume() (consumer.h), which also sets up and reconnects.
 #ifndef PGBARGE_LIB_CDC_STREAM_H_
 #define PGBARGE_LIB_CDC_STREAM_H_
 
@@ -58,11 +59,13 @@ struct StreamOptions {
   absl::Duration idle_flush_interval = absl::Seconds(1);
   // If set, it is kept up to date with the size of the spill files.
   std::atomic<uint64_t>* spilled_bytes = nullptr;
+
+  bool messages = false;  // As in ConsumeOptions.
 };
 
 // Blocks while a second thread reads from the source. Returns:
 //   OK           `options.end` was reached, and the sink flushed
-//   Cancelled    `stop` was requested
+//   Cancelled    `stop` was requested; the sink is not flushed
 //   Unavailable  the connection failed or the slot is in use; call again later
 //   DataLoss     a spill file was damaged; the source still has the changes for another call
 // or the sink's error, or another that says what to do.

@@ -2,17 +2,7 @@
 
 namespace pgbarge::cdc {
 
-TableId TableRegistry::Intern(const proto::Relation& relation) {
-  Table table = {.oid = relation.oid,
-                 .schema = relation.schema.empty() ? "pg_catalog" : std::string(relation.schema),
-                 .name = std::string(relation.name),
-                 .identity = relation.identity};
-  for (const proto::Relation::Column& column : relation.columns) {
-    table.columns.push_back({.name = std::string(column.name),
-                             .type_oid = column.type_oid,
-                             .type_modifier = column.type_modifier,
-                             .is_key = column.is_key});
-  }
+TableId TableRegistry::Intern(Table table) {
   const std::scoped_lock lock(mutex_);
   std::vector<TableId>& ids = ids_by_oid_[table.oid];
   for (const TableId id : ids) {

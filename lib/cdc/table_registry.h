@@ -17,7 +17,7 @@ using TableId = uint32_t;
 // was sent under, so it can be read at any time and in any order. Safe on any thread.
 class TableRegistry {
  public:
-  TableId Intern(const proto::Relation& relation);
+  TableId Intern(Table table);
   // The reference lasts as long as the registry.
   const Table& Get(TableId id) const;
 

@@ -100,17 +100,6 @@ absl::Status CheckSameSource(const catalog::Lineage& source,
       "pgbarge drop --target-only makes the target forget it.");
 }
 
-absl::Status CheckNotInvalidated(const std::string& name, const catalog::Slot& slot) {
-  if (!slot.invalidated) return absl::OkStatus();
-  const std::string& reason = slot.invalidation_reason;
-  const char* remedy = "Raise max_slot_wal_keep_size. ";
-  if (reason == "idle_timeout") remedy = "Raise idle_replication_slot_timeout. ";
-  if (reason == "rows_removed") remedy = "Turn on hot_standby_feedback. ";
-  return Refusal(absl::StrFormat("slot \"%s\" was invalidated%s, and changes that it held are gone",
-                                 name, reason.empty() ? "" : " (" + reason + ")"),
-                 absl::StrCat(remedy, kStartOver));
-}
-
 absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& findings) {
   state::Replication& replication = survey.replication;
   if (!survey.slot) {

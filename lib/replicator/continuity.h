@@ -13,7 +13,6 @@
 namespace pgbarge::replicator {
 
 absl::Status CheckSameSource(const catalog::Lineage& source, const state::Replication& replication);
-absl::Status CheckNotInvalidated(const std::string& name, const catalog::Slot& slot);
 
 // For a replication that is set up. Brings the survey's list of members up to date.
 absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& findings);

@@ -1,12 +1,14 @@
 #include "lib/replicator/drop.h"
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
+#include "lib/catalog/slot_claim.h"
+#include "lib/catalog/source_ddl.h"
 #include "lib/pg/sessions.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/options.h"
-#include "lib/replicator/source_ddl.h"
 #include "lib/state/conflicts.h"
 #include "lib/state/schema.h"
 #include "lib/state/steps.h"
@@ -19,14 +21,15 @@ using Report = std::vector<std::string>;
 absl::Status DropSlot(pg::Connection& source, const std::string& name, bool is_ours,
                       Report& report) {
   ASSIGN_OR_RETURN(std::optional<catalog::Slot> slot, catalog::FindSlot(source, name));
-  if (absl::Status kind = slot ? CheckSlotKind(name, *slot) : absl::OkStatus(); !kind.ok()) {
+  if (absl::Status kind = slot ? catalog::CheckSlotKind(name, *slot) : absl::OkStatus();
+      !kind.ok()) {
     if (!is_ours) return kind;
     report.push_back(
         absl::StrFormat("kept slot \"%s\", which is no longer that of this replication", name));
     return absl::OkStatus();
   }
   if (slot) {
-    ASSIGN_OR_RETURN(slot, WaitForSlot(source, name, is_ours));
+    ASSIGN_OR_RETURN(slot, catalog::WaitForSlot(source, name, is_ours));
   }
   if (!slot) {
     report.push_back(absl::StrFormat("the source has no slot \"%s\"", name));
@@ -38,23 +41,43 @@ absl::Status DropSlot(pg::Connection& source, const std::string& name, bool is_o
   return absl::OkStatus();
 }
 
+// False if the table stays FULL.
+absl::StatusOr<bool> Restore(pg::Connection& source, const catalog::FormerIdentity& former,
+                             Report& report) {
+  ASSIGN_OR_RETURN(const catalog::Restoration restoration,
+                   catalog::RestoreIdentity(source, former));
+  if (!restoration.publication.empty()) {
+    report.push_back(
+        absl::StrFormat("kept REPLICA IDENTITY FULL on table %s, which publication \"%s\" needs",
+                        restoration.table, restoration.publication));
+    return false;
+  }
+  if (!restoration.table.empty()) {
+    report.push_back("restored the replica identity of table " + restoration.table);
+  }
+  return true;
+}
+
 // Drops one that pgbarge made, unless another slot still reads it.
 absl::Status LeavePublication(pg::Connection& source, const std::string& name,
                               const catalog::Publication& publication, const std::string& slot,
                               Report& report) {
-  std::set<std::string> others;
-  for (const std::string& other : publication.slots) {
+  catalog::Stamp stamp = publication.stamp;
+  for (const std::string& other : publication.stamp.slots) {
     ASSIGN_OR_RETURN(const auto found, catalog::FindSlot(source, other));
-    if (found && found->in_this_database && other != slot) others.insert(other);
+    if (!found || !found->in_this_database || other == slot) stamp.Forget(other);
   }
-  if (others.empty()) {
-    RETURN_IF_ERROR(DropPublication(source, name));
-    report.push_back(absl::StrFormat("dropped publication \"%s\"", name));
+  if (!stamp.slots.empty()) {
+    RETURN_IF_ERROR(catalog::StampPublication(source, name, stamp));
+    report.push_back(absl::StrFormat("kept publication \"%s\", which slot \"%s\" reads too", name,
+                                     *stamp.slots.begin()));
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(NoteSlots(source, name, others));
-  report.push_back(absl::StrFormat("kept publication \"%s\", which slot \"%s\" reads too", name,
-                                   *others.begin()));
+  RETURN_IF_ERROR(catalog::DropPublication(source, name));
+  report.push_back(absl::StrFormat("dropped publication \"%s\"", name));
+  for (const catalog::FormerIdentity& former : stamp.made_full) {
+    RETURN_IF_ERROR(Restore(source, former, report).status());
+  }
   return absl::OkStatus();
 }
 
@@ -67,7 +90,7 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
     const bool is_owned =
         is_named && replication.owns_publication &&
         (!replication.is_set_up() || publication.oid == replication.publication_oid);
-    if (is_owned || publication.slots.contains(replication.slot)) {
+    if (is_owned || publication.stamp.slots.contains(replication.slot)) {
       RETURN_IF_ERROR(LeavePublication(source, name, publication, replication.slot, report));
     } else if (is_named) {
       report.push_back(
@@ -79,17 +102,10 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
 
 absl::Status RestoreIdentities(Servers& servers, const std::string& slot, Report& report) {
   ASSIGN_OR_RETURN(const auto identities, state::ListFormerIdentities(*servers.target, slot));
-  for (const state::FormerIdentity& former : identities) {
-    ASSIGN_OR_RETURN(const Restoration restoration, RestoreIdentity(*servers.source, former));
-    if (!restoration.publication.empty()) {
-      report.push_back(
-          absl::StrFormat("kept REPLICA IDENTITY FULL on table %s, which publication \"%s\" needs",
-                          restoration.table, restoration.publication));
-      continue;
-    }
+  for (const catalog::FormerIdentity& former : identities) {
+    ASSIGN_OR_RETURN(const bool is_settled, Restore(*servers.source, former, report));
+    if (!is_settled) continue;
     RETURN_IF_ERROR(state::DeleteFormerIdentity(*servers.target, slot, former.table_oid));
-    if (!restoration.table.empty())
-      report.push_back("restored the replica identity of table " + restoration.table);
   }
   return absl::OkStatus();
 }
@@ -203,6 +219,12 @@ absl::Status ReportOtherSlots(pg::Connection& source, Report& report) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> IsConsumersSlot(pg::Connection& source, const std::string& slot) {
+  ASSIGN_OR_RETURN(const auto publications, catalog::ListPublications(source));
+  return absl::c_any_of(
+      publications, [&](const auto& entry) { return entry.second.stamp.consumers.contains(slot); });
+}
+
 absl::Status DropOnSource(const Options& options, const std::stop_token& stop, Report& report) {
   constexpr const char* kWithoutTarget = "With an empty --target=, drop frees the source alone.";
   const bool with_target = !options.target.empty();
@@ -210,6 +232,7 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
   RETURN_IF_ERROR(servers.source.status());
   pg::SessionId holder;
   RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));
+  ASSIGN_OR_RETURN(const bool is_consumers, IsConsumersSlot(*servers.source, options.slot));
   if (with_target) {
     const auto replication = FindRecord(servers.target, options.slot);
     RETURN_IF_ERROR(WithHint(replication.status(), kWithoutTarget));
@@ -226,10 +249,13 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
   }
   RETURN_IF_ERROR(DropSlot(*servers.source, options.slot, /*is_ours=*/false, report));
   RETURN_IF_ERROR(LeavePublications(*servers.source, {.slot = options.slot}, report));
-  report.push_back(with_target
-                       ? NoReplication(options.slot)
-                       : "with --target, drop also restores replica identities, and removes "
-                         "the state on the target");
+  if (with_target) {
+    report.push_back(NoReplication(options.slot));
+  } else if (!is_consumers) {
+    report.emplace_back(
+        "with --target, drop also restores replica identities, and removes the state on the "
+        "target");
+  }
   return ReportOtherSlots(*servers.source, report);
 }
 

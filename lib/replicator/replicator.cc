@@ -7,6 +7,7 @@
 #include "lib/apply/applier.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/slot_claim.h"
 #include "lib/cdc/stream.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/advice.h"
@@ -145,8 +146,8 @@ class Run {
       warnings_.Log(findings);
     }
     RETURN_IF_ERROR(findings.Verdict());
-    ASSIGN_OR_RETURN(const auto slot,
-                     WaitForSlot(*servers.source, options_.slot, survey.replication.is_set_up()));
+    ASSIGN_OR_RETURN(const auto slot, catalog::WaitForSlot(*servers.source, options_.slot,
+                                                           survey.replication.is_set_up()));
     if (slot.has_value() != survey.slot.has_value()) {
       return absl::UnavailableError(
           absl::StrFormat("slot \"%s\" has just been created or dropped", options_.slot));
@@ -175,7 +176,8 @@ class Run {
                        StreamOptions(options_, servers, survey.replication));
       RETURN_IF_ERROR(
           CheckSameHistory(InFormat(stream), survey.slot->confirmed, *survey.progress, stop_));
-      RETURN_IF_ERROR(WaitForSlot(*servers.source, options_.slot, /*is_ours=*/true).status());
+      RETURN_IF_ERROR(
+          catalog::WaitForSlot(*servers.source, options_.slot, /*is_ours=*/true).status());
     }
     return Resume(servers, admission.arrivals, survey);
   }
@@ -183,7 +185,8 @@ class Run {
   absl::Status Follow(Servers& servers, const Admission& admission, Gate& gate, Watch& watch,
                       Goal goal) {
     pg::Connection& target = *servers.target;
-    RETURN_IF_ERROR(WaitForSlot(*servers.source, options_.slot, /*is_ours=*/false).status());
+    RETURN_IF_ERROR(
+        catalog::WaitForSlot(*servers.source, options_.slot, /*is_ours=*/false).status());
     ASSIGN_OR_RETURN(cdc::StreamOptions stream,
                      StreamOptions(options_, servers, admission.survey.replication));
     const std::string usual_encoding = target.Setting("client_encoding");

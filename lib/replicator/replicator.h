@@ -1,4 +1,7 @@
 // Replicates one PostgreSQL database into another: what pgbarge's commands do, as functions.
+//
+// Each function blocks until it is done or stopped, and keeps nothing of its arguments. Several may
+// run at once, on different threads.
 #ifndef PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
 #define PGBARGE_LIB_REPLICATOR_REPLICATOR_H_
 
@@ -12,12 +15,14 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "lib/cdc/consumer.h"
 #include "proto_decode/lsn.h"
 
 namespace pgbarge::replicator {
 
-struct Never {};
-struct Now {};  // Every commit that is visible on the source when replication starts.
+using Never = cdc::Never;
+using Now = cdc::Now;
+using Keyless = cdc::Keyless;
 
 // What becomes of a change that clashes with a row on the target. A missing row stops nothing. All
 // that is passed over or overwritten is recorded in table pgbarge.conflicts.
@@ -25,13 +30,6 @@ enum class OnConflict {
   kStop,
   kSkip,       // The target's row stays.
   kOverwrite,  // The source's row wins. An update of a missing row inserts it, if it is complete.
-};
-
-// What becomes of a table without a replica identity, whose UPDATE and DELETE would fail on the
-// source once it is published.
-enum class Keyless {
-  kRefuse,
-  kFull,  // It gets REPLICA IDENTITY FULL, until Drop().
 };
 
 enum class Phase {

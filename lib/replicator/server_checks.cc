@@ -3,26 +3,11 @@
 #include "absl/strings/str_format.h"
 #include "lib/apply/applier.h"
 #include "lib/base/status.h"
+#include "lib/catalog/requirements.h"
 #include "lib/pg/error.h"
 
 namespace pgbarge::replicator {
 namespace {
-
-constexpr const char* kSourceSettingsSql = R"(
-    SELECT 'wal_level', 'wal_level',
-           format('the source has wal_level = %s, and must have logical',
-                  current_setting('wal_level')),
-           'Run ALTER SYSTEM SET wal_level = logical; on the source, and restart it.'
-    WHERE current_setting('wal_level') <> 'logical'
-    UNION ALL
-    SELECT 'source_is_standby', 'source',
-           'the source is a standby, which decodes only from PostgreSQL 16',
-           'Give its primary as --source.'
-    WHERE pg_is_in_recovery() AND current_setting('server_version_num')::int < 160000
-    UNION ALL
-    SELECT 'output_plugin', name, 'the source''s output_plugin_libraries does not allow pgoutput',
-           'Add pgoutput to that setting.'
-    FROM pg_settings WHERE name = 'output_plugin_libraries' AND setting !~ 'pgoutput')";
 
 // Hosted servers grant replication in their own ways, so this tries it and does not read pg_roles.
 absl::Status ExplainNoLineage(pg::Connection& source, const absl::Status& refusal,
@@ -40,7 +25,8 @@ absl::Status ExplainNoLineage(pg::Connection& source, const absl::Status& refusa
 }
 
 absl::Status CheckSource(Servers& servers, Findings& findings) {
-  RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, *servers.source, kSourceSettingsSql));
+  RETURN_IF_ERROR(
+      findings.AddRows(Severity::kBlocker, *servers.source, catalog::kSourceSettingsSql));
   RETURN_IF_ERROR(CheckNotSynchronousStandby(*servers.source, findings));
   if (servers.lineage.ok()) return absl::OkStatus();
   return ExplainNoLineage(*servers.source, servers.lineage.status(), findings);
@@ -111,40 +97,16 @@ absl::Status CheckServers(Servers& servers, Findings& findings) {
 }
 
 absl::Status CheckNotSynchronousStandby(pg::Connection& source, Findings& findings) {
-  return findings.AddRows(Severity::kBlocker, source, R"(
-      SELECT 'synchronous_standby', 'synchronous_standby_names',
-             'the source''s synchronous_standby_names matches pgbarge, so its commits would wait '
-             'for the target',
-             'List only the real standbys in that setting, by name.'
-      FROM regexp_split_to_table(current_setting('synchronous_standby_names'), '["\s,()]+') name
-      WHERE name <> '' AND lower(name) IN ('*', lower(current_setting('application_name')))
-      LIMIT 1)");
+  return findings.AddRows(Severity::kBlocker, source, catalog::kSynchronousStandbySql);
 }
 
 absl::Status CheckCanCreateSlots(pg::Connection& source, int count, Findings& findings) {
-  return findings.AddRows(Severity::kBlocker, source, R"(
-      SELECT 'no_free_slot', 'max_replication_slots',
-             format('%s of the source''s %s replication slots are taken, and this needs %s',
-                    count(*), current_setting('max_replication_slots'), $1::int),
-             format('Drop one, or run ALTER SYSTEM SET max_replication_slots = %s; on the source '
-                    'and restart it.', count(*) + 4)
-      FROM pg_replication_slots
-      HAVING count(*) + $1::int > current_setting('max_replication_slots')::int)",
+  return findings.AddRows(Severity::kBlocker, source, catalog::kFreeSlotsSql,
                           {absl::StrCat(count)});
 }
 
 absl::Status CheckCanCreatePublication(pg::Connection& source, Findings& findings) {
-  return findings.AddRows(Severity::kBlocker, source, R"(
-      SELECT 'missing_privilege', current_database()::text,
-             format('role %I may not create a publication on the source', current_user),
-             format('Run on the source: GRANT CREATE ON DATABASE %I TO %I;', current_database(),
-                    current_user)
-      WHERE NOT has_database_privilege(current_database(), 'CREATE')
-      UNION ALL
-      SELECT 'source_is_standby', 'source',
-             'the source is a standby, where no publication can be created',
-             'Create one on its primary, and give it as --publication.'
-      WHERE pg_is_in_recovery())");
+  return findings.AddRows(Severity::kBlocker, source, catalog::kCreatePublicationSql);
 }
 
 absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings) {

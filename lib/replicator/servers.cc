@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/slot_claim.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
@@ -31,7 +32,6 @@ absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool repl
   pg::ConnectOptions connect = SourceOptions(options, stop);
   connect.replication = replication;
   ASSIGN_OR_RETURN(pg::Connection source, Open("source", connect));
-  // Long enough for the session of a killed predecessor to end.
   RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
   return source;
 }
@@ -45,22 +45,6 @@ void SetEncoding(absl::StatusOr<pg::Connection>& server, const std::string& enco
   if (!server.ok() || server->Setting("client_encoding") == encoding) return;
   const absl::Status status = server->Run("SET client_encoding = " + pg::QuoteLiteral(encoding));
   if (!status.ok()) server = status;
-}
-
-absl::Status LockSlot(pg::Connection& source, const std::string& slot) {
-  constexpr const char* kKey = "hashtextextended('pgbarge ' || $1, 0)";
-  absl::Status status =
-      source.Query(absl::StrFormat("SELECT pg_advisory_lock(%s)", kKey), {slot}).status();
-  if (!pg::LostLockWait(status)) return status;
-  ASSIGN_OR_RETURN(
-      const pg::Result holder,
-      source.Query("SELECT min(pid) FROM pg_locks WHERE granted AND " + pg::IsAdvisoryLockSql(kKey),
-                   {slot}));
-  return WithHint(
-      absl::UnavailableError(absl::StrFormat("another pgbarge process is using slot \"%s\"", slot)),
-      absl::StrFormat("Stop that process, or give this replication its own --slot. If the process "
-                      "is gone, run on the source: SELECT pg_terminate_backend(%d);",
-                      holder.front().Int(0)));
 }
 
 }  // namespace
@@ -117,34 +101,12 @@ absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication&
 }
 
 absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder) {
-  if (holder.pid != 0) {
-    RETURN_IF_ERROR(pg::EndSession(*servers.source, holder));
-  }
-  holder = servers.source->session();
-  RETURN_IF_ERROR(LockSlot(*servers.source, slot));
+  RETURN_IF_ERROR(catalog::LockSlot(*servers.source, slot, holder));
   if (!servers.target.ok() || !servers.lineage.ok()) return absl::OkStatus();
   const std::string mark =
       WriterMark(servers.lineage->system_id, servers.lineage->database_oid, slot);
   RETURN_IF_ERROR(pg::EndMarkedSessions(*servers.target, mark));
   return pg::MarkSession(*servers.target, mark);
-}
-
-absl::StatusOr<std::optional<catalog::Slot>> WaitForSlot(pg::Connection& source,
-                                                         const std::string& name, bool is_ours) {
-  if (is_ours) {
-    RETURN_IF_ERROR(pg::EndMarkedSessions(source, catalog::ReaderMark(name)));
-  }
-  const absl::Time deadline = MonotonicNow() + absl::Seconds(5);
-  while (true) {
-    ASSIGN_OR_RETURN(std::optional<catalog::Slot> slot, catalog::FindSlot(source, name));
-    if (!slot || slot->active_pid == 0) return slot;
-    if (MonotonicNow() > deadline) {
-      return WithHint(absl::UnavailableError(absl::StrFormat(
-                          "slot \"%s\" is in use by source process %d", name, slot->active_pid)),
-                      "Stop its consumer, or give this replication its own --slot.");
-    }
-    RETURN_IF_ERROR(Sleep(absl::Milliseconds(20), source.stop()));
-  }
 }
 
 // Text inside binary values is in the client encoding too, so both ends must use the same one.

@@ -48,11 +48,6 @@ absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication&
 // `holder` is this process's last session to try that, which may linger; it is updated.
 absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder);
 
-// After TakeOver(): the slot, if it exists, once nobody reads it. Unavailable if somebody goes on.
-// With `is_ours`, ends the sessions that a predecessor has left on it.
-absl::StatusOr<std::optional<catalog::Slot>> WaitForSlot(pg::Connection& source,
-                                                         const std::string& name, bool is_ours);
-
 // The encoding in which values are to travel. Until then the connections speak that of the options.
 std::string EncodingOfValues(const Servers& servers);
 absl::StatusOr<std::string> InEncodingOfValues(Servers& servers, const std::string& text);

@@ -7,9 +7,10 @@
 #include "absl/time/clock.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
+#include "lib/catalog/slot_claim.h"
+#include "lib/catalog/source_ddl.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/selection.h"
-#include "lib/replicator/source_ddl.h"
 #include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
@@ -38,10 +39,11 @@ absl::Status DisownIfTaken(Servers& servers, const absl::Status& creation, bool&
 
 absl::Status MakeIdentitiesFull(Servers& servers, const Survey& survey) {
   for (const catalog::UserTable& table : survey.to_make_full) {
-    ASSIGN_OR_RETURN(const state::FormerIdentity former, ReadIdentity(*servers.source, table.oid));
+    ASSIGN_OR_RETURN(const catalog::FormerIdentity former,
+                     catalog::ReadIdentity(*servers.source, table.oid));
     if (former.kind == "f") continue;
     RETURN_IF_ERROR(state::SaveFormerIdentity(*servers.target, survey.replication.slot, former));
-    RETURN_IF_ERROR(MakeIdentityFull(*servers.source, table.name));
+    RETURN_IF_ERROR(catalog::MakeIdentityFull(*servers.source, table.name));
     LOG(INFO) << "set REPLICA IDENTITY FULL on table " << table.name.ToString();
   }
   return absl::OkStatus();
@@ -51,9 +53,10 @@ absl::Status FillPublication(Servers& servers, Survey& survey) {
   pg::Connection& source = *servers.source;
   state::Replication& replication = survey.replication;
   if (!survey.publication) {
-    RETURN_IF_ERROR(
-        DisownIfTaken(servers, CreatePublication(source, replication.publication, replication.slot),
-                      replication.owns_publication, replication));
+    RETURN_IF_ERROR(DisownIfTaken(
+        servers,
+        catalog::CreatePublication(source, replication.publication, {.slots = {replication.slot}}),
+        replication.owns_publication, replication));
     ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source));
     survey.publication = publications[replication.publication];
   }
@@ -62,7 +65,7 @@ absl::Status FillPublication(Servers& servers, Survey& survey) {
   std::vector<catalog::UserTable> missing = survey.to_publish;
   std::erase_if(missing,
                 [&](const catalog::UserTable& table) { return published.contains(table.oid); });
-  RETURN_IF_ERROR(Publish(source, replication.publication, missing));
+  RETURN_IF_ERROR(catalog::Publish(source, replication.publication, missing));
   LOG(INFO) << "created publication \"" << replication.publication << "\" for "
             << survey.to_publish.size() << " table(s)";
   return absl::OkStatus();
@@ -71,25 +74,16 @@ absl::Status FillPublication(Servers& servers, Survey& survey) {
 // So that dropping the replication that made the publication spares it.
 absl::Status JoinPublication(pg::Connection& source, const Survey& survey) {
   const state::Replication& replication = survey.replication;
-  std::set<std::string> slots = survey.publication->slots;
-  if (slots.empty() || !slots.insert(replication.slot).second) return absl::OkStatus();
-  absl::Status status = NoteSlots(source, replication.publication, slots);
+  catalog::Stamp stamp = survey.publication->stamp;
+  if (!stamp.is_ours()) return absl::OkStatus();
+  stamp.Forget(replication.slot);
+  stamp.slots.insert(replication.slot);
+  if (stamp.ToComment() == survey.publication->stamp.ToComment()) return absl::OkStatus();
+  absl::Status status = catalog::StampPublication(source, replication.publication, stamp);
   if (status.ok() || IsInterruption(status)) return status;
   LOG(WARNING) << FirstLine(status)
                << "\nHINT: Dropping the replication that made it will end this one.";
   return absl::OkStatus();
-}
-
-absl::Status CreateSlot(pg::Connection& source, const std::string& name) {
-  LOG(INFO) << "creating slot \"" << name << "\", which waits for the source's open transactions";
-  // That wait blocks nobody else.
-  return Annotate(source
-                      .Query(R"(
-      SELECT pg_create_logical_replication_slot($1, 'pgoutput')
-      FROM set_config('lock_timeout', '0', true))",
-                             {name})
-                      .status(),
-                  absl::StrFormat("could not create slot \"%s\"", name));
 }
 
 }  // namespace
@@ -107,7 +101,7 @@ absl::Status SetUp(Servers& servers, const Arrivals& arrivals, Survey& survey) {
   RETURN_IF_ERROR(JoinPublication(source, survey));
   ASSIGN_OR_RETURN(replication.members, catalog::ListMembers(source, survey.publication->oid));
   if (!survey.slot) {
-    RETURN_IF_ERROR(DisownIfTaken(servers, CreateSlot(source, replication.slot),
+    RETURN_IF_ERROR(DisownIfTaken(servers, catalog::CreateSlot(source, replication.slot),
                                   replication.owns_slot, replication));
     ASSIGN_OR_RETURN(survey.slot, catalog::FindSlot(source, replication.slot));
     if (!survey.slot) return Refusal("the new slot was dropped at once", "Run again.");
@@ -145,7 +139,7 @@ absl::Status Resume(Servers& servers, const Arrivals& arrivals, Survey& survey) 
   }));
   RETURN_IF_ERROR(MakeIdentitiesFull(servers, survey));
   if (survey.to_publish.empty()) return absl::OkStatus();
-  RETURN_IF_ERROR(Publish(*servers.source, replication.publication, survey.to_publish));
+  RETURN_IF_ERROR(catalog::Publish(*servers.source, replication.publication, survey.to_publish));
   std::vector<std::string> names;
   names.reserve(survey.to_publish.size());
   for (const catalog::UserTable& table : survey.to_publish) names.push_back(table.name.Unquoted());

@@ -3,6 +3,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/catalog/requirements.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/selection.h"
 
@@ -10,23 +11,6 @@ namespace pgbarge::replicator {
 namespace {
 
 using catalog::UserTable;
-
-constexpr const char* kOwnershipSql = R"(
-    SELECT 'missing_privilege', format('%s.%s', nspname, relname),
-           format('role %I does not own table "%s.%s" on the source, so it may not publish or '
-                  'alter it',
-                  current_user, nspname, relname),
-           format('Run on the source: GRANT %s TO %I; or have the owner create a publication, and '
-                  'give it as --publication.', relowner::regrole, current_user)
-    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE c.oid = ANY ($1) AND NOT pg_has_role(relowner, 'USAGE')
-    UNION ALL
-    SELECT 'missing_privilege', nspname,
-           format('role %I may not use schema "%s" on the source', current_user, nspname),
-           format('Run on the source: GRANT USAGE ON SCHEMA %I TO %I;', nspname, current_user)
-    FROM pg_namespace
-    WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid = ANY ($1))
-        AND NOT has_schema_privilege(oid, 'USAGE'))";
 
 // What a publication's own options keep from the target.
 constexpr const char* kPublicationSql = R"(
@@ -57,31 +41,15 @@ void CheckIdentity(const Options& options, const UserTable& table, Survey& surve
     return;
   }
   const std::string object = table.name.Unquoted();
-  const std::string make_full =
-      absl::StrFormat("pass --keyless=full, which runs: ALTER TABLE %s REPLICA IDENTITY FULL;",
-                      table.name.Quoted());
+  const absl::Status problem = catalog::CheckIdentity(table, !survey.must_publish);
   if (table.identity == Identity::kGeneratedKey) {
-    findings.Add(
-        survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker, "generated_key",
-        object,
-        Refusal(absl::StrFormat(
-                    "the key of table %s has a generated column, which this source does not send",
-                    table.name.ToString()),
-                "Give it another key, or " + make_full));
+    findings.Add(survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker,
+                 "generated_key", object, problem);
     return;
   }
   // A publication that is there has done that harm already, and refusing would not undo it.
-  const bool is_keyless = table.identity == Identity::kMissing;
-  findings.Add(
-      survey.must_publish ? Severity::kBlocker : Severity::kWarning, "keyless_table", object,
-      Refusal(absl::StrFormat(
-                  "table %s has %s, so publishing it %s its UPDATE and DELETE fail",
-                  table.name.ToString(),
-                  is_keyless ? "no replica identity" : "no key and a virtual generated column",
-                  survey.must_publish ? "would make" : "makes"),
-              absl::StrCat(
-                  "Give it a primary key that is not deferrable, with REPLICA IDENTITY DEFAULT",
-                  is_keyless ? "; or " + make_full : ".")));
+  findings.Add(survey.must_publish ? Severity::kBlocker : Severity::kWarning, "keyless_table",
+               object, problem);
 }
 
 absl::Status CheckOwnership(pg::Connection& source, const Survey& survey, Findings& findings) {
@@ -89,7 +57,8 @@ absl::Status CheckOwnership(pg::Connection& source, const Survey& survey, Findin
   for (const UserTable& table : survey.must_publish ? survey.to_publish : survey.to_make_full)
     oids.push_back(table.oid);
   if (oids.empty()) return absl::OkStatus();
-  return findings.AddRows(Severity::kBlocker, source, kOwnershipSql, {pg::ArrayLiteral(oids)});
+  return findings.AddRows(Severity::kBlocker, source, catalog::kOwnershipSql,
+                          {pg::ArrayLiteral(oids)});
 }
 
 absl::StatusOr<std::vector<catalog::PublishedTable>> CheckNewPublication(

@@ -1,9 +1,9 @@
 #include "lib/replicator/survey.h"
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
+#include "lib/catalog/slot_claim.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/continuity.h"
@@ -68,22 +68,20 @@ void CheckSameOptions(const Options& options, const state::Replication& replicat
   }
 }
 
-absl::Status CheckNoLookalike(const Publications& publications, const std::string& wanted) {
-  for (const auto& [name, publication] : publications) {
-    if (!absl::EqualsIgnoreCase(name, wanted)) continue;
-    return Refusal(
-        absl::StrFormat("the source has no publication \"%s\", but has \"%s\"", wanted, name),
-        "Give --publication in that letter case, or choose a clearly different name.");
-  }
-  return absl::OkStatus();
-}
-
 // For a slot that the target has no record of.
 void CheckAdoption(const Options& options, const Publications& publications, const Survey& survey,
                    Findings& findings) {
   const std::string& slot = survey.replication.slot;
   for (const auto& [name, publication] : publications) {
-    if (survey.is_recorded || !publication.slots.contains(slot)) continue;
+    if (survey.is_recorded || !publication.stamp.slots.contains(slot)) continue;
+    if (publication.stamp.consumers.contains(slot)) {
+      findings.Block(
+          "slot_unusable", slot,
+          Refusal(absl::StrFormat("slot \"%s\" is that of pgbarge stream, or of a consumer like it",
+                                  slot),
+                  "Give another name as --slot."));
+      return;
+    }
     findings.Block(
         "slot_forgotten", slot,
         Refusal(
@@ -132,7 +130,7 @@ absl::Status CheckFirstStart(const Options& options, Servers& servers,
     }
     return absl::OkStatus();
   }
-  findings.Block("other_publication", name, CheckNoLookalike(publications, name));
+  findings.Block("other_publication", name, catalog::CheckNoLookalike(publications, name));
   // Decoding looks a publication up as of each change, so it would not find a younger one.
   if (survey.slot) {
     findings.Block(
@@ -169,14 +167,14 @@ absl::Status CheckSourceObjects(const Options& options, Servers& servers, Survey
     // One that is left from an earlier replication lacks the tables created since.
     replication.owns_publication =
         !survey.publication ||
-        (!survey.slot && survey.publication->slots == std::set{replication.slot});
+        (!survey.slot && survey.publication->stamp.slots == std::set{replication.slot});
     replication.owns_slot = !survey.slot;
   }
   if (survey.slot) {
     findings.Block("slot_unusable", replication.slot,
-                   CheckSlotKind(replication.slot, *survey.slot));
+                   catalog::CheckSlotKind(replication.slot, *survey.slot));
     findings.Block("slot_invalidated", replication.slot,
-                   CheckNotInvalidated(replication.slot, *survey.slot));
+                   catalog::CheckNotInvalidated(replication.slot, *survey.slot));
   }
   return replication.is_set_up()
              ? CheckNothingMissed(servers, survey, findings)
@@ -252,18 +250,6 @@ absl::Status Finished(const std::string& slot) {
       absl::StrFormat("a cutover has finished the replication of slot \"%s\" to this target", slot),
       "To replicate the other way, swap --source and --target. To forget this direction, run "
       "pgbarge drop.");
-}
-
-absl::Status CheckSlotKind(const std::string& name, const catalog::Slot& slot) {
-  const auto unusable = [&](absl::string_view problem) {
-    return Refusal(absl::StrFormat("cannot use slot \"%s\": %s", name, problem),
-                   "Give another name as --slot.");
-  };
-  if (slot.plugin != "pgoutput") return unusable("it is not a logical slot that uses pgoutput");
-  if (!slot.in_this_database) return unusable("it belongs to another database");
-  if (slot.temporary) return unusable("it is temporary");
-  if (slot.two_phase) return unusable("it decodes prepared transactions (two_phase)");
-  return absl::OkStatus();
 }
 
 }  // namespace pgbarge::replicator

@@ -53,9 +53,6 @@ absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Find
 // The refusal for a replication that a cutover has finished.
 absl::Status Finished(const std::string& slot);
 
-// Refuses a slot that cannot be one of pgbarge's in this database.
-absl::Status CheckSlotKind(const std::string& name, const catalog::Slot& slot);
-
 }  // namespace pgbarge::replicator
 
 #endif  // PGBARGE_LIB_REPLICATOR_SURVEY_H_

@@ -152,7 +152,7 @@ absl::Status DeleteReplication(pg::Connection& target, const Replication& replic
 }
 
 absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
-                                const FormerIdentity& identity) {
+                                const catalog::FormerIdentity& identity) {
   return target
       .Query(
           R"(
@@ -162,12 +162,12 @@ absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
       .status();
 }
 
-absl::StatusOr<std::vector<FormerIdentity>> ListFormerIdentities(pg::Connection& target,
-                                                                 const std::string& slot) {
+absl::StatusOr<std::vector<catalog::FormerIdentity>> ListFormerIdentities(pg::Connection& target,
+                                                                          const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT table_oid, kind, index_oid FROM pgbarge.identities WHERE slot = $1 ORDER BY 1)",
                                                          {slot}));
-  std::vector<FormerIdentity> identities;
+  std::vector<catalog::FormerIdentity> identities;
   for (const pg::Row row : result.rows())
     identities.push_back({row.ObjectId(0), row.Text(1), row.ObjectId(2)});
   return identities;

@@ -62,17 +62,10 @@ absl::Status NoteStop(pg::Connection& target, const std::string& slot, absl::str
 // replications of the same source.
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication);
 
-// A source table's replica identity, before pgbarge made it FULL.
-struct FormerIdentity {
-  Oid table_oid = 0;
-  std::string kind;   // As in pg_class.relreplident.
-  Oid index_oid = 0;  // For kind "i".
-};
-
 absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
-                                const FormerIdentity& identity);
-absl::StatusOr<std::vector<FormerIdentity>> ListFormerIdentities(pg::Connection& target,
-                                                                 const std::string& slot);
+                                const catalog::FormerIdentity& identity);
+absl::StatusOr<std::vector<catalog::FormerIdentity>> ListFormerIdentities(pg::Connection& target,
+                                                                          const std::string& slot);
 absl::Status DeleteFormerIdentity(pg::Connection& target, const std::string& slot, Oid table_oid);
 
 }  // namespace pgbarge::state

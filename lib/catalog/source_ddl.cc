@@ -1,4 +1,4 @@
-#include "lib/replicator/source_ddl.h"
+#include "lib/catalog/source_ddl.h"
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
@@ -10,7 +10,7 @@
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 
-namespace pgbarge::replicator {
+namespace pgbarge::catalog {
 namespace {
 
 // The lock that a publication takes holds up no query. Autovacuum gives way to it after a second.
@@ -41,21 +41,21 @@ absl::Status Patiently(pg::Connection& source, const std::string& action,
 }
 
 // Keeps others from publishing or altering the table.
-absl::Status Reserve(pg::Connection& source, const catalog::TableName& table) {
+absl::Status Reserve(pg::Connection& source, const TableName& table) {
   return source.Run(absl::StrFormat("LOCK ONLY %s IN SHARE UPDATE EXCLUSIVE MODE", table.Quoted()));
 }
 
-absl::Status SetIdentity(pg::Connection& source, const catalog::TableName& table,
+absl::Status SetIdentity(pg::Connection& source, const TableName& table,
                          const std::string& identity) {
   return source.Run(
       absl::StrCat(kHurry, "ALTER TABLE ONLY ", table.Quoted(), " REPLICA IDENTITY ", identity));
 }
 
 absl::Status PublishSome(pg::Connection& source, const std::string& publication,
-                         absl::Span<const catalog::UserTable> tables) {
+                         absl::Span<const UserTable> tables) {
   std::vector<std::string> names;
   std::vector<Oid> oids;
-  for (const catalog::UserTable& table : tables) {
+  for (const UserTable& table : tables) {
     names.push_back("ONLY " + table.name.Quoted());
     oids.push_back(table.oid);
   }
@@ -63,10 +63,9 @@ absl::Status PublishSome(pg::Connection& source, const std::string& publication,
       source.Run(absl::StrFormat("ALTER PUBLICATION %s ADD TABLE %s",
                                  pg::QuoteIdentifier(publication), absl::StrJoin(names, ", "))));
   // Only now are they locked.
-  ASSIGN_OR_RETURN(const std::vector<catalog::UserTable> locked,
-                   catalog::ListUserTables(source, oids));
-  for (const catalog::UserTable& table : locked) {
-    if (table.identity == catalog::UserTable::Identity::kUsable) continue;
+  ASSIGN_OR_RETURN(const std::vector<UserTable> locked, ListUserTables(source, oids));
+  for (const UserTable& table : locked) {
+    if (table.identity == UserTable::Identity::kUsable) continue;
     return Refusal(
         absl::StrFormat("table %s has just lost its replica identity", table.name.ToString()),
         "Run again.");
@@ -74,28 +73,27 @@ absl::Status PublishSome(pg::Connection& source, const std::string& publication,
   return absl::OkStatus();
 }
 
-std::string CommentSql(const std::string& publication, const std::set<std::string>& slots) {
+std::string CommentSql(const std::string& publication, const Stamp& stamp) {
   return absl::StrFormat("COMMENT ON PUBLICATION %s IS %s", pg::QuoteIdentifier(publication),
-                         pg::QuoteLiteral(catalog::CommentForSlots(slots)));
+                         pg::QuoteLiteral(stamp.ToComment()));
 }
 
 }  // namespace
 
 absl::Status CreatePublication(pg::Connection& source, const std::string& name,
-                               const std::string& slot) {
+                               const Stamp& stamp) {
   return Patiently(source, absl::StrFormat("create publication \"%s\"", name), [&] {
     // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated column.
     return source.Run(absl::StrCat(
         "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
         source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "", ";",
-        CommentSql(name, {slot})));
+        CommentSql(name, stamp)));
   });
 }
 
-absl::Status NoteSlots(pg::Connection& source, const std::string& publication,
-                       const std::set<std::string>& slots) {
-  return Patiently(source, absl::StrFormat("note the slots of publication \"%s\"", publication),
-                   [&] { return source.Run(CommentSql(publication, slots)); });
+absl::Status StampPublication(pg::Connection& source, const std::string& name, const Stamp& stamp) {
+  return Patiently(source, absl::StrFormat("note the slots of publication \"%s\"", name),
+                   [&] { return source.Run(CommentSql(name, stamp)); });
 }
 
 absl::Status DropPublication(pg::Connection& source, const std::string& name) {
@@ -104,7 +102,7 @@ absl::Status DropPublication(pg::Connection& source, const std::string& name) {
 }
 
 absl::Status Publish(pg::Connection& source, const std::string& publication,
-                     const std::vector<catalog::UserTable>& tables) {
+                     const std::vector<UserTable>& tables) {
   for (size_t i = 0; i < tables.size(); i += kTablesPerTransaction) {
     RETURN_IF_ERROR(
         Patiently(source, absl::StrFormat("add tables to publication \"%s\"", publication), [&] {
@@ -115,24 +113,23 @@ absl::Status Publish(pg::Connection& source, const std::string& publication,
   return absl::OkStatus();
 }
 
-absl::StatusOr<state::FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
+absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
   ASSIGN_OR_RETURN(const pg::Result result, source.Query(R"(
       SELECT (SELECT relreplident FROM pg_class WHERE oid = $1),
              (SELECT indexrelid FROM pg_index WHERE indrelid = $1 AND indisreplident))",
                                                          {absl::StrCat(table)}));
-  return state::FormerIdentity{
+  return FormerIdentity{
       .table_oid = table, .kind = result.front().Text(0), .index_oid = result.front().ObjectId(1)};
 }
 
-absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table) {
+absl::Status MakeIdentityFull(pg::Connection& source, const TableName& table) {
   return Patiently(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
     RETURN_IF_ERROR(Reserve(source, table));
     return SetIdentity(source, table, "FULL");
   });
 }
 
-absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source,
-                                            const state::FormerIdentity& former) {
+absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const FormerIdentity& former) {
   const std::string oid = absl::StrCat(former.table_oid);
   ASSIGN_OR_RETURN(const pg::Result found,
                    source.Query(R"(
@@ -144,7 +141,7 @@ absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source,
       WHERE c.oid = $1 AND relreplident = 'f')",
                                 {oid, former.kind, absl::StrCat(former.index_oid)}));
   if (found.empty()) return Restoration();
-  const catalog::TableName table = {found.front().Text(0), found.front().Text(1)};
+  const TableName table = {found.front().Text(0), found.front().Text(1)};
   Restoration restoration = {.table = table.ToString()};
   RETURN_IF_ERROR(Patiently(
       source, "restore the replica identity of table " + table.ToString(), [&]() -> absl::Status {
@@ -161,4 +158,4 @@ absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source,
   return restoration;
 }
 
-}  // namespace pgbarge::replicator
+}  // namespace pgbarge::catalog

@@ -1,0 +1,66 @@
+// A consumer's publication, and its stamp, which is all that the source knows of the consumer.
+#ifndef PGBARGE_LIB_CDC_PUBLICATION_H_
+#define PGBARGE_LIB_CDC_PUBLICATION_H_
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/catalog/publications.h"
+#include "lib/cdc/consumer.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::cdc {
+
+// The remedy wherever changes are lost to a consumer.
+inline constexpr absl::string_view kStartAfresh =
+    "Run pgbarge drop, and start again with a snapshot and no stored position.";
+
+// Refuses with all that a query of catalog/requirements.h selects.
+absl::Status Require(pg::Connection& source, const char* sql,
+                     const std::vector<std::string>& parameters = {});
+
+// For use while the slot is locked.
+class Publication {
+ public:
+  // Refuses one that does not go with the slot or the options. Changes nothing.
+  static absl::StatusOr<Publication> Find(pg::Connection& source, const ConsumeOptions& options,
+                                          bool slot_exists);
+
+  const std::string& name() const { return name_; }
+
+  // Creates and fills it if that is still to do, and sees to its tables' replica identities.
+  absl::Status Prepare();
+  // From now on, a missing slot means that changes were missed.
+  absl::Status NoteSlotExists();
+  // Logs the selected tables that it lacks, unless they are in `warned`, which it adds them to.
+  absl::Status WarnOfMissingTables(std::set<Oid>& warned);
+
+ private:
+  using Tables = std::vector<catalog::UserTable>;
+
+  Publication(pg::Connection& source, const ConsumeOptions& options)
+      : source_(source), options_(options) {}
+
+  bool has_patterns() const {
+    return !options_.tables.empty() || !options_.excluded_tables.empty();
+  }
+  absl::Status CheckFits(bool slot_exists) const;
+  absl::Status Fill();
+  absl::Status Reuse();
+  absl::Status CheckAllSelected(const Tables& tables, const std::set<Oid>& published,
+                                const std::set<Oid>& selected) const;
+  absl::Status MakeFull(const Tables& tables);
+
+  pg::Connection& source_;
+  const ConsumeOptions& options_;
+  std::string name_;
+  std::optional<catalog::Publication> found_;
+  bool must_fill_ = false;
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_PUBLICATION_H_

@@ -1,0 +1,202 @@
+#include "lib/cdc/snapshot.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "lib/base/big_endian.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/catalog/publications.h"
+#include "lib/catalog/snapshot.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::cdc {
+namespace {
+
+// For each column, what pgoutput would say about the table's replica identity.
+constexpr const char* kIdentitySql = R"(
+    SELECT c.oid, relreplident, attname FROM pg_class c
+    LEFT JOIN pg_index ON indrelid = c.oid AND indisvalid AND indimmediate
+        AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
+    LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])
+    WHERE c.oid = ANY ($1))";
+
+struct Identity {
+  proto::ReplicaIdentity kind = proto::ReplicaIdentity::kDefault;
+  std::set<std::string> columns;
+};
+
+struct TableScan {
+  catalog::Table stored;
+  const Table* table = nullptr;
+  std::string copy_sql;
+};
+
+void AppendUnescaped(absl::string_view field, std::string& out) {
+  constexpr absl::string_view kLetters = "bfnrtv";
+  constexpr absl::string_view kControls = "\b\f\n\r\t\v";
+  for (size_t at = field.find('\\'); at != absl::string_view::npos && at + 1 < field.size();
+       at = field.find('\\')) {
+    const size_t control = kLetters.find(field[at + 1]);
+    out.append(field.data(), at);
+    out.push_back(control == absl::string_view::npos ? field[at + 1] : kControls[control]);
+    field.remove_prefix(at + 2);
+  }
+  out.append(field.data(), field.size());
+}
+
+// Only the decoder makes tuples, so a line of COPY becomes an Insert message in `message` first.
+absl::StatusOr<proto::Tuple> ToTuple(absl::string_view line, const Table& table,
+                                     std::string& message) {
+  absl::ConsumeSuffix(&line, "\n");
+  message = "I";
+  AppendBigEndian(table.oid, message);
+  message.push_back('N');
+  AppendBigEndian(static_cast<uint16_t>(table.columns.size()), message);
+  std::string value;
+  for (const absl::string_view field : absl::StrSplit(line, '\t')) {
+    if (table.columns.empty()) break;
+    message.push_back(field == "\\N" ? 'n' : 't');
+    if (field == "\\N") continue;
+    value.clear();
+    AppendUnescaped(field, value);
+    AppendBigEndian(static_cast<uint32_t>(value.size()), message);
+    message += value;
+  }
+  ASSIGN_OR_RETURN(const proto::Message insert, proto::Decode(message));
+  return std::get<proto::Insert>(insert).new_row;
+}
+
+class SnapshotRows : public Changes {
+ public:
+  SnapshotRows(catalog::Snapshot snapshot, std::vector<TableScan> scans,
+               std::shared_ptr<const TableRegistry> tables, uint64_t bytes)
+      : snapshot_(std::move(snapshot)),
+        scans_(std::move(scans)),
+        tables_(std::move(tables)),
+        bytes_(bytes) {}
+
+  absl::Status ForEach(Visitor visit) const override {
+    ASSIGN_OR_RETURN(pg::Connection source, Annotate(pg::Connection::Open(snapshot_.access.connect),
+                                                     "could not read the snapshot"));
+    for (const TableScan& scan : scans_) {
+      absl::Status visited;
+      const absl::Status read =
+          Read(source, scan, [&](const Change& change) { return visited = visit(change); });
+      RETURN_IF_ERROR(visited);
+      RETURN_IF_ERROR(WithHint(
+          Annotate(read, "could not read the snapshot of table " + scan.stored.name.ToString()),
+          "The next start takes a new snapshot."));
+    }
+    return absl::OkStatus();
+  }
+
+  uint64_t byte_size() const override { return bytes_; }
+
+ private:
+  absl::Status Read(pg::Connection& source, const TableScan& scan, Visitor visit) const {
+    RETURN_IF_ERROR(catalog::BeginReading(source, snapshot_.access.id, scan.stored));
+    std::string message;
+    Change change = {.kind = Change::Kind::kInsert, .table = scan.table};
+    RETURN_IF_ERROR(source.CopyOut(scan.copy_sql, [&](absl::string_view line) {
+      RETURN_IF_ERROR(CheckStop(source.stop()));
+      ASSIGN_OR_RETURN(change.new_row, ToTuple(line, *scan.table, message));
+      return visit(change);
+    }));
+    return source.Run("COMMIT");
+  }
+
+  catalog::Snapshot snapshot_;
+  std::vector<TableScan> scans_;
+  std::shared_ptr<const TableRegistry> tables_;
+  uint64_t bytes_;
+};
+
+absl::StatusOr<std::map<Oid, Identity>> ReadIdentities(pg::Connection& source,
+                                                       const std::vector<Oid>& tables) {
+  ASSIGN_OR_RETURN(const pg::Result result, source.Query(kIdentitySql, {pg::ArrayLiteral(tables)}));
+  std::map<Oid, Identity> identities;
+  for (const pg::Row row : result.rows()) {
+    Identity& identity = identities[row.ObjectId(0)];
+    identity.kind = static_cast<proto::ReplicaIdentity>(row.Text(1).front());
+    identity.columns.insert(row.Text(2));
+  }
+  return identities;
+}
+
+// The definition that the table's changes will come with.
+Table AsPublished(const catalog::Table& stored, const catalog::PublishedTable& published,
+                  const Identity& identity, int version) {
+  Table table = {.oid = stored.oid,
+                 .schema = stored.name.schema,
+                 .name = stored.name.name,
+                 .identity = identity.kind};
+  for (const catalog::Column& column : stored.columns) {
+    const bool is_listed = published.columns.contains(column.name);
+    const bool is_sent =
+        column.generated ? is_listed && version >= 180000 : is_listed || published.columns.empty();
+    if (!is_sent) continue;
+    table.columns.push_back({.name = column.name,
+                             .type_oid = column.type_oid,
+                             .type_modifier = column.type_modifier,
+                             .is_key = identity.kind == proto::ReplicaIdentity::kFull ||
+                                       identity.columns.contains(column.name)});
+  }
+  return table;
+}
+
+std::string CopySql(const catalog::Table& stored, const Table& table, const std::string& filter) {
+  const auto quoted = [](std::string* out, const Column& column) {
+    *out += pg::QuoteIdentifier(column.name);
+  };
+  return absl::StrFormat("COPY (SELECT %s FROM %s%s) TO STDOUT",
+                         absl::StrJoin(table.columns, ", ", quoted), stored.OnlySql(),
+                         filter.empty() ? "" : " WHERE " + filter);
+}
+
+}  // namespace
+
+absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::ConnectOptions& connect,
+                                         const std::string& publication,
+                                         const std::shared_ptr<TableRegistry>& tables,
+                                         ColumnTypes& types) {
+  ASSIGN_OR_RETURN(catalog::Snapshot snapshot,
+                   catalog::TakeSnapshotWithPosition(connect, connect.stop));
+  ASSIGN_OR_RETURN(const auto published,
+                   catalog::ListPublishedTables(snapshot.holder, publication));
+  std::vector<catalog::TableName> names;
+  std::vector<Oid> oids;
+  for (const catalog::PublishedTable& table : published) {
+    names.push_back(table.name);
+    oids.push_back(table.oid);
+  }
+  ASSIGN_OR_RETURN(auto stored, catalog::DescribeTables(snapshot.holder, names));
+  ASSIGN_OR_RETURN(auto identities, ReadIdentities(snapshot.holder, oids));
+  ASSIGN_OR_RETURN(const pg::Result size, snapshot.holder.Query(R"(
+      SELECT sum(greatest(relpages, 0)) * current_setting('block_size')::int
+      FROM pg_class WHERE oid = ANY ($1))",
+                                                                {pg::ArrayLiteral(oids)}));
+
+  std::vector<TableScan> scans;
+  for (const catalog::PublishedTable& entry : published) {
+    TableScan& scan = scans.emplace_back(TableScan{.stored = std::move(stored[entry.name])});
+    Table table = AsPublished(scan.stored, entry, identities[entry.oid], source.server_version());
+    RETURN_IF_ERROR(types.Describe(source, table));
+    scan.copy_sql = CopySql(scan.stored, table, entry.row_filter);
+    scan.table = &tables->Get(tables->Intern(std::move(table)));
+  }
+  // The next commit may lie at the very position.
+  const Lsn position = snapshot.position;
+  return Transaction{.commit_lsn = Lsn(position.value() - 1),
+                     .end_lsn = position,
+                     .commit_time = absl::InfinitePast(),
+                     .changes = std::make_shared<SnapshotRows>(
+                         std::move(snapshot), std::move(scans), tables, size.front().Int(0)),
+                     .is_snapshot = true};
+}
+
+}  // namespace pgbarge::cdc

@@ -1,0 +1,77 @@
+#ifndef PGBARGE_LIB_CDC_TRACKED_SINK_H_
+#define PGBARGE_LIB_CDC_TRACKED_SINK_H_
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/cdc/delivery.h"
+#include "lib/cdc/sink.h"
+
+namespace pgbarge::cdc {
+
+// Passes calls on to a sink, and remembers where they have left it, for the next session.
+class TrackedSink : public Sink {
+ public:
+  explicit TrackedSink(Sink& sink) : sink_(sink) {}
+
+  // For a sink that has all up to `position` durable, and no more.
+  void StartAt(Lsn position) { position_ = durable_ = position; }
+  // `chore` runs after each flush. Its error ends the session, but is not the sink's.
+  void set_chore(std::function<absl::Status()> chore) { chore_ = std::move(chore); }
+
+  Lsn position() const { return position_; }  // It has been given all up to here.
+  Lsn durable() const { return durable_; }
+  bool has_failed() const { return has_failed_; }
+
+  absl::Status Write(const Transaction& transaction) override {
+    return Note(sink_.Write(transaction), transaction.end_lsn);
+  }
+
+  absl::StatusOr<Lsn> Flush(Lsn position) override {
+    const absl::StatusOr<Lsn> durable = sink_.Flush(position);
+    RETURN_IF_ERROR(Note(durable.status(), position));
+    RETURN_IF_ERROR(Note(CheckDurable(*durable, position)));
+    durable_ = std::max(durable_, *durable);
+    if (chore_) {
+      RETURN_IF_ERROR(chore_());
+    }
+    return *durable;
+  }
+
+  bool AcceptsEarly() const override { return sink_.AcceptsEarly(); }
+
+  absl::Status WriteEarly(uint32_t xid, const Changes& part) override {
+    is_early_ = true;
+    return Note(sink_.WriteEarly(xid, part));
+  }
+
+  absl::Status FinishEarly(const Transaction& transaction, const Changes& rest) override {
+    is_early_ = false;
+    return Note(sink_.FinishEarly(transaction, rest), transaction.end_lsn);
+  }
+
+  // Does nothing unless a transaction is early.
+  absl::Status AbandonEarly() override {
+    return std::exchange(is_early_, false) ? Note(sink_.AbandonEarly()) : absl::OkStatus();
+  }
+
+ private:
+  absl::Status Note(absl::Status outcome, Lsn reached = Lsn()) {
+    has_failed_ |= !outcome.ok();
+    if (outcome.ok()) position_ = std::max(position_, reached);
+    return outcome;
+  }
+
+  Sink& sink_;
+  std::function<absl::Status()> chore_;
+  Lsn position_;
+  Lsn durable_;
+  bool has_failed_ = false;
+  bool is_early_ = false;
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_TRACKED_SINK_H_

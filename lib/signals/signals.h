@@ -1,0 +1,14 @@
+#ifndef PGBARGE_LIB_SIGNALS_SIGNALS_H_
+#define PGBARGE_LIB_SIGNALS_SIGNALS_H_
+
+#include <stop_token>
+
+namespace pgbarge {
+
+// A token that SIGINT or SIGTERM stops, in place of ending the process. Call it once, before any
+// other thread starts: it blocks both signals, and later threads and children inherit that.
+std::stop_token StopOnSignal();
+
+}  // namespace pgbarge
+
+#endif  // PGBARGE_LIB_SIGNALS_SIGNALS_H_
