@@ -13,6 +13,7 @@
 #include "cmd/pgbarge/command.h"
 #include "cmd/pgbarge/console.h"
 #include "cmd/pgbarge/flags.h"
+#include "cmd/pgbarge/version.h"
 #include "glog/logging.h"
 #include "lib/signals/signals.h"
 
@@ -59,7 +60,8 @@ std::string Overview(const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     absl::StrAppendFormat(&text, "  %-20s%s\n", command.name, command.headline);
   }
-  return text + "\npgbarge COMMAND --help shows a command's flags.\n";
+  return text +
+         "\npgbarge COMMAND --help shows a command's flags, and pgbarge --version the version.\n";
 }
 
 // If the first argument names a group of commands, removes it and all other commands, and returns
@@ -102,6 +104,11 @@ ExitCode Main(std::vector<std::string> arguments) {
                                    OutboxPublishCommand(), OutboxDispatchCommand(),
                                    OutboxStatusCommand(),  OutboxDeadCommand(),
                                    OutboxRedriveCommand(), OutboxUnsubscribeCommand()};
+  if (!arguments.empty() &&
+      (arguments[0] == "--version" || arguments[0] == "-V" || arguments[0] == "version")) {
+    std::cout << "pgbarge " << Version() << "\n";
+    return kDone;
+  }
   bool wants_help = std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0;
   if (!arguments.empty() && arguments[0] == "help") {
     wants_help = true;
