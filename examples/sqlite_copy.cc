@@ -128,8 +128,11 @@ class SqliteCopy : public cdc::Sink {
     if (!key.empty() && table.identity != pgbarge::proto::ReplicaIdentity::kFull) {
       parts.push_back(absl::StrCat("UNIQUE (", absl::StrJoin(key, ", "), ")"));
     }
-    return Run(absl::StrCat("CREATE TABLE IF NOT EXISTS ", Name(table), " (",
-                            absl::StrJoin(parts, ", "), ")"));
+    // SQLite takes names that differ only in case for the same: a second one must fail.
+    const std::string name = absl::StrReplaceAll(table.schema + "." + table.name, {{"'", "''"}});
+    absl::Status status = Run("SELECT count(*) FROM sqlite_schema WHERE name = '" + name + "'");
+    if (!status.ok() || result_ > 0) return status;
+    return Run(absl::StrCat("CREATE TABLE ", Name(table), " (", absl::StrJoin(parts, ", "), ")"));
   }
 
   // Keeps the first value that the statement returns in `result_`.

@@ -180,6 +180,23 @@ TEST_F(ConsumeTest, ASnapshotShowsWhatThePublicationWouldSend) {
   EXPECT_EQ(sink.tables.size(), 3);
 }
 
+TEST_F(ConsumeTest, ASnapshotHasEverySchemaThatIsPublished) {
+  source_.Sql(
+      R"(CREATE SCHEMA pgbarge; CREATE TABLE pgbarge.t AS SELECT 1; CREATE PUBLICATION pgbarge FOR ALL TABLES)");
+  options_.snapshot = cdc::Snapshot::kIfNoSlot;
+  EXPECT_THAT(Drain(), ElementsAre("snapshot 1"));
+}
+
+TEST_F(ConsumeTest, FailsIfThePublicationGoesDuringTheSnapshot) {
+  options_.snapshot = cdc::Snapshot::kIfNoSlot;
+  NotingSink sink;
+  sink.on_write = [&](const cdc::Transaction& /*snapshot*/) {
+    return source_.Connect().Run("DROP PUBLICATION pgbarge");
+  };
+  EXPECT_THAT(cdc::Consume(options_, sink),
+              StatusIs(Code::kFailedPrecondition, "has just been dropped"));
+}
+
 TEST_F(ConsumeTest, ASnapshotOfATableThatIsRewrittenFails) {
   source_.Sql("INSERT INTO t VALUES (1)");
   options_.snapshot = cdc::Snapshot::kIfNoSlot;

@@ -145,19 +145,90 @@ TEST_F(JsonStreamTest, KeylessTablesAreRefusedOrMadeFullUntilDrop) {
 }
 
 TEST_F(JsonStreamTest, TheFirstStartSelectsTheTables) {
-  source.Sql("CREATE TABLE other (id int PRIMARY KEY)");
+  source.Sql(
+      "CREATE TABLE other (id int PRIMARY KEY); CREATE UNLOGGED TABLE t_late (id int PRIMARY KEY)");
   EXPECT_THAT(stream_.Refusal({"--tables=typo"}), HasSubstr("typo matches no table"));
-  stream_.Drain({"--tables=T", "--publication=Mine"});
+  stream_.Drain({"--tables=T*", "--publication=Mine"});
   source.Sql("INSERT INTO other VALUES (1); INSERT INTO t VALUES (1)");
-  EXPECT_THAT(stream_.Refusal({"--tables=other"}), Names("public.t", "not selected now"));
+  EXPECT_THAT(stream_.Refusal({"--tables=other"}), HasSubstr("was set up with --tables='T*'"));
   EXPECT_THAT(stream_.Refusal({"--publication=yours"}),
               HasSubstr("goes with publication \"Mine\""));
   EXPECT_EQ(Actions(stream_.Drain()), "BIC");
 
-  source.Sql("CREATE TABLE late (id int PRIMARY KEY)");
+  source.Sql("ALTER TABLE t_late SET LOGGED");
   const std::string log = stream_.Start({"--endpos=now"})->Wait(0);
-  EXPECT_THAT(log, HasSubstr(R"(ALTER PUBLICATION "Mine" ADD TABLE "public"."late";)"));
+  EXPECT_THAT(log, HasSubstr(R"(ALTER PUBLICATION "Mine" ADD TABLE "public"."t_late";)"));
   EXPECT_THAT(log, Not(HasSubstr("other")));
+}
+
+TEST_F(JsonStreamTest, AnInterruptedFirstStartKeepsItsSelection) {
+  source.Sql("CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)");
+  Insert(1, 1);
+  Reader reader(stream_);
+  const auto program = stream_.Start({"--snapshot", "--exclude-tables=other"});
+  reader.WaitForUnread(1);
+  reader.Close();
+  program->Wait(1);
+  EXPECT_EQ(Actions(stream_.Drain({"--snapshot"})), "BIC");
+}
+
+TEST_F(JsonStreamTest, AnIdentityIsRestoredByTheLastDropEvenAfterAnInterruption) {
+  source.Sql("CREATE TABLE bare (v int)");
+  stream_.Drain({"--keyless=full", "--slot=first"});
+  stream_.Drain();
+  EXPECT_THAT(Program({"drop", "--source=" + source.Uri(), "--slot=first"}).Wait(0),
+              HasSubstr("kept REPLICA IDENTITY FULL"));
+  pg::Connection reader = source.Connect();
+  Must(reader.Run("BEGIN; TABLE bare"));
+  Program drop({"drop", "--source=" + source.Uri()});
+  drop.WaitForOutput("holds a lock");
+  drop.Signal(SIGINT, 0);
+  Must(reader.Run("COMMIT"));
+  EXPECT_THAT(Drop(), HasSubstr("restored the replica identity"));
+}
+
+TEST_F(JsonStreamTest, ResumesWhileATableIsLocked) {
+  source.Sql("CREATE TABLE locked (id int PRIMARY KEY)");
+  stream_.Drain();
+  Insert(1, 1);
+  pg::Connection locker = source.Connect();
+  Must(locker.Run("BEGIN; LOCK locked"));
+  EXPECT_EQ(Actions(stream_.Drain()), "BIC");
+}
+
+TEST_F(JsonStreamTest, NeverWritesAnEmptyIdentity) {
+  source.Sql(R"(CREATE TABLE p (id int) PARTITION BY LIST (id);
+      CREATE TABLE keyed PARTITION OF p (PRIMARY KEY (id)) FOR VALUES IN (2); INSERT INTO p VALUES (2);
+      CREATE PUBLICATION pgbarge FOR TABLE p WITH (publish_via_partition_root))");
+  EXPECT_THAT(stream_.Start({"--endpos=now"})->Wait(0), HasSubstr("publish_via_partition_root"));
+  source.Sql("UPDATE keyed SET id = 2");
+  EXPECT_THAT(stream_.Refusal(), HasSubstr("\"public.p\" without its key"));
+}
+
+TEST(JsonStreamEncodingTest, TextIsUtf8WhateverTheDatabaseHolds) {
+  for (const auto& [encoding, text] :
+       {std::pair("LATIN1", "café"), std::pair("SQL_ASCII", "caf\uFFFD")}) {
+    Database source(SourceCluster(),
+                    absl::StrFormat("ENCODING '%s' LOCALE 'C' TEMPLATE template0", encoding));
+    const JsonStream stream(source);
+    source.Sql(
+        R"(CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, E'caf\xe9'))");
+    EXPECT_EQ(stream.Drain({"--snapshot"}).at(1)["columns"][1]["value"], text);
+    source.Sql("UPDATE t SET id = 2");
+    EXPECT_EQ(stream.Drain().at(1)["columns"][1]["value"], text);
+  }
+}
+
+TEST_F(JsonStreamTest, AStopLetsTheReaderFinishATransaction) {
+  stream_.Drain();
+  Insert(1, 2000);
+  const Reader reader(stream_);
+  const auto program = stream_.Start();
+  reader.WaitForUnread(1);
+  program->Send(SIGTERM);
+  EXPECT_EQ(reader.CountLines(), 2002);
+  program->Wait(0);
+  EXPECT_THAT(stream_.Drain(), IsEmpty());
 }
 
 TEST_F(JsonStreamTest, WrongFlagsChangeNothing) {

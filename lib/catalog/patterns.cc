@@ -107,6 +107,12 @@ bool AreEquivalent(const std::vector<Pattern>& a, const std::vector<Pattern>& b)
   return meanings(a) == meanings(b);
 }
 
+bool IsSameSelection(const std::string& given, const std::string& remembered) {
+  const auto patterns = ParsePatterns(given);
+  const auto known = ParsePatterns(remembered);
+  return patterns.ok() && known.ok() && (patterns->empty() || AreEquivalent(*patterns, *known));
+}
+
 absl::StatusOr<std::set<Oid>> Match(pg::Connection& connection, const Pattern& pattern) {
   // One string is one transaction, after which the session has its own search_path again.
   ASSIGN_OR_RETURN(const pg::Result path, connection.Execute(R"(

@@ -28,6 +28,8 @@ absl::StatusOr<std::vector<Pattern>> ParsePatterns(absl::string_view list);
 
 // Whether both select the same tables in any database, judging by their spelling.
 bool AreEquivalent(const std::vector<Pattern>& a, const std::vector<Pattern>& b);
+// The same for two lists, of which `given` may also be empty.
+bool IsSameSelection(const std::string& given, const std::string& remembered);
 
 // The relations that match, and their partitions. Without a schema, a pattern matches only what the
 // role's search_path makes visible. InvalidArgument if the server rejects its regular expression.

@@ -105,7 +105,8 @@ absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connectio
 }
 
 absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& connection,
-                                                                const std::string& publication) {
+                                                                const std::string& publication,
+                                                                absl::string_view but_schema) {
   const bool has_column_lists = connection.server_version() >= 150000;
   const std::string sql = absl::StrFormat(R"(
       SELECT schemaname, tablename, attname, %s, c.oid
@@ -116,7 +117,7 @@ absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& 
                                           has_column_lists ? "rowfilter" : "NULL",
                                           has_column_lists ? "attnames" : "NULL::name[]");
   ASSIGN_OR_RETURN(const pg::Result result,
-                   connection.Query(sql, {publication, std::string(kStateSchema)}));
+                   connection.Query(sql, {publication, std::string(but_schema)}));
   std::vector<PublishedTable> tables;
   for (const pg::Row row : result.rows()) {
     const TableName name = {.schema = row.Text(0), .name = row.Text(1)};

@@ -54,9 +54,10 @@ struct PublishedTable {
   Oid oid = 0;
 };
 
-// The tables under whose names the changes are sent.
-absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& connection,
-                                                                const std::string& publication);
+// The tables under whose names the changes are sent, but for those in `but_schema`.
+absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(
+    pg::Connection& connection, const std::string& publication,
+    absl::string_view but_schema = kStateSchema);
 
 // The same tables, and all their partitions.
 absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,

@@ -70,6 +70,25 @@ inline constexpr const char* kOwnershipSql = R"(
     WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid = ANY ($1))
         AND NOT has_schema_privilege(oid, 'USAGE'))";
 
+// What the options of publication $1 leave out, which is no reason to refuse it.
+inline constexpr const char* kPublicationSql = R"(
+    SELECT 'actions_not_published', pubname::text,
+           format('publication "%s" leaves out %s', pubname, concat_ws(', ',
+               CASE WHEN NOT pubinsert THEN 'INSERT' END, CASE WHEN NOT pubupdate THEN 'UPDATE' END,
+               CASE WHEN NOT pubdelete THEN 'DELETE' END,
+               CASE WHEN NOT pubtruncate THEN 'TRUNCATE' END)),
+           format('To get every change, run on the source: ALTER PUBLICATION %I SET '
+                  '(publish = ''insert, update, delete, truncate'');', pubname)
+    FROM pg_publication
+    WHERE oid = $1 AND NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate)
+    UNION ALL
+    SELECT 'published_via_root', pubname,
+           format('publication "%s" has publish_via_partition_root, which does not send the '
+                  'TRUNCATE of a partition', pubname),
+           'Truncate only through the root, and give the root and its partitions the same replica '
+           'identity.'
+    FROM pg_publication WHERE oid = $1 AND pubviaroot)";
+
 }  // namespace pgbarge::catalog
 
 #endif  // PGBARGE_LIB_CATALOG_REQUIREMENTS_H_

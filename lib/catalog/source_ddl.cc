@@ -113,6 +113,20 @@ absl::Status Publish(pg::Connection& source, const std::string& publication,
   return absl::OkStatus();
 }
 
+absl::Status Unpublish(pg::Connection& source, const std::string& publication, Oid table) {
+  return Patiently(source, absl::StrFormat("take a table out of publication \"%s\"", publication),
+                   [&]() -> absl::Status {
+                     ASSIGN_OR_RETURN(const pg::Result statement,
+                                      source.Query(R"(
+        SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', pubname, prrelid::regclass)
+        FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
+        WHERE pubname = $1 AND prrelid = $2)",
+                                                   {publication, absl::StrCat(table)}));
+                     return statement.empty() ? absl::OkStatus()
+                                              : source.Run(statement.front().Text(0));
+                   });
+}
+
 absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
   ASSIGN_OR_RETURN(const pg::Result result, source.Query(R"(
       SELECT (SELECT relreplident FROM pg_class WHERE oid = $1),

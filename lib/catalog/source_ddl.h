@@ -21,6 +21,8 @@ absl::Status DropPublication(pg::Connection& source, const std::string& name);
 // break the application. Refuses a table that has just lost its replica identity.
 absl::Status Publish(pg::Connection& source, const std::string& publication,
                      const std::vector<UserTable>& tables);
+// Does nothing unless the publication lists the table.
+absl::Status Unpublish(pg::Connection& source, const std::string& publication, Oid table);
 
 absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table);
 absl::Status MakeIdentityFull(pg::Connection& source, const TableName& table);

@@ -1,5 +1,6 @@
 #include "lib/catalog/stamp.h"
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -9,7 +10,8 @@
 namespace pgbarge::catalog {
 namespace {
 
-// As in "Made by pgbarge. Slots: a b. Consumers: b. Made full: 16384/d/0".
+// As in "Made by pgbarge. Slots: a b. Consumers: b. Made full: 16384/d/0. Tables: dA/".
+// The two lists of patterns are in Base64, as they can hold any character.
 constexpr absl::string_view kPrefix = "Made by pgbarge";
 
 std::set<std::string> Words(absl::string_view comment, absl::string_view label) {
@@ -42,6 +44,11 @@ Stamp Stamp::FromComment(absl::string_view comment) {
     former.kind = fields[1];
     stamp.made_full.push_back(former);
   }
+  for (const std::string& word : Words(comment, "Tables")) {
+    const std::pair<std::string, std::string> lists = absl::StrSplit(word, '/');
+    stamp.has_selection = absl::WebSafeBase64Unescape(lists.first, &stamp.tables) &&
+                          absl::WebSafeBase64Unescape(lists.second, &stamp.excluded_tables);
+  }
   return stamp;
 }
 
@@ -50,8 +57,14 @@ std::string Stamp::ToComment() const {
   for (const FormerIdentity& former : made_full) {
     identities.insert(absl::StrCat(former.table_oid, "/", former.kind, "/", former.index_oid));
   }
+  std::set<std::string> selection;
+  if (has_selection) {
+    selection.insert(absl::StrCat(absl::WebSafeBase64Escape(tables), "/",
+                                  absl::WebSafeBase64Escape(excluded_tables)));
+  }
   return absl::StrCat(kPrefix, Part("Slots", slots), Part("Consumers", consumers),
-                      Part("Starting", starting), Part("Made full", identities));
+                      Part("Starting", starting), Part("Made full", identities),
+                      Part("Tables", selection));
 }
 
 void Stamp::Forget(const std::string& slot) {

@@ -32,6 +32,10 @@ struct Stamp {
   std::set<std::string> consumers;  // Those of `slots` that are not replications.
   std::set<std::string> starting;   // Those of `consumers` that may never have existed.
   std::vector<FormerIdentity> made_full;
+  // The patterns that a consumer made it for.
+  bool has_selection = false;
+  std::string tables;
+  std::string excluded_tables;
 };
 
 }  // namespace pgbarge::catalog

@@ -20,7 +20,7 @@ namespace pgbarge::cdc {
 // What pg_logical_emit_message() was given.
 struct Message {
   absl::string_view prefix;
-  absl::string_view content;
+  absl::string_view content;  // Bytes; text is in the database's encoding.
   bool transactional = false;
 };
 
@@ -31,10 +31,12 @@ struct Change {
   // The row after an insert or an update. Otherwise it is empty.
   Row row() const { return table == nullptr ? Row() : Row(*table, new_row, false); }
   // What finds the row: the columns of the replica identity, before an update or a delete and after
-  // an insert. Under REPLICA IDENTITY FULL, that is the whole row.
+  // an insert. Under REPLICA IDENTITY FULL, that is the whole row. It is empty if the change
+  // is published through a partitioned table that lacks its partition's identity.
   Row key() const {
     if (table == nullptr) return {};
-    return {*table, old_kind == proto::OldRow::kAbsent ? new_row : old_row, true};
+    return {*table, old_kind == proto::OldRow::kAbsent ? new_row : old_row,
+            old_kind != proto::OldRow::kFull};
   }
 
   Kind kind = Kind::kInsert;

@@ -21,6 +21,7 @@ namespace {
 // A stop request must not wait long for a slow sink, or for a server that is gone.
 constexpr absl::Duration kLongestFarewell = absl::Seconds(2);
 constexpr absl::Duration kFlushRetryInterval = absl::Milliseconds(20);
+constexpr absl::Duration kWaitNoticeDelay = absl::Seconds(5);
 constexpr absl::Duration kNewTableInterval = absl::Minutes(1);
 
 absl::Status Advance(pg::Connection& source, const std::string& slot, Lsn position) {
@@ -87,6 +88,11 @@ class Consumer {
 
   absl::Status Session() {
     ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(stream_, /*replication=*/false, stop_));
+    // Its text need not be valid in any other encoding.
+    if (source.Setting("server_encoding") == "SQL_ASCII") {
+      stream_.encoding = "SQL_ASCII";
+      RETURN_IF_ERROR(source.Run("SET client_encoding = SQL_ASCII"));
+    }
     RETURN_IF_ERROR(Require(source, catalog::kSourceSettingsSql));
     RETURN_IF_ERROR(Require(source, catalog::kSynchronousStandbySql));
     RETURN_IF_ERROR(catalog::LockSlot(source, options_.slot, holder_));
@@ -101,6 +107,8 @@ class Consumer {
       is_set_up_ = true;
     }
 
+    // The look for new tables holds up delivery.
+    RETURN_IF_ERROR(source.Run("SET lock_timeout = '50ms'"));
     absl::Time next_look = absl::InfinitePast();
     const auto look_for_new_tables = [&] {
       if (MonotonicNow() < next_look) return absl::OkStatus();
@@ -222,7 +230,12 @@ class Consumer {
   }
 
   absl::Status FlushAll(const std::stop_token& stop) {
+    absl::Time next_notice = MonotonicNow() + kWaitNoticeDelay;
     while (sink_.durable() < sink_.position()) {
+      if (MonotonicNow() > next_notice) {
+        LOG(INFO) << "waiting for the reader to take all up to " << sink_.position();
+        next_notice = absl::InfiniteFuture();
+      }
       ASSIGN_OR_RETURN(const Lsn durable, sink_.Flush(sink_.position()));
       if (durable < sink_.position()) {
         RETURN_IF_ERROR(Sleep(kFlushRetryInterval, stop));

@@ -56,7 +56,8 @@ struct ConsumeOptions {
   // the future partitions of those with a primary key. Empty means the one that was created for the
   // slot, or else the slot's name.
   std::string publication;
-  // Comma-separated patterns, as for pg_dump --table. With both empty, all tables are selected.
+  // Comma-separated patterns, as for pg_dump --table. With both empty, the first
+  // start selects all tables, and later ones keep its selection.
   std::string tables;
   std::string excluded_tables;
   Keyless keyless = Keyless::kRefuse;
@@ -83,7 +84,7 @@ struct ConsumeOptions {
 };
 
 // Blocks, and calls `sink` on this thread while another one reads from the source. Names and text
-// are in UTF-8. It logs through glog.
+// are in UTF-8, but as they are stored for a SQL_ASCII database. It logs through glog.
 //
 // Once set up, it reconnects whenever the source goes away, and no transaction comes twice within
 // one call. At a stop request it flushes the sink, unless a call of the sink is cut short by it.

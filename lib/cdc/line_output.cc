@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "glog/logging.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
@@ -23,6 +25,9 @@ constexpr size_t kBufferBytes = 256 * kKiB;
 
 // A reader that exits, as head does, drops what it has read ahead. It has this long to do so.
 constexpr absl::Duration kReaderGrace = absl::Milliseconds(250);
+
+// After a stop request, the reader has this long to take the rest.
+constexpr absl::Duration kStopGrace = absl::Seconds(2);
 
 // A crash or a full disk can leave that. The descriptor itself need not be open for reading.
 bool EndsInMidLine(int descriptor) {
@@ -40,9 +45,16 @@ absl::string_view AtomicPart(absl::string_view lines) {
   return last == absl::string_view::npos ? lines : lines.substr(0, last + 1);
 }
 
-bool IsReady(int descriptor, int16_t events) {
-  pollfd request = {.fd = descriptor, .events = events};
+bool IsReaderGone(int descriptor) {
+  pollfd request = {.fd = descriptor};
   return poll(&request, 1, 0) > 0;
+}
+
+bool IsNetworkSocket(int descriptor) {
+  int domain = AF_UNIX;
+  socklen_t size = sizeof(domain);
+  getsockopt(descriptor, SOL_SOCKET, SO_DOMAIN, &domain, &size);
+  return domain != AF_UNIX;
 }
 
 }  // namespace
@@ -54,6 +66,10 @@ LineOutput::LineOutput(int descriptor, std::stop_token stop)
   if (S_ISREG(facts.st_mode)) kind_ = Kind::kFile;
   if (S_ISFIFO(facts.st_mode)) kind_ = Kind::kPipe;
   if (S_ISSOCK(facts.st_mode)) kind_ = Kind::kSocket;
+  LOG_IF(WARNING, IsNetworkSocket(descriptor))
+      << "the output is a network socket, so lines count as delivered once the other machine has "
+         "them, even if its reader never takes them\nHINT: To be sure of losing none, write to a "
+         "file.";
   if (kind_ == Kind::kFile && EndsInMidLine(descriptor)) buffer_.push_back('\n');
 }
 
@@ -61,11 +77,20 @@ absl::Status LineOutput::WriteIfFull() {
   return buffer_.size() < kBufferBytes ? absl::OkStatus() : Write();
 }
 
+absl::Status LineOutput::WaitForRoom() {
+  while (true) {
+    if (stop_.stop_requested()) give_up_ = std::min(give_up_, MonotonicNow() + kStopGrace);
+    if (MonotonicNow() > give_up_) return CheckStop(stop_);
+    ASSIGN_OR_RETURN(const bool has_room,
+                     WaitForEvents(descriptor_, POLLOUT, absl::Milliseconds(50), {}));
+    if (has_room) return absl::OkStatus();
+  }
+}
+
 absl::Status LineOutput::Write() {
   for (absl::string_view rest = buffer_; !rest.empty();) {
-    if (kind_ != Kind::kFile && !IsReady(descriptor_, POLLOUT)) {
-      RETURN_IF_ERROR(
-          WaitForEvents(descriptor_, POLLOUT, absl::InfiniteDuration(), stop_).status());
+    if (kind_ != Kind::kFile) {
+      RETURN_IF_ERROR(WaitForRoom());
     }
     const absl::string_view part = kind_ == Kind::kFile ? rest : AtomicPart(rest);
     const ssize_t count = write(descriptor_, part.data(), part.size());
@@ -95,7 +120,7 @@ absl::Status LineOutput::LookAtReader() {
   if (ioctl(descriptor_, kind_ == Kind::kPipe ? FIONREAD : TIOCOUTQ, &unread) != 0)
     return Failure(errno);
   const absl::Time now = MonotonicNow();
-  if (IsReady(descriptor_, 0)) return Failure(EPIPE);
+  if (IsReaderGone(descriptor_)) return Failure(EPIPE);
   const uint64_t taken = written_ - std::min<uint64_t>(written_, unread);
   if (taken > (looks_.empty() ? safe_ : looks_.back().taken)) looks_.push_back({now, taken});
   for (; !looks_.empty() && looks_.front().time + kReaderGrace <= now; looks_.pop_front()) {

@@ -12,7 +12,7 @@
 
 namespace pgbarge::cdc {
 
-// SIGPIPE must be ignored. After a stop request, whatever would wait or fail is Cancelled.
+// SIGPIPE must be ignored. After a stop request, whatever fails or takes long is Cancelled.
 class LineOutput {
  public:
   LineOutput(int descriptor, std::stop_token stop);
@@ -36,6 +36,7 @@ class LineOutput {
     uint64_t taken = 0;
   };
 
+  absl::Status WaitForRoom();
   absl::Status Write();
   absl::Status Sync();
   absl::Status LookAtReader();
@@ -43,6 +44,7 @@ class LineOutput {
 
   int descriptor_;
   std::stop_token stop_;
+  absl::Time give_up_ = absl::InfiniteFuture();
   Kind kind_ = Kind::kOther;
   std::string buffer_;
   uint64_t written_ = 0;

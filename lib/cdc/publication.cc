@@ -8,6 +8,7 @@
 #include "lib/catalog/patterns.h"
 #include "lib/catalog/requirements.h"
 #include "lib/catalog/source_ddl.h"
+#include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::cdc {
@@ -36,12 +37,12 @@ std::vector<UserTable> Only(std::vector<UserTable> tables, const std::set<Oid>& 
 }
 
 // Reports a pattern without a match in `no_match`, if given: what one once matched may be gone.
-absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const ConsumeOptions& options,
+absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const catalog::Stamp& stamp,
                                               const std::vector<UserTable>& tables,
                                               absl::Status* no_match = nullptr) {
   ASSIGN_OR_RETURN(
       const std::set<Oid> selected,
-      catalog::Select(source, options.tables, options.excluded_tables, OidsOf(tables),
+      catalog::Select(source, stamp.tables, stamp.excluded_tables, OidsOf(tables),
                       [&](const catalog::Pattern& /*pattern*/, const absl::Status& problem) {
                         if (no_match != nullptr) no_match->Update(problem);
                       }));
@@ -49,7 +50,7 @@ absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const Cons
 }
 
 absl::StatusOr<std::vector<UserTable>> SelectParents(pg::Connection& source,
-                                                     const ConsumeOptions& options,
+                                                     const catalog::Stamp& stamp,
                                                      std::vector<UserTable> leaves) {
   std::erase_if(leaves, [](const UserTable& leaf) { return leaf.identity != Identity::kUsable; });
   ASSIGN_OR_RETURN(const pg::Result result,
@@ -58,7 +59,7 @@ absl::StatusOr<std::vector<UserTable>> SelectParents(pg::Connection& source,
   for (const pg::Row row : result.rows()) {
     parents.push_back({.oid = row.ObjectId(0), .name = {row.Text(1), row.Text(2)}});
   }
-  return Select(source, options, parents);
+  return Select(source, stamp, parents);
 }
 
 // Leaves in `tables` those to make FULL, and returns what is wrong with the others.
@@ -105,40 +106,39 @@ absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const Cons
   }
   if (all.contains(name)) {
     publication.found_ = all.at(name);
+    publication.stamp_ = publication.found_->stamp;
   } else {
+    const std::set<std::string> slot = {options.slot};
+    publication.stamp_ = {.slots = slot,
+                          .consumers = slot,
+                          .starting = slot,
+                          .has_selection = true,
+                          .tables = options.tables,
+                          .excluded_tables = options.excluded_tables};
     RETURN_IF_ERROR(catalog::CheckNoLookalike(all, name));
   }
-  publication.must_fill_ =
-      !slot_exists &&
-      (!publication.found_ || publication.found_->stamp.starting.contains(options.slot));
+  publication.must_fill_ = !slot_exists && publication.stamp_.starting.contains(options.slot);
   RETURN_IF_ERROR(publication.CheckFits(slot_exists));
+  RETURN_IF_ERROR(publication.CheckSameSelection());
   return publication;
 }
 
 absl::Status Publication::CheckFits(bool slot_exists) const {
   const std::string& slot = options_.slot;
   // Decoding looks a publication up as of each change, so it would not find a younger one.
-  if (!found_) {
-    return slot_exists
-               ? Refusal(
-                     absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not", slot,
-                                     name_),
-                     "Give as --publication one that is older than the slot, or use a new --slot.")
-               : absl::OkStatus();
+  if (!found_ && slot_exists) {
+    return Refusal(
+        absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not", slot, name_),
+        "The slot may be that of a replication or another consumer, which would miss what is read "
+        "here: give another name as --slot. If it is this one's, give its --publication.");
   }
-  const catalog::Stamp& stamp = found_->stamp;
-  if (!stamp.slots.contains(slot)) {
-    if (!stamp.starting.empty()) {
-      return Refusal(absl::StrFormat("publication \"%s\" is still being set up for slot \"%s\"",
-                                     name_, *stamp.starting.begin()),
-                     "Let that first start finish, or give another --publication.");
-    }
-    return has_patterns()
-               ? Refusal(absl::StrFormat("publication \"%s\" exists, and is used as it is", name_),
-                         "Leave out --tables and --exclude-tables, or give a new --publication.")
-               : absl::OkStatus();
+  if (!stamp_.slots.contains(slot)) {
+    if (stamp_.starting.empty()) return absl::OkStatus();
+    return Refusal(absl::StrFormat("publication \"%s\" is still being set up for slot \"%s\"",
+                                   name_, *stamp_.starting.begin()),
+                   "Let that first start finish, or give another --publication.");
   }
-  if (!stamp.consumers.contains(slot)) {
+  if (!stamp_.consumers.contains(slot)) {
     return Refusal(
         absl::StrFormat("slot \"%s\" is that of a replication, which would miss what is read here",
                         slot),
@@ -151,12 +151,35 @@ absl::Status Publication::CheckFits(bool slot_exists) const {
                  kStartAfresh);
 }
 
-absl::Status Publication::Prepare() { return must_fill_ ? Fill() : Reuse(); }
+absl::Status Publication::CheckSameSelection() const {
+  if (catalog::IsSameSelection(options_.tables, stamp_.tables) &&
+      catalog::IsSameSelection(options_.excluded_tables, stamp_.excluded_tables)) {
+    return absl::OkStatus();
+  }
+  return Refusal(
+      stamp_.has_selection
+          ? absl::StrFormat(
+                "publication \"%s\" was set up with --tables='%s' and --exclude-tables='%s'", name_,
+                stamp_.tables, stamp_.excluded_tables)
+          : absl::StrFormat("publication \"%s\" exists, and is used as it is", name_),
+      "Leave out --tables and --exclude-tables, or give the new selection its own --slot and "
+      "--publication.");
+}
+
+absl::Status Publication::Prepare() {
+  if (must_fill_)
+    return Annotate(Fill(), absl::StrFormat("could not set up publication \"%s\"", name_));
+  absl::Status status = Reuse();
+  // Listing a publication's tables waits for their locks, which reading their changes does not.
+  if (!pg::LostLockWait(status)) return status;
+  LOG(WARNING) << "could not check the published tables, as one is locked on the source";
+  return absl::OkStatus();
+}
 
 absl::Status Publication::Fill() {
   ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
   absl::Status no_match;
-  ASSIGN_OR_RETURN(Tables tables, Select(source_, options_, all, &no_match));
+  ASSIGN_OR_RETURN(Tables tables, Select(source_, stamp_, all, &no_match));
   RETURN_IF_ERROR(no_match);
   // Messages need a publication too, but no table.
   if (tables.empty() && !options_.messages) {
@@ -166,20 +189,16 @@ absl::Status Publication::Fill() {
   }
   Tables keyless = tables;
   RETURN_IF_ERROR(SortOutIdentities(options_.keyless, /*are_published=*/false, keyless));
-  ASSIGN_OR_RETURN(const Tables parents, SelectParents(source_, options_, tables));
+  ASSIGN_OR_RETURN(const Tables parents, SelectParents(source_, stamp_, tables));
   tables.insert(tables.end(), parents.begin(), parents.end());
   RETURN_IF_ERROR(Require(source_, catalog::kOwnershipSql, {pg::ArrayLiteral(OidsOf(tables))}));
 
   if (!found_) {
     RETURN_IF_ERROR(Require(source_, catalog::kCreatePublicationSql));
-    const std::set<std::string> slot = {options_.slot};
-    RETURN_IF_ERROR(catalog::CreatePublication(
-        source_, name_, {.slots = slot, .consumers = slot, .starting = slot}));
+    RETURN_IF_ERROR(catalog::CreatePublication(source_, name_, stamp_));
     ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source_));
     found_ = publications[name_];
   }
-  ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
-  RETURN_IF_ERROR(CheckAllSelected(all, published, OidsOf(tables)));
   RETURN_IF_ERROR(MakeFull(keyless));
   ASSIGN_OR_RETURN(const auto members, catalog::ListMembers(source_, found_->oid));
   std::set<Oid> missing = OidsOf(tables);
@@ -191,11 +210,13 @@ absl::Status Publication::Fill() {
 }
 
 absl::Status Publication::Reuse() {
+  ASSIGN_OR_RETURN(const pg::Result omissions,
+                   source_.Query(catalog::kPublicationSql, {absl::StrCat(found_->oid)}));
+  for (const pg::Row row : omissions.rows())
+    LOG(WARNING) << row.Text(2) << "\nHINT: " << row.Text(3);
+  if (!found_->updates && !found_->deletes) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
   ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
-  ASSIGN_OR_RETURN(const Tables selected, Select(source_, options_, all));
-  RETURN_IF_ERROR(CheckAllSelected(all, published, OidsOf(selected)));
-  if (!found_->updates && !found_->deletes) return absl::OkStatus();
   Tables keyless = Only(all, published);
   // The publication has done that harm already, and refusing would not undo it.
   const absl::Status problems =
@@ -205,28 +226,14 @@ absl::Status Publication::Reuse() {
   return MakeFull(keyless);
 }
 
-absl::Status Publication::CheckAllSelected(const Tables& tables, const std::set<Oid>& published,
-                                           const std::set<Oid>& selected) const {
-  for (const UserTable& table : tables) {
-    if (!published.contains(table.oid) || selected.contains(table.oid)) continue;
-    return Refusal(
-        absl::StrFormat("publication \"%s\" was set up with table %s, which is not selected now",
-                        name_, table.name.ToString()),
-        "Leave out --tables and --exclude-tables to resume, or give the new selection its own "
-        "--slot.");
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Publication::MakeFull(const Tables& tables) {
   if (tables.empty()) return absl::OkStatus();
-  catalog::Stamp& stamp = found_->stamp;
-  if (stamp.is_ours()) {
+  if (stamp_.is_ours()) {
     for (const UserTable& table : tables) {
       ASSIGN_OR_RETURN(catalog::FormerIdentity former, catalog::ReadIdentity(source_, table.oid));
-      if (former.kind != "f") stamp.made_full.push_back(std::move(former));
+      if (former.kind != "f") stamp_.made_full.push_back(std::move(former));
     }
-    RETURN_IF_ERROR(catalog::StampPublication(source_, name_, stamp));
+    RETURN_IF_ERROR(catalog::StampPublication(source_, name_, stamp_));
   }
   for (const UserTable& table : tables) {
     RETURN_IF_ERROR(catalog::MakeIdentityFull(source_, table.name));
@@ -238,6 +245,10 @@ absl::Status Publication::MakeFull(const Tables& tables) {
 absl::Status Publication::NoteSlotExists() {
   // Read afresh, as another slot may have joined during a snapshot.
   ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source_));
+  if (publications[name_].oid != found_->oid) {
+    return Refusal(absl::StrFormat("publication \"%s\" has just been dropped", name_),
+                   kStartAfresh);
+  }
   catalog::Stamp& stamp = publications[name_].stamp;
   if (!stamp.is_ours()) return absl::OkStatus();
   const bool was_starting = stamp.starting.erase(options_.slot) > 0;
@@ -251,15 +262,12 @@ absl::Status Publication::NoteSlotExists() {
 }
 
 absl::Status Publication::WarnOfMissingTables(std::set<Oid>& warned) {
-  if (!found_->stamp.consumers.contains(options_.slot)) return absl::OkStatus();
+  if (!stamp_.has_selection) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
   ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
-  ASSIGN_OR_RETURN(const Tables selected, Select(source_, options_, all));
+  ASSIGN_OR_RETURN(const Tables selected, Select(source_, stamp_, all));
   for (const UserTable& table : selected) {
-    // An older table was left out by the patterns of the first start.
-    if (published.contains(table.oid) || (!has_patterns() && table.oid < found_->oid) ||
-        !warned.insert(table.oid).second)
-      continue;
+    if (published.contains(table.oid) || !warned.insert(table.oid).second) continue;
     LOG(WARNING) << absl::StreamFormat(
         "table %s is not in publication \"%s\", so its changes are left out\nHINT: To get them "
         "from now on, see that it has a primary key, and run on the source: ALTER PUBLICATION %s "

@@ -44,19 +44,16 @@ class Publication {
   Publication(pg::Connection& source, const ConsumeOptions& options)
       : source_(source), options_(options) {}
 
-  bool has_patterns() const {
-    return !options_.tables.empty() || !options_.excluded_tables.empty();
-  }
   absl::Status CheckFits(bool slot_exists) const;
+  absl::Status CheckSameSelection() const;
   absl::Status Fill();
   absl::Status Reuse();
-  absl::Status CheckAllSelected(const Tables& tables, const std::set<Oid>& published,
-                                const std::set<Oid>& selected) const;
   absl::Status MakeFull(const Tables& tables);
 
   pg::Connection& source_;
   const ConsumeOptions& options_;
   std::string name_;
+  catalog::Stamp stamp_;  // As it is, or is to be.
   std::optional<catalog::Publication> found_;
   bool must_fill_ = false;
 };

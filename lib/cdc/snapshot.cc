@@ -12,6 +12,7 @@
 #include "lib/base/wait.h"
 #include "lib/catalog/publications.h"
 #include "lib/catalog/snapshot.h"
+#include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::cdc {
@@ -90,7 +91,9 @@ class SnapshotRows : public Changes {
       RETURN_IF_ERROR(visited);
       RETURN_IF_ERROR(WithHint(
           Annotate(read, "could not read the snapshot of table " + scan.stored.name.ToString()),
-          "The next start takes a new snapshot."));
+          pg::SqlState(read) == pg::sqlstate::kInsufficientPrivilege
+              ? "Grant the role SELECT on the table, and BYPASSRLS if that has row-level security."
+              : "The next start takes a new snapshot."));
     }
     return absl::OkStatus();
   }
@@ -167,7 +170,7 @@ absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::Conne
   ASSIGN_OR_RETURN(catalog::Snapshot snapshot,
                    catalog::TakeSnapshotWithPosition(connect, connect.stop));
   ASSIGN_OR_RETURN(const auto published,
-                   catalog::ListPublishedTables(snapshot.holder, publication));
+                   catalog::ListPublishedTables(snapshot.holder, publication, /*but_schema=*/""));
   std::vector<catalog::TableName> names;
   std::vector<Oid> oids;
   for (const catalog::PublishedTable& table : published) {

@@ -41,21 +41,35 @@ absl::Status DropSlot(pg::Connection& source, const std::string& name, bool is_o
   return absl::OkStatus();
 }
 
-// False if the table stays FULL.
-absl::StatusOr<bool> Restore(pg::Connection& source, const catalog::FormerIdentity& former,
-                             Report& report) {
+// If the table stays FULL, returns the publication that needs that.
+absl::StatusOr<std::string> Restore(pg::Connection& source, const catalog::FormerIdentity& former,
+                                    Report& report) {
   ASSIGN_OR_RETURN(const catalog::Restoration restoration,
                    catalog::RestoreIdentity(source, former));
   if (!restoration.publication.empty()) {
     report.push_back(
         absl::StrFormat("kept REPLICA IDENTITY FULL on table %s, which publication \"%s\" needs",
                         restoration.table, restoration.publication));
-    return false;
-  }
-  if (!restoration.table.empty()) {
+  } else if (!restoration.table.empty()) {
     report.push_back("restored the replica identity of table " + restoration.table);
   }
-  return true;
+  return restoration.publication;
+}
+
+// Before the publication goes, and with it the record, so that another call can finish this.
+absl::Status RestoreStamped(pg::Connection& source, const std::string& name,
+                            const catalog::Stamp& stamp, Report& report) {
+  for (const catalog::FormerIdentity& former : stamp.made_full) {
+    RETURN_IF_ERROR(catalog::Unpublish(source, name, former.table_oid));
+    ASSIGN_OR_RETURN(const std::string heir, Restore(source, former, report));
+    if (heir.empty()) continue;
+    ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source));
+    catalog::Stamp& heirs = publications[heir].stamp;
+    if (!heirs.is_ours()) continue;
+    heirs.made_full.push_back(former);
+    RETURN_IF_ERROR(catalog::StampPublication(source, heir, heirs));
+  }
+  return absl::OkStatus();
 }
 
 // Drops one that pgbarge made, unless another slot still reads it.
@@ -73,11 +87,10 @@ absl::Status LeavePublication(pg::Connection& source, const std::string& name,
                                      *stamp.slots.begin()));
     return absl::OkStatus();
   }
+  RETURN_IF_ERROR(RestoreStamped(source, name, stamp, report));
   RETURN_IF_ERROR(catalog::DropPublication(source, name));
   report.push_back(absl::StrFormat("dropped publication \"%s\"", name));
-  for (const catalog::FormerIdentity& former : stamp.made_full) {
-    RETURN_IF_ERROR(Restore(source, former, report).status());
-  }
+
   return absl::OkStatus();
 }
 
@@ -103,8 +116,8 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
 absl::Status RestoreIdentities(Servers& servers, const std::string& slot, Report& report) {
   ASSIGN_OR_RETURN(const auto identities, state::ListFormerIdentities(*servers.target, slot));
   for (const catalog::FormerIdentity& former : identities) {
-    ASSIGN_OR_RETURN(const bool is_settled, Restore(*servers.source, former, report));
-    if (!is_settled) continue;
+    ASSIGN_OR_RETURN(const std::string needed_by, Restore(*servers.source, former, report));
+    if (!needed_by.empty()) continue;
     RETURN_IF_ERROR(state::DeleteFormerIdentity(*servers.target, slot, former.table_oid));
   }
   return absl::OkStatus();
@@ -253,7 +266,8 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
     report.push_back(NoReplication(options.slot));
   } else if (!is_consumers) {
     report.emplace_back(
-        "with --target, drop also restores replica identities, and removes the state on the "
+        "for a replication, drop with --target also restores replica identities, and removes the "
+        "state on the "
         "target");
   }
   return ReportOtherSlots(*servers.source, report);

@@ -12,25 +12,6 @@ namespace {
 
 using catalog::UserTable;
 
-// What a publication's own options keep from the target.
-constexpr const char* kPublicationSql = R"(
-    SELECT 'actions_not_published', pubname::text,
-           format('publication "%s" leaves out %s', pubname, concat_ws(', ',
-               CASE WHEN NOT pubinsert THEN 'INSERT' END, CASE WHEN NOT pubupdate THEN 'UPDATE' END,
-               CASE WHEN NOT pubdelete THEN 'DELETE' END,
-               CASE WHEN NOT pubtruncate THEN 'TRUNCATE' END)),
-           format('If the target is to equal the source, run there: ALTER PUBLICATION %I SET '
-                  '(publish = ''insert, update, delete, truncate'');', pubname)
-    FROM pg_publication
-    WHERE oid = $1 AND NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate)
-    UNION ALL
-    SELECT 'published_via_root', pubname,
-           format('publication "%s" has publish_via_partition_root, which does not send the '
-                  'TRUNCATE of a partition', pubname),
-           'Truncate only through the root, and give the root and its partitions the same replica '
-           'identity.'
-    FROM pg_publication WHERE oid = $1 AND pubviaroot)";
-
 void CheckIdentity(const Options& options, const UserTable& table, Survey& survey,
                    Findings& findings) {
   using Identity = UserTable::Identity;
@@ -120,7 +101,8 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
 }  // namespace
 
 absl::Status CheckPublicationOptions(pg::Connection& source, Oid publication, Findings& findings) {
-  return findings.AddRows(Severity::kWarning, source, kPublicationSql, {absl::StrCat(publication)});
+  return findings.AddRows(Severity::kWarning, source, catalog::kPublicationSql,
+                          {absl::StrCat(publication)});
 }
 
 absl::Status CheckCanPublish(const Options& options, pg::Connection& source, Survey& survey,

@@ -41,13 +41,6 @@ absl::Status ReadRecord(const Options& options, pg::Connection& target, Survey& 
   return absl::OkStatus();
 }
 
-bool IsSameSelection(const std::string& given, const std::string& remembered) {
-  const auto patterns = catalog::ParsePatterns(given);
-  const auto known = catalog::ParsePatterns(remembered);
-  return patterns.ok() && known.ok() &&
-         (patterns->empty() || catalog::AreEquivalent(*patterns, *known));
-}
-
 void CheckSameOptions(const Options& options, const state::Replication& replication,
                       Findings& findings) {
   if (!options.publication.empty() && options.publication != replication.publication) {
@@ -57,8 +50,8 @@ void CheckSameOptions(const Options& options, const state::Replication& replicat
                                 options.slot, replication.publication, options.publication),
                 "Leave out --publication to resume, or give the new one its own --slot."));
   }
-  if (!IsSameSelection(options.tables, replication.tables) ||
-      !IsSameSelection(options.excluded_tables, replication.excluded_tables)) {
+  if (!catalog::IsSameSelection(options.tables, replication.tables) ||
+      !catalog::IsSameSelection(options.excluded_tables, replication.excluded_tables)) {
     findings.Block(
         "other_selection", options.slot,
         Refusal(
