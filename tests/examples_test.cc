@@ -2,11 +2,10 @@
 #include <sqlite3.h>
 
 #include <csignal>
-#include <fstream>
-#include <sstream>
 #include <thread>
 
 #include "absl/strings/str_format.h"
+#include "tests/files.h"
 #include "tests/link.h"
 
 namespace pgbarge::test {
@@ -15,12 +14,6 @@ namespace {
 using ::testing::HasSubstr;
 
 using ExamplesTest = LinkTest;
-
-std::string ReadFile(const char* path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
 
 // The first value that the query returns, or "" if it fails.
 std::string AskSqlite(const std::string& path, const char* query) {

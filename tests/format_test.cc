@@ -1,7 +1,6 @@
 // Each file in formats/ is schema pgbarge as it was stored in an older format. They never change.
-#include <fstream>
-#include <sstream>
 
+#include "tests/files.h"
 #include "tests/link.h"
 
 namespace pgbarge::test {
@@ -11,10 +10,9 @@ class FormatTest : public LinkTest, public ::testing::WithParamInterface<int> {
  protected:
   FormatTest() {
     Attach("CREATE TABLE t (id int PRIMARY KEY)");
-    std::ostringstream schema;
-    schema << std::ifstream(absl::StrCat("tests/formats/", GetParam(), ".sql")).rdbuf();
+    const std::string schema = ReadFile(absl::StrCat("tests/formats/", GetParam(), ".sql"));
     // The files take what depends on the source from "live".
-    target.Sql("ALTER SCHEMA pgbarge RENAME TO live;" + schema.str() + "DROP SCHEMA live CASCADE");
+    target.Sql("ALTER SCHEMA pgbarge RENAME TO live;" + schema + "DROP SCHEMA live CASCADE");
     source.Sql("INSERT INTO t VALUES (1)");
   }
 

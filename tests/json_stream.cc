@@ -1,10 +1,9 @@
 #include "tests/json_stream.h"
 
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "absl/strings/str_split.h"
+#include "tests/files.h"
 
 namespace pgbarge::test {
 
@@ -27,11 +26,7 @@ JsonStream::JsonStream(const Database& database)
 
 JsonStream::~JsonStream() { std::filesystem::remove(path_); }
 
-std::string JsonStream::Text() const {
-  std::ostringstream text;
-  text << std::ifstream(path_).rdbuf();
-  return text.str();
-}
+std::string JsonStream::Text() const { return ReadFile(path_); }
 
 std::unique_ptr<Program> JsonStream::Start(const Flags& flags) const {
   return std::make_unique<Program>(

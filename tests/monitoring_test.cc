@@ -4,14 +4,13 @@
 #include <array>
 #include <cmath>
 #include <csignal>
-#include <fstream>
 #include <set>
-#include <sstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
+#include "tests/files.h"
 #include "tests/link.h"
 
 namespace pgbarge::test {
@@ -51,11 +50,7 @@ std::set<std::string> MetricNames(const std::string& text) {
   return names;
 }
 
-std::string ManualPage() {
-  std::ostringstream text;
-  text << std::ifstream("docs/monitoring.md").rdbuf();
-  return text.str();
-}
+std::string ManualPage() { return ReadFile("docs/monitoring.md"); }
 
 class StatusTest : public LinkTest {
  protected:

@@ -10,8 +10,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -20,6 +18,7 @@
 #include "lib/base/process.h"
 #include "lib/base/testing.h"
 #include "tests/database.h"
+#include "tests/files.h"
 
 namespace pgbarge::test {
 
@@ -139,9 +138,7 @@ void Program::ExpectPeakMemoryBelow([[maybe_unused]] uint64_t bytes) const {
 }
 
 std::string Program::Output() const {
-  std::ostringstream text;
-  text << std::ifstream(absl::StrCat("/proc/self/fd/", output_.get())).rdbuf();
-  return text.str();
+  return ReadFile(absl::StrCat("/proc/self/fd/", output_.get()));
 }
 
 }  // namespace pgbarge::test

@@ -1,7 +1,5 @@
-#include <fstream>
-#include <sstream>
-
 #include "absl/strings/str_replace.h"
+#include "tests/files.h"
 #include "tests/link.h"
 
 namespace pgbarge::test {
@@ -54,9 +52,7 @@ class SchemaCopyTest : public LinkTest {
     const std::string roles = Named("CREATE ROLE owner_role; CREATE ROLE reader_role");
     source.Sql(roles);
     if (with_roles_on_target) target.Sql(roles);
-    std::ostringstream script;
-    script << std::ifstream("tests/rich_schema.sql").rdbuf();
-    std::string sql = Named(script.str());
+    std::string sql = Named(ReadFile("tests/rich_schema.sql"));
     const int source_version = source.Connect().server_version();
     // From PostgreSQL 17, an index is built without the search path.
     if (source_version >= 170000 || target.Connect().server_version() >= 170000) {

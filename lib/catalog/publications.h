@@ -79,6 +79,14 @@ struct UserTable {
   Identity identity = Identity::kUsable;
 };
 
+// Of tables of any type that has one.
+template <typename Table>
+std::set<Oid> OidsOf(const std::vector<Table>& tables) {
+  std::set<Oid> oids;
+  for (const Table& table : tables) oids.insert(table.oid);
+  return oids;
+}
+
 // Says what is wrong with its identity, and how to mend that.
 absl::Status CheckIdentity(const UserTable& table, bool is_published);
 

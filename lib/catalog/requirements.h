@@ -5,6 +5,11 @@
 
 namespace pgbarge::catalog {
 
+// No query tells this one: it is the hint for a replication connection that fails.
+inline constexpr const char* kReplicationHint =
+    "The role needs REPLICATION (ALTER ROLE ... REPLICATION), and max_wal_senders must leave room "
+    "for one more.";
+
 inline constexpr const char* kSourceSettingsSql = R"(
     SELECT 'wal_level', 'wal_level',
            format('the source has wal_level = %s, and must have logical',

@@ -85,4 +85,9 @@ absl::Status CreateSlot(pg::Connection& source, const std::string& name, bool te
                   absl::StrFormat("could not create slot \"%s\"", name));
 }
 
+absl::Status AdvanceSlot(pg::Connection& source, const std::string& slot, Lsn position) {
+  return source.Query("SELECT pg_replication_slot_advance($1, $2)", {slot, position.ToString()})
+      .status();
+}
+
 }  // namespace pgbarge::catalog

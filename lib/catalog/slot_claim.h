@@ -29,6 +29,9 @@ absl::Status CheckNotInvalidated(const std::string& name, const Slot& slot,
 // A temporary slot lasts until the session ends or meets an error.
 absl::Status CreateSlot(pg::Connection& source, const std::string& name, bool temporary = false);
 
+// Confirms all up to `position`. Fails if the slot is being read, or is already beyond that.
+absl::Status AdvanceSlot(pg::Connection& source, const std::string& slot, Lsn position);
+
 }  // namespace pgbarge::catalog
 
 #endif  // PGBARGE_LIB_CATALOG_SLOT_CLAIM_H_

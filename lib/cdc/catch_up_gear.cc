@@ -8,6 +8,7 @@
 #include "lib/base/big_endian.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/slot_claim.h"
 #include "lib/pg/copy_format.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
@@ -102,7 +103,7 @@ absl::Status CatchUpGear::Run() {
   Recorder& recorder = feed_.recorder;
   const uint64_t lag = feed_.options.catch_up_lag;
   // This fails if the copy is already beyond our position.
-  RETURN_IF_ERROR(Advance(cursor_, recorder.position()));
+  RETURN_IF_ERROR(catalog::AdvanceSlot(connection_, cursor_, recorder.position()));
   ASSIGN_OR_RETURN(catalog::SlotExtent extent, catalog::MeasureSlot(connection_, cursor_));
 
   // A short first range puts the sink to work, and longer ones spread the cost of reading again.
@@ -138,7 +139,9 @@ absl::Status CatchUpGear::Run() {
 
   // The WAL sender will read again from the slot's restart position, and more slowly than this.
   // It takes a second advance to move that position all the way.
-  for (int i = 0; i < 2; ++i) Advance(feed_.options.slot, feed_.inbox.durable()).IgnoreError();
+  for (int i = 0; i < 2; ++i) {
+    catalog::AdvanceSlot(connection_, feed_.options.slot, feed_.inbox.durable()).IgnoreError();
+  }
   return absl::OkStatus();
 }
 
@@ -190,18 +193,12 @@ absl::Status CatchUpGear::HandOn(bool quiet) {
 absl::Status CatchUpGear::WaitUntilDelivered(Lsn position) {
   while (true) {
     if (MonotonicNow() >= next_confirmation_) {
-      RETURN_IF_ERROR(Advance(feed_.options.slot, feed_.inbox.durable()));
+      RETURN_IF_ERROR(catalog::AdvanceSlot(connection_, feed_.options.slot, feed_.inbox.durable()));
       next_confirmation_ = MonotonicNow() + kConfirmInterval;
     }
     if (feed_.inbox.delivered() >= position) return absl::OkStatus();
     RETURN_IF_ERROR(Sleep(absl::Milliseconds(2), feed_.stop));
   }
-}
-
-absl::Status CatchUpGear::Advance(const std::string& slot, Lsn position) {
-  return connection_
-      .Query("SELECT pg_replication_slot_advance($1, $2)", {slot, position.ToString()})
-      .status();
 }
 
 }  // namespace pgbarge::cdc

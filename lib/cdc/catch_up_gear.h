@@ -43,7 +43,6 @@ class CatchUpGear {
   absl::StatusOr<bool> MetLargeTransactions();
   absl::Status HandOn(bool quiet);
   absl::Status WaitUntilDelivered(Lsn position);
-  absl::Status Advance(const std::string& slot, Lsn position);
 
   const Feed& feed_;
   pg::Connection connection_;

@@ -24,11 +24,6 @@ constexpr absl::Duration kFlushRetryInterval = absl::Milliseconds(20);
 constexpr absl::Duration kWaitNoticeDelay = absl::Seconds(5);
 constexpr absl::Duration kNewTableInterval = absl::Minutes(1);
 
-absl::Status Advance(pg::Connection& source, const std::string& slot, Lsn position) {
-  return source.Query("SELECT pg_replication_slot_advance($1, $2)", {slot, position.ToString()})
-      .status();
-}
-
 // One call of Consume(): a series of sessions, each of which goes on from what the sink was given.
 class Consumer {
  public:
@@ -189,19 +184,16 @@ class Consumer {
     }
     RETURN_IF_ERROR(publication.NoteSlotExists());
     if (takes_snapshot) return DeliverSnapshot(source);
+    if (has_start) return absl::OkStatus();
     ASSIGN_OR_RETURN(const catalog::SlotExtent extent, catalog::MeasureSlot(source, options_.slot));
-    if (!has_start) sink_.StartAt(extent.confirmed);
+    sink_.StartAt(extent.confirmed);
     return absl::OkStatus();
   }
 
   // Before anything is created.
   absl::Status CheckMayDecode() const {
     const absl::Status status = ConnectToSource(stream_, /*replication=*/true, stop_).status();
-    return absl::IsUnavailable(status)
-               ? WithHint(status,
-                          "The role needs REPLICATION (ALTER ROLE ... REPLICATION), and "
-                          "max_wal_senders must leave room for one more.")
-               : status;
+    return absl::IsUnavailable(status) ? WithHint(status, catalog::kReplicationHint) : status;
   }
 
   // A temporary slot holds the WAL meanwhile, so that the real one shows that the snapshot is done.
@@ -209,7 +201,7 @@ class Consumer {
     const std::string temporary = absl::StrCat("pgbarge_starting_", source.session().pid);
     RETURN_IF_ERROR(catalog::CreateSlot(source, temporary, /*temporary=*/true));
     RETURN_IF_ERROR(DeliverSnapshot(source));
-    RETURN_IF_ERROR(Advance(source, temporary, sink_.position()));
+    RETURN_IF_ERROR(catalog::AdvanceSlot(source, temporary, sink_.position()));
     RETURN_IF_ERROR(Annotate(source
                                  .Query("SELECT pg_copy_logical_replication_slot($1, $2, false)",
                                         {temporary, options_.slot})
@@ -251,7 +243,7 @@ class Consumer {
     ASSIGN_OR_RETURN(const auto slot,
                      catalog::WaitForSlot(source, options_.slot, /*is_ours=*/true));
     if (!slot || slot->confirmed >= sink_.durable()) return absl::OkStatus();
-    return Annotate(Advance(source, options_.slot, sink_.durable()),
+    return Annotate(catalog::AdvanceSlot(source, options_.slot, sink_.durable()),
                     "could not confirm the end position to the source");
   }
 

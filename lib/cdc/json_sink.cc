@@ -27,10 +27,10 @@ absl::Status CheckHasKey(const Change& change) {
 absl::Status JsonSink::Write(const Transaction& transaction) {
   std::string& out = output_.buffer();
   const uint64_t start = output_.size();
-  if (transaction.is_snapshot) Wal2Json::Begin(transaction, out);
+  if (transaction.is_snapshot) format_.Begin(transaction, out);
   RETURN_IF_ERROR(transaction.changes->ForEach([&](const Change& change) {
     // As in wal2json, a message outside any transaction has no B and C.
-    if (transaction.xid != 0 && output_.size() == start) Wal2Json::Begin(transaction, out);
+    if (transaction.xid != 0 && output_.size() == start) format_.Begin(transaction, out);
     RETURN_IF_ERROR(CheckHasKey(change));
     format_.Append(change, out);
     if (output_.size() - start > kLargestUncut) {
@@ -39,7 +39,7 @@ absl::Status JsonSink::Write(const Transaction& transaction) {
     return output_.WriteIfFull();
   }));
   if (transaction.is_snapshot || (transaction.xid != 0 && output_.size() > start)) {
-    Wal2Json::Commit(transaction, out);
+    format_.Commit(out);
   }
   return absl::OkStatus();
 }

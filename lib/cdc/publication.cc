@@ -25,12 +25,6 @@ constexpr const char* kParentsSql = R"(
     WHERE relkind = 'p' AND relpersistence = 'p' AND NOT EXISTS (
         SELECT FROM pg_partition_tree(c.oid) WHERE isleaf AND relid <> ALL ($1::oid[])))";
 
-std::set<Oid> OidsOf(const std::vector<UserTable>& tables) {
-  std::set<Oid> oids;
-  for (const UserTable& table : tables) oids.insert(table.oid);
-  return oids;
-}
-
 std::vector<UserTable> Only(std::vector<UserTable> tables, const std::set<Oid>& oids) {
   std::erase_if(tables, [&](const UserTable& table) { return !oids.contains(table.oid); });
   return tables;
@@ -42,7 +36,7 @@ absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const cata
                                               absl::Status* no_match = nullptr) {
   ASSIGN_OR_RETURN(
       const std::set<Oid> selected,
-      catalog::Select(source, stamp.tables, stamp.excluded_tables, OidsOf(tables),
+      catalog::Select(source, stamp.tables, stamp.excluded_tables, catalog::OidsOf(tables),
                       [&](const catalog::Pattern& /*pattern*/, const absl::Status& problem) {
                         if (no_match != nullptr) no_match->Update(problem);
                       }));
@@ -54,12 +48,17 @@ absl::StatusOr<std::vector<UserTable>> SelectParents(pg::Connection& source,
                                                      std::vector<UserTable> leaves) {
   std::erase_if(leaves, [](const UserTable& leaf) { return leaf.identity != Identity::kUsable; });
   ASSIGN_OR_RETURN(const pg::Result result,
-                   source.Query(kParentsSql, {pg::ArrayLiteral(OidsOf(leaves))}));
+                   source.Query(kParentsSql, {pg::ArrayLiteral(catalog::OidsOf(leaves))}));
   std::vector<UserTable> parents;
   for (const pg::Row row : result.rows()) {
     parents.push_back({.oid = row.ObjectId(0), .name = {row.Text(1), row.Text(2)}});
   }
   return Select(source, stamp, parents);
+}
+
+absl::Status RefuseForAll(const std::vector<std::string>& problems) {
+  return problems.empty() ? absl::OkStatus()
+                          : absl::FailedPreconditionError(absl::StrJoin(problems, "\n"));
 }
 
 // Leaves in `tables` those to make FULL, and returns what is wrong with the others.
@@ -72,8 +71,7 @@ absl::Status SortOutIdentities(Keyless keyless, bool are_published,
     problems.emplace_back(catalog::CheckIdentity(table, are_published).message());
     return true;
   });
-  return problems.empty() ? absl::OkStatus()
-                          : absl::FailedPreconditionError(absl::StrJoin(problems, "\n"));
+  return RefuseForAll(problems);
 }
 
 }  // namespace
@@ -84,8 +82,7 @@ absl::Status Require(pg::Connection& source, const char* sql,
   std::vector<std::string> problems;
   for (const pg::Row row : unmet.rows())
     problems.emplace_back(Refusal(row.Text(2), row.Text(3)).message());
-  return problems.empty() ? absl::OkStatus()
-                          : absl::FailedPreconditionError(absl::StrJoin(problems, "\n"));
+  return RefuseForAll(problems);
 }
 
 absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const ConsumeOptions& options,
@@ -105,19 +102,18 @@ absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const Cons
     name = stamped->first;
   }
   if (all.contains(name)) {
-    publication.found_ = all.at(name);
-    publication.stamp_ = publication.found_->stamp;
+    publication.state_ = all.at(name);
   } else {
     const std::set<std::string> slot = {options.slot};
-    publication.stamp_ = {.slots = slot,
-                          .consumers = slot,
-                          .starting = slot,
-                          .has_selection = true,
-                          .tables = options.tables,
-                          .excluded_tables = options.excluded_tables};
+    publication.state_.stamp = {.slots = slot,
+                                .consumers = slot,
+                                .starting = slot,
+                                .has_selection = true,
+                                .tables = options.tables,
+                                .excluded_tables = options.excluded_tables};
     RETURN_IF_ERROR(catalog::CheckNoLookalike(all, name));
   }
-  publication.must_fill_ = !slot_exists && publication.stamp_.starting.contains(options.slot);
+  publication.must_fill_ = !slot_exists && publication.state_.stamp.starting.contains(options.slot);
   RETURN_IF_ERROR(publication.CheckFits(slot_exists));
   RETURN_IF_ERROR(publication.CheckSameSelection());
   return publication;
@@ -126,19 +122,19 @@ absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const Cons
 absl::Status Publication::CheckFits(bool slot_exists) const {
   const std::string& slot = options_.slot;
   // Decoding looks a publication up as of each change, so it would not find a younger one.
-  if (!found_ && slot_exists) {
+  if (!exists() && slot_exists) {
     return Refusal(
         absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not", slot, name_),
         "The slot may be that of a replication or another consumer, which would miss what is read "
         "here: give another name as --slot. If it is this one's, give its --publication.");
   }
-  if (!stamp_.slots.contains(slot)) {
-    if (stamp_.starting.empty()) return absl::OkStatus();
+  if (!state_.stamp.slots.contains(slot)) {
+    if (state_.stamp.starting.empty()) return absl::OkStatus();
     return Refusal(absl::StrFormat("publication \"%s\" is still being set up for slot \"%s\"",
-                                   name_, *stamp_.starting.begin()),
+                                   name_, *state_.stamp.starting.begin()),
                    "Let that first start finish, or give another --publication.");
   }
-  if (!stamp_.consumers.contains(slot)) {
+  if (!state_.stamp.consumers.contains(slot)) {
     return Refusal(
         absl::StrFormat("slot \"%s\" is that of a replication, which would miss what is read here",
                         slot),
@@ -152,15 +148,15 @@ absl::Status Publication::CheckFits(bool slot_exists) const {
 }
 
 absl::Status Publication::CheckSameSelection() const {
-  if (catalog::IsSameSelection(options_.tables, stamp_.tables) &&
-      catalog::IsSameSelection(options_.excluded_tables, stamp_.excluded_tables)) {
+  if (catalog::IsSameSelection(options_.tables, state_.stamp.tables) &&
+      catalog::IsSameSelection(options_.excluded_tables, state_.stamp.excluded_tables)) {
     return absl::OkStatus();
   }
   return Refusal(
-      stamp_.has_selection
+      state_.stamp.has_selection
           ? absl::StrFormat(
                 "publication \"%s\" was set up with --tables='%s' and --exclude-tables='%s'", name_,
-                stamp_.tables, stamp_.excluded_tables)
+                state_.stamp.tables, state_.stamp.excluded_tables)
           : absl::StrFormat("publication \"%s\" exists, and is used as it is", name_),
       "Leave out --tables and --exclude-tables, or give the new selection its own --slot and "
       "--publication.");
@@ -179,7 +175,7 @@ absl::Status Publication::Prepare() {
 absl::Status Publication::Fill() {
   ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
   absl::Status no_match;
-  ASSIGN_OR_RETURN(Tables tables, Select(source_, stamp_, all, &no_match));
+  ASSIGN_OR_RETURN(Tables tables, Select(source_, state_.stamp, all, &no_match));
   RETURN_IF_ERROR(no_match);
   // Messages need a publication too, but no table.
   if (tables.empty() && !options_.messages) {
@@ -189,19 +185,20 @@ absl::Status Publication::Fill() {
   }
   Tables keyless = tables;
   RETURN_IF_ERROR(SortOutIdentities(options_.keyless, /*are_published=*/false, keyless));
-  ASSIGN_OR_RETURN(const Tables parents, SelectParents(source_, stamp_, tables));
+  ASSIGN_OR_RETURN(const Tables parents, SelectParents(source_, state_.stamp, tables));
   tables.insert(tables.end(), parents.begin(), parents.end());
-  RETURN_IF_ERROR(Require(source_, catalog::kOwnershipSql, {pg::ArrayLiteral(OidsOf(tables))}));
+  RETURN_IF_ERROR(
+      Require(source_, catalog::kOwnershipSql, {pg::ArrayLiteral(catalog::OidsOf(tables))}));
 
-  if (!found_) {
+  if (!exists()) {
     RETURN_IF_ERROR(Require(source_, catalog::kCreatePublicationSql));
-    RETURN_IF_ERROR(catalog::CreatePublication(source_, name_, stamp_));
+    RETURN_IF_ERROR(catalog::CreatePublication(source_, name_, state_.stamp));
     ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source_));
-    found_ = publications[name_];
+    state_ = publications[name_];
   }
   RETURN_IF_ERROR(MakeFull(keyless));
-  ASSIGN_OR_RETURN(const auto members, catalog::ListMembers(source_, found_->oid));
-  std::set<Oid> missing = OidsOf(tables);
+  ASSIGN_OR_RETURN(const auto members, catalog::ListMembers(source_, state_.oid));
+  std::set<Oid> missing = catalog::OidsOf(tables);
   for (const catalog::Member& member : members) missing.erase(member.object_oid);
   RETURN_IF_ERROR(catalog::Publish(source_, name_, Only(tables, missing)));
   LOG(INFO) << "created publication \"" << name_ << "\" for " << tables.size() - parents.size()
@@ -211,10 +208,10 @@ absl::Status Publication::Fill() {
 
 absl::Status Publication::Reuse() {
   ASSIGN_OR_RETURN(const pg::Result omissions,
-                   source_.Query(catalog::kPublicationSql, {absl::StrCat(found_->oid)}));
+                   source_.Query(catalog::kPublicationSql, {absl::StrCat(state_.oid)}));
   for (const pg::Row row : omissions.rows())
     LOG(WARNING) << row.Text(2) << "\nHINT: " << row.Text(3);
-  if (!found_->updates && !found_->deletes) return absl::OkStatus();
+  if (!state_.updates && !state_.deletes) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
   ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
   Tables keyless = Only(all, published);
@@ -222,18 +219,19 @@ absl::Status Publication::Reuse() {
   const absl::Status problems =
       SortOutIdentities(options_.keyless, /*are_published=*/true, keyless);
   LOG_IF(WARNING, !problems.ok()) << problems.message();
-  RETURN_IF_ERROR(Require(source_, catalog::kOwnershipSql, {pg::ArrayLiteral(OidsOf(keyless))}));
+  RETURN_IF_ERROR(
+      Require(source_, catalog::kOwnershipSql, {pg::ArrayLiteral(catalog::OidsOf(keyless))}));
   return MakeFull(keyless);
 }
 
 absl::Status Publication::MakeFull(const Tables& tables) {
   if (tables.empty()) return absl::OkStatus();
-  if (stamp_.is_ours()) {
+  if (state_.stamp.is_ours()) {
     for (const UserTable& table : tables) {
       ASSIGN_OR_RETURN(catalog::FormerIdentity former, catalog::ReadIdentity(source_, table.oid));
-      if (former.kind != "f") stamp_.made_full.push_back(std::move(former));
+      if (former.kind != "f") state_.stamp.made_full.push_back(std::move(former));
     }
-    RETURN_IF_ERROR(catalog::StampPublication(source_, name_, stamp_));
+    RETURN_IF_ERROR(catalog::StampPublication(source_, name_, state_.stamp));
   }
   for (const UserTable& table : tables) {
     RETURN_IF_ERROR(catalog::MakeIdentityFull(source_, table.name));
@@ -245,7 +243,7 @@ absl::Status Publication::MakeFull(const Tables& tables) {
 absl::Status Publication::NoteSlotExists() {
   // Read afresh, as another slot may have joined during a snapshot.
   ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source_));
-  if (publications[name_].oid != found_->oid) {
+  if (publications[name_].oid != state_.oid) {
     return Refusal(absl::StrFormat("publication \"%s\" has just been dropped", name_),
                    kStartAfresh);
   }
@@ -262,10 +260,10 @@ absl::Status Publication::NoteSlotExists() {
 }
 
 absl::Status Publication::WarnOfMissingTables(std::set<Oid>& warned) {
-  if (!stamp_.has_selection) return absl::OkStatus();
+  if (!state_.stamp.has_selection) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
   ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
-  ASSIGN_OR_RETURN(const Tables selected, Select(source_, stamp_, all));
+  ASSIGN_OR_RETURN(const Tables selected, Select(source_, state_.stamp, all));
   for (const UserTable& table : selected) {
     if (published.contains(table.oid) || !warned.insert(table.oid).second) continue;
     LOG(WARNING) << absl::StreamFormat(

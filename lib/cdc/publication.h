@@ -2,7 +2,6 @@
 #ifndef PGBARGE_LIB_CDC_PUBLICATION_H_
 #define PGBARGE_LIB_CDC_PUBLICATION_H_
 
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -44,6 +43,7 @@ class Publication {
   Publication(pg::Connection& source, const ConsumeOptions& options)
       : source_(source), options_(options) {}
 
+  bool exists() const { return state_.oid != 0; }
   absl::Status CheckFits(bool slot_exists) const;
   absl::Status CheckSameSelection() const;
   absl::Status Fill();
@@ -53,8 +53,7 @@ class Publication {
   pg::Connection& source_;
   const ConsumeOptions& options_;
   std::string name_;
-  catalog::Stamp stamp_;  // As it is, or is to be.
-  std::optional<catalog::Publication> found_;
+  catalog::Publication state_;  // As it is or, with no OID yet, as it is to be.
   bool must_fill_ = false;
 };
 

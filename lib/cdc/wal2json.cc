@@ -7,7 +7,7 @@
 namespace pgbarge::cdc {
 namespace {
 
-// The source has checked all text but the content of messages.
+// A message, or text of a SQL_ASCII database, need not be valid UTF-8.
 std::string Quote(absl::string_view text) {
   return nlohmann::json(std::string(text))
       .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -52,43 +52,61 @@ void AppendValue(const Value& value, std::string& out) {
   }
 }
 
-void AppendBoundary(absl::string_view action, const Transaction& transaction, std::string& out) {
-  absl::StrAppend(&out, R"({"action":")", action, "\"");
-  if (transaction.is_snapshot) out += R"(,"snapshot":true)";
-  if (transaction.xid != 0) {
-    absl::StrAppend(
-        &out, R"(,"xid":)", transaction.xid, R"(,"timestamp":")",
-        absl::FormatTime("%Y-%m-%d %H:%M:%E*S+00", transaction.commit_time, absl::UTCTimeZone()),
-        "\"");
+// `starts` has the fragment for each of the table's columns.
+void AppendRow(absl::string_view field, const Table& table, const std::vector<std::string>& starts,
+               const Row& row, std::string& out) {
+  absl::StrAppend(&out, ",\"", field, "\":[");
+  for (const Value value : row) {
+    if (value.is_unchanged()) continue;
+    if (out.back() != '[') out.push_back(',');
+    out += starts[value.column() - table.columns.data()];
+    AppendValue(value, out);
+    out.push_back('}');
   }
-  absl::StrAppend(&out, R"(,"lsn":")", transaction.commit_lsn.ToString(), R"(","nextlsn":")",
-                  transaction.end_lsn.ToString(), "\"}\n");
+  out.push_back(']');
 }
 
 }  // namespace
 
 void Wal2Json::Begin(const Transaction& transaction, std::string& out) {
-  AppendBoundary("B", transaction, out);
+  boundary_.clear();
+  if (transaction.is_snapshot) boundary_ += R"(,"snapshot":true)";
+  if (transaction.xid != 0) {
+    absl::StrAppend(
+        &boundary_, R"(,"xid":)", transaction.xid, R"(,"timestamp":")",
+        absl::FormatTime("%Y-%m-%d %H:%M:%E*S+00", transaction.commit_time, absl::UTCTimeZone()),
+        "\"");
+  }
+  absl::StrAppend(&boundary_, R"(,"lsn":")", transaction.commit_lsn.ToString(), R"(","nextlsn":")",
+                  transaction.end_lsn.ToString(), "\"}\n");
+  absl::StrAppend(&out, R"({"action":"B")", boundary_);
 }
 
-void Wal2Json::Commit(const Transaction& transaction, std::string& out) {
-  AppendBoundary("C", transaction, out);
+void Wal2Json::Commit(std::string& out) const {
+  absl::StrAppend(&out, R"({"action":"C")", boundary_);
 }
 
 void Wal2Json::Append(const Change& change, std::string& out) {
+  const auto append_row_change = [&](absl::string_view start) {
+    const Table& table = *change.table;
+    const Fragments& fragments = FragmentsOf(table);
+    absl::StrAppend(&out, start, fragments.names);
+    if (change.kind != Change::Kind::kDelete) {
+      AppendRow("columns", table, fragments.columns, change.row(), out);
+    }
+    if (change.kind != Change::Kind::kInsert) {
+      AppendRow("identity", table, fragments.columns, change.key(), out);
+    }
+  };
   switch (change.kind) {
     case Change::Kind::kInsert:
-      absl::StrAppend(&out, R"({"action":"I")", FragmentsOf(*change.table).names);
-      AppendRow("columns", *change.table, change.row(), out);
+      append_row_change(R"({"action":"I")");
       break;
     case Change::Kind::kUpdate:
-      absl::StrAppend(&out, R"({"action":"U")", FragmentsOf(*change.table).names);
-      AppendRow("columns", *change.table, change.row(), out);
-      AppendRow("identity", *change.table, change.key(), out);
+      append_row_change(R"({"action":"U")");
       break;
     case Change::Kind::kDelete:
-      absl::StrAppend(&out, R"({"action":"D")", FragmentsOf(*change.table).names);
-      AppendRow("identity", *change.table, change.key(), out);
+      append_row_change(R"({"action":"D")");
       break;
     case Change::Kind::kTruncate:
       for (const Table* table : change.truncated) {
@@ -116,20 +134,6 @@ const Wal2Json::Fragments& Wal2Json::FragmentsOf(const Table& table) {
                                              Quote(TypeName(column.type_name)), R"(,"value":)"));
   }
   return fragments;
-}
-
-void Wal2Json::AppendRow(absl::string_view field, const Table& table, const Row& row,
-                         std::string& out) {
-  const Fragments& fragments = FragmentsOf(table);
-  absl::StrAppend(&out, ",\"", field, "\":[");
-  for (const Value value : row) {
-    if (value.is_unchanged()) continue;
-    if (out.back() != '[') out.push_back(',');
-    out += fragments.columns[value.column() - table.columns.data()];
-    AppendValue(value, out);
-    out.push_back('}');
-  }
-  out.push_back(']');
 }
 
 }  // namespace pgbarge::cdc

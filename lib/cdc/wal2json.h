@@ -13,8 +13,8 @@ namespace pgbarge::cdc {
 // Each function appends whole lines to `out`. For the tables of one Consume() call.
 class Wal2Json {
  public:
-  static void Begin(const Transaction& transaction, std::string& out);
-  static void Commit(const Transaction& transaction, std::string& out);
+  void Begin(const Transaction& transaction, std::string& out);
+  void Commit(std::string& out) const;  // Of the transaction that began last.
   void Append(const Change& change, std::string& out);
 
  private:
@@ -25,9 +25,9 @@ class Wal2Json {
   };
 
   const Fragments& FragmentsOf(const Table& table);
-  void AppendRow(absl::string_view field, const Table& table, const Row& row, std::string& out);
 
   absl::flat_hash_map<const Table*, Fragments> fragments_;
+  std::string boundary_;  // What follows the action in the B line, and so in the C line.
 };
 
 }  // namespace pgbarge::cdc

@@ -245,7 +245,7 @@ absl::StatusOr<Arrivals> PlanArrivals(const Options& options, Servers& servers, 
   absl::StatusOr<Arrivals> arrivals = Plan(options, servers, survey, findings);
   // The other tables need not wait for that lock, unless the stream has the new ones already.
   if (is_first || !pg::LostLockWait(arrivals.status()) ||
-      !absl::c_includes(OidsOf(survey.to_publish), survey.to_copy)) {
+      !absl::c_includes(catalog::OidsOf(survey.to_publish), survey.to_copy)) {
     return arrivals;
   }
   LOG(WARNING) << "new tables are taken in later, as a table is locked on the source";
@@ -260,7 +260,7 @@ absl::Status RecordArrivals(pg::Connection& target, const Arrivals& arrivals, Su
   // A copy replaces what the target had of a dropped table of the same name.
   std::set<catalog::TableName> names;
   for (const auto& [oid, table] : arrivals.tables) names.insert(table.name);
-  const std::set<Oid> published = OidsOf(survey.tables);
+  const std::set<Oid> published = catalog::OidsOf(survey.tables);
   std::vector<Oid> replaced;
   for (const auto& [oid, table] : survey.known) {
     if (arrivals.tables.contains(oid) || (names.contains(table.name) && !published.contains(oid))) {

@@ -171,13 +171,13 @@ absl::StatusOr<std::set<Oid>> ListTablesToCompare(
   std::set<Oid> tables;
   if (!replication || replication->owns_publication) {
     ASSIGN_OR_RETURN(const auto all, catalog::ListUserTables(source));
-    ASSIGN_OR_RETURN(tables,
-                     Select(source, replication.value_or(state::Replication()), OidsOf(all)));
+    ASSIGN_OR_RETURN(
+        tables, Select(source, replication.value_or(state::Replication()), catalog::OidsOf(all)));
   }
   if (replication) {
     ASSIGN_OR_RETURN(const auto published,
                      catalog::ListPublishedTables(source, replication->publication));
-    tables.merge(OidsOf(published));
+    tables.merge(catalog::OidsOf(published));
   }
   return tables;
 }

@@ -86,7 +86,7 @@ absl::StatusOr<std::optional<Finding>> Try(const Options& options, Servers& serv
                   .publication = survey.publication,
                   .must_publish = true,
                   .tables = tables,
-                  .to_copy = OidsOf(tables)};
+                  .to_copy = catalog::OidsOf(tables)};
   trial.replication.publication_oid = 0;
   absl::c_copy_if(survey.unpublished, std::back_inserter(trial.to_publish),
                   [&](const auto& table) { return trial.to_copy.contains(table.oid); });
@@ -111,7 +111,7 @@ absl::Status CheckCanCopy(Servers& servers, const std::vector<PublishedTable>& t
                           Findings& findings) {
   pg::Connection& target = *servers.target;
   RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, *servers.source, kUnreadableSql,
-                                   {pg::ArrayLiteral(OidsOf(tables)), "source"}));
+                                   {pg::ArrayLiteral(catalog::OidsOf(tables)), "source"}));
   std::vector<catalog::TableName> names;
   names.reserve(tables.size());
   for (const PublishedTable& table : tables) names.push_back(table.name);
@@ -153,7 +153,7 @@ absl::Status AdmitNewTables(const Options& options, Servers& servers, Survey& su
     survey.to_publish.push_back(table);
   }
   // An older format has no record of tables, and all that are published count as known.
-  const std::set<Oid> unpublished = OidsOf(survey.unpublished);
+  const std::set<Oid> unpublished = catalog::OidsOf(survey.unpublished);
   std::vector<PublishedTable> tables;
   absl::c_copy_if(survey.tables, std::back_inserter(tables), [&](const PublishedTable& table) {
     return unpublished.contains(table.oid) ||
@@ -177,7 +177,7 @@ absl::Status AdmitNewTables(const Options& options, Servers& servers, Survey& su
     return true;
   });
   if (tables.empty()) return absl::OkStatus();
-  survey.to_copy = OidsOf(tables);
+  survey.to_copy = catalog::OidsOf(tables);
 
   ASSIGN_OR_RETURN(std::optional<Finding> obstacle, Try(options, servers, tables, survey));
   if (!obstacle) return absl::OkStatus();

@@ -69,7 +69,7 @@ class Cutover {
     ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, survey_.replication));
     relations_ = selection.relations;
     RETURN_IF_ERROR(CheckUnambiguous(cutover_.accept_missing, relations_));
-    std::set<Oid> unselected = OidsOf(survey_.unpublished);
+    std::set<Oid> unselected = catalog::OidsOf(survey_.unpublished);
     for (const auto& [oid, relation] : selection.relations) {
       if (!selection.selected.contains(oid)) unselected.insert(oid);
     }
@@ -151,7 +151,7 @@ class Cutover {
   absl::Status CompareDoubtful() {
     ASSIGN_OR_RETURN(const auto altered, FindDoubtfulTables(servers_, survey_));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
-    std::set<Oid> doubtful = OidsOf(altered);
+    std::set<Oid> doubtful = catalog::OidsOf(altered);
     for (const catalog::PublishedTable& table : survey_.tables) {
       const bool is_uncopied = survey_.baseline && !survey_.known.contains(table.oid);
       if (is_uncopied || with_losses.contains(table.name)) doubtful.insert(table.oid);

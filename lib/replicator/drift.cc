@@ -35,7 +35,7 @@ absl::StatusOr<Objects> ReadObjects(pg::Connection& server, const state::Replica
 absl::StatusOr<std::set<Oid>> ListIgnoredTables(pg::Connection& source, const Survey& survey) {
   ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source, survey.replication));
   const std::set<Oid> relevant = selection.WithAncestors(selection.selected);
-  std::set<Oid> ignored = OidsOf(survey.unpublished);
+  std::set<Oid> ignored = catalog::OidsOf(survey.unpublished);
   ignored.insert(survey.to_copy.begin(), survey.to_copy.end());
   for (const auto& [oid, relation] : selection.relations) {
     if (!relevant.contains(oid)) ignored.insert(oid);

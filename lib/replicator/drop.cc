@@ -90,7 +90,6 @@ absl::Status LeavePublication(pg::Connection& source, const std::string& name,
   RETURN_IF_ERROR(RestoreStamped(source, name, stamp, report));
   RETURN_IF_ERROR(catalog::DropPublication(source, name));
   report.push_back(absl::StrFormat("dropped publication \"%s\"", name));
-
   return absl::OkStatus();
 }
 
@@ -267,8 +266,7 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
   } else if (!is_consumers) {
     report.emplace_back(
         "for a replication, drop with --target also restores replica identities, and removes the "
-        "state on the "
-        "target");
+        "state on the target");
   }
   return ReportOtherSlots(*servers.source, report);
 }

@@ -68,7 +68,7 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
                    Select(*servers.target,
                           {.tables = options.tables, .excluded_tables = options.excluded_tables},
-                          OidsOf(on_target)));
+                          catalog::OidsOf(on_target)));
   for (const catalog::UserTable& table : on_target) {
     if (selected.contains(table.oid) && !replicated.contains(table.name)) {
       options.excluded_tables += table.name.Quoted() + ",";

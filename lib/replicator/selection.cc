@@ -6,6 +6,7 @@
 #include "lib/catalog/patterns.h"
 
 namespace pgbarge::replicator {
+
 absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const state::Replication& replication,
                                      std::set<Oid> candidates, Findings* findings) {
   return catalog::Select(source, replication.tables, replication.excluded_tables,

@@ -15,14 +15,6 @@
 
 namespace pgbarge::replicator {
 
-// Of tables of any type that has one.
-template <typename Table>
-std::set<Oid> OidsOf(const std::vector<Table>& tables) {
-  std::set<Oid> oids;
-  for (const Table& table : tables) oids.insert(table.oid);
-  return oids;
-}
-
 // Those of `candidates` that the replication's patterns select. Reports a pattern without a match
 // to `findings`, if given: what a remembered one once matched may have been dropped.
 absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const state::Replication& replication,

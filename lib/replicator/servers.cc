@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/requirements.h"
 #include "lib/catalog/slot_claim.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
@@ -20,8 +21,7 @@ absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOpti
   if (!absl::IsUnavailable(connection.status())) return connection;
   return WithHint(connection.status(),
                   options.replication
-                      ? "The role needs REPLICATION (ALTER ROLE ... REPLICATION), and "
-                        "max_wal_senders must leave room for one more."
+                      ? catalog::kReplicationHint
                       : absl::StrFormat("Check that the server is up, and that psql can connect "
                                         "with the string given as --%s.",
                                         end));
@@ -32,6 +32,7 @@ absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool repl
   pg::ConnectOptions connect = SourceOptions(options, stop);
   connect.replication = replication;
   ASSIGN_OR_RETURN(pg::Connection source, Open("source", connect));
+  // So that a check gives up on a locked table.
   RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
   return source;
 }

@@ -144,7 +144,7 @@ absl::Status Resume(Servers& servers, const Arrivals& arrivals, Survey& survey) 
   names.reserve(survey.to_publish.size());
   for (const catalog::UserTable& table : survey.to_publish) names.push_back(table.name.Unquoted());
   LOG(INFO) << "taking in " << ListSome(names);
-  const std::set<Oid> added = OidsOf(survey.to_publish);
+  const std::set<Oid> added = catalog::OidsOf(survey.to_publish);
   ASSIGN_OR_RETURN(const auto members,
                    catalog::ListMembers(*servers.source, replication.publication_oid));
   absl::c_copy_if(members, std::back_inserter(replication.members),

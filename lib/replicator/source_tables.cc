@@ -46,7 +46,7 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckNewPublication(
     const Options& options, pg::Connection& source, const std::vector<UserTable>& tables,
     Survey& survey, Findings& findings) {
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   Select(source, survey.replication, OidsOf(tables), &findings));
+                   Select(source, survey.replication, catalog::OidsOf(tables), &findings));
   if (survey.publication) {
     ASSIGN_OR_RETURN(const std::set<Oid> listed,
                      catalog::ListPublishedOids(source, survey.replication.publication));
@@ -80,7 +80,8 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
     const Options& options, pg::Connection& source, const std::vector<UserTable>& tables,
     Survey& survey, Findings& findings) {
   const state::Replication& replication = survey.replication;
-  ASSIGN_OR_RETURN(const std::set<Oid> selected, Select(source, replication, OidsOf(tables)));
+  ASSIGN_OR_RETURN(const std::set<Oid> selected,
+                   Select(source, replication, catalog::OidsOf(tables)));
   ASSIGN_OR_RETURN(const std::set<Oid> published,
                    catalog::ListPublishedOids(source, replication.publication));
   std::set<Oid> former_members;  // They have a warning of their own.

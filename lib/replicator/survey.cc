@@ -181,7 +181,7 @@ absl::Status CheckTables(const Options& options, Servers& servers, Survey& surve
   if (survey.replication.is_set_up()) {
     RETURN_IF_ERROR(AdmitNewTables(options, servers, survey, findings));
   } else if (options.copy_data) {
-    survey.to_copy = OidsOf(survey.tables);
+    survey.to_copy = catalog::OidsOf(survey.tables);
     RETURN_IF_ERROR(CheckCanCopy(servers, survey.tables, findings));
   }
   return CheckTargetTables(servers, survey, findings);

@@ -27,7 +27,7 @@ Watch::Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveye
       replication_(survey.replication),
       retry_(survey.has_put_off ? MonotonicNow() + absl::Seconds(10) : absl::InfiniteFuture()),
       judged_(std::move(surveyed)) {
-  const std::set<Oid> replicated = OidsOf(survey.tables);
+  const std::set<Oid> replicated = catalog::OidsOf(survey.tables);
   for (const catalog::UserTable& table : survey.unpublished) {
     if (table.identity != catalog::UserTable::Identity::kUsable &&
         !replicated.contains(table.oid)) {
