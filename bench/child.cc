@@ -36,10 +36,12 @@ absl::StatusOr<Child> Child::Start(const std::vector<std::string>& arguments,
   return child;
 }
 
-absl::StatusOr<Cost> Child::Wait() {
+absl::StatusOr<Cost> Child::Wait(const std::stop_token& stop) {
+  const std::stop_callback end_it(stop, [&] { kill(pid_, SIGTERM); });
   int status = 0;
   rusage usage = {};
   if (wait4(pid_, &status, 0, &usage) < 0) return SystemError(errno, "could not wait");
+  RETURN_IF_ERROR(CheckStop(stop));
   if (status != 0) return absl::UnknownError(absl::StrCat(program_, " failed:\n", Output()));
   return Cost{.time = MonotonicNow() - start_, .peak_memory_bytes = usage.ru_maxrss * kKiB};
 }

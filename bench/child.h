@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,7 @@ class Child {
                                      const std::vector<std::string>& environment);
 
   // Call one of these, once. An error, with the program's output, unless it exits with 0.
-  absl::StatusOr<Cost> Wait();
+  absl::StatusOr<Cost> Wait(const std::stop_token& stop = {});
   absl::Status Terminate();
 
   // Standard output and standard error so far.

@@ -68,8 +68,7 @@ absl::StatusOr<Scores> RaceCopiers(const Tools& tools, pg::Connection& source,
     for (const Copier copier : copiers) {
       ASSIGN_OR_RETURN(pg::Connection target, NewTarget(tools));
       RETURN_IF_ERROR(CopyOnce(tools, copier, source, target, scores));
-      ASSIGN_OR_RETURN(const auto actual, sandbox::DigestTables(target));
-      if (actual != expected) return absl::DataLossError("the copy differs from the source");
+      RETURN_IF_ERROR(CheckRows(expected, target));
       RETURN_IF_ERROR(
           CheckSameValue(source, target, "indexes",
                          "SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'"));

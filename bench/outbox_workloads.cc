@@ -24,7 +24,7 @@ std::string Payload(int64_t number) {
   return absl::StrFormat(R"([%10d,{"note":"%s"}])", number, std::string(216, 'x'));
 }
 
-absl::StatusOr<pg::Connection> Prepare(const Stage& stage, Contender& contender) {
+absl::StatusOr<pg::Connection> Prepare(const OutboxStage& stage, Contender& contender) {
   ASSIGN_OR_RETURN(pg::Connection admin, CreateDatabase(stage.cluster, stage.database));
   RETURN_IF_ERROR(contender.Install(stage.cluster.Uri(stage.database)));
   return admin;
@@ -76,7 +76,7 @@ Figures PublishFlatOut(absl::Duration time, pg::Connection& admin,
 }
 
 // `publishers` own all that they need.
-absl::StatusOr<Sampler> WarmUp(const Stage& stage, pg::Connection connection,
+absl::StatusOr<Sampler> WarmUp(const OutboxStage& stage, pg::Connection connection,
                                const std::vector<Contender::Publish>& publishers) {
   const auto admin = std::make_shared<pg::Connection>(std::move(connection));
   RETURN_IF_ERROR(PublishFlatOut(absl::Seconds(1), *admin, publishers).status());
@@ -101,7 +101,7 @@ absl::Status Fill(pg::Connection& admin, const Contender& contender, const Backl
 
 }  // namespace
 
-absl::StatusOr<Sampler> StartPublishing(const Stage& stage,
+absl::StatusOr<Sampler> StartPublishing(const OutboxStage& stage,
                                         const std::shared_ptr<Contender>& contender,
                                         int connections) {
   ASSIGN_OR_RETURN(pg::Connection admin, Prepare(stage, *contender));
@@ -115,7 +115,7 @@ absl::StatusOr<Sampler> StartPublishing(const Stage& stage,
   return WarmUp(stage, std::move(admin), publishers);
 }
 
-Figures MeasureDispatching(const Stage& stage, Contender& contender, const Backlog& backlog) {
+Figures MeasureDispatching(const OutboxStage& stage, Contender& contender, const Backlog& backlog) {
   ASSIGN_OR_RETURN(pg::Connection admin, Prepare(stage, contender));
   ASSIGN_OR_RETURN(pg::Connection old,
                    pg::Connection::Open({.connection_string = stage.cluster.Uri(stage.database)}));
@@ -146,7 +146,7 @@ Figures MeasureDispatching(const Stage& stage, Contender& contender, const Backl
   return RateAndWal(first, {end, handled, last.wal});
 }
 
-Figures MeasureLatency(const Stage& stage, Contender& contender, int events_per_second) {
+Figures MeasureLatency(const OutboxStage& stage, Contender& contender, int events_per_second) {
   RETURN_IF_ERROR(Prepare(stage, contender).status());
   ASSIGN_OR_RETURN(const Contender::Publish publish, contender.Connect());
   const auto count = static_cast<size_t>(absl::ToDoubleSeconds(stage.time) * events_per_second) + 1;
@@ -183,7 +183,7 @@ Figures MeasureLatency(const Stage& stage, Contender& contender, int events_per_
   return std::vector{latencies[count / 2], latencies[count * 99 / 100]};
 }
 
-absl::StatusOr<Sampler> StartNotifying(const Stage& stage, Notify notify, int listeners) {
+absl::StatusOr<Sampler> StartNotifying(const OutboxStage& stage, Notify notify, int listeners) {
   const std::string database = stage.cluster.Uri(stage.database);
   ASSIGN_OR_RETURN(pg::Connection admin, CreateDatabase(stage.cluster, stage.database));
   RETURN_IF_ERROR(outbox::Install({.database = database}));

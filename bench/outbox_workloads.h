@@ -15,7 +15,7 @@ using Figures = absl::StatusOr<std::vector<double>>;
 
 using Sampler = std::function<Figures()>;
 
-struct Stage {
+struct OutboxStage {
   const sandbox::Cluster& cluster;
   std::string database;  // It is created anew.
   absl::Duration time;   // For which one sample measures.
@@ -23,13 +23,13 @@ struct Stage {
 
 // Stays connected, so that contenders can take short turns, which a noisy machine treats alike.
 // Each sample has events a second, and WAL bytes for each.
-absl::StatusOr<Sampler> StartPublishing(const Stage& stage,
+absl::StatusOr<Sampler> StartPublishing(const OutboxStage& stage,
                                         const std::shared_ptr<Contender>& contender,
                                         int connections);
 
 enum class Notify { kInEachTransaction, kCoalesced, kNever };
 // Likewise, into pgbarge's outbox from 32 connections.
-absl::StatusOr<Sampler> StartNotifying(const Stage& stage, Notify notify, int listeners);
+absl::StatusOr<Sampler> StartNotifying(const OutboxStage& stage, Notify notify, int listeners);
 
 struct Backlog {
   int events = 0;
@@ -38,10 +38,10 @@ struct Backlog {
   bool has_long_transaction = false;
 };
 // The same figures, from the first delivery until the last or the end of the time.
-Figures MeasureDispatching(const Stage& stage, Contender& contender, const Backlog& backlog);
+Figures MeasureDispatching(const OutboxStage& stage, Contender& contender, const Backlog& backlog);
 
 // Milliseconds from the commit's return to the handler: the median and the 99th percentile.
-Figures MeasureLatency(const Stage& stage, Contender& contender, int events_per_second);
+Figures MeasureLatency(const OutboxStage& stage, Contender& contender, int events_per_second);
 
 }  // namespace pgbarge::bench
 

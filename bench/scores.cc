@@ -5,6 +5,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "bench/statistics.h"
 #include "lib/base/byte_size.h"
 
 namespace pgbarge::bench {
@@ -28,7 +29,7 @@ std::string Scores::Table() const {
       memory = std::max(memory, cost.peak_memory_bytes);
     }
     absl::c_sort(seconds);
-    const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
+    const double median = Median(seconds);
     if (first_median == 0) first_median = median;
     absl::StrAppendFormat(&table, "%-30s%10.2f%20s%8.2f%11s\n", runner, median,
                           absl::StrFormat("%.2f to %.2f", seconds.front(), seconds.back()),

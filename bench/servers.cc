@@ -1,6 +1,7 @@
 #include "bench/servers.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 #include "lib/sandbox/digest.h"
@@ -14,9 +15,9 @@ absl::StatusOr<Servers> StartServers(const std::string& bin_directory,
   // worker starts.
   sandbox::ClusterOptions options = {.bin_directory = bin_directory,
                                      .settings = {{"shared_buffers", shared_buffers},
-                                                  {"max_wal_size", "16GB"},
-                                                  {"max_slot_wal_keep_size", "64GB"},
-                                                  {"checkpoint_timeout", "1h"},
+                                                  {"max_wal_size", "1TB"},
+                                                  {"max_slot_wal_keep_size", "1TB"},
+                                                  {"checkpoint_timeout", "1d"},
                                                   {"autovacuum", "off"},
                                                   {"wal_retrieve_retry_interval", "10ms"}}};
   Servers servers;
@@ -47,9 +48,19 @@ absl::StatusOr<pg::Connection> CreateDatabase(const sandbox::Cluster& cluster,
 
 absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target) {
   ASSIGN_OR_RETURN(const auto expected, sandbox::DigestTables(source));
-  ASSIGN_OR_RETURN(const auto actual, sandbox::DigestTables(target));
+  return CheckRows(expected, target);
+}
+
+absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target) {
+  ASSIGN_OR_RETURN(auto actual, sandbox::DigestTables(target));
+  for (const auto& [table, digest] : expected) {
+    if (actual[table] == digest) continue;
+    return absl::DataLossError(
+        absl::StrFormat("table %s differs: the source has %s, and the target %s", table, digest,
+                        actual[table].empty() ? "has no such table" : actual[table]));
+  }
   return actual == expected ? absl::OkStatus()
-                            : absl::DataLossError("the target's tables differ from the source's");
+                            : absl::DataLossError("the target has tables that the source lacks");
 }
 
 }  // namespace pgbarge::bench

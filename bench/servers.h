@@ -2,6 +2,7 @@
 #ifndef PGBARGE_BENCH_SERVERS_H_
 #define PGBARGE_BENCH_SERVERS_H_
 
+#include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -32,6 +33,8 @@ absl::StatusOr<pg::Connection> CreateDatabase(const sandbox::Cluster& cluster,
 
 // DataLoss unless both have the same tables with the same rows.
 absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target);
+// The same, given the source's sandbox::DigestTables().
+absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target);
 
 }  // namespace pgbarge::bench
 

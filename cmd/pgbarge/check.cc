@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
-#include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
 #include "lib/base/status.h"

@@ -1,10 +1,11 @@
+#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
-#include "bench/bulk_load.h"
-#include "cmd/pgbarge/command.h"
+#include "bench/race.h"
+#include "cmd/cli/text.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/demo_migration.h"
-#include "cmd/pgbarge/text.h"
 #include "gflags/gflags.h"
 #include "glog/logging.h"
 #include "lib/base/byte_size.h"
@@ -20,11 +21,36 @@ namespace {
 
 constexpr uint64_t kMostRows = 20'000'000;
 
-void PrintRow(absl::string_view runner, const bench::CatchUp& run) {
-  const double seconds = absl::ToDoubleSeconds(run.time);
-  std::cout << absl::StreamFormat("%-24s%9.2f%12.0f%13s\n", runner, seconds,
-                                  static_cast<double>(FLAGS_rows) / seconds,
-                                  FormatByteSize(run.target_wal_bytes));
+uint64_t Wal(const bench::Entry& entry) { return entry.TypicalTurn().target_wal.bytes; }
+
+void PrintRow(absl::string_view runner, const bench::Entry& entry) {
+  std::cout << absl::StreamFormat("%-24s%9.2f%12.0f%13s\n", runner, entry.Seconds(),
+                                  static_cast<double>(FLAGS_rows) / entry.Seconds(),
+                                  FormatByteSize(Wal(entry)));
+}
+
+absl::Status ShowRace(const bench::Servers& servers, const std::stop_token& stop) {
+  using Kind = bench::Runner::Kind;
+  bench::Venue venue = {.pgbarge = std::filesystem::canonical("/proc/self/exe"),
+                        .bin_directory = servers.bin_directory,
+                        .stop = stop};
+  ASSIGN_OR_RETURN(venue.source, bench::Address::Find(servers.source->Uri(), stop));
+  ASSIGN_OR_RETURN(venue.target, bench::Address::Find(servers.target->Uri(), stop));
+  ASSIGN_OR_RETURN(const bench::RaceResult race,
+                   bench::Race(venue, bench::MakeWorkload("bulk", FLAGS_rows),
+                               {{Kind::kTuned}, {Kind::kPgbarge}}, /*runs=*/1));
+  const bench::Entry& built_in = race.entries[0];
+  const bench::Entry& ours = race.entries[1];
+  std::cout << absl::StreamFormat("\nCatching up on PostgreSQL %s\n\n%-24s%9s%12s%13s\n",
+                                  servers.version, "", "seconds", "rows/s", "target WAL");
+  PrintRow("built-in subscription", built_in);
+  PrintRow("pgbarge", ours);
+  std::cout << absl::StreamFormat(
+      "\nBoth targets equal the source. pgbarge ran at %.2f times the speed of the\n"
+      "subscription (binary, streaming), and wrote %.0f%% as much WAL.\n",
+      race.SpeedUp(ours),
+      100.0 * static_cast<double>(Wal(ours)) / static_cast<double>(Wal(built_in)));
+  return absl::OkStatus();
 }
 
 absl::Status Run(const std::stop_token& stop) {
@@ -39,19 +65,7 @@ absl::Status Run(const std::stop_token& stop) {
 
   std::cout << "\n5. A race with a built-in subscription: loading " << Count(FLAGS_rows, "row")
             << " in one COPY" << std::endl;
-  ASSIGN_OR_RETURN(const bench::BulkLoadResult result,
-                   bench::RaceBulkLoad(servers, FLAGS_rows, stop));
-  std::cout << absl::StreamFormat("\nCatching up on PostgreSQL %s\n\n%-24s%9s%12s%13s\n",
-                                  servers.version, "", "seconds", "rows/s", "target WAL");
-  PrintRow("built-in subscription", result.built_in);
-  PrintRow("pgbarge", result.pgbarge);
-  std::cout << absl::StreamFormat(
-      "\nBoth targets equal the source. pgbarge ran at %.2f times the speed of the\n"
-      "subscription (binary, streaming), and wrote %.0f%% as much WAL.\n",
-      absl::FDivDuration(result.built_in.time, result.pgbarge.time),
-      100.0 * static_cast<double>(result.pgbarge.target_wal_bytes) /
-          static_cast<double>(result.built_in.target_wal_bytes));
-  return absl::OkStatus();
+  return ShowRace(servers, stop);
 }
 
 }  // namespace

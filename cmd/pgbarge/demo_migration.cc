@@ -9,8 +9,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "cmd/cli/text.h"
 #include "cmd/pgbarge/demo_shop.h"
-#include "cmd/pgbarge/text.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/migration.h"

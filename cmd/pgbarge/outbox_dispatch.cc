@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/outbox_exec.h"
 #include "cmd/pgbarge/outbox_flags.h"
 #include "cmd/pgbarge/outbox_json.h"

@@ -1,7 +1,7 @@
 #include "cmd/pgbarge/outbox_flags.h"
 
+#include "cmd/cli/flags.h"
 #include "cmd/pgbarge/connection_flags.h"
-#include "cmd/pgbarge/flags.h"
 #include "lib/base/status.h"
 #include "lib/outbox/schema.h"
 

@@ -6,11 +6,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "cmd/pgbarge/command.h"
+#include "cmd/cli/text.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/line_reader.h"
 #include "cmd/pgbarge/outbox_flags.h"
 #include "cmd/pgbarge/outbox_json.h"
-#include "cmd/pgbarge/text.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"

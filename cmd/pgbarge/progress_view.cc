@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "cmd/pgbarge/text.h"
+#include "cmd/cli/text.h"
 #include "lib/base/byte_size.h"
 
 namespace pgbarge::cli {
@@ -155,6 +155,22 @@ std::string RenderLogLine(const Progress& progress, const Pace& pace,
   if (progress.phase != Phase::kReplicating) return "";
   if (IsCaughtUp(progress) && progress.changes == changes_at_last_line) return "";
   return absl::StrCat(ApplyHeadline(progress, pace.apply), "; ", ApplyTotals(progress));
+}
+
+const char* PhaseName(replicator::Phase phase) {
+  switch (phase) {
+    case replicator::Phase::kSettingUp:
+      return "setting_up";
+    case replicator::Phase::kCopying:
+      return "copying";
+    case replicator::Phase::kIndexing:
+      return "indexing";
+    case replicator::Phase::kReplicating:
+      return "replicating";
+    case replicator::Phase::kFinished:
+      break;
+  }
+  return "finished";
 }
 
 }  // namespace pgbarge::cli

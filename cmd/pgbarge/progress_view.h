@@ -25,6 +25,9 @@ std::vector<std::string> RenderDisplay(const replicator::Progress& progress, con
 std::string RenderLogLine(const replicator::Progress& progress, const Pace& pace,
                           uint64_t changes_at_last_line);
 
+// As in JSON and metrics, where it never changes.
+const char* PhaseName(replicator::Phase phase);
+
 }  // namespace pgbarge::cli
 
 #endif  // PGBARGE_CMD_PGBARGE_PROGRESS_VIEW_H_

@@ -1,7 +1,7 @@
 #include "cmd/pgbarge/progress_view.h"
 
 #include "absl/strings/str_cat.h"
-#include "cmd/pgbarge/text.h"
+#include "cmd/cli/text.h"
 #include "gmock/gmock.h"
 #include "lib/base/byte_size.h"
 

@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
-#include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/metrics.h"
 #include "cmd/pgbarge/progress_reporter.h"
 #include "cmd/pgbarge/replicate_flags.h"

@@ -4,8 +4,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "cmd/cli/flags.h"
 #include "cmd/pgbarge/connection_flags.h"
-#include "cmd/pgbarge/flags.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 
@@ -37,6 +37,9 @@ DEFINE_bool(catch_up, true,
             "Read a backlog through SQL decoding, which is faster, but takes a second slot and "
             "temporary files on the source. With false, only the WAL sender is used.");
 DEFINE_string(catch_up_lag, "16MB", "How much WAL must be waiting for that.");
+DEFINE_bool(row_by_row, false,
+            "Write each change with a statement of its own, in the source's order. That is slower, "
+            "and shows what batching is worth.");
 DEFINE_string(tables, "",
               "Replicate only these: comma-separated patterns, as for pg_dump --table. A table "
               "brings its partitions. The selection is remembered. Default: all.");
@@ -97,6 +100,7 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"network_timeout", "TIME"},
           {"catch_up", ""},
           {"catch_up_lag", "SIZE"},
+          {"row_by_row", ""},
           {"metrics_listen", "HOST:PORT"}};
 }
 
@@ -113,7 +117,8 @@ absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
                                  .jobs = FLAGS_jobs,
                                  .no_owner = FLAGS_no_owner,
                                  .no_acl = FLAGS_no_acl,
-                                 .pg_dump = FLAGS_pg_dump};
+                                 .pg_dump = FLAGS_pg_dump,
+                                 .row_by_row = FLAGS_row_by_row};
   ASSIGN_OR_RETURN(options.catch_up_lag,
                    Annotate(ParseByteSize(FLAGS_catch_up_lag), "--catch-up-lag"));
   ASSIGN_OR_RETURN(options.memory_limit,

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cmd/pgbarge/command.h"
+#include "cmd/cli/command.h"
 #include "gflags/gflags.h"
 #include "lib/replicator/replicator.h"
 

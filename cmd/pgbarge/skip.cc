@@ -1,6 +1,6 @@
 #include <iostream>
 
-#include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/connection_flags.h"
 #include "lib/base/status.h"
 #include "lib/replicator/replicator.h"

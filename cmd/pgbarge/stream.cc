@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "cmd/pgbarge/command.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "lib/base/status.h"
 #include "lib/cdc/consumer.h"

@@ -2,10 +2,10 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
-#include "cmd/pgbarge/command.h"
+#include "cmd/cli/text.h"
+#include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
-#include "cmd/pgbarge/text.h"
 #include "gflags/gflags.h"
 #include "lib/base/status.h"
 #include "lib/replicator/migration.h"

@@ -60,7 +60,7 @@ absl::Status ConfigureApplySession(pg::Connection& target) {
 Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
                  const Scope& scope, Stats& stats)
     : target_(target),
-      slot_(options.policy.slot),
+      policy_(options.policy),
       writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit),
               scope),
       stats_(stats),
@@ -199,7 +199,7 @@ absl::Status Applier::MoveProgress(Lsn position) {
     if (has_changes) last = {.lsn = written->commit_lsn, .time = written->commit_time};
   }
   ASSIGN_OR_RETURN(state::Skips skips,
-                   state::MoveProgress(target_, slot_, position_, position, last));
+                   state::MoveProgress(target_, policy_.slot, position_, position, last));
   for (const Lsn mark : skips) {
     if (mark >= position) break;
     if (absl::c_none_of(batch_, [&](const auto& written) { return written.commit_lsn == mark; })) {

@@ -46,7 +46,9 @@ class Applier : public cdc::Sink {
   absl::Status Write(const cdc::Transaction& transaction) override;
   absl::StatusOr<Lsn> Flush(Lsn position) override;
 
-  bool AcceptsEarly() const override { return position_ >= newest_snapshot_; }
+  bool AcceptsEarly() const override {
+    return !policy_.row_by_row && position_ >= newest_snapshot_;
+  }
   absl::Status WriteEarly(uint32_t xid, const cdc::Changes& part) override;
   absl::Status FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) override;
   absl::Status AbandonEarly() override;
@@ -69,7 +71,7 @@ class Applier : public cdc::Sink {
   absl::Status MoveProgress(Lsn position);
 
   pg::Connection& target_;
-  std::string slot_;
+  Policy policy_;
   Writer writer_;
   Stats& stats_;
   uint64_t largest_batch_bytes_;

@@ -200,7 +200,7 @@ class Merger {
 
   void Add(Row& row) {
     const Operation& operation = *row.operation;
-    if (operation.plan != nullptr && !operation.plan->target.has_replica_actions) {
+    if (operation.plan != nullptr && !operation.plan->keeps_order()) {
       TableOf(*operation.plan).Add(row);
     } else if (operation.plan != nullptr || operation.barrier != nullptr) {
       Close();
@@ -299,7 +299,7 @@ bool ChangesKey(const Operation& operation) {
 }
 
 bool GoesSingly(const Operation& operation) {
-  return operation.plan->target.has_replica_actions || ChangesKey(operation);
+  return operation.plan->keeps_order() || ChangesKey(operation);
 }
 
 }  // namespace pgbarge::apply

@@ -40,11 +40,14 @@ struct TablePlan {
   bool tracks_rows() const { return !constraints.deferrable.empty(); }
   bool packs_old_values() const { return !key.empty() && key.front().packed_field != 0; }
   bool takes_copy() const;
+  // Whether each change keeps its place among those of all tables.
+  bool keeps_order() const { return row_by_row || target.has_replica_actions; }
 
   catalog::Table target;
-  // PlanTable() leaves these two empty.
+  // PlanTable() leaves these three empty.
   catalog::Constraints constraints;
   std::string fingerprint;
+  bool row_by_row = false;
   bool source_has_replica_actions = false;
   bool binary = false;  // The format of the stream's values.
 

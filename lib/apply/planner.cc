@@ -95,6 +95,7 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
     if (plans[i].ok()) {
       plans[i]->constraints = constraints.at(plans[i]->target.oid);
       plans[i]->fingerprint = fingerprints[i];
+      plans[i]->row_by_row = row_by_row_;
       const absl::Status fits = scope_.CheckDestination(*tables[i], *plans[i]);
       if (!fits.ok()) plans[i] = fits;
     }

@@ -15,8 +15,9 @@ namespace pgbarge::apply {
 // Plans each table definition once. What it returns lasts until Forget().
 class Planner {
  public:
-  Planner(pg::Connection& source, pg::Connection& target, bool binary, const Scope& scope)
-      : source_(source), target_(target), binary_(binary), scope_(scope) {}
+  Planner(pg::Connection& source, pg::Connection& target, bool binary, bool row_by_row,
+          const Scope& scope)
+      : source_(source), target_(target), binary_(binary), row_by_row_(row_by_row), scope_(scope) {}
 
   // Null unless the table has been planned, and the target can take its changes.
   const TablePlan* Find(const cdc::Table* table) const;
@@ -41,6 +42,7 @@ class Planner {
   pg::Connection& source_;
   pg::Connection& target_;
   bool binary_;
+  bool row_by_row_;
   const Scope& scope_;
   absl::node_hash_map<const cdc::Table*, absl::StatusOr<TablePlan>> plans_;
   // By the tables, and whether their identities restart.

@@ -15,6 +15,7 @@ enum class OnConflict {
 struct Policy {
   std::string slot;  // Conflicts are recorded under this name.
   OnConflict on_conflict = OnConflict::kStop;
+  bool row_by_row = false;  // Nothing is merged, or applied early.
 };
 
 }  // namespace pgbarge::apply

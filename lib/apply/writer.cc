@@ -33,7 +33,7 @@ Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& pol
     : target_(target),
       scope_(scope),
       slot_(policy.slot),
-      planner_(source, target, binary, scope),
+      planner_(source, target, binary, policy.row_by_row, scope),
       executor_(target, policy),
       fallback_(target, executor_),
       buffer_bytes_(buffer_bytes),

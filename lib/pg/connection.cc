@@ -200,6 +200,15 @@ void Connection::EndCopyBoth(absl::string_view last_message, absl::Duration time
   }
 }
 
+std::vector<std::string> Connection::TakeNotifications() {
+  std::vector<std::string> payloads;
+  while (PGnotify* notification = PQnotifies(get())) {
+    payloads.emplace_back(notification->extra);
+    PQfreemem(notification);
+  }
+  return payloads;
+}
+
 absl::StatusOr<bool> Connection::Wait(int events, absl::Duration timeout) {
   if (socket() < 0) return ConnectionError(get());
   ASSIGN_OR_RETURN(const bool ready, WaitForEvents(socket(), events, timeout, stop_));

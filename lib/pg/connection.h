@@ -60,6 +60,9 @@ class Connection {
   // `last_message`. Works after a stop request too. The connection is of no use afterwards.
   void EndCopyBoth(absl::string_view last_message, absl::Duration timeout);
 
+  // The payloads of the notifications that ReceiveInput() has read since the last call.
+  std::vector<std::string> TakeNotifications();
+
   // Whether the server has sent a WARNING with this SQLSTATE since the connection was opened, from
   // that file of its source code. Unlike the text, the file does not depend on the language.
   bool HasWarned(absl::string_view sqlstate, absl::string_view file) const {

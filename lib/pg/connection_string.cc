@@ -81,13 +81,16 @@ std::string WithoutSecrets(const std::string& text) {
        option != nullptr && option->keyword != nullptr; ++option) {
     // libpq marks what a form must hide with "*", and keys and debugging options with "D".
     if (option->val == nullptr || *option->dispchar != '\0') continue;
-    std::string value = option->val;
-    if (value.empty() || value.find_first_of(" \t\r\n'\\") != std::string::npos) {
-      value = absl::StrCat("'", absl::StrReplaceAll(value, {{"'", "\\'"}, {"\\", "\\\\"}}), "'");
-    }
-    absl::StrAppend(&pairs, pairs.empty() ? "" : " ", option->keyword, "=", value);
+    AppendPair(option->keyword, option->val, pairs);
   }
   return pairs;
+}
+
+void AppendPair(absl::string_view keyword, std::string value, std::string& pairs) {
+  if (value.empty() || value.find_first_of(" \t\r\n'\\") != std::string::npos) {
+    value = absl::StrCat("'", absl::StrReplaceAll(value, {{"'", "\\'"}, {"\\", "\\\\"}}), "'");
+  }
+  absl::StrAppend(&pairs, pairs.empty() ? "" : " ", keyword, "=", value);
 }
 
 }  // namespace pgbarge::pg

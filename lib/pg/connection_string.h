@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 
 namespace pgbarge::pg {
 
@@ -14,6 +15,9 @@ absl::Status CheckConnectionString(const std::string& text);
 // A connection string that has passed that check, as keyword=value pairs less its passwords and
 // keys.
 std::string WithoutSecrets(const std::string& text);
+
+// Adds keyword=value to such pairs, quoted as need be.
+void AppendPair(absl::string_view keyword, std::string value, std::string& pairs);
 
 }  // namespace pgbarge::pg
 

@@ -205,13 +205,14 @@ class Run {
               << "\" from " << position_
               << (stream.end > position_ ? " up to " + stream.end->ToString() : "");
 
-    apply::Applier applier(*servers.source, target,
-                           {.policy = {options_.slot, ForApply(options_.on_conflict)},
-                            .position = position_,
-                            .skips = std::move(skips),
-                            .binary = binary_,
-                            .memory_limit = options_.memory_limit},
-                           scope, stats_);
+    apply::Applier applier(
+        *servers.source, target,
+        {.policy = {options_.slot, ForApply(options_.on_conflict), options_.row_by_row},
+         .position = position_,
+         .skips = std::move(skips),
+         .binary = binary_,
+         .memory_limit = options_.memory_limit},
+        scope, stats_);
     RETURN_IF_ERROR(gate.Poll());
     monitor_.NotePhase(Phase::kReplicating);
     Steering steering({applier, stats_, gate, watch, monitor_, stop_}, stream.end);

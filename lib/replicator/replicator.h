@@ -134,6 +134,9 @@ struct Options {
   // Called a few times a second and once at the end, on another thread, and never twice at once.
   // Setting it takes one more connection to the source.
   std::function<void(const Progress&)> on_progress;
+
+  // One statement for each change, in the source's order. Slower, and for comparison.
+  bool row_by_row = false;
 };
 
 struct Summary {

@@ -92,6 +92,10 @@ absl::Status AppendToFile(const std::string& path, absl::string_view text) {
 
 }  // namespace
 
+std::string TemporaryDirectory() {
+  return Environment("TMPDIR").empty() ? "/tmp" : Environment("TMPDIR");
+}
+
 absl::StatusOr<std::unique_ptr<Cluster>> Cluster::Create(const ClusterOptions& options) {
   ASSIGN_OR_RETURN(const std::string bin_directory, FindBinDirectory(options.bin_directory));
   std::unique_ptr<Cluster> cluster(new Cluster());
@@ -118,7 +122,7 @@ absl::Status Cluster::StartKeeper(const std::string& bin_directory) {
   keeper_socket_ = FileDescriptor(ends[0]);
   const FileDescriptor its_end(ends[1]);
 
-  const std::string parent = Environment("TMPDIR").empty() ? "/tmp" : Environment("TMPDIR");
+  const std::string parent = TemporaryDirectory();
   std::string directory = std::filesystem::absolute(parent) / "pgbarge-cluster-XXXXXX";
   const std::optional<User> user = ServerUser();
   if (mkdtemp(directory.data()) == nullptr ||

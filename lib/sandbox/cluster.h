@@ -21,6 +21,9 @@ struct ClusterOptions {
   std::map<std::string, std::string> settings;  // For postgresql.conf.
 };
 
+// Where clusters are made: $TMPDIR, or else /tmp.
+std::string TemporaryDirectory();
+
 // A running server in a temporary directory, on a free loopback port, behind a random password.
 // Started by root, it runs as user postgres, or else nobody.
 //

@@ -1,5 +1,3 @@
-// Times pgbarge stream beside pg_recvlogical with wal2json. Run it with: tools/dev bench stream
-
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -8,17 +6,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "bench/child.h"
-#include "bench/main.h"
+#include "bench/commands.h"
+#include "bench/flags.h"
 #include "bench/scores.h"
 #include "bench/servers.h"
-#include "gflags/gflags.h"
 #include "lib/base/status.h"
-
-DEFINE_int32(runs, 3, "How often each runner takes its turn.");
-DEFINE_uint64(rows, 1000000, "Of the one bulk transaction.");
-DEFINE_uint64(transactions, 300000, "How many of one row.");
-DEFINE_string(pgbarge, "cmd/pgbarge/pgbarge", "The program to measure.");
-DEFINE_string(pg_bin, "/usr/lib/postgresql/15/bin", "The programs of a server that has wal2json.");
 
 namespace pgbarge::bench {
 namespace {
@@ -45,9 +37,9 @@ Written ReadInserts(const std::string& path) {
 }
 
 // Each runner reads its own copy of one slot, and writes a file that it syncs.
-class Race {
+class JsonRace {
  public:
-  Race(const sandbox::Cluster& cluster, pg::Connection& source)
+  JsonRace(const sandbox::Cluster& cluster, pg::Connection& source)
       : source_(source),
         address_(absl::StrFormat("host=127.0.0.1 port=%d user=postgres dbname=%s", cluster.port(),
                                  kDatabase)),
@@ -67,10 +59,11 @@ class Race {
                      source_.Execute("SELECT pg_current_wal_flush_lsn()"));
     const std::string end = "--endpos=" + position.front().Text(0);
 
+    ASSIGN_OR_RETURN(const std::string pgbarge, PgbargeFromFlags());
     Scores scores;
     for (int run = 0; run < FLAGS_runs; ++run) {
       RETURN_IF_ERROR(Time("pgbarge stream", "pgoutput",
-                           {"/bin/sh", "-c", R"(exec "$@" >"$0")", path_, FLAGS_pgbarge, "stream",
+                           {"/bin/sh", "-c", R"(exec "$@" >"$0")", path_, pgbarge, "stream",
                             "--source=" + address_, "--slot=run", "--publication=p", end},
                            scores));
       const Written ours = ReadInserts(path_);
@@ -120,10 +113,11 @@ absl::Status AllowWal2Json(const sandbox::Cluster& cluster) {
              : server.Run("ALTER ROLE ALL SET output_plugin_libraries = pgoutput, wal2json");
 }
 
-absl::Status Run() {
-  if (FLAGS_runs < 1 || FLAGS_rows < 1 || FLAGS_transactions < 1) {
-    return absl::InvalidArgumentError("--runs, --rows and --transactions start at 1");
-  }
+absl::Status Run(const std::stop_token& /*stop*/) {
+  RETURN_IF_ERROR(CheckRunsAndSeconds());
+  ASSIGN_OR_RETURN(const uint64_t bulk_rows, CountFromFlag("--rows", FLAGS_rows));
+  ASSIGN_OR_RETURN(const uint64_t transactions,
+                   CountFromFlag("--transactions", FLAGS_transactions));
   ASSIGN_OR_RETURN(const Servers servers, StartServers(FLAGS_pg_bin, "256MB"));
   RETURN_IF_ERROR(AllowWal2Json(*servers.source));
   std::cout << absl::StreamFormat("PostgreSQL %s, %d cores, %d run(s)\n", servers.version,
@@ -131,24 +125,35 @@ absl::Status Run() {
   const auto race = [&](const char* title, uint64_t rows, const std::string& load) {
     std::cout << "\n" << rows << title << std::endl;
     ASSIGN_OR_RETURN(pg::Connection source, CreateDatabase(*servers.source, kDatabase));
-    ASSIGN_OR_RETURN(const Scores scores, Race(*servers.source, source).Run(load, rows));
+    ASSIGN_OR_RETURN(const Scores scores, JsonRace(*servers.source, source).Run(load, rows));
     std::cout << scores.Table() << std::flush;
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(race(
-      " rows in one transaction", FLAGS_rows,
-      absl::StrFormat("INSERT INTO t SELECT %s FROM generate_series(1, %d) g", kRow, FLAGS_rows)));
+      " rows in one transaction", bulk_rows,
+      absl::StrFormat("INSERT INTO t SELECT %s FROM generate_series(1, %d) g", kRow, bulk_rows)));
   return race(
-      " transactions of one row", FLAGS_transactions,
+      " transactions of one row", transactions,
       absl::StrFormat(
           "DO $$ BEGIN FOR g IN 1..%d LOOP INSERT INTO t VALUES (%s); COMMIT; END LOOP; END $$",
-          FLAGS_transactions, kRow));
+          transactions, kRow));
 }
 
 }  // namespace
-}  // namespace pgbarge::bench
 
-int main(int argc, char** argv) {
-  return pgbarge::bench::Main("stream", "times JSON lines from a backlog on a throwaway cluster",
-                              argc, argv, &pgbarge::bench::Run);
+cli::Command StreamCommand() {
+  return {.name = "stream",
+          .headline = "pgbarge stream, beside pg_recvlogical with wal2json.",
+          .summary = "Times JSON lines from a backlog on a throwaway cluster.",
+          .example = "pgbarge-bench stream --runs=5",
+          .flags = {{"rows", "COUNT", "Of the one bulk transaction.", "1M"},
+                    {"transactions", "COUNT", "How many of one row.", "300k"},
+                    {"runs", "COUNT"},
+                    {"pg_bin", "DIRECTORY", "The programs of a server that has wal2json.",
+                     "/usr/lib/postgresql/15/bin"},
+                    {"pgbarge", "PATH"}},
+          .run = &Run,
+          .heeds_stop = false};
 }
+
+}  // namespace pgbarge::bench

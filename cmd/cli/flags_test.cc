@@ -1,4 +1,4 @@
-#include "cmd/pgbarge/flags.h"
+#include "cmd/cli/flags.h"
 
 #include <fstream>
 
@@ -36,6 +36,15 @@ class FlagsTest : public ::testing::Test {
 };
 
 auto IsUsageError(const char* text) { return StatusIs(absl::StatusCode::kInvalidArgument, text); }
+
+TEST(ParseCountTest, TakesCountsAsPeopleWriteThem) {
+  for (const char* text : {"1500000", " 1,500,000 ", "1_500_000", "1500k", "1.5M", "1.5 m"}) {
+    EXPECT_EQ(ParseCount(text).value_or(0), 1'500'000) << text;
+  }
+  for (const char* text : {"", "-1", "1,5M", "1.500", "1e6", "M", "10 rows", "99999999999999M"}) {
+    EXPECT_THAT(ParseCount(text).status(), IsUsageError("not a count")) << text;
+  }
+}
 
 TEST_F(FlagsTest, TakesEverySpelling) {
   for (const Arguments& arguments : std::vector<Arguments>{
@@ -105,7 +114,7 @@ TEST_F(FlagsTest, ATimeNeedsItsUnit) {
 }
 
 TEST_F(FlagsTest, HelpShowsOnlyTheCommandsOwnFlags) {
-  EXPECT_THAT(Help(command_),
+  EXPECT_THAT(Help("pgbarge", command_),
               AllOf(HasSubstr("--spill-dir=DIRECTORY"), HasSubstr("Default: true."),
                     HasSubstr("Example:\n  pgbarge go"), Not(HasSubstr("--other"))));
 }

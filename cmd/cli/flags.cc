@@ -1,12 +1,15 @@
-#include "cmd/pgbarge/flags.h"
+#include "cmd/cli/flags.h"
 
 #include <cerrno>
+#include <cmath>
 #include <fstream>
 #include <optional>
+#include <regex>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -19,7 +22,7 @@ namespace pgbarge::cli {
 namespace {
 
 constexpr int kDeepestFlagFile = 8;
-constexpr size_t kLargestFlagFile = kMiB;
+constexpr size_t kLargestTextFile = kMiB;
 
 struct Setting {
   std::string name;  // In lower case, with underscores.
@@ -74,26 +77,13 @@ bool HasInnerQuote(const std::string& value) {
   return !value.empty() && value.find(value.front(), 1) < value.size() - 1;
 }
 
-absl::StatusOr<std::string> ReadFlagFile(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kLargestFlagFile + 1, '\0');
-  file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file.is_open() || file.bad()) return SystemError(errno, "cannot read it");
-  text.resize(file.gcount());
-  if (text.size() > kLargestFlagFile) return absl::InvalidArgumentError("it is larger than 1 MB");
-  if (absl::StrContains(text, '\0')) {
-    return absl::InvalidArgumentError("it is not UTF-8 text; save it as UTF-8, not UTF-16");
-  }
-  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
-}
-
 absl::Status Apply(const Command& command, Setting setting, int depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by kDeepestFlagFile.
 absl::Status ApplyFlagFile(const Command& command, const std::string& path, int depth) {
   const std::string file = absl::StrFormat("flag file \"%s\"", path);
   if (depth >= kDeepestFlagFile) return absl::InvalidArgumentError(file + " includes itself");
-  ASSIGN_OR_RETURN(const std::string text, Annotate(ReadFlagFile(path), file));
+  ASSIGN_OR_RETURN(const std::string text, Annotate(ReadTextFile(path), file));
   const std::string unix_text = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
   int number = 0;
   for (absl::string_view line : absl::StrSplit(unix_text, '\n')) {
@@ -110,7 +100,7 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
     // One file serves all commands.
     if (gflags::CommandLineFlagInfo other;
         flag == nullptr && gflags::GetCommandLineFlagInfo(setting->name.c_str(), &other) &&
-        absl::StartsWith(other.filename, "cmd/pgbarge/")) {
+        (absl::StartsWith(other.filename, "cmd/") || absl::StartsWith(other.filename, "bench/"))) {
       continue;
     }
     // In a name, double quotes keep the letter case.
@@ -165,6 +155,11 @@ std::string Wrap(absl::string_view text, absl::string_view indent) {
 }  // namespace
 
 absl::Status SetFlags(const Command& command, const std::vector<std::string>& arguments) {
+  for (const Command::Flag& flag : command.flags) {
+    if (flag.default_value.empty()) continue;
+    gflags::SetCommandLineOptionWithMode(flag.name.c_str(), flag.default_value.c_str(),
+                                         gflags::SET_FLAGS_DEFAULT);
+  }
   for (size_t i = 0; i < arguments.size(); ++i) {
     std::optional<Setting> setting = ParseSetting(arguments[i]);
     if (!setting) {
@@ -200,6 +195,36 @@ std::vector<std::string> SplitList(absl::string_view list) {
   return items;
 }
 
+absl::StatusOr<uint64_t> ParseCount(absl::string_view text) {
+  const std::string spelling =
+      absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"_", ""}});
+  // A decimal comma must not pass for a separator of thousands.
+  static const std::regex kForm(R"((\d+|\d{1,3}(,\d{3})+)[km]?|\d+\.\d+[km])");
+  constexpr size_t kLongest = 15;
+  double count = 0;
+  if (spelling.size() > kLongest || !std::regex_match(spelling, kForm) ||
+      !absl::SimpleAtod(absl::StrReplaceAll(spelling, {{",", ""}, {"k", "e3"}, {"m", "e6"}}),
+                        &count) ||
+      count > 1e15) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("\"%s\" is not a count such as 2500, 500k or 10M", text));
+  }
+  return std::llround(count);
+}
+
+absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kLargestTextFile + 1, '\0');
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file.is_open() || file.bad()) return SystemError(errno, "cannot read it");
+  text.resize(file.gcount());
+  if (text.size() > kLargestTextFile) return absl::InvalidArgumentError("it is larger than 1 MB");
+  if (absl::StrContains(text, '\0')) {
+    return absl::InvalidArgumentError("it is not UTF-8 text; save it as UTF-8, not UTF-16");
+  }
+  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+}
+
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
   // PostgreSQL spells minutes "min".
   const std::string spelling =
@@ -220,14 +245,14 @@ absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
       absl::StrFormat("\"%s\" is not a time such as 30s or 2m", text));
 }
 
-std::string Help(const Command& command) {
+std::string Help(absl::string_view program, const Command& command) {
   constexpr absl::string_view kIndent = "      ";
-  std::string help = absl::StrFormat("Usage: pgbarge %s [FLAGS]\n\n%s\nFlags:\n", command.name,
+  std::string help = absl::StrFormat("Usage: %s %s [FLAGS]\n\n%s\nFlags:\n", program, command.name,
                                      Wrap(command.summary, ""));
   for (const Command::Flag& flag : command.flags) {
     const gflags::CommandLineFlagInfo info = gflags::GetCommandLineFlagInfoOrDie(flag.name.c_str());
-    const std::string usual =
-        info.default_value.empty() ? "" : absl::StrCat(" Default: ", info.default_value, ".");
+    const std::string& value = flag.default_value.empty() ? info.default_value : flag.default_value;
+    const std::string usual = value.empty() ? "" : absl::StrCat(" Default: ", value, ".");
     absl::StrAppend(
         &help, "  ", Dashed(flag.name), "=",
         flag.value_name.empty() ? "true|false" : flag.value_name, "\n",

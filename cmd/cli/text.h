@@ -1,13 +1,12 @@
 // Words and figures for people.
-#ifndef PGBARGE_CMD_PGBARGE_TEXT_H_
-#define PGBARGE_CMD_PGBARGE_TEXT_H_
+#ifndef PGBARGE_CMD_CLI_TEXT_H_
+#define PGBARGE_CMD_CLI_TEXT_H_
 
 #include <cstdint>
 #include <string>
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "lib/replicator/replicator.h"
 
 namespace pgbarge::cli {
 
@@ -19,9 +18,6 @@ std::string Abbreviate(double number);
 std::string FormatSpan(absl::Duration span);
 // Rounds down, so that "100%" means done.
 std::string Percent(double fraction);
-
-// As in JSON and metrics, where it never changes.
-const char* PhaseName(replicator::Phase phase);
 
 // With a "?" for each control character, and for each byte that is not UTF-8.
 std::string Printable(absl::string_view text);
@@ -35,4 +31,4 @@ std::string FitName(absl::string_view name, int columns);
 
 }  // namespace pgbarge::cli
 
-#endif  // PGBARGE_CMD_PGBARGE_TEXT_H_
+#endif  // PGBARGE_CMD_CLI_TEXT_H_

@@ -1,15 +1,16 @@
 // Reads a command's arguments into gflags. gflags' own parser would take every command's flags,
 // and exit with the wrong code.
-#ifndef PGBARGE_CMD_PGBARGE_FLAGS_H_
-#define PGBARGE_CMD_PGBARGE_FLAGS_H_
+#ifndef PGBARGE_CMD_CLI_FLAGS_H_
+#define PGBARGE_CMD_CLI_FLAGS_H_
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "cmd/pgbarge/command.h"
+#include "cmd/cli/command.h"
 
 namespace pgbarge::cli {
 
@@ -22,11 +23,17 @@ absl::Status SetFlags(const Command& command, const std::vector<std::string>& ar
 // or double quotes belongs to its item.
 std::vector<std::string> SplitList(absl::string_view list);
 
+// Reads "2500", "2,500", "500k" or "1.5M".
+absl::StatusOr<uint64_t> ParseCount(absl::string_view text);
+
+// The text of a file that a user has saved, of at most 1 MB, without a byte order mark.
+absl::StatusOr<std::string> ReadTextFile(const std::string& path);
+
 // Reads "30s", "2 min", "1h30m" or "7 days".
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
 
-std::string Help(const Command& command);
+std::string Help(absl::string_view program, const Command& command);
 
 }  // namespace pgbarge::cli
 
-#endif  // PGBARGE_CMD_PGBARGE_FLAGS_H_
+#endif  // PGBARGE_CMD_CLI_FLAGS_H_

@@ -1,5 +1,5 @@
-#ifndef PGBARGE_CMD_PGBARGE_COMMAND_H_
-#define PGBARGE_CMD_PGBARGE_COMMAND_H_
+#ifndef PGBARGE_CMD_CLI_COMMAND_H_
+#define PGBARGE_CMD_CLI_COMMAND_H_
 
 #include <stop_token>
 #include <string>
@@ -16,7 +16,8 @@ struct Command {
     // or "COMMAND" for what may look like one, and "PATTERNS", "NAMES" or "IDS" for a list, to
     // which each use of the flag adds.
     std::string value_name;
-    std::string description;  // If the flag's own does not fit this command.
+    std::string description;    // If the flag's own does not fit this command.
+    std::string default_value;  // Likewise.
   };
 
   std::string name;      // One word, or a group's and its own.
@@ -26,25 +27,10 @@ struct Command {
   std::vector<Flag> flags;
   // Runs once the flags are set. The status's code chooses the exit code.
   absl::Status (*run)(const std::stop_token& stop) = nullptr;
+  // Or else SIGINT and SIGTERM end the process at once.
+  bool heeds_stop = true;
 };
-
-Command CheckCommand();
-Command CutoverCommand();
-Command DemoCommand();
-Command DropCommand();
-Command OutboxDeadCommand();
-Command OutboxDispatchCommand();
-Command OutboxInstallCommand();
-Command OutboxPublishCommand();
-Command OutboxRedriveCommand();
-Command OutboxStatusCommand();
-Command OutboxUnsubscribeCommand();
-Command ReplicateCommand();
-Command SkipCommand();
-Command StatusCommand();
-Command StreamCommand();
-Command VerifyCommand();
 
 }  // namespace pgbarge::cli
 
-#endif  // PGBARGE_CMD_PGBARGE_COMMAND_H_
+#endif  // PGBARGE_CMD_CLI_COMMAND_H_

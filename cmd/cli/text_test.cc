@@ -1,4 +1,4 @@
-#include "cmd/pgbarge/text.h"
+#include "cmd/cli/text.h"
 
 #include "gtest/gtest.h"
 

@@ -1,22 +1,17 @@
-// Measures the outbox beside one with a row for each delivery. Run it with: tools/dev bench outbox
-
 #include <iostream>
 #include <thread>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
-#include "bench/main.h"
+#include "bench/commands.h"
+#include "bench/flags.h"
 #include "bench/outbox_workloads.h"
+#include "bench/statistics.h"
 #include "gflags/gflags.h"
 #include "lib/base/status.h"
 #include "lib/pg/connection.h"
 
-DEFINE_string(workloads, "publish,dispatch,latency,notify", "Which to run, separated by commas.");
-DEFINE_int32(runs, 3, "How often each contender takes its turn.");
-DEFINE_int32(seconds, 4, "How long a turn measures. Publishing cuts each into ten.");
 DEFINE_int32(events, 400000, "In the backlog to dispatch.");
-DEFINE_string(pg_bin, "", "The directory of PostgreSQL's programs, as for pgbarge demo.");
 DEFINE_bool(fsync, true, "The server's setting.");
 
 namespace pgbarge::bench {
@@ -27,7 +22,8 @@ struct Table {
   std::string workload;
   std::string title;
   std::array<const char*, 2> figures;
-  std::vector<std::pair<std::string, std::function<absl::StatusOr<Sampler>(const Stage&)>>> lines;
+  std::vector<std::pair<std::string, std::function<absl::StatusOr<Sampler>(const OutboxStage&)>>>
+      lines;
   int slices = 1;  // Of each turn.
 };
 
@@ -36,7 +32,7 @@ constexpr std::array kRateAndWal = {"events/s", "WAL B/event"};
 
 Table Publishing(int connections) {
   const auto of = [=](auto make) {
-    return [=](const Stage& stage) { return StartPublishing(stage, make(), connections); };
+    return [=](const OutboxStage& stage) { return StartPublishing(stage, make(), connections); };
   };
   return {"publish",
           absl::StrFormat("Publishing on %d connection(s), a transaction each", connections),
@@ -49,7 +45,7 @@ Table Publishing(int connections) {
 
 Table Dispatching(const std::string& kind, const Backlog& backlog) {
   const auto of = [=](auto make) {
-    return [=](const Stage& stage) {
+    return [=](const OutboxStage& stage) {
       return Sampler([=] { return MeasureDispatching(stage, *make(), backlog); });
     };
   };
@@ -62,7 +58,7 @@ Table Dispatching(const std::string& kind, const Backlog& backlog) {
 
 Table Latency(int rate) {
   const auto of = [=](auto make) {
-    return [=](const Stage& stage) {
+    return [=](const OutboxStage& stage) {
       return Sampler([=] { return MeasureLatency(stage, *make(), rate); });
     };
   };
@@ -76,7 +72,7 @@ Table Latency(int rate) {
 
 Table Notifying(int listeners) {
   const auto of = [=](Notify notify) {
-    return [=](const Stage& stage) { return StartNotifying(stage, notify, listeners); };
+    return [=](const OutboxStage& stage) { return StartNotifying(stage, notify, listeners); };
   };
   return {"notify",
           absl::StrFormat("Publishing on 32 connections, with %d listener(s)", listeners),
@@ -85,11 +81,6 @@ Table Notifying(int listeners) {
            {"coalesced", of(Notify::kCoalesced)},
            {"in each transaction", of(Notify::kInEachTransaction)}},
           kSlices};
-}
-
-double Median(std::vector<double> values) {
-  absl::c_sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 absl::Status Measure(const Table& table, const sandbox::Cluster& cluster) {
@@ -125,7 +116,8 @@ absl::Status Measure(const Table& table, const sandbox::Cluster& cluster) {
   return absl::OkStatus();
 }
 
-absl::Status Run() {
+absl::Status Run(const std::stop_token& /*stop*/) {
+  RETURN_IF_ERROR(CheckRunsAndSeconds());
   const std::vector<Table> tables = {
       Publishing(1),
       Publishing(32),
@@ -137,16 +129,9 @@ absl::Status Run() {
       Notifying(0),
       Notifying(1),
       Notifying(32)};
-  const std::vector<std::string> chosen = absl::StrSplit(FLAGS_workloads, ',');
-  for (const std::string& name : chosen) {
-    if (absl::c_none_of(tables, [&](const Table& table) { return table.workload == name; })) {
-      return absl::InvalidArgumentError(
-          "--workloads takes some of publish,dispatch,latency,notify");
-    }
-  }
-  if (std::min({FLAGS_runs, FLAGS_seconds, FLAGS_events}) < 1) {
-    return absl::InvalidArgumentError("--runs, --seconds and --events start at 1");
-  }
+  const std::vector<std::string> names = {"publish", "dispatch", "latency", "notify"};
+  ASSIGN_OR_RETURN(const auto chosen, ChoicesFromFlag("--workloads", FLAGS_workloads, names));
+  if (FLAGS_events < 1) return absl::InvalidArgumentError("--events: give 1 or more");
   ASSIGN_OR_RETURN(const auto cluster,
                    sandbox::Cluster::Create({.bin_directory = FLAGS_pg_bin,
                                              .settings = {{"shared_buffers", "1GB"},
@@ -161,16 +146,30 @@ absl::Status Run() {
       admin.Setting("server_version"), FLAGS_fsync ? "on" : "off",
       std::thread::hardware_concurrency(), FLAGS_runs, FLAGS_seconds);
   for (const Table& table : tables) {
-    if (!absl::c_linear_search(chosen, table.workload)) continue;
+    if (absl::c_none_of(chosen, [&](size_t place) { return names[place] == table.workload; }))
+      continue;
     RETURN_IF_ERROR(Measure(table, *cluster));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
-}  // namespace pgbarge::bench
 
-int main(int argc, char** argv) {
-  return pgbarge::bench::Main("outbox", "measures the outbox on a throwaway cluster", argc, argv,
-                              &pgbarge::bench::Run);
+cli::Command OutboxCommand() {
+  return {
+      .name = "outbox",
+      .headline = "The outbox, beside one with a row for each delivery.",
+      .summary = "Measures publishing and dispatching on a throwaway cluster.",
+      .example = "pgbarge-bench outbox --workloads=dispatch",
+      .flags = {{"workloads", "LIST", "All, or some of publish, dispatch, latency and notify.",
+                 "all"},
+                {"events", "COUNT"},
+                {"seconds", "COUNT", "How long a turn measures. Publishing cuts each into ten."},
+                {"runs", "COUNT"},
+                {"pg_bin", "DIRECTORY"},
+                {"fsync", ""}},
+      .run = &Run,
+      .heeds_stop = false};
 }
+
+}  // namespace pgbarge::bench

@@ -1,4 +1,4 @@
-#include "cmd/pgbarge/text.h"
+#include "cmd/cli/text.h"
 
 #include <algorithm>
 #include <clocale>
@@ -85,22 +85,6 @@ std::string FormatSpan(absl::Duration span) {
 
 std::string Percent(double fraction) {
   return absl::StrCat(static_cast<int>(100 * std::clamp(fraction, 0.0, 1.0)), "%");
-}
-
-const char* PhaseName(replicator::Phase phase) {
-  switch (phase) {
-    case replicator::Phase::kSettingUp:
-      return "setting_up";
-    case replicator::Phase::kCopying:
-      return "copying";
-    case replicator::Phase::kIndexing:
-      return "indexing";
-    case replicator::Phase::kReplicating:
-      return "replicating";
-    case replicator::Phase::kFinished:
-      break;
-  }
-  return "finished";
 }
 
 std::string Printable(absl::string_view text) {

@@ -1,0 +1,16 @@
+#ifndef PGBARGE_BENCH_COMMANDS_H_
+#define PGBARGE_BENCH_COMMANDS_H_
+
+#include "cmd/cli/command.h"
+
+namespace pgbarge::bench {
+
+cli::Command WalCommand();
+cli::Command LagCommand();
+cli::Command CopyCommand();
+cli::Command StreamCommand();
+cli::Command OutboxCommand();
+
+}  // namespace pgbarge::bench
+
+#endif  // PGBARGE_BENCH_COMMANDS_H_

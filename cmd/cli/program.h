@@ -1,0 +1,24 @@
+#ifndef PGBARGE_CMD_CLI_PROGRAM_H_
+#define PGBARGE_CMD_CLI_PROGRAM_H_
+
+#include <string>
+#include <vector>
+
+#include "cmd/cli/command.h"
+
+namespace pgbarge::cli {
+
+struct Program {
+  std::string name;
+  std::string headline;
+  std::string footer;  // Of the list of commands.
+  std::vector<Command> commands;
+};
+
+// Runs the command that `arguments` name, or shows help. Returns the exit code. Call it before any
+// thread starts, as it takes over SIGINT and SIGTERM.
+int RunCommand(Program program, std::vector<std::string> arguments);
+
+}  // namespace pgbarge::cli
+
+#endif  // PGBARGE_CMD_CLI_PROGRAM_H_

@@ -1,0 +1,27 @@
+#ifndef PGBARGE_CMD_PGBARGE_COMMANDS_H_
+#define PGBARGE_CMD_PGBARGE_COMMANDS_H_
+
+#include "cmd/cli/command.h"
+
+namespace pgbarge::cli {
+
+Command CheckCommand();
+Command CutoverCommand();
+Command DemoCommand();
+Command DropCommand();
+Command OutboxDeadCommand();
+Command OutboxDispatchCommand();
+Command OutboxInstallCommand();
+Command OutboxPublishCommand();
+Command OutboxRedriveCommand();
+Command OutboxStatusCommand();
+Command OutboxUnsubscribeCommand();
+Command ReplicateCommand();
+Command SkipCommand();
+Command StatusCommand();
+Command StreamCommand();
+Command VerifyCommand();
+
+}  // namespace pgbarge::cli
+
+#endif  // PGBARGE_CMD_PGBARGE_COMMANDS_H_
