@@ -17,6 +17,7 @@ namespace pgbarge::bench {
 struct Cost {
   absl::Duration time;
   uint64_t peak_memory_bytes = 0;  // Resident, of the program or the largest that it ran.
+  absl::Duration start_up;         // The part of `time` before it began to read, where measured.
 };
 
 // A program under measurement. It is killed when the thread that started it ends.

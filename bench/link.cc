@@ -1,5 +1,8 @@
 #include "bench/link.h"
 
+#include <algorithm>
+#include <thread>
+
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
@@ -80,13 +83,37 @@ absl::StatusOr<Child> Link::StartPgbarge(std::vector<std::string> arguments) con
 }
 
 absl::StatusOr<Cost> Link::CatchUp(const std::string& mark) {
+  ASSIGN_OR_RETURN(pg::Connection source, stage_.source_address().Connect(stage_.venue().stop));
+  absl::Time reading = absl::InfiniteFuture();
+  std::jthread watcher([&](const std::stop_token& stop) {
+    while (Sleep(kPollInterval, stop).ok()) {
+      const auto active =
+          source.QueryAll({{"SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active",
+                            {slot()},
+                            "active"}});
+      if (active.ok() && active->front().empty()) continue;
+      reading = MonotonicNow();
+      return;
+    }
+  });
+  absl::Time end;
+  ASSIGN_OR_RETURN(Cost cost, RunToMark(mark, end));
+  watcher = {};
+  cost.start_up = std::min(cost.time, cost.time - (end - reading));
+  return cost;
+}
+
+absl::StatusOr<Cost> Link::RunToMark(const std::string& mark, absl::Time& end) {
   if (runner_.is_pgbarge()) {
     ASSIGN_OR_RETURN(Child child, StartPgbarge({"--endpos=now"}));
-    return child.Wait(stage_.venue().stop);
+    absl::StatusOr<Cost> cost = child.Wait(stage_.venue().stop);
+    end = MonotonicNow();
+    return cost;
   }
   Cost cost;
   RETURN_IF_ERROR(Follow([&] {
     ASSIGN_OR_RETURN(cost.time, WaitForWorker(mark));
+    end = MonotonicNow();
     return absl::OkStatus();
   }));
   return cost;

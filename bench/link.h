@@ -41,6 +41,7 @@ class Link {
   absl::Status Subscribe();
   absl::Status AdoptSlot();
   absl::StatusOr<Child> StartPgbarge(std::vector<std::string> arguments) const;
+  absl::StatusOr<Cost> RunToMark(const std::string& mark, absl::Time& end);
   absl::StatusOr<absl::Duration> WaitForWorker(const std::string& mark);
 
   Stage& stage_;

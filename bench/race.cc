@@ -121,6 +121,13 @@ double Entry::Seconds(double share) const {
   return Percentile(std::move(seconds), share);
 }
 
+double Entry::StartUpSeconds() const {
+  std::vector<double> seconds;
+  seconds.reserve(turns.size());
+  for (const Turn& turn : turns) seconds.push_back(absl::ToDoubleSeconds(turn.cost.start_up));
+  return Median(std::move(seconds));
+}
+
 uint64_t Entry::PeakMemoryBytes() const {
   uint64_t most = 0;
   for (const Turn& turn : turns) most = std::max(most, turn.cost.peak_memory_bytes);

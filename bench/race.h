@@ -22,6 +22,7 @@ struct Turn {
 struct Entry {
   // The time below which `share` of the turns lie.
   double Seconds(double share = 0.5) const;
+  double StartUpSeconds() const;  // The median.
   uint64_t PeakMemoryBytes() const;
   // The one with the median amount of target WAL.
   const Turn& TypicalTurn() const;

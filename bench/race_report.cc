@@ -63,14 +63,15 @@ std::string RaceTable(const RaceResult& race) {
   for (const Entry& entry : race.entries) width = std::max(width, cli::Width(entry.runner.Label()));
   std::string table;
   const auto add_line = [&](const auto&... cells) {
-    absl::StrAppendFormat(&table, "%-*s%10s%18s%8s%7s%9s%9s%8s\n", width, cells...);
+    absl::StrAppendFormat(&table, "%-*s%10s%18s%7s%8s%7s%9s%9s%8s\n", width, cells...);
   };
-  add_line("", "catch-up,", "", "", "speed-", "source", "target", "memory,");
-  add_line("", "seconds", "range", "rows/s", "up", "WAL, MB", "WAL, MB", "MB");
+  add_line("", "catch-up,", "", "start-", "", "speed-", "source", "target", "memory,");
+  add_line("", "seconds", "range", "up", "rows/s", "up", "WAL, MB", "WAL, MB", "MB");
   for (const Entry& entry : race.entries) {
     const Turn& typical = entry.TypicalTurn();
     add_line(entry.runner.Label(), absl::StrFormat("%.2f", entry.Seconds()),
              absl::StrFormat("%.2f to %.2f", entry.Seconds(0), entry.Seconds(1)),
+             entry.StartUpSeconds() > 0 ? absl::StrFormat("%.2f", entry.StartUpSeconds()) : "-",
              cli::Abbreviate(RowsPerSecond(race, entry)),
              absl::StrFormat("%.2f", race.SpeedUp(entry)), Megabytes(typical.source_wal_bytes),
              Megabytes(entry.runner.has_target() ? typical.target_wal.bytes : 0),
@@ -91,6 +92,7 @@ nlohmann::ordered_json RaceJson(const RaceResult& race) {
          {"far", entry.runner.far_name()},
          {"seconds", entry.Seconds()},
          {"seconds_of_each_run", each},
+         {"start_up_seconds", entry.StartUpSeconds()},
          {"rows_per_second", RowsPerSecond(race, entry)},
          {"speed_up", race.SpeedUp(entry)},
          {"peak_memory_bytes", entry.runner.is_pgbarge() ? Json(entry.PeakMemoryBytes()) : Json()},

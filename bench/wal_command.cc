@@ -92,7 +92,8 @@ absl::Status RunRaces(const std::stop_token& stop) {
     RETURN_IF_ERROR(WriteResult(FLAGS_json, JsonText(open.report)));
     RETURN_IF_ERROR(WriteResult(FLAGS_svg, RaceChart(open.caption, races)));
   }
-  std::cout << "\nEvery target equals the source. Times are medians, with start-up.\nSpeed-ups are "
+  std::cout << "\nEvery target equals the source. Times are medians, and include start-up: the "
+               "time until\nthe slot is read. Speed-ups are "
                "over \""
             << races.front().Baseline().runner.Label() << "\".\n";
   for (const std::string& path : {FLAGS_json, FLAGS_svg}) {

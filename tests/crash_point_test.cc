@@ -131,7 +131,7 @@ TEST_F(ApplyPointTest, BetweenTwoCopies) {
 }
 
 TEST_F(ApplyPointTest, AfterThePositionIsMoved) {
-  KillAt({.text = "UPDATE pgbarge.progress", .when = When::kAfter});
+  KillAt({.text = "pgbarge_move_progress", .when = When::kAfter});
   ExpectResumeApplies("5002");
 }
 

@@ -20,7 +20,7 @@ constexpr uint64_t kTransactionOverhead = 256;
 constexpr size_t kMostMergeObstacles = 2000;
 
 // Large enough that the target's pause between two buffers is lost in the noise.
-uint64_t BufferBytes(uint64_t memory_limit) { return std::min(memory_limit / 16, 8 * kMiB); }
+uint64_t BufferBytes(uint64_t memory_limit) { return std::min(memory_limit / 16, 16 * kMiB); }
 uint64_t BatchListBytes(uint64_t memory_limit) { return memory_limit / 16; }
 
 // Whether writing the same changes again, more carefully, could get further or tell more.
@@ -44,23 +44,20 @@ absl::StatusOr<bool> HasChanges(const cdc::Transaction& transaction) {
 }
 
 absl::Status ConfigureApplySession(pg::Connection& target) {
-  RETURN_IF_ERROR(target.Run("SET session_replication_role = replica"));
-  // A prepared statement keeps its plan, and a scan chosen for a tiny table ruins a large one.
-  RETURN_IF_ERROR(target.Run("SET enable_seqscan = off"));
-  // A lock that we wait for is then reported as such, before TCP gives up on the stalled session.
-  RETURN_IF_ERROR(target.Run("SET lock_timeout = '45s'"));
-  // The source discards what we confirm. A setting that also waits for a standby is left as it is.
-  return target
-      .Query(R"(SELECT set_config('synchronous_commit', 'local', false)
-                WHERE current_setting('synchronous_commit') = 'off')",
-             {})
-      .status();
+  return target.Run(R"(
+      SET session_replication_role = replica;
+      -- A prepared statement keeps its plan, and a scan chosen for a tiny table ruins a large one.
+      SET enable_seqscan = off;
+      -- A lock that we wait for is then reported as such, before TCP gives up on the session.
+      SET lock_timeout = '45s';
+      -- The source discards what we confirm. A setting that also waits for a standby stays.
+      SELECT pg_catalog.set_config('synchronous_commit', 'local', false)
+      WHERE pg_catalog.current_setting('synchronous_commit') OPERATOR(pg_catalog.=) 'off')");
 }
 
 Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
                  const Scope& scope, Stats& stats)
-    : target_(target),
-      policy_(options.policy),
+    : policy_(options.policy),
       writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit),
               scope),
       stats_(stats),
@@ -112,6 +109,8 @@ absl::Status Applier::AbandonEarly() {
   return absl::OkStatus();
 }
 
+absl::Status Applier::FreeConnection() { return Recover(writer_.FreeConnection()); }
+
 absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Changes& unwritten) {
   if (transaction.commit_lsn < (batch_.empty() ? position_ : batch_.back().end_lsn)) {
     return absl::DataLossError(absl::StrFormat("the source sent the transaction at %s out of order",
@@ -143,6 +142,10 @@ absl::Status Applier::WriteOrSkip(Lsn commit_lsn, const cdc::Changes& changes) {
 
 absl::Status Applier::CloseBatch(Lsn position) {
   RETURN_IF_ERROR(Recover(writer_.Drain()));
+  if (position <= position_) return absl::OkStatus();
+  absl::Status committed = Commit(position);
+  if (!absl::IsAborted(committed)) return committed;
+  RETURN_IF_ERROR(Recover(committed));
   return position > position_ ? Commit(position) : absl::OkStatus();
 }
 
@@ -180,8 +183,12 @@ absl::Status Applier::ReplayCarefully() {
 absl::Status Applier::Commit(Lsn position) {
   CHECK(early_ != Early::kWriting);
   const uint64_t conflicts_before = stats_.conflicts;
-  RETURN_IF_ERROR(Annotate(writer_.Commit([&] { return MoveProgress(position); }, stats_),
-                           "could not commit on the target"));
+  ASSIGN_OR_RETURN(const state::Commit last, LastCommit());
+  absl::Status status = writer_.Commit(
+      state::MoveProgressRequest(policy_.slot, position_, position, last),
+      [&](const pg::Result& moved) { return CheckProgress(moved, position); }, stats_);
+  if (absl::IsAborted(status)) return status;
+  RETURN_IF_ERROR(Annotate(status, "could not commit on the target"));
   LOG_IF(WARNING, stats_.conflicts > conflicts_before)
       << "conflicts added to table pgbarge.conflicts: " << stats_.conflicts - conflicts_before;
   stats_.transactions += batch_.size();
@@ -192,14 +199,16 @@ absl::Status Applier::Commit(Lsn position) {
   return absl::OkStatus();
 }
 
-absl::Status Applier::MoveProgress(Lsn position) {
-  state::Commit last;
-  for (auto written = batch_.rbegin(); written != batch_.rend() && last.lsn == Lsn(); ++written) {
+absl::StatusOr<state::Commit> Applier::LastCommit() const {
+  for (auto written = batch_.rbegin(); written != batch_.rend(); ++written) {
     ASSIGN_OR_RETURN(const bool has_changes, HasChanges(*written));
-    if (has_changes) last = {.lsn = written->commit_lsn, .time = written->commit_time};
+    if (has_changes) return state::Commit{.lsn = written->commit_lsn, .time = written->commit_time};
   }
-  ASSIGN_OR_RETURN(state::Skips skips,
-                   state::MoveProgress(target_, policy_.slot, position_, position, last));
+  return state::Commit();
+}
+
+absl::Status Applier::CheckProgress(const pg::Result& moved, Lsn position) {
+  ASSIGN_OR_RETURN(state::Skips skips, state::CheckMoved(moved, policy_.slot, position_));
   for (const Lsn mark : skips) {
     if (mark >= position) break;
     if (absl::c_none_of(batch_, [&](const auto& written) { return written.commit_lsn == mark; })) {

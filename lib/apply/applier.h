@@ -53,6 +53,9 @@ class Applier : public cdc::Sink {
   absl::Status FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) override;
   absl::Status AbandonEarly() override;
 
+  // Call this before any other use of the target's connection between two of the calls above.
+  absl::Status FreeConnection();
+
   Lsn position() const { return position_; }
 
  private:
@@ -68,9 +71,9 @@ class Applier : public cdc::Sink {
   absl::Status Recover(const absl::Status& cause);
   absl::Status ReplayCarefully();
   absl::Status Commit(Lsn position);
-  absl::Status MoveProgress(Lsn position);
+  absl::StatusOr<state::Commit> LastCommit() const;  // Of those in the batch that have changes.
+  absl::Status CheckProgress(const pg::Result& moved, Lsn position);
 
-  pg::Connection& target_;
   Policy policy_;
   Writer writer_;
   Stats& stats_;

@@ -1,108 +1,16 @@
 #include "lib/apply/copy.h"
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "absl/strings/str_format.h"
 #include "lib/apply/sql.h"
 #include "lib/base/big_endian.h"
-#include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/pg/copy_format.h"
 
 namespace pgbarge::apply {
-namespace {
-
-constexpr size_t kMessageSize = 64 * kKiB;
-
-constexpr uint32_t kBinaryNull = 0xFFFFFFFF;
-
-// Encodes rows and sends them a message at a time, so that a huge value is never copied whole.
-class CopyEncoder {
- public:
-  CopyEncoder(pg::Connection& target, const TablePlan& plan) : target_(target), plan_(plan) {
-    buffer_.reserve(2 * kMessageSize);
-    if (plan_.binary) absl::StrAppend(&buffer_, pg::kBinaryCopyHeader);
-  }
-
-  absl::Status AddRow(const Row& row) {
-    row.NewValues(values_);
-    if (plan_.binary) AppendBigEndian(static_cast<uint16_t>(plan_.columns.size()), buffer_);
-    for (const ColumnPlan& column : plan_.columns) {
-      const proto::Value value = values_[column.position];
-      if (!plan_.binary) {
-        AddText(value, &column == &plan_.columns.back() ? '\n' : '\t');
-      } else if (value.bytes.size() < column.wider_integer_size && !value.bytes.empty()) {
-        AddWiderInteger(value.bytes, column.wider_integer_size);
-      } else {
-        AddBinary(value);
-      }
-    }
-    if (buffer_.size() >= kMessageSize) Send();
-    return status_;
-  }
-
-  absl::Status Finish() {
-    if (plan_.binary) absl::StrAppend(&buffer_, pg::kBinaryCopyTrailer);
-    Send();
-    return status_;
-  }
-
- private:
-  void AddBinary(proto::Value value) {
-    AppendBigEndian(value.has_bytes() ? static_cast<uint32_t>(value.bytes.size()) : kBinaryNull,
-                    buffer_);
-    for (; value.bytes.size() > kMessageSize; value.bytes.remove_prefix(kMessageSize)) {
-      buffer_.append(value.bytes.data(), kMessageSize);
-      Send();
-    }
-    buffer_.append(value.bytes.data(), value.bytes.size());
-  }
-
-  void AddWiderInteger(absl::string_view bytes, size_t size) {
-    AppendBigEndian(static_cast<uint32_t>(size), buffer_);
-    const bool is_negative = (bytes.front() & 0x80) != 0;
-    buffer_.append(size - bytes.size(), is_negative ? '\xFF' : '\0');
-    buffer_.append(bytes.data(), bytes.size());
-  }
-
-  void AddText(proto::Value value, char delimiter) {
-    if (!value.has_bytes()) buffer_ += "\\N";
-    for (const char byte : value.bytes) {
-      switch (byte) {
-        case '\\':
-          buffer_ += "\\\\";
-          break;
-        case '\t':
-          buffer_ += "\\t";
-          break;
-        case '\n':
-          buffer_ += "\\n";
-          break;
-        case '\r':
-          buffer_ += "\\r";
-          break;
-        default:
-          buffer_ += byte;
-      }
-      if (buffer_.size() >= kMessageSize) Send();
-    }
-    buffer_ += delimiter;
-  }
-
-  void Send() {
-    if (status_.ok()) status_ = target_.PutCopyData(buffer_);
-    buffer_.clear();
-  }
-
-  pg::Connection& target_;
-  const TablePlan& plan_;
-  std::vector<proto::Value> values_;
-  std::string buffer_;
-  absl::Status status_;
-};
-
-}  // namespace
 
 std::string StartCopySql(const TablePlan& plan) {
   return absl::StrFormat(
@@ -119,11 +27,97 @@ absl::Status CheckColumnTypes(const pg::Result& description, const TablePlan& pl
   return absl::OkStatus();
 }
 
-absl::Status SendCopyRows(pg::Connection& target, const TablePlan& plan,
-                          absl::Span<const Row* const> rows) {
-  CopyEncoder encoder(target, plan);
-  for (const Row* row : rows) RETURN_IF_ERROR(encoder.AddRow(*row));
-  return encoder.Finish();
+CopyEncoder::CopyEncoder(pg::Connection& target, const TablePlan& plan)
+    : target_(target), plan_(plan) {
+  if (plan_.binary) Put(pg::kBinaryCopyHeader);
+}
+
+absl::Status CopyEncoder::Add(const Row& row) {
+  if (row.earlier == nullptr) return AddValues(row.operation->new_row);
+  row.NewValues(values_);
+  return AddValues(values_);
+}
+
+absl::Status CopyEncoder::Add(const proto::Tuple& row) { return AddValues(row); }
+
+absl::StatusOr<pg::Result> CopyEncoder::Finish() {
+  if (plan_.binary) Put(pg::kBinaryCopyTrailer);
+  Send();
+  RETURN_IF_ERROR(status_);
+  return target_.EndCopy();
+}
+
+template <typename Values>
+absl::Status CopyEncoder::AddValues(const Values& values) {
+  if (plan_.binary) PutNumber(static_cast<uint16_t>(plan_.columns.size()));
+  auto value = values.begin();
+  size_t position = 0;
+  for (const ColumnPlan& column : plan_.columns) {
+    for (; position < column.position; ++position) ++value;
+    plan_.binary ? AddBinary(*value, column.wider_integer_size)
+                 : AddText(*value, &column == &plan_.columns.back() ? '\n' : '\t');
+  }
+  return status_;
+}
+
+// An integer is widened to `least_size`.
+inline void CopyEncoder::AddBinary(proto::Value value, size_t least_size) {
+  constexpr uint32_t kNull = 0xFFFFFFFF;
+  if (value.bytes.empty()) return PutNumber(value.has_bytes() ? uint32_t{0} : kNull);
+  PutNumber(static_cast<uint32_t>(std::max(value.bytes.size(), least_size)));
+  for (size_t size = value.bytes.size(); size < least_size; ++size) {
+    PutNumber<uint8_t>((value.bytes.front() & 0x80) != 0 ? 0xFF : 0);
+  }
+  Put(value.bytes);
+}
+
+void CopyEncoder::AddText(proto::Value value, char delimiter) {
+  if (!value.has_bytes()) Put("\\N");
+  for (const char byte : value.bytes) {
+    switch (byte) {
+      case '\\':
+        Put("\\\\");
+        break;
+      case '\t':
+        Put("\\t");
+        break;
+      case '\n':
+        Put("\\n");
+        break;
+      case '\r':
+        Put("\\r");
+        break;
+      default:
+        Put({&byte, 1});
+    }
+  }
+  Put({&delimiter, 1});
+}
+
+template <typename T>
+void CopyEncoder::PutNumber(T number) {
+  const auto bytes = ToBigEndian(number);
+  Put({bytes.data(), bytes.size()});
+}
+
+inline void CopyEncoder::Put(absl::string_view bytes) {
+  if (bytes.size() > kMessageSize - used_) return PutAcrossMessages(bytes);
+  std::memcpy(message_.data() + used_, bytes.data(), bytes.size());
+  used_ += bytes.size();
+}
+
+void CopyEncoder::PutAcrossMessages(absl::string_view bytes) {
+  while (!bytes.empty()) {
+    const size_t count = bytes.copy(message_.data() + used_, kMessageSize - used_);
+    bytes.remove_prefix(count);
+    used_ += count;
+    if (used_ == kMessageSize) Send();
+  }
+}
+
+void CopyEncoder::Send() {
+  if (status_.ok() && used_ > 0) status_ = target_.PutCopyData({message_.data(), used_});
+  used_ = 0;
 }
 
 }  // namespace pgbarge::apply

@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "lib/apply/copy.h"
 #include "lib/apply/deferrable.h"
 #include "lib/apply/failure.h"
 #include "lib/base/status.h"
@@ -39,23 +38,42 @@ Executor::Outcome Executor::Run(absl::Span<const Step> steps, bool probing) {
   return outcome;
 }
 
-absl::Status Executor::RunCopies(absl::Span<const Step> steps, Outcome& outcome) {
+absl::StatusOr<pg::Result> Executor::StartCopies(absl::Span<const TablePlan* const> plans) {
   std::vector<std::string> statements = std::exchange(preamble_, {});
-  for (const Step& step : steps) statements.push_back(StartCopySql(*step.plan()));
-  absl::StatusOr<pg::Result> description = target_.Execute(absl::StrJoin(statements, ";"));
+  for (const TablePlan* plan : plans) statements.push_back(StartCopySql(*plan));
+  return target_.Execute(absl::StrJoin(statements, ";"));
+}
+
+absl::Status Executor::RunCopies(absl::Span<const Step> steps, Outcome& outcome) {
+  std::vector<const TablePlan*> plans;
+  for (const Step& step : steps) plans.push_back(step.plan());
+  absl::StatusOr<pg::Result> description = StartCopies(plans);
   RETURN_IF_ERROR(description.status());
 
   absl::Status altered;
   for (const Step& step : steps) {
     altered.Update(CheckColumnTypes(*description, *step.plan()));
-    RETURN_IF_ERROR(SendCopyRows(target_, *step.plan(),
-                                 altered.ok() ? step.rows : absl::Span<const Row* const>()));
-    description = target_.EndCopy();
+    CopyEncoder encoder(target_, *step.plan());
+    for (size_t i = 0; altered.ok() && i < step.rows.size(); ++i) {
+      RETURN_IF_ERROR(encoder.Add(*step.rows[i]));
+    }
+    description = encoder.Finish();
     if (description.ok()) continue;
     if (altered.ok()) outcome.culprit = step.rows.front()->operation;
     return description.status();
   }
   return altered;
+}
+
+absl::Status Executor::OpenCopy(const TablePlan& plan) {
+  ASSIGN_OR_RETURN(const pg::Result description, StartCopies({&plan}));
+  open_copy_ = std::make_unique<CopyEncoder>(target_, plan);
+  return CheckColumnTypes(description, plan);
+}
+
+absl::Status Executor::CloseCopy() {
+  return open_copy_ == nullptr ? absl::OkStatus()
+                               : std::exchange(open_copy_, nullptr)->Finish().status();
 }
 
 absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome) {
@@ -179,7 +197,7 @@ absl::Status Executor::Forget() {
   scripts_.clear();
   settlements_.clear();
   prepared_count_ = 0;
-  return target_.Run("DEALLOCATE ALL");
+  return target_.DeallocateAll();
 }
 
 }  // namespace pgbarge::apply

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "lib/apply/copy.h"
 #include "lib/apply/merge.h"
 #include "lib/apply/statement.h"
 #include "lib/pg/pipeline.h"
@@ -37,6 +38,12 @@ class Executor {
   // Changes nothing. Finds the rows that are in conflict with the target as it is now.
   Outcome Probe(absl::Span<const Step> steps) { return Run(steps, /*probing=*/true); }
 
+  // A COPY that stays open for rows still to come. Until it is closed, also after an error, the
+  // connection serves nothing else. Only closing tells whether the target has taken the rows.
+  absl::Status OpenCopy(const TablePlan& plan);
+  CopyEncoder* open_copy() { return open_copy_.get(); }  // Null if there is none.
+  absl::Status CloseCopy();
+
   // As the server writes it, "(a, b)=(1, 2)", or "" if there is no key. Only the server can spell
   // binary values, so this takes a round trip.
   absl::StatusOr<std::string> DescribeKey(const Operation& operation);
@@ -64,6 +71,7 @@ class Executor {
   };
 
   Outcome Run(absl::Span<const Step> steps, bool probing);
+  absl::StatusOr<pg::Result> StartCopies(absl::Span<const TablePlan* const> plans);
   absl::Status RunCopies(absl::Span<const Step> steps, Outcome& outcome);
   absl::Status RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome);
   // `settled_changes` is summed up over the executions for the same rows.
@@ -79,6 +87,7 @@ class Executor {
   pg::Connection& target_;
   Policy policy_;
   std::vector<std::string> preamble_;
+  std::unique_ptr<CopyEncoder> open_copy_;
 
   absl::flat_hash_map<std::pair<Shape, bool>, Script> scripts_;  // True for a probe.
   absl::flat_hash_map<std::pair<const TablePlan*, bool>, Script> settlements_;

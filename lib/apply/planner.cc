@@ -83,7 +83,7 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
     names.push_back({table->schema, table->name});
   }
   // First, so that it also tells of a change during the queries below.
-  ASSIGN_OR_RETURN(const auto fingerprints, catalog::FingerprintTables(target_, names));
+  ASSIGN_OR_RETURN(const auto fingerprints, target_.QueryAll({catalog::FingerprintRequest(names)}));
   ASSIGN_OR_RETURN(auto plans, PlanTables(source_, target_, definitions, binary_));
 
   std::vector<Oid> oids;
@@ -94,7 +94,7 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
   for (size_t i = 0; i < tables.size(); ++i) {
     if (plans[i].ok()) {
       plans[i]->constraints = constraints.at(plans[i]->target.oid);
-      plans[i]->fingerprint = fingerprints[i];
+      plans[i]->fingerprint = pg::Row(fingerprints[0].get(), static_cast<int>(i)).Text(0);
       plans[i]->row_by_row = row_by_row_;
       const absl::Status fits = scope_.CheckDestination(*tables[i], *plans[i]);
       if (!fits.ok()) plans[i] = fits;
@@ -104,15 +104,19 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
   return absl::OkStatus();
 }
 
-absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans) {
-  if (plans.empty()) return absl::OkStatus();
+pg::Request Planner::CurrencyRequest(absl::Span<const TablePlan* const> plans) {
   std::vector<catalog::TableName> names;
   for (const TablePlan* plan : plans) names.push_back(plan->target.name);
-  ASSIGN_OR_RETURN(const auto fingerprints, catalog::FingerprintTables(target_, names));
+  return catalog::FingerprintRequest(names);
+}
+
+absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans,
+                                   const pg::Result& result) {
+  const std::vector<pg::Row> fingerprints = result.rows();
   for (size_t i = 0; i < plans.size(); ++i) {
-    if (fingerprints[i] == plans[i]->fingerprint) continue;
+    if (fingerprints[i].Text(0) == plans[i]->fingerprint) continue;
     return absl::AbortedError(
-        absl::StrFormat("table %s was altered on the target", names[i].ToString()));
+        absl::StrFormat("table %s was altered on the target", plans[i]->target.name.ToString()));
   }
   return absl::OkStatus();
 }

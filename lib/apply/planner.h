@@ -27,8 +27,11 @@ class Planner {
   // After that, sets a row change's plan. An error if the target cannot take the change.
   absl::Status Prepare(Operation& operation) const;
 
-  // Aborted if one of the tables has been altered on the target since it was planned.
-  absl::Status CheckCurrent(absl::Span<const TablePlan* const> plans);
+  static pg::Request CurrencyRequest(absl::Span<const TablePlan* const> plans);
+  // Given its result: Aborted if one of the tables has been altered on the target since it was
+  // planned.
+  static absl::Status CheckCurrent(absl::Span<const TablePlan* const> plans,
+                                   const pg::Result& result);
 
   // The barrier for a TRUNCATE.
   absl::StatusOr<const Barrier*> Truncation(const cdc::Change& change);

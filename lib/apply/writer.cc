@@ -36,6 +36,7 @@ Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& pol
       planner_(source, target, binary, policy.row_by_row, scope),
       executor_(target, policy),
       fallback_(target, executor_),
+      run_(buffer_bytes / 8),
       buffer_bytes_(buffer_bytes),
       rows_(new char[buffer_bytes]) {}
 
@@ -44,14 +45,19 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
   transaction_.has_early_part |= commit_lsn == Lsn();
   bool end_may_matter = false;
   RETURN_IF_ERROR(scope_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
-    ASSIGN_OR_RETURN(const Operation operation, ToOperation(change, commit_lsn));
+    ++transaction_.stats.changes;
+    RETURN_IF_ERROR(ChooseCopy(change));
+    ASSIGN_OR_RETURN(Operation operation, ToOperation(change, commit_lsn));
+    if (CopyEncoder* copy = executor_.open_copy()) {
+      RETURN_IF_ERROR(planner_.Prepare(operation));
+      return copy->Add(operation.new_row);
+    }
     // New tables are planned together, when the buffer is written.
     const TablePlan* plan = operation.plan;
     end_may_matter |= plan == nullptr || plan->target.has_replica_actions || plan->tracks_rows();
     if (plan == nullptr ? operation.kind != Operation::Kind::kInsert : GoesSingly(operation)) {
       ++merge_obstacles_;
     }
-    ++transaction_.stats.changes;
     return Buffer(operation);
   }));
   return end_may_matter ? Buffer({.kind = Operation::Kind::kBarrier, .commit_lsn = commit_lsn})
@@ -97,7 +103,35 @@ absl::StatusOr<Operation> Writer::ToOperation(const cdc::Change& change, Lsn com
   return operation;
 }
 
+absl::Status Writer::ChooseCopy(const cdc::Change& change) {
+  if (!run_.Extend(change)) {
+    RETURN_IF_ERROR(executor_.CloseCopy());
+  }
+  // A conflict there costs the whole transaction, as it does in an early part anyway.
+  const auto may_risk_it = [&] {
+    return transaction_.has_early_part ||
+           (!transaction_.is_retry && !fallback_.expects_conflicts());
+  };
+  if (executor_.open_copy() != nullptr || !run_.is_long() || !may_risk_it())
+    return absl::OkStatus();
+  const auto fits = [](const TablePlan& plan) { return plan.takes_copy() && !plan.keeps_order(); };
+  const TablePlan* plan = planner_.Find(change.table);
+  if (plan != nullptr && !fits(*plan)) return absl::OkStatus();
+
+  RETURN_IF_ERROR(Flush());  // Which also plans the table.
+  plan = planner_.Find(change.table);
+  if (plan == nullptr || !fits(*plan) || !may_risk_it()) return absl::OkStatus();
+  Begin();
+  transaction_.plans.insert(plan);
+  return executor_.OpenCopy(*plan);
+}
+
+void Writer::Begin() {
+  if (!std::exchange(transaction_.is_open, true)) executor_.SendFirst("BEGIN");
+}
+
 absl::Status Writer::Buffer(Operation operation) {
+  RETURN_IF_ERROR(executor_.CloseCopy());
   const size_t old_bytes = operation.old_row.byte_size();
   const size_t row_bytes = old_bytes + operation.new_row.byte_size();
   const size_t bytes = row_bytes + kOperationOverhead +
@@ -127,21 +161,25 @@ absl::Status Writer::Drain() {
 }
 
 absl::Status Writer::Flush() {
+  RETURN_IF_ERROR(executor_.CloseCopy());
   if (operations_.empty()) return absl::OkStatus();
   // Unless a failure points at one change, nothing in this buffer is known to be good.
   const Lsn being_added = std::exchange(blamed_, operations_.front().commit_lsn);
   RETURN_IF_ERROR(planner_.PlanTablesOf(operations_));
-  if (!std::exchange(transaction_.is_open, true)) executor_.SendFirst("BEGIN");
+  Begin();
+  const TablePlan* last_plan = nullptr;
   for (Operation& operation : operations_) {
     if (absl::Status status = Prepare(operation); !status.ok()) {
       blamed_ = operation.commit_lsn;
       return status;
     }
+    if (operation.plan != nullptr && operation.plan != last_plan) {
+      transaction_.plans.insert(last_plan = operation.plan);
+    }
   }
   const Executor::Outcome outcome = WriteBuffer();
   if (outcome.culprit != nullptr) blamed_ = outcome.culprit->commit_lsn;
   RETURN_IF_ERROR(outcome.status);
-  RETURN_IF_ERROR(CheckPlans());
   blamed_ = being_added;
   transaction_.stats.conflicts += outcome.conflicts;
   ClearBuffer();
@@ -202,45 +240,44 @@ Executor::Outcome Writer::WriteBuffer() {
   return fallback_.Write(absl::MakeSpan(operations_));
 }
 
-// An outdated plan need not fail: it may resolve a clash at a constraint that is gone, or merge
-// past a new trigger. Once a table is written, our lock keeps it as it is until the commit.
-absl::Status Writer::CheckPlans() {
-  // That mode has planned afresh, and must get through even if a trigger alters tables.
-  if (transaction_.mode == Mode::kCareful) return absl::OkStatus();
-  std::vector<const TablePlan*> plans;
-  for (const Operation& operation : operations_) {
-    if (operation.plan != nullptr && transaction_.checked.insert(operation.plan).second) {
-      plans.push_back(operation.plan);
-    }
-  }
-  return planner_.CheckCurrent(plans);
-}
-
 void Writer::ClearBuffer() {
   operations_.clear();
   barriers_.clear();
   rows_used_ = bytes_used_ = 0;
 }
 
-absl::Status Writer::Commit(absl::FunctionRef<absl::Status()> last, Stats& stats) {
+absl::Status Writer::Commit(pg::Request last,
+                            absl::FunctionRef<absl::Status(const pg::Result&)> judge,
+                            Stats& stats) {
   if (!transaction_.is_open) {
     RETURN_IF_ERROR(target_.Run("BEGIN"));
     transaction_.is_open = true;
   }
-  RETURN_IF_ERROR(last());
+  // An outdated plan need not fail: it may resolve a clash at a constraint that is gone, or merge
+  // past a new trigger. Since a table was written, our lock has kept it as it is. Careful mode has
+  // planned afresh, and must get through even if a trigger alters tables.
+  std::vector<const TablePlan*> plans;
+  if (transaction_.mode == Mode::kFast)
+    plans.assign(transaction_.plans.begin(), transaction_.plans.end());
+  ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
+                   target_.QueryAll({Planner::CurrencyRequest(plans), std::move(last)}));
+  RETURN_IF_ERROR(Planner::CheckCurrent(plans, results[0]));
+  RETURN_IF_ERROR(judge(results[1]));
   RETURN_IF_ERROR(target_.Run("COMMIT"));
   stats.batches += static_cast<uint64_t>(transaction_.stats.changes > 0);
   stats.fallbacks += fallback_.TakeRepeats();
   stats.changes += transaction_.stats.changes;
   stats.conflicts += transaction_.stats.conflicts;
   transaction_ = {};
+  run_.NoteCommit();
   return absl::OkStatus();
 }
 
 absl::Status Writer::Restart(Mode mode) {
   ClearBuffer();
   executor_.DropUnsent();
-  if (std::exchange(transaction_, {.mode = mode}).is_open) {
+  if (absl::Status closed = executor_.CloseCopy(); IsInterruption(closed)) return closed;
+  if (std::exchange(transaction_, {.mode = mode, .is_retry = true}).is_open) {
     RETURN_IF_ERROR(target_.Run("ROLLBACK"));
   }
   planner_.Forget();

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "lib/apply/executor.h"
 #include "lib/apply/fallback.h"
+#include "lib/apply/insert_run.h"
 #include "lib/apply/planner.h"
 #include "lib/apply/scope.h"
 #include "lib/apply/stats.h"
@@ -17,15 +18,16 @@
 
 namespace pgbarge::apply {
 
-// Writes changes in one target transaction at a time, a buffer's worth at once.
+// Writes changes in one target transaction at a time, a buffer's worth at once. A long run of
+// inserts passes the buffer by, and leaves a COPY open on the connection.
 //
 // After any error but an interruption, call Restart() before anything else.
 class Writer {
  public:
   enum class Mode {
     // Most conflicts are dealt with in passing. Some only fail the transaction, and do not tell
-    // which change is to blame: in an early part, at a deferrable constraint, and far into a long
-    // transaction.
+    // which change is to blame: in an early part, at a deferrable constraint, in a long run of
+    // inserts, and far into a long transaction.
     kFast,
     // A failure is a real one.
     kCareful,
@@ -40,8 +42,12 @@ class Writer {
   absl::Status Skip(const cdc::Changes& changes, Lsn commit_lsn);
   // Writes what is buffered, and makes sure that the transaction could commit.
   absl::Status Drain();
-  // Commits, after a Drain(). `last` runs in the transaction. Adds what it committed to `stats`.
-  absl::Status Commit(absl::FunctionRef<absl::Status()> last, Stats& stats);
+  // Lets others use the connection, within the transaction.
+  absl::Status FreeConnection() { return executor_.CloseCopy(); }
+  // After a Drain(): runs `last`, and commits if `judge` accepts its result. Adds what it committed
+  // to `stats`. Aborted if a table has been altered on the target.
+  absl::Status Commit(pg::Request last, absl::FunctionRef<absl::Status(const pg::Result&)> judge,
+                      Stats& stats);
   // Rolls back, and forgets all that it knew of the target. `mode` holds until the next commit.
   absl::Status Restart(Mode mode);
 
@@ -53,12 +59,13 @@ class Writer {
  private:
   struct TargetTransaction {
     Mode mode = Mode::kFast;
+    bool is_retry = false;
     bool is_open = false;
     bool has_early_part = false;
     bool is_tracking = false;  // The table for deferrable.h is there.
     int savepoints = 0;
     Stats stats;
-    absl::flat_hash_set<const TablePlan*> checked;  // By CheckPlans().
+    absl::flat_hash_set<const TablePlan*> plans;  // That it has written by.
 
     // What the next end of a source transaction has to do.
     bool owes_deferred_triggers = false;
@@ -66,12 +73,14 @@ class Writer {
   };
 
   absl::StatusOr<Operation> ToOperation(const cdc::Change& change, Lsn commit_lsn);
+  // Leaves a COPY open if `change` is to go there.
+  absl::Status ChooseCopy(const cdc::Change& change);
   absl::Status Buffer(Operation operation);
   absl::Status Flush();
   absl::Status Prepare(Operation& operation);
   void EndSourceTransaction(Operation& end);
   Executor::Outcome WriteBuffer();
-  absl::Status CheckPlans();
+  void Begin();
   void ClearBuffer();
 
   pg::Connection& target_;
@@ -84,6 +93,7 @@ class Writer {
   TargetTransaction transaction_;
   Lsn blamed_;
   size_t merge_obstacles_ = 0;
+  InsertRun run_;
 
   size_t buffer_bytes_;
   size_t bytes_used_ = 0;  // With an allowance for all that writing an operation takes.

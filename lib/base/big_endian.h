@@ -19,12 +19,18 @@ T LoadBigEndian(const char* bytes) {
 }
 
 template <std::unsigned_integral T>
-void AppendBigEndian(T value, std::string& out) {
+std::array<char, sizeof(T)> ToBigEndian(T value) {
   std::array<char, sizeof(T)> bytes;
 #pragma GCC unroll 8
   for (size_t i = 0; i < sizeof(T); ++i) {
     bytes[i] = static_cast<char>(value >> (8 * (sizeof(T) - 1 - i)));
   }
+  return bytes;
+}
+
+template <std::unsigned_integral T>
+void AppendBigEndian(T value, std::string& out) {
+  const auto bytes = ToBigEndian(value);
   out.append(bytes.data(), bytes.size());
 }
 

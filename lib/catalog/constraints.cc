@@ -73,7 +73,9 @@ absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& c
   }
   const std::string oids = pg::ArrayLiteral(distinct);
 
-  ASSIGN_OR_RETURN(const pg::Result terms, connection.Query(kTermsSql, {oids}));
+  ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
+                   connection.QueryAll({{kTermsSql, {oids}}, {kComputedSql, {oids}}}));
+  const pg::Result& terms = results[0];
   std::vector<Oid> indexes;
   for (const pg::Row row : terms.rows()) indexes.push_back(row.ObjectId(10));
   ASSIGN_OR_RETURN(const pg::Result read,
@@ -94,8 +96,7 @@ absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& c
     list.back().terms.push_back(
         {.expression_sql = row.Text(7), .operator_sql = row.Text(8), .collate_sql = row.Text(9)});
   }
-  ASSIGN_OR_RETURN(const pg::Result computed, connection.Query(kComputedSql, {oids}));
-  for (const pg::Row row : computed.rows()) {
+  for (const pg::Row row : results[1].rows()) {
     Constraints& table = described[row.ObjectId(0)];
     if (row.Bool(3)) {
       table.volatile_defaults.insert(row.Text(1));

@@ -22,12 +22,19 @@ constexpr const char* kMembersSql = R"(
         SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid) WHERE c.relkind = 'p') tree
     JOIN pg_class m ON m.oid = tree.oid)";
 
+// Goes before each of the next two.
+constexpr const char* kNamedSql = R"(
+    WITH named AS (
+        SELECT c.oid FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
+        JOIN pg_namespace n ON n.nspname = wanted.schema
+        JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name))";
+
 constexpr const char* kColumnsSql = R"(
     SELECT attrelid, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,
            attgenerated <> '', attgenerated = 'v', attidentity = 'a',
            atthasdef OR attidentity <> '', nullif(nullif(attcollation, 0), 100)::regcollation
     FROM pg_attribute
-    WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
+    WHERE attrelid = ANY (ARRAY(TABLE named)) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum)";
 
 // One row for each key column. B-tree strategy 3 is equality. A key WITHOUT OVERLAPS is a GiST
@@ -52,7 +59,7 @@ constexpr const char* kIndexesSql = R"(
                   THEN amopstrategy = 3
                   ELSE i.indisunique AND i.indisexclusion AND oprname = '=' END
             LIMIT 1) operator
-        WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid AND i.indpred IS NULL) keys
+        WHERE i.indrelid = ANY (ARRAY(TABLE named)) AND i.indisvalid AND i.indpred IS NULL) keys
     WHERE usable_keys = indnkeyatts
     ORDER BY indisreplident DESC, indisprimary DESC, indexrelid, position)";
 
@@ -80,9 +87,10 @@ constexpr const char* kFingerprintSql = R"(
     FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) WITH ORDINALITY wanted (schema, name)
     ORDER BY ordinality)";
 
-absl::Status AddColumns(pg::Connection& connection, const std::string& oids, TablesByOid& tables) {
-  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kColumnsSql, {oids}));
+// These two pass over a table that was created between the queries.
+void AddColumns(const pg::Result& result, TablesByOid& tables) {
   for (const pg::Row row : result.rows()) {
+    if (!tables.contains(row.ObjectId(0))) continue;
     tables[row.ObjectId(0)]->columns.push_back({.name = row.Text(1),
                                                 .type_oid = row.ObjectId(2),
                                                 .type_modifier = static_cast<int>(row.Int(3)),
@@ -94,17 +102,15 @@ absl::Status AddColumns(pg::Connection& connection, const std::string& oids, Tab
                                                 .has_default = row.Bool(9),
                                                 .collation = row.Text(10)});
   }
-  return absl::OkStatus();
 }
 
-absl::Status AddIndexes(pg::Connection& connection, const std::string& oids, TablesByOid& tables) {
-  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kIndexesSql, {oids}));
+void AddIndexes(const pg::Result& result, TablesByOid& tables) {
   for (const pg::Row row : result.rows()) {
+    if (!tables.contains(row.ObjectId(0))) continue;
     std::vector<Index>& indexes = tables[row.ObjectId(0)]->indexes;
     if (row.Int(1) == 0) indexes.push_back({.unique = row.Bool(2)});
     indexes.back().keys.push_back({.column = row.Text(3), .equals_sql = row.Text(4)});
   }
-  return absl::OkStatus();
 }
 
 // The schemas, and the names within them.
@@ -144,32 +150,30 @@ std::string Table::OnlySql() const {
 
 absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
                                                           const std::vector<TableName>& names) {
-  ASSIGN_OR_RETURN(const pg::Result members, connection.Query(kMembersSql, AsArrays(names)));
+  const std::vector<std::string> arrays = AsArrays(names);
+  ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
+                   connection.QueryAll({{kMembersSql, arrays},
+                                        {absl::StrCat(kNamedSql, kColumnsSql), arrays},
+                                        {absl::StrCat(kNamedSql, kIndexesSql), arrays}}));
 
   std::map<TableName, Table> tables;
   TablesByOid by_oid;
-  std::vector<Oid> oids;
-  for (const pg::Row row : members.rows()) {
+  for (const pg::Row row : results[0].rows()) {
     const TableName name = {.schema = row.Text(1), .name = row.Text(2)};
     Table& table = tables[name];
     if (by_oid.emplace(row.ObjectId(0), &table).second) {
       table = {.oid = row.ObjectId(0), .name = name, .kind = KindOf(row.Text(3))};
-      oids.push_back(table.oid);
     }
     if (row.Bool(5)) table.leaves.push_back(row.ObjectId(4));
     table.has_replica_actions |= row.Bool(6);
   }
-  RETURN_IF_ERROR(AddColumns(connection, pg::ArrayLiteral(oids), by_oid));
-  RETURN_IF_ERROR(AddIndexes(connection, pg::ArrayLiteral(oids), by_oid));
+  AddColumns(results[1], by_oid);
+  AddIndexes(results[2], by_oid);
   return tables;
 }
 
-absl::StatusOr<std::vector<std::string>> FingerprintTables(pg::Connection& connection,
-                                                           const std::vector<TableName>& names) {
-  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kFingerprintSql, AsArrays(names)));
-  std::vector<std::string> fingerprints;
-  for (const pg::Row row : result.rows()) fingerprints.push_back(row.Text(0));
-  return fingerprints;
+pg::Request FingerprintRequest(const std::vector<TableName>& names) {
+  return {.sql = kFingerprintSql, .parameters = AsArrays(names), .name = "pgbarge_fingerprint"};
 }
 
 absl::StatusOr<std::vector<TableName>> FindReferencingParents(pg::Connection& connection,

@@ -76,10 +76,9 @@ struct Table {
 absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
                                                           const std::vector<TableName>& names);
 
-// For each of `names`, a text that changes with the table's columns, defaults, indexes, partitions,
-// triggers and rules. Takes one round trip, and no lock on the tables.
-absl::StatusOr<std::vector<std::string>> FingerprintTables(pg::Connection& connection,
-                                                           const std::vector<TableName>& names);
+// Selects for each of `names` a text that changes with the table's columns, defaults, indexes,
+// partitions, triggers and rules. Takes no lock on the tables.
+pg::Request FingerprintRequest(const std::vector<TableName>& names);
 
 // The partitioned tables that have a foreign key to one of `leaves`, and no rows outside `leaves`.
 absl::StatusOr<std::vector<TableName>> FindReferencingParents(pg::Connection& connection,

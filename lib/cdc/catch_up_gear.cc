@@ -64,12 +64,13 @@ CatchUpGear::CatchUpGear(const Feed& feed, pg::Connection connection, std::strin
       next_confirmation_(MonotonicNow() + kConfirmInterval) {}
 
 absl::StatusOr<CatchUpGear> CatchUpGear::Open(const Feed& feed) {
-  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToDecode(feed.options, false, feed.stop));
+  pg::ConnectOptions connect = DecodingOptions(feed.options, feed.stop);
+  absl::StrAppend(&connect.setup_sql, pg::MarkSessionSql(CursorMark(feed.options.slot)), ";");
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(connect));
   if (!DecodesRangesSafely(connection.server_version())) {
     return Unusable("it needs PostgreSQL 14.19, 15.14, 16.10, 17.6 or later on the source");
   }
   RETURN_IF_ERROR(LimitTemporaryFiles(connection));
-  RETURN_IF_ERROR(pg::MarkSession(connection, CursorMark(feed.options.slot)));
   // The last free slot is left to those that cannot do without, such as a base backup.
   ASSIGN_OR_RETURN(const pg::Result copy, connection.Query(R"(
       SELECT (pg_copy_logical_replication_slot($1, 'pgbarge_cursor_' || pg_backend_pid(), true))
@@ -108,7 +109,7 @@ absl::Status CatchUpGear::Run() {
 
   // A short first range puts the sink to work, and longer ones spread the cost of reading again.
   Lsn last_start;
-  for (uint64_t length = lag / 4;; length = std::min(2 * length, 4 * lag)) {
+  for (uint64_t length = lag;; length = std::min(2 * length, 4 * lag)) {
     RETURN_IF_ERROR(CheckUsable(extent));
     const Lsn start = recorder.position();
     // Reading up to the very head can stall on a record that is flushed only in part.

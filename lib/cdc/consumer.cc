@@ -82,7 +82,7 @@ class Consumer {
   }
 
   absl::Status Session() {
-    ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(stream_, /*replication=*/false, stop_));
+    ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(SourceOptions(stream_, stop_)));
     // Its text need not be valid in any other encoding.
     if (source.Setting("server_encoding") == "SQL_ASCII") {
       stream_.encoding = "SQL_ASCII";
@@ -192,7 +192,9 @@ class Consumer {
 
   // Before anything is created.
   absl::Status CheckMayDecode() const {
-    const absl::Status status = ConnectToSource(stream_, /*replication=*/true, stop_).status();
+    pg::ConnectOptions connect = SourceOptions(stream_, stop_);
+    connect.replication = true;
+    const absl::Status status = ConnectToSource(connect).status();
     return absl::IsUnavailable(status) ? WithHint(status, catalog::kReplicationHint) : status;
   }
 
@@ -238,7 +240,7 @@ class Consumer {
 
   // Brings the slot up to what is durable, where the last session has not.
   absl::Status Confirm(const std::stop_token& stop) {
-    ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(stream_, /*replication=*/false, stop));
+    ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(SourceOptions(stream_, stop)));
     RETURN_IF_ERROR(catalog::LockSlot(source, options_.slot, holder_));
     ASSIGN_OR_RETURN(const auto slot,
                      catalog::WaitForSlot(source, options_.slot, /*is_ours=*/true));

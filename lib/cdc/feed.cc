@@ -19,23 +19,19 @@ pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_t
           .mark = catalog::ReaderMark(options.slot)};
 }
 
-absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
-                                               const std::stop_token& stop) {
+pg::ConnectOptions DecodingOptions(const StreamOptions& options, const std::stop_token& stop) {
   pg::ConnectOptions connect = SourceOptions(options, stop);
-  connect.replication = replication;
-  return Annotate(pg::Connection::Open(connect), "could not connect to the source");
-}
-
-absl::StatusOr<pg::Connection> ConnectToDecode(const StreamOptions& options, bool replication,
-                                               const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, replication, stop));
-  if (options.messages) return connection;
+  if (options.messages) return connect;
   // Blocks this small stay in the source's CPU cache, and a large transaction starts to arrive
   // sooner. A value that a DBA has chosen stands.
-  RETURN_IF_ERROR(connection.Run(R"(
+  connect.setup_sql += R"(
       SELECT set_config(name, '4MB', false) FROM pg_settings
-      WHERE name = 'logical_decoding_work_mem' AND source = 'default')"));
-  return connection;
+      WHERE name = 'logical_decoding_work_mem' AND source = 'default';)";
+  return connect;
+}
+
+absl::StatusOr<pg::Connection> ConnectToSource(const pg::ConnectOptions& options) {
+  return Annotate(pg::Connection::Open(options), "could not connect to the source");
 }
 
 std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptions& options) {

@@ -38,11 +38,9 @@ struct Feed {
 };
 
 pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_token& stop);
-absl::StatusOr<pg::Connection> ConnectToSource(const StreamOptions& options, bool replication,
-                                               const std::stop_token& stop);
 // The same, for a session that will decode.
-absl::StatusOr<pg::Connection> ConnectToDecode(const StreamOptions& options, bool replication,
-                                               const std::stop_token& stop);
+pg::ConnectOptions DecodingOptions(const StreamOptions& options, const std::stop_token& stop);
+absl::StatusOr<pg::Connection> ConnectToSource(const pg::ConnectOptions& options);
 
 // pgoutput's options: names, and values as literals. Both gears thus get the same bytes.
 std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptions& options);

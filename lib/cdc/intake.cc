@@ -1,6 +1,8 @@
 #include "lib/cdc/intake.h"
 
 #include <algorithm>
+#include <memory>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -36,20 +38,23 @@ absl::Status Intake::ReadInEitherGear(pg::Connection stream) {
                      queries_.Call(catalog::LargeTransactionBytes, feed_.options.slot));
   }
   while (true) {
-    if (absl::StatusOr<CatchUpGear> gear = Follow(std::move(stream)); gear.ok()) {
-      RETURN_IF_ERROR(CatchUp(*gear));
-    } else if (!absl::IsResourceExhausted(gear.status())) {
-      return gear.status();
+    auto slower = std::make_unique<StreamGear>(feed_, std::move(stream));
+    if (absl::StatusOr<CatchUpGear> faster = Follow(*slower); faster.ok()) {
+      // Hanging up waits for all that is under way, which the other gear need not.
+      const std::jthread hang_up([&] { slower.reset(); });
+      RETURN_IF_ERROR(CatchUp(*faster));
+    } else if (!absl::IsResourceExhausted(faster.status())) {
+      return faster.status();
     }
+    slower.reset();
     RETURN_IF_ERROR(MakeRoom());
     feed_.recorder.Restart();
     ASSIGN_OR_RETURN(stream, start_stream_(feed_.recorder.position()));
   }
 }
 
-absl::StatusOr<CatchUpGear> Intake::Follow(pg::Connection stream) {
+absl::StatusOr<CatchUpGear> Intake::Follow(StreamGear& gear) {
   next_look_bytes_ = feed_.recorder.unstreamed_bytes() + feed_.options.catch_up_lag / kLookShare;
-  StreamGear gear(feed_, std::move(stream));
   while (true) {
     const absl::Status read = gear.Read();
     RETURN_IF_ERROR(absl::IsResourceExhausted(read) ? Pause(gear) : read);

@@ -32,7 +32,7 @@ class Intake {
   absl::Status ReadInEitherGear(pg::Connection stream);
   // Returns once the other gear would be faster, and is ready. ResourceExhausted if the spool stays
   // full.
-  absl::StatusOr<CatchUpGear> Follow(pg::Connection stream);
+  absl::StatusOr<CatchUpGear> Follow(StreamGear& gear);
   absl::Status CatchUp(CatchUpGear& gear);
   absl::Status CheckSourceIsUp();
   // ResourceExhausted if the spool is still full when the sink has freed all that it can.

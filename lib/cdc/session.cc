@@ -1,6 +1,7 @@
 #include "lib/cdc/session.h"
 
 #include <algorithm>
+#include <future>
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
@@ -40,10 +41,12 @@ absl::Status StreamSession(const StreamOptions& options, Carryover& carryover, S
   const std::stop_callback forward_stop(stop, [&] { stop_intake.request_stop(); });
   const std::stop_token intake_stop = stop_intake.get_token();
 
-  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, false, intake_stop));
+  auto starting = std::async(std::launch::async, [&] {
+    return StreamGear::Start(options, options.start.value_or(Lsn()), intake_stop);
+  });
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(SourceOptions(options, intake_stop)));
   SharedConnection queries(std::move(connection));
-  ASSIGN_OR_RETURN(pg::Connection first_stream,
-                   StreamGear::Start(options, options.start.value_or(Lsn()), intake_stop));
+  ASSIGN_OR_RETURN(pg::Connection first_stream, starting.get());
   ASSIGN_OR_RETURN(const Lsn confirmed, queries.Call(VerifySlot, options, options.start));
   const Lsn start = options.start.value_or(confirmed);
 

@@ -22,13 +22,14 @@ constexpr absl::Duration kIdleWait = absl::Milliseconds(100);
 
 absl::StatusOr<pg::Connection> StreamGear::Start(const StreamOptions& options, Lsn start,
                                                  const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToDecode(options, true, stop));
+  pg::ConnectOptions connect = DecodingOptions(options, stop);
+  connect.replication = true;
   // Long enough for our reports, and short enough that a dead link cannot hold up a shutdown.
-  RETURN_IF_ERROR(
-      connection.Run(absl::StrFormat(R"(
+  absl::StrAppendFormat(&connect.setup_sql, R"(
       SELECT set_config(name, greatest(least(nullif(setting::int, 0), %d), 2000)::text, false)
-      FROM pg_settings WHERE name = 'wal_sender_timeout')",
-                                     absl::ToInt64Milliseconds(2 * options.network_timeout))));
+      FROM pg_settings WHERE name = 'wal_sender_timeout';)",
+                        absl::ToInt64Milliseconds(2 * options.network_timeout));
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(connect));
   const absl::Status status = connection.Run(absl::StrFormat(
       "START_REPLICATION SLOT %s LOGICAL %s (%s)", pg::QuoteIdentifier(options.slot),
       start.ToString(), absl::StrJoin(PluginOptions(options), ", ", absl::PairFormatter(" "))));

@@ -4,7 +4,10 @@
 
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
@@ -70,9 +73,6 @@ absl::StatusOr<Connection> Connection::OpenBare(const ConnectOptions& options) {
 absl::StatusOr<Connection> Connection::Open(const ConnectOptions& options) {
   ASSIGN_OR_RETURN(Connection connection, OpenBare(options));
   RETURN_IF_ERROR(connection.Configure(options));
-  if (!options.mark.empty()) {
-    RETURN_IF_ERROR(MarkSession(connection, options.mark));
-  }
   return connection;
 }
 
@@ -82,21 +82,22 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
                    "pgbarge needs PostgreSQL 14 or later.");
   }
   empty_search_path_ = options.empty_search_path;
-  ASSIGN_OR_RETURN(
-      const Result session,
-      Execute(absl::StrCat("SET statement_timeout = 0;",
-                           server_version() >= 170000 ? "SET transaction_timeout = 0;" : "",
-                           kSessionSettings,
-                           "SET client_encoding = ", QuoteLiteral(options.client_encoding), ";",
-                           empty_search_path_ ? "SET search_path = '';" : "", R"(
+  const std::string sql = absl::StrCat(
+      "SET statement_timeout = 0;",
+      server_version() >= 170000 ? "SET transaction_timeout = 0;" : "", kSessionSettings,
+      "SET client_encoding = ", QuoteLiteral(options.client_encoding), ";",
+      empty_search_path_ ? "SET search_path = '';" : "", options.setup_sql,
+      options.mark.empty() ? "" : MarkSessionSql(options.mark), R"(;
       SET LOCAL ROLE NONE;
       SELECT pid, extract(epoch FROM backend_start)
-      FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))")));
-  liveness_.set_session(
-      {.pid = static_cast<int>(session.front().Int(0)), .started = session.front().Text(1)});
+      FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))");
   // Ends a statement that waits on our behalf once we are gone. Some platforms refuse it.
-  const absl::Status status = Run("SET client_connection_check_interval = '1s'");
-  return IsInterruption(status) ? status : absl::OkStatus();
+  absl::StatusOr<Result> session = Execute("SET client_connection_check_interval = '1s';" + sql);
+  if (!session.ok() && !IsInterruption(session.status())) session = Execute(sql);
+  RETURN_IF_ERROR(session.status());
+  liveness_.set_session(
+      {.pid = static_cast<int>(session->front().Int(0)), .started = session->front().Text(1)});
+  return absl::OkStatus();
 }
 
 std::string Connection::Setting(const char* name) const {
@@ -130,20 +131,52 @@ absl::StatusOr<Result> Connection::Execute(const std::string& sql) {
 
 absl::StatusOr<Result> Connection::Query(const std::string& sql,
                                          const std::vector<std::string>& parameters) {
+  ASSIGN_OR_RETURN(std::vector<Result> results, QueryAll({{sql, parameters}}));
+  return std::move(results.front());
+}
+
+absl::StatusOr<std::vector<Result>> Connection::QueryAll(const std::vector<Request>& requests) {
+  // These hold for the requests alone. NULL restores a setting.
+  std::vector<std::string> set;
+  std::vector<std::string> restore;
+  const auto change = [&](absl::string_view name, absl::string_view value) {
+    set.push_back(absl::StrFormat("pg_catalog.set_config('%s', '%s', true)", name, value));
+    restore.push_back(absl::StrFormat("pg_catalog.set_config('%s', NULL, true)", name));
+  };
+  if (!empty_search_path_) change("search_path", "");
+  if (absl::c_any_of(requests, [](const Request& request) { return !request.name.empty(); })) {
+    change("plan_cache_mode", "force_generic_plan");
+  }
+
   Pipeline pipeline(*this);
-  // A session that keeps the role's search_path sets it aside for this one statement.
-  if (!empty_search_path_) {
-    RETURN_IF_ERROR(pipeline.Run("SELECT pg_catalog.set_config('search_path', '', true)"));
+  const auto select = [&](const std::vector<std::string>& calls) {
+    return calls.empty() ? absl::OkStatus() : pipeline.Run("SELECT " + absl::StrJoin(calls, ", "));
+  };
+  std::map<std::string, std::string> prepared = prepared_;
+  RETURN_IF_ERROR(select(set));
+  for (const Request& request : requests) {
+    std::string& name = prepared[request.name];
+    if (name.empty()) {
+      if (!request.name.empty()) name = absl::StrCat(request.name, "_", ++prepared_count_);
+      RETURN_IF_ERROR(pipeline.Prepare(name, request.sql, {}));
+    }
+    RETURN_IF_ERROR(pipeline.ExecuteWithText(name, request.parameters));
   }
-  RETURN_IF_ERROR(pipeline.Run(sql, parameters));
-  if (!empty_search_path_) {
-    RETURN_IF_ERROR(pipeline.Run("SELECT pg_catalog.set_config('search_path', NULL, true)"));
-  }
-  Result wanted;
+  RETURN_IF_ERROR(select(restore));
+
+  std::vector<Result> results;
   RETURN_IF_ERROR(pipeline.Finish([&](size_t position, Result result) {
-    if (position == (empty_search_path_ ? 0 : 1)) wanted = std::move(result);
+    if ((set.empty() || position > 0) && results.size() < requests.size()) {
+      results.push_back(std::move(result));
+    }
   }));
-  return wanted;
+  prepared_ = std::move(prepared);
+  return results;
+}
+
+absl::Status Connection::DeallocateAll() {
+  prepared_.clear();
+  return Run("DEALLOCATE ALL");
 }
 
 absl::Status Connection::CopyOut(const std::string& sql,

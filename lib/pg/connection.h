@@ -21,6 +21,14 @@
 
 namespace pgbarge::pg {
 
+// One statement, with $1, $2... bound in text format.
+struct Request {
+  std::string sql;
+  std::vector<std::string> parameters;
+  // For a statement that runs often: under this name it is parsed and planned only once.
+  std::string name;
+};
+
 // A libpq connection, for one thread at a time.
 //
 // The session has no timeouts and fixed text formats, whatever the server's defaults. Errors are as
@@ -37,9 +45,12 @@ class Connection {
   // COPY or a replication stream, with the result of the statement before that.
   absl::StatusOr<Result> Execute(const std::string& sql);
   absl::Status Run(const std::string& sql) { return Execute(sql).status(); }
-  // Runs one statement, with $1, $2... bound in text format. Its unqualified names, operators
-  // included, resolve in pg_catalog alone.
+  // Runs one Request. Its unqualified names, operators included, resolve in pg_catalog alone.
   absl::StatusOr<Result> Query(const std::string& sql, const std::vector<std::string>& parameters);
+  // The same for several, in one round trip and one transaction.
+  absl::StatusOr<std::vector<Result>> QueryAll(const std::vector<Request>& requests);
+  // Drops the session's prepared statements.
+  absl::Status DeallocateAll();
 
   // Runs a COPY TO STDOUT, and visits each CopyData message. If `visit` fails, only destruction is
   // safe.
@@ -110,6 +121,9 @@ class Connection {
   std::stop_token stop_;
   Liveness liveness_;
   bool empty_search_path_ = false;
+  // The server's names for requests. A failed attempt may have used one up, so they are numbered.
+  std::map<std::string, std::string> prepared_;
+  size_t prepared_count_ = 0;
 };
 
 }  // namespace pgbarge::pg

@@ -79,11 +79,16 @@ absl::Status Pipeline::Execute(const std::string& name, Parameters& parameters) 
   return connection_.Send(queued);
 }
 
-absl::Status Pipeline::Run(const std::string& sql, const std::vector<std::string>& parameters) {
+absl::Status Pipeline::ExecuteWithText(const std::string& name,
+                                       const std::vector<std::string>& parameters) {
   Parameters values;
   for (const std::string& parameter : parameters) values.AddText(parameter);
+  return Execute(name, values);
+}
+
+absl::Status Pipeline::Run(const std::string& sql, const std::vector<std::string>& parameters) {
   RETURN_IF_ERROR(Prepare("", sql, {}));
-  return Execute("", values);
+  return ExecuteWithText("", parameters);
 }
 
 absl::Status Pipeline::Finish(const ResultHandler& on_result) {

@@ -43,6 +43,7 @@ class Pipeline {
   absl::Status Prepare(const std::string& name, const std::string& sql,
                        const std::vector<Oid>& parameter_types);
   absl::Status Execute(const std::string& name, Parameters& parameters);
+  absl::Status ExecuteWithText(const std::string& name, const std::vector<std::string>& parameters);
   // Executes `sql` once, with parameters in text format.
   absl::Status Run(const std::string& sql, const std::vector<std::string>& parameters = {});
 

@@ -24,10 +24,10 @@ std::string OtherMarkedSessionsSql(const std::string& mark) {
 
 }  // namespace
 
-absl::Status MarkSession(Connection& connection, const std::string& mark) {
-  return connection.Run(absl::StrFormat(
+std::string MarkSessionSql(const std::string& mark) {
+  return absl::StrFormat(
       "SELECT pg_catalog.pg_advisory_lock_shared(pg_catalog.hashtextextended(%s, 0))",
-      QuoteLiteral(mark)));
+      QuoteLiteral(mark));
 }
 
 absl::StatusOr<int> FindMarkedSession(Connection& connection, const std::string& mark) {

@@ -11,7 +11,7 @@
 namespace pgbarge::pg {
 
 // Takes a shared advisory lock, by which the session can be found. For any kind of connection.
-absl::Status MarkSession(Connection& connection, const std::string& mark);
+std::string MarkSessionSql(const std::string& mark);
 // The process ID of another session with that mark in this database, or 0.
 absl::StatusOr<int> FindMarkedSession(Connection& connection, const std::string& mark);
 

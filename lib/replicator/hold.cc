@@ -1,5 +1,6 @@
 #include "lib/replicator/hold.h"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/strings/str_format.h"
@@ -20,6 +21,10 @@ std::string KeySql(const std::string& slot) {
 
 }  // namespace
 
+absl::Time NextChore(absl::Time start, absl::Duration interval) {
+  return start + std::clamp(20 * (MonotonicNow() - start), interval, 30 * interval);
+}
+
 absl::StatusOr<Hold> Hold::Take(pg::ConnectOptions target, const std::string& slot,
                                 const std::stop_token& give_up) {
   const std::stop_source stop;
@@ -36,16 +41,15 @@ absl::Status Hold::Allow(Lsn position) {
                                       static_cast<int32_t>(position.value())));
 }
 
-absl::Status Gate::PollIfDue() { return MonotonicNow() < next_poll_ ? absl::OkStatus() : Poll(); }
-
 absl::Status Gate::Poll() {
-  next_poll_ = MonotonicNow() + kPollInterval;
+  const absl::Time start = MonotonicNow();
   const std::string key = KeySql(slot_);
   // Releasing a lock grants it at once to a session that waits for it.
   ASSIGN_OR_RETURN(const pg::Result locked,
                    target_.Execute(absl::StrFormat(
                        "%sSELECT pg_catalog.pg_try_advisory_lock(%s)",
                        is_held_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key)));
+  next_poll_ = NextChore(start, kPollInterval);
   const bool was_held = std::exchange(is_held_, !locked.front().Bool(0));
   if (!was_held && !is_held_) return absl::OkStatus();
 

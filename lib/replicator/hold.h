@@ -10,10 +10,15 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "lib/base/wait.h"
 #include "lib/pg/connection.h"
 #include "proto_decode/lsn.h"
 
 namespace pgbarge::replicator {
+
+// When to repeat a chore that began at `start`, and that apply has to wait for: after `interval`,
+// or later if the server is so far away that this would take much of the time.
+absl::Time NextChore(absl::Time start, absl::Duration interval);
 
 // The side that asks. Its session on the target is the whole hold, which so ends with the process.
 class Hold {
@@ -40,7 +45,7 @@ class Gate {
   // Hands the lock to a Hold that waits for it, or takes it back. Cancelled if a cutover has
   // finished the replication meanwhile.
   absl::Status Poll();
-  absl::Status PollIfDue();
+  bool IsDue() const { return MonotonicNow() >= next_poll_; }
 
   bool is_held() const { return is_held_; }
   // While it is held.

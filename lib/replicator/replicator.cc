@@ -47,7 +47,7 @@ class Run {
   absl::StatusOr<Summary> UntilDone() {
     absl::Status status = Sessions();
     if (stage_ == Stage::kSettingUp) Undo();
-    if (stage_ == Stage::kSetUp) NoteStop(status);
+    if (stage_ == Stage::kSetUp && !status.ok()) NoteStop(status);
     if (!status.ok() && !absl::IsCancelled(status)) return status;
     return Summary{.reached_end = status.ok(),
                    .position = position_,
@@ -116,7 +116,9 @@ class Run {
     const auto follow = [&](Goal goal) { return Follow(servers, admission, gate, watch, goal); };
     RETURN_IF_ERROR(FinishCopy(options_, servers, survey, monitor_,
                                [&] { return follow(Goal::kNewestSnapshot); }));
-    return follow(Goal::kEnd);
+    RETURN_IF_ERROR(follow(Goal::kEnd));
+    state::NoteStop(*servers.target, options_.slot, "reached its end position").IgnoreError();
+    return absl::OkStatus();
   }
 
   // Refuses unless the survey has no blockers, and nobody reads the slot.
@@ -240,9 +242,7 @@ class Run {
     const Timeout timeout(kLongestFarewell);
     absl::StatusOr<pg::Connection> target = ConnectToTarget(options_, timeout.token());
     if (!target.ok()) return;
-    state::NoteStop(*target, options_.slot,
-                    status.ok() ? "reached its end position" : status.message())
-        .IgnoreError();
+    state::NoteStop(*target, options_.slot, status.message()).IgnoreError();
   }
 
   void Undo() {

@@ -1,5 +1,7 @@
 #include "lib/replicator/servers.h"
 
+#include <thread>
+
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
@@ -31,10 +33,8 @@ absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool repl
                                                const std::stop_token& stop) {
   pg::ConnectOptions connect = SourceOptions(options, stop);
   connect.replication = replication;
-  ASSIGN_OR_RETURN(pg::Connection source, Open("source", connect));
-  // So that a check gives up on a locked table.
-  RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
-  return source;
+  connect.setup_sql += "SET lock_timeout = '5s';";  // So that a check gives up on a locked table.
+  return Open("source", connect);
 }
 
 absl::StatusOr<catalog::Lineage> TraceSource(const Options& options, const std::stop_token& stop) {
@@ -70,9 +70,15 @@ absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options,
 
 Servers Connect(const Options& options, const std::stop_token& stop, bool with_target) {
   Servers servers;
-  servers.source = ConnectToSource(options, /*replication=*/false, stop);
-  if (with_target) servers.target = ConnectToTarget(options, stop);
-  servers.lineage = servers.source.ok() ? TraceSource(options, stop) : servers.source.status();
+  {
+    // Each takes half a dozen round trips.
+    const std::jthread tracer([&] { servers.lineage = TraceSource(options, stop); });
+    const std::jthread dialer([&] {
+      if (with_target) servers.target = ConnectToTarget(options, stop);
+    });
+    servers.source = ConnectToSource(options, /*replication=*/false, stop);
+  }
+  if (!servers.source.ok()) servers.lineage = servers.source.status();
   // Its names need not be valid in any other encoding.
   if (servers.source.ok() && servers.source->Setting("server_encoding") == "SQL_ASCII") {
     UseEncoding(servers, "SQL_ASCII").IgnoreError();  // It is in `servers`.
@@ -107,7 +113,7 @@ absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& 
   const std::string mark =
       WriterMark(servers.lineage->system_id, servers.lineage->database_oid, slot);
   RETURN_IF_ERROR(pg::EndMarkedSessions(*servers.target, mark));
-  return pg::MarkSession(*servers.target, mark);
+  return servers.target->Run(pg::MarkSessionSql(mark));
 }
 
 // Text inside binary values is in the client encoding too, so both ends must use the same one.

@@ -37,18 +37,21 @@ absl::Status Steering::WaitUntilAllowed(const cdc::Transaction& transaction) {
     // All before this transaction has been written.
     RETURN_IF_ERROR(Commit(transaction.commit_lsn));
     RETURN_IF_ERROR(Sleep(delays.Next(), parts_.stop));
-    RETURN_IF_ERROR(OfApply(gate.Poll()));
+    RETURN_IF_ERROR(PollGate());
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Lsn> Steering::Flush(Lsn position) {
-  const bool looks = MonotonicNow() >= next_look_;
+  const absl::Time now = MonotonicNow();
+  const bool looks = now >= next_look_;
   if (looks) {
-    next_look_ = MonotonicNow() + kLookInterval;
     RETURN_IF_ERROR(parts_.watch.Look());
+    next_look_ = NextChore(now, kLookInterval);
   }
-  RETURN_IF_ERROR(OfApply(parts_.gate.PollIfDue()));
+  if (parts_.gate.IsDue()) {
+    RETURN_IF_ERROR(PollGate());
+  }
   if (unflushed_ || parts_.gate.is_held() || (end_ && position >= *end_) ||
       MonotonicNow() >= next_idle_commit_) {
     RETURN_IF_ERROR(Commit(position));
@@ -58,6 +61,11 @@ absl::StatusOr<Lsn> Steering::Flush(Lsn position) {
     RETURN_IF_ERROR(parts_.watch.LookForNewTables());
   }
   return parts_.applier.position();
+}
+
+absl::Status Steering::PollGate() {
+  RETURN_IF_ERROR(OfApply(parts_.applier.FreeConnection()));
+  return OfApply(parts_.gate.Poll());
 }
 
 absl::Status Steering::Commit(Lsn position) {

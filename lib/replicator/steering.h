@@ -40,6 +40,7 @@ class Steering : public cdc::Sink {
 
  private:
   absl::Status WaitUntilAllowed(const cdc::Transaction& transaction);
+  absl::Status PollGate();
   absl::Status Commit(Lsn position);
 
   Parts parts_;

@@ -73,10 +73,9 @@ absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::s
   return Lsn::Parse(result.front().Text(0));
 }
 
-absl::StatusOr<Skips> MoveProgress(pg::Connection& target, const std::string& slot, Lsn from,
-                                   Lsn to, const Commit& last_commit) {
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   target.Query(R"(
+pg::Request MoveProgressRequest(const std::string& slot, Lsn from, Lsn to,
+                                const Commit& last_commit) {
+  return {.sql = R"(
       UPDATE pgbarge.progress
       SET lsn = $3, updated_at = clock_timestamp(),
           last_commit_lsn = CASE WHEN $4::pg_lsn = '0/0' THEN last_commit_lsn ELSE $4 END,
@@ -84,8 +83,12 @@ absl::StatusOr<Skips> MoveProgress(pg::Connection& target, const std::string& sl
           as_of = CASE WHEN $4 <> '0/0' THEN $5 END,
           skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
       WHERE slot = $1 AND lsn = $2 RETURNING skips)",
-                                {slot, from.ToString(), to.ToString(), last_commit.lsn.ToString(),
-                                 absl::FormatTime(last_commit.time, absl::UTCTimeZone())}));
+          .parameters = {slot, from.ToString(), to.ToString(), last_commit.lsn.ToString(),
+                         absl::FormatTime(last_commit.time, absl::UTCTimeZone())},
+          .name = "pgbarge_move_progress"};
+}
+
+absl::StatusOr<Skips> CheckMoved(const pg::Result& result, const std::string& slot, Lsn from) {
   if (!result.empty()) return ParseSkips(result.front().Text(0));
   return Refusal(absl::StrFormat("the position of slot \"%s\" in table \"pgbarge.progress\" is no "
                                  "longer %s",

@@ -48,11 +48,12 @@ absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot)
 absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
                                             Lsn commit_lsn);
 
-// Within the caller's transaction, moves the position. Fails unless it still is `from`. The
-// stored `last_commit` stays if none is given. Returns the marks from `from` on; none can be added
-// until that transaction ends.
-absl::StatusOr<Skips> MoveProgress(pg::Connection& target, const std::string& slot, Lsn from,
-                                   Lsn to, const Commit& last_commit);
+// Moves the position, if it still is `from`. The stored `last_commit` stays if none is given.
+pg::Request MoveProgressRequest(const std::string& slot, Lsn from, Lsn to,
+                                const Commit& last_commit);
+// Given its result: fails unless it has moved. Returns the marks from `from` on; none can be added
+// until the transaction ends.
+absl::StatusOr<Skips> CheckMoved(const pg::Result& result, const std::string& slot, Lsn from);
 
 }  // namespace pgbarge::state
 

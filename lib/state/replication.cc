@@ -38,14 +38,12 @@ absl::Status SaveMembers(pg::Connection& target, const Replication& replication)
     objects.push_back(member.object_oid);
     names.push_back(member.name);
   }
-  RETURN_IF_ERROR(
-      target.Query("DELETE FROM pgbarge.members WHERE slot = $1", {replication.slot}).status());
   return target
-      .Query(R"(
-          INSERT INTO pgbarge.members (slot, member_oid, object_oid, name)
-          SELECT $1, unnest($2::oid[]), unnest($3::oid[]), unnest($4::text[]))",
-             {replication.slot, pg::ArrayLiteral(oids), pg::ArrayLiteral(objects),
-              pg::ArrayLiteral(names)})
+      .QueryAll({{"DELETE FROM pgbarge.members WHERE slot = $1", {replication.slot}},
+                 {R"(INSERT INTO pgbarge.members (slot, member_oid, object_oid, name)
+                     SELECT $1, unnest($2::oid[]), unnest($3::oid[]), unnest($4::text[]))",
+                  {replication.slot, pg::ArrayLiteral(oids), pg::ArrayLiteral(objects),
+                   pg::ArrayLiteral(names)}}})
       .status();
 }
 
