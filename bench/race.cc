@@ -31,7 +31,7 @@ class Course {
     ASSIGN_OR_RETURN(result.backlog_wal, stage_.source_wal().Measure([&] { return Write(); }));
     backlog_bytes_ = result.backlog_wal.bytes;
     // Reading the rows sets their hint bits, which no runner should have to pay for.
-    ASSIGN_OR_RETURN(expected_, sandbox::DigestTables(source));
+    ASSIGN_OR_RETURN(expected_, sandbox::DigestTables(source, hashing()));
     RETURN_IF_ERROR(source.Run("CHECKPOINT"));
     ASSIGN_OR_RETURN(end_, catalog::CurrentPosition(source));
     result.changes = workload_.changes;
@@ -60,12 +60,17 @@ class Course {
       return absl::OkStatus();
     }));
     if (runner.has_target()) {
-      RETURN_IF_ERROR(CheckRows(expected_, link->target()));
+      RETURN_IF_ERROR(CheckRows(expected_, link->target(), hashing()));
     }
     return turn;
   }
 
  private:
+  // A user's tables may have any types.
+  sandbox::Hashing hashing() const {
+    return workload_.script.empty() ? sandbox::Hashing::kOfValues : sandbox::Hashing::kOfText;
+  }
+
   static absl::Status Mark(pg::Connection& server) {
     return server.Run(absl::StrFormat("INSERT INTO %s VALUES (true)", kMark));
   }

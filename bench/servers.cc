@@ -4,7 +4,6 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
-#include "lib/sandbox/digest.h"
 
 namespace pgbarge::bench {
 
@@ -51,8 +50,9 @@ absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target) {
   return CheckRows(expected, target);
 }
 
-absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target) {
-  ASSIGN_OR_RETURN(auto actual, sandbox::DigestTables(target));
+absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target,
+                       sandbox::Hashing hashing) {
+  ASSIGN_OR_RETURN(auto actual, sandbox::DigestTables(target, hashing));
   for (const auto& [table, digest] : expected) {
     if (actual[table] == digest) continue;
     return absl::DataLossError(

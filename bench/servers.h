@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "lib/pg/connection.h"
 #include "lib/sandbox/cluster.h"
+#include "lib/sandbox/digest.h"
 
 namespace pgbarge::bench {
 
@@ -34,7 +35,8 @@ absl::StatusOr<pg::Connection> CreateDatabase(const sandbox::Cluster& cluster,
 // DataLoss unless both have the same tables with the same rows.
 absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target);
 // The same, given the source's sandbox::DigestTables().
-absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target);
+absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target,
+                       sandbox::Hashing hashing = sandbox::Hashing::kOfText);
 
 }  // namespace pgbarge::bench
 

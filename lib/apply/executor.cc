@@ -7,12 +7,15 @@
 #include "lib/apply/deferrable.h"
 #include "lib/apply/failure.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 
 namespace pgbarge::apply {
 namespace {
 
 // Each takes memory on the server.
 constexpr size_t kMostPreparedStatements = 10'000;
+
+constexpr absl::Duration kNearRoundTrip = absl::Milliseconds(3);
 
 // A trigger or rule may put something else, or nothing, in a change's place. The first attempt at
 // an update or delete still counts, as only that can tell of a missing row.
@@ -24,13 +27,34 @@ bool CountsRows(const Step& step) {
 
 }  // namespace
 
+// Each COPY takes a round trip. From afar, a buffer can afford a few large ones.
+absl::StatusOr<size_t> Executor::FewestRowsWorthACopy(absl::Span<const Step> steps) {
+  if (absl::c_none_of(steps, [](const Step& step) { return step.by_copy; })) return 0;
+  // A server that is near but busy can answer late, so a doubtful time is taken again.
+  for (; round_trip_samples_ < 3 && round_trip_ > kNearRoundTrip; ++round_trip_samples_) {
+    const absl::Time start = MonotonicNow();
+    RETURN_IF_ERROR(target_.Run(""));
+    round_trip_ = std::min(round_trip_, MonotonicNow() - start);
+  }
+  if (round_trip_ <= kNearRoundTrip) return 0;
+  size_t rows = 0;
+  for (const Step& step : steps) rows += step.rows.size();
+  return std::max<size_t>(rows / 4, 1000);
+}
+
 Executor::Outcome Executor::Run(absl::Span<const Step> steps, bool probing) {
   Outcome outcome;
   if (prepared_count_ > kMostPreparedStatements) outcome.status = Forget();
+  if (!outcome.status.ok()) return outcome;
+  const absl::StatusOr<size_t> fewest = FewestRowsWorthACopy(steps);
+  outcome.status = fewest.status();
+  const auto by_copy = [&](const Step& step) {
+    return !probing && step.by_copy && step.rows.size() >= *fewest;
+  };
   while (outcome.status.ok() && !(steps.empty() && preamble_.empty())) {
-    const bool copies = !probing && !steps.empty() && steps.front().by_copy;
-    const auto* const end = absl::c_find_if(
-        steps, [&](const Step& step) { return !probing && step.by_copy != copies; });
+    const bool copies = !steps.empty() && by_copy(steps.front());
+    const auto* const end =
+        absl::c_find_if(steps, [&](const Step& step) { return by_copy(step) != copies; });
     const absl::Span<const Step> run = steps.first(end - steps.begin());
     outcome.status = copies ? RunCopies(run, outcome) : RunStatements(run, probing, outcome);
     steps.remove_prefix(run.size());

@@ -70,6 +70,7 @@ class Executor {
     bool is_last = false;  // Of those for `rows`.
   };
 
+  absl::StatusOr<size_t> FewestRowsWorthACopy(absl::Span<const Step> steps);
   Outcome Run(absl::Span<const Step> steps, bool probing);
   absl::StatusOr<pg::Result> StartCopies(absl::Span<const TablePlan* const> plans);
   absl::Status RunCopies(absl::Span<const Step> steps, Outcome& outcome);
@@ -88,6 +89,8 @@ class Executor {
   Policy policy_;
   std::vector<std::string> preamble_;
   std::unique_ptr<CopyEncoder> open_copy_;
+  absl::Duration round_trip_ = absl::InfiniteDuration();
+  int round_trip_samples_ = 0;
 
   absl::flat_hash_map<std::pair<Shape, bool>, Script> scripts_;  // True for a probe.
   absl::flat_hash_map<std::pair<const TablePlan*, bool>, Script> settlements_;

@@ -8,7 +8,8 @@ namespace {
 
 // One row for each term. A partition's index counts unless it is part of one that is listed.
 // B-tree strategy 3 is equality. A domain over an enum has no operators of its own, hence the cast.
-// An index whose concurrent build has failed is still enforced.
+// An index whose concurrent build has failed is still enforced. OFFSET 0 makes each join a lookup:
+// the planner may otherwise scan a catalog for each table.
 constexpr const char* kTermsSql = R"(
     SELECT root, position, i.indimmediate, index.relname,
            CASE WHEN m.relkind <> 'p' THEN 'ONLY ' ELSE '' END || m.oid::regclass::text,
@@ -18,9 +19,10 @@ constexpr const char* kTermsSql = R"(
            concat('(', coalesce(quote_ident(a.attname),
                                 pg_get_indexdef(i.indexrelid, position + 1, false)), ')', (
                WITH RECURSIVE types (oid) AS (
-                   SELECT a.atttypid UNION SELECT typbasetype FROM pg_type JOIN types USING (oid))
-               SELECT '::' || oid::regtype FROM types JOIN pg_type USING (oid)
-               WHERE typtype = 'e')),
+                   SELECT a.atttypid
+                   UNION SELECT (SELECT typbasetype FROM pg_type WHERE oid = types.oid) FROM types)
+               SELECT '::' || oid::regtype FROM types
+               WHERE (SELECT typtype FROM pg_type WHERE oid = types.oid) = 'e')),
            (SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) FROM pg_operator
             WHERE oid = coalesce(
                 (SELECT conexclop[position + 1] FROM pg_constraint
@@ -35,12 +37,14 @@ constexpr const char* kTermsSql = R"(
     CROSS JOIN LATERAL (
         SELECT root UNION SELECT relid FROM pg_class c, pg_partition_tree(c.oid)
         WHERE c.oid = root AND c.relkind = 'p') tree (oid)
-    JOIN pg_class m ON m.oid = tree.oid
-    JOIN pg_index i ON i.indrelid = m.oid AND (i.indisunique OR i.indisexclusion)
-                   AND (i.indisvalid OR i.indisready AND m.relkind <> 'p')
-    JOIN pg_class index ON index.oid = i.indexrelid AND (m.oid = root OR NOT index.relispartition)
+    CROSS JOIN LATERAL (SELECT oid, relkind FROM pg_class WHERE oid = tree.oid OFFSET 0) m
+    JOIN LATERAL (SELECT * FROM pg_index WHERE indrelid = m.oid OFFSET 0) i
+      ON (i.indisunique OR i.indisexclusion) AND (i.indisvalid OR i.indisready AND m.relkind <> 'p')
+    JOIN LATERAL (SELECT relname, relispartition FROM pg_class WHERE oid = i.indexrelid OFFSET 0)
+      index ON m.oid = root OR NOT index.relispartition
     CROSS JOIN generate_series(0, i.indnkeyatts - 1) position
-    LEFT JOIN pg_attribute a ON a.attrelid = m.oid AND a.attnum = i.indkey[position]
+    LEFT JOIN LATERAL (SELECT attname, atttypid FROM pg_attribute
+                       WHERE attrelid = m.oid AND attnum = i.indkey[position] OFFSET 0) a ON true
     ORDER BY root, i.indexrelid, position)";
 
 // One row for each column that an index reads, in its terms or its condition.

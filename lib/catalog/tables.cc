@@ -11,23 +11,25 @@ namespace {
 using TablesByOid = absl::flat_hash_map<Oid, Table*>;
 
 // One row for each table and each of its partitions at any level.
+// OFFSET 0 makes each join a lookup: the planner may otherwise scan a catalog for each table.
 constexpr const char* kMembersSql = R"(
     SELECT c.oid, n.nspname, c.relname, c.relkind, m.oid, m.relkind <> 'p',
            EXISTS (SELECT FROM pg_trigger WHERE tgrelid = m.oid AND tgenabled IN ('R', 'A')) OR
            EXISTS (SELECT FROM pg_rewrite WHERE ev_class = m.oid AND ev_enabled IN ('R', 'A'))
     FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
     JOIN pg_namespace n ON n.nspname = wanted.schema
-    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name
+    CROSS JOIN LATERAL (SELECT oid, relname, relkind FROM pg_class
+                        WHERE relnamespace = n.oid AND relname = wanted.name OFFSET 0) c
     CROSS JOIN LATERAL (
         SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid) WHERE c.relkind = 'p') tree
-    JOIN pg_class m ON m.oid = tree.oid)";
+    CROSS JOIN LATERAL (SELECT oid, relkind FROM pg_class WHERE oid = tree.oid OFFSET 0) m)";
 
 // Goes before each of the next two.
 constexpr const char* kNamedSql = R"(
     WITH named AS (
-        SELECT c.oid FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
-        JOIN pg_namespace n ON n.nspname = wanted.schema
-        JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name))";
+        SELECT (SELECT oid FROM pg_class WHERE relnamespace = n.oid AND relname = wanted.name)
+        FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
+        JOIN pg_namespace n ON n.nspname = wanted.schema))";
 
 constexpr const char* kColumnsSql = R"(
     SELECT attrelid, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,

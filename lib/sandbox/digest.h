@@ -9,10 +9,17 @@
 
 namespace pgbarge::sandbox {
 
+enum class Hashing {
+  kOfText,
+  // Several times as quick, but only for types that have a hash function, and 1.0 equals 1.00.
+  kOfValues,
+};
+
 // For each user table, its row count and a checksum that ignores the order of rows. Two databases
 // with like tables have equal digests if they hold the same rows. It uses none of the code that
 // replicates, so that it can judge that code.
-absl::StatusOr<std::map<std::string, std::string>> DigestTables(pg::Connection& connection);
+absl::StatusOr<std::map<std::string, std::string>> DigestTables(pg::Connection& connection,
+                                                                Hashing hashing = Hashing::kOfText);
 
 }  // namespace pgbarge::sandbox
 
