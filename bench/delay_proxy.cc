@@ -66,6 +66,11 @@ absl::StatusOr<std::unique_ptr<DelayProxy>> DelayProxy::Start(int socket,
       listen(listener, SOMAXCONN) != 0) {
     return SystemError(errno, "could not start the delaying proxy");
   }
+  // The server would take whoever connects to the proxy for this process's user.
+  if (proxy->server_.ss_family == AF_UNIX) {
+    return Refusal("a round trip cannot be put before a Unix socket",
+                   "Give the server's TCP address.");
+  }
   proxy->port_ = ntohs(address.sin_port);
   proxy->acceptor_ =
       std::jthread([&self = *proxy](const std::stop_token& stop) { self.Accept(stop); });

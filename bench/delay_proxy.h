@@ -20,7 +20,7 @@ class DelayProxy {
  public:
   static constexpr size_t kMostBytesInFlight = 16 * kMiB;
 
-  // Leads to the other end of `socket`.
+  // Leads to the other end of `socket`, which is TCP.
   static absl::StatusOr<std::unique_ptr<DelayProxy>> Start(int socket, absl::Duration round_trip);
 
   int port() const { return port_; }

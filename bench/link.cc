@@ -57,6 +57,10 @@ Link::~Link() {
 }
 
 absl::Status Link::Subscribe() {
+  // The next statement has the source's password in it.
+  RETURN_IF_ERROR(target().Run(R"(
+      SET log_statement = none; SET log_min_error_statement = panic;
+      SET log_min_duration_statement = -1; SET log_min_duration_sample = -1)"));
   const char* streaming = target().server_version() >= 160000 ? "parallel" : "on";
   return target().Run(absl::StrFormat(
       "CREATE SUBSCRIPTION %s CONNECTION %s PUBLICATION %s "

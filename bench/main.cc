@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <csignal>
 #include <string>
 #include <vector>
 
@@ -10,6 +13,11 @@ namespace pgbarge::bench {
 namespace {
 
 int Main(std::vector<std::string> arguments) {
+  // A closed terminal or pipe must not keep it from dropping its slots on a user's server.
+  std::signal(SIGPIPE, [](int /*signal*/) { kill(getpid(), SIGTERM); });
+  if (std::signal(SIGHUP, [](int /*signal*/) { kill(getpid(), SIGTERM); }) == SIG_IGN) {
+    std::signal(SIGHUP, SIG_IGN);
+  }
   google::InitGoogleLogging("pgbarge-bench");
   FLAGS_logtostderr = true;
   FLAGS_minloglevel = google::GLOG_WARNING;

@@ -8,6 +8,7 @@
 #include "lib/apply/sql.h"
 #include "lib/base/big_endian.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 #include "lib/pg/copy_format.h"
 
 namespace pgbarge::apply {
@@ -62,8 +63,7 @@ absl::Status CopyEncoder::AddValues(const Values& values) {
 
 // An integer is widened to `least_size`.
 inline void CopyEncoder::AddBinary(proto::Value value, size_t least_size) {
-  constexpr uint32_t kNull = 0xFFFFFFFF;
-  if (value.bytes.empty()) return PutNumber(value.has_bytes() ? uint32_t{0} : kNull);
+  if (value.bytes.empty()) return PutNumber(value.has_bytes() ? uint32_t{0} : pg::kNullLength);
   PutNumber(static_cast<uint32_t>(std::max(value.bytes.size(), least_size)));
   for (size_t size = value.bytes.size(); size < least_size; ++size) {
     PutNumber<uint8_t>((value.bytes.front() & 0x80) != 0 ? 0xFF : 0);
@@ -116,6 +116,7 @@ void CopyEncoder::PutAcrossMessages(absl::string_view bytes) {
 }
 
 void CopyEncoder::Send() {
+  status_.Update(CheckStop(target_.stop()));
   if (status_.ok() && used_ > 0) status_ = target_.PutCopyData({message_.data(), used_});
   used_ = 0;
 }

@@ -15,6 +15,7 @@ namespace {
 // Each takes memory on the server.
 constexpr size_t kMostPreparedStatements = 10'000;
 
+constexpr size_t kNoCopies = SIZE_MAX;  // As the fewest rows that are worth one.
 constexpr absl::Duration kNearRoundTrip = absl::Milliseconds(3);
 
 // A trigger or rule may put something else, or nothing, in a change's place. The first attempt at
@@ -46,10 +47,10 @@ Executor::Outcome Executor::Run(absl::Span<const Step> steps, bool probing) {
   Outcome outcome;
   if (prepared_count_ > kMostPreparedStatements) outcome.status = Forget();
   if (!outcome.status.ok()) return outcome;
-  const absl::StatusOr<size_t> fewest = FewestRowsWorthACopy(steps);
+  const absl::StatusOr<size_t> fewest = probing ? kNoCopies : FewestRowsWorthACopy(steps);
   outcome.status = fewest.status();
   const auto by_copy = [&](const Step& step) {
-    return !probing && step.by_copy && step.rows.size() >= *fewest;
+    return step.by_copy && step.rows.size() >= *fewest;
   };
   while (outcome.status.ok() && !(steps.empty() && preamble_.empty())) {
     const bool copies = !steps.empty() && by_copy(steps.front());

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/apply/sql.h"
 #include "lib/base/big_endian.h"
+#include "lib/pg/copy_format.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -15,7 +16,6 @@ using ValueKind = proto::Value::Kind;
 constexpr catalog::WireType kBool = {.oid = 16, .array_oid = 1000};
 constexpr catalog::WireType kInt4 = {.oid = 23, .array_oid = 1007};
 
-constexpr uint32_t kNullLength = 0xFFFFFFFF;
 constexpr size_t kMostParameters = 32767;
 // A statement for this many rows is prepared once, and costs little more per row than arrays do.
 constexpr size_t kRowsPerList = 32;
@@ -62,7 +62,7 @@ std::string ArrayHeader(Oid element, size_t size) {
 }
 
 void AppendElement(const proto::Value& value, std::string& array) {
-  AppendBigEndian(value.has_bytes() ? static_cast<uint32_t>(value.bytes.size()) : kNullLength,
+  AppendBigEndian(value.has_bytes() ? static_cast<uint32_t>(value.bytes.size()) : pg::kNullLength,
                   array);
   array.append(value.bytes.data(), value.bytes.size());
 }

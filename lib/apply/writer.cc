@@ -46,6 +46,10 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
   bool end_may_matter = false;
   RETURN_IF_ERROR(scope_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     ++transaction_.stats.changes;
+    transaction_.bytes += change.old_row.byte_size() + change.new_row.byte_size();
+    if (transaction_.bytes >= transaction_.next_check_bytes) {
+      RETURN_IF_ERROR(CheckPlansAhead());
+    }
     RETURN_IF_ERROR(ChooseCopy(change));
     ASSIGN_OR_RETURN(Operation operation, ToOperation(change, commit_lsn));
     if (CopyEncoder* copy = executor_.open_copy()) {
@@ -240,6 +244,23 @@ Executor::Outcome Writer::WriteBuffer() {
   return fallback_.Write(absl::MakeSpan(operations_));
 }
 
+// An outdated plan need not fail: it may resolve a clash at a constraint that is gone, or merge
+// past a new trigger. Once a table is written, our lock keeps such changes out until the commit.
+std::vector<const TablePlan*> Writer::PlansToCheck() const {
+  // That mode has planned afresh, and must get through even if a trigger alters tables.
+  if (transaction_.mode == Mode::kCareful) return {};
+  return {transaction_.plans.begin(), transaction_.plans.end()};
+}
+
+// So that a huge transaction is not written whole before its commit finds that out.
+absl::Status Writer::CheckPlansAhead() {
+  transaction_.next_check_bytes = 2 * transaction_.bytes;
+  RETURN_IF_ERROR(Flush());
+  const std::vector<const TablePlan*> plans = PlansToCheck();
+  ASSIGN_OR_RETURN(const auto results, target_.QueryAll({Planner::CurrencyRequest(plans)}));
+  return Planner::CheckCurrent(plans, results[0]);
+}
+
 void Writer::ClearBuffer() {
   operations_.clear();
   barriers_.clear();
@@ -253,12 +274,7 @@ absl::Status Writer::Commit(pg::Request last,
     RETURN_IF_ERROR(target_.Run("BEGIN"));
     transaction_.is_open = true;
   }
-  // An outdated plan need not fail: it may resolve a clash at a constraint that is gone, or merge
-  // past a new trigger. Since a table was written, our lock has kept it as it is. Careful mode has
-  // planned afresh, and must get through even if a trigger alters tables.
-  std::vector<const TablePlan*> plans;
-  if (transaction_.mode == Mode::kFast)
-    plans.assign(transaction_.plans.begin(), transaction_.plans.end());
+  const std::vector<const TablePlan*> plans = PlansToCheck();
   ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
                    target_.QueryAll({Planner::CurrencyRequest(plans), std::move(last)}));
   RETURN_IF_ERROR(Planner::CheckCurrent(plans, results[0]));

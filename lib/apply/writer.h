@@ -14,6 +14,7 @@
 #include "lib/apply/planner.h"
 #include "lib/apply/scope.h"
 #include "lib/apply/stats.h"
+#include "lib/base/byte_size.h"
 #include "lib/cdc/change.h"
 
 namespace pgbarge::apply {
@@ -65,6 +66,8 @@ class Writer {
     bool is_tracking = false;  // The table for deferrable.h is there.
     int savepoints = 0;
     Stats stats;
+    uint64_t bytes = 0;
+    uint64_t next_check_bytes = 64 * kMiB;        // More than an ordinary batch has.
     absl::flat_hash_set<const TablePlan*> plans;  // That it has written by.
 
     // What the next end of a source transaction has to do.
@@ -81,6 +84,8 @@ class Writer {
   void EndSourceTransaction(Operation& end);
   Executor::Outcome WriteBuffer();
   void Begin();
+  std::vector<const TablePlan*> PlansToCheck() const;
+  absl::Status CheckPlansAhead();
   void ClearBuffer();
 
   pg::Connection& target_;

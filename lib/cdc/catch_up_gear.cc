@@ -107,7 +107,7 @@ absl::Status CatchUpGear::Run() {
   RETURN_IF_ERROR(catalog::AdvanceSlot(connection_, cursor_, recorder.position()));
   ASSIGN_OR_RETURN(catalog::SlotExtent extent, catalog::MeasureSlot(connection_, cursor_));
 
-  // A short first range puts the sink to work, and longer ones spread the cost of reading again.
+  // A shorter first range puts the sink to work, and longer ones spread the cost of reading again.
   Lsn last_start;
   for (uint64_t length = lag;; length = std::min(2 * length, 4 * lag)) {
     RETURN_IF_ERROR(CheckUsable(extent));

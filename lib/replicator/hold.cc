@@ -13,6 +13,7 @@ namespace pgbarge::replicator {
 namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(100);
+constexpr absl::Duration kLongestPollInterval = absl::Seconds(3);
 
 std::string KeySql(const std::string& slot) {
   return absl::StrFormat("pg_catalog.hashtextextended(%s, 0)",
@@ -20,10 +21,6 @@ std::string KeySql(const std::string& slot) {
 }
 
 }  // namespace
-
-absl::Time NextChore(absl::Time start, absl::Duration interval) {
-  return start + std::clamp(20 * (MonotonicNow() - start), interval, 30 * interval);
-}
 
 absl::StatusOr<Hold> Hold::Take(pg::ConnectOptions target, const std::string& slot,
                                 const std::stop_token& give_up) {
@@ -49,7 +46,9 @@ absl::Status Gate::Poll() {
                    target_.Execute(absl::StrFormat(
                        "%sSELECT pg_catalog.pg_try_advisory_lock(%s)",
                        is_held_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key)));
-  next_poll_ = NextChore(start, kPollInterval);
+  // Apply waits for each poll, so a far target is asked less often.
+  next_poll_ =
+      start + std::clamp(20 * (MonotonicNow() - start), kPollInterval, kLongestPollInterval);
   const bool was_held = std::exchange(is_held_, !locked.front().Bool(0));
   if (!was_held && !is_held_) return absl::OkStatus();
 

@@ -16,10 +16,6 @@
 
 namespace pgbarge::replicator {
 
-// When to repeat a chore that began at `start`, and that apply has to wait for: after `interval`,
-// or later if the server is so far away that this would take much of the time.
-absl::Time NextChore(absl::Time start, absl::Duration interval);
-
 // The side that asks. Its session on the target is the whole hold, which so ends with the process.
 class Hold {
  public:

@@ -43,11 +43,10 @@ absl::Status Steering::WaitUntilAllowed(const cdc::Transaction& transaction) {
 }
 
 absl::StatusOr<Lsn> Steering::Flush(Lsn position) {
-  const absl::Time now = MonotonicNow();
-  const bool looks = now >= next_look_;
+  const bool looks = MonotonicNow() >= next_look_;
   if (looks) {
+    next_look_ = MonotonicNow() + kLookInterval;
     RETURN_IF_ERROR(parts_.watch.Look());
-    next_look_ = NextChore(now, kLookInterval);
   }
   if (parts_.gate.IsDue()) {
     RETURN_IF_ERROR(PollGate());
