@@ -135,7 +135,7 @@ TEST_F(FarTargetTest, TakesNoRoundTripForEachTable) {
   const Proxy counter(target);
   const pg::Connection route = Must(pg::Connection::Open({.connection_string = counter.Uri()}));
   const auto delay = Must(bench::DelayProxy::Start(route.socket(), absl::Milliseconds(10)));
-  CatchUp({absl::StrFormat("--target=%s?port=%d", counter.Uri(), delay->port())});
+  CatchUp({absl::StrFormat("--target=%s&port=%d", counter.Uri(), delay->port())});
   ExpectEqual();
   EXPECT_LT(counter.round_trips(), kTables / 2);
 }
