@@ -149,7 +149,7 @@ absl::StatusOr<absl::Duration> Link::WaitForWorker(const std::string& mark) {
 absl::Status Link::Follow(absl::FunctionRef<absl::Status()> meanwhile) {
   if (runner_.is_pgbarge()) {
     ASSIGN_OR_RETURN(Child child, StartPgbarge({}));
-    const absl::Status status = meanwhile();
+    absl::Status status = meanwhile();
     RETURN_IF_ERROR(child.Terminate());
     return status;
   }

@@ -7,9 +7,9 @@
 namespace pgbarge::bench {
 
 const std::vector<std::string>& RunnerNames() {
-  static const std::vector<std::string> kNames = {"stock", "tuned",  "row-by-row", "pgbarge",
-                                                  "send",  "decode", "load"};
-  return kNames;
+  static const std::vector<std::string> names = {"stock", "tuned",  "row-by-row", "pgbarge",
+                                                 "send",  "decode", "load"};
+  return names;
 }
 
 const std::string& Runner::name() const { return RunnerNames()[static_cast<size_t>(kind)]; }

@@ -199,10 +199,10 @@ absl::StatusOr<uint64_t> ParseCount(absl::string_view text) {
   const std::string spelling =
       absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"_", ""}});
   // A decimal comma must not pass for a separator of thousands.
-  static const std::regex kForm(R"((\d+|\d{1,3}(,\d{3})+)[km]?|\d+\.\d+[km])");
+  static const std::regex form(R"((\d+|\d{1,3}(,\d{3})+)[km]?|\d+\.\d+[km])");
   constexpr size_t kLongest = 15;
   double count = 0;
-  if (spelling.size() > kLongest || !std::regex_match(spelling, kForm) ||
+  if (spelling.size() > kLongest || !std::regex_match(spelling, form) ||
       !absl::SimpleAtod(absl::StrReplaceAll(spelling, {{",", ""}, {"k", "e3"}, {"m", "e6"}}),
                         &count) ||
       count > 1e15) {

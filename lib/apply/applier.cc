@@ -200,9 +200,10 @@ absl::Status Applier::Commit(Lsn position) {
 }
 
 absl::StatusOr<state::Commit> Applier::LastCommit() const {
-  for (auto written = batch_.rbegin(); written != batch_.rend(); ++written) {
-    ASSIGN_OR_RETURN(const bool has_changes, HasChanges(*written));
-    if (has_changes) return state::Commit{.lsn = written->commit_lsn, .time = written->commit_time};
+  for (size_t count = batch_.size(); count > 0; --count) {
+    const cdc::Transaction& written = batch_[count - 1];
+    ASSIGN_OR_RETURN(const bool has_changes, HasChanges(written));
+    if (has_changes) return state::Commit{.lsn = written.commit_lsn, .time = written.commit_time};
   }
   return state::Commit();
 }
