@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "bench/commands.h"
 #include "cmd/cli/program.h"
@@ -27,6 +28,9 @@ int Main(std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), "wal");
   }
   if (absl::EqualsIgnoreCase(arguments[0], "migration")) arguments[0] = CopyCommand().name;
+  // Released spellings, from gflags' own parser.
+  absl::c_replace(arguments, std::string("--nofsync"), std::string("--fsync=false"));
+  absl::c_replace(arguments, std::string("--noverbose"), std::string("--verbose=false"));
   return cli::RunCommand(
       {.name = "pgbarge-bench",
        .headline = "measures pgbarge beside what it replaces.",
