@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/process.h"
 #include "lib/base/status.h"
+#include "lib/catalog/slot_claim.h"
 #include "lib/pg/connection_string.h"
 
 namespace pgbarge::bench {
@@ -33,10 +34,7 @@ absl::StatusOr<std::unique_ptr<Stage>> Stage::Create(const Venue& venue,
   ASSIGN_OR_RETURN(stage->source_wal_, stage->MakeMeter(venue.source, "source"));
   ASSIGN_OR_RETURN(stage->target_wal_, stage->MakeMeter(venue.target, "target"));
   RETURN_IF_ERROR(stage->source().Run("CHECKPOINT"));
-  RETURN_IF_ERROR(
-      stage->source()
-          .Query("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", {stage->name_})
-          .status());
+  RETURN_IF_ERROR(catalog::CreateSlot(stage->source(), stage->name_, /*temporary=*/false));
   return stage;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
 #include "tests/link.h"
+#include "tests/scratch_test_base.h"
 
 namespace pgbarge::test {
 namespace {
@@ -15,15 +16,8 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 using ::testing::Not;
 
-class BenchTest : public ::testing::Test {
+class BenchTest : public ScratchTest {
  protected:
-  BenchTest() {
-    // Not in Bazel's own temporary directory, which a server started by root cannot reach.
-    EXPECT_NE(mkdtemp(scratch_.data()), nullptr);
-    fs::permissions(scratch_, fs::perms(01777));
-  }
-  ~BenchTest() override { fs::remove_all(scratch_); }
-
   std::unique_ptr<Program> StartBench(const Flags& flags) const {
     Flags all =
         With(flags, {"--runs=1", absl::StrCat("--pgbarge=", kPgbarge), "--json=" + Path("json")});
@@ -43,8 +37,6 @@ class BenchTest : public ::testing::Test {
   Json Runners(size_t workload = 0) const {
     return Json::parse(Read("json"))["workloads"][workload]["runners"];
   }
-
-  std::string scratch_ = fs::temp_directory_path() / "pgbarge-test-XXXXXX";
 };
 
 TEST_F(BenchTest, ReportsEachRunnerInATableAsJsonAndInAChart) {
@@ -111,6 +103,14 @@ TEST_F(BenchTest, MeasuresLag) {
     EXPECT_GT(line["p50_ms"], 0);
     EXPECT_GE(line["p99_ms"], line["p50_ms"]);
   }
+}
+
+TEST_F(BenchTest, KeepsReleasedSpellings) {
+  const auto complaint = [](const Flags& flags) {
+    return Program("bench/pgbarge-bench", flags, {}, -1).Wait(2);
+  };
+  EXPECT_THAT(complaint({"outbox", "--nofsync", "--runs=0"}), Names("--runs: give 1"));
+  EXPECT_THAT(complaint({"migration", "--noverbose", "--runs=0"}), Names("--runs: give 1"));
 }
 
 TEST_F(BenchTest, RefusesBeforeItStartsAnything) {

@@ -4,21 +4,15 @@
 #include <tuple>
 
 #include "tests/link.h"
+#include "tests/scratch_test_base.h"
 
 namespace pgbarge::test {
 namespace {
 
 namespace fs = std::filesystem;
 
-class DemoTest : public ::testing::Test {
+class DemoTest : public ScratchTest {
  protected:
-  DemoTest() {
-    // Not in Bazel's own temporary directory, which a server started by root cannot reach.
-    EXPECT_NE(mkdtemp(scratch_.data()), nullptr);
-    fs::permissions(scratch_, fs::perms(01777));
-  }
-  ~DemoTest() override { fs::remove_all(scratch_); }
-
   Program StartDemo(const std::string& flag) const {
     return Program({"demo", flag}, {"TMPDIR=" + scratch_});
   }
@@ -30,8 +24,6 @@ class DemoTest : public ::testing::Test {
     }
     return pids;
   }
-
-  std::string scratch_ = fs::temp_directory_path() / "pgbarge-test-XXXXXX";
 };
 
 // A server that nobody has reaped yet still has a process ID, but no working directory.

@@ -257,6 +257,7 @@ absl::Status Writer::CheckPlansAhead() {
   transaction_.next_check_bytes = 2 * transaction_.bytes;
   RETURN_IF_ERROR(Flush());
   const std::vector<const TablePlan*> plans = PlansToCheck();
+  if (plans.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto results, target_.QueryAll({Planner::CurrencyRequest(plans)}));
   return Planner::CheckCurrent(plans, results[0]);
 }
@@ -275,10 +276,14 @@ absl::Status Writer::Commit(pg::Request last,
     transaction_.is_open = true;
   }
   const std::vector<const TablePlan*> plans = PlansToCheck();
-  ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
-                   target_.QueryAll({Planner::CurrencyRequest(plans), std::move(last)}));
-  RETURN_IF_ERROR(Planner::CheckCurrent(plans, results[0]));
-  RETURN_IF_ERROR(judge(results[1]));
+  std::vector<pg::Request> requests;
+  if (!plans.empty()) requests.push_back(Planner::CurrencyRequest(plans));
+  requests.push_back(std::move(last));
+  ASSIGN_OR_RETURN(const std::vector<pg::Result> results, target_.QueryAll(requests));
+  if (!plans.empty()) {
+    RETURN_IF_ERROR(Planner::CheckCurrent(plans, results.front()));
+  }
+  RETURN_IF_ERROR(judge(results.back()));
   RETURN_IF_ERROR(target_.Run("COMMIT"));
   stats.batches += static_cast<uint64_t>(transaction_.stats.changes > 0);
   stats.fallbacks += fallback_.TakeRepeats();
