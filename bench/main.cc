@@ -44,4 +44,6 @@ int Main(std::vector<std::string> arguments) {
 
 }  // namespace pgbarge::bench
 
-int main(int argc, char** argv) { return pgbarge::bench::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  return pgbarge::bench::Main(pgbarge::cli::TakeArguments(argc, argv));
+}

@@ -1,5 +1,6 @@
 #include "cmd/cli/program.h"
 
+#include <algorithm>
 #include <iostream>
 
 #include "absl/algorithm/container.h"
@@ -8,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "cmd/cli/flags.h"
 #include "glog/logging.h"
+#include "lib/pg/connection_string.h"
 #include "lib/signals/signals.h"
 
 namespace pgbarge::cli {
@@ -50,6 +52,17 @@ ExitCode Report(const absl::Status& status, const Program& program, const Comman
 }
 
 }  // namespace
+
+std::vector<std::string> TakeArguments(int argc, char** argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  for (int i = 1; i < argc; ++i) {
+    const absl::string_view argument = argv[i];
+    if (!pg::MayHoldPassword(argument)) continue;
+    const size_t value = absl::StartsWith(argument, "-") ? argument.find('=') + 1 : 0;
+    std::fill(argv[i] + value, argv[i] + argument.size(), '*');
+  }
+  return arguments;
+}
 
 int RunCommand(Program program, std::vector<std::string> arguments) {
   bool wants_help = std::erase(arguments, "--help") + std::erase(arguments, "-h") > 0;

@@ -15,6 +15,10 @@ struct Program {
   std::vector<Command> commands;
 };
 
+// Returns the arguments after the program's name. In `argv`, which any user can read with ps, it
+// overwrites each value that may hold a password.
+std::vector<std::string> TakeArguments(int argc, char** argv);
+
 // Runs the command that `arguments` name, or shows help. Returns the exit code. Call it before any
 // thread starts, as it takes over SIGINT and SIGTERM.
 int RunCommand(Program program, std::vector<std::string> arguments);

@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
@@ -17,19 +16,11 @@ DEFINE_string(slot, "pgbarge", "Names the replication slot, and this replication
 namespace pgbarge::cli {
 namespace {
 
-// "--flag='...' ", for a connection string from the command line.
+// "--flag='...' ", or nothing for an empty connection string.
 std::string Argument(absl::string_view flag, const std::string& given) {
   if (given.empty()) return "";
   const std::string text = pg::WithoutSecrets(std::string(absl::StripAsciiWhitespace(given)));
   return absl::StrFormat("%s='%s' ", flag, absl::StrReplaceAll(text, {{"'", "'\\''"}}));
-}
-
-bool HasPassword(absl::string_view text) {
-  const size_t scheme = text.find("://");
-  if (absl::StrContains(text, "password")) return true;
-  if (scheme == absl::string_view::npos) return false;
-  text.remove_prefix(scheme + 3);
-  return absl::StrContains(text, '@') && text.find(':') < text.find('@');
 }
 
 }  // namespace
@@ -62,15 +53,15 @@ std::string TargetAndSlotArguments() {
 }
 
 std::string LinkArguments(Direction direction) {
-  if (direction == Direction::kForward) {
-    return Argument("--source", FLAGS_source) + TargetAndSlotArguments();
-  }
-  return absl::StrCat(
-      FLAGS_target.empty() ? R"(--source="$PGBARGE_TARGET" )" : Argument("--source", FLAGS_target),
-      FLAGS_source.empty() ? R"(--target="$PGBARGE_SOURCE" )" : Argument("--target", FLAGS_source),
-      "--slot=", FLAGS_slot);
+  std::string source = Source().value_or("");
+  std::string target = Target().value_or("");
+  if (direction == Direction::kBack) std::swap(source, target);
+  return absl::StrCat(Argument("--source", source), Argument("--target", target),
+                      "--slot=", FLAGS_slot);
 }
 
-bool LinkArgumentsLackSecrets() { return HasPassword(FLAGS_source) || HasPassword(FLAGS_target); }
+bool LinkArgumentsLackSecrets() {
+  return pg::MayHoldPassword(Source().value_or("")) || pg::MayHoldPassword(Target().value_or(""));
+}
 
 }  // namespace pgbarge::cli

@@ -23,7 +23,8 @@ std::string OptionalTarget();
 std::string TargetAndSlotArguments();
 
 enum class Direction { kForward, kBack };
-// Likewise with --source. For the way back the ends are swapped, also those from the environment.
+// Both ends and --slot, likewise. Ends from the environment are spelled out too, as the user swaps
+// those variables for the way back.
 std::string LinkArguments(Direction direction);
 // Whether those leave out a password that was given.
 bool LinkArgumentsLackSecrets();

@@ -77,4 +77,6 @@ int Main(std::vector<std::string> arguments) {
 }  // namespace
 }  // namespace pgbarge::cli
 
-int main(int argc, char** argv) { return pgbarge::cli::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  return pgbarge::cli::Main(pgbarge::cli::TakeArguments(argc, argv));
+}

@@ -47,6 +47,12 @@ constexpr absl::string_view kSessionSettings = R"(
     SET tcp_keepalives_count = 4;
 )";
 
+absl::Status PoolerError() {
+  return Refusal("the connection goes through a pooler, such as PgBouncer",
+                 "pgbarge relies on session locks and settings. Give the host and port of the "
+                 "server itself.");
+}
+
 }  // namespace
 
 void Connection::RecordWarning(void* warnings, const PGresult* notice) {
@@ -91,9 +97,18 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
       SET LOCAL ROLE NONE;
       SELECT pid, extract(epoch FROM backend_start)
       FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))");
-  // Ends a statement that waits on our behalf once we are gone. Some platforms refuse it.
-  absl::StatusOr<Result> session = Execute("SET client_connection_check_interval = '1s';" + sql);
-  if (!session.ok() && !IsInterruption(session.status())) session = Execute(sql);
+  // A pooler makes up the process ID that it reports. The error then skips every SET, which would
+  // stay on a session that the application gets next.
+  const std::string fail_if_pooled = absl::StrFormat(
+      "SELECT pg_catalog.int4div(1, pg_catalog.int4(pg_catalog.int8eq("
+      "pg_catalog.pg_backend_pid(), '%d')));",
+      PQbackendPID(get()));
+  // The interval ends a statement that waits on our behalf once we are gone. Some platforms refuse
+  // it.
+  absl::StatusOr<Result> session =
+      Execute(absl::StrCat(fail_if_pooled, "SET client_connection_check_interval = '1s';", sql));
+  if (SqlState(session.status()) == sqlstate::kDivisionByZero) return PoolerError();
+  if (!session.ok() && !IsInterruption(session.status())) session = Execute(fail_if_pooled + sql);
   RETURN_IF_ERROR(session.status());
   liveness_.set_session(
       {.pid = static_cast<int>(session->front().Int(0)), .started = session->front().Text(1)});

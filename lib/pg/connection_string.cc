@@ -86,6 +86,14 @@ std::string WithoutSecrets(const std::string& text) {
   return pairs;
 }
 
+bool MayHoldPassword(absl::string_view text) {
+  if (absl::StrContains(absl::AsciiStrToLower(text), "password")) return true;
+  const size_t scheme = text.find("://");
+  if (scheme == absl::string_view::npos) return false;
+  text.remove_prefix(scheme + 3);
+  return absl::StrContains(text, '@') && text.find(':') < text.rfind('@');
+}
+
 void AppendPair(absl::string_view keyword, std::string value, std::string& pairs) {
   if (value.empty() || value.find_first_of(" \t\r\n'\\") != std::string::npos) {
     value = absl::StrCat("'", absl::StrReplaceAll(value, {{"'", "\\'"}, {"\\", "\\\\"}}), "'");

@@ -16,6 +16,9 @@ absl::Status CheckConnectionString(const std::string& text);
 // keys.
 std::string WithoutSecrets(const std::string& text);
 
+// Whether any text has the word "password" in it, or a URI with a password.
+bool MayHoldPassword(absl::string_view text);
+
 // Adds keyword=value to such pairs, quoted as need be.
 void AppendPair(absl::string_view keyword, std::string value, std::string& pairs);
 

@@ -17,9 +17,11 @@
 namespace pgbarge::pg {
 namespace {
 
-// Returns function(keywords, values, expand_dbname).
+// Returns function(keywords, values, expand_dbname). `session_attrs`, unless it is empty, replaces
+// the user's target_session_attrs.
 template <typename Function>
-auto CallWithParameters(const ConnectOptions& options, Function function) {
+auto CallWithParameters(const ConnectOptions& options, const char* session_attrs,
+                        Function function) {
   const std::string connection_string(absl::StripAsciiWhitespace(options.connection_string));
   const std::string timeout =
       absl::StrCat(std::clamp<int64_t>(absl::ToInt64Seconds(options.network_timeout / 3), 2, 10));
@@ -34,6 +36,7 @@ auto CallWithParameters(const ConnectOptions& options, Function function) {
       {"tcp_user_timeout", "60000"},
       {"dbname", connection_string.c_str()},
       {"replication", options.replication ? "database" : not_replication},
+      {"target_session_attrs", session_attrs},
       {nullptr, nullptr}};
   std::vector<const char*> keywords;
   std::vector<const char*> values;
@@ -47,9 +50,11 @@ auto CallWithParameters(const ConnectOptions& options, Function function) {
 // On a thread that a stop request leaves to its timeout. libpq's own non-blocking calls would not
 // go on to the next host of a list when one is silent.
 template <typename T, typename Function>
-absl::StatusOr<T> CallInterruptibly(const ConnectOptions& options, Function function) {
+absl::StatusOr<T> CallInterruptibly(const ConnectOptions& options, Function function,
+                                    const char* session_attrs = "") {
   RETURN_IF_ERROR(CheckStop(options.stop));
-  std::packaged_task<T()> task([=] { return T(CallWithParameters(options, function)); });
+  std::packaged_task<T()> task(
+      [=] { return T(CallWithParameters(options, session_attrs, function)); });
   std::future<T> result = task.get_future();
   std::thread thread(std::move(task));
   const auto ends_within = [&](std::chrono::milliseconds time) {
@@ -64,12 +69,29 @@ absl::StatusOr<T> CallInterruptibly(const ConnectOptions& options, Function func
   return result.get();
 }
 
+bool AsksForReadWrite(PGconn* connection) {
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(PQconninfo(connection),
+                                                                             &PQconninfoFree);
+  for (const PQconninfoOption* option = options.get();
+       option != nullptr && option->keyword != nullptr; ++option) {
+    if (absl::string_view(option->keyword) == "target_session_attrs") {
+      return absl::NullSafeStringView(option->val) == "read-write";
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::StatusOr<Handle> Dial(const ConnectOptions& options) {
   RETURN_IF_ERROR(
       CheckConnectionString(std::string(absl::StripAsciiWhitespace(options.connection_string))));
   ASSIGN_OR_RETURN(Handle handle, CallInterruptibly<Handle>(options, &PQconnectdbParams));
+  // libpq passes over a primary under default_transaction_read_only, which Connection turns off.
+  if (PQstatus(handle.get()) != CONNECTION_OK && !options.allows_pooler &&
+      AsksForReadWrite(handle.get())) {
+    ASSIGN_OR_RETURN(handle, CallInterruptibly<Handle>(options, &PQconnectdbParams, "primary"));
+  }
   if (PQstatus(handle.get()) != CONNECTION_OK || PQsetnonblocking(handle.get(), 1) != 0) {
     return ConnectionError(handle.get());
   }

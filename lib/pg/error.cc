@@ -1,6 +1,6 @@
 #include "lib/pg/error.h"
 
-#include <array>
+#include <initializer_list>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
@@ -13,8 +13,13 @@ namespace {
 
 constexpr absl::string_view kSqlStatePayload = "pgbarge/sqlstate";
 
+bool StartsWithAny(absl::string_view state, std::initializer_list<absl::string_view> prefixes) {
+  return absl::c_any_of(prefixes,
+                        [&](absl::string_view prefix) { return absl::StartsWith(state, prefix); });
+}
+
 bool IsTransient(absl::string_view state) {
-  constexpr std::array kPrefixes = {
+  const std::initializer_list<absl::string_view> prefixes = {
       "0800",   // connection lost; 08P01 is how the server rejects malformed binary data
       "40001",  // serialization failure
       "40P01",  // deadlock
@@ -24,8 +29,7 @@ bool IsTransient(absl::string_view state) {
       "57014",  // statement cancelled
       "57P",    // shutdown, crash, start-up, session ended by an administrator
   };
-  return absl::c_any_of(kPrefixes,
-                        [&](const char* prefix) { return absl::StartsWith(state, prefix); });
+  return StartsWithAny(state, prefixes);
 }
 
 absl::Status ClientError(std::string message) {
@@ -71,6 +75,16 @@ absl::Status LockWaitError(absl::string_view message) {
 bool LostLockWait(const absl::Status& status) {
   const std::string state = SqlState(status);
   return state == sqlstate::kLockNotAvailable || state == sqlstate::kDeadlockDetected;
+}
+
+bool IsServerTrouble(const absl::Status& status) {
+  // Insufficient resources, system errors, and damaged data and indexes.
+  return StartsWithAny(SqlState(status), {"53", "58", "XX001", "XX002"});
+}
+
+bool MayRefuseBinary(const absl::Status& status) {
+  // Data exceptions, protocol violations, unsupported features, limits, and internal errors.
+  return StartsWithAny(SqlState(status), {"22", "08P01", "0A000", "54000", "XX000"});
 }
 
 }  // namespace pgbarge::pg

@@ -13,10 +13,10 @@ namespace pgbarge::pg {
 
 namespace sqlstate {
 inline constexpr absl::string_view kPrivilegeNotGranted = "01007";
+inline constexpr absl::string_view kDivisionByZero = "22012";
 inline constexpr absl::string_view kUniqueViolation = "23505";
 inline constexpr absl::string_view kExclusionViolation = "23P01";
 inline constexpr absl::string_view kInvalidRegularExpression = "2201B";
-inline constexpr absl::string_view kInvalidBinaryRepresentation = "22P03";
 inline constexpr absl::string_view kDeadlockDetected = "40P01";
 inline constexpr absl::string_view kInsufficientPrivilege = "42501";
 inline constexpr absl::string_view kForeignKeyViolation = "23503";
@@ -46,6 +46,14 @@ absl::Status LockWaitError(absl::string_view message);
 
 // Whether the statement gave up on a lock. The connection is then still good.
 bool LostLockWait(const absl::Status& status);
+
+// Whether the server lacks memory, locks or the like, or has trouble with its files. That says
+// nothing about the rows that it was given.
+bool IsServerTrouble(const absl::Status& status);
+
+// Whether the error may come from a type that refuses a value's binary form, which its text would
+// get past. Types have no one SQLSTATE for that: an empty tsquery raises an internal error.
+bool MayRefuseBinary(const absl::Status& status);
 
 }  // namespace pgbarge::pg
 
