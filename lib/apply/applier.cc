@@ -8,6 +8,7 @@
 #include "lib/apply/failure.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -111,6 +112,7 @@ absl::Status Applier::AbandonEarly() {
 
 absl::Status Applier::FreeConnection() { return Recover(writer_.FreeConnection()); }
 
+// NOLINTBEGIN(misc-no-recursion): RecoverInHalves() calls these for ever smaller batches.
 absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Changes& unwritten) {
   if (transaction.commit_lsn < (batch_.empty() ? position_ : batch_.back().end_lsn)) {
     return absl::DataLossError(absl::StrFormat("the source sent the transaction at %s out of order",
@@ -123,7 +125,7 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
   batch_merge_obstacles_ += writer_.merge_obstacles() - obstacles_before;
   RETURN_IF_ERROR(Recover(added));
 
-  const bool too_many = batch_.size() >= most_transactions_;
+  const bool too_many = batch_.size() >= most_transactions_ || writer_.locks().is_spent();
   if (early_ == Early::kWriting) {
     // The batch cannot close. Giving up wastes the early work, so it is allowed to grow further.
     return too_many || batch_merge_obstacles_ >= 10 * kMostMergeObstacles
@@ -144,7 +146,7 @@ absl::Status Applier::CloseBatch(Lsn position) {
   RETURN_IF_ERROR(Recover(writer_.Drain()));
   if (position <= position_) return absl::OkStatus();
   absl::Status committed = Commit(position);
-  if (!absl::IsAborted(committed)) return committed;
+  if (!absl::IsAborted(committed) && !pg::IsServerTrouble(committed)) return committed;
   RETURN_IF_ERROR(Recover(committed));
   return position > position_ ? Commit(position) : absl::OkStatus();
 }
@@ -157,9 +159,16 @@ absl::Status Applier::Recover(const absl::Status& cause) {
   ++stats_.fallbacks;
   if (early_ == Early::kWriting) early_ = Early::kGivenUp;
 
+  if (pg::IsServerTrouble(cause) && batch_.size() > 1) return RecoverInHalves();
+
   absl::Status rejection;
   absl::Status replay = ReplayCarefully();
   for (; CallsForReplay(replay) && !batch_.empty(); replay = ReplayCarefully()) {
+    if (pg::IsServerTrouble(replay)) {
+      if (batch_.size() == 1) return ExplainServerTrouble(batch_.front().commit_lsn, replay);
+      RETURN_IF_ERROR(RecoverInHalves());
+      return rejection;
+    }
     const Lsn blamed = writer_.blamed();
     rejection = StoppedAt(blamed, replay);
     CHECK_GT(std::erase_if(batch_, [&](const auto& later) { return later.commit_lsn >= blamed; }),
@@ -171,6 +180,25 @@ absl::Status Applier::Recover(const absl::Status& cause) {
   }
   return rejection;
 }
+
+// For a batch that may be too large for the target, and in which no transaction is to blame.
+absl::Status Applier::RecoverInHalves() {
+  writer_.locks().Halve();
+  RETURN_IF_ERROR(writer_.Restart(Writer::Mode::kFast));
+  const std::vector<cdc::Transaction> transactions = std::exchange(batch_, {});
+  batch_bytes_ = 0;
+  batch_merge_obstacles_ = 0;
+  for (size_t count = 1; count <= transactions.size(); ++count) {
+    const cdc::Transaction& transaction = transactions[count - 1];
+    RETURN_IF_ERROR(Add(transaction, *transaction.changes));
+    if (count == transactions.size() / 2 || count == transactions.size()) {
+      RETURN_IF_ERROR(CloseBatch(transaction.end_lsn));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// NOLINTEND(misc-no-recursion)
 
 absl::Status Applier::ReplayCarefully() {
   RETURN_IF_ERROR(writer_.Restart(batch_.empty() ? Writer::Mode::kFast : Writer::Mode::kCareful));

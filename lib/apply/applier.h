@@ -69,6 +69,7 @@ class Applier : public cdc::Sink {
   absl::Status WriteOrSkip(Lsn commit_lsn, const cdc::Changes& changes);
   absl::Status CloseBatch(Lsn position);
   absl::Status Recover(const absl::Status& cause);
+  absl::Status RecoverInHalves();
   absl::Status ReplayCarefully();
   absl::Status Commit(Lsn position);
   absl::StatusOr<state::Commit> LastCommit() const;  // Of those in the batch that have changes.

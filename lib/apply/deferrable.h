@@ -17,6 +17,9 @@ namespace pgbarge::apply {
 // Creates the temporary table, unless it is there.
 std::vector<std::string> StartTrackingSql();
 
+// Lets the owner of a table use it.
+std::string ShareTrackingSql(const std::string& role);
+
 // Tracks the `tableoid` and `ctid` of each row in `written`, under the newest `commit_lsn` in
 // `changes`.
 std::string TrackSql(const TablePlan& plan, absl::string_view written, absl::string_view changes,

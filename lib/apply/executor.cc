@@ -104,6 +104,7 @@ absl::Status Executor::CloseCopy() {
 absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome) {
   pg::Pipeline pipeline(target_);
   executions_.clear();
+  owner_ = {};
   for (const std::string& sql : std::exchange(preamble_, {})) {
     executions_.emplace_back();
     RETURN_IF_ERROR(pipeline.Run(sql));
@@ -112,6 +113,7 @@ absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing,
     RETURN_IF_ERROR(step.kind == Step::Kind::kBarrier ? QueueBarrier(pipeline, step)
                                                       : QueueRows(pipeline, step, probing));
   }
+  RETURN_IF_ERROR(SwitchRights(pipeline, nullptr, nullptr));
 
   size_t settled_changes = 0;
   absl::Status verdict;
@@ -152,12 +154,14 @@ absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool 
     rest.remove_prefix(rows.size());
     set.Bind(rows, storage, parameters_);
     Script once;
-    RETURN_IF_ERROR(Queue(pipeline,
-                          set.shape().is_common() ? scripts_[{set.shape(), probing}] : once,
-                          [&] { return probing ? BuildProbe(set) : BuildWrites(set, policy_); },
-                          set.ParameterTypes(), {.step = &step, .rows = rows, .probes = probing}));
+    RETURN_IF_ERROR(Queue(
+        pipeline, *step.plan(), set.shape().is_common() ? scripts_[{set.shape(), probing}] : once,
+        [&] { return probing ? BuildProbe(set) : BuildWrites(set, policy_); },
+        [&] { return set.InputSql(); }, set.ParameterTypes(),
+        {.step = &step, .rows = rows, .probes = probing}));
     // Such a statement can be very large.
     for (const Prepared& prepared : once) {
+      if (prepared.name.empty()) continue;
       executions_.push_back({.step = &step});
       RETURN_IF_ERROR(pipeline.Run("DEALLOCATE " + prepared.name));
     }
@@ -167,6 +171,7 @@ absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool 
 
 absl::Status Executor::QueueBarrier(pg::Pipeline& pipeline, const Step& step) {
   const Operation& operation = *step.rows.front()->operation;
+  RETURN_IF_ERROR(SwitchRights(pipeline, nullptr, &step));
   for (const std::string& sql : operation.barrier->statements) {
     executions_.push_back({.step = &step});
     RETURN_IF_ERROR(pipeline.Run(sql));
@@ -174,25 +179,61 @@ absl::Status Executor::QueueBarrier(pg::Pipeline& pipeline, const Step& step) {
   parameters_.Clear();
   parameters_.AddText(operation.commit_lsn.ToString());
   for (const TablePlan* plan : operation.barrier->to_settle) {
-    RETURN_IF_ERROR(
-        Queue(pipeline, settlements_[{plan, step.resolving}],
-              [&] { return BuildSettlement(*plan, step.resolving ? policy_ : Policy()); },
-              {kLsn.oid}, {.step = &step, .settled = plan}));
+    RETURN_IF_ERROR(Queue(
+        pipeline, *plan, settlements_[{plan, step.resolving}],
+        [&] { return BuildSettlement(*plan, step.resolving ? policy_ : Policy()); },
+        [] { return std::string("ROW($1)"); }, {kLsn.oid}, {.step = &step, .settled = plan}));
   }
   return absl::OkStatus();
 }
 
-absl::Status Executor::Queue(pg::Pipeline& pipeline, Script& script,
+absl::Status Executor::SwitchRights(pg::Pipeline& pipeline, const TablePlan* plan,
+                                    const Step* step) {
+  const bool as_owner = plan != nullptr && plan->runs_as_owner;
+  // Leaving an owner fires the deferred triggers of the steps before.
+  const bool leaves =
+      !owner_.role().empty() && !(as_owner && plan->target.owner.role == owner_.role());
+  if (leaves) step = executions_.back().step;
+  for (const std::string& sql : as_owner ? owner_.Enter(plan->target) : owner_.Leave()) {
+    executions_.push_back({.step = step});
+    RETURN_IF_ERROR(pipeline.Run(sql));
+  }
+  return absl::OkStatus();
+}
+
+std::string Executor::FinalSql(const TablePlan& plan, const Statement& statement,
+                               absl::FunctionRef<std::string()> input) const {
+  const auto recorded = [&](const std::string& query) {
+    return statement.records ? state::RecordConflictsSql(policy_.slot, plan.target.name, query)
+                             : query;
+  };
+  // The owner has no rights on pgbarge.conflicts.
+  return plan.runs_as_owner
+             ? recorded(owner_.Call(statement.with + statement.sql, statement.columns, input()))
+             : statement.with + recorded(statement.sql);
+}
+
+absl::Status Executor::Queue(pg::Pipeline& pipeline, const TablePlan& plan, Script& script,
                              absl::FunctionRef<std::vector<Statement>()> statements,
+                             absl::FunctionRef<std::string()> input,
                              const std::vector<Oid>& parameter_types, Execution execution) {
+  RETURN_IF_ERROR(SwitchRights(pipeline, &plan, execution.step));
   if (script.empty()) {
     for (Statement& statement : statements()) {
-      const std::string sql = std::exchange(statement.sql, {});
-      script.push_back({absl::StrCat("pgbarge_", ++prepared_count_), std::move(statement)});
-      RETURN_IF_ERROR(pipeline.Prepare(script.back().name, sql, parameter_types));
+      statement.sql = FinalSql(plan, statement, input);
+      statement.with = {};
+      ++prepared_count_;
+      Prepared& prepared = script.emplace_back(Prepared{.statement = std::move(statement)});
+      if (plan.runs_as_owner) continue;
+      prepared.name = absl::StrCat("pgbarge_", prepared_count_);
+      RETURN_IF_ERROR(pipeline.Prepare(prepared.name, std::exchange(prepared.statement.sql, {}),
+                                       parameter_types));
     }
   }
   for (const Prepared& prepared : script) {
+    if (prepared.name.empty()) {
+      RETURN_IF_ERROR(pipeline.Prepare("", prepared.statement.sql, parameter_types));
+    }
     execution.settles_changes = prepared.statement.settles_changes;
     execution.records = prepared.statement.records;
     execution.finds = prepared.statement.finds;
@@ -210,11 +251,17 @@ absl::StatusOr<std::string> Executor::DescribeKey(const Operation& operation) {
   std::vector<std::string> storage;
   key.Bind({&row}, storage, parameters_);
   pg::Pipeline pipeline(target_);
-  RETURN_IF_ERROR(pipeline.Prepare("", KeyTextSql(key), key.ParameterTypes()));
-  RETURN_IF_ERROR(pipeline.Execute("", parameters_));
+  executions_.clear();
+  owner_ = {};
+  Script once;
+  RETURN_IF_ERROR(Queue(
+      pipeline, *operation.plan, once, [&] { return std::vector{BuildKeyText(key)}; },
+      [&] { return key.InputSql(); }, key.ParameterTypes(), {}));
+  RETURN_IF_ERROR(SwitchRights(pipeline, nullptr, nullptr));
   std::string text;
-  RETURN_IF_ERROR(pipeline.Finish(
-      [&](size_t /*position*/, const pg::Result& result) { text = result.front().Text(0); }));
+  RETURN_IF_ERROR(pipeline.Finish([&](size_t position, const pg::Result& result) {
+    if (executions_[position].is_last) text = result.front().Text(0);
+  }));
   return text;
 }
 

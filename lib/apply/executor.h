@@ -10,6 +10,7 @@
 #include "lib/apply/copy.h"
 #include "lib/apply/merge.h"
 #include "lib/apply/statement.h"
+#include "lib/catalog/as_owner.h"
 #include "lib/pg/pipeline.h"
 
 namespace pgbarge::apply {
@@ -31,7 +32,7 @@ class Executor {
 
   // Sends `sql` ahead of the next steps, at no round trip of its own.
   void SendFirst(std::string sql) { preamble_.push_back(std::move(sql)); }
-  void DropUnsent() { preamble_.clear(); }
+  std::vector<std::string> TakeUnsent() { return std::exchange(preamble_, {}); }
 
   // After a failure of either, roll back and call Forget().
   Outcome Execute(absl::Span<const Step> steps) { return Run(steps, /*probing=*/false); }
@@ -53,8 +54,10 @@ class Executor {
 
  private:
   struct Prepared {
+    // An owner's code could replace a named statement, so one that runs as an owner has no name.
+    // Any other is without its SQL, which the server has.
     std::string name;
-    Statement statement;  // Without its SQL, which the server has.
+    Statement statement;
   };
   using Script = std::vector<Prepared>;
 
@@ -81,9 +84,15 @@ class Executor {
   absl::Status QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing);
   absl::Status QueueBarrier(pg::Pipeline& pipeline, const Step& step);
   // Executes `script` with `parameters_`. If it is empty, prepares it first from `statements`.
-  absl::Status Queue(pg::Pipeline& pipeline, Script& script,
+  // `input` makes one record of the parameters, for a plan that runs as the table's owner.
+  absl::Status Queue(pg::Pipeline& pipeline, const TablePlan& plan, Script& script,
                      absl::FunctionRef<std::vector<Statement>()> statements,
+                     absl::FunctionRef<std::string()> input,
                      const std::vector<Oid>& parameter_types, Execution execution);
+  // Goes on with the rights that `plan` needs, or with the session's own if it is null.
+  absl::Status SwitchRights(pg::Pipeline& pipeline, const TablePlan* plan, const Step* step);
+  std::string FinalSql(const TablePlan& plan, const Statement& statement,
+                       absl::FunctionRef<std::string()> input) const;
 
   pg::Connection& target_;
   Policy policy_;
@@ -96,7 +105,9 @@ class Executor {
   absl::flat_hash_map<std::pair<const TablePlan*, bool>, Script> settlements_;
   size_t prepared_count_ = 0;
 
-  std::vector<Execution> executions_;  // Of the pipeline that is being filled.
+  // Of the pipeline that is being filled.
+  std::vector<Execution> executions_;
+  catalog::OwnerSwitch owner_;
   pg::Parameters parameters_;
 };
 

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/catalog/as_owner.h"
 #include "lib/pg/error.h"
 
 namespace pgbarge::apply {
@@ -35,10 +36,11 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
                             const absl::Status& error) {
   if (absl::IsAlreadyExists(error)) return error;
   if (operation.plan == nullptr) {
-    const std::vector<std::string>& statements = operation.barrier->statements;
-    return WithHint(Annotate(error, statements.empty() ? "could not check deferrable constraints"
-                                                       : "the target rejects " + statements[0]),
-                    RemedyFor(error));
+    const Barrier& barrier = *operation.barrier;
+    return WithHint(
+        Annotate(error, barrier.statements.empty() ? "could not check deferrable constraints"
+                                                   : "the target rejects " + barrier.description),
+        RemedyFor(error));
   }
   const std::string row = RowName(*operation.plan, key);
   if (absl::IsAborted(error)) {
@@ -49,14 +51,19 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
   if (state == pg::sqlstate::kUniqueViolation || state == pg::sqlstate::kExclusionViolation) {
     return Conflict(is_insert, row, error);
   }
-  if (operation.plan->binary && state == pg::sqlstate::kInvalidBinaryRepresentation) {
-    return NeedsText(absl::StrCat("the target cannot read a binary value of table ",
+  if (operation.plan->binary && pg::MayRefuseBinary(error)) {
+    return NeedsText(absl::StrCat("the target refuses a binary value of table ",
                                   operation.plan->target.name.ToString()));
   }
   const char* verb =
       is_insert ? "INSERT" : (operation.kind == Operation::Kind::kUpdate ? "UPDATE" : "DELETE");
-  return WithHint(Annotate(error, absl::StrFormat("cannot apply %s to %s", verb, row)),
-                  RemedyFor(error));
+  const absl::Status status = Annotate(error, absl::StrFormat("cannot apply %s to %s", verb, row));
+  const bool is_about_owner =
+      operation.plan->runs_as_owner && state == pg::sqlstate::kInsufficientPrivilege;
+  return is_about_owner
+             ? WithHint(status, catalog::ActAsOwnerHint(operation.plan->target.owner.role) +
+                                    " The owner needs the privileges that the code uses.")
+             : WithHint(status, RemedyFor(error));
 }
 
 absl::Status ExplainDeferredClash(const TablePlan& plan, const pg::Row& clash,
@@ -69,6 +76,14 @@ absl::Status ExplainDeferredClash(const TablePlan& plan, const pg::Row& clash,
                        "choose between two rows of one transaction.");
   }
   return Conflict(clash.Bool(0), RowName(plan, plan.key.empty() ? "" : clash.Text(1)), cause);
+}
+
+absl::Status ExplainServerTrouble(Lsn commit_lsn, const absl::Status& error) {
+  return WithHint(Annotate(error, absl::StrFormat("the target's server could not write the source "
+                                                  "transaction that committed at %s",
+                                                  commit_lsn.ToString())),
+                  "The rows are not at fault, and nothing is lost. Give the server what it lacks, "
+                  "or repair it, then run again.");
 }
 
 absl::Status StoppedAt(Lsn commit_lsn, const absl::Status& rejection) {

@@ -6,6 +6,7 @@
 #include "glog/logging.h"
 #include "lib/apply/failure.h"
 #include "lib/base/status.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -17,7 +18,8 @@ constexpr int kMostAttempts = 5;
 constexpr int kWaryBuffers = 4;
 
 bool IsFinal(const Executor::Outcome& outcome) {
-  return outcome.status.ok() || IsInterruption(outcome.status) || outcome.culprit == nullptr;
+  return outcome.status.ok() || IsInterruption(outcome.status) || outcome.culprit == nullptr ||
+         pg::IsServerTrouble(outcome.status);
 }
 
 }  // namespace

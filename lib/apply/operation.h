@@ -12,7 +12,9 @@ namespace pgbarge::apply {
 // Work that is not a row change, and that no row change may cross.
 struct Barrier {
   std::vector<std::string> statements;
+  std::string description;  // Of the statements, for a message.
   bool runs_replica_actions = false;
+  std::vector<const TablePlan*> truncated;
   // Tables whose deferrable constraints are checked, for the rows written since the commit LSN of
   // the barrier's operation.
   std::vector<const TablePlan*> to_settle;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
+#include "lib/catalog/owner_code.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::apply {
@@ -101,15 +102,24 @@ absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_so
 
 // Sets how the target reads binary values of type `sent`. Returns why it cannot, or "".
 absl::string_view ChooseBinaryWire(const catalog::Type& sent, const catalog::Catalog& source,
-                                   const catalog::Catalog& target, ColumnPlan& column) {
+                                   const catalog::Catalog& target, bool runs_as_owner,
+                                   ColumnPlan& column) {
   if (sent.binary_form.empty()) return "has a type with no portable binary form";
   if (catalog::HasUnreadableInterval(sent, source.version, target.version)) {
     return "may hold an infinite interval, which the target would take for a finite one";
   }
+  if (runs_as_owner && column.type.holds_domain) {
+    return "holds a domain, which only the table's owner may check";
+  }
   column.wire = column.type.base;
   if (sent.binary_form == column.type.binary_form) return "";
-  // Only the source knows the time zone in which it would spell a timestamp.
-  if (sent.built_in.oid == 0 || absl::StrContains(sent.binary_form, "\"timestamptz\"")) {
+  const auto holds = [&](absl::string_view type) {
+    return absl::StrContains(sent.binary_form, pg::QuoteIdentifier(type));
+  };
+  // Only the source knows the time zone in which it would spell a timestamp. The target would spell
+  // the others in the styles that the user's expressions are run under.
+  if (sent.built_in.oid == 0 || holds("timestamptz") || holds("bytea") ||
+      (target.has_other_styles && (holds("date") || holds("timestamp") || holds("interval")))) {
     return "differs in type";
   }
   column.wire = sent.built_in;
@@ -120,6 +130,13 @@ absl::string_view ChooseBinaryWire(const catalog::Type& sent, const catalog::Cat
 }
 
 }  // namespace
+
+bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target) {
+  return catalog::WritingRunsOwnerCode(target, [&](const std::string& name) {
+    return absl::c_any_of(table.columns,
+                          [&](const cdc::Column& sent) { return sent.name == name; });
+  });
+}
 
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
                                     const catalog::Catalog& source, const catalog::Catalog& target,
@@ -141,6 +158,8 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
     plan.source_has_replica_actions = on_source->has_replica_actions;
   }
 
+  plan.runs_as_owner = RunsAsOwner(table, plan.target);
+
   const bool is_full = table.identity == proto::ReplicaIdentity::kFull;
   std::vector<ColumnPlan> identity;
   for (size_t position = 0; position < table.columns.size(); ++position) {
@@ -152,7 +171,8 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
                               .wire = catalog::kText,
                               .may_be_null = is_full && !namesake.not_null};
     const absl::string_view obstacle =
-        binary ? ChooseBinaryWire(source.types.at(column.type_oid), source, target, column_plan)
+        binary ? ChooseBinaryWire(source.types.at(column.type_oid), source, target,
+                                  plan.runs_as_owner, column_plan)
                : "";
     if (!obstacle.empty()) {
       return NeedsText(absl::StrFormat("column \"%s\" of table %s %s", column.name,
@@ -173,9 +193,10 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   return plan;
 }
 
-// COPY takes an empty column list to mean all columns, and does not tell where it put the rows.
+// COPY takes an empty column list to mean all columns, does not tell where it put the rows, and
+// cannot run inside a function.
 bool TablePlan::takes_copy() const {
-  return !columns.empty() && !tracks_rows() &&
+  return !columns.empty() && !tracks_rows() && !runs_as_owner &&
          (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
            return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
          }));

@@ -50,6 +50,8 @@ struct TablePlan {
   bool row_by_row = false;
   bool source_has_replica_actions = false;
   bool binary = false;  // The format of the stream's values.
+  // Whether writing it can run code of an owner who lacks our rights (catalog/as_owner.h).
+  bool runs_as_owner = false;
 
   // The columns that are written, in stream order. The target computes its generated ones.
   std::vector<ColumnPlan> columns;
@@ -60,6 +62,9 @@ struct TablePlan {
   bool matches_whole_rows = false;  // A multiset under REPLICA IDENTITY FULL.
   std::vector<bool> is_key;         // By position in the stream's rows.
 };
+
+// As in TablePlan.
+bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target);
 
 // An error if the target cannot take the table's changes, or NeedsText if it can only in text.
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,

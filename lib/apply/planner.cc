@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
+#include "lib/catalog/as_owner.h"
 #include "lib/catalog/slots.h"
 
 namespace pgbarge::apply {
@@ -47,6 +48,23 @@ absl::Status CheckValues(const Operation& change) {
   };
   RETURN_IF_ERROR(check(change.old_row, /*holds_key=*/true));
   return check(change.new_row, /*holds_key=*/!change.has_old_row);
+}
+
+// Never CASCADE: the stream lists the published tables that it reached, and others are not ours.
+absl::StatusOr<std::string> TruncateSql(pg::Connection& target,
+                                        absl::Span<const TablePlan* const> plans,
+                                        bool restart_identity) {
+  std::vector<std::string> names;
+  std::vector<Oid> leaves;
+  for (const TablePlan* plan : plans) {
+    names.push_back(plan->target.OnlySql());
+    absl::c_copy(plan->target.leaves, std::back_inserter(leaves));
+  }
+  // The stream lists only partitions, but a foreign key demands that their parent be named too.
+  ASSIGN_OR_RETURN(const auto parents, catalog::FindReferencingParents(target, leaves));
+  for (const catalog::TableName& parent : parents) names.push_back(parent.Quoted());
+  return absl::StrCat("TRUNCATE ", absl::StrJoin(names, ", "),
+                      restart_identity ? " RESTART IDENTITY" : "");
 }
 
 }  // namespace
@@ -121,7 +139,6 @@ absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans,
   return absl::OkStatus();
 }
 
-// Never CASCADE: the stream lists the published tables that it reached, and others are not ours.
 absl::StatusOr<const Barrier*> Planner::Truncation(const cdc::Change& change) {
   const std::vector<const cdc::Table*> tables(change.truncated.begin(), change.truncated.end());
   const std::pair key(tables, change.restart_identity);
@@ -129,20 +146,27 @@ absl::StatusOr<const Barrier*> Planner::Truncation(const cdc::Change& change) {
 
   RETURN_IF_ERROR(Plan(tables));
   Barrier barrier;
-  std::vector<std::string> names;
-  std::vector<Oid> leaves;
+  bool runs_owners_code = false;
   for (const cdc::Table* table : tables) {
     RETURN_IF_ERROR(plans_.at(table).status());
-    const catalog::Table& target = Find(table)->target;
-    names.push_back(target.OnlySql());
-    absl::c_copy(target.leaves, std::back_inserter(leaves));
+    const catalog::Table& target = barrier.truncated.emplace_back(Find(table))->target;
     barrier.runs_replica_actions |= target.has_replica_actions;
+    runs_owners_code |= target.has_replica_actions && !target.owner.role.empty();
   }
-  // The stream lists only partitions, but a foreign key demands that their parent be named too.
-  ASSIGN_OR_RETURN(const auto parents, catalog::FindReferencingParents(target_, leaves));
-  for (const catalog::TableName& parent : parents) names.push_back(parent.Quoted());
-  barrier.statements = {absl::StrCat("TRUNCATE ", absl::StrJoin(names, ", "),
-                                     change.restart_identity ? " RESTART IDENTITY" : "")};
+  // Where a trigger must run as its table's owner, the tables of each owner go together.
+  std::map<std::string, std::vector<const TablePlan*>> by_owner;
+  for (const TablePlan* plan : barrier.truncated) {
+    by_owner[runs_owners_code ? plan->target.owner.role : ""].push_back(plan);
+  }
+  catalog::OwnerSwitch owner;
+  std::vector<std::string>& statements = barrier.statements;
+  for (const auto& [role, plans] : by_owner) {
+    ASSIGN_OR_RETURN(const std::string sql, TruncateSql(target_, plans, change.restart_identity));
+    absl::StrAppend(&barrier.description, barrier.description.empty() ? "" : "; ", sql);
+    absl::c_move(owner.Enter(role), std::back_inserter(statements));
+    statements.push_back(role.empty() ? sql : owner.Call(sql));
+  }
+  absl::c_move(owner.Leave(), std::back_inserter(statements));
   return &(truncations_[key] = std::move(barrier));
 }
 

@@ -149,41 +149,35 @@ catalog::WireType RowSet::Field::Type() const {
   return source == Source::kIsUnchanged ? kBool : column->wire;
 }
 
-// A value of another type goes through its text, as with the built-in subscriber.
-std::string RowSet::Converted(const Field& field, std::string value) const {
-  if (field.column == nullptr || field.source == Field::Source::kIsUnchanged ||
-      field.column->wire.oid == field.column->type.base.oid) {
-    return value;
-  }
+bool RowSet::Field::is_converted() const {
+  return column != nullptr && source != Source::kIsUnchanged &&
+         column->wire.oid != column->type.base.oid;
+}
+
+std::string RowSet::Field::TypeSql() const {
+  if (source == Source::kOrdinal) return "pg_catalog.int4";
+  if (source == Source::kCommitLsn) return "pg_catalog.pg_lsn";
+  if (source == Source::kIsUnchanged) return "pg_catalog.bool";
+  return is_converted() ? "pg_catalog.text" : column->type.base_sql;
+}
+
+// A value of another type goes through its text, as with the built-in subscriber. A cast to text
+// may spell a value otherwise than its output function does.
+std::string RowSet::AsText(const Field& field, const std::string& value) const {
+  if (!field.is_converted() || !shape_.plan->binary) return value;
+  return absl::StrFormat("CASE WHEN %1$s IS NOT NULL THEN pg_catalog.concat(%1$s) END", value);
+}
+
+std::string RowSet::FromText(const Field& field, const std::string& value) {
+  if (!field.is_converted()) return value;
   const catalog::Type& type = field.column->type;
-  // A cast to text may spell a value otherwise than its output function does.
-  if (shape_.plan->binary) {
-    value = absl::StrFormat("CASE WHEN %1$s IS NOT NULL THEN pg_catalog.concat(%1$s) END", value);
-  }
   // The cast from text to regclass takes neither a number nor "-", which its input function does.
   constexpr Oid kRegclass = 2205;
   return absl::StrCat(value,
                       type.base.oid == kRegclass ? "::pg_catalog.bpchar::" : "::", type.base_sql);
 }
 
-std::string RowSet::PackedSql() const {
-  std::vector<std::string> old_values;
-  std::string others;
-  for (size_t i = 0; i < fields_.size(); ++i) {
-    std::string value = Converted(fields_[i], absl::StrCat("$", i + 1));
-    if (fields_[i].source == Field::Source::kOldValue) {
-      old_values.push_back(std::move(value));
-    } else {
-      absl::StrAppend(&others, ", ", value, " AS ", fields_[i].Name());
-    }
-  }
-  // The planner would otherwise copy the whole record for each use of a field.
-  return absl::StrCat("(SELECT ROW(", absl::StrJoin(old_values, ", "), ") AS old", others,
-                      " OFFSET 0)");
-}
-
-std::string RowSet::Sql() const {
-  if (shape_.rows == 1 && shape_.plan->packs_old_values()) return PackedSql();
+std::string RowSet::WireSql() const {
   size_t parameter = 0;
   const auto placeholder = [&](const Field& /*field*/) { return absl::StrCat("$", ++parameter); };
   std::string wire;
@@ -195,12 +189,60 @@ std::string RowSet::Sql() const {
   for (size_t row = 0; row < shape_.rows; ++row) {
     absl::StrAppend(&wire, row == 0 ? "VALUES (" : ", (", Join(fields_, placeholder), ")");
   }
-  return absl::StrFormat("(SELECT %s FROM (%s) wire (%s))",
-                         Join(fields_,
-                              [&](const Field& field) {
-                                return Converted(field, field.Name()) + " AS " + field.Name();
-                              }),
-                         wire, Join(fields_, [](const Field& field) { return field.Name(); }));
+  return absl::StrFormat("(%s) wire (%s)", wire,
+                         Join(fields_, [](const Field& field) { return field.Name(); }));
+}
+
+std::vector<std::vector<RowSet::Field>> RowSet::Records() const {
+  std::vector<std::vector<Field>> records(1);
+  for (const Field& field : fields_) {
+    const size_t record = is_packed() && field.source == Field::Source::kOldValue ? 1 : 0;
+    records.resize(std::max(records.size(), record + 1));
+    records[record].push_back(field);
+  }
+  return records;
+}
+
+std::string RowSet::Received(const Field& field) const {
+  if (!is_packed()) return AsText(field, field.Name());
+  const auto place = absl::c_find_if(fields_, [&](const Field& other) {
+    return other.source == field.source && other.column == field.column;
+  });
+  return AsText(field, absl::StrCat("$", place - fields_.begin() + 1));
+}
+
+std::string RowSet::InputSql() const {
+  const auto array = [&](const std::vector<Field>& record) {
+    return absl::StrFormat("ARRAY(SELECT ROW(%s)%s)",
+                           Join(record, [&](const Field& field) { return Received(field); }),
+                           is_packed() ? "" : " FROM " + WireSql());
+  };
+  return absl::StrCat("ROW(", Join(Records(), array), ")");
+}
+
+std::string RowSet::Sql() const {
+  const std::vector<std::vector<Field>> records = Records();
+  const bool reads_input = shape_.plan->runs_as_owner;
+  const auto value = [&](const Field& field) {
+    return FromText(field, reads_input ? field.Name() : Received(field));
+  };
+  std::string sql = "(SELECT " + Join(records[0], [&](const Field& field) {
+                      return value(field) + " AS " + field.Name();
+                    });
+  if (records.size() > 1) absl::StrAppend(&sql, ", ROW(", Join(records[1], value), ") AS old");
+  if (reads_input) {
+    const auto definition = [](const Field& field) { return field.Name() + " " + field.TypeSql(); };
+    absl::StrAppend(&sql, " FROM coalesce($1) input (record0 pg_catalog.record[]",
+                    records.size() > 1 ? ", record1 pg_catalog.record[])" : ")");
+    for (size_t i = 0; i < records.size(); ++i) {
+      absl::StrAppendFormat(&sql, ", pg_catalog.unnest(record%1$d) wire%1$d (%2$s)", i,
+                            Join(records[i], definition));
+    }
+  } else if (!is_packed()) {
+    absl::StrAppend(&sql, " FROM ", WireSql());
+  }
+  // The planner would otherwise copy the whole record of old values for each use of a field.
+  return sql + (is_packed() ? " OFFSET 0)" : ")");
 }
 
 std::vector<Oid> RowSet::ParameterTypes() const {

@@ -58,6 +58,9 @@ class RowSet {
 
   // A subquery, in parentheses.
   std::string Sql() const;
+  // If the plan runs as the table's owner, that subquery reads the record $1, and this is the
+  // expression that makes the record of the parameters. A function takes only 100 arguments.
+  std::string InputSql() const;
   std::vector<Oid> ParameterTypes() const;
   // Sets `parameters`, which borrow from `rows` and `storage`.
   void Bind(absl::Span<const Row* const> rows, std::vector<std::string>& storage,
@@ -69,13 +72,24 @@ class RowSet {
 
     std::string Name() const;
     catalog::WireType Type() const;
+    // Whether it arrives as another type than its column's, and goes through its text.
+    bool is_converted() const;
+    std::string TypeSql() const;  // Before the cast from text, if there is one.
 
     Source source = Source::kOrdinal;
     const ColumnPlan* column = nullptr;
   };
 
-  std::string Converted(const Field& field, std::string value) const;
-  std::string PackedSql() const;
+  bool is_packed() const { return shape_.rows == 1 && shape_.plan->packs_old_values(); }
+  // The two halves of a conversion. Only the second can run a user's code.
+  std::string AsText(const Field& field, const std::string& value) const;
+  static std::string FromText(const Field& field, const std::string& value);
+  // A subquery with a column for each field, as the parameters have it.
+  std::string WireSql() const;
+  // A field of that subquery, or of the one packed row, up to the cast from text.
+  std::string Received(const Field& field) const;
+  // The fields in one record for each row, or if they are too many, the old values in a second one.
+  std::vector<std::vector<Field>> Records() const;
 
   Shape shape_;
   std::vector<Field> fields_;

@@ -9,7 +9,8 @@
 
 namespace pgbarge::apply {
 
-Scope::Scope(const state::Tables& tables, Lsn listed) : listed_(listed) {
+Scope::Scope(const state::Tables& tables, Lsn listed, std::set<Oid> ignored)
+    : ignored_(std::move(ignored)), listed_(listed) {
   for (const auto& [oid, table] : tables) {
     by_oid_[oid] = table.snapshot;
     by_name_[table.name] = std::max(by_name_[table.name], table.snapshot);
@@ -73,6 +74,7 @@ absl::Status Scope::CheckDestination(const cdc::Table& table, const TablePlan& p
 }
 
 absl::StatusOr<bool> Scope::Has(const cdc::Table& table, Lsn commit_lsn) const {
+  if (ignored_.contains(table.oid)) return false;
   const bool is_early = commit_lsn == Lsn();
   if (const auto known = by_oid_.find(table.oid); known != by_oid_.end()) {
     return is_early || commit_lsn >= known->second;

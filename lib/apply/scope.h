@@ -16,8 +16,8 @@ namespace pgbarge::apply {
 // Which of the stream's changes the target lacks: a table's copy has those before its snapshot.
 class Scope {
  public:
-  // `tables` must have all that the source published at position `listed`.
-  Scope(const state::Tables& tables, Lsn listed);
+  // `tables` must have all that the source published at position `listed`, but for `ignored`.
+  Scope(const state::Tables& tables, Lsn listed, std::set<Oid> ignored);
 
   // The position from which no change is left out.
   Lsn newest_snapshot() const { return newest_snapshot_; }
@@ -40,6 +40,7 @@ class Scope {
   std::map<catalog::TableName, Lsn> by_name_;
   std::map<Oid, std::pair<Oid, catalog::TableName>> by_target_;  // The source's table.
   std::set<Oid> created_;
+  std::set<Oid> ignored_;
   Lsn listed_;
   Lsn newest_snapshot_;
 };

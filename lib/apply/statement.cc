@@ -196,11 +196,10 @@ class Resolver {
     if (plan_.has_other_constraints()) {
       statements.push_back(RemoveClashes("insert_exists", /*replaces_own_row=*/true, "true"));
     }
-    statements.push_back(
-        {.sql = Record("insert_exists", state::kOverwritten, KeyJson(), TargetRowJson(plan_),
-                       absl::StrFormat("%s v, %s t WHERE %s", rows_.Sql(), plan_.target.OnlySql(),
-                                       HasOldKeySql(plan_))),
-         .records = true});
+    statements.push_back(Record("insert_exists", state::kOverwritten, KeyJson(),
+                                TargetRowJson(plan_),
+                                absl::StrFormat("%s v, %s t WHERE %s", rows_.Sql(),
+                                                plan_.target.OnlySql(), HasOldKeySql(plan_))));
     statements.push_back(Write(rows_, rows_.Sql()).Update("true").Finish());
     statements.push_back(Write(rows_, LocatedSql(rows_)).Insert(kIsMissing).Finish());
     return statements;
@@ -259,23 +258,23 @@ class Resolver {
         absl::StrJoin(unchanged, ", "));
   }
 
-  std::string Record(absl::string_view kind, absl::string_view resolution, const std::string& key,
-                     const std::string& lost_row, const std::string& from) const {
-    return state::RecordConflictsSql(policy_.slot, plan_.target.name,
-                                     {.kind = pg::QuoteLiteral(kind),
-                                      .resolution = std::string(resolution),
-                                      .commit_lsn = "v.commit_lsn",
-                                      .key = key,
-                                      .lost_row = lost_row},
-                                     from + " ORDER BY v.ordinal");
+  static Statement Record(absl::string_view kind, absl::string_view resolution,
+                          const std::string& key, const std::string& lost_row,
+                          const std::string& from, std::string with = "") {
+    return BuildRecord({.kind = pg::QuoteLiteral(kind),
+                        .resolution = std::string(resolution),
+                        .commit_lsn = "v.commit_lsn",
+                        .key = key,
+                        .lost_row = lost_row},
+                       from + " ORDER BY v.ordinal", std::move(with));
   }
 
   Statement RecordSourceRow(absl::string_view kind, absl::string_view resolution,
                             const std::string& source, const std::string& where) const {
-    return {.sql = Record(kind, resolution, KeyJson(), SourceRowJson(),
-                          absl::StrCat(source, " v WHERE ", where)),
-            .settles_changes = true,
-            .records = true};
+    Statement statement = Record(kind, resolution, KeyJson(), SourceRowJson(),
+                                 absl::StrCat(source, " v WHERE ", where));
+    statement.settles_changes = true;
+    return statement;
   }
 
   // A row falls to the first change that it is in the way of, unless an earlier one replaces it.
@@ -293,8 +292,7 @@ class Resolver {
         "RETURNING v.ordinal, v.commit_lsn, %s AS key, %s AS lost_row) ",
         plan_.target.OnlySql(), claims, Equals("t.ctid", "v.claimed_tid"),
         Equals("t.tableoid", "v.claimed_oid"), KeyJson(), TargetRowJson(plan_));
-    return {.sql = removal + Record(kind, state::kOverwritten, "v.key", "v.lost_row", "removed v"),
-            .records = true};
+    return Record(kind, state::kOverwritten, "v.key", "v.lost_row", "removed v", removal);
   }
 
   const RowSet& rows_;
@@ -328,12 +326,22 @@ std::vector<Statement> BuildProbe(const RowSet& rows) {
   }
   return {{.sql = absl::StrFormat("SELECT v.ordinal FROM %s v WHERE %s",
                                   inserts ? rows.Sql() : LocatedSql(rows), where),
+           .columns = "ordinal pg_catalog.int4",
            .finds = true}};
 }
 
-std::string KeyTextSql(const RowSet& rows) {
-  return absl::StrFormat("SELECT %s FROM %s v", KeyText(rows.shape().plan->key, RowSet::OldValue),
-                         rows.Sql());
+Statement BuildKeyText(const RowSet& rows) {
+  return {.sql = absl::StrFormat("SELECT %s FROM %s v",
+                                 KeyText(rows.shape().plan->key, RowSet::OldValue), rows.Sql()),
+          .columns = "key pg_catalog.text"};
+}
+
+Statement BuildRecord(const state::ConflictValues& values, const std::string& from,
+                      std::string with) {
+  return {.with = std::move(with),
+          .sql = state::SelectConflictsSql(values, from),
+          .columns = state::kConflictColumns,
+          .records = true};
 }
 
 }  // namespace pgbarge::apply

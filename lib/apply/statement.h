@@ -7,14 +7,17 @@
 
 #include "lib/apply/policy.h"
 #include "lib/apply/row_set.h"
+#include "lib/state/conflicts.h"
 
 namespace pgbarge::apply {
 
 // The flags say what the rows that it affects or returns stand for.
 struct Statement {
+  std::string with;  // A WITH clause that goes before `sql`, if that is for pgbarge.conflicts.
   std::string sql;
+  std::string columns;  // The definitions of the columns that it returns, if those are used.
   bool settles_changes = false;  // Changes that are dealt with. A step's statements cover all.
-  bool records = false;          // New rows in pgbarge.conflicts.
+  bool records = false;          // Rows for pgbarge.conflicts.
   bool finds = false;            // Conflicts that are not dealt with.
 };
 
@@ -27,7 +30,11 @@ std::vector<Statement> BuildWrites(const RowSet& rows, const Policy& policy);
 std::vector<Statement> BuildProbe(const RowSet& rows);
 
 // Selects the key as text for a message.
-std::string KeyTextSql(const RowSet& rows);
+Statement BuildKeyText(const RowSet& rows);
+
+// Finds the conflicts to record: one for each row of `from`, which follows the word FROM.
+Statement BuildRecord(const state::ConflictValues& values, const std::string& from,
+                      std::string with = "");
 
 }  // namespace pgbarge::apply
 

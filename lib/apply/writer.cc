@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_join.h"
 #include "lib/apply/deferrable.h"
+#include "lib/apply/sql.h"
 #include "lib/base/status.h"
 #include "lib/state/conflicts.h"
 
@@ -50,6 +51,7 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
     if (transaction_.bytes >= transaction_.next_check_bytes) {
       RETURN_IF_ERROR(CheckPlansAhead());
     }
+    RETURN_IF_ERROR(CountLocks(change));
     RETURN_IF_ERROR(ChooseCopy(change));
     ASSIGN_OR_RETURN(Operation operation, ToOperation(change, commit_lsn));
     if (CopyEncoder* copy = executor_.open_copy()) {
@@ -68,6 +70,14 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
                         : absl::OkStatus();
 }
 
+absl::Status Writer::CountLocks(const cdc::Change& change) {
+  if (change.table != nullptr) locks_.NoteTable(change.table);
+  for (const cdc::Table* table : change.truncated) locks_.NoteTable(table);
+  if (!locks_.must_read()) return absl::OkStatus();
+  RETURN_IF_ERROR(executor_.CloseCopy());
+  return locks_.Read(target_);
+}
+
 absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
   std::map<catalog::TableName, state::SkippedChanges> tables;
@@ -84,6 +94,7 @@ absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   }));
   RETURN_IF_ERROR(Flush());  // So that buffering does not clear the barrier.
   Barrier& record = barriers_.emplace_back();
+  record.description = "the record of a skipped transaction";
   for (const auto& [table, counts] : tables) {
     record.statements.push_back(state::RecordSkipSql(slot_, table, commit_lsn, counts));
   }
@@ -127,6 +138,7 @@ absl::Status Writer::ChooseCopy(const cdc::Change& change) {
   if (plan == nullptr || !fits(*plan) || !may_risk_it()) return absl::OkStatus();
   Begin();
   transaction_.plans.insert(plan);
+  RETURN_IF_ERROR(CheckForNewOwnerCode({plan}));
   return executor_.OpenCopy(*plan);
 }
 
@@ -172,15 +184,20 @@ absl::Status Writer::Flush() {
   RETURN_IF_ERROR(planner_.PlanTablesOf(operations_));
   Begin();
   const TablePlan* last_plan = nullptr;
+  std::vector<const TablePlan*> new_plans;
   for (Operation& operation : operations_) {
     if (absl::Status status = Prepare(operation); !status.ok()) {
       blamed_ = operation.commit_lsn;
       return status;
     }
-    if (operation.plan != nullptr && operation.plan != last_plan) {
-      transaction_.plans.insert(last_plan = operation.plan);
+    if (operation.barrier != nullptr) {
+      absl::c_copy(operation.barrier->truncated, std::back_inserter(new_plans));
+    } else if (operation.plan != nullptr && operation.plan != last_plan &&
+               transaction_.plans.insert(last_plan = operation.plan).second) {
+      new_plans.push_back(operation.plan);
     }
   }
+  RETURN_IF_ERROR(CheckForNewOwnerCode(std::move(new_plans)));
   const Executor::Outcome outcome = WriteBuffer();
   if (outcome.culprit != nullptr) blamed_ = outcome.culprit->commit_lsn;
   RETURN_IF_ERROR(outcome.status);
@@ -213,6 +230,9 @@ absl::Status Writer::Prepare(Operation& operation) {
   if (!std::exchange(transaction_.is_tracking, true)) {
     for (std::string& sql : StartTrackingSql()) executor_.SendFirst(std::move(sql));
   }
+  if (operation.plan->runs_as_owner) {
+    executor_.SendFirst(ShareTrackingSql(operation.plan->target.owner.role));
+  }
   return absl::OkStatus();
 }
 
@@ -224,6 +244,7 @@ void Writer::EndSourceTransaction(Operation& end) {
   Barrier& barrier = barriers_.emplace_back();
   if (std::exchange(transaction_.owes_deferred_triggers, false)) {
     barrier.statements = {"SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED"};
+    barrier.description = barrier.statements.front();
   }
   if (settles) barrier.to_settle = std::exchange(transaction_.unsettled, {});
   end.barrier = &barrier;
@@ -262,6 +283,25 @@ absl::Status Writer::CheckPlansAhead() {
   return Planner::CheckCurrent(plans, results[0]);
 }
 
+// The check at the commit is too late for code that an owner has just added, which would have run
+// with our rights by then. So such a table is locked and checked before it is first written.
+absl::Status Writer::CheckForNewOwnerCode(std::vector<const TablePlan*> plans) {
+  std::erase_if(plans, [&](const TablePlan* plan) {
+    return plan->target.owner.role.empty() || !transaction_.checked_plans.insert(plan).second;
+  });
+  if (plans.empty()) return absl::OkStatus();
+  std::vector<pg::Request> requests;
+  for (std::string& sql : executor_.TakeUnsent()) requests.push_back({std::move(sql)});
+  requests.push_back({absl::StrCat(
+      "LOCK ", Join(plans, [](const TablePlan* plan) { return plan->target.OnlySql(); }),
+      " IN ROW EXCLUSIVE MODE")});
+  requests.push_back(Planner::CurrencyRequest(plans));
+  ASSIGN_OR_RETURN(const auto results, target_.QueryAll(requests));
+  const absl::Status current = Planner::CheckCurrent(plans, results.back());
+  // In that mode a failure would be blamed on the source transaction.
+  return current.ok() || transaction_.mode == Mode::kFast ? current : Outdated(current.message());
+}
+
 void Writer::ClearBuffer() {
   operations_.clear();
   barriers_.clear();
@@ -290,13 +330,15 @@ absl::Status Writer::Commit(pg::Request last,
   stats.changes += transaction_.stats.changes;
   stats.conflicts += transaction_.stats.conflicts;
   transaction_ = {};
+  locks_.NoteEndOfTransaction();
   run_.NoteCommit();
   return absl::OkStatus();
 }
 
 absl::Status Writer::Restart(Mode mode) {
   ClearBuffer();
-  executor_.DropUnsent();
+  executor_.TakeUnsent();
+  locks_.NoteEndOfTransaction();
   if (absl::Status closed = executor_.CloseCopy(); IsInterruption(closed)) return closed;
   if (std::exchange(transaction_, {.mode = mode, .is_retry = true}).is_open) {
     RETURN_IF_ERROR(target_.Run("ROLLBACK"));

@@ -11,6 +11,7 @@
 #include "lib/apply/executor.h"
 #include "lib/apply/fallback.h"
 #include "lib/apply/insert_run.h"
+#include "lib/apply/lock_budget.h"
 #include "lib/apply/planner.h"
 #include "lib/apply/scope.h"
 #include "lib/apply/stats.h"
@@ -54,6 +55,7 @@ class Writer {
 
   // How many changes it has been given, ever, that may keep others from being merged.
   size_t merge_obstacles() const { return merge_obstacles_; }
+  LockBudget& locks() { return locks_; }
   // After an error in careful mode: the source transaction to blame.
   Lsn blamed() const { return blamed_; }
 
@@ -69,6 +71,8 @@ class Writer {
     uint64_t bytes = 0;
     uint64_t next_check_bytes = 64 * kMiB;        // More than an ordinary batch has.
     absl::flat_hash_set<const TablePlan*> plans;  // That it has written by.
+    // Those that CheckForNewOwnerCode() has seen.
+    absl::flat_hash_set<const TablePlan*> checked_plans;
 
     // What the next end of a source transaction has to do.
     bool owes_deferred_triggers = false;
@@ -86,6 +90,8 @@ class Writer {
   void Begin();
   std::vector<const TablePlan*> PlansToCheck() const;
   absl::Status CheckPlansAhead();
+  absl::Status CheckForNewOwnerCode(std::vector<const TablePlan*> plans);
+  absl::Status CountLocks(const cdc::Change& change);
   void ClearBuffer();
 
   pg::Connection& target_;
@@ -99,6 +105,7 @@ class Writer {
   Lsn blamed_;
   size_t merge_obstacles_ = 0;
   InsertRun run_;
+  LockBudget locks_;
 
   size_t buffer_bytes_;
   size_t bytes_used_ = 0;  // With an allowance for all that writing an operation takes.

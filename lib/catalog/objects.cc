@@ -41,7 +41,8 @@ const std::vector<Source>& Sources() {
        "CASE WHEN relkind NOT IN ('i', 'I') THEN relowner END"},
       {"pg_constraint", "pg_get_constraintdef(oid)", "conrelid", "NULL",
        "contype NOT IN ('n', 't') AND (contype <> 'f' OR conparentid = 0)"},
-      {"pg_trigger", "(pg_get_triggerdef(oid), tgenabled)", "tgrelid", "NULL", "tgparentid = 0"},
+      {"pg_trigger", "(pg_get_triggerdef(oid), tgenabled)", "tgrelid", "NULL",
+       "tgparentid = 0 AND tgfoid::regproc::text !~ '^pgbarge_fence\\.'"},
       {"pg_rewrite", "(pg_get_ruledef(oid), ev_enabled)", "ev_class"},
       {"pg_policy", R"((polcmd, polpermissive, polroles::regrole[], pg_get_expr(polqual, polrelid),
                         pg_get_expr(polwithcheck, polrelid)))",
@@ -54,8 +55,8 @@ const std::vector<Source>& Sources() {
            ARRAY(SELECT (attname, format_type(atttypid, atttypmod))::text FROM pg_attribute
                  WHERE attrelid = typrelid AND NOT attisdropped ORDER BY attnum)))",
        "0", "typacl", "true", "typowner"},
-      {"pg_namespace", "''", "0", "nspacl", "nspname !~ '^pg_' AND nspname <> 'pgbarge'",
-       "nspowner"},
+      {"pg_namespace", "''", "0", "nspacl",
+       "nspname !~ '^pg_' AND nspname NOT IN ('pgbarge', 'pgbarge_fence')", "nspowner"},
       {"pg_default_acl", "''", "0", "defaclacl"},
       {"pg_am"},
       {"pg_cast"},
@@ -88,13 +89,15 @@ constexpr const char* kSourceSql = R"(
 // columns, and each has its own versions of the extensions.
 constexpr const char* kObjectsSql = R"(
     SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = '500ms';
+    SET LOCAL lc_monetary = 'C';
     WITH dependent AS (
         SELECT classid, objid FROM pg_depend
         WHERE objid >= 16384 AND deptype IN ('e', 'i') AND objsubid = 0),
     objects AS (
         SELECT * FROM (%s) o (catalog, oid, definition, relation, privileges, owner),
                       pg_identify_object(catalog, oid, 0)
-        WHERE identity IS NOT NULL AND coalesce(schema, '') !~ '^(pgbarge$|pg_temp|pg_toast)'
+        WHERE identity IS NOT NULL
+          AND coalesce(schema, '') !~ '^(pgbarge(_fence)?$|pg_temp|pg_toast)'
           AND coalesce(relation, 0) NOT IN (
               SELECT oid FROM pg_class
               WHERE relpersistence = 't' OR relnamespace = to_regnamespace('pgbarge')

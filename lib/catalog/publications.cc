@@ -8,6 +8,14 @@
 namespace pgbarge::catalog {
 namespace {
 
+constexpr const char* kJobTablesSql =
+    "SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'pg_cron'";
+
+// `oid` is a table's, as SQL.
+std::string IsForSql(Reader reader, absl::string_view oid) {
+  return reader == Reader::kConsumer ? "true" : absl::StrCat(oid, " NOT IN (", kJobTablesSql, ")");
+}
+
 constexpr const char* kUserTablesSql = R"(
     SELECT n.nspname, c.relname,
            c.relreplident <> 'f' AND i.indexrelid IS NULL,
@@ -27,6 +35,7 @@ constexpr const char* kUserTablesSql = R"(
           SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
           WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'
             AND c.oid <> ALL (coalesce(e.extconfig, '{}')))
+      AND %s
     ORDER BY 1, 2)";
 
 constexpr const char* kObjectsSql = R"(
@@ -39,12 +48,13 @@ constexpr const char* kObjectsSql = R"(
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
       SELECT pubname, oid, pubinsert, pubupdate, pubdelete, pubtruncate,
-             obj_description(oid, 'pg_publication')
+             obj_description(oid, 'pg_publication'), xmin
       FROM pg_publication)",
                                                              {}));
   std::map<std::string, Publication> publications;
   for (const pg::Row row : result.rows()) {
     publications[row.Text(0)] = {.oid = row.ObjectId(1),
+                                 .xmin = row.Text(7),
                                  .inserts = row.Bool(2),
                                  .updates = row.Bool(3),
                                  .deletes = row.Bool(4),
@@ -104,20 +114,28 @@ absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connectio
   return names;
 }
 
+absl::StatusOr<std::set<Oid>> ListJobTables(pg::Connection& connection) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kJobTablesSql, {}));
+  std::set<Oid> oids;
+  for (const pg::Row row : result.rows()) oids.insert(row.ObjectId(0));
+  return oids;
+}
+
 absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& connection,
                                                                 const std::string& publication,
-                                                                absl::string_view but_schema) {
+                                                                Reader reader) {
   const bool has_column_lists = connection.server_version() >= 150000;
-  const std::string sql = absl::StrFormat(R"(
+  const std::string sql =
+      absl::StrFormat(R"(
       SELECT schemaname, tablename, attname, %s, c.oid
       FROM pg_publication_tables JOIN pg_namespace n ON nspname = schemaname
       JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
       LEFT JOIN unnest(%s) attname ON true
-      WHERE pubname = $1 AND schemaname <> $2 ORDER BY 1, 2)",
-                                          has_column_lists ? "rowfilter" : "NULL",
-                                          has_column_lists ? "attnames" : "NULL::name[]");
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   connection.Query(sql, {publication, std::string(but_schema)}));
+      WHERE pubname = $1 AND schemaname <> $2 AND %s ORDER BY 1, 2)",
+                      has_column_lists ? "rowfilter" : "NULL",
+                      has_column_lists ? "attnames" : "NULL::name[]", IsForSql(reader, "c.oid"));
+  const std::string but_schema(reader == Reader::kReplication ? kStateSchema : "");
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(sql, {publication, but_schema}));
   std::vector<PublishedTable> tables;
   for (const pg::Row row : result.rows()) {
     const TableName name = {.schema = row.Text(0), .name = row.Text(1)};
@@ -166,10 +184,11 @@ absl::Status CheckIdentity(const UserTable& table, bool is_published) {
 }
 
 absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,
-                                                      const std::vector<Oid>& among) {
-  ASSIGN_OR_RETURN(
-      const pg::Result result,
-      connection.Query(kUserTablesSql, {std::string(kStateSchema), pg::ArrayLiteral(among)}));
+                                                      const std::vector<Oid>& among,
+                                                      Reader reader) {
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   connection.Query(absl::StrFormat(kUserTablesSql, IsForSql(reader, "c.oid")),
+                                    {std::string(kStateSchema), pg::ArrayLiteral(among)}));
   std::vector<UserTable> tables;
   for (const pg::Row row : result.rows()) {
     UserTable& table =

@@ -16,6 +16,8 @@ namespace pgbarge::catalog {
 
 struct Publication {
   Oid oid = 0;
+  // Of its catalog row. It changes with its options, name or owner, also if they are set back.
+  std::string xmin;
   bool inserts = true;
   bool updates = true;
   bool deletes = true;
@@ -47,6 +49,12 @@ absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connectio
                                                        const std::vector<Member>& members,
                                                        bool with_namesakes);
 
+// A replication leaves out pgbarge's own tables, and those of ListJobTables().
+enum class Reader { kReplication, kConsumer };
+
+// pg_cron's tables. A job that is in them runs, so they must not reach a target before the cutover.
+absl::StatusOr<std::set<Oid>> ListJobTables(pg::Connection& connection);
+
 struct PublishedTable {
   TableName name;
   std::set<std::string> columns;  // Empty means all.
@@ -54,10 +62,10 @@ struct PublishedTable {
   Oid oid = 0;
 };
 
-// The tables under whose names the changes are sent, but for those in `but_schema`.
+// The tables under whose names the changes are sent.
 absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(
     pg::Connection& connection, const std::string& publication,
-    absl::string_view but_schema = kStateSchema);
+    Reader reader = Reader::kReplication);
 
 // The same tables, and all their partitions.
 absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
@@ -93,7 +101,8 @@ absl::Status CheckIdentity(const UserTable& table, bool is_published);
 // The logged tables that hold users' rows: partitions rather than their parents, and neither
 // pgbarge's own nor those whose rows belong to an extension. With `among`, only of those.
 absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,
-                                                      const std::vector<Oid>& among = {});
+                                                      const std::vector<Oid>& among = {},
+                                                      Reader reader = Reader::kReplication);
 
 }  // namespace pgbarge::catalog
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/as_owner.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
@@ -15,10 +16,22 @@ namespace {
 constexpr const char* kBeginSql = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;";
 
 // Unlike LOCK, a query makes do with privileges on columns. It also has the session load the
-// table's indexes, whose functions may rely on the role's search path. After that, the catalogs
-// show the snapshot's state, and the functions today's. 1259 is pg_class.
+// table's indexes, whose functions may rely on the role's search path.
+constexpr const char* kLockByQuerySql = "SET LOCAL search_path TO DEFAULT; SELECT FROM %s LIMIT 0;";
+
+// It takes the function's name, its query and its owner. The table is no part of its signature, as
+// that would keep the application from dropping the table.
+constexpr const char* kReaderSql = R"(
+    SET LOCAL search_path TO DEFAULT; DROP FUNCTION IF EXISTS %1$s(pg_catalog.anyelement);
+    CREATE FUNCTION %1$s(pg_catalog.anyelement) RETURNS SETOF pg_catalog.anyelement
+    LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS %2$s;
+    ALTER FUNCTION %1$s OWNER TO %3$s; REVOKE ALL ON FUNCTION %1$s FROM PUBLIC)";
+
+// It takes the statements that lock the table. After those, the catalogs show the snapshot's state,
+// and the functions today's. 1259 is pg_class. Constraint exclusion would evaluate CHECK
+// constraints.
 constexpr const char* kChangesSql = R"(
-    SET LOCAL search_path TO DEFAULT; SELECT FROM %1$s LIMIT 0; SET LOCAL search_path = '';
+    SET LOCAL constraint_exclusion = off; %1$s SET LOCAL search_path = '';
     SELECT FROM pg_class WHERE oid = ANY (%3$s::oid[])
       AND (relfilenode IS DISTINCT FROM pg_relation_filenode(oid) OR %4$s::regclass::oid <> %2$d)
     UNION ALL SELECT FROM pg_attribute WHERE attrelid = %2$d AND attnum > 0 AND NOT attisdropped
@@ -28,6 +41,27 @@ constexpr const char* kChangesSql = R"(
 constexpr const char* kOtherPartitionsSql = R"(
     UNION ALL SELECT FROM (SELECT relid::oid FROM pg_partition_tree(%d) WHERE isleaf) now
     FULL JOIN unnest(%s::oid[]) leaf ON leaf = relid WHERE leaf IS NULL OR relid IS NULL)";
+
+std::string ReaderName(const Table& table) {
+  return absl::StrCat("pg_temp.pgbarge_rows_", table.oid);
+}
+
+absl::Status CreateReader(pg::Connection& connection, const Table& table) {
+  const std::string& role = table.owner.role;
+  absl::Status status =
+      table.owner.is_under_row_security
+          ? Refusal("FORCE ROW LEVEL SECURITY would hide rows from that role",
+                    absl::StrFormat("For as long as this takes, run: ALTER ROLE %s BYPASSRLS;",
+                                    pg::QuoteIdentifier(role)))
+          : connection.Run(absl::StrFormat(kReaderSql, ReaderName(table),
+                                           pg::QuoteLiteral("SELECT * FROM " + table.OnlySql()),
+                                           pg::QuoteIdentifier(role)));
+  if (status.ok() || IsInterruption(status)) return status;
+  return WithHint(Annotate(status,
+                           "an index, statistics or the partition key calls code of the "
+                           "table's owner, so the query must run as the owner"),
+                  ActAsOwnerHint(role) + " A standby cannot do it.");
+}
 
 std::string ImportSql(const std::string& id) {
   return absl::StrCat(kBeginSql, "SET TRANSACTION SNAPSHOT ", pg::QuoteLiteral(id), ";");
@@ -76,8 +110,14 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 }
 
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
-                          const Table& table) {
-  std::string sql = absl::StrFormat(kChangesSql, table.OnlySql(), table.oid,
+                          const Table& table, Access access) {
+  const bool has_code = table.owner.has_code_in_planning;
+  if (has_code && access == Access::kQuery) {
+    RETURN_IF_ERROR(CreateReader(connection, table));
+  }
+  const std::string lock = has_code ? "LOCK " + table.OnlySql() + " IN ACCESS SHARE MODE;"
+                                    : absl::StrFormat(kLockByQuerySql, table.OnlySql());
+  std::string sql = absl::StrFormat(kChangesSql, lock, table.oid,
                                     pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)),
                                     pg::QuoteLiteral(table.name.Quoted()));
   if (table.kind == Table::Kind::kPartitioned) {
@@ -92,6 +132,13 @@ absl::Status BeginReading(pg::Connection& connection, const std::string& snapsho
   RETURN_IF_ERROR(connection.Run("ROLLBACK"));
   return absl::AbortedError(absl::StrFormat(
       "table %s was truncated, altered or dropped after the snapshot", table.name.ToString()));
+}
+
+std::string RowsSql(const Table& table) {
+  if (!table.owner.has_code_in_planning) return table.OnlySql();
+  // In a select list the function returns one row at a time. In FROM it would store them all first.
+  return absl::StrFormat("(SELECT (whole).* FROM (SELECT %s(NULL::%s) AS whole OFFSET 0) whole)",
+                         ReaderName(table), table.name.Quoted());
 }
 
 }  // namespace pgbarge::catalog

@@ -32,12 +32,20 @@ absl::StatusOr<Snapshot> TakeSnapshot(const pg::ConnectOptions& options);
 absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options,
                                                   const std::stop_token& give_up);
 
+// How a table's rows are read. COPY of a table plans nothing, and so runs no code of its owner.
+enum class Access { kCopy, kQuery };
+
 // Begins a read-only transaction in the snapshot, and locks `table`, as the snapshot describes it.
 // Aborted, with no transaction open, if it has since been dropped, renamed, truncated or rewritten,
 // or has other partitions or lost a column: a snapshot does not protect a reader from those, and
-// the table may read as empty. The transaction has an empty search path.
+// the table may read as empty. The transaction has an empty search path. End it with ROLLBACK,
+// which undoes whatever the owner's code has done to the session.
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
-                          const Table& table);
+                          const Table& table, Access access);
+
+// What a query in that transaction selects from; it takes an alias. If the owner has code in
+// planning, the rows come from a function that runs as the owner, and have no system columns.
+std::string RowsSql(const Table& table);
 
 }  // namespace pgbarge::catalog
 

@@ -63,7 +63,8 @@ absl::Status PublishSome(pg::Connection& source, const std::string& publication,
       source.Run(absl::StrFormat("ALTER PUBLICATION %s ADD TABLE %s",
                                  pg::QuoteIdentifier(publication), absl::StrJoin(names, ", "))));
   // Only now are they locked.
-  ASSIGN_OR_RETURN(const std::vector<UserTable> locked, ListUserTables(source, oids));
+  ASSIGN_OR_RETURN(const std::vector<UserTable> locked,
+                   ListUserTables(source, oids, Reader::kConsumer));
   for (const UserTable& table : locked) {
     if (table.identity == UserTable::Identity::kUsable) continue;
     return Refusal(

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
+#include "lib/catalog/owner_code.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::catalog {
@@ -15,14 +16,17 @@ using TablesByOid = absl::flat_hash_map<Oid, Table*>;
 constexpr const char* kMembersSql = R"(
     SELECT c.oid, n.nspname, c.relname, c.relkind, m.oid, m.relkind <> 'p',
            EXISTS (SELECT FROM pg_trigger WHERE tgrelid = m.oid AND tgenabled IN ('R', 'A')) OR
-           EXISTS (SELECT FROM pg_rewrite WHERE ev_class = m.oid AND ev_enabled IN ('R', 'A'))
+           EXISTS (SELECT FROM pg_rewrite WHERE ev_class = m.oid AND ev_enabled IN ('R', 'A')),
+           CASE WHEN NOT pg_has_role(m.relowner, session_user, 'USAGE')
+                THEN pg_get_userbyid(m.relowner) END
     FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
     JOIN pg_namespace n ON n.nspname = wanted.schema
     CROSS JOIN LATERAL (SELECT oid, relname, relkind FROM pg_class
                         WHERE relnamespace = n.oid AND relname = wanted.name OFFSET 0) c
     CROSS JOIN LATERAL (
         SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid) WHERE c.relkind = 'p') tree
-    CROSS JOIN LATERAL (SELECT oid, relkind FROM pg_class WHERE oid = tree.oid OFFSET 0) m)";
+    CROSS JOIN LATERAL (SELECT oid, relkind, relowner FROM pg_class
+                        WHERE oid = tree.oid OFFSET 0) m)";
 
 // Goes before each of the next two.
 constexpr const char* kNamedSql = R"(
@@ -31,10 +35,14 @@ constexpr const char* kNamedSql = R"(
         FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
         JOIN pg_namespace n ON n.nspname = wanted.schema))";
 
+// PostgreSQL 18 sets attnotnull for a constraint that is NOT VALID too.
 constexpr const char* kColumnsSql = R"(
     SELECT attrelid, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull,
            attgenerated <> '', attgenerated = 'v', attidentity = 'a',
-           atthasdef OR attidentity <> '', nullif(nullif(attcollation, 0), 100)::regcollation
+           atthasdef OR attidentity <> '', nullif(nullif(attcollation, 0), 100)::regcollation,
+           (attrelid, ARRAY[attnum]) IN (
+               SELECT conrelid, conkey FROM pg_constraint
+               WHERE conrelid = ANY (ARRAY(TABLE named)) AND contype = 'n' AND NOT convalidated)
     FROM pg_attribute
     WHERE attrelid = ANY (ARRAY(TABLE named)) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum)";
@@ -83,7 +91,15 @@ constexpr const char* kFingerprintSql = R"(
             ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = tree.oid ORDER BY oid),
             ARRAY(SELECT xmin FROM pg_index WHERE indrelid = tree.oid ORDER BY indexrelid),
             ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = tree.oid ORDER BY oid),
-            ARRAY(SELECT xmin FROM pg_rewrite WHERE ev_class = tree.oid ORDER BY oid))),
+            ARRAY(SELECT xmin FROM pg_rewrite WHERE ev_class = tree.oid ORDER BY oid),
+            (SELECT concat(
+                 relowner, relrowsecurity, relforcerowsecurity,
+                 ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = tree.oid ORDER BY oid),
+                 ARRAY(SELECT oid FROM pg_statistic_ext WHERE stxrelid = tree.oid ORDER BY oid),
+                 ARRAY(SELECT oid FROM pg_constraint WHERE contypid >= 16384
+                       UNION ALL SELECT oid FROM pg_cast WHERE oid >= 16384 ORDER BY oid))
+             FROM pg_class
+             WHERE oid = tree.oid AND NOT pg_has_role(relowner, session_user, 'USAGE')))),
             '' ORDER BY oid)), 'hex')
         FROM tree)
     FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) WITH ORDINALITY wanted (schema, name)
@@ -97,7 +113,8 @@ void AddColumns(const pg::Result& result, TablesByOid& tables) {
                                                 .type_oid = row.ObjectId(2),
                                                 .type_modifier = static_cast<int>(row.Int(3)),
                                                 .type_sql = row.Text(4),
-                                                .not_null = row.Bool(5),
+                                                .not_null = row.Bool(5) && !row.Bool(11),
+                                                .refuses_null = row.Bool(5),
                                                 .generated = row.Bool(6),
                                                 .is_virtual = row.Bool(7),
                                                 .identity_always = row.Bool(8),
@@ -160,6 +177,7 @@ absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connec
 
   std::map<TableName, Table> tables;
   TablesByOid by_oid;
+  std::vector<std::pair<Table*, Oid>> foreign_members;
   for (const pg::Row row : results[0].rows()) {
     const TableName name = {.schema = row.Text(1), .name = row.Text(2)};
     Table& table = tables[name];
@@ -168,9 +186,14 @@ absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connec
     }
     if (row.Bool(5)) table.leaves.push_back(row.ObjectId(4));
     table.has_replica_actions |= row.Bool(6);
+    if (row.IsNull(7)) continue;
+    // The owner of a partition counts only where the table's own has our rights.
+    if (table.owner.role.empty() || row.ObjectId(4) == table.oid) table.owner.role = row.Text(7);
+    foreign_members.emplace_back(&table, row.ObjectId(4));
   }
   AddColumns(results[1], by_oid);
   AddIndexes(results[2], by_oid);
+  RETURN_IF_ERROR(FindOwnerCode(connection, foreign_members));
   return tables;
 }
 

@@ -15,6 +15,8 @@ namespace pgbarge::catalog {
 
 // Where pgbarge keeps its own state. It is never replicated.
 inline constexpr absl::string_view kStateSchema = "pgbarge";
+// Where a cutover puts the function of its fence. That is not replicated either.
+inline constexpr absl::string_view kFenceSchema = "pgbarge_fence";
 
 struct TableName {
   std::string Quoted() const;    // For SQL: "public"."orders"
@@ -33,13 +35,15 @@ struct Column {
   std::string name;
   Oid type_oid = 0;
   int type_modifier = -1;
-  std::string type_sql;  // With its modifier, as in "numeric(10,2)".
-  bool not_null = false;
+  std::string type_sql;       // With its modifier, as in "numeric(10,2)".
+  bool not_null = false;      // No row has a NULL.
+  bool refuses_null = false;  // No new row may have one. Also under NOT NULL ... NOT VALID.
   bool generated = false;
   bool is_virtual = false;  // Generated when it is read, and never published.
   bool identity_always = false;
   bool has_default = false;
-  std::string collation;  // Empty for none, and for the database's.
+  bool default_has_code = false;  // As in Owner.
+  std::string collation;          // Empty for none, and for the database's.
 };
 
 // A valid B-tree or key WITHOUT OVERLAPS, over plain columns in their own collations, and over all
@@ -53,6 +57,18 @@ struct Index {
   // Rows clash if and only if their keys are equal. A deferrable key allows that for a while.
   bool unique = false;
   std::vector<Key> keys;
+};
+
+// A table's owner who lacks this session's rights, and where that role has put code of its choice:
+// any call but of a harmless function (owner_code.h). All is unset for any other owner.
+struct Owner {
+  std::string role;
+  // In an index, statistics or a partition key. Planning any query of the table can run that.
+  bool has_code_in_planning = false;
+  // There, or in a constraint, a generated column, a domain, a cast, or a trigger or rule that runs
+  // under the replica role.
+  bool has_code = false;
+  bool is_under_row_security = false;  // By FORCE ROW LEVEL SECURITY.
 };
 
 struct Table {
@@ -70,6 +86,7 @@ struct Table {
   std::vector<Oid> leaves;     // The tables that store its rows: itself, or its partitions.
   // Whether it or a partition has a trigger or rule that runs under the replica role.
   bool has_replica_actions = false;
+  Owner owner;
 };
 
 // Describes those of `names` that exist, in a fixed number of round trips.
@@ -77,7 +94,8 @@ absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connec
                                                           const std::vector<TableName>& names);
 
 // Selects for each of `names` a text that changes with the table's columns, defaults, indexes,
-// partitions, triggers and rules. Takes no lock on the tables.
+// partitions, triggers and rules, and with all else that decides its Owner. Takes no lock on the
+// tables.
 pg::Request FingerprintRequest(const std::vector<TableName>& names);
 
 // The partitioned tables that have a foreign key to one of `leaves`, and no rows outside `leaves`.

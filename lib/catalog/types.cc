@@ -71,6 +71,15 @@ std::string BinaryForm(const Nodes& nodes, Oid oid) {
   return form + ")";
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
+bool HoldsDomain(const Nodes& nodes, const Node& node) {
+  for (const Oid part :
+       node.parts) {  // NOLINT(readability-use-anyofallof): it would hide the call.
+    if (nodes.at(part).kind == 'd' || HoldsDomain(nodes, nodes.at(part))) return true;
+  }
+  return false;
+}
+
 WireType BuiltInReader(Oid oid, const Node& node) {
   constexpr Oid kFirstUnstableOid = 10000;
   if (node.kind == 'e') return kText;  // An enum is sent as its label.
@@ -120,6 +129,7 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
                                            pg::QuoteIdentifier(base.name)),
                   .built_in = BuiltInReader(base_oid, base),
                   .integer_size = base.integer_size,
+                  .holds_domain = HoldsDomain(nodes, base),
                   .is_quick_to_hash = base.is_quick_to_hash,
                   .binary_form = is_varchar ? pg::QuoteIdentifier("text") : BinaryForm(nodes, oid)};
   }
@@ -133,7 +143,9 @@ const Table* Catalog::Find(const TableName& name) const {
 
 absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server, const std::vector<TableName>& names,
                                     std::vector<Oid> type_oids) {
-  Catalog side = {.version = server.server_version()};
+  Catalog side = {.version = server.server_version(),
+                  .has_other_styles = !absl::StartsWith(server.Setting("DateStyle"), "ISO") ||
+                                      server.Setting("IntervalStyle") != "postgres"};
   ASSIGN_OR_RETURN(side.tables, DescribeTables(server, names));
   for (const auto& [name, table] : side.tables) {
     for (const Column& column : table.columns) type_oids.push_back(column.type_oid);

@@ -27,6 +27,7 @@ struct Type {
   // A type that every server has under the same OID, and that reads this one's binary values.
   WireType built_in;
   size_t integer_size = 0;        // For smallint, integer and bigint.
+  bool holds_domain = false;      // As an element or a field, which reading a value checks.
   bool is_quick_to_hash = false;  // Of fixed length, and with a hash function.
   // Two types, on any two servers, read each other's binary values rightly if this is the same for
   // both. The server itself hardly checks: it loads an int4 into a float4 as garbage.
@@ -43,6 +44,8 @@ struct Catalog {
   const Table* Find(const TableName& name) const;
 
   int version = 0;
+  // Whether the session writes dates or intervals otherwise than pg::Connection sets it to.
+  bool has_other_styles = false;
   std::map<TableName, Table> tables;
   absl::flat_hash_map<Oid, Type> types;
 };

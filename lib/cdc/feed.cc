@@ -21,6 +21,7 @@ pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_t
 
 pg::ConnectOptions DecodingOptions(const StreamOptions& options, const std::stop_token& stop) {
   pg::ConnectOptions connect = SourceOptions(options, stop);
+  connect.setup_sql += "SET lc_monetary = " + pg::QuoteLiteral(options.lc_monetary) + ";";
   if (options.messages) return connect;
   // Blocks this small stay in the source's CPU cache, and a large transaction starts to arrive
   // sooner. A value that a DBA has chosen stands.

@@ -25,6 +25,10 @@ constexpr const char* kParentsSql = R"(
     WHERE relkind = 'p' AND relpersistence = 'p' AND NOT EXISTS (
         SELECT FROM pg_partition_tree(c.oid) WHERE isleaf AND relid <> ALL ($1::oid[])))";
 
+absl::StatusOr<std::vector<UserTable>> ListTables(pg::Connection& source) {
+  return catalog::ListUserTables(source, {}, catalog::Reader::kConsumer);
+}
+
 std::vector<UserTable> Only(std::vector<UserTable> tables, const std::set<Oid>& oids) {
   std::erase_if(tables, [&](const UserTable& table) { return !oids.contains(table.oid); });
   return tables;
@@ -94,7 +98,8 @@ absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const Cons
   std::string& name = publication.name_;
   name = options.publication.empty() ? options.slot : options.publication;
   if (stamped != all.end()) {
-    if (!options.publication.empty() && name != stamped->first) {
+    if (stamped->second.stamp.consumers.contains(options.slot) && !options.publication.empty() &&
+        name != stamped->first) {
       return Refusal(absl::StrFormat("slot \"%s\" goes with publication \"%s\", not \"%s\"",
                                      options.slot, stamped->first, name),
                      "Leave out --publication to resume, or give the new one its own --slot.");
@@ -173,7 +178,7 @@ absl::Status Publication::Prepare() {
 }
 
 absl::Status Publication::Fill() {
-  ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
+  ASSIGN_OR_RETURN(const Tables all, ListTables(source_));
   absl::Status no_match;
   ASSIGN_OR_RETURN(Tables tables, Select(source_, state_.stamp, all, &no_match));
   RETURN_IF_ERROR(no_match);
@@ -212,7 +217,7 @@ absl::Status Publication::Reuse() {
   for (const pg::Row row : omissions.rows())
     LOG(WARNING) << row.Text(2) << "\nHINT: " << row.Text(3);
   if (!state_.updates && !state_.deletes) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
+  ASSIGN_OR_RETURN(const Tables all, ListTables(source_));
   ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
   Tables keyless = Only(all, published);
   // The publication has done that harm already, and refusing would not undo it.
@@ -261,7 +266,7 @@ absl::Status Publication::NoteSlotExists() {
 
 absl::Status Publication::WarnOfMissingTables(std::set<Oid>& warned) {
   if (!state_.stamp.has_selection) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Tables all, catalog::ListUserTables(source_));
+  ASSIGN_OR_RETURN(const Tables all, ListTables(source_));
   ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
   ASSIGN_OR_RETURN(const Tables selected, Select(source_, state_.stamp, all));
   for (const UserTable& table : selected) {

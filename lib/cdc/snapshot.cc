@@ -34,6 +34,7 @@ struct Identity {
 struct TableScan {
   catalog::Table stored;
   const Table* table = nullptr;
+  catalog::Access access = catalog::Access::kQuery;
   std::string copy_sql;
 };
 
@@ -102,7 +103,7 @@ class SnapshotRows : public Changes {
 
  private:
   absl::Status Read(pg::Connection& source, const TableScan& scan, Visitor visit) const {
-    RETURN_IF_ERROR(catalog::BeginReading(source, snapshot_.access.id, scan.stored));
+    RETURN_IF_ERROR(catalog::BeginReading(source, snapshot_.access.id, scan.stored, scan.access));
     std::string message;
     Change change = {.kind = Change::Kind::kInsert, .table = scan.table};
     RETURN_IF_ERROR(source.CopyOut(scan.copy_sql, [&](absl::string_view line) {
@@ -110,7 +111,7 @@ class SnapshotRows : public Changes {
       ASSIGN_OR_RETURN(change.new_row, ToTuple(line, *scan.table, message));
       return visit(change);
     }));
-    return source.Run("COMMIT");
+    return source.Run("ROLLBACK");
   }
 
   catalog::Snapshot snapshot_;
@@ -152,13 +153,22 @@ Table AsPublished(const catalog::Table& stored, const catalog::PublishedTable& p
   return table;
 }
 
-std::string CopySql(const catalog::Table& stored, const Table& table, const std::string& filter) {
-  const auto quoted = [](std::string* out, const Column& column) {
-    *out += pg::QuoteIdentifier(column.name);
-  };
-  return absl::StrFormat("COPY (SELECT %s FROM %s%s) TO STDOUT",
-                         absl::StrJoin(table.columns, ", ", quoted), stored.OnlySql(),
-                         filter.empty() ? "" : " WHERE " + filter);
+void PlanCopy(const Table& table, const std::string& filter, TableScan& scan) {
+  const catalog::Table& stored = scan.stored;
+  std::vector<std::string> names;
+  bool needs_query =
+      !filter.empty() || table.columns.empty() || stored.kind != catalog::Table::Kind::kOrdinary;
+  for (const Column& column : table.columns) {
+    names.push_back(pg::QuoteIdentifier(column.name));
+    needs_query |= stored.FindColumn(column.name)->generated;
+  }
+  const std::string columns = absl::StrJoin(names, ", ");
+  scan.access = needs_query ? catalog::Access::kQuery : catalog::Access::kCopy;
+  scan.copy_sql =
+      needs_query
+          ? absl::StrFormat("COPY (SELECT %s FROM %s t%s) TO STDOUT", columns,
+                            catalog::RowsSql(stored), filter.empty() ? "" : " WHERE " + filter)
+          : absl::StrFormat("COPY %s (%s) TO STDOUT", stored.name.Quoted(), columns);
 }
 
 }  // namespace
@@ -169,8 +179,8 @@ absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::Conne
                                          ColumnTypes& types) {
   ASSIGN_OR_RETURN(catalog::Snapshot snapshot,
                    catalog::TakeSnapshotWithPosition(connect, connect.stop));
-  ASSIGN_OR_RETURN(const auto published,
-                   catalog::ListPublishedTables(snapshot.holder, publication, /*but_schema=*/""));
+  ASSIGN_OR_RETURN(const auto published, catalog::ListPublishedTables(snapshot.holder, publication,
+                                                                      catalog::Reader::kConsumer));
   std::vector<catalog::TableName> names;
   std::vector<Oid> oids;
   for (const catalog::PublishedTable& table : published) {
@@ -189,7 +199,7 @@ absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::Conne
     TableScan& scan = scans.emplace_back(TableScan{.stored = std::move(stored[entry.name])});
     Table table = AsPublished(scan.stored, entry, identities[entry.oid], source.server_version());
     RETURN_IF_ERROR(types.Describe(source, table));
-    scan.copy_sql = CopySql(scan.stored, table, entry.row_filter);
+    PlanCopy(table, entry.row_filter, scan);
     scan.table = &tables->Get(tables->Intern(std::move(table)));
   }
   // The next commit may lie at the very position.

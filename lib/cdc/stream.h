@@ -61,6 +61,9 @@ struct StreamOptions {
   std::atomic<uint64_t>* spilled_bytes = nullptr;
 
   bool messages = false;  // As in ConsumeOptions.
+
+  // The locale in which the source writes money as text.
+  std::string lc_monetary = "C";
 };
 
 // Blocks while a second thread reads from the source. Returns:

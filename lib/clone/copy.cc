@@ -10,10 +10,13 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
+#include "lib/catalog/as_owner.h"
 #include "lib/catalog/snapshot.h"
 #include "lib/catalog/storage.h"
 #include "lib/clone/copy_plan.h"
+#include "lib/clone/load.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::clone {
 namespace {
@@ -22,21 +25,28 @@ constexpr size_t kBufferBytes = 128 * kKiB;
 // Below this, the TRUNCATE that FREEZE needs costs more than it saves VACUUM.
 constexpr uint64_t kSmallestFrozenTable = kMiB;
 
-// Begins a transaction, and refuses if the table has a row for which `is_ours` is not true.
+// Begins a transaction, and refuses if the table has a row that none of the transactions in the
+// array `ours` has written. Freezing a row leaves its xmin readable.
 absl::Status BeginWriting(pg::Connection& target, const CopyPlan& plan, bool locks,
-                          const std::string& is_ours = "false") {
-  const std::string lock = "LOCK " + plan.target.OnlySql() + ";";
-  ASSIGN_OR_RETURN(const pg::Result foreign,
-                   target.Execute(absl::StrFormat(
-                       "BEGIN; %s SELECT FROM (SELECT xmin FROM %s) t WHERE NOT %s LIMIT 1",
-                       locks ? lock : "", plan.TargetRowsSql(), is_ours)));
-  return foreign.empty() ? absl::OkStatus() : HoldsRows(plan.target.name);
+                          const std::string& ours = "{}") {
+  RETURN_IF_ERROR(target.Run(locks ? "BEGIN; LOCK " + plan.target.OnlySql() : "BEGIN"));
+  ASSIGN_OR_RETURN(
+      const bool has_others,
+      HasRows(target, plan.target,
+              absl::StrFormat("SELECT FROM (SELECT xmin FROM %s) t "
+                              "WHERE NOT xmin OPERATOR(pg_catalog.=) ANY (%s::pg_catalog.xid[])",
+                              plan.TargetRowsSql(), pg::QuoteLiteral(ours))));
+  return has_others ? HoldsRows(plan.target.name) : absl::OkStatus();
 }
 
 absl::Status DeleteParts(pg::Connection& target, const CopyPlan& plan, const state::CopySql& sql) {
-  RETURN_IF_ERROR(BeginWriting(target, plan, /*locks=*/true, sql.IsOurs()));
-  return target.Run(absl::StrCat(plan.may_truncate ? "TRUNCATE " : "DELETE FROM ",
-                                 plan.TargetRowsSql(), ";", sql.ForgetParts(), "COMMIT"));
+  ASSIGN_OR_RETURN(const pg::Result parts, target.Execute(sql.SelectParts()));
+  RETURN_IF_ERROR(BeginWriting(target, plan, /*locks=*/true, parts.front().Text(0)));
+  const std::string removal =
+      (plan.may_truncate ? "TRUNCATE " : "DELETE FROM ") + plan.TargetRowsSql();
+  return target.Run(
+      absl::StrCat(plan.runs_as_owner ? catalog::AsOwnerSql(plan.target, removal) : removal + ";",
+                   sql.ForgetParts(), "COMMIT"));
 }
 
 // The classes "data exception" and "integrity constraint violation".
@@ -74,7 +84,16 @@ class Round {
     ASSIGN_OR_RETURN(pg::Connection target, job_.ConnectToTarget(stop));
     for (size_t i = next_++; i < parts_.size(); i = next_++) {
       const auto [table, part] = parts_[i];
-      absl::Status status = CopyPart(source, target, table, part);
+      absl::Status status = CopyPart(source, target, plans_[table], table, part);
+      if (plans_[table].binary && pg::MayRefuseBinary(status)) {
+        LOG(INFO) << "copying table " << plans_[table].source.name.ToString()
+                  << " as text: " << FirstLine(status);
+        RETURN_IF_ERROR(source.Run("ROLLBACK"));
+        RETURN_IF_ERROR(target.Run("ROLLBACK"));
+        CopyPlan in_text = plans_[table];
+        in_text.binary = false;
+        status = CopyPart(source, target, in_text, table, part);
+      }
       LOG_IF(INFO, absl::IsAborted(status)) << status.message() << ", and gets a new one";
       if (status.ok() || absl::IsAborted(status)) continue;
       status = Annotate(status, "could not copy table " + plans_[table].source.name.ToString());
@@ -86,47 +105,59 @@ class Round {
     return absl::OkStatus();
   }
 
-  absl::Status CopyPart(pg::Connection& source, pg::Connection& target, size_t table, size_t part) {
-    const CopyPlan& plan = plans_[table];
+  absl::Status CopyPart(pg::Connection& source, pg::Connection& target, const CopyPlan& plan,
+                        size_t table, size_t part) {
     const state::CopySql sql(job_.slot, plan.source.oid);
     const bool is_whole = plan.parts == 1;
-    const bool freezes = is_whole && plan.may_truncate && plan.counts.size >= kSmallestFrozenTable;
+    const bool freezes = is_whole && plan.may_truncate && !plan.runs_as_owner &&
+                         plan.counts.size >= kSmallestFrozenTable;
     // The target goes first, so that no lock is held on the source while waiting for one there.
     RETURN_IF_ERROR(is_whole ? BeginWriting(target, plan, freezes) : target.Run("BEGIN"));
-    if (absl::Status begun = catalog::BeginReading(source, snapshot_.access.id, plan.source);
+    if (absl::Status begun =
+            catalog::BeginReading(source, snapshot_.access.id, plan.source, plan.access());
         !begun.ok()) {
       RETURN_IF_ERROR(target.Run("ROLLBACK"));
       return begun;
     }
     Note(plan, [](Meter::Table& meter) { meter.is_begun = true; });
-    RETURN_IF_ERROR(target.Run((freezes ? "TRUNCATE " + plan.target.OnlySql() + ";" : "") +
-                               plan.WriteSql(freezes)));
-    ASSIGN_OR_RETURN(const uint64_t bytes, Pump(source, target, plan, part));
-    RETURN_IF_ERROR(source.Run("COMMIT"));
-    ASSIGN_OR_RETURN(const pg::Result written, target.EndCopy());
+    Load load(target, plan);
+    RETURN_IF_ERROR(load.Start(freezes));
+    state::CopyCounts sent;
+    absl::Status status = Pump(source, load, plan, part, sent);
+    // If the source refuses a binary value, the target's COPY is ended too, so that text can
+    // follow.
+    if (!status.ok() && !(plan.binary && pg::MayRefuseBinary(status))) return status;
+    RETURN_IF_ERROR(source.Run("ROLLBACK"));
+    const absl::StatusOr<uint64_t> rows = load.Finish();
+    status.Update(rows.status());
+    if (!status.ok()) {
+      Note(plan, [&](Meter::Table& meter) {
+        meter.counts.bytes -= sent.bytes;
+        meter.counts.rows -= sent.rows;
+      });
+      return status;
+    }
     if (freezes) {
       RETURN_IF_ERROR(state::NoteTargetStorage(target, job_.slot, {plan.target.oid}));
     }
     const std::string finish = sql.Finish(snapshot_.position);
-    RETURN_IF_ERROR(target.Run(absl::StrCat(sql.AddPart(written.affected_rows(), bytes),
-                                            is_whole ? finish : "", "COMMIT")));
+    RETURN_IF_ERROR(
+        target.Run(absl::StrCat(sql.AddPart(*rows, sent.bytes), is_whole ? finish : "", "COMMIT")));
     if (++parts_done_[table] < plan.parts) return absl::OkStatus();
     Note(plan, [](Meter::Table& meter) { meter.is_done = true; });
     return is_whole ? absl::OkStatus() : target.Run(finish);
   }
 
-  // Returns how many bytes it passed on.
-  absl::StatusOr<uint64_t> Pump(pg::Connection& source, pg::Connection& target,
-                                const CopyPlan& plan, size_t part) {
+  // Adds what it passes on to `sent`, and to the meter.
+  absl::Status Pump(pg::Connection& source, Load& load, const CopyPlan& plan, size_t part,
+                    state::CopyCounts& sent) {
     std::string buffer;
-    uint64_t total = 0;
     // Each row is a message, and so is the end of the binary format.
     int64_t rows = plan.binary ? -1 : 0;
     const auto send = [&](absl::string_view bytes) {
-      for (size_t offset = 0; offset < bytes.size(); offset += 2 * kBufferBytes) {
-        RETURN_IF_ERROR(target.PutCopyData(bytes.substr(offset, 2 * kBufferBytes)));
-      }
-      total += bytes.size();
+      RETURN_IF_ERROR(load.Put(bytes));
+      sent.bytes += bytes.size();
+      sent.rows += rows;
       Note(plan, [&](Meter::Table& meter) {
         meter.counts.bytes += bytes.size();
         meter.counts.rows += std::exchange(rows, 0);
@@ -143,8 +174,7 @@ class Round {
       buffer.append(row.data(), row.size());
       return absl::OkStatus();
     }));
-    RETURN_IF_ERROR(send(buffer));
-    return total;
+    return send(buffer);
   }
 
   template <typename Function>

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
+#include "lib/catalog/owner_code.h"
 #include "lib/catalog/types.h"
 #include "lib/pg/quote.h"
 
@@ -38,6 +39,8 @@ constexpr const char* kTruncatableSql = R"(
 absl::Status ChooseColumns(const catalog::PublishedTable& table, const catalog::Catalog& source,
                            const catalog::Catalog& target, CopyPlan& plan) {
   std::vector<std::string> names;
+  std::vector<std::string> staged_columns;
+  std::vector<std::string> staged_values;
   for (const catalog::Column& column : plan.source.columns) {
     if (!table.columns.empty() && !table.columns.contains(column.name)) continue;
     const catalog::Column* namesake = plan.target.FindColumn(column.name);
@@ -53,12 +56,23 @@ absl::Status ChooseColumns(const catalog::PublishedTable& table, const catalog::
     names.push_back(pg::QuoteIdentifier(column.name));
     plan.needs_query |= column.generated;
     const catalog::Type& sent = source.types.at(column.type_oid);
-    plan.binary &= !sent.binary_form.empty() &&
-                   sent.binary_form == target.types.at(namesake->type_oid).binary_form &&
+    const catalog::Type& stored = target.types.at(namesake->type_oid);
+    staged_columns.push_back(
+        absl::StrCat(names.back(), " ", stored.holds_domain ? "pg_catalog.text" : stored.base_sql));
+    staged_values.push_back(absl::StrCat(names.back(), "::", stored.base_sql));
+    plan.binary &= !sent.binary_form.empty() && sent.binary_form == stored.binary_form &&
                    !catalog::HasUnreadableInterval(sent, source.version, target.version);
   }
   plan.columns = absl::StrJoin(names, ", ");
-  plan.needs_query |= names.empty() || plan.source.kind == catalog::Table::Kind::kPartitioned;
+  plan.needs_query |= names.empty() || !plan.row_filter.empty() ||
+                      plan.source.kind == catalog::Table::Kind::kPartitioned;
+  plan.runs_as_owner = catalog::WritingRunsOwnerCode(plan.target, [&](const std::string& name) {
+    return absl::c_linear_search(names, pg::QuoteIdentifier(name));
+  });
+  if (!plan.runs_as_owner) return absl::OkStatus();
+  plan.binary = false;
+  plan.staged_columns = absl::StrJoin(staged_columns, ", ");
+  plan.staged_values = absl::StrJoin(staged_values, ", ");
   return absl::OkStatus();
 }
 
@@ -77,6 +91,7 @@ absl::Status Measure(pg::Connection& source, std::map<Oid, CopyPlan>& plans) {
     plan.pages = row.Int(2);
     plan.counts.estimated_rows = row.Int(3);
     plan.extension_filter = row.Text(4);
+    plan.needs_query |= !plan.extension_filter.empty();
     plan.binary &= plan.counts.size <= kWidestBinaryRow * std::max({plan.counts.estimated_rows,
                                                                     plan.pages, uint64_t{1000}});
   }
@@ -107,21 +122,17 @@ std::string CopyPlan::ReadSql(size_t part) const {
     conditions.push_back(absl::StrFormat("ctid < '(%d,0)'", pages * (part + 1) / parts));
   }
   std::string rows = absl::StrFormat("%s (%s)", source.name.Quoted(), columns);
-  if (needs_query || !conditions.empty() || !extension_filter.empty()) {
+  if (access() == catalog::Access::kQuery) {
+    // An extension's filter may name its table.
     rows = absl::StrFormat(
-        "(SELECT %s FROM %s %s %s)", columns,
+        "(SELECT %s FROM %s t %s %s)", columns,
         extension_filter.empty()
-            ? source.OnlySql()
-            : absl::StrFormat("(SELECT * FROM %s %s) t", source.OnlySql(), extension_filter),
+            ? catalog::RowsSql(source)
+            : absl::StrFormat("(SELECT * FROM %s %s %s)", catalog::RowsSql(source),
+                              pg::QuoteIdentifier(source.name.name), extension_filter),
         conditions.empty() ? "" : "WHERE", absl::StrJoin(conditions, " AND "));
   }
   return absl::StrFormat("COPY %s TO STDOUT (FORMAT %s)", rows, binary ? "binary" : "text");
-}
-
-std::string CopyPlan::WriteSql(bool freeze) const {
-  return absl::StrFormat("COPY %s %s FROM STDIN (FORMAT %s%s)", target.name.Quoted(),
-                         columns.empty() ? "" : "(" + columns + ")", binary ? "binary" : "text",
-                         freeze ? ", FREEZE" : "");
 }
 
 absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Connection& target,
@@ -151,7 +162,9 @@ absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Con
   for (auto& [oid, plan] : by_oid) {
     const bool is_whole = plan.extension_filter.empty();
     plan.may_truncate = is_whole && truncatable.contains(plan.target.oid);
-    if (is_whole && connections > 1 && plan.counts.size > split_size) {
+    // A part is read by a query with a range of ctids, which catalog::RowsSql() may lack.
+    if (is_whole && connections > 1 && plan.counts.size > split_size &&
+        !plan.source.owner.has_code_in_planning) {
       // More parts than connections even out dense and sparse stretches.
       const uint64_t rounds =
           std::min<uint64_t>(plan.counts.size / split_size / connections + 1, 8);

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/publications.h"
+#include "lib/catalog/snapshot.h"
 #include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
 #include "lib/state/tables.h"
@@ -15,9 +16,11 @@ namespace pgbarge::clone {
 
 // How one table's rows get to its namesake on the target.
 struct CopyPlan {
-  // The COPY TO for one of the `parts`, and the COPY FROM for any.
+  // The COPY TO for one of the `parts`.
   std::string ReadSql(size_t part) const;
-  std::string WriteSql(bool freeze) const;
+  catalog::Access access() const {
+    return needs_query || parts > 1 ? catalog::Access::kQuery : catalog::Access::kCopy;
+  }
   // The target's rows that must not be there before the copy, to follow FROM.
   std::string TargetRowsSql() const { return target.OnlySql() + " " + extension_filter; }
 
@@ -30,6 +33,12 @@ struct CopyPlan {
   bool needs_query = false;
   bool binary = true;
   bool may_truncate = false;
+
+  // Whether writing the rows can run code of the table's owner. They are then read in text, into a
+  // table with these column definitions, from which the owner selects these values.
+  bool runs_as_owner = false;
+  std::string staged_columns;
+  std::string staged_values;
 
   state::CopyCounts counts;
   uint64_t pages = 0;

@@ -7,11 +7,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "lib/base/process.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
+#include "lib/pg/tokens.h"
 
 namespace pgbarge::clone {
 namespace {
@@ -45,6 +48,15 @@ int MajorVersion(const std::string& path, const std::stop_token& stop) {
   return static_cast<int>(std::strtol(&banner[kPrefix.size()], nullptr, 10));
 }
 
+bool IsFenceTrigger(const Entry& entry) {
+  if (entry.type != "TRIGGER") return false;
+  const std::vector<pg::Token> tokens = pg::Tokenize(entry.sql);
+  return absl::c_adjacent_find(tokens, [](const pg::Token& first, const pg::Token& second) {
+           return first.Is("FUNCTION") && absl::StripPrefix(absl::StripSuffix(second.text, "\""),
+                                                            "\"") == catalog::kFenceSchema;
+         }) != tokens.end();
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Connection& source) {
@@ -66,12 +78,15 @@ absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Conne
 
 absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
                                               const pg::Connection& source,
+                                              const std::string& lc_monetary,
                                               const std::vector<catalog::TableName>& excluded) {
   // Any user can read a command line, so the connection goes in a service file. The password does
   // not: such a file cannot hold every text.
   std::map<std::string, std::string> parameters = source.Parameters();
   const std::string password = parameters.extract("password").mapped();
-  parameters["options"] += " -c standard_conforming_strings=on -c idle_session_timeout=0";
+  parameters["options"] +=
+      " -c standard_conforming_strings=on -c idle_session_timeout=0 -c lc_monetary=" +
+      absl::StrReplaceAll(lc_monetary, {{" ", "\\ "}});
   std::string service = "[pgbarge]\n";
   for (const auto& [keyword, value] : parameters) {
     absl::StrAppend(&service, keyword, "=", value, "\n");
@@ -82,6 +97,7 @@ absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
                     absl::StrCat("--lock-wait-timeout=",
                                  absl::ToInt64Milliseconds(kLongestLockWait)),
                     absl::StrCat("--exclude-schema=", catalog::kStateSchema),
+                    absl::StrCat("--exclude-schema=", catalog::kFenceSchema),
                     "--encoding=" + source.Setting("client_encoding")},
       .environment = {"PGSERVICEFILE=/dev/stdin", "PGPASSWORD=" + password}};
   for (const catalog::TableName& table : excluded) {
@@ -101,6 +117,7 @@ absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
     return source.server_version() < 150000 && entry.type == "SCHEMA" && entry.tag == "public" &&
            entry.owner == "postgres" && absl::StartsWith(entry.sql, "--");
   });
+  std::erase_if(entries, IsFenceTrigger);
   return entries;
 }
 

@@ -15,10 +15,11 @@ namespace pgbarge::clone {
 absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Connection& source);
 
 // The schema of the database that `source` is connected to, in its client encoding, without
-// publications, subscriptions, schema pgbarge and `excluded`. See pg::LostLockWait() for a table
-// that is locked.
+// publications, subscriptions, pgbarge's own objects and `excluded`. Amounts of money are written
+// for `lc_monetary`. See pg::LostLockWait() for a table that is locked.
 absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
                                               const pg::Connection& source,
+                                              const std::string& lc_monetary,
                                               const std::vector<catalog::TableName>& excluded);
 
 }  // namespace pgbarge::clone

@@ -1,4 +1,5 @@
-// The statements for one entry of an archive. Each function returns whole statements, or nothing.
+// The statements for one entry of an archive. Each function for SQL returns whole statements, or
+// nothing.
 
 #ifndef PGBARGE_LIB_CLONE_ENTRY_SQL_H_
 #define PGBARGE_LIB_CLONE_ENTRY_SQL_H_
@@ -18,6 +19,9 @@ std::string CreateSql(const Entry& entry, int target_version, bool in_its_tables
 std::string RevokeSql(const Entry& entry, std::set<std::string> grantees);
 
 std::string OwnerSql(const Entry& entry);
+
+// Whether it is a trigger or a rule that fires under the replica role, or when pgbarge connects.
+bool FiresDuringReplication(const Entry& entry);
 
 }  // namespace pgbarge::clone
 

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/clone/entry_sql.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::clone {
 namespace {
@@ -25,15 +26,18 @@ Stage OwnStage(const Entry& entry) {
   if (entry.type == "CONSTRAINT") return Stage::kKeys;
   if (entry.type == "INDEX") return Stage::kIndexes;
   if (entry.type == "FK CONSTRAINT") return Stage::kForeignKeys;
-  if (entry.type == "EVENT TRIGGER") return Stage::kLast;
   // On the source these have fired already, and the stream carries what they wrote.
-  if (entry.IsOneOf({"TRIGGER", "RULE"}) && (absl::StrContains(entry.sql, " ENABLE ALWAYS ") ||
-                                             absl::StrContains(entry.sql, " ENABLE REPLICA "))) {
-    return Stage::kCutover;
-  }
+  if (FiresDuringReplication(entry)) return Stage::kCutover;
+  if (entry.type == "EVENT TRIGGER") return Stage::kLast;
   // A REVOKE may take away a privilege that the copy needs, but an owner needs those on its schema.
   const bool is_late_grant = entry.type == "ACL" && !absl::StartsWith(entry.tag, "SCHEMA ");
   return entry.follows_data || is_late_grant ? Stage::kRest : Stage::kSchema;
+}
+
+bool CreatesInSchema(const Entry& entry) {
+  return entry.IsOneOf({"TABLE", "FOREIGN TABLE", "VIEW", "MATERIALIZED VIEW", "INDEX",
+                        "CONSTRAINT", "STATISTICS", "DOMAIN", "FUNCTION", "PROCEDURE",
+                        "AGGREGATE"});
 }
 
 // The first stage that is sure to run after a step of `stage`, and that keeps the archive's order.
@@ -45,7 +49,10 @@ Stage After(Stage stage) {
 class Planner {
  public:
   Planner(const SourceSchema& source, const TargetSchema& target, const SchemaRequest& request)
-      : large_indexes_(source.large_indexes), target_(target), request_(request) {
+      : large_indexes_(source.large_indexes),
+        code_(source.code),
+        target_(target),
+        request_(request) {
     catalog::Dependencies dependents;
     for (const auto& [from, to] : source.dependencies) dependents.emplace(to, from);
     const std::set<Oid> unneeded = UnneededTables(source.dependencies, request);
@@ -203,13 +210,30 @@ class Planner {
     return stage;
   }
 
+  // Whether its statement can run code of an owner who lacks our rights. The other types of entry
+  // evaluate nothing, and the server itself builds an index as the table's owner.
+  bool RunsAsOwner(const Entry& entry) const {
+    if (request_.no_owner || entry.owner.empty() || target_.peers.contains(entry.owner))
+      return false;
+    if (entry.type == "TABLE ATTACH") {
+      return absl::c_any_of(Subjects(entry), [&](const Entry* table) {
+        return code_.partitions.contains(table->address.second);
+      });
+    }
+    return code_.objects.contains(entry.address) &&
+           (CreatesInSchema(entry) || entry.IsOneOf({"CHECK CONSTRAINT", "FK CONSTRAINT", "DEFAULT",
+                                                     "POLICY", "RULE", "TRIGGER"}));
+  }
+
   std::string SqlOf(const Entry& entry) {
+    // An owner keeps its own privileges.
+    std::set<std::string> grantees = target_.default_grantees;
+    if (RunsAsOwner(entry)) grantees.erase(pg::QuoteIdentifier(entry.owner));
     const bool has_space = target_.tablespaces.contains(entry.tablespace);
     if (!has_space && !entry.tablespace.empty()) plan_.missing_tablespaces.insert(entry.tablespace);
-    return absl::StrCat(
-        CreateSql(entry, target_.version, has_space),
-        request_.whole || request_.no_acl ? "" : RevokeSql(entry, target_.default_grantees),
-        request_.no_owner ? "" : OwnerSql(entry));
+    return absl::StrCat(CreateSql(entry, target_.version, has_space),
+                        request_.whole || request_.no_acl ? "" : RevokeSql(entry, grantees),
+                        request_.no_owner ? "" : OwnerSql(entry));
   }
 
   void Consider(const Entry& entry) {
@@ -229,6 +253,10 @@ class Planner {
         .table = TableOf(entry),
         .sql = SqlOf(entry),
         .optional = choice == Choice::kTry};
+    if (RunsAsOwner(entry)) {
+      step.run_as = entry.owner;
+      if (CreatesInSchema(entry)) step.creates_in = entry.schema;
+    }
     if (entry.type == "SCHEMA" && step.optional) {
       step.object = "owner of schema " + entry.tag;
       step.sql = request_.no_owner ? "" : OwnerSql(entry);
@@ -248,6 +276,7 @@ class Planner {
   }
 
   const LargeIndexes& large_indexes_;
+  const catalog::CodeInDdl& code_;
   const TargetSchema& target_;
   const SchemaRequest& request_;
   std::map<Address, const catalog::Object*> objects_;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/catalog/objects.h"
+#include "lib/catalog/owner_code.h"
 #include "lib/clone/archive.h"
 #include "lib/clone/large_indexes.h"
 #include "lib/state/steps.h"
@@ -19,14 +20,16 @@ struct SourceSchema {
   catalog::Dependencies dependencies;
   std::vector<Entry> entries;
   LargeIndexes large_indexes;
+  catalog::CodeInDdl code;
 };
 
 struct TargetSchema {
   int version = 0;
   std::set<std::string> objects;  // By name.
   std::set<std::string> tablespaces;
-  // The roles, as SQL, to which default privileges open what our role creates.
+  // The roles, quoted, or PUBLIC, to which default privileges open what is created.
   std::set<std::string> default_grantees;
+  std::set<std::string> peers;  // The roles that have all of our role's rights.
 };
 
 struct SchemaRequest {

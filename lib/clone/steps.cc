@@ -7,12 +7,14 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/strip.h"
 #include "glog/logging.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
+#include "lib/catalog/as_owner.h"
 #include "lib/clone/stale_steps.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+#include "lib/pg/tokens.h"
 
 namespace pgbarge::clone {
 namespace {
@@ -32,21 +34,57 @@ absl::Status Explain(const Step& step, const absl::Status& error) {
   if (status.ok() || IsInterruption(status)) return status;
   constexpr size_t kLongestQuote = 1000;
   status = WithDetail(status,
-                      absl::StrCat("The statement was: ",
-                                   absl::StripAsciiWhitespace(step.sql).substr(0, kLongestQuote)));
+                      absl::StrCat("The statement was: ", ShownSql(step).substr(0, kLongestQuote)));
   if (pg::SqlState(error) != pg::sqlstate::kInsufficientPrivilege) return status;
+  if (!step.run_as.empty()) return WithHint(status, catalog::ActAsOwnerHint(step.run_as));
   return WithHint(status,
                   "The role must be a member of the roles that own the source's objects, and those "
                   "need CREATE on the database and its schemas. Or pass --no-owner and --no-acl.");
 }
 
-// Runs `sql` and `record` in one transaction.
-absl::Status Attempt(pg::Connection& target, const std::string& sql, const std::string& record) {
-  while (true) {
-    // The record goes first, so that a comment at the end of `sql` cannot swallow it.
-    absl::Status status = target.Run(record + sql);
-    if (!pg::LostLockWait(status)) return status;  // Two steps can deadlock.
+// Fails if this transaction has bound an object to a function or an operator that the statement,
+// which it takes, does not name with its schema.
+constexpr const char* kCheckBindingsSql = R"(
+    DECLARE stray text := min(identity) FROM pg_depend d, pg_identify_object(refclassid, refobjid, 0)
+        WHERE d.xmin = pg_current_xact_id()::xid AND schema <> 'pg_catalog'
+          AND refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
+          AND strpos(translate(%s, '"', ''), translate(split_part(identity, '(', 1), '"', '')) = 0;
+    BEGIN
+        IF stray IS NULL THEN RETURN; END IF;
+        RAISE 'a function needs the role''s search_path, under which the statement would use %%', stray
+        USING HINT = 'Give that function a search_path of its own on the source, with ALTER FUNCTION.';
+    END)";
+
+// Has `run` execute the step. pg_dump's text means what it meant on the source only under an empty
+// search path. But building an index or checking rows calls the user's functions, which may rely on
+// the role's. So where a name is not found, that path is tried, unless it changes the meaning.
+absl::Status UnderSearchPath(const Step& step,
+                             absl::FunctionRef<absl::Status(const std::string&)> run) {
+  std::string sql = step.sql + "\n;";
+  if (!step.run_as.empty()) {
+    sql = step.creates_in.empty() ? catalog::AsOwnerSql(step.run_as, sql)
+                                  : catalog::CreateAsOwnerSql(step.run_as, step.creates_in, sql);
   }
+  constexpr const char* kEmptyPath = "SET search_path = '';";
+  absl::Status status = run(kEmptyPath + sql);
+  const std::string state = pg::SqlState(status);
+  if (state != pg::sqlstate::kUndefinedFunction && state != pg::sqlstate::kUndefinedTable &&
+      state != pg::sqlstate::kUndefinedObject) {
+    return status;
+  }
+  return run(absl::StrCat(
+      "RESET search_path;", sql, kEmptyPath, "DO ",
+      pg::QuoteLiteral(absl::StrFormat(kCheckBindingsSql, pg::QuoteLiteral(step.sql))), ";"));
+}
+
+// Runs the step and `record` in one transaction.
+absl::Status Attempt(pg::Connection& target, const Step& step, const std::string& record) {
+  return UnderSearchPath(step, [&](const std::string& sql) {
+    while (true) {
+      absl::Status status = target.Run(record + sql);
+      if (!pg::LostLockWait(status)) return status;  // Two steps can deadlock.
+    }
+  });
 }
 
 absl::Status GiveUp(pg::Connection& target, const Step& step, const std::string& problem) {
@@ -57,10 +95,12 @@ absl::Status GiveUp(pg::Connection& target, const Step& step, const std::string&
 absl::Status AddNotValid(pg::Connection& target, const Step& step, const absl::Status& violation) {
   const std::string problem = absl::StrFormat("%s is left NOT VALID, as rows break it: %s",
                                               step.object, FirstLine(violation));
-  absl::Status status = Attempt(
-      target,
-      absl::StrCat(absl::StripSuffix(absl::StripAsciiWhitespace(step.sql), ";"), " NOT VALID"),
-      state::GiveUpStepSql(step, problem, ""));
+  const std::vector<pg::Token> tokens = pg::Tokenize(step.sql);
+  const auto end = absl::c_find_if(tokens, [](const pg::Token& token) { return token.Is(";"); });
+  Step not_valid = step;
+  not_valid.sql.insert(end == tokens.end() ? step.sql.size() : end->text.data() - step.sql.data(),
+                       " NOT VALID");
+  absl::Status status = Attempt(target, not_valid, state::GiveUpStepSql(step, problem, ""));
   LOG_IF(WARNING, status.ok()) << problem;
   if (status.ok() || IsInterruption(status)) return status;
   // Before PostgreSQL 18, a partitioned table cannot have such a key.
@@ -70,8 +110,9 @@ absl::Status AddNotValid(pg::Connection& target, const Step& step, const absl::S
 }
 
 absl::Status RunOnce(pg::Connection& target, const Step& step) {
-  if (step.stage != Stage::kVacuum) return Attempt(target, step.sql, state::FinishStepSql(step));
+  if (step.stage != Stage::kVacuum) return Attempt(target, step, state::FinishStepSql(step));
   // It cannot run in a transaction, and does no harm twice.
+  RETURN_IF_ERROR(target.Run("RESET search_path"));
   RETURN_IF_ERROR(target.Run(step.sql));
   return target.Run(state::FinishStepSql(step));
 }
@@ -80,13 +121,14 @@ absl::Status RunStep(const Job& job, pg::Connection& target, const Step& step) {
   target.ForgetWarnings();
   absl::Status status = RunOnce(target, step);
   LOG_IF(WARNING, target.HasWarned(pg::sqlstate::kPrivilegeNotGranted, "aclchk.c"))
-      << "the role may not grant all of this on the target; have the owner run it: " << step.sql;
+      << "the role may not grant all of this on the target; have the owner run it: "
+      << ShownSql(step);
   if (status.ok() || IsInterruption(status)) return status;
   const std::string state = pg::SqlState(status);
   if (state == pg::sqlstate::kForeignKeyViolation && step.stage == Stage::kForeignKeys) {
     return AddNotValid(target, step, status);
   }
-  if (step.optional) {
+  if (step.optional && !pg::IsServerTrouble(status)) {
     return GiveUp(target, step,
                   absl::StrFormat("%s is not copied: %s", step.object, FirstLine(status)));
   }
@@ -145,6 +187,10 @@ absl::Status RunStage(const Job& job, std::vector<const Step*> steps) {
 
 }  // namespace
 
+std::string ShownSql(const Step& step) {
+  return pg::HideSecrets(absl::StripAsciiWhitespace(step.sql));
+}
+
 Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitioned) {
   return {.stage = Stage::kVacuum,
           .object = "table " + name.Unquoted(),
@@ -161,20 +207,20 @@ absl::Status Rehearse(const Job& job, const std::vector<Step>& steps) {
                         * current_setting('max_connections')::int / 12))",
                                                        {}));
   int64_t left = room.front().Int(0);
-  RETURN_IF_ERROR(target.Run("BEGIN; SET LOCAL lock_timeout = '5s'"));
+  RETURN_IF_ERROR(target.Run("BEGIN; SET LOCAL lock_timeout = '5s'; SAVEPOINT step"));
   for (const Step& step : steps) {
     // The later stages would scan, and lock, tables that are in use.
     if (left-- == 0 || step.stage > Stage::kRest) break;
-    if (step.optional) {
-      RETURN_IF_ERROR(target.Run("SAVEPOINT optional"));
-      absl::Status tried = target.Run(step.sql);
-      if (IsInterruption(tried)) return tried;
-      RETURN_IF_ERROR(target.Run(tried.ok() ? "RELEASE optional" : "ROLLBACK TO optional"));
-    } else {
-      RETURN_IF_ERROR(WithHint(Explain(step, target.Run(step.sql)),
-                               "What the target has already is left as it is, so you can also "
-                               "create this object there yourself."));
-    }
+    const absl::Status tried = UnderSearchPath(step, [&](const std::string& sql) {
+      absl::Status status = target.Run(sql + "RELEASE step; SAVEPOINT step");
+      if (status.ok() || IsInterruption(status)) return status;
+      RETURN_IF_ERROR(target.Run("ROLLBACK TO step"));
+      return status;
+    });
+    if (step.optional && !IsInterruption(tried)) continue;
+    RETURN_IF_ERROR(WithHint(Explain(step, tried),
+                             "What the target has already is left as it is, so you can also "
+                             "create this object there yourself."));
   }
   return target.Run("ROLLBACK");
 }

@@ -1,6 +1,7 @@
 #ifndef PGBARGE_LIB_CLONE_STEPS_H_
 #define PGBARGE_LIB_CLONE_STEPS_H_
 
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -9,6 +10,9 @@
 #include "lib/state/steps.h"
 
 namespace pgbarge::clone {
+
+// The step's SQL for a message, without the passwords that it may hold.
+std::string ShownSql(const state::Step& step);
 
 // Makes a copied table ready for queries.
 state::Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitioned);

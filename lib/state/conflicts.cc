@@ -6,28 +6,35 @@
 
 namespace pgbarge::state {
 
+std::string SelectConflictsSql(const ConflictValues& values, const std::string& from) {
+  return absl::StrFormat(
+      "SELECT (%s)::pg_catalog.text, (%s)::pg_catalog.text, (%s)::pg_catalog.pg_lsn, "
+      "(%s)::pg_catalog.json, (%s)::pg_catalog.json FROM %s",
+      values.kind, values.resolution, values.commit_lsn, values.key, values.lost_row, from);
+}
+
 std::string RecordConflictsSql(const std::string& slot, const catalog::TableName& table,
-                               const ConflictValues& values, const std::string& from) {
+                               const std::string& query) {
   return absl::StrFormat(
       "INSERT INTO pgbarge.conflicts (slot, table_schema, table_name, kind, resolution, "
-      "commit_lsn, key, lost_row) SELECT %s, %s, %s, %s, %s, %s, %s, %s FROM %s",
-      pg::QuoteLiteral(slot), pg::QuoteLiteral(table.schema), pg::QuoteLiteral(table.name),
-      values.kind, values.resolution, values.commit_lsn, values.key, values.lost_row, from);
+      "commit_lsn, key, lost_row) SELECT %s, %s, %s, * FROM (%s) conflicts",
+      pg::QuoteLiteral(slot), pg::QuoteLiteral(table.schema), pg::QuoteLiteral(table.name), query);
 }
 
 std::string RecordSkipSql(const std::string& slot, const catalog::TableName& table, Lsn commit_lsn,
                           const SkippedChanges& changes) {
   return RecordConflictsSql(
       slot, table,
-      {.kind = "'transaction_skipped'",
-       .resolution = kSkipped,
-       .commit_lsn = pg::QuoteLiteral(commit_lsn.ToString()),
-       .key = "'{}'",
-       .lost_row =
-           absl::StrFormat("pg_catalog.json_build_object('inserts', %d, 'updates', %d, "
-                           "'deletes', %d, 'truncates', %d)",
-                           changes.inserts, changes.updates, changes.deletes, changes.truncates)},
-      "(SELECT) once");
+      SelectConflictsSql(
+          {.kind = "'transaction_skipped'",
+           .resolution = kSkipped,
+           .commit_lsn = pg::QuoteLiteral(commit_lsn.ToString()),
+           .key = "'{}'",
+           .lost_row = absl::StrFormat("pg_catalog.json_build_object('inserts', %d, 'updates', %d, "
+                                       "'deletes', %d, 'truncates', %d)",
+                                       changes.inserts, changes.updates, changes.deletes,
+                                       changes.truncates)},
+          "(SELECT) once"));
 }
 
 absl::StatusOr<std::set<catalog::TableName>> ListTablesWithLosses(pg::Connection& target,

@@ -25,9 +25,16 @@ struct ConflictValues {
   std::string lost_row;  // A JSON object.
 };
 
-// The statement that records a conflict for each row of `from`, which follows the word FROM.
+// The query for a conflict for each row of `from`, which follows the word FROM, and the definitions
+// of its columns.
+std::string SelectConflictsSql(const ConflictValues& values, const std::string& from);
+inline constexpr const char* kConflictColumns =
+    "kind pg_catalog.text, resolution pg_catalog.text, commit_lsn pg_catalog.pg_lsn, "
+    "key pg_catalog.json, lost_row pg_catalog.json";
+
+// The statement that records the rows of such a query.
 std::string RecordConflictsSql(const std::string& slot, const catalog::TableName& table,
-                               const ConflictValues& values, const std::string& from);
+                               const std::string& query);
 
 struct SkippedChanges {
   uint64_t inserts = 0;

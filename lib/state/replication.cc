@@ -59,7 +59,8 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
              newer ->> 'source_timeline', (newer ->> 'source_timeline_start')::pg_lsn - '0/0',
              newer ->> 'source_started', (newer ->> 'no_owner')::bool, (newer ->> 'no_acl')::bool,
              (newer ->> 'finished')::bool, newer ->> 'stop_reason',
-             extract(epoch FROM (newer ->> 'stopped_at')::timestamptz)::int8
+             extract(epoch FROM (newer ->> 'stopped_at')::timestamptz)::int8,
+             newer ->> 'publication_xmin'
       FROM pgbarge.replications r, to_jsonb(r) newer WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
@@ -78,7 +79,8 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
                              .finished = row.Bool(13),
                              .stop_reason = row.Text(14),
                              .source_timeline = {.id = row.Int(8), .start = Lsn(row.Int(9))},
-                             .source_started = row.Text(10)};
+                             .source_started = row.Text(10),
+                             .publication_xmin = row.Text(16)};
   if (!row.IsNull(15)) replication.stopped_at = absl::FromUnixSeconds(row.Int(15));
   if (replication.source_timeline.id != 0) {
     ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
@@ -105,13 +107,14 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
           INSERT INTO pgbarge.replications (
               slot, source_system_id, source_database_oid, publication, publication_oid,
               owns_publication, owns_slot, tables, excluded_tables, source_timeline,
-              source_timeline_start, source_started, no_owner, no_acl)
-          VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12, $13, $14)
+              source_timeline_start, source_started, no_owner, no_acl, publication_xmin)
+          VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12, $13, $14,
+                  $16)
           ON CONFLICT (slot) DO UPDATE
           SET publication_oid = excluded.publication_oid, owns_publication = $6, owns_slot = $7,
               source_timeline = $10, source_timeline_start = $11, source_started = $12,
               no_owner = $13, no_acl = $14, finished = replications.finished OR $15,
-              stopped_at = NULL, stop_reason = NULL)",
+              publication_xmin = $16, stopped_at = NULL, stop_reason = NULL)",
               {replication.slot, replication.source_system_id,
                absl::StrCat(replication.source_database_oid), replication.publication,
                absl::StrCat(replication.publication_oid), replication.owns_publication ? "t" : "f",
@@ -119,7 +122,7 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
                absl::StrCat(replication.source_timeline.id),
                replication.source_timeline.start.ToString(), replication.source_started,
                replication.no_owner ? "t" : "f", replication.no_acl ? "t" : "f",
-               replication.finished ? "t" : "f"})
+               replication.finished ? "t" : "f", replication.publication_xmin})
           .status());
   return SaveMembers(target, replication);
 }

@@ -42,6 +42,7 @@ struct Replication {
   // The source as it was when last checked. Formats 1 and 2 have none of this: the timeline is 0.
   catalog::Timeline source_timeline;
   std::string source_started;
+  std::string publication_xmin;          // Empty before format 5, and if the user has cleared it.
   std::vector<catalog::Member> members;  // Also those that have left the publication.
 };
 

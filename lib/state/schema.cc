@@ -109,6 +109,10 @@ constexpr std::array kMigrations = {
         objects text[] NOT NULL,
         digests text[] NOT NULL);
     )",
+    R"(
+    ALTER TABLE pgbarge.replications ADD publication_xmin text;
+    ALTER TABLE pgbarge.steps ADD run_as text, ADD creates_in text;
+    )",
 };
 constexpr int kFormatVersion = kMigrations.size();
 

@@ -23,7 +23,7 @@ enum class Stage {
   // Here the stream brings all tables to one position.
   kForeignKeys = 60,
   kLast = 70,
-  kCutover = 80,  // Triggers and rules that would fire on replicated changes.
+  kCutover = 80,  // Triggers and rules that would fire while pgbarge is at work.
 };
 
 struct Step {
@@ -32,6 +32,10 @@ struct Step {
   Oid table = 0;       // The source's table that it works on, if any.
   std::string sql;
   bool optional = false;  // It alters what pgbarge did not create, and may fail.
+  // Set if `sql` runs code of this role, and so must run with its rights; and then the schema in
+  // which it creates an object, if it does.
+  std::string run_as;
+  std::string creates_in;
   int64_t id = 0;
   std::string problem;  // Set once it is given up. `sql` is then for the user to run.
 };

@@ -127,11 +127,7 @@ std::string CopySql::AddPart(uint64_t rows, uint64_t bytes) const {
                          rows, bytes, where_);
 }
 
-// Freezing a row leaves its xmin readable.
-std::string CopySql::IsOurs() const {
-  return absl::StrCat("xmin OPERATOR(pg_catalog.=) ANY ((SELECT parts FROM pgbarge.tables", where_,
-                      ")::pg_catalog.xid[])");
-}
+std::string CopySql::SelectParts() const { return "SELECT parts FROM pgbarge.tables" + where_; }
 
 std::string CopySql::ForgetParts() const {
   return absl::StrCat("UPDATE pgbarge.tables SET parts = '{}', copied_rows = 0, copied_bytes = 0",

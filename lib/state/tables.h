@@ -63,8 +63,8 @@ class CopySql {
 
   // Notes the rows that this transaction has written.
   std::string AddPart(uint64_t rows, uint64_t bytes) const;
-  // A condition on the table's rows: a noted transaction wrote this one.
-  std::string IsOurs() const;
+  // Selects the array of the noted transactions.
+  std::string SelectParts() const;
   std::string ForgetParts() const;
   std::string Finish(Lsn snapshot) const;
 

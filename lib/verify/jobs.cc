@@ -74,7 +74,8 @@ absl::Status Reader::Begin(const Scan& scan) {
     }
   }
   table_ = scan.table;
-  RETURN_IF_ERROR(Check(catalog::BeginReading(*connection_, access_->id, *table_)));
+  RETURN_IF_ERROR(
+      Check(catalog::BeginReading(*connection_, access_->id, *table_, catalog::Access::kQuery)));
   if (scan.time_zone.empty()) return absl::OkStatus();
   return Check(connection_->Run(R"(SET LOCAL "TimeZone" = )" + pg::QuoteLiteral(scan.time_zone)));
 }
@@ -102,7 +103,7 @@ absl::StatusOr<pg::Result> Reader::Read(const Scan& scan, const std::string& sql
   RETURN_IF_ERROR(Begin(scan));
   pg::Pipeline pipeline(*connection_);
   RETURN_IF_ERROR(Check(pipeline.Run(sql, parameters)));
-  RETURN_IF_ERROR(Check(pipeline.Run("COMMIT")));
+  RETURN_IF_ERROR(Check(pipeline.Run("ROLLBACK")));
   pg::Result rows;
   RETURN_IF_ERROR(Check(pipeline.Finish([&](size_t position, pg::Result result) {
     if (position == 0) rows = std::move(result);

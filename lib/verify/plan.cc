@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/catalog/snapshot.h"
 #include "lib/pg/quote.h"
 #include "lib/verify/hash.h"
 #include "lib/verify/images.h"
@@ -156,7 +157,7 @@ absl::StatusOr<Plan> MakePlan(const catalog::PublishedTable& table, const Both<S
   for (const size_t side : {kSource, kTarget}) {
     Scan& scan = plan.scans[side];
     const bool is_filtered = side == kSource && !table.row_filter.empty();
-    scan.rows = absl::StrFormat("FROM %s t WHERE (%s)", scan.table->OnlySql(),
+    scan.rows = absl::StrFormat("FROM %s t WHERE (%s)", catalog::RowsSql(*scan.table),
                                 is_filtered ? table.row_filter : "true");
     scan.parts = Divide(surveys[side].storage.at(scan.table->oid), options);
     scan.row_hash = row_hashes[side];

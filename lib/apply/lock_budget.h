@@ -1,0 +1,43 @@
+#ifndef PGBARGE_LIB_APPLY_LOCK_BUDGET_H_
+#define PGBARGE_LIB_APPLY_LOCK_BUDGET_H_
+
+#include <cstdint>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "lib/catalog/tables.h"
+#include "lib/cdc/table.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::apply {
+
+// Counts the relations that a target transaction locks, so that a batch ends before it has taken
+// half of the lock table, which all of the target's sessions share.
+class LockBudget {
+ public:
+  // Whether Read() is due. A transaction with a few tables does not pay for that round trip.
+  bool must_read() const { return limit_ == 0 && tables_.size() > 2; }
+  // Reads the size of the lock table, and how many relations each table has.
+  absl::Status Read(pg::Connection& target);
+
+  void NoteTable(const cdc::Table* table);
+  void NoteEndOfTransaction();
+  // For when the target has run out all the same, as others hold locks or indexes were added.
+  void Halve();
+
+  bool is_spent() const { return limit_ > 0 && locks_ >= limit_; }
+
+ private:
+  int64_t LocksOf(const cdc::Table& table) const;
+
+  std::map<catalog::TableName, int64_t> relations_;
+  int64_t limit_ = 0;
+  absl::flat_hash_set<const cdc::Table*> tables_;
+  const cdc::Table* last_ = nullptr;
+  int64_t locks_ = 0;
+};
+
+}  // namespace pgbarge::apply
+
+#endif  // PGBARGE_LIB_APPLY_LOCK_BUDGET_H_
