@@ -15,8 +15,8 @@
 DEFINE_uint64(sequence_gap, 0, "How many values each sequence passes over on the target.");
 DEFINE_bool(refresh, true, "Refresh the target's materialized views.");
 DEFINE_string(accept_missing, "",
-              "Cut over although these are not carried: comma-separated objects, or names of "
-              "findings, as a refusal gives them.");
+              "Cut over although these are not carried: comma-separated words that a refusal "
+              "offers, or names of findings.");
 DEFINE_bool(reverse, false,
             "End this direction, and set up replication from the target back to the source, so "
             "that you can roll back.");
@@ -63,6 +63,7 @@ Json ReportJson(const CutoverReport& report) {
           {"sequences", report.sequences},
           {"materialized_views", report.materialized_views},
           {"reversed", report.reversed},
+          {"fenced", report.fenced},
           {"findings", ToJson(report.findings)},
           {"next_steps", steps}};
 }
@@ -72,9 +73,10 @@ void PrintText(const CutoverReport& report) {
   if (!report.ok) return;
   std::cout << absl::StreamFormat(
       "%sThe target has everything up to %s.\nSet %s, and refreshed %s.\n"
-      "It is safe to switch. Next:\n",
+      "%sIt is safe to switch. Next:\n",
       report.findings.empty() ? "" : "\n", report.position.ToString(),
-      Count(report.sequences, "sequence"), Count(report.materialized_views, "materialized view"));
+      Count(report.sequences, "sequence"), Count(report.materialized_views, "materialized view"),
+      report.fenced ? "The source now refuses writes to the replicated tables.\n" : "");
   int number = 0;
   for (const Step& step : NextSteps(report)) {
     std::cout << "\n" << ++number << ". " << absl::StrReplaceAll(step.action, {{"\n", "\n   "}});
@@ -109,7 +111,8 @@ Command CutoverCommand() {
           .summary =
               "For when writes to the source have stopped. Waits until the target has everything, "
               "applying it if no replicate runs, copies the sequences' values, refreshes "
-              "materialized views, and says what to do next. It exits with 0 only if it is safe to "
+              "materialized views, fences the source against writes, and says what to do next. It "
+              "exits with 0 only if it is safe to "
               "switch.",
           .example =
               "pgbarge cutover --source=postgresql://old/shop \\\n"

@@ -6,6 +6,7 @@
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/replicator/database_properties.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -98,20 +99,6 @@ constexpr const char* kLocaleSql = R"(
          coalesce(newer ->> 'datlocale', newer ->> 'daticulocale', datcollate::text) name
     WHERE datname = current_database())";
 
-// A value may be a secret, so only names are shown.
-constexpr const char* kSettingsSql = R"(
-    SELECT 'setting_not_carried', name,
-           format('the source sets %s for %s, which is not replicated', name,
-                  concat_ws(' in ', 'role "' || rolname || '"',
-                            CASE WHEN setdatabase <> 0 THEN 'this database' END)),
-           format('Repeat it on the target with ALTER %s ... SET; psql''s \drds shows it.',
-                  CASE setrole WHEN 0 THEN 'DATABASE' ELSE 'ROLE' END),
-           concat_ws(' ', rolname, setting)
-    FROM pg_db_role_setting LEFT JOIN pg_roles r ON r.oid = setrole,
-         unnest(setconfig) setting, split_part(setting, '=', 1) name
-    WHERE setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
-       OR (setdatabase = 0 AND setrole <> 0))";
-
 // $1 has the kinds of dependency that are not copied.
 constexpr const char* kRolesSql = R"(
     SELECT 'role_missing', rolname,
@@ -173,12 +160,11 @@ absl::Status CheckSequences(pg::Connection& source, Findings& findings) {
 
 }  // namespace
 
-absl::Status Advise(Servers& servers, Findings& findings) {
+absl::Status Advise(Servers& servers, const state::Replication& replication, Findings& findings) {
   RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kSourceSql));
   RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.target, kTargetSql));
   RETURN_IF_ERROR(AddDifferences(Severity::kWarning, servers, kLocaleSql, kLocaleSql, findings));
-  RETURN_IF_ERROR(
-      AddDifferences(Severity::kWarning, servers, kSettingsSql, kSettingsSql, findings));
+  RETURN_IF_ERROR(CompareDatabaseProperties(servers, replication, findings));
   return CheckSequences(*servers.source, findings);
 }
 

@@ -9,6 +9,7 @@
 #include "lib/clone/schema_plan.h"
 #include "lib/clone/steps.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 #include "lib/replicator/advice.h"
 #include "lib/replicator/copy_checks.h"
 #include "lib/replicator/options.h"
@@ -71,12 +72,18 @@ class SchemaCopy {
     ASSIGN_OR_RETURN(const pg::Result spaces,
                      target.Query("SELECT spcname FROM pg_tablespace", {}));
     for (const pg::Row row : spaces.rows()) target_.tablespaces.insert(row.Text(0));
-    ASSIGN_OR_RETURN(const pg::Result grantees, target.Query(R"(
-        SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-        FROM pg_default_acl, aclexplode(defaclacl)
-        WHERE pg_get_userbyid(defaclrole) = current_user AND grantee <> defaclrole)",
-                                                             {}));
-    for (const pg::Row row : grantees.rows()) target_.default_grantees.insert(row.Text(0));
+    ASSIGN_OR_RETURN(const pg::Result roles, target.Query(R"(
+        SELECT rolname, pg_has_role(oid, session_user, 'USAGE'), oid IN (
+            SELECT grantee FROM pg_default_acl, aclexplode(defaclacl)
+            WHERE grantee <> defaclrole AND pg_has_role(defaclrole, 'USAGE')
+              AND pg_get_userbyid(grantee) <> current_user)
+        FROM (SELECT oid, rolname FROM pg_roles UNION ALL SELECT 0, NULL) roles)",
+                                                          {}));
+    for (const pg::Row row : roles.rows()) {
+      if (row.Bool(1) && !row.IsNull(0)) target_.peers.insert(row.Text(0));
+      if (!row.Bool(2)) continue;
+      target_.default_grantees.insert(row.IsNull(0) ? "PUBLIC" : pg::QuoteIdentifier(row.Text(0)));
+    }
     target_.version = target.server_version();
     return absl::OkStatus();
   }
@@ -93,7 +100,9 @@ class SchemaCopy {
       dumped_ = [&] {
         ASSIGN_OR_RETURN(const std::string pg_dump,
                          clone::FindPgDump(options_.pg_dump, *servers_.source));
-        ASSIGN_OR_RETURN(source_.entries, clone::DumpSchema(pg_dump, *servers_.source, excluded));
+        ASSIGN_OR_RETURN(source_.entries, clone::DumpSchema(pg_dump, *servers_.source,
+                                                            servers_.lc_monetary, excluded));
+        ASSIGN_OR_RETURN(source_.code, catalog::FindCodeInDdl(*servers_.source));
         // Measuring waits for the lock on any index, and later tables are seldom large.
         if (survey_.replication.is_set_up()) return absl::OkStatus();
         ASSIGN_OR_RETURN(source_.large_indexes, clone::ListLargeIndexes(*servers_.source));
@@ -290,6 +299,8 @@ clone::Job MakeJob(const Options& options, const Servers& servers,
                     .connections = static_cast<size_t>(Jobs(options))};
   job.source.client_encoding = job.target.client_encoding =
       servers.source->Setting("client_encoding");
+  job.source.setup_sql = MoneySettingSql(servers);
+  job.target.setup_sql = ExpressionSettingsSql(servers);
   job.source.mark = catalog::ReaderMark(options.slot);
   job.target.mark = WriterMark(replication);
   return job;

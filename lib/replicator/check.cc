@@ -5,6 +5,7 @@
 #include "lib/replicator/advice.h"
 #include "lib/replicator/arrivals.h"
 #include "lib/replicator/copy_checks.h"
+#include "lib/replicator/jobs.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/survey.h"
@@ -34,7 +35,8 @@ absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::st
       RETURN_IF_ERROR(planned);
     }
   }
-  RETURN_IF_ERROR(Advise(servers, findings));
+  RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, survey, findings));
+  RETURN_IF_ERROR(Advise(servers, survey.replication, findings));
   return findings.Sorted();
 }
 

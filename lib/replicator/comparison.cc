@@ -36,6 +36,7 @@ class Comparison {
         source_(SourceOptions(options, servers.source->stop())),
         target_(TargetOptions(options, servers.source->stop())) {
     source_.client_encoding = target_.client_encoding = EncodingOfValues(servers);
+    source_.setup_sql = target_.setup_sql = MoneySettingSql(servers);
     target_.empty_search_path = true;
   }
 

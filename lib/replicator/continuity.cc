@@ -4,6 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "lib/apply/applier.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
@@ -71,6 +72,28 @@ absl::Status CheckPosition(Servers& servers, const Survey& survey, Findings& fin
   return absl::OkStatus();
 }
 
+// ALTER PUBLICATION leaves no trace in the stream, and none in the catalog but a new row version.
+absl::Status CheckNotAltered(const catalog::Publication& publication,
+                             const state::Replication& replication) {
+  const bool is_narrowed =
+      replication.owns_publication &&
+      !(publication.inserts && publication.updates && publication.deletes && publication.truncates);
+  if (replication.publication_xmin.empty() ? !is_narrowed
+                                           : replication.publication_xmin == publication.xmin) {
+    return absl::OkStatus();
+  }
+  return Refusal(
+      absl::StrFormat(
+          "publication \"%s\" was altered on the source, so changes may have been missed",
+          replication.publication),
+      absl::StrFormat(
+          "%s Or, if you know that none were, as when only its owner has changed, %srun "
+          "on the target: UPDATE pgbarge.replications SET publication_xmin = NULL WHERE "
+          "slot = %s;",
+          kStartOver, is_narrowed ? "have it publish all actions again, and " : "",
+          pg::QuoteLiteral(replication.slot)));
+}
+
 // Takes nothing for durable, so the slot stays where it is.
 class LastCommitFinder : public cdc::Sink {
  public:
@@ -119,6 +142,8 @@ absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& find
                            kStartOver));
     return absl::OkStatus();
   }
+  findings.Block("publication_altered", replication.publication,
+                 CheckNotAltered(*survey.publication, replication));
   ASSIGN_OR_RETURN(const auto members,
                    catalog::ListMembers(*servers.source, replication.publication_oid));
   if (replication.source_timeline.id == 0) replication.members = members;
@@ -163,10 +188,14 @@ absl::StatusOr<std::vector<catalog::Member>> CompareMembers(
   ASSIGN_OR_RETURN(const std::vector<std::string> survivors,
                    catalog::FindSurvivors(source, members, !replication.owns_publication));
   for (const std::string& name : survivors) {
-    findings.Warn("member_removed", name,
-                  absl::StrFormat("%s is no longer in publication \"%s\", and is not replicated",
-                                  name, replication.publication),
-                  "Empty it on the target, and replicate it under another --slot, with --tables.");
+    findings.Block(
+        "member_removed", name,
+        Refusal(absl::StrFormat("%s is no longer in publication \"%s\", so its changes are missed",
+                                name, replication.publication),
+                absl::StrFormat("%s Or, to go on without it, run on the target: DELETE FROM "
+                                "pgbarge.members WHERE slot = %s AND member_oid IN (%s);",
+                                kStartOver, pg::QuoteLiteral(replication.slot),
+                                absl::StrJoin(catalog::OidsOf(members), ", "))));
   }
   members.insert(members.end(), current.begin(), current.end());
   return members;
@@ -185,7 +214,8 @@ absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers
       .catch_up = options.catch_up,
       .catch_up_lag = options.catch_up_lag,
       .spill_limit = options.spill_limit,
-      .network_timeout = options.network_timeout};
+      .network_timeout = options.network_timeout,
+      .lc_monetary = servers.lc_monetary};
 }
 
 absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,

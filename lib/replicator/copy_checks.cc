@@ -4,6 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/clone/copy.h"
+#include "lib/clone/load.h"
+#include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/selection.h"
 #include "lib/replicator/server_checks.h"
@@ -128,9 +130,11 @@ absl::Status CheckCanCopy(Servers& servers, const std::vector<PublishedTable>& t
   std::vector<std::string> empty;
   for (const pg::Row row : readable.rows()) {
     const catalog::Table& table = *by_oid.at(row.ObjectId(0));
-    ASSIGN_OR_RETURN(const pg::Result rows,
-                     target.Execute("SELECT FROM " + table.OnlySql() + " LIMIT 1"));
-    if (!rows.empty()) {
+    const absl::StatusOr<bool> has_rows = clone::HasAnyRow(target, table);
+    // CheckTargetTables() says what is missing.
+    if (pg::SqlState(has_rows.status()) == pg::sqlstate::kInsufficientPrivilege) continue;
+    RETURN_IF_ERROR(has_rows.status());
+    if (*has_rows) {
       findings.Block("table_not_empty", table.name.Unquoted(), clone::HoldsRows(table.name));
     } else {
       empty.push_back(table.name.Unquoted());

@@ -1,26 +1,33 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/clone/steps.h"
+#include "lib/pg/error.h"
 #include "lib/replicator/arrivals.h"
 #include "lib/replicator/comparison.h"
+#include "lib/replicator/database_properties.h"
 #include "lib/replicator/doubts.h"
 #include "lib/replicator/drain.h"
 #include "lib/replicator/drift.h"
+#include "lib/replicator/fence.h"
 #include "lib/replicator/gaps.h"
 #include "lib/replicator/hold.h"
+#include "lib/replicator/jobs.h"
 #include "lib/replicator/materialized_views.h"
 #include "lib/replicator/migration.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/reverse.h"
 #include "lib/replicator/selection.h"
 #include "lib/replicator/sequences.h"
+#include "lib/replicator/standby.h"
 #include "lib/replicator/standing.h"
+#include "lib/replicator/waivers.h"
 #include "lib/replicator/writers.h"
 #include "lib/state/conflicts.h"
 
@@ -46,12 +53,12 @@ class Cutover {
     quiet_until_ = MonotonicNow() + kQuietTime;
     ASSIGN_OR_RETURN(start_, catalog::CurrentPosition(source_));
     ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
-    std::vector parts = {&Cutover::CheckFirst, &Cutover::CatchUp,   &Cutover::CompareDoubtful,
-                         &Cutover::Refresh,    &Cutover::LookAgain, &Cutover::CarrySequences,
-                         &Cutover::Finish};
+    std::vector parts = {&Cutover::CheckFirst, &Cutover::CatchUp,     &Cutover::CompareDoubtful,
+                         &Cutover::Refresh,    &Cutover::WatchSource, &Cutover::HoldWriters,
+                         &Cutover::CatchUp,    &Cutover::LookAgain,   &Cutover::Finish};
     if (survey_.replication.finished && cutover_.reverse) {
       findings_ = {};
-      parts = {&Cutover::CheckFinished, &Cutover::Finish};
+      parts = {&Cutover::HoldWriters, &Cutover::CheckFinished, &Cutover::Finish};
     }
     for (const auto part : parts) {
       // Gaps are all listed at once.
@@ -63,7 +70,16 @@ class Cutover {
   }
 
  private:
-  Findings Judged() const { return JudgeGaps(findings_, cutover_.accept_missing); }
+  Findings Judged() const {
+    std::vector<Finding> all = findings_.Sorted();
+    absl::c_copy(row_differences_, std::back_inserter(all));
+    return JudgeGaps(all, cutover_.accept_missing);
+  }
+
+  pg::ConnectOptions SessionOptions(pg::ConnectOptions options) const {
+    options.client_encoding = source_.Setting("client_encoding");
+    return options;
+  }
 
   absl::Status CheckUncarried() {
     ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, survey_.replication));
@@ -74,6 +90,9 @@ class Cutover {
       if (!selection.selected.contains(oid)) unselected.insert(oid);
     }
     RETURN_IF_ERROR(FindUncarried(servers_, unselected, findings_));
+    RETURN_IF_ERROR(CompareDatabaseProperties(servers_, survey_.replication, findings_));
+    ASSIGN_OR_RETURN(moves_jobs_, CheckJobs(servers_, survey_, findings_));
+    RETURN_IF_ERROR(CheckCanFence(source_, survey_.tables, findings_));
     ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, unselected, findings_));
     ASSIGN_OR_RETURN(values_, sequences_.ReadSource(source_));
     return absl::OkStatus();
@@ -163,27 +182,33 @@ class Cutover {
   }
 
   absl::Status Compare(std::set<Oid> tables, absl::string_view hint) {
+    const auto difference = [&](const std::string& table) {
+      return Finding{.severity = Severity::kWarning,
+                     .name = "rows_differ",
+                     .object = table,
+                     .message = absl::StrFormat("in table \"%s\", the target's rows differ", table),
+                     .fix = std::string(hint)};
+    };
+    const std::vector<Finding> others = findings_.Sorted();
     std::erase_if(tables, [&](Oid oid) {
-      return IsAccepted({.name = "rows_differ", .object = relations_[oid].name.Unquoted()},
-                        cutover_.accept_missing);
+      const std::string name = relations_[oid].name.Unquoted();
+      const bool is_spared = IsAccepted(difference(name), others, cutover_.accept_missing);
+      LOG_IF(WARNING, is_spared) << "the rows of table \"" << name
+                                 << "\" may differ, and are not compared";
+      return is_spared;
     });
     LOG_IF(INFO, !tables.empty()) << "comparing the rows of " << tables.size() << " table(s)";
     ASSIGN_OR_RETURN(const Verdict verdict,
                      CompareTables(options_, {.most_keys = 0}, servers_,
                                    survey_.replication.publication, tables, nullptr));
     for (const TableVerdict& table : verdict.tables) {
-      if (table.is_equal()) continue;
-      findings_.Warn("rows_differ", table.name,
-                     absl::StrFormat("in table \"%s\", the target's rows differ", table.name),
-                     hint);
+      if (!table.is_equal()) row_differences_.push_back(difference(table.name));
     }
     return absl::OkStatus();
   }
 
   // The slot is gone, so only the rows can tell whether the source has been written since.
   absl::Status CheckFinished() {
-    ASSIGN_OR_RETURN(writers_, ListWriters(source_));
-    if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
     RETURN_IF_ERROR(CheckUncarried());
     RETURN_IF_ERROR(FindDrift(servers_, survey_, {}, findings_));
     ASSIGN_OR_RETURN(const bool is_reversed, IsReversed(options_, servers_));
@@ -191,39 +216,26 @@ class Cutover {
       RETURN_IF_ERROR(CheckStillReversed(options_, servers_, findings_));
     }
     ASSIGN_OR_RETURN(const auto tables, ListTablesToCompare(source_, survey_.replication));
-    RETURN_IF_ERROR(Compare(
+    return Compare(
         tables, is_reversed
                     ? "One end was written after an earlier cutover --reverse had ended this "
                       "direction. If the application runs on the target, that is as it should be. "
                       "After a rollback, drop both directions, and start again with an empty "
                       "target."
                     : "One end was written after an interrupted cutover --reverse had ended "
-                      "replication. pgbarge verify names the rows to mend by hand."));
-    if (Judged().HasBlocker()) return absl::OkStatus();
-    report_.sequences = sequences_.size();
-    return sequences_.Write(target_, values_, cutover_.sequence_gap);
+                      "replication. pgbarge verify names the rows to mend by hand.");
   }
 
   absl::Status Refresh() {
     report_.materialized_views = views_.size();
     if (views_.empty()) return absl::OkStatus();
-    pg::ConnectOptions target = TargetOptions(options_, target_.stop());
-    target.client_encoding = target_.Setting("client_encoding");
+    pg::ConnectOptions target = SessionOptions(TargetOptions(options_, target_.stop()));
+    target.setup_sql = ExpressionSettingsSql(servers_);
     return RefreshViews(target, views_);
   }
 
-  // For DDL during a long wait.
-  absl::Status LookAgain() {
-    if (MonotonicNow() < quiet_until_ + kQuietTime) return absl::OkStatus();
-    findings_ = {};
-    ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
-    return CheckFirst();
-  }
-
-  absl::Status CarrySequences() {
-    RETURN_IF_ERROR(sequences_.Write(target_, values_, cutover_.sequence_gap));
-    report_.sequences = sequences_.size();
-
+  // Makes sure that the application has stopped, so that the fence cuts off none that is at work.
+  absl::Status WatchSource() {
     ASSIGN_OR_RETURN(writers_, ListWriters(source_));
     absl::Duration wait = quiet_until_ - MonotonicNow();
     if (progress_.last_commit && writers_.oldest < progress_.last_commit->time) {
@@ -233,11 +245,55 @@ class Cutover {
     ASSIGN_OR_RETURN(const auto values, sequences_.ReadSource(source_));
     const std::vector<std::string> moved = sequences_.Moved(values_, values);
     if (!moved.empty()) return StillWritten("it has advanced sequence " + ListSome(moved));
-    RETURN_IF_ERROR(CatchUp());
-    return FindPrepared(source_, findings_);
+    return CatchUp();
+  }
+
+  // From here on, no write to a replicated table can commit on the source.
+  absl::Status HoldWriters() {
+    ASSIGN_OR_RETURN(writers_, ListWriters(source_));
+    if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
+    if (survey_.replication.finished) {
+      ASSIGN_OR_RETURN(survey_.tables,
+                       catalog::ListPublishedTables(source_, survey_.replication.publication));
+    }
+    absl::StatusOr<Fence> fence =
+        Fence::Hold(SessionOptions(SourceOptions(options_, source_.stop())), survey_.tables);
+    if (pg::LostLockWait(fence.status()))
+      return StillWritten("a table is locked against the fence");
+    ASSIGN_OR_RETURN(fence_, Annotate(std::move(fence), "could not fence the source"));
+    return WaitForReplay(source_, cutover_.timeout, findings_);
+  }
+
+  // For what the stream does not show: DDL, prepared transactions, and changes to the publication.
+  absl::Status LookAgain() {
+    findings_ = {};
+    ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
+    if (!fence_->Covers(survey_.tables)) return StillWritten("it has new tables");
+    return CheckFirst();
   }
 
   absl::Status Finish() {
+    RETURN_IF_ERROR(sequences_.Write(target_, values_, cutover_.sequence_gap));
+    report_.sequences = sequences_.size();
+    RETURN_IF_ERROR(RunLastSteps());
+    if (cutover_.reverse) {
+      RETURN_IF_ERROR(WithHint(Reverse(options_, servers_, survey_),
+                               "Keep the application stopped, and do not switch yet. The same "
+                               "command completes the way back."));
+    }
+    RETURN_IF_ERROR(LiftFence(target_, survey_.tables));
+    if (moves_jobs_) {
+      RETURN_IF_ERROR(StartJobs(source_, SessionOptions(TargetOptions(options_, target_.stop()))));
+    }
+    RETURN_IF_ERROR(fence_->Raise(moves_jobs_ ? kStopJobsSql : ""));
+    if (survey_.progress) report_.position = std::max(report_.position, survey_.progress->position);
+    report_.reversed = cutover_.reverse;
+    report_.fenced = fence_->has_triggers();
+    report_.ok = true;
+    return absl::OkStatus();
+  }
+
+  absl::Status RunLastSteps() {
     ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(target_, options_.slot));
     std::erase_if(steps,
                   [](const state::Step& step) { return step.stage != state::Stage::kCutover; });
@@ -255,16 +311,7 @@ class Cutover {
     job.meter = &meter;
     RETURN_IF_ERROR(clone::RunSteps(job, steps, state::Stage::kCutover, state::Stage::kCutover));
     // Those steps did not wait for the disk, and this does.
-    RETURN_IF_ERROR(state::SettleProgress(target_, options_.slot));
-    if (cutover_.reverse) {
-      RETURN_IF_ERROR(WithHint(Reverse(options_, servers_, survey_),
-                               "Keep the source fenced, and do not switch yet. The same command "
-                               "completes the way back."));
-    }
-    if (survey_.progress) report_.position = std::max(report_.position, survey_.progress->position);
-    report_.reversed = cutover_.reverse;
-    report_.ok = true;
-    return absl::OkStatus();
+    return state::SettleProgress(target_, options_.slot);
   }
 
   const Options& options_;
@@ -278,7 +325,10 @@ class Cutover {
   Survey survey_;
   std::map<Oid, catalog::Relation> relations_;
   Findings findings_;
+  std::vector<Finding> row_differences_;
   std::optional<Hold> hold_;
+  std::optional<Fence> fence_;
+  bool moves_jobs_ = false;
   state::Progress progress_;
   Writers writers_;
   Sequences sequences_;

@@ -5,7 +5,10 @@
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
 #include "lib/catalog/slot_claim.h"
+#include "lib/catalog/slot_marks.h"
 #include "lib/catalog/source_ddl.h"
+#include "lib/clone/steps.h"
+#include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/options.h"
@@ -56,6 +59,16 @@ absl::StatusOr<std::string> Restore(pg::Connection& source, const catalog::Forme
   return restoration.publication;
 }
 
+// Leaves it to the drop of publication `heir` to restore the identity, if pgbarge has made that.
+absl::Status Bequeath(pg::Connection& source, const catalog::FormerIdentity& former,
+                      const std::string& heir) {
+  ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source));
+  catalog::Stamp& stamp = publications[heir].stamp;
+  if (!stamp.is_ours()) return absl::OkStatus();
+  stamp.made_full.push_back(former);
+  return catalog::StampPublication(source, heir, stamp);
+}
+
 // Before the publication goes, and with it the record, so that another call can finish this.
 absl::Status RestoreStamped(pg::Connection& source, const std::string& name,
                             const catalog::Stamp& stamp, Report& report) {
@@ -63,19 +76,52 @@ absl::Status RestoreStamped(pg::Connection& source, const std::string& name,
     RETURN_IF_ERROR(catalog::Unpublish(source, name, former.table_oid));
     ASSIGN_OR_RETURN(const std::string heir, Restore(source, former, report));
     if (heir.empty()) continue;
-    ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source));
-    catalog::Stamp& heirs = publications[heir].stamp;
-    if (!heirs.is_ours()) continue;
-    heirs.made_full.push_back(former);
-    RETURN_IF_ERROR(catalog::StampPublication(source, heir, heirs));
+    RETURN_IF_ERROR(Bequeath(source, former, heir));
   }
   return absl::OkStatus();
 }
 
+// A slot that may read publication $1, and whether it is known to. $2 has the slots that are known
+// not to. A subscription may be in any cluster, so only its walsender's command tells, while it
+// runs.
+constexpr const char* kOtherReaderSql = R"(
+    SELECT slot_name, reads IS NOT NULL
+    FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid,
+         substring(query FROM $$^START_REPLICATION .*publication_names ('(?:[^']|'')*').*\)$$) names,
+         LATERAL (SELECT strpos(lower(translate(',' || names || ',', $$'" $$, '')),
+                                lower(translate(',' || $1 || ',', $$'" $$, ''))) > 0) found (reads)
+    WHERE database = current_database() AND plugin = 'pgoutput' AND NOT temporary
+      AND slot_name <> ALL ($2) AND reads IS NOT FALSE
+    ORDER BY 2 DESC, 1 LIMIT 1)";
+
+// Whether a subscription, or another program that is not pgbarge, needs the publication or may.
+absl::StatusOr<bool> IsReadByOthers(pg::Connection& source, const std::string& name,
+                                    const state::Replication& replication, Report& report) {
+  if (name == catalog::MarkName(replication.slot)) return false;
+  ASSIGN_OR_RETURN(const auto publications, catalog::ListPublications(source));
+  std::set<std::string> ours = {replication.slot};
+  for (const auto& [other, publication] : publications) {
+    ours.insert(publication.stamp.slots.begin(), publication.stamp.slots.end());
+  }
+  ASSIGN_OR_RETURN(const pg::Result reader,
+                   source.Query(kOtherReaderSql, {name, pg::ArrayLiteral(ours)}));
+  // Nobody has had the time to subscribe to that of a first start that has failed.
+  const bool is_new = replication.owns_publication && !replication.is_set_up();
+  if (reader.empty() || (is_new && !reader.front().Bool(1))) return false;
+  report.push_back(absl::StrFormat(
+      "kept publication \"%s\", which slot \"%s\" %s too; once that is gone, run drop again%s",
+      name, reader.front().Text(0), reader.front().Bool(1) ? "reads" : "may read",
+      reader.front().Bool(1) ? ""
+                             : ", or if it does not, run on the source: DROP PUBLICATION " +
+                                   pg::QuoteIdentifier(name) + ";"));
+  return true;
+}
+
 // Drops one that pgbarge made, unless another slot still reads it.
 absl::Status LeavePublication(pg::Connection& source, const std::string& name,
-                              const catalog::Publication& publication, const std::string& slot,
-                              Report& report) {
+                              const catalog::Publication& publication,
+                              const state::Replication& replication, Report& report) {
+  const std::string& slot = replication.slot;
   catalog::Stamp stamp = publication.stamp;
   for (const std::string& other : publication.stamp.slots) {
     ASSIGN_OR_RETURN(const auto found, catalog::FindSlot(source, other));
@@ -87,6 +133,8 @@ absl::Status LeavePublication(pg::Connection& source, const std::string& name,
                                      *stamp.slots.begin()));
     return absl::OkStatus();
   }
+  ASSIGN_OR_RETURN(const bool is_read, IsReadByOthers(source, name, replication, report));
+  if (is_read) return absl::OkStatus();
   RETURN_IF_ERROR(RestoreStamped(source, name, stamp, report));
   RETURN_IF_ERROR(catalog::DropPublication(source, name));
   report.push_back(absl::StrFormat("dropped publication \"%s\"", name));
@@ -103,21 +151,30 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
         is_named && replication.owns_publication &&
         (!replication.is_set_up() || publication.oid == replication.publication_oid);
     if (is_owned || publication.stamp.slots.contains(replication.slot)) {
-      RETURN_IF_ERROR(LeavePublication(source, name, publication, replication.slot, report));
+      RETURN_IF_ERROR(LeavePublication(source, name, publication, replication, report));
     } else if (is_named) {
       report.push_back(
           absl::StrFormat("kept publication \"%s\", which was not made for this slot", name));
     }
   }
-  return absl::OkStatus();
+  return source
+      .Query(R"(SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+                WHERE slot_name = $1 AND slot_type = 'physical' AND restart_lsn IS NULL)",
+             {catalog::MarkName(replication.slot)})
+      .status();
 }
 
-absl::Status RestoreIdentities(Servers& servers, const std::string& slot, Report& report) {
+absl::Status RestoreIdentities(Servers& servers, const state::Replication& replication,
+                               Report& report) {
+  const std::string& slot = replication.slot;
   ASSIGN_OR_RETURN(const auto identities, state::ListFormerIdentities(*servers.target, slot));
   for (const catalog::FormerIdentity& former : identities) {
     ASSIGN_OR_RETURN(const std::string needed_by, Restore(*servers.source, former, report));
-    if (!needed_by.empty()) continue;
-    RETURN_IF_ERROR(state::DeleteFormerIdentity(*servers.target, slot, former.table_oid));
+    if (needed_by.empty()) {
+      RETURN_IF_ERROR(state::DeleteFormerIdentity(*servers.target, slot, former.table_oid));
+    } else if (needed_by == replication.publication) {
+      RETURN_IF_ERROR(Bequeath(*servers.source, former, needed_by));
+    }
   }
   return absl::OkStatus();
 }
@@ -131,7 +188,8 @@ absl::Status ReportUnfinishedCopy(pg::Connection& target, const std::string& slo
   }
   for (const state::Step& step : steps) {
     if (step.stage == state::Stage::kCutover) {
-      report.push_back(absl::StrCat("a cutover would have run on the target: ", step.sql));
+      report.push_back(
+          absl::StrCat("a cutover would have run on the target: ", clone::ShownSql(step)));
     } else if (step.problem.empty() && step.stage != state::Stage::kVacuum) {
       missing.push_back(step.object);
     }
@@ -178,7 +236,7 @@ absl::Status TearDown(Servers& servers, const state::Replication& replication, b
     RETURN_IF_ERROR(DropSlot(*servers.source, replication.slot, /*is_ours=*/true, report));
   }
   RETURN_IF_ERROR(LeavePublications(*servers.source, replication, report));
-  RETURN_IF_ERROR(RestoreIdentities(servers, replication.slot, report));
+  RETURN_IF_ERROR(RestoreIdentities(servers, replication, report));
   return Forget(*servers.target, replication, report);
 }
 

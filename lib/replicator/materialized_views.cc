@@ -36,6 +36,10 @@ absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(pg::Connection& sour
 absl::Status RefreshViews(const pg::ConnectOptions& target, const std::vector<std::string>& views) {
   // Not in a session that applies changes, whose planner avoids scans.
   ASSIGN_OR_RETURN(pg::Connection session, pg::Connection::Open(target));
+  // No value passes through this session, so nothing needs what pg::Connection has set.
+  RETURN_IF_ERROR(session.Run(R"(
+      RESET standard_conforming_strings; RESET extra_float_digits; RESET xmloption;
+      RESET array_nulls; RESET quote_all_identifiers; RESET row_security)"));
   for (const std::string& view : views) {
     LOG(INFO) << "refreshing materialized view " << view;
     RETURN_IF_ERROR(WithHint(

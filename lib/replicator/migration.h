@@ -85,7 +85,7 @@ struct CutoverOptions {
   absl::Duration timeout = absl::Seconds(60);  // For the target to catch up.
   uint64_t sequence_gap = 0;                   // Values that each sequence passes over.
   bool refresh = true;                         // Materialized views.
-  // The objects, or the names, of findings that are to be only warnings.
+  // The findings that are to be only warnings: as their fixes give them, by name, or by object.
   std::vector<std::string> accept_missing;
   // Ends this direction, and sets up replication from the target back to the source.
   bool reverse = false;
@@ -99,11 +99,12 @@ struct CutoverReport {
   uint64_t sequences = 0;
   uint64_t materialized_views = 0;
   bool reversed = false;  // The slot is gone, and one on the target awaits Replicate().
+  bool fenced = false;    // By triggers. Otherwise the source's database is read-only.
 };
 
 // For when writes to the source have stopped: makes sure of that, waits until the target has
-// everything, applying it if nobody else does, and brings sequences and materialized views up to
-// date. Without `reverse`, the replication stays until Drop().
+// everything, applying it if nobody else does, brings sequences and materialized views up to date,
+// and fences the source's replicated tables. Without `reverse`, the replication stays until Drop().
 absl::StatusOr<CutoverReport> CutOver(const Options& options, const CutoverOptions& cutover = {},
                                       const std::stop_token& stop = {});
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/apply/applier.h"
@@ -16,6 +17,7 @@
 #include "lib/replicator/copying.h"
 #include "lib/replicator/drain.h"
 #include "lib/replicator/drop.h"
+#include "lib/replicator/jobs.h"
 #include "lib/replicator/options.h"
 #include "lib/replicator/setup.h"
 #include "lib/replicator/steering.h"
@@ -116,6 +118,14 @@ class Run {
     const auto follow = [&](Goal goal) { return Follow(servers, admission, gate, watch, goal); };
     RETURN_IF_ERROR(FinishCopy(options_, servers, survey, monitor_,
                                [&] { return follow(Goal::kNewestSnapshot); }));
+    // Before the releases of May 2025, a transaction that is open while a table is published leaves
+    // pgoutput believing that the table is not. Each such transaction commits before the table's
+    // snapshot, so a walsender that starts there sees none.
+    ASSIGN_OR_RETURN(const state::Tables tables, state::ListTables(*servers.target, options_.slot));
+    if (absl::c_any_of(tables,
+                       [&](const auto& entry) { return entry.second.snapshot > position_; })) {
+      RETURN_IF_ERROR(follow(Goal::kNewestSnapshot));
+    }
     RETURN_IF_ERROR(follow(Goal::kEnd));
     state::NoteStop(*servers.target, options_.slot, "reached its end position").IgnoreError();
     return absl::OkStatus();
@@ -142,8 +152,9 @@ class Run {
     if (!takes_in_ && survey.replication.is_set_up()) LeaveOutNewTables(survey);
     ASSIGN_OR_RETURN(admission.arrivals, PlanArrivals(options_, servers, survey, findings));
     if (takes_in_) {
+      RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, survey, findings));
       if (stage_ == Stage::kChecking) {
-        RETURN_IF_ERROR(Advise(servers, findings));
+        RETURN_IF_ERROR(Advise(servers, survey.replication, findings));
       }
       warnings_.Log(findings);
     }
@@ -193,11 +204,14 @@ class Run {
                      StreamOptions(options_, servers, admission.survey.replication));
     const std::string usual_encoding = target.Setting("client_encoding");
     RETURN_IF_ERROR(UseEncoding(servers, stream.encoding));
+    if (const std::string sql = ExpressionSettingsSql(servers); !sql.empty()) {
+      RETURN_IF_ERROR(target.Run(sql));
+    }
     ASSIGN_OR_RETURN(state::Skips skips, state::ReadSkips(target, options_.slot));
     ASSIGN_OR_RETURN(state::Tables tables, state::ListTables(target, options_.slot));
     for (const catalog::PublishedTable& table : admission.survey.tables)
       tables.try_emplace(table.oid);
-    const apply::Scope scope(tables, admission.position);
+    const apply::Scope scope(tables, admission.position, admission.survey.job_tables);
     if (end_) end_ = std::max(*end_, scope.newest_snapshot());
     stream.start = position_;
     stream.end = goal == Goal::kEnd ? end_ : scope.newest_snapshot();

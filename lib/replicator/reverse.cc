@@ -98,7 +98,8 @@ absl::Status CheckNoReplicaActions(pg::Connection& source, const Survey& survey,
 absl::Status AddObstacles(const Options& options, const std::stop_token& stop, Findings& findings) {
   ASSIGN_OR_RETURN(std::vector<Finding> obstacles, Check(options, stop));
   for (Finding& obstacle : obstacles) {
-    if (obstacle.severity != Severity::kBlocker) continue;
+    // The cutover stops the source's jobs.
+    if (obstacle.severity != Severity::kBlocker || obstacle.name == "job_runs_on_target") continue;
     obstacle.message.insert(0, "for the way back, where source and target are swapped: ");
     findings.Add(obstacle);
   }

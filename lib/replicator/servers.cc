@@ -48,7 +48,43 @@ void SetEncoding(absl::StatusOr<pg::Connection>& server, const std::string& enco
   if (!status.ok()) server = status;
 }
 
+// Reads what pg::Connection has overridden. C.UTF-8 writes money as C does.
+absl::Status ReadSourceSettings(Servers& servers) {
+  ASSIGN_OR_RETURN(const pg::Result settings, servers.source->Query(R"(
+      SELECT name, reset_val FROM pg_settings
+      WHERE name IN ('lc_monetary', 'DateStyle', 'IntervalStyle', 'bytea_output')
+        AND reset_val <> setting AND reset_val NOT LIKE 'C.%')",
+                                                                    {}));
+  for (const pg::Row row : settings.rows()) {
+    if (row.Text(0) == "lc_monetary") {
+      servers.lc_monetary = row.Text(1);
+    } else {
+      absl::StrAppend(&servers.styles_sql, "SET ", row.Text(0), " = ",
+                      pg::QuoteLiteral(row.Text(1)), ";");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void CheckMoneyLocale(Servers& servers) {
+  if (servers.lc_monetary == "C" || !servers.target.ok()) return;
+  const absl::Status status =
+      servers.target->Query("SELECT set_config('lc_monetary', $1, true)", {servers.lc_monetary})
+          .status();
+  if (IsInterruption(status)) servers.target = status;
+  if (!status.ok()) servers.lc_monetary = "C";
+}
+
 }  // namespace
+
+std::string MoneySettingSql(const Servers& servers) {
+  if (servers.lc_monetary == "C") return "";
+  return absl::StrCat("SET lc_monetary = ", pg::QuoteLiteral(servers.lc_monetary), ";");
+}
+
+std::string ExpressionSettingsSql(const Servers& servers) {
+  return MoneySettingSql(servers) + servers.styles_sql;
+}
 
 pg::ConnectOptions SourceOptions(const Options& options, const std::stop_token& stop) {
   return {.connection_string = options.source,
@@ -77,7 +113,12 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
       if (with_target) servers.target = ConnectToTarget(options, stop);
     });
     servers.source = ConnectToSource(options, /*replication=*/false, stop);
+    if (servers.source.ok()) {
+      if (absl::Status read = ReadSourceSettings(servers); !read.ok())
+        servers.source = std::move(read);
+    }
   }
+  CheckMoneyLocale(servers);
   if (!servers.source.ok()) servers.lineage = servers.source.status();
   // Its names need not be valid in any other encoding.
   if (servers.source.ok() && servers.source->Setting("server_encoding") == "SQL_ASCII") {

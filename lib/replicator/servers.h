@@ -19,7 +19,21 @@ struct Servers {
   absl::StatusOr<pg::Connection> source;
   absl::StatusOr<pg::Connection> target;
   absl::StatusOr<catalog::Lineage> lineage;  // Proves that we may open a replication connection.
+
+  // The source's own, or "C" if the target lacks that locale. It decides what an amount of money
+  // means, and not only how it is written.
+  std::string lc_monetary = "C";
+  // SET statements for the source's own DateStyle, IntervalStyle and bytea_output, where they are
+  // not those of pg::Connection. They do not change how the text of such a connection is read.
+  std::string styles_sql;
 };
+
+// Statements, each with its semicolon, for the sessions on both ends that exchange or compare
+// values.
+std::string MoneySettingSql(const Servers& servers);
+// Likewise for the target's sessions that evaluate the user's constraints, defaults and indexes, so
+// that those mean what they do on the source.
+std::string ExpressionSettingsSql(const Servers& servers);
 
 pg::ConnectOptions SourceOptions(const Options& options, const std::stop_token& stop);
 pg::ConnectOptions TargetOptions(const Options& options, const std::stop_token& stop);

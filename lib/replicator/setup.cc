@@ -8,6 +8,7 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/catalog/slot_claim.h"
+#include "lib/catalog/slot_marks.h"
 #include "lib/catalog/source_ddl.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/selection.h"
@@ -99,6 +100,9 @@ absl::Status SetUp(Servers& servers, const Arrivals& arrivals, Survey& survey) {
     RETURN_IF_ERROR(FillPublication(servers, survey));
   }
   RETURN_IF_ERROR(JoinPublication(source, survey));
+  if (!replication.owns_publication) {
+    RETURN_IF_ERROR(catalog::MarkSlot(source, replication.slot));
+  }
   ASSIGN_OR_RETURN(replication.members, catalog::ListMembers(source, survey.publication->oid));
   if (!survey.slot) {
     RETURN_IF_ERROR(DisownIfTaken(servers, catalog::CreateSlot(source, replication.slot),
@@ -108,6 +112,7 @@ absl::Status SetUp(Servers& servers, const Arrivals& arrivals, Survey& survey) {
   }
 
   replication.publication_oid = survey.publication->oid;
+  replication.publication_xmin = survey.publication->xmin;
   NoteSource(*servers.lineage, replication);
   survey.progress = {.position = survey.slot->confirmed, .as_of = absl::Now()};
   // An adopted slot can fall back to before its position here, among another consumer's commits.
@@ -133,6 +138,10 @@ absl::Status PrepareToResume(Servers& servers, Survey& survey) {
 absl::Status Resume(Servers& servers, const Arrivals& arrivals, Survey& survey) {
   state::Replication& replication = survey.replication;
   NoteSource(*servers.lineage, replication);
+  // A replication of format 4 has neither of these.
+  if (std::exchange(replication.publication_xmin, survey.publication->xmin).empty()) {
+    RETURN_IF_ERROR(catalog::MarkSlot(*servers.source, replication.slot));
+  }
   RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
     RETURN_IF_ERROR(RecordArrivals(*servers.target, arrivals, survey));
     return state::SaveReplication(*servers.target, replication);

@@ -45,8 +45,10 @@ absl::Status CheckOwnership(pg::Connection& source, const Survey& survey, Findin
 absl::StatusOr<std::vector<catalog::PublishedTable>> CheckNewPublication(
     const Options& options, pg::Connection& source, const std::vector<UserTable>& tables,
     Survey& survey, Findings& findings) {
+  std::set<Oid> candidates = catalog::OidsOf(tables);
+  candidates.insert(survey.job_tables.begin(), survey.job_tables.end());
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   Select(source, survey.replication, catalog::OidsOf(tables), &findings));
+                   Select(source, survey.replication, candidates, &findings));
   if (survey.publication) {
     ASSIGN_OR_RETURN(const std::set<Oid> listed,
                      catalog::ListPublishedOids(source, survey.replication.publication));
@@ -84,7 +86,7 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
                    Select(source, replication, catalog::OidsOf(tables)));
   ASSIGN_OR_RETURN(const std::set<Oid> published,
                    catalog::ListPublishedOids(source, replication.publication));
-  std::set<Oid> former_members;  // They have a warning of their own.
+  std::set<Oid> former_members;  // They have a finding of their own.
   for (const catalog::Member& member : replication.members)
     former_members.insert(member.object_oid);
   for (const UserTable& table : tables) {
@@ -95,16 +97,12 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckExistingPublication(
       survey.unpublished.push_back(table);
     }
   }
-  RETURN_IF_ERROR(CheckPublicationOptions(source, survey.publication->oid, findings));
+  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, source, catalog::kPublicationSql,
+                                   {absl::StrCat(survey.publication->oid)}));
   return catalog::ListPublishedTables(source, replication.publication);
 }
 
 }  // namespace
-
-absl::Status CheckPublicationOptions(pg::Connection& source, Oid publication, Findings& findings) {
-  return findings.AddRows(Severity::kWarning, source, catalog::kPublicationSql,
-                          {absl::StrCat(publication)});
-}
 
 absl::Status CheckCanPublish(const Options& options, pg::Connection& source, Survey& survey,
                              Findings& findings) {

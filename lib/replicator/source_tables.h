@@ -19,9 +19,6 @@ absl::StatusOr<std::vector<catalog::PublishedTable>> CheckSourceTables(const Opt
 absl::Status CheckCanPublish(const Options& options, pg::Connection& source, Survey& survey,
                              Findings& findings);
 
-// Warns of what they keep from the target.
-absl::Status CheckPublicationOptions(pg::Connection& source, Oid publication, Findings& findings);
-
 }  // namespace pgbarge::replicator
 
 #endif  // PGBARGE_LIB_REPLICATOR_SOURCE_TABLES_H_

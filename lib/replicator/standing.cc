@@ -1,9 +1,9 @@
 #include "lib/replicator/standing.h"
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/clone/steps.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/copy_checks.h"
 #include "lib/replicator/copying.h"
@@ -19,7 +19,7 @@ bool ReportCopy(const std::vector<state::Step>& steps, const Survey& survey, Fin
     findings.Warn("step_given_up", step.object, step.problem,
                   step.sql.empty() ? "Mend the rows, and run ALTER TABLE ... VALIDATE CONSTRAINT."
                                    : absl::StrCat("Remove the cause, and run on the target: ",
-                                                  absl::StripAsciiWhitespace(step.sql)));
+                                                  clone::ShownSql(step)));
   }
   const int64_t tables =
       absl::c_count_if(survey.known, [](const auto& entry) { return entry.second.pending; });

@@ -4,6 +4,7 @@
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
 #include "lib/catalog/slot_claim.h"
+#include "lib/catalog/slot_marks.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/continuity.h"
@@ -61,9 +62,20 @@ void CheckSameOptions(const Options& options, const state::Replication& replicat
   }
 }
 
+absl::Status Forgotten(const Survey& survey, const std::string& unmark_sql) {
+  return Refusal(
+      absl::StrFormat("pgbarge has read slot \"%s\" before, but the target does not know "
+                      "it: it was restored from a backup, or is another database",
+                      survey.replication.slot),
+      absl::StrFormat("Check --target; another target needs its own --slot. To start over, "
+                      "run pgbarge drop with an empty --target=, and start again with an "
+                      "empty target. If it does have all up to %s, run on the source: %s;",
+                      survey.slot->confirmed.ToString(), unmark_sql));
+}
+
 // For a slot that the target has no record of.
-void CheckAdoption(const Options& options, const Publications& publications, const Survey& survey,
-                   Findings& findings) {
+void CheckAdoption(const Options& options, const Publications& publications, bool has_marking_slot,
+                   const Survey& survey, Findings& findings) {
   const std::string& slot = survey.replication.slot;
   for (const auto& [name, publication] : publications) {
     if (survey.is_recorded || !publication.stamp.slots.contains(slot)) continue;
@@ -77,15 +89,13 @@ void CheckAdoption(const Options& options, const Publications& publications, con
     }
     findings.Block(
         "slot_forgotten", slot,
-        Refusal(
-            absl::StrFormat("pgbarge has read slot \"%s\" before, but the target does not know "
-                            "it: it was restored from a backup, or is another database",
-                            slot),
-            absl::StrFormat("Check --target; another target needs its own --slot. To start over, "
-                            "run pgbarge drop with an empty --target=, and start again with an "
-                            "empty target. If it does have all up to %s, run on the "
-                            "source: COMMENT ON PUBLICATION %s IS NULL;",
-                            survey.slot->confirmed.ToString(), pg::QuoteIdentifier(name))));
+        Forgotten(survey, "COMMENT ON PUBLICATION " + pg::QuoteIdentifier(name) + " IS NULL"));
+    return;
+  }
+  if (has_marking_slot && !survey.is_recorded) {
+    findings.Block("slot_forgotten", slot,
+                   Forgotten(survey, absl::StrFormat("SELECT pg_drop_replication_slot('%s')",
+                                                     catalog::MarkName(slot))));
     return;
   }
   if (options.copy_data) {
@@ -111,7 +121,9 @@ absl::Status CheckFirstStart(const Options& options, Servers& servers,
   if (!survey.slot) {
     RETURN_IF_ERROR(CheckCanCreateSlots(source, options.copy_data ? 2 : 1, findings));
   } else if (!replication.owns_slot && servers.target.ok()) {
-    CheckAdoption(options, publications, survey, findings);
+    ASSIGN_OR_RETURN(const auto mark,
+                     catalog::FindSlot(source, catalog::MarkName(replication.slot)));
+    CheckAdoption(options, publications, mark.has_value(), survey, findings);
   }
   if (survey.publication) {
     if (!replication.owns_publication &&
@@ -207,6 +219,7 @@ absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Find
     findings.Block("other_source", options.slot, same_source);
     if (!same_source.ok()) return survey;
   }
+  ASSIGN_OR_RETURN(survey.job_tables, catalog::ListJobTables(*servers.source));
   if (survey.replication.finished) {
     findings.Block("finished", options.slot, Finished(options.slot));
     return survey;

@@ -44,6 +44,7 @@ struct Survey {
   std::vector<catalog::UserTable> unpublished;  // Selected, and created after the first start.
   std::vector<catalog::UserTable> to_publish;
   std::vector<catalog::UserTable> to_make_full;
+  std::set<Oid> job_tables;               // As in catalog::ListJobTables().
   std::optional<std::string> needs_text;  // Why values cannot travel in binary.
 };
 

@@ -5,6 +5,7 @@
 #include "lib/apply/plan.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
+#include "lib/pg/pipeline.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::replicator {
@@ -50,6 +51,19 @@ constexpr const char* kBlockersSql = R"(
                   'rest', oid::regclass),
            'Put an ordinary table in its place.'
     FROM pg_class WHERE oid = ANY ($2) AND relkind = 'f')";
+
+// $1 has the owners as which pgbarge must write (catalog/as_owner.h), and $2 a table of each.
+constexpr const char* kOwnersSql = R"(
+    SELECT 'missing_privilege', name,
+           format('writing table "%s" on the target runs code of its owner, which must not have the '
+                  'rights of role %I; to run it as role %I, %s', name, current_user, owner, lack),
+           'Run on the target: ' || format(fix, owner, current_user, current_database())
+    FROM ROWS FROM (unnest($1::name[]), unnest($2::text[])) tables (owner, name), LATERAL (
+        SELECT 'that role must be granted', 'GRANT %1$I TO %2$I;' WHERE NOT pg_has_role(owner, 'USAGE')
+        UNION ALL
+        SELECT 'both roles need TEMPORARY', 'GRANT TEMPORARY ON DATABASE %3$I TO %1$I, %2$I;'
+        WHERE NOT (current_setting('is_superuser')::bool
+                   OR has_database_privilege(owner, current_database(), 'TEMPORARY'))) needed (lack, fix))";
 
 // $3 says whether TRUNCATE is published. Many applications never run one.
 constexpr const char* kWarningsSql = R"(
@@ -99,7 +113,7 @@ class Comparison {
                          [&](const cdc::Column& known) { return known.name == column.name; })) {
         RETURN_IF_ERROR(
             CompareTypes(*on_source.FindColumn(column.name), column, object, name, alter));
-      } else if (column.not_null && !column.has_default) {
+      } else if (column.refuses_null && !column.has_default) {
         findings_.Warn(
             "column_not_filled", object,
             name + " is NOT NULL on the target, has no default, and is not sent by the source",
@@ -139,8 +153,10 @@ class Comparison {
   absl::StatusOr<bool> CanCast(const std::string& from, const std::string& to) {
     const auto [known, is_new] = casts_.emplace(std::pair(from, to), true);
     if (!is_new) return known->second;
-    absl::Status status =
-        target_.Query(absl::StrFormat("SELECT NULL::%s::%s", from, to), {}).status();
+    // It is only parsed, as planning or running it would evaluate a domain's constraints.
+    pg::Pipeline pipeline(target_);
+    RETURN_IF_ERROR(pipeline.Prepare("", absl::StrFormat("SELECT NULL::%s::%s", from, to), {}));
+    absl::Status status = pipeline.Finish();
     if (IsInterruption(status)) return status;
     return known->second = pg::SqlState(status) != pg::sqlstate::kCannotCoerce;
   }
@@ -221,6 +237,8 @@ absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findi
   const Severity of_drift =
       survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker;
   Comparison comparison(target, of_drift, findings);
+  std::vector<std::string> owners;
+  std::vector<std::string> owned;
   for (const auto& [name, columns, row_filter, oid] : tables) {
     if (!on_source.tables.contains(name)) continue;  // Dropped just now.
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
@@ -234,10 +252,17 @@ absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findi
     } else {
       findings.Add(of_drift, exists ? "table_differs" : "table_missing", name.Unquoted(), planned);
     }
-    if (exists) {
-      RETURN_IF_ERROR(
-          comparison.Compare(sent, on_source.tables.at(name), on_target.tables.at(name)));
+    if (!exists) continue;
+    const catalog::Table& table = on_target.tables.at(name);
+    RETURN_IF_ERROR(comparison.Compare(sent, on_source.tables.at(name), table));
+    if (apply::RunsAsOwner(sent, table) && !absl::c_linear_search(owners, table.owner.role)) {
+      owners.push_back(table.owner.role);
+      owned.push_back(name.Unquoted());
     }
+  }
+  if (!owners.empty()) {
+    RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kOwnersSql,
+                                     {pg::ArrayLiteral(owners), pg::ArrayLiteral(owned)}));
   }
   if (!survey.replication.is_set_up() && servers.lineage.ok()) {
     RETURN_IF_ERROR(CheckNotFedTwice(servers, survey.replication, on_target.tables, findings));

@@ -5,6 +5,7 @@
 #include "lib/replicator/comparison.h"
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/options.h"
+#include "lib/replicator/partitions.h"
 #include "lib/replicator/selection.h"
 #include "lib/replicator/server_checks.h"
 
@@ -21,6 +22,25 @@ absl::StatusOr<std::set<Oid>> ChooseTables(const Options& options, pg::Connectio
   RETURN_IF_ERROR(findings.Verdict());
   if (!tables.empty()) return tables;
   return Refusal("there is no table to compare", "Check --source, --slot and the selection.");
+}
+
+absl::StatusOr<Verdict> CompareWithParents(const Options& options, const VerifyOptions& verify,
+                                           Servers& servers,
+                                           const std::optional<state::Replication>& replication,
+                                           const std::set<Oid>& tables, bool runs) {
+  ASSIGN_OR_RETURN(Verdict verdict, CompareTables(options, verify, servers,
+                                                  replication ? replication->publication : "",
+                                                  tables, runs ? &*replication : nullptr));
+  ASSIGN_OR_RETURN(
+      const Selection selection,
+      ReadSelection(*servers.source,
+                    replication.value_or(state::Replication{.owns_publication = true})));
+  ASSIGN_OR_RETURN(const std::set<Oid> selected,
+                   Select(*servers.source,
+                          {.tables = options.tables, .excluded_tables = options.excluded_tables},
+                          selection.selected));
+  RETURN_IF_ERROR(ComparePartitions(servers, tables, selected, verdict));
+  return verdict;
 }
 
 absl::Status CheckCopied(pg::Connection& target, const std::string& slot,
@@ -58,7 +78,7 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
   ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
   if (!replication) {
     LOG(INFO) << NoReplication(options.slot) << ", so the tables are compared as they are";
-    return CompareTables(options, verify, servers, "", tables, nullptr);
+    return CompareWithParents(options, verify, servers, replication, tables, /*runs=*/false);
   }
 
   if (servers.lineage.ok()) {
@@ -67,8 +87,7 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
   RETURN_IF_ERROR(CheckCopied(*servers.target, options.slot, tables));
   ASSIGN_OR_RETURN(const bool runs, IsRunning(*servers.target, *replication));
   ASSIGN_OR_RETURN(Verdict verdict,
-                   CompareTables(options, verify, servers, replication->publication, tables,
-                                 runs ? &*replication : nullptr));
+                   CompareWithParents(options, verify, servers, replication, tables, runs));
   if (!verdict.position &&
       !absl::c_all_of(verdict.tables, [](const TableVerdict& table) { return table.is_equal(); })) {
     ASSIGN_OR_RETURN(verdict.changes_waiting, AreChangesWaiting(options, servers, *replication));

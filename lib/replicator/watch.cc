@@ -7,7 +7,6 @@
 #include "lib/replicator/continuity.h"
 #include "lib/replicator/selection.h"
 #include "lib/replicator/server_checks.h"
-#include "lib/replicator/source_tables.h"
 
 namespace pgbarge::replicator {
 
@@ -39,14 +38,16 @@ Watch::Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveye
 
 absl::Status Watch::Look() {
   ASSIGN_OR_RETURN(const pg::Result publication,
-                   Annotate(source_.Query("SELECT FROM pg_publication WHERE oid = $1",
+                   Annotate(source_.Query("SELECT xmin FROM pg_publication WHERE oid = $1",
                                           {absl::StrCat(replication_.publication_oid)}),
                             "could not read from the source"));
   if (publication.empty()) return Outdated("the publication was dropped");
+  if (publication.front().Text(0) != replication_.publication_xmin) {
+    return Outdated("the publication was altered");
+  }
 
   Findings findings;
   RETURN_IF_ERROR(CheckNotSynchronousStandby(source_, findings));
-  RETURN_IF_ERROR(CheckPublicationOptions(source_, replication_.publication_oid, findings));
   ASSIGN_OR_RETURN(const auto members, catalog::ListMembers(source_, replication_.publication_oid));
   const size_t known = replication_.members.size();
   if (members != last_members_) {

@@ -20,12 +20,7 @@ constexpr const char* kSessionsSql = R"(
                                        AND pid NOT IN (SELECT pid FROM pg_stat_replication)))
     ORDER BY 1 DESC, state_change DESC)";
 
-constexpr const char* kFenceSql = R"(
-    SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8,
-           format('ALTER DATABASE %1$I SET default_transaction_read_only = on; '
-                  'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %1$L '
-                  'AND application_name <> %2$L AND pid <> pg_backend_pid();',
-                  current_database(), current_setting('application_name')))";
+constexpr const char* kClockSql = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8";
 
 }  // namespace
 
@@ -33,14 +28,13 @@ absl::Status Writers::Refuse(absl::string_view evidence) const {
   return Refusal(absl::StrCat("the source is still being written: ", evidence, "; ",
                               descriptions.empty() ? "no writer is connected just now"
                                                    : "its sessions are " + ListSome(descriptions)),
-                 "Stop the application. To fence it, run on the source: " + fence_sql);
+                 "Stop the application, and whatever else writes there.");
 }
 
 absl::StatusOr<Writers> ListWriters(pg::Connection& source) {
   ASSIGN_OR_RETURN(const pg::Result sessions, source.Query(kSessionsSql, {}));
-  ASSIGN_OR_RETURN(const pg::Result fence, source.Query(kFenceSql, {}));
-  Writers writers = {.now = absl::FromUnixMicros(fence.front().Int(0)),
-                     .fence_sql = fence.front().Text(1)};
+  ASSIGN_OR_RETURN(const pg::Result clock, source.Query(kClockSql, {}));
+  Writers writers = {.now = absl::FromUnixMicros(clock.front().Int(0))};
   for (const pg::Row row : sessions.rows()) {
     writers.has_open_write |= row.Bool(0);
     writers.oldest = std::min(writers.oldest, absl::FromUnixMicros(row.Int(1)));

@@ -12,7 +12,7 @@ namespace pgbarge::replicator {
 
 // The source database's other sessions, but for pgbarge's own and WAL senders.
 struct Writers {
-  // The refusal for a source that is still written, with the SQL that fences it.
+  // The refusal for a source that is still written.
   absl::Status Refuse(absl::string_view evidence) const;
 
   bool has_open_write = false;
@@ -20,7 +20,6 @@ struct Writers {
   absl::Time oldest = absl::InfiniteFuture();
   absl::Time now;
   std::vector<std::string> descriptions;
-  std::string fence_sql;
 };
 
 absl::StatusOr<Writers> ListWriters(pg::Connection& source);
