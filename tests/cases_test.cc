@@ -60,6 +60,14 @@ TEST_P(CaseTest, AsABacklogInText) {
   ExpectEqual();
 }
 
+TEST_P(CaseTest, AsTheTablesOwner) {
+  Attach(setup_);
+  GiveTargetTablesToAnOwner();
+  source.Sql(changes_);
+  ExpectNoFallback(CatchUp());
+  ExpectEqual();
+}
+
 TEST_P(CaseTest, AfterACopy) {
   source.Sql(setup_);
   CatchUp();

@@ -37,34 +37,44 @@ TEST_P(GapTest, IsRefused) {
 
 INSTANTIATE_TEST_SUITE_P(
     , GapTest,
-    ::testing::Values(Gap{"SlotAdvanced",
-                          "SELECT pg_replication_slot_advance('pgbarge', pg_current_wal_lsn())", "",
-                          "slot_ahead", "slot \"pgbarge\" is already at"},
-                      Gap{"SlotDropped", "SELECT pg_drop_replication_slot('pgbarge')", "",
-                          "slot_missing", "no longer exists"},
-                      Gap{"SlotMadeAgain",
-                          "SELECT pg_drop_replication_slot('pgbarge'); "
-                          "SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput')",
-                          "", "slot_ahead", "recreated"},
-                      Gap{"PublicationDropped", "DROP PUBLICATION pgbarge", "",
-                          "publication_missing", "was dropped"},
-                      Gap{"PublicationMadeAgain",
-                          "DROP PUBLICATION pgbarge; CREATE PUBLICATION pgbarge FOR TABLE t", "",
-                          "publication_missing", "was dropped"},
-                      Gap{"TablePutBack",
-                          "ALTER PUBLICATION pgbarge DROP TABLE t; INSERT INTO t VALUES (3); "
-                          "ALTER PUBLICATION pgbarge ADD TABLE t",
-                          "", "member_replaced", "was put back"},
-                      Gap{"TableMadeAgain",
-                          "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); ALTER PUBLICATION "
-                          "pgbarge ADD TABLE t",
-                          "", "member_replaced", "public.t"},
-                      Gap{"PositionDeleted", "", "DELETE FROM pgbarge.progress", "position_missing",
-                          "is missing"},
-                      Gap{"TargetFromBeforeTheFirstStart", "", "DROP SCHEMA pgbarge CASCADE",
-                          "slot_forgotten", "restored from a backup"},
-                      Gap{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999",
-                          "state_unreadable", "version 999"}),
+    ::testing::Values(
+        Gap{"SlotAdvanced", "SELECT pg_replication_slot_advance('pgbarge', pg_current_wal_lsn())",
+            "", "slot_ahead", "slot \"pgbarge\" is already at"},
+        Gap{"SlotDropped", "SELECT pg_drop_replication_slot('pgbarge')", "", "slot_missing",
+            "no longer exists"},
+        Gap{"SlotMadeAgain",
+            "SELECT pg_drop_replication_slot('pgbarge'); "
+            "SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput')",
+            "", "slot_ahead", "recreated"},
+        Gap{"PublicationDropped", "DROP PUBLICATION pgbarge", "", "publication_missing",
+            "was dropped"},
+        Gap{"PublicationMadeAgain",
+            "DROP PUBLICATION pgbarge; CREATE PUBLICATION pgbarge FOR TABLE t", "",
+            "publication_missing", "was dropped"},
+        Gap{"TablePutBack",
+            "ALTER PUBLICATION pgbarge DROP TABLE t; INSERT INTO t VALUES (3); "
+            "ALTER PUBLICATION pgbarge ADD TABLE t",
+            "", "member_replaced", "was put back"},
+        Gap{"TableMadeAgain",
+            "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); ALTER PUBLICATION "
+            "pgbarge ADD TABLE t",
+            "", "member_replaced", "public.t"},
+        Gap{"TableTakenOut", "ALTER PUBLICATION pgbarge DROP TABLE t", "", "member_removed",
+            "no longer in publication"},
+        Gap{"ActionsNarrowedAndWidened",
+            "ALTER PUBLICATION pgbarge SET (publish = 'insert'); DELETE FROM t; "
+            "ALTER PUBLICATION pgbarge SET (publish = 'insert, update, delete, truncate')",
+            "", "publication_altered", "was altered"},
+        Gap{"ViaRootSetAndReset",
+            "ALTER PUBLICATION pgbarge SET (publish_via_partition_root); "
+            "ALTER PUBLICATION pgbarge SET (publish_via_partition_root = false)",
+            "", "publication_altered", "was altered"},
+        Gap{"PositionDeleted", "", "DELETE FROM pgbarge.progress", "position_missing",
+            "is missing"},
+        Gap{"TargetFromBeforeTheFirstStart", "", "DROP SCHEMA pgbarge CASCADE", "slot_forgotten",
+            "restored from a backup"},
+        Gap{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999", "state_unreadable",
+            "version 999"}),
     [](const auto& info) { return info.param.name; });
 
 using RunningTest = LinkTest;
@@ -90,24 +100,44 @@ TEST_F(RunningTest, StopsWhenATableIsPutBackAndGoesOnIfTold) {
   source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t");
   program->WaitForOutput("replicating slot", 2);
   source.Sql("ALTER PUBLICATION pgbarge DROP TABLE t");
-  program->WaitForOutput("is no longer in publication");
+  EXPECT_THAT(program->Wait(1), Names("is no longer in publication"));
   source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t; INSERT INTO t VALUES (1)");
-  const std::string output = program->Wait(1);
+  const std::string output = CatchUp({}, 1);
   ASSERT_THAT(output, Names("was put back", "DELETE FROM"));
-  EXPECT_THAT(CatchUp({}, 1), Names("was put back"));
   target.Sql(output.substr(output.find("DELETE FROM")));
   CatchUp();
   ExpectEqual();
 }
 
-TEST_F(RunningTest, WarnsWhenThePublicationLeavesOutAKindOfChange) {
+TEST_F(RunningTest, StopsWhenThePublicationIsAlteredAndGoesOnIfTold) {
   Attach(kTable);
   const auto program = Follow();
   source.Sql("ALTER PUBLICATION pgbarge SET (publish = 'insert, update')");
-  program->WaitForOutput("leaves out DELETE, TRUNCATE");
+  const std::string output = program->Wait(1);
+  ASSERT_THAT(output, Names("was altered", "publish all actions again", "UPDATE pgbarge"));
+  EXPECT_THAT(Command("cutover", {"--accept-missing=publication_altered"}, 1),
+              Names("was altered"));
+  target.Sql(output.substr(output.find("UPDATE pgbarge")));
+  CatchUp({}, 1);
+  source.Sql(R"(ALTER PUBLICATION pgbarge SET (publish = 'insert, update, delete, truncate');
+                INSERT INTO t VALUES (1))");
+  CatchUp();
+  ExpectEqual();
 }
 
 using AdoptedSlotTest = LinkTest;
+
+TEST_F(AdoptedSlotTest, IsNotAdoptedAgainByARestoredTarget) {
+  Both(kTable);
+  source.Sql(R"(CREATE PUBLICATION pgbarge FOR TABLE t;
+                SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput');
+                INSERT INTO t VALUES (1))");
+  Attach();
+  target.Sql("DROP SCHEMA pgbarge CASCADE; DELETE FROM t");
+  ExpectRefusal(*this, "slot_forgotten", "restored from a backup");
+  Command("drop", {"--target="});
+  EXPECT_EQ(Traces(), "publication pgbarge");
+}
 
 TEST_F(AdoptedSlotTest, ThatFallsBackInACrashIsNoDivergence) {
   Both(kTable);

@@ -58,7 +58,7 @@ TEST_F(CutoverTest, RefreshesViewsInOrder) {
   EXPECT_EQ(target.Sql("TABLE outer_one"), "13");
 }
 
-TEST_F(CutoverTest, RefusesUnderAWriterAndWorksBehindItsFence) {
+TEST_F(CutoverTest, RefusesUnderAWriter) {
   for (const bool is_running : {false, true}) {
     const auto program = is_running ? Follow() : nullptr;
     const std::jthread writer([session = Application()](const std::stop_token& stop) mutable {
@@ -67,14 +67,11 @@ TEST_F(CutoverTest, RefusesUnderAWriterAndWorksBehindItsFence) {
       }
     });
     source.WaitForRow("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
-    const std::string output = Command("cutover", {}, 1);
-    EXPECT_THAT(output, Names("still being written", "shop_app"));
-    if (!is_running) continue;
-    const size_t fence = output.find("ALTER DATABASE");
-    source.Sql(output.substr(fence, output.find('\n', fence) - fence));
-    Command("cutover");
-    ExpectEqual();
+    EXPECT_THAT(Command("cutover", {}, 1), Names("still being written", "shop_app"));
   }
+  source.SetDefault("default_transaction_read_only = on");
+  Command("cutover");
+  ExpectEqual();
 }
 
 TEST_F(CutoverTest, RefusesWhileATransactionThatHasWrittenIsOpen) {

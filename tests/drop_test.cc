@@ -133,5 +133,26 @@ TEST_F(DropTest, IdentityThatAnotherPublicationNeedsStays) {
   source.Sql("UPDATE bare SET v = 2");
 }
 
+using SharedPublicationTest = LinkTest;
+
+TEST_F(SharedPublicationTest, StaysWhileASubscriptionMayReadIt) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY)");
+  Database other(TargetCluster());
+  other.Sql("CREATE TABLE t (id int PRIMARY KEY); CREATE SUBSCRIPTION s CONNECTION '" +
+            source.Uri() + "' PUBLICATION pgbarge WITH (copy_data = false)");
+  source.WaitForRow(
+      "SELECT FROM pg_stat_replication WHERE application_name = 's' AND state = 'streaming'");
+  EXPECT_THAT(Command("drop"), Names("kept publication", "slot \"s\" reads"));
+  source.Sql("INSERT INTO t VALUES (1)");
+  other.WaitForRow("TABLE t");
+
+  other.Sql("ALTER SUBSCRIPTION s DISABLE");
+  source.WaitForRow("SELECT FROM pg_replication_slots WHERE NOT active");
+  EXPECT_THAT(Command("drop"), Names("kept publication", "may read"));
+  other.Sql("DROP SUBSCRIPTION s");
+  Command("drop");
+  EXPECT_EQ(Traces(), "");
+}
+
 }  // namespace
 }  // namespace pgbarge::test

@@ -201,5 +201,44 @@ TEST_F(FaultTest, PositionMovedByAnotherStopsIt) {
   EXPECT_EQ(target.Sql("SELECT count(*) FROM ledger"), "0");
 }
 
+// The target's lock table holds about 800 locks, and each table takes 10.
+class LockTableTest : public ::testing::Test {
+ protected:
+  LockTableTest() {
+    link_.Attach(R"(DO $$ BEGIN FOR i IN 1..300 LOOP
+        EXECUTE format('CREATE TABLE t%1$s (id int PRIMARY KEY, %2$s); INSERT INTO t%1$s VALUES (1)', i,
+                       (SELECT string_agg(format('c%s int UNIQUE', n), ',') FROM generate_series(1, 8) n));
+        COMMIT;
+    END LOOP; END $$)");
+  }
+
+  void UpdateAll(absl::string_view after_each) {
+    link_.source.Sql(absl::StrCat(
+        "DO $$ BEGIN FOR i IN 1..300 LOOP EXECUTE format('UPDATE t%s SET c1 = 1', i); ", after_each,
+        " END LOOP; END $$"));
+  }
+
+  std::unique_ptr<sandbox::Cluster> cluster_ =
+      NewTargetCluster({{"max_locks_per_transaction", "10"}, {"max_connections", "20"}});
+  Link link_{SourceCluster(), *cluster_};
+};
+
+TEST_F(LockTableTest, BoundsABatch) {
+  UpdateAll("COMMIT;");
+  link_.CatchUp();
+  link_.ExpectEqual();
+  EXPECT_THAT(cluster_->Log(), ::testing::Not(Names("out of shared memory")));
+}
+
+TEST_F(LockTableTest, IsNotBlamedOnATransaction) {
+  UpdateAll("");
+  EXPECT_THAT(link_.CatchUp({}, 1), AllOf(Names("max_locks_per_transaction", "nothing is lost"),
+                                          ::testing::Not(Names("pgbarge skip"))));
+  link_.target.Sql("ALTER SYSTEM SET max_locks_per_transaction = 200");
+  link_.target.Restart(StopMode::kFast);
+  link_.CatchUp();
+  link_.ExpectEqual();
+}
+
 }  // namespace
 }  // namespace pgbarge::test

@@ -36,6 +36,7 @@ TEST_P(FormatTest, IsMigratedWhole) {
 TEST_P(FormatTest, IsCutOver) {
   Command("cutover");
   EXPECT_EQ(target.Sql("TABLE t"), "1");
+  EXPECT_EQ(target.Sql("SELECT obj_description('t'::regclass)"), GetParam() < 4 ? "" : "stored");
 }
 
 TEST_P(FormatTest, IsDropped) {
@@ -43,7 +44,7 @@ TEST_P(FormatTest, IsDropped) {
   EXPECT_EQ(Traces(), "schema");
 }
 
-INSTANTIATE_TEST_SUITE_P(, FormatTest, ::testing::Values(1, 2, 3));
+INSTANTIATE_TEST_SUITE_P(, FormatTest, ::testing::Values(1, 2, 3, 4));
 
 }  // namespace
 }  // namespace pgbarge::test

@@ -10,12 +10,13 @@ namespace {
 class GuideTest : public ::testing::Test {
  protected:
   // Runs the block of SQL that starts with `heading`.
-  static void Follow(const std::string& heading, sandbox::Cluster& cluster) {
+  static void Follow(const std::string& heading, sandbox::Cluster& cluster,
+                     const std::string& database = "postgres") {
     std::ifstream page("docs/migration.md");
     std::string line;
     while (std::getline(page, line) && !absl::StartsWith(line, heading)) {
     }
-    pg::Connection administrator = Open(cluster, "postgres");
+    pg::Connection administrator = Open(cluster, database);
     int count = 0;
     for (std::string statement; std::getline(page, line) && line != "```";) {
       statement += line + "\n";
@@ -26,7 +27,7 @@ class GuideTest : public ::testing::Test {
       statement.clear();
       ++count;
     }
-    EXPECT_GT(count, 1) << heading;
+    EXPECT_GT(count, 0) << heading;
   }
 
   static pg::Connection Open(const sandbox::Cluster& cluster, const std::string& database) {
@@ -74,16 +75,20 @@ TEST_F(GuideTest, LeadsThereAndBack) {
   Must(Sell(*old_one));
   Program(Command("verify", *old_one, *new_one)).Wait(0);
 
-  Follow("-- To fence old", *old_one);
+  Program(Command("cutover", *old_one, *new_one)).Wait(0);
   EXPECT_FALSE(Sell(*old_one).ok());
+  Follow("-- To lift the fence", *old_one, "shop");
+  const int64_t last = Must(Sell(*old_one)).front().Int(0);
+
   Program(With(Command("cutover", *old_one, *new_one), {"--reverse"})).Wait(0);
   replicate.Wait(0);
-  EXPECT_EQ(Must(Sell(*new_one)).front().Int(0), 3);
+  EXPECT_EQ(Must(Sell(*new_one)).front().Int(0), last + 1);
+  EXPECT_FALSE(Sell(*old_one).ok());
 
   Program(Command("cutover", *new_one, *old_one)).Wait(0);
-  Follow("-- To lift the fence", *old_one);
+  EXPECT_FALSE(Sell(*new_one).ok());
   Program(Command("verify", *new_one, *old_one)).Wait(0);
-  EXPECT_EQ(Must(Sell(*old_one)).front().Int(0), 4);
+  EXPECT_EQ(Must(Sell(*old_one)).front().Int(0), last + 2);
 
   Program(Command("drop", *old_one, *new_one)).Wait(0);
   Program(Command("drop", *new_one, *old_one)).Wait(0);

@@ -1,5 +1,6 @@
 #include "tests/link.h"
 
+#include "absl/strings/str_format.h"
 #include "lib/catalog/slots.h"
 
 namespace pgbarge::test {
@@ -51,6 +52,25 @@ void Link::WaitUntilApplied(Program& program) {
     program.ExpectRunning();
     return target.Sql("SELECT lsn >= '" + now + "' FROM pgbarge.progress") == "t";
   });
+}
+
+void Link::GiveTargetTablesToAnOwner() {
+  target.Sql(absl::StrFormat(R"(
+      CREATE ROLE %1$s;
+      CREATE FUNCTION public.is_run_by_owner() RETURNS bool LANGUAGE plpgsql
+          AS $$ BEGIN RETURN current_user = '%1$s'; END $$;
+      DO $$ DECLARE t record; BEGIN
+          FOR t IN SELECT oid::regclass AS name, relnamespace::regnamespace AS schema,
+                          oid IN (SELECT inhrelid FROM pg_inherits) AS has_parent FROM pg_class
+                   WHERE relkind IN ('r', 'p') AND oid >= 16384
+                     AND relnamespace::regnamespace::text <> 'pgbarge' LOOP
+              EXECUTE format('ALTER TABLE %%s OWNER TO %1$s; GRANT USAGE ON SCHEMA %%s TO %1$s',
+                             t.name, t.schema);
+              CONTINUE WHEN t.has_parent;
+              EXECUTE format('ALTER TABLE %%s ADD CHECK (public.is_run_by_owner()) NOT VALID', t.name);
+          END LOOP;
+      END $$)",
+                             "owner_of_" + target.name()));
 }
 
 void Link::ExpectEqual() {

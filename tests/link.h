@@ -46,6 +46,10 @@ class Link {
   // Waits until `program` has applied all that the source has committed.
   void WaitUntilApplied(Program& program);
 
+  // Gives the target's tables to a new role, and each a CHECK that fails under any other role. So
+  // pgbarge has to write them all as their owner.
+  void GiveTargetTablesToAnOwner();
+
   // Every table has the same rows on both sides, and no conflict was recorded.
   void ExpectEqual();
   // The publications and slots on the source, and schema pgbarge on the target.

@@ -114,5 +114,20 @@ TEST_F(MatchingTest, KeylessTableOfManyColumns) {
   EXPECT_EQ(target.Digest(), source.Digest());
 }
 
+using NotValidTest = LinkTest;
+
+TEST_F(NotValidTest, RowsThatBreakANotNullConstraintAreStillFound) {
+  if (source.Connect().server_version() < 180000 || target.Connect().server_version() < 180000) {
+    GTEST_SKIP() << "NOT NULL ... NOT VALID needs PostgreSQL 18";
+  }
+  source.Sql(R"(CREATE TABLE t (customer int, note text); CREATE INDEX ON t (customer);
+      ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (NULL, 'a'), (NULL, 'b'), (1, 'c');
+      ALTER TABLE t ADD CONSTRAINT filled NOT NULL customer NOT VALID)");
+  CatchUp();
+  source.Sql("UPDATE t SET customer = 0 WHERE note = 'a'; DELETE FROM t WHERE note = 'b'");
+  CatchUp();
+  ExpectEqual();
+}
+
 }  // namespace
 }  // namespace pgbarge::test

@@ -24,9 +24,11 @@ struct Scenario {
 
 class PolicyTest : public LinkTest, public ::testing::WithParamInterface<Scenario> {
  protected:
-  void Check(const std::string& policy, const std::string& rows, const std::string& conflicts) {
+  void Check(const std::string& policy, const std::string& rows, const std::string& conflicts,
+             bool as_owner = false) {
     Attach(GetParam().on_both);
     target.Sql(GetParam().on_target);
+    if (as_owner) GiveTargetTablesToAnOwner();
     source.Sql(GetParam().changes);
     CatchUp({"--on-conflict=" + policy});
     EXPECT_EQ(target.Sql("SELECT string_agg(left(t::text, 20), ' ' ORDER BY t::text) FROM t"),
@@ -46,6 +48,15 @@ TEST_P(PolicyTest, SkipKeepsTheTargetsRow) {
 
 TEST_P(PolicyTest, OverwriteTakesTheSourcesRow) {
   Check("overwrite", GetParam().overwritten_rows, GetParam().overwritten_conflicts);
+}
+
+TEST_P(PolicyTest, SkipDoesTheSameAsTheTablesOwner) {
+  Check("skip", GetParam().skipped_rows, GetParam().skipped_conflicts, /*as_owner=*/true);
+}
+
+TEST_P(PolicyTest, OverwriteDoesTheSameAsTheTablesOwner) {
+  Check("overwrite", GetParam().overwritten_rows, GetParam().overwritten_conflicts,
+        /*as_owner=*/true);
 }
 
 constexpr const char* kPlain = "CREATE TABLE t (a int PRIMARY KEY, b text)";

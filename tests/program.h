@@ -32,6 +32,7 @@ class Program {
   std::string Signal(int signal, int exit_code);
   void Send(int signal) const;
   bool HasEnded();
+  pid_t pid() const { return pid_; }
   // Fails the test if it has ended.
   void ExpectRunning();
   // Until `text` has been printed that many times in all.

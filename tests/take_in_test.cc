@@ -217,5 +217,23 @@ TEST_F(TakeInTest, IsResumedAfterAKill) {
   }
 }
 
+// Before the releases of May 2025, such a writer left pgoutput's cache of the table stale.
+using OpenWriterTest = LinkTest;
+
+TEST_F(OpenWriterTest, DoesNotHideANewTablesLaterRows) {
+  source.Sql("CREATE TABLE first (id int PRIMARY KEY)");
+  CatchUp();
+  const auto program = Follow();
+  source.Sql("CREATE TABLE later (id int PRIMARY KEY)");
+  pg::Connection writer = source.Connect();
+  Must(writer.Run("BEGIN; INSERT INTO later VALUES (1)"));
+  source.WaitForRow("SELECT FROM pg_publication_rel WHERE prrelid = 'later'::regclass");
+  Must(writer.Run("INSERT INTO later VALUES (2); COMMIT"));
+  target.WaitForRow("SELECT FROM pgbarge.tables WHERE table_name = 'later' AND NOT pending");
+  source.Sql("INSERT INTO later SELECT generate_series(3, 100)");
+  WaitUntilApplied(*program);
+  ExpectEqual();
+}
+
 }  // namespace
 }  // namespace pgbarge::test

@@ -105,5 +105,22 @@ TEST_F(VerifyTest, ComparesAllTablesWithoutAReplication) {
   EXPECT_THAT(Command("verify", {"--target", source.Uri()}, 1), Names("same database"));
 }
 
+using ParentTest = LinkTest;
+
+TEST_F(ParentTest, DiffersWhileTheTargetHasAPartitionThatTheSourceHasNot) {
+  source.Sql(R"(CREATE TABLE event (id int PRIMARY KEY) PARTITION BY RANGE (id);
+                CREATE TABLE old PARTITION OF event FOR VALUES FROM (0) TO (10);
+                CREATE TABLE middle PARTITION OF event FOR VALUES FROM (10) TO (20);
+                CREATE TABLE new PARTITION OF event FOR VALUES FROM (20) TO (30);
+                INSERT INTO event SELECT generate_series(0, 29))");
+  CatchUp();
+  for (const char* change : {"DROP TABLE old", "ALTER TABLE event DETACH PARTITION middle"}) {
+    source.Sql(change);
+    EXPECT_THAT(Command("verify", {}, 3), Names("public.event", "only on the target"));
+    target.Sql(change);
+    Command("verify");
+  }
+}
+
 }  // namespace
 }  // namespace pgbarge::test

@@ -3,6 +3,7 @@
 #include "lib/base/testing.h"
 #include "lib/pg/connection_string.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/tokens.h"
 
 namespace pgbarge::pg {
 namespace {
@@ -47,6 +48,22 @@ TEST(ConnectionStringTest, WithoutSecretsKeepsAllElse) {
       WithoutSecrets("postgresql://me:hunter2@db:5/it's%20mine?sslpassword=x&sslmode=require"),
       R"(user=me dbname='it\'s mine' host=db port=5 sslmode=require)");
   EXPECT_EQ(WithoutSecrets("shop"), "shop");
+}
+
+TEST(TokensTest, LiteralsNamesAndCommentsHideTheirWords) {
+  std::vector<std::string> texts;
+  for (const Token& token :
+       Tokenize(R"(a$1('it''s; ',E'\'') /* x /* y */ ; */ "b"";" $1 $f$ $$; $f$ -- z)")) {
+    texts.emplace_back(token.text);
+  }
+  EXPECT_THAT(texts, ::testing::ElementsAre("a$1", "(", "'it''s; '", ",", R"(E'\'')", ")",
+                                            R"("b"";")", "$", "1", "$f$ $$; $f$"));
+}
+
+TEST(TokensTest, HideSecretsKeepsAllElse) {
+  EXPECT_EQ(HideSecrets("CREATE SERVER s TYPE 'a' OPTIONS (key 'it''s') VERSION 'b'"),
+            "CREATE SERVER s TYPE 'a' OPTIONS (key '[hidden]') VERSION 'b'");
+  EXPECT_EQ(HideSecrets("SELECT dblink('password=x', 'y')"), "SELECT dblink('[hidden]', 'y')");
 }
 
 }  // namespace

@@ -1,53 +1,12 @@
 // Behind a real PgBouncer in transaction mode.
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include "tests/pgbouncer.h"
 
-#include <csignal>
-#include <fstream>
 #include <future>
 
-#include "absl/strings/str_format.h"
-#include "lib/base/process.h"
 #include "tests/outbox/fixture.h"
 
 namespace pgbarge::test {
 namespace {
-
-// On a socket in the cluster's directory. It hands out its server connections in turn.
-class PgBouncer {
- public:
-  explicit PgBouncer(const Database& database) : directory_(database.cluster().directory()) {
-    const std::string settings = directory_ + "/pgbouncer.ini";
-    std::ofstream(settings) << absl::StreamFormat(
-        "[databases]\npooled = host=127.0.0.1 port=%d dbname=%s user=postgres password=%s\n"
-        "[pgbouncer]\nunix_socket_dir = %s\nauth_type = any\npool_mode = transaction\n"
-        "default_pool_size = 4\nserver_round_robin = 1\n",
-        database.cluster().port(), database.name(), database.cluster().password(), directory_);
-    chmod(settings.c_str(), 0644);
-    SpawnOptions options = {.arguments = {"/usr/sbin/pgbouncer", settings}};
-    if (struct stat owner = {}; geteuid() == 0 && stat(directory_.c_str(), &owner) == 0) {
-      options.user = {.uid = owner.st_uid, .gid = owner.st_gid};
-    }
-    pid_ = Must(Spawn(options));
-    WaitUntil("PgBouncer", [this] { return PQping(Uri().c_str()) == PQPING_OK; });
-    const std::array<Client, 3> clients = {Client(Uri()), Client(Uri()), Client(Uri())};
-    for (const Client& client : clients) client.Sql("BEGIN");
-    for (const Client& client : clients) client.Sql("COMMIT");
-  }
-  PgBouncer(const PgBouncer&) = delete;
-  PgBouncer& operator=(const PgBouncer&) = delete;
-  ~PgBouncer() {
-    kill(pid_, SIGTERM);
-    waitpid(pid_, nullptr, 0);
-  }
-
-  std::string Uri() const { return "dbname=pooled user=postgres port=6432 host=" + directory_; }
-
- private:
-  std::string directory_;
-  pid_t pid_;
-};
 
 class PgBouncerTest : public OutboxTest {
  protected:
