@@ -57,7 +57,7 @@ absl::Status Recorder::Record(absl::string_view bytes) {
 }
 
 void Recorder::Advance(Lsn position) {
-  if (!ReachedEnd()) position_ = std::max(position_, position);
+  if (!ReachedEnd()) position_ = std::max(position_, std::min(position, end_.value_or(position)));
 }
 
 Arrivals Recorder::Cut() {

@@ -32,7 +32,8 @@ class Recorder {
 
   // DataLoss if the message is malformed or out of place.
   absl::Status Record(absl::string_view bytes);
-  // The source has sent every commit that ends at or before `position`.
+  // The source has sent every commit that ends at or before `position`. The recorder's own
+  // position never passes the end, so the next walsender decodes all that comes after it.
   void Advance(Lsn position);
   // Hands over what was recorded since the last cut.
   Arrivals Cut();

@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "absl/strings/str_format.h"
 #include "tests/outbox/fixture.h"
 
 namespace pgbarge::test {
