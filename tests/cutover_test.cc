@@ -131,7 +131,8 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(
         Gap{"Table", "CREATE TABLE fresh (id serial PRIMARY KEY)", "fresh", " Public.Fresh "},
         Gap{"LargeObject", "SELECT lo_create(0)", "large objects", "large objects"},
-        Gap{"Unlogged", "CREATE UNLOGGED TABLE u AS SELECT 1 AS v", "unlogged", "u"},
+        Gap{"Unlogged", "CREATE UNLOGGED TABLE u AS SELECT 1 AS v", "unlogged",
+            "unlogged_table:u,schema_drift:u"},
         Gap{"AddedColumn", "ALTER TABLE item ADD more int", "more"},
         Gap{"DroppedColumn", "ALTER TABLE item DROP n", "public.item.n"},
         Gap{"Retyped", "ALTER TABLE item ALTER n TYPE bigint", "public.item.n"},

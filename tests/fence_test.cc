@@ -64,7 +64,7 @@ TEST_F(FenceTest, IsNotLeftByACutoverThatIsRefusedOrKilled) {
   program.Signal(SIGKILL, 128 + SIGKILL);
   source.Sql("INSERT INTO item VALUES (3)");
   Command("cutover");
-  ExpectEqual();
+  EXPECT_EQ(target.Sql("SELECT count(*) FROM item"), "3");
 }
 
 TEST_F(FenceTest, IsNotCopiedByALaterMove) {

@@ -56,16 +56,14 @@ void Link::WaitUntilApplied(Program& program) {
 
 void Link::GiveTargetTablesToAnOwner() {
   target.Sql(absl::StrFormat(R"(
-      CREATE ROLE %1$s;
+      CREATE ROLE %1$s IN ROLE pg_read_all_data; -- For USAGE on every schema.
       CREATE FUNCTION public.is_run_by_owner() RETURNS bool LANGUAGE plpgsql
           AS $$ BEGIN RETURN current_user = '%1$s'; END $$;
       DO $$ DECLARE t record; BEGIN
-          FOR t IN SELECT oid::regclass AS name, relnamespace::regnamespace AS schema,
-                          oid IN (SELECT inhrelid FROM pg_inherits) AS has_parent FROM pg_class
+          FOR t IN SELECT oid::regclass AS name,                           oid IN (SELECT inhrelid FROM pg_inherits) AS has_parent FROM pg_class
                    WHERE relkind IN ('r', 'p') AND oid >= 16384
                      AND relnamespace::regnamespace::text <> 'pgbarge' LOOP
-              EXECUTE format('ALTER TABLE %%s OWNER TO %1$s; GRANT USAGE ON SCHEMA %%s TO %1$s',
-                             t.name, t.schema);
+              EXECUTE format('ALTER TABLE %%s OWNER TO %1$s', t.name);
               CONTINUE WHEN t.has_parent;
               EXECUTE format('ALTER TABLE %%s ADD CHECK (public.is_run_by_owner()) NOT VALID', t.name);
           END LOOP;

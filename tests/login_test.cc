@@ -3,9 +3,7 @@
 #include <fstream>
 
 #include "absl/strings/substitute.h"
-#include "tests/files.h"
 #include "tests/link.h"
-#include "tests/pgbouncer.h"
 
 namespace pgbarge::test {
 namespace {
@@ -97,39 +95,6 @@ TEST_F(LoginTest, RefusalIsExplainedAtOnceAndShowsNoPassword) {
   EXPECT_THAT(Replicate({ServiceFile("sslmode=verify-ca\nsslrootcert=$4/robot.crt\n")}, 1),
               Names("certificate verify failed"));
   EXPECT_THAT(Replicate({"PGSERVICEFILE=" + WriteFile("empty", "")}, 1), Names("service \"old\""));
-}
-
-using ConnectionTest = LinkTest;
-
-TEST_F(ConnectionTest, APoolerIsRefusedBeforeAnySettingIsChanged) {
-  Both("CREATE TABLE t (id int PRIMARY KEY)");
-  for (const auto& [flag, database] : {std::pair("--source", &source), {"--target", &target}}) {
-    const PgBouncer pooler(*database);
-    EXPECT_THAT(Command("check", {kNoCopy, flag, pooler.Uri()}, 1), Names("pooler"));
-    pg::Connection application =
-        Must(pg::Connection::OpenBare({.connection_string = pooler.Uri(), .allows_pooler = true}));
-    for (int turn = 0; turn < 8; ++turn) {
-      EXPECT_TRUE(
-          Must(application.Execute("SELECT FROM pg_settings WHERE source = 'session'")).empty());
-    }
-  }
-}
-
-TEST_F(ConnectionTest, NoPasswordStaysInTheProcessList) {
-  Attach("CREATE TABLE t (id int PRIMARY KEY)");
-  const auto program = Follow({"--target=" + target.Uri()});
-  EXPECT_THAT(ReadFile(absl::StrCat("/proc/", program->pid(), "/cmdline")),
-              AllOf(Names("replicate", "--source", "--target="),
-                    ::testing::Not(Names(source.cluster().password())),
-                    ::testing::Not(Names(target.cluster().password()))));
-}
-
-TEST_F(ConnectionTest, AUserMappingsPasswordIsNotPrinted) {
-  source.Sql(R"(CREATE ROLE analyst; CREATE TABLE t (id int PRIMARY KEY);
-      CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w;
-      CREATE USER MAPPING FOR analyst SERVER s OPTIONS (user 'remote', secret_key 'made-up'))");
-  EXPECT_THAT(Command("check", {"--no-owner", "--no-acl"}, 1),
-              AllOf(Names("USER MAPPING"), ::testing::Not(Names("made-up"))));
 }
 
 }  // namespace

@@ -173,7 +173,7 @@ TEST_F(SchemaCopyTest, ATriggerThatAlwaysFiresWaitsForTheCutover) {
   ExpectEqual();
   EXPECT_EQ(target.Sql("SELECT tgenabled FROM pg_trigger WHERE tgname = 'audit'"), "A");
   // The switch is called off.
-  source.Sql("INSERT INTO t VALUES (3)");
+  source.Sql("DROP SCHEMA pgbarge_fence CASCADE; INSERT INTO t VALUES (3)");
   EXPECT_THAT(CatchUp({}, 1), Names("public.t", "a second time"));
   target.Sql("ALTER TABLE t ENABLE TRIGGER audit");
   CatchUp();

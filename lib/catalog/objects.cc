@@ -143,7 +143,8 @@ constexpr const char* kObjectsSql = R"(
                  FROM pg_sequence WHERE seqrelid = sequence))::text
         FROM columns) found)";
 
-// An object also needs its internal parts, as a view needs its rule. A sequence outlives its table.
+// An object also needs its internal parts, as a view needs its rule, and a domain its constraints.
+// A sequence outlives its table.
 constexpr const char* kDependenciesSql = R"(
     SELECT classid, objid, refclassid, refobjid FROM pg_depend
     WHERE objid >= 16384 AND refobjid >= 16384
@@ -151,7 +152,9 @@ constexpr const char* kDependenciesSql = R"(
                AND objid IN (SELECT seqrelid FROM pg_sequence))
     UNION
     SELECT refclassid, refobjid, classid, objid FROM pg_depend
-    WHERE objid >= 16384 AND deptype = 'i')";
+    WHERE objid >= 16384 AND deptype = 'i'
+    UNION
+    SELECT 'pg_type'::regclass, contypid, tableoid, oid FROM pg_constraint WHERE contypid >= 16384)";
 
 }  // namespace
 

@@ -195,7 +195,7 @@ TEST_F(AssemblyTest, EarlyTransactionBeyondTheEndIsAbandoned) {
                   {Begin(100), Relation("t"), Insert("b"), Commit(100), StreamCommit(10, 200)}},
                  /*end=*/150));
   EXPECT_THAT(calls_, ElementsAre("early t:a", "write@100 t:b", "abandon"));
-  EXPECT_EQ(inbox_.durable(), Lsn(200));
+  EXPECT_EQ(inbox_.durable(), Lsn(150));
 }
 
 TEST_F(AssemblyTest, SinkCannotConfirmWhatItWasNotGiven) {

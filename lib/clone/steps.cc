@@ -55,16 +55,44 @@ constexpr const char* kCheckBindingsSql = R"(
         USING HINT = 'Give that function a search_path of its own on the source, with ALTER FUNCTION.';
     END)";
 
+// `sql`, which adds a foreign key, with NOT VALID at its end.
+std::string WithNotValid(std::string sql) {
+  const std::vector<pg::Token> tokens = pg::Tokenize(sql);
+  const auto end = absl::c_find_if(tokens, [](const pg::Token& token) { return token.Is(";"); });
+  return sql.insert(end == tokens.end() ? sql.size() : end->text.data() - sql.data(), " NOT VALID");
+}
+
+// The step's statements, under the rights that they need. A table's owner need not have REFERENCES
+// on the other table of a foreign key, so that role only validates the key. pg_dump leaves out ONLY
+// for a partitioned table, whose keys cannot be added in two steps before PostgreSQL 18.
+std::string WithRights(const Step& step) {
+  std::string sql = step.sql + "\n;";
+  if (step.run_as.empty()) return sql;
+  if (!step.creates_in.empty()) return catalog::CreateAsOwnerSql(step.run_as, step.creates_in, sql);
+  const std::vector<pg::Token> tokens = pg::Tokenize(step.sql);
+  const auto find = [&](absl::string_view first, absl::string_view second) {
+    return absl::c_adjacent_find(tokens, [&](const pg::Token& a, const pg::Token& b) {
+      return a.depth == 0 && a.Is(first) && b.Is(second);
+    });
+  };
+  const auto key = find("FOREIGN", "KEY");
+  if (key == tokens.end() || find("TABLE", "ONLY") == tokens.end()) {
+    return catalog::AsOwnerSql(step.run_as, sql);
+  }
+  if (find("NOT", "VALID") != tokens.end()) return sql;
+  const std::string table =
+      step.sql.substr(0, find("ADD", "CONSTRAINT")->text.data() - step.sql.data());
+  return WithNotValid(sql) +
+         catalog::AsOwnerSql(step.run_as,
+                             absl::StrCat(table, "VALIDATE CONSTRAINT ", std::prev(key)->text));
+}
+
 // Has `run` execute the step. pg_dump's text means what it meant on the source only under an empty
 // search path. But building an index or checking rows calls the user's functions, which may rely on
 // the role's. So where a name is not found, that path is tried, unless it changes the meaning.
 absl::Status UnderSearchPath(const Step& step,
                              absl::FunctionRef<absl::Status(const std::string&)> run) {
-  std::string sql = step.sql + "\n;";
-  if (!step.run_as.empty()) {
-    sql = step.creates_in.empty() ? catalog::AsOwnerSql(step.run_as, sql)
-                                  : catalog::CreateAsOwnerSql(step.run_as, step.creates_in, sql);
-  }
+  const std::string sql = WithRights(step);
   constexpr const char* kEmptyPath = "SET search_path = '';";
   absl::Status status = run(kEmptyPath + sql);
   const std::string state = pg::SqlState(status);
@@ -95,11 +123,8 @@ absl::Status GiveUp(pg::Connection& target, const Step& step, const std::string&
 absl::Status AddNotValid(pg::Connection& target, const Step& step, const absl::Status& violation) {
   const std::string problem = absl::StrFormat("%s is left NOT VALID, as rows break it: %s",
                                               step.object, FirstLine(violation));
-  const std::vector<pg::Token> tokens = pg::Tokenize(step.sql);
-  const auto end = absl::c_find_if(tokens, [](const pg::Token& token) { return token.Is(";"); });
   Step not_valid = step;
-  not_valid.sql.insert(end == tokens.end() ? step.sql.size() : end->text.data() - step.sql.data(),
-                       " NOT VALID");
+  not_valid.sql = WithNotValid(step.sql);
   absl::Status status = Attempt(target, not_valid, state::GiveUpStepSql(step, problem, ""));
   LOG_IF(WARNING, status.ok()) << problem;
   if (status.ok() || IsInterruption(status)) return status;
