@@ -81,8 +81,42 @@ TEST_F(FenceTest, NeedsAReadOnlySourceIfTheRoleCannotFence) {
   const Flags flags = {"--source=" + source.Uri() +
                        "?user=reader&password=change-me&target_session_attrs=read-write"};
   EXPECT_THAT(Command("cutover", flags, 1), Names("cannot fence", "default_transaction_read_only"));
+  pg::Connection older = source.Connect();
+  Must(older.Run("SET application_name = shop_app"));
   source.SetDefault("default_transaction_read_only = on");
+  EXPECT_THAT(Command("cutover", flags, 1), Names("older than the read-only setting"));
+  source.Sql(
+      "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = "
+      "'shop_app'");
   EXPECT_THAT(Command("cutover", flags), Not(Names("now refuses writes")));
+}
+
+TEST_F(FenceTest, FiresNoEventTrigger) {
+  Both(R"(CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql
+              AS 'BEGIN INSERT INTO public.item SELECT max(id) + 1 FROM public.item; END';
+          CREATE EVENT TRIGGER audit ON ddl_command_start EXECUTE FUNCTION audit();
+          ALTER EVENT TRIGGER audit ENABLE ALWAYS)");
+  EXPECT_THAT(Command("cutover", {}, 1), Names("event trigger audit would fire"));
+  Both("ALTER EVENT TRIGGER audit ENABLE");
+  Command("cutover");
+  EXPECT_EQ(source.Sql("TABLE item"), "1");
+}
+
+using FilteredFenceTest = LinkTest;
+
+TEST_F(FilteredFenceTest, LeavesOtherRowsWritable) {
+  if (source.Connect().server_version() < 150000) GTEST_SKIP() << "row filters need 15";
+  source.Sql(R"(CREATE TABLE t (id int PRIMARY KEY, note json); INSERT INTO t VALUES (1), (100);
+                CREATE PUBLICATION pgbarge FOR TABLE t WHERE (id < 100))");
+  CatchUp();
+  Command("cutover");
+  source.Sql(
+      "INSERT INTO t VALUES (200); UPDATE t SET id = 300 WHERE id = 100; DELETE FROM t WHERE id = "
+      "200");
+  for (const char* write : {"INSERT INTO t VALUES (2)", "UPDATE t SET id = 2 WHERE id = 300",
+                            "UPDATE t SET id = 400 WHERE id = 1", "DELETE FROM t", "TRUNCATE t"}) {
+    EXPECT_EQ(pg::SqlState(source.Connect().Run(write)), "25006") << write;
+  }
 }
 
 TEST_F(FenceTest, AWaiverCoversOnlyTheFindingThatOfferedIt) {

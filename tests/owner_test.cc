@@ -103,6 +103,7 @@ INSTANTIATE_TEST_SUITE_P(
                                  ALTER TABLE app.part ADD PRIMARY KEY (id))"},
         Place{"ForcedRowSecurity", R"(
             CREATE TABLE app.t (id int PRIMARY KEY, n int CHECK (app.witness(n) > 0));
+            CREATE INDEX ON app.t (n) WHERE id > app.witness(0);
             ALTER TABLE app.t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY)"},
         Place{"MaterializedView", R"(CREATE TABLE app.t (id int PRIMARY KEY, n int);
             CREATE MATERIALIZED VIEW app.m AS SELECT app.witness(n), app.witness(0) AS z FROM app.t)"}),
@@ -157,6 +158,31 @@ TEST_F(OwnerTest, ATableWithoutSuchCodeIsWrittenByCopy) {
   CatchUp();
   ExpectEqual();
   EXPECT_THAT(target.cluster().Log(), Names(R"(COPY "app"."t")"));
+}
+
+TEST_F(OwnerTest, VerifyLeavesNothingOfAnEventTrigger) {
+  source.Sql(
+      AsOwner("CREATE TABLE app.t (id int PRIMARY KEY); CREATE INDEX ON app.t (app.witness(id))"));
+  source.Sql("CREATE TABLE ddl_log (id serial PRIMARY KEY)");
+  CatchUp();
+  Both(R"(CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql
+              AS 'BEGIN INSERT INTO public.ddl_log DEFAULT VALUES; END';
+          CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit();
+          ALTER EVENT TRIGGER audit ENABLE ALWAYS)");
+  Command("verify");
+  EXPECT_EQ(source.Sql("TABLE ddl_log") + target.Sql("TABLE ddl_log"), "");
+}
+
+TEST_F(OwnerTest, AnOwnerWhoCannotNameAColumnsTypeIsRefusedAtOnce) {
+  source.Sql("CREATE SCHEMA hidden; CREATE TYPE hidden.mood AS ENUM ('low')");
+  source.Sql(AsOwner("CREATE TABLE app.t (id int PRIMARY KEY CHECK (app.witness(id) > 0))"));
+  source.Sql("ALTER TABLE app.t ADD mood hidden.mood; INSERT INTO app.t VALUES (1, 'low')");
+  const std::string grant = "GRANT USAGE ON SCHEMA hidden TO " + owner_;
+  EXPECT_THAT(CatchUp({}, 1), Names(grant));
+  EXPECT_EQ(Traces(), "");
+  source.Sql(grant);
+  CatchUp();
+  ExpectEqual();
 }
 
 TEST_F(OwnerTest, ALargeTableIsCopiedWhole) {

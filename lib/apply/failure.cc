@@ -61,9 +61,9 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
   const bool is_about_owner =
       operation.plan->runs_as_owner && state == pg::sqlstate::kInsufficientPrivilege;
   return is_about_owner
-             ? WithHint(status, catalog::ActAsOwnerHint(operation.plan->target.owner.role) +
-                                    " The owner needs the privileges that the code uses, and USAGE "
-                                    "on the schemas of the table and its types.")
+             ? WithHint(status,
+                        catalog::ActAsOwnerHint(operation.plan->target.owner.role) +
+                            " The owner needs the privileges that the change and the code use.")
              : WithHint(status, RemedyFor(error));
 }
 

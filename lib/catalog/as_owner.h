@@ -14,6 +14,11 @@
 
 namespace pgbarge::catalog {
 
+// Goes before DDL that is pgbarge's own business, so that ordinary event triggers do not fire for
+// the rest of the transaction. It does nothing if the role may not set session_replication_role.
+inline constexpr const char* kTryReplicaRoleSql = R"(DO $$ BEGIN
+    SET LOCAL session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN END $$;)";
+
 // Takes a transaction from the session's own rights to those of owners, and back. Each function
 // returns single statements, which must be run in order, and not prepared under a name.
 class OwnerSwitch {

@@ -19,13 +19,17 @@ constexpr const char* kBeginSql = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ O
 // table's indexes, whose functions may rely on the role's search path.
 constexpr const char* kLockByQuerySql = "SET LOCAL search_path TO DEFAULT; SELECT FROM %s LIMIT 0;";
 
-// It takes the function's name, its query and its owner. The table is no part of its signature, as
-// that would keep the application from dropping the table.
+// Creates a function that reads table %1$s as its owner, %2$s, and then makes the transaction
+// read-only. Privileges and row security apply to the view's owner, while the planner runs the
+// table's code as the function's. The rollback removes both, and whatever an event trigger wrote.
 constexpr const char* kReaderSql = R"(
-    SET LOCAL search_path TO DEFAULT; DROP FUNCTION IF EXISTS %1$s(pg_catalog.anyelement);
-    CREATE FUNCTION %1$s(pg_catalog.anyelement) RETURNS SETOF pg_catalog.anyelement
-    LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS %2$s;
-    ALTER FUNCTION %1$s OWNER TO %3$s; REVOKE ALL ON FUNCTION %1$s FROM PUBLIC)";
+    SET LOCAL search_path TO DEFAULT;
+    CREATE VIEW pg_temp.pgbarge_view AS SELECT * FROM %1$s;
+    GRANT SELECT ON pg_temp.pgbarge_view TO %2$s;
+    CREATE FUNCTION pg_temp.pgbarge_rows() RETURNS SETOF pg_temp.pgbarge_view LANGUAGE sql STABLE
+    SECURITY DEFINER SET search_path FROM CURRENT AS 'TABLE pg_temp.pgbarge_view';
+    ALTER FUNCTION pg_temp.pgbarge_rows() OWNER TO %2$s;
+    SET LOCAL search_path = ''; SET TRANSACTION READ ONLY)";
 
 // It takes the statements that lock the table. After those, the catalogs show the snapshot's state,
 // and the functions today's. 1259 is pg_class. Constraint exclusion would evaluate CHECK
@@ -42,29 +46,21 @@ constexpr const char* kOtherPartitionsSql = R"(
     UNION ALL SELECT FROM (SELECT relid::oid FROM pg_partition_tree(%d) WHERE isleaf) now
     FULL JOIN unnest(%s::oid[]) leaf ON leaf = relid WHERE leaf IS NULL OR relid IS NULL)";
 
-std::string ReaderName(const Table& table) {
-  return absl::StrCat("pg_temp.pgbarge_rows_", table.oid);
-}
-
 absl::Status CreateReader(pg::Connection& connection, const Table& table) {
   const std::string& role = table.owner.role;
-  absl::Status status =
-      table.owner.is_under_row_security
-          ? Refusal("FORCE ROW LEVEL SECURITY would hide rows from that role",
-                    absl::StrFormat("For as long as this takes, run: ALTER ROLE %s BYPASSRLS;",
-                                    pg::QuoteIdentifier(role)))
-          : connection.Run(absl::StrFormat(kReaderSql, ReaderName(table),
-                                           pg::QuoteLiteral("SELECT * FROM " + table.OnlySql()),
-                                           pg::QuoteIdentifier(role)));
+  absl::Status status = connection.Run(absl::StrCat(
+      kTryReplicaRoleSql, absl::StrFormat(kReaderSql, table.OnlySql(), pg::QuoteIdentifier(role))));
   if (status.ok() || IsInterruption(status)) return status;
+  RETURN_IF_ERROR(connection.Run("ROLLBACK"));
   return WithHint(Annotate(status,
                            "an index, statistics or the partition key calls code of the "
                            "table's owner, so the query must run as the owner"),
                   ActAsOwnerHint(role) + " A standby cannot do it.");
 }
 
-std::string ImportSql(const std::string& id) {
-  return absl::StrCat(kBeginSql, "SET TRANSACTION SNAPSHOT ", pg::QuoteLiteral(id), ";");
+std::string ImportSql(const std::string& id, bool may_write = false) {
+  return absl::StrCat(kBeginSql, may_write ? "SET TRANSACTION READ WRITE;" : "",
+                      "SET TRANSACTION SNAPSHOT ", pg::QuoteLiteral(id), ";");
 }
 
 absl::StatusOr<Snapshot> Export(const pg::ConnectOptions& options, const std::string& begin_sql,
@@ -112,9 +108,7 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
                           const Table& table, Access access) {
   const bool has_code = table.owner.has_code_in_planning;
-  if (has_code && access == Access::kQuery) {
-    RETURN_IF_ERROR(CreateReader(connection, table));
-  }
+  const bool needs_reader = has_code && access == Access::kQuery;
   const std::string lock = has_code ? "LOCK " + table.OnlySql() + " IN ACCESS SHARE MODE;"
                                     : absl::StrFormat(kLockByQuerySql, table.OnlySql());
   std::string sql = absl::StrFormat(kChangesSql, lock, table.oid,
@@ -124,8 +118,10 @@ absl::Status BeginReading(pg::Connection& connection, const std::string& snapsho
     absl::StrAppendFormat(&sql, kOtherPartitionsSql, table.oid,
                           pg::QuoteLiteral(pg::ArrayLiteral(table.leaves)));
   }
-  const absl::StatusOr<pg::Result> changed = connection.Execute(ImportSql(snapshot_id) + sql);
-  if (changed.ok() && changed->empty()) return absl::OkStatus();
+  const absl::StatusOr<pg::Result> changed =
+      connection.Execute(ImportSql(snapshot_id, needs_reader) + sql);
+  if (changed.ok() && changed->empty())
+    return needs_reader ? CreateReader(connection, table) : absl::OkStatus();
   if (!changed.ok() && pg::SqlState(changed.status()) != pg::sqlstate::kUndefinedTable) {
     return changed.status();
   }
@@ -137,8 +133,7 @@ absl::Status BeginReading(pg::Connection& connection, const std::string& snapsho
 std::string RowsSql(const Table& table) {
   if (!table.owner.has_code_in_planning) return table.OnlySql();
   // In a select list the function returns one row at a time. In FROM it would store them all first.
-  return absl::StrFormat("(SELECT (whole).* FROM (SELECT %s(NULL::%s) AS whole OFFSET 0) whole)",
-                         ReaderName(table), table.name.Quoted());
+  return "(SELECT (whole).* FROM (SELECT pg_temp.pgbarge_rows() AS whole OFFSET 0) whole)";
 }
 
 }  // namespace pgbarge::catalog

@@ -202,7 +202,9 @@ class Cutover {
                      CompareTables(options_, {.most_keys = 0}, servers_,
                                    survey_.replication.publication, tables, nullptr));
     for (const TableVerdict& table : verdict.tables) {
-      if (!table.is_equal()) row_differences_.push_back(difference(table.name));
+      if (table.is_equal()) continue;
+      Finding& finding = row_differences_.emplace_back(difference(table.name));
+      if (!table.problem.empty()) finding.fix = "It could not be compared: " + table.problem;
     }
     return absl::OkStatus();
   }

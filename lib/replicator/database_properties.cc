@@ -20,8 +20,7 @@ constexpr const char* kSettingsSql = R"(
             concat_ws(' ', rolname, lower(name), substr(setting, length(name) + 1))
      FROM pg_db_role_setting LEFT JOIN pg_roles r ON r.oid = setrole,
           unnest(setconfig) setting, split_part(setting, '=', 1) name
-     WHERE (setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
-            OR (setdatabase = 0 AND setrole <> 0))
+     WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
        AND (setrole, name) <> (0, 'default_transaction_read_only')
      ORDER BY rolname, lower(name), setdatabase DESC)
     UNION ALL

@@ -65,6 +65,17 @@ constexpr const char* kOwnersSql = R"(
         WHERE NOT (current_setting('is_superuser')::bool
                    OR has_database_privilege(owner, current_database(), 'TEMPORARY'))) needed (lack, fix))";
 
+// $1 has tables that are written as their owners, whose statements name these schemas. $2 names the
+// end: a table that is yet to be created gets the source's grants.
+constexpr const char* kOwnersSchemasSql = R"(
+    SELECT DISTINCT 'missing_privilege', nspname::text,
+           format('role %s may not use schema "%s", and needs to, as its tables run code of its own '
+                  'and so are written as that role', relowner::regrole, nspname),
+           format('Run on the %s: GRANT USAGE ON SCHEMA %I TO %s;', $2::text, nspname, relowner::regrole)
+    FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+    JOIN pg_namespace n ON n.oid IN (relnamespace, typnamespace)
+    WHERE c.oid = ANY ($1) AND NOT has_schema_privilege(relowner, n.oid, 'USAGE'))";
+
 // $3 says whether TRUNCATE is published. Many applications never run one.
 constexpr const char* kWarningsSql = R"(
     SELECT 'missing_privilege', format('%s.%s', nspname, relname),
@@ -239,10 +250,15 @@ absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findi
   Comparison comparison(target, of_drift, findings);
   std::vector<std::string> owners;
   std::vector<std::string> owned;
+  std::map<std::string, std::vector<Oid>> written_as_owner;  // By the end that has them.
   for (const auto& [name, columns, row_filter, oid] : tables) {
     if (!on_source.tables.contains(name)) continue;  // Dropped just now.
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
     const bool exists = on_target.tables.contains(name);
+    const catalog::Table& model = (exists ? on_target : on_source).tables.at(name);
+    if (apply::RunsAsOwner(sent, model) && (exists || !survey.replication.no_owner)) {
+      written_as_owner[exists ? "target" : "source"].push_back(model.oid);
+    }
     if (!exists && survey.AwaitsCopy(oid)) continue;
     absl::Status planned =
         apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true).status();
@@ -259,6 +275,10 @@ absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findi
       owners.push_back(table.owner.role);
       owned.push_back(name.Unquoted());
     }
+  }
+  for (const auto& [end, oids] : written_as_owner) {
+    RETURN_IF_ERROR(findings.AddRows(of_drift, end == "source" ? source : target, kOwnersSchemasSql,
+                                     {pg::ArrayLiteral(oids), end}));
   }
   if (!owners.empty()) {
     RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kOwnersSql,
