@@ -18,7 +18,7 @@ void PrintText(const std::vector<Finding>& findings, size_t blockers) {
                                   blockers, findings.size() - blockers);
 }
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunCheck(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   ASSIGN_OR_RETURN(const std::vector<Finding> findings, replicator::Check(options, stop));
   const size_t blockers = CountBlockers(findings);
@@ -41,7 +41,7 @@ Command CheckCommand() {
               "fix. It changes nothing, and exits with 1 if there is a blocker.",
           .example = "pgbarge check --source=postgresql://old/shop --target=postgresql://new/shop",
           .flags = flags,
-          .run = &Run};
+          .run = &RunCheck};
 }
 
 }  // namespace pgbarge::cli

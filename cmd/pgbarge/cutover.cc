@@ -88,7 +88,7 @@ void PrintText(const CutoverReport& report) {
   }
 }
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunCutover(const std::stop_token& stop) {
   replicator::CutoverOptions cutover = {.sequence_gap = FLAGS_sequence_gap,
                                         .refresh = FLAGS_refresh,
                                         .accept_missing = SplitList(FLAGS_accept_missing),
@@ -135,7 +135,7 @@ Command CutoverCommand() {
                     {"network_timeout", "TIME"},
                     {"catch_up", ""},
                     {"catch_up_lag", "SIZE"}},
-          .run = &Run};
+          .run = &RunCutover};
 }
 
 }  // namespace pgbarge::cli

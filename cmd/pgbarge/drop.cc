@@ -10,7 +10,7 @@ DEFINE_bool(target_only, false, "For a source that is gone: only make the target
 namespace pgbarge::cli {
 namespace {
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunDrop(const std::stop_token& stop) {
   replicator::Options options = {.slot = FLAGS_slot};
   if (FLAGS_target_only) {
     ASSIGN_OR_RETURN(options.target, Target());
@@ -35,7 +35,7 @@ Command DropCommand() {
           "target, it drops the slot and the publication, which is all for pgbarge stream.",
       .example = "pgbarge drop --source=postgresql://old/shop --target=postgresql://new/shop",
       .flags = {{"source", "URI"}, {"target", "URI"}, {"slot", "NAME"}, {"target_only", ""}},
-      .run = &Run};
+      .run = &RunDrop};
 }
 
 }  // namespace pgbarge::cli

@@ -8,7 +8,7 @@
 #include "absl/time/time.h"
 #include "cmd/cli/program.h"
 #include "cmd/pgbarge/commands.h"
-#include "cmd/pgbarge/console.h"
+#include "cmd/pgbarge/progress/console.h"
 #include "cmd/pgbarge/version.h"
 #include "glog/logging.h"
 

@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_format.h"
 #include "cmd/pgbarge/commands.h"
-#include "cmd/pgbarge/metrics.h"
-#include "cmd/pgbarge/progress_reporter.h"
+#include "cmd/pgbarge/progress/metrics.h"
+#include "cmd/pgbarge/progress/reporter.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
 #include "lib/base/status.h"
@@ -27,7 +27,7 @@ absl::StatusOr<replicator::Summary> ReplicateInView(replicator::Options options,
   return replicator::Replicate(options, stop);
 }
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunReplicate(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   const absl::StatusOr<replicator::Summary> summary = ReplicateInView(options, stop);
   RETURN_IF_ERROR(WithWaysOn(summary.status()));
@@ -53,7 +53,7 @@ Command ReplicateCommand() {
               "pgbarge replicate --source=postgresql://old/shop \\\n"
               "      --target=postgresql://new/shop",
           .flags = ReplicateFlags(),
-          .run = &Run};
+          .run = &RunReplicate};
 }
 
 }  // namespace pgbarge::cli

@@ -10,7 +10,7 @@ DEFINE_string(lsn, "", "Where the transaction commits on the source, as replicat
 namespace pgbarge::cli {
 namespace {
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunSkip(const std::stop_token& stop) {
   if (FLAGS_lsn.empty()) {
     return absl::InvalidArgumentError("--lsn is missing; give the one that replicate printed");
   }
@@ -31,7 +31,7 @@ Command SkipCommand() {
               "target then differs from the source. Only the target is contacted.",
           .example = "pgbarge skip --target=postgresql://new/shop --lsn=0/1A2B3C8",
           .flags = {{"lsn", "LSN"}, {"source", "URI"}, {"target", "URI"}, {"slot", "NAME"}},
-          .run = &Run};
+          .run = &RunSkip};
 }
 
 }  // namespace pgbarge::cli

@@ -9,7 +9,7 @@
 #include "cmd/cli/text.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/connection_flags.h"
-#include "cmd/pgbarge/progress_view.h"
+#include "cmd/pgbarge/progress/view.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
 #include "lib/base/byte_size.h"
@@ -122,7 +122,7 @@ void PrintText(const StatusReport& report) {
   PrintFindings(report.findings, kMostFindingsOfAKind);
 }
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunStatus(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   ASSIGN_OR_RETURN(const StatusReport report, replicator::Inspect(options, stop));
   FLAGS_json ? PrintJson(StatusJson(report)) : PrintText(report);
@@ -144,7 +144,7 @@ Command StatusCommand() {
                     {"slot", "NAME"},
                     {"network_timeout", "TIME", kGiveUpOnSilence},
                     {"json", ""}},
-          .run = &Run};
+          .run = &RunStatus};
 }
 
 }  // namespace pgbarge::cli

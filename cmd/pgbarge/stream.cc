@@ -6,7 +6,7 @@
 #include "cmd/pgbarge/replicate_flags.h"
 #include "lib/base/status.h"
 #include "lib/cdc/consumer.h"
-#include "lib/cdc/json_sink.h"
+#include "lib/sinks/json/json_sink.h"
 
 DEFINE_bool(snapshot, false,
             "At the first start, write the existing rows before the changes, as one transaction of "
@@ -18,7 +18,7 @@ DEFINE_bool(
 namespace pgbarge::cli {
 namespace {
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunStream(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options flags, SourceOptionsFromFlags());
   std::signal(SIGPIPE, SIG_IGN);
   cdc::JsonSink sink(STDOUT_FILENO, stop);
@@ -75,7 +75,7 @@ Command StreamCommand() {
                 {"network_timeout", "TIME"},
                 {"catch_up", ""},
                 {"catch_up_lag", "SIZE"}},
-      .run = &Run};
+      .run = &RunStream};
 }
 
 }  // namespace pgbarge::cli

@@ -90,7 +90,7 @@ void PrintText(const Verdict& verdict) {
   }
 }
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunVerify(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const absl::Duration timeout, TimeoutFromFlags());
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   const absl::StatusOr<Verdict> verdict =
@@ -124,7 +124,7 @@ Command VerifyCommand() {
                 {"max_keys", "COUNT"},
                 {"network_timeout", "TIME", kGiveUpOnSilence},
                 {"json", ""}},
-      .run = &Run};
+      .run = &RunVerify};
 }
 
 }  // namespace pgbarge::cli

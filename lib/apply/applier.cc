@@ -5,7 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
-#include "lib/apply/failure.h"
+#include "lib/apply/error_messages.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"

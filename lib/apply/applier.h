@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lib/apply/batch_writer.h"
 #include "lib/apply/stats.h"
-#include "lib/apply/writer.h"
 #include "lib/cdc/sink.h"
 #include "lib/state/progress.h"
 

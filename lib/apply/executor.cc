@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "lib/apply/deferrable.h"
-#include "lib/apply/failure.h"
+#include "lib/apply/error_messages.h"
+#include "lib/apply/sql/deferrable.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 

@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "lib/apply/copy.h"
-#include "lib/apply/merge.h"
-#include "lib/apply/statement.h"
+#include "lib/apply/copy_encoder.h"
+#include "lib/apply/plan/merge.h"
+#include "lib/apply/sql/dml.h"
 #include "lib/catalog/as_owner.h"
 #include "lib/pg/pipeline.h"
 

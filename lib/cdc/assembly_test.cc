@@ -7,9 +7,9 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/testing.h"
-#include "lib/cdc/catch_up_gear.h"
-#include "lib/cdc/delivery.h"
-#include "lib/cdc/recorder.h"
+#include "lib/cdc/assemble/transaction_assembler.h"
+#include "lib/cdc/receive/message_spooler.h"
+#include "lib/cdc/receive/sql_reader.h"
 
 namespace pgbarge::cdc {
 namespace {

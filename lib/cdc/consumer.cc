@@ -5,15 +5,15 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
-#include "lib/catalog/requirements.h"
-#include "lib/catalog/slot_claim.h"
-#include "lib/cdc/feed.h"
 #include "lib/cdc/options.h"
 #include "lib/cdc/publication.h"
-#include "lib/cdc/session.h"
+#include "lib/cdc/receive/receiver_context.h"
 #include "lib/cdc/snapshot.h"
+#include "lib/cdc/stream_session.h"
 #include "lib/cdc/tracked_sink.h"
 #include "lib/pg/error.h"
+#include "lib/source/prerequisites.h"
+#include "lib/source/slot_lock.h"
 
 namespace pgbarge::cdc {
 namespace {
@@ -88,11 +88,10 @@ class Consumer {
       stream_.encoding = "SQL_ASCII";
       RETURN_IF_ERROR(source.Run("SET client_encoding = SQL_ASCII"));
     }
-    RETURN_IF_ERROR(Require(source, catalog::kSourceSettingsSql));
-    RETURN_IF_ERROR(Require(source, catalog::kSynchronousStandbySql));
-    RETURN_IF_ERROR(catalog::LockSlot(source, options_.slot, holder_));
-    ASSIGN_OR_RETURN(const auto slot,
-                     catalog::WaitForSlot(source, options_.slot, /*is_ours=*/true));
+    RETURN_IF_ERROR(Require(source, source::kSourceSettingsSql));
+    RETURN_IF_ERROR(Require(source, source::kSynchronousStandbySql));
+    RETURN_IF_ERROR(source::LockSlot(source, options_.slot, holder_));
+    ASSIGN_OR_RETURN(const auto slot, source::WaitForSlot(source, options_.slot, /*is_ours=*/true));
     RETURN_IF_ERROR(CheckNothingMissed(source, slot));
     ASSIGN_OR_RETURN(Publication publication,
                      Publication::Find(source, options_, slot.has_value()));
@@ -121,13 +120,12 @@ class Consumer {
     return StreamSession(stream_, carryover_, sink_, stop_);
   }
 
-  absl::Status CheckNothingMissed(pg::Connection& source,
-                                  const std::optional<catalog::Slot>& slot) {
+  absl::Status CheckNothingMissed(pg::Connection& source, const std::optional<source::Slot>& slot) {
     const std::string& name = options_.slot;
     const Lsn position = sink_.position();
     if (slot) {
-      RETURN_IF_ERROR(catalog::CheckSlotKind(name, *slot));
-      RETURN_IF_ERROR(catalog::CheckNotInvalidated(name, *slot, kStartAfresh));
+      RETURN_IF_ERROR(source::CheckSlotKind(name, *slot));
+      RETURN_IF_ERROR(source::CheckNotInvalidated(name, *slot, kStartAfresh));
     }
     if (position == Lsn()) return absl::OkStatus();
     const auto cannot_resume = [&](absl::string_view cause, absl::string_view hint) {
@@ -146,7 +144,7 @@ class Consumer {
           "Another consumer has read the slot, or the sink has not stored a position that Flush() "
           "returned. ");
     }
-    ASSIGN_OR_RETURN(const catalog::SlotExtent extent, catalog::MeasureSlot(source, name));
+    ASSIGN_OR_RETURN(const source::SlotExtent extent, source::MeasureSlot(source, name));
     if (position <= extent.head) return absl::OkStatus();
     ASSIGN_OR_RETURN(const pg::Result standby, source.Query("SELECT pg_is_in_recovery()", {}));
     const absl::Status diverged =
@@ -156,7 +154,7 @@ class Consumer {
     return standby.front().Bool(0) ? WithCode(diverged, absl::StatusCode::kUnavailable) : diverged;
   }
 
-  absl::Status SetUp(pg::Connection& source, const std::optional<catalog::Slot>& slot,
+  absl::Status SetUp(pg::Connection& source, const std::optional<source::Slot>& slot,
                      Publication& publication) {
     const bool has_start = sink_.position() != Lsn();
     const bool takes_snapshot = options_.snapshot == Snapshot::kIfNoStart
@@ -166,11 +164,11 @@ class Consumer {
         << "taking no snapshot, as slot \"" << options_.slot << "\" exists";
     RETURN_IF_ERROR(CheckMayDecode());
     if (const int needed = (slot ? 0 : 1) + (takes_snapshot ? 1 : 0); needed > 0) {
-      RETURN_IF_ERROR(Require(source, catalog::kFreeSlotsSql, {absl::StrCat(needed)}));
+      RETURN_IF_ERROR(Require(source, source::kFreeSlotsSql, {absl::StrCat(needed)}));
     }
     if (!std::holds_alternative<Never>(options_.end)) {
       // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
-      ASSIGN_OR_RETURN(const Lsn now, catalog::CurrentPosition(source));
+      ASSIGN_OR_RETURN(const Lsn now, source::CurrentPosition(source));
       stream_.end = stream_.end.value_or(now);
     }
     RETURN_IF_ERROR(publication.Prepare());
@@ -180,12 +178,12 @@ class Consumer {
       return publication.NoteSlotExists();
     }
     if (!slot) {
-      RETURN_IF_ERROR(catalog::CreateSlot(source, options_.slot));
+      RETURN_IF_ERROR(source::CreateSlot(source, options_.slot));
     }
     RETURN_IF_ERROR(publication.NoteSlotExists());
     if (takes_snapshot) return DeliverSnapshot(source);
     if (has_start) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const catalog::SlotExtent extent, catalog::MeasureSlot(source, options_.slot));
+    ASSIGN_OR_RETURN(const source::SlotExtent extent, source::MeasureSlot(source, options_.slot));
     sink_.StartAt(extent.confirmed);
     return absl::OkStatus();
   }
@@ -195,15 +193,15 @@ class Consumer {
     pg::ConnectOptions connect = SourceOptions(stream_, stop_);
     connect.replication = true;
     const absl::Status status = ConnectToSource(connect).status();
-    return absl::IsUnavailable(status) ? WithHint(status, catalog::kReplicationHint) : status;
+    return absl::IsUnavailable(status) ? WithHint(status, source::kReplicationHint) : status;
   }
 
   // A temporary slot holds the WAL meanwhile, so that the real one shows that the snapshot is done.
   absl::Status CreateSlotAfterSnapshot(pg::Connection& source) {
     const std::string temporary = absl::StrCat("pgbarge_starting_", source.session().pid);
-    RETURN_IF_ERROR(catalog::CreateSlot(source, temporary, /*temporary=*/true));
+    RETURN_IF_ERROR(source::CreateSlot(source, temporary, /*temporary=*/true));
     RETURN_IF_ERROR(DeliverSnapshot(source));
-    RETURN_IF_ERROR(catalog::AdvanceSlot(source, temporary, sink_.position()));
+    RETURN_IF_ERROR(source::AdvanceSlot(source, temporary, sink_.position()));
     RETURN_IF_ERROR(Annotate(source
                                  .Query("SELECT pg_copy_logical_replication_slot($1, $2, false)",
                                         {temporary, options_.slot})
@@ -241,11 +239,10 @@ class Consumer {
   // Brings the slot up to what is durable, where the last session has not.
   absl::Status Confirm(const std::stop_token& stop) {
     ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(SourceOptions(stream_, stop)));
-    RETURN_IF_ERROR(catalog::LockSlot(source, options_.slot, holder_));
-    ASSIGN_OR_RETURN(const auto slot,
-                     catalog::WaitForSlot(source, options_.slot, /*is_ours=*/true));
+    RETURN_IF_ERROR(source::LockSlot(source, options_.slot, holder_));
+    ASSIGN_OR_RETURN(const auto slot, source::WaitForSlot(source, options_.slot, /*is_ours=*/true));
     if (!slot || slot->confirmed >= sink_.durable()) return absl::OkStatus();
-    return Annotate(catalog::AdvanceSlot(source, options_.slot, sink_.durable()),
+    return Annotate(source::AdvanceSlot(source, options_.slot, sink_.durable()),
                     "could not confirm the end position to the source");
   }
 

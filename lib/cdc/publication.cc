@@ -6,15 +6,15 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
-#include "lib/catalog/requirements.h"
-#include "lib/catalog/source_ddl.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/source/prerequisites.h"
+#include "lib/source/publication_ddl.h"
 
 namespace pgbarge::cdc {
 namespace {
 
-using catalog::UserTable;
+using source::UserTable;
 using Identity = UserTable::Identity;
 
 // Partitioned tables whose partitions are all in $1, and whose future ones will have a key. Listing
@@ -26,7 +26,7 @@ constexpr const char* kParentsSql = R"(
         SELECT FROM pg_partition_tree(c.oid) WHERE isleaf AND relid <> ALL ($1::oid[])))";
 
 absl::StatusOr<std::vector<UserTable>> ListTables(pg::Connection& source) {
-  return catalog::ListUserTables(source, {}, catalog::Reader::kConsumer);
+  return source::ListUserTables(source, {}, source::Reader::kConsumer);
 }
 
 std::vector<UserTable> Only(std::vector<UserTable> tables, const std::set<Oid>& oids) {
@@ -35,12 +35,12 @@ std::vector<UserTable> Only(std::vector<UserTable> tables, const std::set<Oid>& 
 }
 
 // Reports a pattern without a match in `no_match`, if given: what one once matched may be gone.
-absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const catalog::Stamp& stamp,
+absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const source::Stamp& stamp,
                                               const std::vector<UserTable>& tables,
                                               absl::Status* no_match = nullptr) {
   ASSIGN_OR_RETURN(
       const std::set<Oid> selected,
-      catalog::Select(source, stamp.tables, stamp.excluded_tables, catalog::OidsOf(tables),
+      catalog::Select(source, stamp.tables, stamp.excluded_tables, source::OidsOf(tables),
                       [&](const catalog::Pattern& /*pattern*/, const absl::Status& problem) {
                         if (no_match != nullptr) no_match->Update(problem);
                       }));
@@ -48,11 +48,11 @@ absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const cata
 }
 
 absl::StatusOr<std::vector<UserTable>> SelectParents(pg::Connection& source,
-                                                     const catalog::Stamp& stamp,
+                                                     const source::Stamp& stamp,
                                                      std::vector<UserTable> leaves) {
   std::erase_if(leaves, [](const UserTable& leaf) { return leaf.identity != Identity::kUsable; });
   ASSIGN_OR_RETURN(const pg::Result result,
-                   source.Query(kParentsSql, {pg::ArrayLiteral(catalog::OidsOf(leaves))}));
+                   source.Query(kParentsSql, {pg::ArrayLiteral(source::OidsOf(leaves))}));
   std::vector<UserTable> parents;
   for (const pg::Row row : result.rows()) {
     parents.push_back({.oid = row.ObjectId(0), .name = {row.Text(1), row.Text(2)}});
@@ -72,7 +72,7 @@ absl::Status SortOutIdentities(Keyless keyless, bool are_published,
   std::erase_if(tables, [&](const UserTable& table) {
     if (table.identity == Identity::kUsable) return true;
     if (keyless == Keyless::kFull && table.identity != Identity::kVirtualColumn) return false;
-    problems.emplace_back(catalog::CheckIdentity(table, are_published).message());
+    problems.emplace_back(source::CheckIdentity(table, are_published).message());
     return true;
   });
   return RefuseForAll(problems);
@@ -91,7 +91,7 @@ absl::Status Require(pg::Connection& source, const char* sql,
 
 absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const ConsumeOptions& options,
                                               bool slot_exists) {
-  ASSIGN_OR_RETURN(const auto all, catalog::ListPublications(source));
+  ASSIGN_OR_RETURN(const auto all, source::ListPublications(source));
   const auto stamped = absl::c_find_if(
       all, [&](const auto& entry) { return entry.second.stamp.slots.contains(options.slot); });
   Publication publication(source, options);
@@ -116,7 +116,7 @@ absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const Cons
                                 .has_selection = true,
                                 .tables = options.tables,
                                 .excluded_tables = options.excluded_tables};
-    RETURN_IF_ERROR(catalog::CheckNoLookalike(all, name));
+    RETURN_IF_ERROR(source::CheckNoLookalike(all, name));
   }
   publication.must_fill_ = !slot_exists && publication.state_.stamp.starting.contains(options.slot);
   RETURN_IF_ERROR(publication.CheckFits(slot_exists));
@@ -193,19 +193,19 @@ absl::Status Publication::Fill() {
   ASSIGN_OR_RETURN(const Tables parents, SelectParents(source_, state_.stamp, tables));
   tables.insert(tables.end(), parents.begin(), parents.end());
   RETURN_IF_ERROR(
-      Require(source_, catalog::kOwnershipSql, {pg::ArrayLiteral(catalog::OidsOf(tables))}));
+      Require(source_, source::kOwnershipSql, {pg::ArrayLiteral(source::OidsOf(tables))}));
 
   if (!exists()) {
-    RETURN_IF_ERROR(Require(source_, catalog::kCreatePublicationSql));
-    RETURN_IF_ERROR(catalog::CreatePublication(source_, name_, state_.stamp));
-    ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source_));
+    RETURN_IF_ERROR(Require(source_, source::kCreatePublicationSql));
+    RETURN_IF_ERROR(source::CreatePublication(source_, name_, state_.stamp));
+    ASSIGN_OR_RETURN(auto publications, source::ListPublications(source_));
     state_ = publications[name_];
   }
   RETURN_IF_ERROR(MakeFull(keyless));
-  ASSIGN_OR_RETURN(const auto members, catalog::ListMembers(source_, state_.oid));
-  std::set<Oid> missing = catalog::OidsOf(tables);
-  for (const catalog::Member& member : members) missing.erase(member.object_oid);
-  RETURN_IF_ERROR(catalog::Publish(source_, name_, Only(tables, missing)));
+  ASSIGN_OR_RETURN(const auto members, source::ListMembers(source_, state_.oid));
+  std::set<Oid> missing = source::OidsOf(tables);
+  for (const source::Member& member : members) missing.erase(member.object_oid);
+  RETURN_IF_ERROR(source::Publish(source_, name_, Only(tables, missing)));
   LOG(INFO) << "created publication \"" << name_ << "\" for " << tables.size() - parents.size()
             << " table(s)";
   return absl::OkStatus();
@@ -213,19 +213,19 @@ absl::Status Publication::Fill() {
 
 absl::Status Publication::Reuse() {
   ASSIGN_OR_RETURN(const pg::Result omissions,
-                   source_.Query(catalog::kPublicationSql, {absl::StrCat(state_.oid)}));
+                   source_.Query(source::kPublicationSql, {absl::StrCat(state_.oid)}));
   for (const pg::Row row : omissions.rows())
     LOG(WARNING) << row.Text(2) << "\nHINT: " << row.Text(3);
   if (!state_.updates && !state_.deletes) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Tables all, ListTables(source_));
-  ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
+  ASSIGN_OR_RETURN(const std::set<Oid> published, source::ListPublishedOids(source_, name_));
   Tables keyless = Only(all, published);
   // The publication has done that harm already, and refusing would not undo it.
   const absl::Status problems =
       SortOutIdentities(options_.keyless, /*are_published=*/true, keyless);
   LOG_IF(WARNING, !problems.ok()) << problems.message();
   RETURN_IF_ERROR(
-      Require(source_, catalog::kOwnershipSql, {pg::ArrayLiteral(catalog::OidsOf(keyless))}));
+      Require(source_, source::kOwnershipSql, {pg::ArrayLiteral(source::OidsOf(keyless))}));
   return MakeFull(keyless);
 }
 
@@ -233,13 +233,13 @@ absl::Status Publication::MakeFull(const Tables& tables) {
   if (tables.empty()) return absl::OkStatus();
   if (state_.stamp.is_ours()) {
     for (const UserTable& table : tables) {
-      ASSIGN_OR_RETURN(catalog::FormerIdentity former, catalog::ReadIdentity(source_, table.oid));
+      ASSIGN_OR_RETURN(source::FormerIdentity former, source::ReadIdentity(source_, table.oid));
       if (former.kind != "f") state_.stamp.made_full.push_back(std::move(former));
     }
-    RETURN_IF_ERROR(catalog::StampPublication(source_, name_, state_.stamp));
+    RETURN_IF_ERROR(source::StampPublication(source_, name_, state_.stamp));
   }
   for (const UserTable& table : tables) {
-    RETURN_IF_ERROR(catalog::MakeIdentityFull(source_, table.name));
+    RETURN_IF_ERROR(source::MakeIdentityFull(source_, table.name));
     LOG(INFO) << "set REPLICA IDENTITY FULL on table " << table.name.ToString();
   }
   return absl::OkStatus();
@@ -247,17 +247,17 @@ absl::Status Publication::MakeFull(const Tables& tables) {
 
 absl::Status Publication::NoteSlotExists() {
   // Read afresh, as another slot may have joined during a snapshot.
-  ASSIGN_OR_RETURN(auto publications, catalog::ListPublications(source_));
+  ASSIGN_OR_RETURN(auto publications, source::ListPublications(source_));
   if (publications[name_].oid != state_.oid) {
     return Refusal(absl::StrFormat("publication \"%s\" has just been dropped", name_),
                    kStartAfresh);
   }
-  catalog::Stamp& stamp = publications[name_].stamp;
+  source::Stamp& stamp = publications[name_].stamp;
   if (!stamp.is_ours()) return absl::OkStatus();
   const bool was_starting = stamp.starting.erase(options_.slot) > 0;
   if (!stamp.slots.insert(options_.slot).second && !was_starting) return absl::OkStatus();
   stamp.consumers.insert(options_.slot);
-  absl::Status status = catalog::StampPublication(source_, name_, stamp);
+  absl::Status status = source::StampPublication(source_, name_, stamp);
   if (status.ok() || was_starting || IsInterruption(status)) return status;
   LOG(WARNING) << FirstLine(status)
                << "\nHINT: Dropping the slot that it was made for will end this one.";
@@ -267,7 +267,7 @@ absl::Status Publication::NoteSlotExists() {
 absl::Status Publication::WarnOfMissingTables(std::set<Oid>& warned) {
   if (!state_.stamp.has_selection) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Tables all, ListTables(source_));
-  ASSIGN_OR_RETURN(const std::set<Oid> published, catalog::ListPublishedOids(source_, name_));
+  ASSIGN_OR_RETURN(const std::set<Oid> published, source::ListPublishedOids(source_, name_));
   ASSIGN_OR_RETURN(const Tables selected, Select(source_, state_.stamp, all));
   for (const UserTable& table : selected) {
     if (published.contains(table.oid) || !warned.insert(table.oid).second) continue;

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lib/catalog/publications.h"
 #include "lib/cdc/consumer.h"
 #include "lib/pg/connection.h"
+#include "lib/source/publications.h"
 
 namespace pgbarge::cdc {
 
@@ -17,7 +17,7 @@ namespace pgbarge::cdc {
 inline constexpr absl::string_view kStartAfresh =
     "Run pgbarge drop, and start again with a snapshot and no stored position.";
 
-// Refuses with all that a query of catalog/requirements.h selects.
+// Refuses with all that a query of source/prerequisites.h selects.
 absl::Status Require(pg::Connection& source, const char* sql,
                      const std::vector<std::string>& parameters = {});
 
@@ -38,7 +38,7 @@ class Publication {
   absl::Status WarnOfMissingTables(std::set<Oid>& warned);
 
  private:
-  using Tables = std::vector<catalog::UserTable>;
+  using Tables = std::vector<source::UserTable>;
 
   Publication(pg::Connection& source, const ConsumeOptions& options)
       : source_(source), options_(options) {}
@@ -53,7 +53,7 @@ class Publication {
   pg::Connection& source_;
   const ConsumeOptions& options_;
   std::string name_;
-  catalog::Publication state_;  // As it is or, with no OID yet, as it is to be.
+  source::Publication state_;  // As it is or, with no OID yet, as it is to be.
   bool must_fill_ = false;
 };
 

@@ -10,10 +10,10 @@
 #include "lib/base/big_endian.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
-#include "lib/catalog/publications.h"
-#include "lib/catalog/snapshot.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/source/publications.h"
+#include "lib/source/snapshot.h"
 
 namespace pgbarge::cdc {
 namespace {
@@ -26,7 +26,7 @@ constexpr const char* kIdentitySql = R"(
     LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])
     WHERE c.oid = ANY ($1))";
 
-struct Identity {
+struct IdentityColumns {
   proto::ReplicaIdentity kind = proto::ReplicaIdentity::kDefault;
   std::set<std::string> columns;
 };
@@ -34,7 +34,7 @@ struct Identity {
 struct TableScan {
   catalog::Table stored;
   const Table* table = nullptr;
-  catalog::Access access = catalog::Access::kQuery;
+  source::Access access = source::Access::kQuery;
   std::string copy_sql;
 };
 
@@ -75,7 +75,7 @@ absl::StatusOr<proto::Tuple> ToTuple(absl::string_view line, const Table& table,
 
 class SnapshotRows : public Changes {
  public:
-  SnapshotRows(catalog::Snapshot snapshot, std::vector<TableScan> scans,
+  SnapshotRows(source::Snapshot snapshot, std::vector<TableScan> scans,
                std::shared_ptr<const TableRegistry> tables, uint64_t bytes)
       : snapshot_(std::move(snapshot)),
         scans_(std::move(scans)),
@@ -103,7 +103,7 @@ class SnapshotRows : public Changes {
 
  private:
   absl::Status Read(pg::Connection& source, const TableScan& scan, Visitor visit) const {
-    RETURN_IF_ERROR(catalog::BeginReading(source, snapshot_.access.id, scan.stored, scan.access));
+    RETURN_IF_ERROR(source::BeginReading(source, snapshot_.access.id, scan.stored, scan.access));
     std::string message;
     Change change = {.kind = Change::Kind::kInsert, .table = scan.table};
     RETURN_IF_ERROR(source.CopyOut(scan.copy_sql, [&](absl::string_view line) {
@@ -114,18 +114,18 @@ class SnapshotRows : public Changes {
     return source.Run("ROLLBACK");
   }
 
-  catalog::Snapshot snapshot_;
+  source::Snapshot snapshot_;
   std::vector<TableScan> scans_;
   std::shared_ptr<const TableRegistry> tables_;
   uint64_t bytes_;
 };
 
-absl::StatusOr<std::map<Oid, Identity>> ReadIdentities(pg::Connection& source,
-                                                       const std::vector<Oid>& tables) {
+absl::StatusOr<std::map<Oid, IdentityColumns>> ReadIdentities(pg::Connection& source,
+                                                              const std::vector<Oid>& tables) {
   ASSIGN_OR_RETURN(const pg::Result result, source.Query(kIdentitySql, {pg::ArrayLiteral(tables)}));
-  std::map<Oid, Identity> identities;
+  std::map<Oid, IdentityColumns> identities;
   for (const pg::Row row : result.rows()) {
-    Identity& identity = identities[row.ObjectId(0)];
+    IdentityColumns& identity = identities[row.ObjectId(0)];
     identity.kind = static_cast<proto::ReplicaIdentity>(row.Text(1).front());
     identity.columns.insert(row.Text(2));
   }
@@ -133,8 +133,8 @@ absl::StatusOr<std::map<Oid, Identity>> ReadIdentities(pg::Connection& source,
 }
 
 // The definition that the table's changes will come with.
-Table AsPublished(const catalog::Table& stored, const catalog::PublishedTable& published,
-                  const Identity& identity, int version) {
+Table AsPublished(const catalog::Table& stored, const source::PublishedTable& published,
+                  const IdentityColumns& identity, int version) {
   Table table = {.oid = stored.oid,
                  .schema = stored.name.schema,
                  .name = stored.name.name,
@@ -163,11 +163,11 @@ void PlanCopy(const Table& table, const std::string& filter, TableScan& scan) {
     needs_query |= stored.FindColumn(column.name)->generated;
   }
   const std::string columns = absl::StrJoin(names, ", ");
-  scan.access = needs_query ? catalog::Access::kQuery : catalog::Access::kCopy;
+  scan.access = needs_query ? source::Access::kQuery : source::Access::kCopy;
   scan.copy_sql =
       needs_query
           ? absl::StrFormat("COPY (SELECT %s FROM %s t%s) TO STDOUT", columns,
-                            catalog::RowsSql(stored), filter.empty() ? "" : " WHERE " + filter)
+                            source::RowsSql(stored), filter.empty() ? "" : " WHERE " + filter)
           : absl::StrFormat("COPY %s (%s) TO STDOUT", stored.name.Quoted(), columns);
 }
 
@@ -177,13 +177,13 @@ absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::Conne
                                          const std::string& publication,
                                          const std::shared_ptr<TableRegistry>& tables,
                                          ColumnTypes& types) {
-  ASSIGN_OR_RETURN(catalog::Snapshot snapshot,
-                   catalog::TakeSnapshotWithPosition(connect, connect.stop));
-  ASSIGN_OR_RETURN(const auto published, catalog::ListPublishedTables(snapshot.holder, publication,
-                                                                      catalog::Reader::kConsumer));
+  ASSIGN_OR_RETURN(source::Snapshot snapshot,
+                   source::TakeSnapshotWithPosition(connect, connect.stop));
+  ASSIGN_OR_RETURN(const auto published, source::ListPublishedTables(snapshot.holder, publication,
+                                                                     source::Reader::kConsumer));
   std::vector<catalog::TableName> names;
   std::vector<Oid> oids;
-  for (const catalog::PublishedTable& table : published) {
+  for (const source::PublishedTable& table : published) {
     names.push_back(table.name);
     oids.push_back(table.oid);
   }
@@ -195,7 +195,7 @@ absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::Conne
                                                                 {pg::ArrayLiteral(oids)}));
 
   std::vector<TableScan> scans;
-  for (const catalog::PublishedTable& entry : published) {
+  for (const source::PublishedTable& entry : published) {
     TableScan& scan = scans.emplace_back(TableScan{.stored = std::move(stored[entry.name])});
     Table table = AsPublished(scan.stored, entry, identities[entry.oid], source.server_version());
     RETURN_IF_ERROR(types.Describe(source, table));

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "lib/cdc/assemble/table_registry.h"
 #include "lib/cdc/change.h"
-#include "lib/cdc/column_types.h"
-#include "lib/cdc/table_registry.h"
+#include "lib/cdc/types/column_types.h"
 #include "lib/pg/connection.h"
 
 namespace pgbarge::cdc {

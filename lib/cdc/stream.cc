@@ -1,7 +1,7 @@
 #include "lib/cdc/stream.h"
 
 #include "lib/base/byte_size.h"
-#include "lib/cdc/session.h"
+#include "lib/cdc/stream_session.h"
 
 namespace pgbarge::cdc {
 

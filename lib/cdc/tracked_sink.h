@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "lib/base/status.h"
-#include "lib/cdc/delivery.h"
+#include "lib/cdc/assemble/transaction_assembler.h"
 #include "lib/cdc/sink.h"
 
 namespace pgbarge::cdc {

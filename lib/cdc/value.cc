@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
-#include "lib/cdc/value_forms.h"
+#include "lib/cdc/types/formats.h"
 
 namespace pgbarge::cdc {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
-#include "lib/outbox/reading.h"
-#include "lib/outbox/schema.h"
-#include "lib/outbox/session.h"
+#include "lib/outbox/db/connection.h"
+#include "lib/outbox/db/schema.h"
+#include "lib/outbox/log/read_statements.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::outbox {

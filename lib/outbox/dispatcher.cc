@@ -8,9 +8,9 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
-#include "lib/outbox/listener.h"
-#include "lib/outbox/schema.h"
-#include "lib/outbox/worker.h"
+#include "lib/outbox/db/schema.h"
+#include "lib/outbox/dispatch/listener.h"
+#include "lib/outbox/dispatch/worker.h"
 #include "lib/pg/connection_string.h"
 
 namespace pgbarge::outbox {

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
-#include "lib/outbox/exchange.h"
-#include "lib/outbox/formats.h"
-#include "lib/outbox/schema.h"
+#include "lib/outbox/db/formats.h"
+#include "lib/outbox/db/round_trip.h"
+#include "lib/outbox/db/schema.h"
 #include "lib/pg/connection.h"
 #include "lib/pg/quote.h"
 

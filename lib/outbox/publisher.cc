@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "lib/base/status.h"
-#include "lib/outbox/message.h"
-#include "lib/outbox/notifier.h"
-#include "lib/outbox/session.h"
+#include "lib/outbox/db/connection.h"
+#include "lib/outbox/publish/notifier.h"
+#include "lib/outbox/publish/publish_statement.h"
 
 namespace pgbarge::outbox {
 namespace {

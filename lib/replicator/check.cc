@@ -2,13 +2,13 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
-#include "lib/replicator/advice.h"
-#include "lib/replicator/arrivals.h"
-#include "lib/replicator/copy_checks.h"
-#include "lib/replicator/jobs.h"
-#include "lib/replicator/options.h"
+#include "lib/replicator/preflight/copy_checks.h"
+#include "lib/replicator/preflight/cron_jobs.h"
+#include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/preflight/warnings.h"
 #include "lib/replicator/replicator.h"
-#include "lib/replicator/survey.h"
+#include "lib/replicator/setup/add_tables.h"
 
 namespace pgbarge::replicator {
 

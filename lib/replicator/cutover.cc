@@ -7,29 +7,29 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
-#include "lib/clone/steps.h"
 #include "lib/pg/error.h"
-#include "lib/replicator/arrivals.h"
-#include "lib/replicator/comparison.h"
-#include "lib/replicator/database_properties.h"
-#include "lib/replicator/doubts.h"
-#include "lib/replicator/drain.h"
-#include "lib/replicator/drift.h"
-#include "lib/replicator/fence.h"
-#include "lib/replicator/gaps.h"
-#include "lib/replicator/hold.h"
-#include "lib/replicator/jobs.h"
-#include "lib/replicator/materialized_views.h"
+#include "lib/replicator/cutover/blockers.h"
+#include "lib/replicator/cutover/compare_at_lsn.h"
+#include "lib/replicator/cutover/fence.h"
+#include "lib/replicator/cutover/materialized_views.h"
+#include "lib/replicator/cutover/reverse.h"
+#include "lib/replicator/cutover/sequences.h"
+#include "lib/replicator/cutover/source_sessions.h"
+#include "lib/replicator/cutover/standby.h"
+#include "lib/replicator/cutover/waivers.h"
+#include "lib/replicator/drift/schema_diff.h"
+#include "lib/replicator/drift/status_checks.h"
+#include "lib/replicator/drift/tables_to_verify.h"
 #include "lib/replicator/migration.h"
-#include "lib/replicator/options.h"
-#include "lib/replicator/reverse.h"
-#include "lib/replicator/selection.h"
-#include "lib/replicator/sequences.h"
-#include "lib/replicator/standby.h"
-#include "lib/replicator/standing.h"
-#include "lib/replicator/waivers.h"
-#include "lib/replicator/writers.h"
+#include "lib/replicator/preflight/cron_jobs.h"
+#include "lib/replicator/preflight/database_properties.h"
+#include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/selection.h"
+#include "lib/replicator/run/apply_pause.h"
+#include "lib/replicator/run/replication_run.h"
+#include "lib/replicator/setup/add_tables.h"
 #include "lib/state/conflicts.h"
+#include "lib/tablesync/ddl_runner.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -51,7 +51,7 @@ class Cutover {
 
   absl::StatusOr<CutoverReport> Run() {
     quiet_until_ = MonotonicNow() + kQuietTime;
-    ASSIGN_OR_RETURN(start_, catalog::CurrentPosition(source_));
+    ASSIGN_OR_RETURN(start_, source::CurrentPosition(source_));
     ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
     std::vector parts = {&Cutover::CheckFirst, &Cutover::CatchUp,     &Cutover::CompareDoubtful,
                          &Cutover::Refresh,    &Cutover::WatchSource, &Cutover::HoldWriters,
@@ -85,7 +85,7 @@ class Cutover {
     ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, survey_.replication));
     relations_ = selection.relations;
     RETURN_IF_ERROR(CheckUnambiguous(cutover_.accept_missing, relations_));
-    std::set<Oid> unselected = catalog::OidsOf(survey_.unpublished);
+    std::set<Oid> unselected = source::OidsOf(survey_.unpublished);
     for (const auto& [oid, relation] : selection.relations) {
       if (!selection.selected.contains(oid)) unselected.insert(oid);
     }
@@ -132,7 +132,7 @@ class Cutover {
     if (!hold_) {
       ASSIGN_OR_RETURN(hold_, Hold::Take(TargetOptions(options_, {}), options_.slot, give_up));
     }
-    ASSIGN_OR_RETURN(const Lsn now, catalog::CurrentPosition(source_));
+    ASSIGN_OR_RETURN(const Lsn now, source::CurrentPosition(source_));
     RETURN_IF_ERROR(hold_->Allow(now));
     while (true) {
       ASSIGN_OR_RETURN(const auto progress, state::FindProgress(target_, options_.slot));
@@ -160,7 +160,7 @@ class Cutover {
         Refusal(
             absl::StrFormat("the target did not catch up within %s, and is %s of WAL behind",
                             absl::FormatDuration(cutover_.timeout),
-                            FormatByteSize(catalog::BytesBetween(
+                            FormatByteSize(source::BytesBetween(
                                 progress.value_or(progress_).position, start_))),
             "Let pgbarge replicate run until pgbarge status shows no lag, or raise --timeout."));
     return absl::OkStatus();
@@ -170,8 +170,8 @@ class Cutover {
   absl::Status CompareDoubtful() {
     ASSIGN_OR_RETURN(const auto altered, FindDoubtfulTables(servers_, survey_));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
-    std::set<Oid> doubtful = catalog::OidsOf(altered);
-    for (const catalog::PublishedTable& table : survey_.tables) {
+    std::set<Oid> doubtful = source::OidsOf(altered);
+    for (const source::PublishedTable& table : survey_.tables) {
       const bool is_uncopied = survey_.baseline && !survey_.known.contains(table.oid);
       if (is_uncopied || with_losses.contains(table.name)) doubtful.insert(table.oid);
     }
@@ -256,7 +256,7 @@ class Cutover {
     if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
     if (survey_.replication.finished) {
       ASSIGN_OR_RETURN(survey_.tables,
-                       catalog::ListPublishedTables(source_, survey_.replication.publication));
+                       source::ListPublishedTables(source_, survey_.replication.publication));
     }
     absl::StatusOr<Fence> fence =
         Fence::Hold(SessionOptions(SourceOptions(options_, source_.stop())), survey_.tables);
@@ -308,10 +308,11 @@ class Cutover {
         return survey_.baseline->contains(step.object) && !names.contains(step.object);
       });
     }
-    clone::Meter meter;
-    clone::Job job = MakeJob(options_, servers_, survey_.replication);
+    tablesync::Meter meter;
+    tablesync::Job job = MakeJob(options_, servers_, survey_.replication);
     job.meter = &meter;
-    RETURN_IF_ERROR(clone::RunSteps(job, steps, state::Stage::kCutover, state::Stage::kCutover));
+    RETURN_IF_ERROR(
+        tablesync::RunSteps(job, steps, state::Stage::kCutover, state::Stage::kCutover));
     // Those steps did not wait for the disk, and this does.
     return state::SettleProgress(target_, options_.slot);
   }

@@ -1,9 +1,9 @@
 #include "absl/strings/str_format.h"
-#include "lib/apply/failure.h"
+#include "lib/apply/error_messages.h"
 #include "lib/base/status.h"
 #include "lib/pg/connection_string.h"
+#include "lib/replicator/preflight/connections.h"
 #include "lib/replicator/replicator.h"
-#include "lib/replicator/servers.h"
 #include "lib/state/progress.h"
 #include "lib/state/schema.h"
 

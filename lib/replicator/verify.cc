@@ -2,12 +2,12 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
-#include "lib/replicator/comparison.h"
-#include "lib/replicator/continuity.h"
-#include "lib/replicator/options.h"
-#include "lib/replicator/partitions.h"
-#include "lib/replicator/selection.h"
-#include "lib/replicator/server_checks.h"
+#include "lib/replicator/cutover/compare_at_lsn.h"
+#include "lib/replicator/drift/partitions.h"
+#include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/resume_checks.h"
+#include "lib/replicator/preflight/selection.h"
+#include "lib/replicator/preflight/server_checks.h"
 
 namespace pgbarge::replicator {
 namespace {

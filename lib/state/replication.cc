@@ -18,12 +18,12 @@ std::vector<std::string> SiblingParameters(const Replication& replication) {
           absl::StrCat(replication.source_database_oid)};
 }
 
-absl::StatusOr<std::vector<catalog::Member>> ReadMembers(pg::Connection& target,
-                                                         const std::string& slot) {
+absl::StatusOr<std::vector<source::Member>> ReadMembers(pg::Connection& target,
+                                                        const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT member_oid, object_oid, name FROM pgbarge.members WHERE slot = $1 ORDER BY 1)",
                                                          {slot}));
-  std::vector<catalog::Member> members;
+  std::vector<source::Member> members;
   for (const pg::Row row : result.rows())
     members.push_back({row.ObjectId(0), row.ObjectId(1), row.Text(2)});
   return members;
@@ -33,7 +33,7 @@ absl::Status SaveMembers(pg::Connection& target, const Replication& replication)
   std::vector<Oid> oids;
   std::vector<Oid> objects;
   std::vector<std::string> names;
-  for (const catalog::Member& member : replication.members) {
+  for (const source::Member& member : replication.members) {
     oids.push_back(member.oid);
     objects.push_back(member.object_oid);
     names.push_back(member.name);
@@ -153,7 +153,7 @@ absl::Status DeleteReplication(pg::Connection& target, const Replication& replic
 }
 
 absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
-                                const catalog::FormerIdentity& identity) {
+                                const source::FormerIdentity& identity) {
   return target
       .Query(
           R"(
@@ -163,12 +163,12 @@ absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
       .status();
 }
 
-absl::StatusOr<std::vector<catalog::FormerIdentity>> ListFormerIdentities(pg::Connection& target,
-                                                                          const std::string& slot) {
+absl::StatusOr<std::vector<source::FormerIdentity>> ListFormerIdentities(pg::Connection& target,
+                                                                         const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT table_oid, kind, index_oid FROM pgbarge.identities WHERE slot = $1 ORDER BY 1)",
                                                          {slot}));
-  std::vector<catalog::FormerIdentity> identities;
+  std::vector<source::FormerIdentity> identities;
   for (const pg::Row row : result.rows())
     identities.push_back({row.ObjectId(0), row.Text(1), row.ObjectId(2)});
   return identities;

@@ -10,9 +10,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "lib/catalog/lineage.h"
-#include "lib/catalog/publications.h"
 #include "lib/pg/connection.h"
+#include "lib/source/publications.h"
+#include "lib/source/system_identity.h"
 
 namespace pgbarge::state {
 
@@ -40,10 +40,10 @@ struct Replication {
   std::string stop_reason;
 
   // The source as it was when last checked. Formats 1 and 2 have none of this: the timeline is 0.
-  catalog::Timeline source_timeline;
+  source::Timeline source_timeline;
   std::string source_started;
-  std::string publication_xmin;          // Empty before format 5, and if the user has cleared it.
-  std::vector<catalog::Member> members;  // Also those that have left the publication.
+  std::string publication_xmin;         // Empty before format 5, and if the user has cleared it.
+  std::vector<source::Member> members;  // Also those that have left the publication.
 };
 
 // Reads any format, and changes nothing.
@@ -64,9 +64,9 @@ absl::Status NoteStop(pg::Connection& target, const std::string& slot, absl::str
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication);
 
 absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,
-                                const catalog::FormerIdentity& identity);
-absl::StatusOr<std::vector<catalog::FormerIdentity>> ListFormerIdentities(pg::Connection& target,
-                                                                          const std::string& slot);
+                                const source::FormerIdentity& identity);
+absl::StatusOr<std::vector<source::FormerIdentity>> ListFormerIdentities(pg::Connection& target,
+                                                                         const std::string& slot);
 absl::Status DeleteFormerIdentity(pg::Connection& target, const std::string& slot, Oid table_oid);
 
 }  // namespace pgbarge::state

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
-#include "lib/catalog/storage.h"
+#include "lib/catalog/table_signature.h"
 #include "lib/pg/quote.h"
 #include "lib/state/schema.h"
 

@@ -8,10 +8,10 @@
 #include "lib/base/status.h"
 #include "lib/verify/checksum.h"
 #include "lib/verify/differences.h"
-#include "lib/verify/jobs.h"
-#include "lib/verify/labels.h"
 #include "lib/verify/plan.h"
-#include "lib/verify/survey.h"
+#include "lib/verify/readers.h"
+#include "lib/verify/row_keys.h"
+#include "lib/verify/table_info.h"
 
 namespace pgbarge::verify {
 namespace {
@@ -27,11 +27,11 @@ struct Comparison {
   const absl::Status& error() const { return errors[errors[kSource].ok() ? kTarget : kSource]; }
 };
 
-absl::StatusOr<Both<Survey>> SurveyBoth(const Both<catalog::Snapshot*>& snapshots,
-                                        const std::vector<catalog::PublishedTable>& tables) {
+absl::StatusOr<Both<Survey>> SurveyBoth(const Both<source::Snapshot*>& snapshots,
+                                        const std::vector<source::PublishedTable>& tables) {
   std::vector<catalog::TableName> names;
   names.reserve(tables.size());
-  for (const catalog::PublishedTable& table : tables) names.push_back(table.name);
+  for (const source::PublishedTable& table : tables) names.push_back(table.name);
   Both<Survey> surveys;
   RETURN_IF_ERROR(OnBothSides([&](size_t side) -> absl::Status {
     ASSIGN_OR_RETURN(surveys[side],
@@ -122,9 +122,8 @@ TableResult Conclude(const catalog::TableName& name, Comparison& comparison) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<TableResult>> Compare(catalog::Snapshot& source,
-                                                 catalog::Snapshot& target,
-                                                 const std::vector<catalog::PublishedTable>& tables,
+absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, source::Snapshot& target,
+                                                 const std::vector<source::PublishedTable>& tables,
                                                  const CompareOptions& options,
                                                  const std::stop_token& stop) {
   if (options.jobs < 1 || options.pages_per_job < 1 || options.rows_per_job < 1) {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lib/catalog/publications.h"
-#include "lib/catalog/snapshot.h"
 #include "lib/catalog/tables.h"
+#include "lib/source/publications.h"
+#include "lib/source/snapshot.h"
 
 namespace pgbarge::verify {
 
@@ -55,9 +55,8 @@ struct TableResult {
 // must be in the time zones that replication runs in, and wait under their own stop tokens. Only
 // reads. Memory does not depend on the number of rows. Fails on a lost connection or a stop
 // request, but not for one bad table.
-absl::StatusOr<std::vector<TableResult>> Compare(catalog::Snapshot& source,
-                                                 catalog::Snapshot& target,
-                                                 const std::vector<catalog::PublishedTable>& tables,
+absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, source::Snapshot& target,
+                                                 const std::vector<source::PublishedTable>& tables,
                                                  const CompareOptions& options,
                                                  const std::stop_token& stop);
 

@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "lib/verify/compare.h"
-#include "lib/verify/jobs.h"
 #include "lib/verify/plan.h"
+#include "lib/verify/readers.h"
 
 namespace pgbarge::verify {
 

@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
-#include "lib/catalog/snapshot.h"
 #include "lib/pg/quote.h"
+#include "lib/source/snapshot.h"
+#include "lib/verify/comparable_values.h"
 #include "lib/verify/hash.h"
-#include "lib/verify/images.h"
 
 namespace pgbarge::verify {
 namespace {
@@ -38,7 +38,7 @@ absl::StatusOr<const catalog::Table*> FindTable(const catalog::TableName& name,
   return &table;
 }
 
-absl::StatusOr<ColumnNames> ChooseColumns(const catalog::PublishedTable& published,
+absl::StatusOr<ColumnNames> ChooseColumns(const source::PublishedTable& published,
                                           const catalog::Table& source,
                                           const catalog::Table& target) {
   // A publication of whole rows may list every column but the generated ones.
@@ -134,7 +134,7 @@ std::vector<std::string> LabelOf(const ColumnNames& columns, const Plan& plan,
 
 }  // namespace
 
-absl::StatusOr<Plan> MakePlan(const catalog::PublishedTable& table, const Both<Survey>& surveys,
+absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Survey>& surveys,
                               const CompareOptions& options) {
   Plan plan;
   for (const size_t side : {kSource, kTarget}) {
@@ -157,7 +157,7 @@ absl::StatusOr<Plan> MakePlan(const catalog::PublishedTable& table, const Both<S
   for (const size_t side : {kSource, kTarget}) {
     Scan& scan = plan.scans[side];
     const bool is_filtered = side == kSource && !table.row_filter.empty();
-    scan.rows = absl::StrFormat("FROM %s t WHERE (%s)", catalog::RowsSql(*scan.table),
+    scan.rows = absl::StrFormat("FROM %s t WHERE (%s)", source::RowsSql(*scan.table),
                                 is_filtered ? table.row_filter : "true");
     scan.parts = Divide(surveys[side].storage.at(scan.table->oid), options);
     scan.row_hash = row_hashes[side];

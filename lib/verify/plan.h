@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lib/catalog/publications.h"
+#include "lib/source/publications.h"
 #include "lib/verify/compare.h"
 #include "lib/verify/sides.h"
-#include "lib/verify/survey.h"
+#include "lib/verify/table_info.h"
 
 namespace pgbarge::verify {
 
@@ -32,7 +32,7 @@ struct Plan {
 };
 
 // Refuses a table that cannot be compared. The plan points into `surveys`.
-absl::StatusOr<Plan> MakePlan(const catalog::PublishedTable& table, const Both<Survey>& surveys,
+absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Survey>& surveys,
                               const CompareOptions& options);
 
 }  // namespace pgbarge::verify

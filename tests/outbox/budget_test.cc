@@ -7,10 +7,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/wait.h"
+#include "tests/harness/proxy.h"
 #include "tests/outbox/fixture.h"
-#include "tests/proxy.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::budget_test {
 namespace {
 
 void ExpectWithinBudget(const std::string& name, double measured) {
@@ -222,4 +222,4 @@ TEST_F(BudgetTest, ParkedEventsAreFoundByIndex) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::budget_test

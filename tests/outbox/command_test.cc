@@ -11,7 +11,7 @@
 #include "lib/base/byte_size.h"
 #include "tests/outbox/fixture.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::command_test {
 namespace {
 
 using ::testing::HasSubstr;
@@ -215,4 +215,4 @@ TEST_F(CommandTest, WrongUsage) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::command_test

@@ -5,10 +5,10 @@
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "tests/harness/proxy.h"
 #include "tests/outbox/fixture.h"
-#include "tests/proxy.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::dispatch_test {
 namespace {
 
 using absl::StatusCode;
@@ -282,4 +282,4 @@ TEST_F(DispatchTest, RefusesWrongOptions) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::dispatch_test

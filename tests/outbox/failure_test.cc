@@ -4,10 +4,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/wait.h"
+#include "tests/harness/proxy.h"
 #include "tests/outbox/fixture.h"
-#include "tests/proxy.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::failure_test {
 namespace {
 
 using absl::StatusCode;
@@ -279,4 +279,4 @@ TEST_F(TransactionalTest, AWorkerThatWasTakenOverCannotCommit) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::failure_test

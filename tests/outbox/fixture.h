@@ -13,7 +13,7 @@
 #include "lib/outbox/dispatcher.h"
 #include "lib/outbox/install.h"
 #include "lib/outbox/publisher.h"
-#include "tests/link.h"
+#include "tests/harness/replication_fixture.h"
 
 namespace pgbarge::test {
 

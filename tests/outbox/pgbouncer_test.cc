@@ -1,12 +1,12 @@
 // Behind a real PgBouncer in transaction mode.
-#include "tests/pgbouncer.h"
+#include "tests/harness/pgbouncer.h"
 
 #include <future>
 
 #include "absl/strings/str_format.h"
 #include "tests/outbox/fixture.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::pgbouncer_test {
 namespace {
 
 class PgBouncerTest : public OutboxTest {
@@ -90,4 +90,4 @@ TEST_F(PgBouncerTest, TheCommandsWorkAndWarnOnce) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::pgbouncer_test

@@ -13,7 +13,7 @@
 #include "lib/base/wait.h"
 #include "tests/outbox/fixture.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::proof_test {
 namespace {
 
 // `truth` is written last in each publishing transaction, so its order is that of the commits.
@@ -197,4 +197,4 @@ TEST_F(ProofTest, NothingIsLostReorderedOrDoubled) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::proof_test

@@ -2,10 +2,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/wait.h"
+#include "tests/harness/proxy.h"
 #include "tests/outbox/fixture.h"
-#include "tests/proxy.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::publish_test {
 namespace {
 
 using absl::StatusCode;
@@ -231,4 +231,4 @@ TEST_F(PublishTest, NotificationsAreCoalescedAndTheLastIsNotLost) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::publish_test

@@ -2,7 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/outbox/fixture.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::ring_test {
 namespace {
 
 constexpr int kEventsPerTurn = 2000;
@@ -119,4 +119,4 @@ TEST_F(RingTest, ADispatcherRemovesExpiredDedupeKeys) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::ring_test

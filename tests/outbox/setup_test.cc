@@ -8,7 +8,7 @@
 #include "lib/base/wait.h"
 #include "tests/outbox/fixture.h"
 
-namespace pgbarge::test {
+namespace pgbarge::test::setup_test {
 namespace {
 
 using absl::StatusCode;
@@ -186,4 +186,4 @@ TEST(SetupTest, AnOutboxGoesOnAfterACutover) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test
+}  // namespace pgbarge::test::setup_test

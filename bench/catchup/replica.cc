@@ -1,0 +1,162 @@
+#include "bench/catchup/replica.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/pg/quote.h"
+#include "lib/source/slots.h"
+
+namespace pgbarge::bench {
+namespace {
+
+constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
+constexpr absl::Duration kWorkerCheckInterval = absl::Seconds(1);
+constexpr absl::Duration kLongestWorkerStart = absl::Seconds(30);
+
+// The age of the worker that reads the slot, which is older than any of its helpers.
+constexpr const char* kWorkerSql = R"(
+    SELECT pid, (extract(epoch FROM clock_timestamp() - backend_start) * 1e6)::bigint
+    FROM pg_stat_subscription JOIN pg_stat_activity USING (pid)
+    WHERE subname = current_database() ORDER BY backend_start LIMIT 1)";
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Link>> Link::Create(Stage& stage, Runner runner) {
+  std::unique_ptr<Link> link(new Link(stage, runner));
+  ASSIGN_OR_RETURN(link->database_, stage.NewTargetAndSlot());
+  link->source_address_ = stage.source_address();
+  link->target_address_ = link->database_->address();
+  ASSIGN_OR_RETURN(link->target_, link->target_address_.Connect(stage.venue().stop));
+  if (runner.is_pgbarge()) {
+    RETURN_IF_ERROR(link->AdoptSlot());
+  }
+  if (runner.far != Runner::Far::kNone) {
+    const bool is_source = runner.far == Runner::Far::kSource;
+    ASSIGN_OR_RETURN(link->proxy_, sandbox::DelayProxy::Start(
+                                       (is_source ? stage.source() : link->target()).socket(),
+                                       stage.venue().round_trip));
+    Address& far = is_source ? link->source_address_ : link->target_address_;
+    far = far.Through(link->proxy_->port());
+  }
+  if (runner.is_subscription()) {
+    RETURN_IF_ERROR(link->Subscribe());
+  }
+  return link;
+}
+
+Link::~Link() {
+  if (database_ == nullptr) return;
+  const std::string name = slot();
+  database_.reset();
+  // If this fails, the slot goes with the source's database.
+  if (!stage_.ReleaseSlot(name).ok()) return;
+  stage_.source().Query("SELECT pg_drop_replication_slot($1)", {name}).IgnoreError();
+}
+
+absl::Status Link::Subscribe() {
+  // The next statement has the source's password in it.
+  RETURN_IF_ERROR(target().Run(R"(
+      SET log_statement = none; SET log_min_error_statement = panic;
+      SET log_min_duration_statement = -1; SET log_min_duration_sample = -1)"));
+  const char* streaming = target().server_version() >= 160000 ? "parallel" : "on";
+  return target().Run(absl::StrFormat(
+      "CREATE SUBSCRIPTION %s CONNECTION %s PUBLICATION %s "
+      "WITH (create_slot = false, enabled = false, copy_data = false, %s)",
+      slot(), pg::QuoteLiteral(source_address_.ConnectionString()), Stage::kPublication,
+      runner_.kind == Runner::Kind::kStock ? "streaming = off"
+                                           : absl::StrCat("binary, streaming = ", streaming)));
+}
+
+absl::Status Link::AdoptSlot() {
+  ASSIGN_OR_RETURN(const auto state, source::FindSlot(stage_.source(), slot()));
+  if (!state) return absl::NotFoundError("slot " + slot() + " has been dropped");
+  ASSIGN_OR_RETURN(Child child, StartPgbarge({"--endpos=" + state->confirmed.ToString()}));
+  return child.Wait(stage_.venue().stop).status();
+}
+
+absl::StatusOr<Child> Link::StartPgbarge(std::vector<std::string> arguments) const {
+  arguments.insert(arguments.begin(), {"replicate", "--slot=" + slot(), "--copy-data=false",
+                                       absl::StrCat("--publication=", Stage::kPublication)});
+  if (runner_.kind == Runner::Kind::kRowByRow) arguments.emplace_back("--row-by-row");
+  const std::vector<std::string>& more = stage_.venue().pgbarge_flags;
+  arguments.insert(arguments.end(), more.begin(), more.end());
+  return stage_.StartPgbarge(source_address_, target_address_, std::move(arguments));
+}
+
+absl::StatusOr<Cost> Link::CatchUp(const std::string& mark) {
+  ASSIGN_OR_RETURN(pg::Connection source, stage_.source_address().Connect(stage_.venue().stop));
+  absl::Time reading = absl::InfiniteFuture();
+  std::jthread watcher([&](const std::stop_token& stop) {
+    while (Sleep(kPollInterval, stop).ok()) {
+      const auto active =
+          source.QueryAll({{"SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active",
+                            {slot()},
+                            "active"}});
+      if (active.ok() && active->front().empty()) continue;
+      reading = MonotonicNow();
+      return;
+    }
+  });
+  absl::Time end;
+  ASSIGN_OR_RETURN(Cost cost, RunToMark(mark, end));
+  watcher = {};
+  cost.start_up = std::min(cost.time, cost.time - (end - reading));
+  return cost;
+}
+
+absl::StatusOr<Cost> Link::RunToMark(const std::string& mark, absl::Time& end) {
+  if (runner_.is_pgbarge()) {
+    ASSIGN_OR_RETURN(Child child, StartPgbarge({"--endpos=now"}));
+    absl::StatusOr<Cost> cost = child.Wait(stage_.venue().stop);
+    end = MonotonicNow();
+    return cost;
+  }
+  Cost cost;
+  RETURN_IF_ERROR(Follow([&] {
+    ASSIGN_OR_RETURN(cost.time, WaitForWorker(mark));
+    end = MonotonicNow();
+    return absl::OkStatus();
+  }));
+  return cost;
+}
+
+// The time counts from the worker's start, as the server may put that off for seconds.
+absl::StatusOr<absl::Duration> Link::WaitForWorker(const std::string& mark) {
+  const absl::Time start = MonotonicNow();
+  absl::Time next_check = start;
+  int64_t known_pid = 0;
+  while (true) {
+    RETURN_IF_ERROR(Sleep(kPollInterval, stage_.venue().stop));
+    ASSIGN_OR_RETURN(const pg::Result marks, target().Execute("TABLE " + mark));
+    if (marks.empty() && MonotonicNow() < next_check) continue;
+    next_check = MonotonicNow() + kWorkerCheckInterval;
+    ASSIGN_OR_RETURN(const pg::Result worker, target().Execute(kWorkerSql));
+    const int64_t pid = worker.empty() ? 0 : worker.front().Int(0);
+    if (known_pid == 0 ? pid == 0 && MonotonicNow() > start + kLongestWorkerStart
+                       : pid != known_pid) {
+      return Refusal("the subscription's worker does not start, or has failed",
+                     "The target's log says why. Its server must be able to reach the source at "
+                     "the same address as this program, and have a worker to spare.");
+    }
+    known_pid = pid;
+    if (!marks.empty() && pid != 0) return absl::Microseconds(worker.front().Int(1));
+  }
+}
+
+absl::Status Link::Follow(absl::FunctionRef<absl::Status()> meanwhile) {
+  if (runner_.is_pgbarge()) {
+    ASSIGN_OR_RETURN(Child child, StartPgbarge({}));
+    absl::Status status = meanwhile();
+    RETURN_IF_ERROR(child.Terminate());
+    return status;
+  }
+  RETURN_IF_ERROR(target().Run("ALTER SUBSCRIPTION " + slot() + " ENABLE"));
+  RETURN_IF_ERROR(meanwhile());
+  RETURN_IF_ERROR(target().Run("ALTER SUBSCRIPTION " + slot() + " DISABLE"));
+  return stage_.ReleaseSlot(slot());
+}
+
+}  // namespace pgbarge::bench

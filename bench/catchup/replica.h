@@ -1,0 +1,58 @@
+#ifndef PGBARGE_BENCH_CATCHUP_REPLICA_H_
+#define PGBARGE_BENCH_CATCHUP_REPLICA_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "bench/catchup/runner.h"
+#include "bench/catchup/source_database.h"
+#include "lib/sandbox/delay_proxy.h"
+
+namespace pgbarge::bench {
+
+// One runner's slot and target database, which go with this object.
+class Link {
+ public:
+  // Leaves the runner set up, and not running. `stage` must outlive the result.
+  static absl::StatusOr<std::unique_ptr<Link>> Create(Stage& stage, Runner runner);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link();
+
+  const std::string& slot() const { return database_->name(); }
+  pg::Connection& target() { return *target_; }
+  // Of the two servers, as the runner reaches them.
+  const Address& source_address() const { return source_address_; }
+  const Address& target_address() const { return target_address_; }
+
+  // The rest is for subscriptions and pgbarge.
+
+  // Starts the runner, and times it up to the last commit, which puts a row into table `mark`.
+  absl::StatusOr<Cost> CatchUp(const std::string& mark);
+  // Has the runner follow the source until `meanwhile` returns.
+  absl::Status Follow(absl::FunctionRef<absl::Status()> meanwhile);
+
+ private:
+  Link(Stage& stage, Runner runner) : stage_(stage), runner_(runner) {}
+  absl::Status Subscribe();
+  absl::Status AdoptSlot();
+  absl::StatusOr<Child> StartPgbarge(std::vector<std::string> arguments) const;
+  absl::StatusOr<Cost> RunToMark(const std::string& mark, absl::Time& end);
+  absl::StatusOr<absl::Duration> WaitForWorker(const std::string& mark);
+
+  Stage& stage_;
+  Runner runner_;
+  std::unique_ptr<ScratchDatabase> database_;
+  std::unique_ptr<sandbox::DelayProxy> proxy_;
+  std::optional<pg::Connection> target_;
+  Address source_address_;
+  Address target_address_;
+};
+
+}  // namespace pgbarge::bench
+
+#endif  // PGBARGE_BENCH_CATCHUP_REPLICA_H_

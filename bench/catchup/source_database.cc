@@ -1,0 +1,121 @@
+#include "bench/catchup/source_database.h"
+
+#include <cstdlib>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/process.h"
+#include "lib/base/status.h"
+#include "lib/pg/connection_string.h"
+#include "lib/source/slot_lock.h"
+
+namespace pgbarge::bench {
+namespace {
+
+constexpr const char* kIdentitySql = R"(
+    DO $$ DECLARE keyless regclass; BEGIN
+      FOR keyless IN SELECT c.oid FROM pg_class c
+                     WHERE relkind = 'r' AND c.oid >= 16384 AND relreplident = 'd' AND NOT EXISTS (
+                         SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary) LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', keyless);
+      END LOOP;
+    END $$)";
+
+}  // namespace
+
+Stage::Stage(const Venue& venue)
+    : venue_(venue), name_(absl::StrFormat("pgbarge_bench_%08x", std::random_device()())) {}
+
+absl::StatusOr<std::unique_ptr<Stage>> Stage::Create(const Venue& venue,
+                                                     const std::string& schema) {
+  std::unique_ptr<Stage> stage(new Stage(venue));
+  RETURN_IF_ERROR(Annotate(stage->MakeSource(schema), "could not set up the source"));
+  RETURN_IF_ERROR(Annotate(stage->MakeOriginal(), "could not set up the target"));
+  ASSIGN_OR_RETURN(stage->source_wal_, stage->MakeMeter(venue.source, "source"));
+  ASSIGN_OR_RETURN(stage->target_wal_, stage->MakeMeter(venue.target, "target"));
+  RETURN_IF_ERROR(stage->source().Run("CHECKPOINT"));
+  RETURN_IF_ERROR(source::CreateSlot(stage->source(), stage->name_, /*temporary=*/false));
+  return stage;
+}
+
+absl::Status Stage::MakeSource(const std::string& schema) {
+  ASSIGN_OR_RETURN(source_database_, ScratchDatabase::Create(venue_.source, name_));
+  RETURN_IF_ERROR(
+      RunClient({"psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file=-"}, schema, venue_.stop)
+          .status());
+  ASSIGN_OR_RETURN(source_, source_address().Connect(venue_.stop));
+  RETURN_IF_ERROR(source().Run(kIdentitySql));
+  RETURN_IF_ERROR(source().Run("VACUUM ANALYZE"));
+  return source().Run(absl::StrFormat("CREATE PUBLICATION %s FOR ALL TABLES", kPublication));
+}
+
+// By a copy, as the schema's script need not make the same rows twice.
+absl::Status Stage::MakeOriginal() {
+  ASSIGN_OR_RETURN(original_, ScratchDatabase::Create(venue_.target, name_ + "_original"));
+  const auto run = [&](std::vector<std::string> arguments) {
+    arguments.push_back("--slot=" + original_->name());
+    ASSIGN_OR_RETURN(Child child,
+                     StartPgbarge(source_address(), original_->address(), std::move(arguments)));
+    return child.Wait(venue_.stop).status();
+  };
+  RETURN_IF_ERROR(run({"replicate", absl::StrCat("--publication=", kPublication), "--endpos=now",
+                       "--no-owner", "--no-acl"}));
+  return run({"drop"});
+}
+
+absl::StatusOr<WalMeter> Stage::MakeMeter(const Address& server, absl::string_view role) {
+  ASSIGN_OR_RETURN(auto database,
+                   ScratchDatabase::Create(server, absl::StrCat(name_, "_", role, "_wal")));
+  const Address address = meter_databases_.emplace_back(std::move(database))->address();
+  ASSIGN_OR_RETURN(pg::Connection connection, address.Connect(venue_.stop));
+  return WalMeter::Create(std::move(connection));
+}
+
+absl::StatusOr<std::unique_ptr<ScratchDatabase>> Stage::NewTargetAndSlot() {
+  const std::string name = absl::StrCat(name_, "_", ++targets_);
+  RETURN_IF_ERROR(
+      source().Query("SELECT pg_copy_logical_replication_slot($1, $2)", {name_, name}).status());
+  return ScratchDatabase::Create(venue_.target, name, original_->name());
+}
+
+absl::Status Stage::ReleaseSlot(const std::string& slot) {
+  return source()
+      .Query(R"(SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots
+                WHERE slot_name = $1)",
+             {slot})
+      .status();
+}
+
+absl::StatusOr<uint64_t> Stage::CountChanges() {
+  ASSIGN_OR_RETURN(const pg::Result count, source().Query(R"(
+      SELECT count(*) FROM pg_logical_slot_peek_binary_changes(
+          $1, NULL, NULL, 'proto_version', '1', 'publication_names', $2)
+      WHERE chr(get_byte(data, 0)) IN ('I', 'U', 'D'))",
+                                                          {name_, kPublication}));
+  return count.front().Int(0);
+}
+
+std::string Stage::SearchPath() const {
+  return absl::StrCat("PATH=", venue_.bin_directory, venue_.bin_directory.empty() ? "" : ":",
+                      absl::NullSafeStringView(std::getenv("PATH")));
+}
+
+absl::StatusOr<std::string> Stage::RunClient(std::vector<std::string> arguments,
+                                             absl::string_view input,
+                                             const std::stop_token& stop) const {
+  const Address address = source_address();
+  arguments.insert(arguments.begin(), "/usr/bin/env");
+  arguments.push_back(pg::WithoutSecrets(address.ConnectionString()));
+  return RunProgram({.arguments = std::move(arguments),
+                     .environment = {SearchPath(), "PGPASSWORD=" + address.password()}},
+                    input, stop);
+}
+
+absl::StatusOr<Child> Stage::StartPgbarge(const Address& source, const Address& target,
+                                          std::vector<std::string> arguments) const {
+  arguments.insert(arguments.begin(), venue_.pgbarge);
+  return Child::Start(arguments, {SearchPath(), "PGBARGE_SOURCE=" + source.ConnectionString(),
+                                  "PGBARGE_TARGET=" + target.ConnectionString()});
+}
+
+}  // namespace pgbarge::bench

@@ -1,0 +1,51 @@
+// The backlogs that runners catch up on.
+#ifndef PGBARGE_BENCH_CATCHUP_WORKLOADS_H_
+#define PGBARGE_BENCH_CATCHUP_WORKLOADS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+namespace pgbarge::bench {
+
+struct Workload {
+  struct Rows {
+    std::string table;
+    std::string query;
+  };
+
+  std::string name;
+  std::string title;
+  std::string schema;        // A psql script: the tables, and the rows that are there beforehand.
+  uint64_t changes = 0;      // 0 if only decoding can tell.
+  uint64_t table_bytes = 0;  // With indexes, afterwards; an estimate.
+
+  // The net effect, as a server is quickest to take it: a COPY for each of `inserts`, and then
+  // `updates`.
+  std::vector<Rows> inserts;
+  std::string updates;
+
+  // How the source gets there, unless it takes the net effect too: by SQL, or by a pgbench script.
+  std::string transactions;
+  std::string script;
+  uint64_t script_runs = 0;
+  uint64_t script_scale = 1;
+};
+
+std::vector<std::string> WorkloadNames();
+
+// `name` is one of those. Without `rows`, it has its usual size.
+Workload MakeWorkload(absl::string_view name, std::optional<uint64_t> rows);
+
+// pgbench's tables, with 100,000 accounts for each unit of `scale`.
+std::string BankSchema(uint64_t scale);
+
+// The most that a race on it has on disk at once, with both servers on one.
+uint64_t DiskBytes(const Workload& workload);
+
+}  // namespace pgbarge::bench
+
+#endif  // PGBARGE_BENCH_CATCHUP_WORKLOADS_H_

@@ -1,0 +1,25 @@
+// The workloads of the migration benchmark. In each, the runners take turns `runs` times, into a
+// new database and after a checkpoint on both servers. A wrong result is an error.
+#ifndef PGBARGE_BENCH_COPY_WORKLOADS_H_
+#define PGBARGE_BENCH_COPY_WORKLOADS_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "bench/copy/programs.h"
+#include "bench/harness/scores.h"
+
+namespace pgbarge::bench {
+
+// Copies and verifies one table with a primary key and two more indexes.
+absl::StatusOr<Scores> CopyLargeTable(const Tools& tools, uint64_t rows, int runs);
+
+// Copies and verifies tables of 100 rows with a primary key.
+absl::StatusOr<Scores> CopySmallTables(const Tools& tools, uint64_t tables, int runs);
+
+// Cuts over on a link that has caught up, with and without a running replicate.
+absl::StatusOr<Scores> CutOverSequences(const Tools& tools, uint64_t sequences, int runs);
+
+}  // namespace pgbarge::bench
+
+#endif  // PGBARGE_BENCH_COPY_WORKLOADS_H_

@@ -1,0 +1,76 @@
+#include "bench/harness/flags.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "cmd/cli/flags.h"
+#include "lib/base/status.h"
+
+DEFINE_string(workloads, "", "Which to run, separated by commas, or all.");
+DEFINE_int32(runs, 3, "How often each runner takes its turn.");
+DEFINE_string(rows, "", "How many rows.");
+DEFINE_string(transactions, "", "How many transactions.");
+DEFINE_int32(seconds, 4, "How long a turn measures.");
+DEFINE_string(pg_bin, "",
+              "The directory of PostgreSQL's programs. Default: $PGBARGE_PG_BIN, or else those in "
+              "$PATH, or else Debian's newest.");
+DEFINE_string(shared_buffers, "1GB", "Of each throwaway cluster.");
+DEFINE_string(pgbarge, "", "The program to measure. Default: the one beside this.");
+DEFINE_string(pgbarge_flags, "", "More --flag=value for it, separated by spaces.");
+
+namespace pgbarge::bench {
+
+absl::StatusOr<uint64_t> CountFromFlag(absl::string_view flag, const std::string& text) {
+  constexpr uint64_t kMost = 2'000'000'000;
+  ASSIGN_OR_RETURN(const uint64_t count, Annotate(cli::ParseCount(text), flag));
+  if (count >= 1 && count <= kMost) return count;
+  return absl::InvalidArgumentError(absl::StrCat(flag, ": give from 1 to 2000M"));
+}
+
+absl::StatusOr<std::vector<size_t>> ChoicesFromFlag(absl::string_view flag, const std::string& text,
+                                                    const std::vector<std::string>& known) {
+  const auto wrong = [&](absl::string_view problem) {
+    return absl::InvalidArgumentError(absl::StrFormat("%s: %s; give all, or some of %s", flag,
+                                                      problem, absl::StrJoin(known, ",")));
+  };
+  std::set<size_t> chosen;
+  for (const std::string& item : cli::SplitList(text)) {
+    const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(item), {{"_", "-"}});
+    if (name != "all" && !absl::c_linear_search(known, name)) {
+      return wrong(absl::StrFormat("there is no \"%s\"", item));
+    }
+    for (size_t i = 0; i < known.size(); ++i) {
+      if (name == "all" || name == known[i]) chosen.insert(i);
+    }
+  }
+  if (chosen.empty()) return wrong("it is empty");
+  return std::vector<size_t>(chosen.begin(), chosen.end());
+}
+
+absl::Status CheckRunsAndSeconds() {
+  if (FLAGS_runs < 1) return absl::InvalidArgumentError("--runs: give 1 or more");
+  if (FLAGS_seconds < 1) return absl::InvalidArgumentError("--seconds: give 1 or more");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> PgbargeFromFlags() {
+  std::string path = FLAGS_pgbarge;
+  if (path.empty()) path = std::filesystem::canonical("/proc/self/exe").replace_filename("pgbarge");
+  if (access(path.c_str(), X_OK) == 0) return path;
+  const int error = errno;
+  return WithHint(SystemError(error, "cannot run " + path), "Give pgbarge's path as --pgbarge.");
+}
+
+std::vector<std::string> MoreFlagsForPgbarge() {
+  return absl::StrSplit(FLAGS_pgbarge_flags, ' ', absl::SkipEmpty());
+}
+
+}  // namespace pgbarge::bench

@@ -1,0 +1,37 @@
+// The flags that several benchmarks share.
+#ifndef PGBARGE_BENCH_HARNESS_FLAGS_H_
+#define PGBARGE_BENCH_HARNESS_FLAGS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "gflags/gflags.h"
+
+DECLARE_string(workloads);
+DECLARE_int32(runs);
+DECLARE_string(rows);
+DECLARE_string(transactions);
+DECLARE_int32(seconds);
+DECLARE_string(pg_bin);
+DECLARE_string(shared_buffers);
+
+namespace pgbarge::bench {
+
+// From 1 to two billion.
+absl::StatusOr<uint64_t> CountFromFlag(absl::string_view flag, const std::string& text);
+
+// The places in `known` of the names in the list `text`, in the order of `known`. "all" stands for
+// every one.
+absl::StatusOr<std::vector<size_t>> ChoicesFromFlag(absl::string_view flag, const std::string& text,
+                                                    const std::vector<std::string>& known);
+
+absl::Status CheckRunsAndSeconds();
+
+absl::StatusOr<std::string> PgbargeFromFlags();
+std::vector<std::string> MoreFlagsForPgbarge();
+
+}  // namespace pgbarge::bench
+
+#endif  // PGBARGE_BENCH_HARNESS_FLAGS_H_

@@ -1,0 +1,167 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <iostream>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "cmd/cli/text.h"
+#include "cmd/pgbarge/commands.h"
+#include "cmd/pgbarge/outbox/flags.h"
+#include "cmd/pgbarge/outbox/json.h"
+#include "cmd/pgbarge/outbox/line_reader.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/outbox/db/connection.h"
+#include "lib/outbox/db/schema.h"
+#include "lib/outbox/publisher.h"
+
+DEFINE_string(key, "", "The key of all these events, which are then handled in order.");
+
+namespace pgbarge::cli {
+namespace {
+
+constexpr size_t kEventsPerBatch = 1000;
+constexpr size_t kBytesPerBatch = kMiB;
+// Lines from a pipe are committed when it pauses, and at this interval if it does not.
+constexpr absl::Duration kPause = absl::Milliseconds(100);
+constexpr absl::Duration kCommitInterval = absl::Seconds(1);
+
+absl::Status CheckLine(const std::string& line) {
+  if (IsUtf8(line) && !absl::StrContains(line, '\0')) return absl::OkStatus();
+  return Refusal("it is not UTF-8 text", "Save the input as UTF-8, and not as UTF-16 or Latin-1.");
+}
+
+class LinePublisher {
+ public:
+  LinePublisher(const std::string& database, std::string topic, const std::stop_token& stop)
+      : topic_(std::move(topic)),
+        stop_(stop),
+        session_(outbox::Endpoint(database, /*prepared_statements=*/false), {.stop = stop}),
+        publisher_({.database = database, .prepared_statements = false}) {}
+
+  absl::Status Run() {
+    RETURN_IF_ERROR(outbox::CheckSchema(session_));
+    const absl::Status status = PublishAll();
+    if (!status.ok()) return WithDetail(status, Extent());
+    std::cout << "published " << Count(published_, "event") << "\n";
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status PublishAll() {
+    struct stat input = {};
+    const bool is_file = fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode);
+    while (!lines_.has_ended()) {
+      ASSIGN_OR_RETURN(const bool has_line, TakeLine());
+      if (!has_line || (!is_file && MonotonicNow() >= commit_by_)) {
+        RETURN_IF_ERROR(Commit());
+      } else if (batch_.size() >= kEventsPerBatch || batch_bytes_ >= kBytesPerBatch) {
+        RETURN_IF_ERROR(Send());
+      }
+    }
+    return Commit();
+  }
+
+  absl::StatusOr<bool> TakeLine() {
+    absl::StatusOr<std::optional<std::string>> line = lines_.Next(kPause, stop_);
+    if (absl::IsOutOfRange(line.status())) {
+      line = Refusal("the payload is larger than 8 MB",
+                     "Store it elsewhere, and publish a reference to it.");
+    } else {
+      RETURN_IF_ERROR(line.status());
+      if (!*line) return false;
+    }
+    RETURN_IF_ERROR(Annotate(line.ok() ? CheckLine(**line) : line.status(),
+                             absl::StrCat("cannot publish line ", lines_.number())));
+    batch_bytes_ += (*line)->size();
+    batch_.push_back({.topic = topic_, .payload = **std::move(line), .key = FLAGS_key});
+    commit_by_ = std::min(commit_by_, MonotonicNow() + kCommitInterval);
+    return true;
+  }
+
+  absl::Status Send() {
+    if (batch_.empty()) return absl::OkStatus();
+    if (uncommitted_ == 0) {
+      RETURN_IF_ERROR(session_.Run({{"BEGIN"}}).status());
+    }
+    // It may be waiting for another transaction's key.
+    const std::unique_ptr<PGcancel, decltype(&PQfreeCancel)> cancel(
+        PQgetCancel(session_.connection()), &PQfreeCancel);
+    const std::stop_callback on_stop(stop_, [&] {
+      std::array<char, 256> error;
+      PQcancel(cancel.get(), error.data(), error.size());
+    });
+    RETURN_IF_ERROR(CheckStop(stop_));
+    RETURN_IF_ERROR(publisher_.PublishBatch(session_.connection(), batch_).status());
+    uncommitted_ += batch_.size();
+    batch_.clear();
+    batch_bytes_ = 0;
+    return absl::OkStatus();
+  }
+
+  absl::Status Commit() {
+    RETURN_IF_ERROR(Send());
+    if (uncommitted_ == 0) return absl::OkStatus();
+    is_in_doubt_ = true;
+    RETURN_IF_ERROR(Annotate(session_.Run({{"COMMIT"}}).status(), "could not commit"));
+    is_in_doubt_ = false;
+    publisher_.Committed();
+    published_ += std::exchange(uncommitted_, 0);
+    last_published_line_ = lines_.number();
+    commit_by_ = absl::InfiniteFuture();
+    return absl::OkStatus();
+  }
+
+  // How far it got.
+  std::string Extent() const {
+    const std::string doubt = absl::StrFormat("Lines %d to %d are either all published, or none.",
+                                              last_published_line_ + 1, lines_.number());
+    if (published_ == 0) return is_in_doubt_ ? doubt : "Nothing was published.";
+    return absl::StrFormat("Lines 1 to %d were published. %s", last_published_line_,
+                           is_in_doubt_ ? doubt : "The rest were not.");
+  }
+
+  const std::string topic_;
+  const std::stop_token stop_;
+  outbox::Session session_;
+  outbox::Publisher publisher_;
+  LineReader lines_{STDIN_FILENO, outbox::kLargestPayload};
+  std::vector<outbox::Message> batch_;
+  size_t batch_bytes_ = 0;
+  uint64_t uncommitted_ = 0;
+  uint64_t published_ = 0;
+  int64_t last_published_line_ = 0;
+  absl::Time commit_by_ = absl::InfiniteFuture();
+  bool is_in_doubt_ = false;
+};
+
+absl::Status RunPublish(const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const std::string database, Database());
+  ASSIGN_OR_RETURN(const std::string topic, Topic());
+  if (FLAGS_key.empty() && !gflags::GetCommandLineFlagInfoOrDie("key").is_default) {
+    return absl::InvalidArgumentError("--key is empty; for events in no order, leave it out");
+  }
+  const absl::Status status = LinePublisher(database, topic, stop).Run();
+  // Exit code 0 means that all of the input is published.
+  return absl::IsCancelled(status) ? WithCode(status, absl::StatusCode::kAborted) : status;
+}
+
+}  // namespace
+
+Command OutboxPublishCommand() {
+  return {.name = "outbox publish",
+          .headline = "Publishes each line of standard input as an event.",
+          .summary =
+              "Publishes each line of standard input as the payload of an event, but for blank "
+              "ones. A file is published in one transaction. Lines from a pipe are committed "
+              "whenever it pauses, and every second.",
+          .example =
+              "pgbarge outbox publish --database=postgresql://db/shop --topic=orders <orders.jsonl",
+          .flags = {{"database", "URI"}, {"topic", "TEXT"}, {"key", "TEXT"}},
+          .run = &RunPublish};
+}
+
+}  // namespace pgbarge::cli

@@ -1,0 +1,21 @@
+// Prometheus metrics. Every one is there from the start, as NaN while it is unknown.
+#ifndef PGBARGE_CMD_PGBARGE_PROGRESS_METRICS_H_
+#define PGBARGE_CMD_PGBARGE_PROGRESS_METRICS_H_
+
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/replicator/replicator.h"
+
+namespace pgbarge::cli {
+
+using UpdateMetrics = std::function<void(const replicator::Progress&)>;
+
+// Serves /metrics on threads of its own, until the process ends. Call it at most once.
+// InvalidArgument unless `address` is HOST:PORT, [IPV6]:PORT, or :PORT for every IPv4 address.
+absl::StatusOr<UpdateMetrics> ServeMetrics(const std::string& address, const std::string& slot);
+
+}  // namespace pgbarge::cli
+
+#endif  // PGBARGE_CMD_PGBARGE_PROGRESS_METRICS_H_

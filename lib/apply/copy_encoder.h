@@ -1,0 +1,57 @@
+// Inserts by COPY, in the stream's format, with each value's bytes passed straight through.
+#ifndef PGBARGE_LIB_APPLY_COPY_ENCODER_H_
+#define PGBARGE_LIB_APPLY_COPY_ENCODER_H_
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/apply/plan/merge.h"
+#include "lib/base/byte_size.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::apply {
+
+// Two statements, for use inside a transaction. Binary COPY would misread values for a column that
+// was altered since the plan was made. So the first reports the columns' present types, and its
+// lock keeps them so.
+std::string StartCopySql(const TablePlan& plan);
+// `description` is the result of that first statement.
+absl::Status CheckColumnTypes(const pg::Result& description, const TablePlan& plan);
+
+// Encodes the data of one COPY, and sends it a message at a time, so that a huge value is never
+// copied whole.
+class CopyEncoder {
+ public:
+  CopyEncoder(pg::Connection& target, const TablePlan& plan);
+
+  absl::Status Add(const Row& row);
+  absl::Status Add(const proto::Tuple& row);
+  // Ends the COPY, as pg::Connection::EndCopy() does.
+  absl::StatusOr<pg::Result> Finish();
+
+ private:
+  static constexpr size_t kMessageSize = 64 * kKiB;
+
+  template <typename Values>
+  absl::Status AddValues(const Values& values);
+  void AddBinary(proto::Value value, size_t least_size);
+  void AddText(proto::Value value, char delimiter);
+  template <typename T>
+  void PutNumber(T number);
+  void Put(absl::string_view bytes);
+  void PutAcrossMessages(absl::string_view bytes);
+  void Send();
+
+  pg::Connection& target_;
+  const TablePlan& plan_;
+  std::vector<proto::Value> values_;
+  std::array<char, kMessageSize> message_;
+  size_t used_ = 0;
+  absl::Status status_;
+};
+
+}  // namespace pgbarge::apply
+
+#endif  // PGBARGE_LIB_APPLY_COPY_ENCODER_H_

@@ -1,0 +1,164 @@
+// The steps that Merge() makes. merge_model_test.cc checks what they do to a table.
+#include "lib/apply/plan/merge.h"
+
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "lib/apply/plan/testing.h"
+#include "lib/base/testing.h"
+
+namespace pgbarge::apply {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::SizeIs;
+
+class MergeTest : public ::testing::Test, public TestOperations {
+ protected:
+  // As in "a update 1,x 2,y". A row is its new values, or the key for a delete. A resolving step
+  // ends in "?".
+  std::vector<std::string> Steps() const {
+    std::vector<std::string> steps;
+    const Schedule schedule = Merge(operations);
+    for (const Step& step : schedule.steps) {
+      if (step.kind == Step::Kind::kBarrier) {
+        steps.emplace_back("barrier");
+        continue;
+      }
+      constexpr std::array kVerbs = {" delete", " cancel", " update", " insert"};
+      std::string text = step.plan()->target.name.name + kVerbs.at(static_cast<size_t>(step.kind));
+      for (const Row* row : step.by_copy ? absl::Span<const Row* const>() : step.rows) {
+        absl::StrAppend(&text, " ",
+                        step.kind == Step::Kind::kDelete ? ValuesOf(row->first().key_row())[0]
+                                                         : absl::StrJoin(NewValuesOf(*row), ","));
+      }
+      if (step.by_copy) absl::StrAppend(&text, " by copy ", step.rows.size());
+      steps.push_back(text + (step.resolving ? "?" : ""));
+    }
+    return steps;
+  }
+
+  void InsertMany(const TablePlan& plan, int first, int count) {
+    for (int id = first; id < first + count; ++id) Insert(plan, {absl::StrCat(id), "x"});
+  }
+
+  TablePlan a_ = Plan("a", Matching::kUniqueKey, 2);
+  TablePlan b_ = Plan("b", Matching::kUniqueKey, 2);
+};
+
+TEST_F(MergeTest, InterleavedTablesGetOneStepOfEachKind) {
+  for (int round = 0; round < 20; ++round) {
+    InsertMany(a_, 100 + round, 1);
+    Update(b_, {"1", absl::StrCat(round)});
+    Update(a_, {absl::StrCat(round % 2), absl::StrCat(round)});
+  }
+  Delete(b_, {"2", kNull});
+  EXPECT_THAT(Steps(), ElementsAre("a update 0,18 1,19", "b delete 2", "b update 1,19",
+                                   "a insert by copy 20"));
+}
+
+TEST_F(MergeTest, DeleteAndInsertNeverBecomeAnUpdate) {
+  Update(a_, {"1", "x"});
+  Delete(a_, {"1", kNull});
+  Insert(a_, {"1", "y"});
+  Update(a_, {"1", "z"});
+  EXPECT_THAT(Steps(), ElementsAre("a delete 1", "a insert 1,z"));
+}
+
+TEST_F(MergeTest, InsertThatIsDeletedAgainIsStillProbed) {
+  Insert(a_, {"1", "x"});
+  Delete(a_, {"1", kNull});
+  EXPECT_THAT(Steps(), ElementsAre("a cancel 1,x"));
+}
+
+TEST_F(MergeTest, SecondInsertOfALiveKeyIsNotHidden) {
+  Insert(a_, {"1", "x"});
+  Insert(a_, {"1", "y"});
+  Delete(a_, {"1", kNull});
+  EXPECT_THAT(Steps(), ElementsAre("a insert 1,x 1,y", "a delete 1"));
+}
+
+TEST_F(MergeTest, UnchangedToastMergesColumnByColumn) {
+  const TablePlan wide = Plan("w", Matching::kUniqueKey, 4);
+  Update(wide, {"1", "a", "b", kUnchanged});
+  Update(wide, {"1", kUnchanged, kNull, kUnchanged});
+  Update(wide, {"1", kUnchanged, kUnchanged, kUnchanged});
+  EXPECT_THAT(Steps(), ElementsAre("w update 1,a,NULL,UNCHANGED"));
+}
+
+TEST_F(MergeTest, OldKeyAloneIsNoKeyChange) {
+  Insert(a_, {"1", "x"});
+  Update(a_, {kUnchanged, "y"}, {"1", kNull});
+  EXPECT_THAT(Steps(), ElementsAre("a insert 1,y"));
+}
+
+TEST_F(MergeTest, KeyChangeIsABarrierForItsOwnTableOnly) {
+  Update(b_, {"1", "x"});
+  Insert(a_, {"1", "x"});
+  Update(a_, {"2", kUnchanged}, {"1", kNull});
+  Insert(a_, {"1", "y"});
+  Update(b_, {"1", "y"});
+  EXPECT_THAT(Steps(),
+              ElementsAre("a insert 1,x", "a update 2,UNCHANGED", "b update 1,y", "a insert 1,y"));
+}
+
+TEST_F(MergeTest, OnlyATablesLargestInsertTakesACopy) {
+  for (const int count : {20, 30, 25}) {
+    InsertMany(a_, 100 * count, count);
+    Update(a_, {absl::StrCat(-count), "x"}, {absl::StrCat(count), kNull});
+  }
+  EXPECT_THAT(Steps(), ::testing::Contains(::testing::HasSubstr("by copy")).Times(1));
+  EXPECT_THAT(Steps(), ::testing::Contains("a insert by copy 30"));
+}
+
+TEST_F(MergeTest, NothingCrossesATriggerOrABarrier) {
+  b_.target.has_replica_actions = true;
+  const Barrier truncate;
+  Update(a_, {"1", "x"});
+  Insert(b_, {"1", "x"});
+  Delete(b_, {"1", kNull});
+  Update(a_, {"1", "y"});
+  operations.push_back({.kind = Operation::Kind::kBarrier});  // Nothing to do.
+  Update(a_, {"1", "z"});
+  operations.push_back({.kind = Operation::Kind::kBarrier, .barrier = &truncate});
+  Insert(a_, {"1", "x"});
+  EXPECT_THAT(Steps(), ElementsAre("a update 1,x", "b insert 1,x", "b delete 1", "a update 1,z",
+                                   "barrier", "a insert 1,x"));
+}
+
+TEST_F(MergeTest, TwoPlansForTheSameRowsKeepTheirOrder) {
+  b_.target.leaves = {b_.target.oid, a_.target.oid};
+  Insert(a_, {"1", "x"});
+  Delete(b_, {"1", kNull});
+  Insert(a_, {"1", "y"});
+  EXPECT_THAT(Steps(), ElementsAre("a insert 1,x", "b delete 1", "a insert 1,y"));
+}
+
+TEST_F(MergeTest, KeylessRowsFollowTheirValues) {
+  const TablePlan bag = Plan("bag", Matching::kWholeRow, 2);
+  Update(bag, {"2", kUnchanged}, {"1", "x"});
+  Update(bag, {"3", "y"}, {"2", "x"});
+  Update(bag, {"5", "x"}, {"4", "x"});
+  Delete(bag, {"5", "x"});
+  Insert(bag, {"6", "x"});
+  Insert(bag, {"6", "x"});
+  Delete(bag, {"6", "x"});
+  EXPECT_THAT(Steps(), ElementsAre("bag delete 4", "bag update 3,y", "bag insert 6,x"));
+}
+
+TEST_F(MergeTest, OneConflictLeavesTheOtherRowsInOneCopy) {
+  InsertMany(a_, 0, 100);
+  operations[10].care = Operation::Care::kResolve;
+  EXPECT_THAT(Steps(), ElementsAre("a insert 10,x?", "a insert by copy 99"));
+}
+
+TEST_F(MergeTest, ConflictsInEveryOtherRowShareAStep) {
+  a_.constraints.immediate.emplace_back();
+  InsertMany(a_, 0, 100);
+  for (size_t i = 0; i < 100; i += 2) operations[i].care = Operation::Care::kResolve;
+  EXPECT_THAT(Steps(), SizeIs(1));
+}
+
+}  // namespace
+}  // namespace pgbarge::apply

@@ -1,0 +1,23 @@
+#ifndef PGBARGE_LIB_APPLY_PLAN_POLICY_H_
+#define PGBARGE_LIB_APPLY_PLAN_POLICY_H_
+
+#include <string>
+
+namespace pgbarge::apply {
+
+// What becomes of a change that clashes with a row on the target. A missing row stops nothing.
+enum class OnConflict {
+  kStop,
+  kSkip,       // The target's row stays.
+  kOverwrite,  // The source's row wins. An update of a missing row inserts it, if it is complete.
+};
+
+struct Policy {
+  std::string slot;  // Conflicts are recorded under this name.
+  OnConflict on_conflict = OnConflict::kStop;
+  bool row_by_row = false;  // Nothing is merged, or applied early.
+};
+
+}  // namespace pgbarge::apply
+
+#endif  // PGBARGE_LIB_APPLY_PLAN_POLICY_H_

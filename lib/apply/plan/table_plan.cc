@@ -1,0 +1,235 @@
+#include "lib/apply/plan/table_plan.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "lib/base/status.h"
+#include "lib/catalog/owner_code.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::apply {
+namespace {
+
+constexpr absl::string_view kNeedsTextPayload = "pgbarge/needs_text";
+
+// Of a table. A query may select 64 more.
+constexpr size_t kMostColumns = 1600;
+
+catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
+
+absl::Status CheckColumnsExist(pg::Connection& source, const cdc::Table& table,
+                               const catalog::Table& target) {
+  std::vector<std::string> names;
+  std::vector<std::string> clauses;
+  for (const cdc::Column& column : table.columns) {
+    if (target.FindColumn(column.name) != nullptr) continue;
+    ASSIGN_OR_RETURN(const pg::Result type, source.Query("SELECT format_type($1, $2)",
+                                                         {absl::StrCat(column.type_oid),
+                                                          absl::StrCat(column.type_modifier)}));
+    names.push_back(absl::StrCat("\"", column.name, "\""));
+    clauses.push_back(
+        absl::StrCat("ADD COLUMN ", pg::QuoteIdentifier(column.name), " ", type.front().Text(0)));
+  }
+  if (names.empty()) return absl::OkStatus();
+  return Refusal(
+      absl::StrFormat("table %s on the target has no column %s", target.name.ToString(),
+                      absl::StrJoin(names, ", ")),
+      absl::StrFormat("Run on the target, with any default that the source has: ALTER TABLE %s %s;",
+                      target.name.Quoted(), absl::StrJoin(clauses, ", ")));
+}
+
+// The columns of `index`, if all of them are among `identity`; else none.
+std::vector<ColumnPlan> KeyThrough(const catalog::Index& index,
+                                   const std::vector<ColumnPlan>& identity) {
+  std::vector<ColumnPlan> key;
+  for (const catalog::Index::Key& indexed : index.keys) {
+    const auto column = absl::c_find_if(
+        identity, [&](const ColumnPlan& plan) { return plan.target.name == indexed.column; });
+    if (column == identity.end()) return {};
+    key.push_back(*column);
+    key.back().equals_sql = indexed.equals_sql;
+  }
+  return key;
+}
+
+void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
+  // A unique index allows many NULLs.
+  const auto may_be_null = [](const ColumnPlan& column) { return column.may_be_null; };
+  for (const catalog::Index& index : plan.target.indexes) {
+    plan.key = KeyThrough(index, identity);
+    plan.key_is_unique =
+        index.unique && !plan.key.empty() && absl::c_none_of(plan.key, may_be_null);
+    if (plan.key_is_unique) return;
+  }
+  // An index that starts with some of the columns can still narrow the search.
+  for (const catalog::Index& index : plan.target.indexes) {
+    for (const catalog::Index::Key& indexed : index.keys) {
+      const auto column = absl::c_find_if(
+          identity, [&](const ColumnPlan& known) { return known.target.name == indexed.column; });
+      if (column == identity.end()) break;
+      column->equals_sql = indexed.equals_sql;
+    }
+  }
+  plan.key = std::move(identity);
+}
+
+// A generated column must be sent by the source or computed by the target, or else it is lost. And
+// the target must not compute a value of its own in place of one that the source was given.
+absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_source,
+                            const catalog::Table& target) {
+  for (const catalog::Column& column : on_source.columns) {
+    const catalog::Column* namesake = target.FindColumn(column.name);
+    if (namesake == nullptr || namesake->generated == column.generated) continue;
+    const bool is_sent = absl::c_any_of(
+        table.columns, [&](const cdc::Column& sent) { return sent.name == column.name; });
+    if (is_sent == column.generated) continue;
+    const std::string name =
+        absl::StrFormat("column \"%s\" of table %s", column.name, target.name.ToString());
+    if (column.generated) {
+      return Refusal(
+          name + " is generated on the source, which does not send it, but not on the target",
+          "Make it a generated column on the target too, or drop it there.");
+    }
+    return Refusal(
+        name + " is generated on the target, but not on the source",
+        absl::StrFormat("Run on the target: ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION;",
+                        target.name.Quoted(), pg::QuoteIdentifier(column.name)));
+  }
+  return absl::OkStatus();
+}
+
+// Sets how the target reads binary values of type `sent`. Returns why it cannot, or "".
+absl::string_view ChooseBinaryWire(const catalog::Type& sent, const catalog::Catalog& source,
+                                   const catalog::Catalog& target, bool runs_as_owner,
+                                   ColumnPlan& column) {
+  if (sent.binary_form.empty()) return "has a type with no portable binary form";
+  if (catalog::HasUnreadableInterval(sent, source.version, target.version)) {
+    return "may hold an infinite interval, which the target would take for a finite one";
+  }
+  if (runs_as_owner && column.type.holds_domain) {
+    return "holds a domain, which only the table's owner may check";
+  }
+  column.wire = column.type.base;
+  if (sent.binary_form == column.type.binary_form) return "";
+  const auto holds = [&](absl::string_view type) {
+    return absl::StrContains(sent.binary_form, pg::QuoteIdentifier(type));
+  };
+  // Only the source knows the time zone in which it would spell a timestamp. The target would spell
+  // the others in the styles that the user's expressions are run under.
+  if (sent.built_in.oid == 0 || holds("timestamptz") || holds("bytea") ||
+      (target.has_other_styles && (holds("date") || holds("timestamp") || holds("interval")))) {
+    return "differs in type";
+  }
+  column.wire = sent.built_in;
+  if (sent.integer_size != 0 && sent.integer_size < column.type.integer_size) {
+    column.wider_integer_size = column.type.integer_size;
+  }
+  return "";
+}
+
+}  // namespace
+
+bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target) {
+  return catalog::WritingRunsOwnerCode(target, [&](const std::string& name) {
+    return absl::c_any_of(table.columns,
+                          [&](const cdc::Column& sent) { return sent.name == name; });
+  });
+}
+
+absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
+                                    const catalog::Catalog& source, const catalog::Catalog& target,
+                                    bool binary) {
+  if (target.Find(NameOf(table)) == nullptr) {
+    return Refusal(
+        absl::StrFormat("table %s does not exist on the target", NameOf(table).ToString()),
+        "Create it there, with the rows that the source had before these changes. "
+        "pg_dump --schema-only prints its definition.");
+  }
+  TablePlan plan = {.target = *target.Find(NameOf(table)), .binary = binary};
+  if (plan.target.kind == catalog::Table::Kind::kOther) {
+    return Refusal(absl::StrFormat("%s on the target is not a table", plan.target.name.ToString()),
+                   "pgbarge writes only to ordinary and partitioned tables. Put one in its place.");
+  }
+  RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target));
+  if (const catalog::Table* on_source = source.Find(NameOf(table))) {
+    RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target));
+    plan.source_has_replica_actions = on_source->has_replica_actions;
+  }
+
+  plan.runs_as_owner = RunsAsOwner(table, plan.target);
+
+  const bool is_full = table.identity == proto::ReplicaIdentity::kFull;
+  std::vector<ColumnPlan> identity;
+  for (size_t position = 0; position < table.columns.size(); ++position) {
+    const cdc::Column& column = table.columns[position];
+    const catalog::Column& namesake = *plan.target.FindColumn(column.name);
+    ColumnPlan column_plan = {.position = position,
+                              .target = namesake,
+                              .type = target.types.at(namesake.type_oid),
+                              .wire = catalog::kText,
+                              .may_be_null = is_full && !namesake.not_null};
+    const absl::string_view obstacle =
+        binary ? ChooseBinaryWire(source.types.at(column.type_oid), source, target,
+                                  plan.runs_as_owner, column_plan)
+               : "";
+    if (!obstacle.empty()) {
+      return NeedsText(absl::StrFormat("column \"%s\" of table %s %s", column.name,
+                                       plan.target.name.ToString(), obstacle));
+    }
+    if (!namesake.generated) plan.columns.push_back(column_plan);
+    // Under FULL a generated column adds nothing, and the target may compute it differently.
+    if (column.is_key && !(namesake.generated && is_full)) identity.push_back(column_plan);
+  }
+  ChooseKey(std::move(identity), plan);
+  plan.matches_whole_rows = is_full && !plan.key_is_unique;
+  plan.is_key.resize(table.columns.size());
+  const bool packs = plan.key.size() + plan.columns.size() > kMostColumns;
+  for (size_t i = 0; i < plan.key.size(); ++i) {
+    plan.is_key[plan.key[i].position] = true;
+    if (packs) plan.key[i].packed_field = i + 1;
+  }
+  return plan;
+}
+
+// COPY takes an empty column list to mean all columns, does not tell where it put the rows, and
+// cannot run inside a function.
+bool TablePlan::takes_copy() const {
+  return !columns.empty() && !tracks_rows() && !runs_as_owner &&
+         (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
+           return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
+         }));
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
+    pg::Connection& source, pg::Connection& target, absl::Span<const cdc::Table> tables,
+    bool binary) {
+  std::vector<catalog::TableName> names;
+  std::vector<Oid> source_oids;
+  for (const cdc::Table& table : tables) {
+    names.push_back(NameOf(table));
+    for (const cdc::Column& column : table.columns) source_oids.push_back(column.type_oid);
+  }
+  ASSIGN_OR_RETURN(const catalog::Catalog on_source,
+                   catalog::ReadCatalog(source, names, std::move(source_oids)));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target, names, {}));
+
+  std::vector<absl::StatusOr<TablePlan>> plans;
+  for (const cdc::Table& table : tables) {
+    plans.push_back(PlanTable(source, table, on_source, on_target, binary));
+  }
+  return plans;
+}
+
+absl::Status NeedsText(absl::string_view reason) {
+  absl::Status status = absl::FailedPreconditionError(reason);
+  status.SetPayload(kNeedsTextPayload, absl::Cord());
+  return status;
+}
+
+bool IsNeedsText(const absl::Status& status) {
+  return status.GetPayload(kNeedsTextPayload).has_value();
+}
+
+}  // namespace pgbarge::apply

@@ -1,0 +1,347 @@
+#include "lib/apply/sql/dml.h"
+
+#include <map>
+
+#include "absl/strings/str_format.h"
+#include "lib/apply/sql/deferrable.h"
+#include "lib/apply/sql/find_conflict.h"
+#include "lib/apply/sql/find_row.h"
+#include "lib/apply/sql/fragments.h"
+#include "lib/state/conflicts.h"
+
+namespace pgbarge::apply {
+namespace {
+
+using Kind = Step::Kind;
+
+constexpr const char* kIsMissing = "v.tid IS NULL";
+constexpr const char* kIsPresent = "v.tid IS NOT NULL";
+
+std::string Exists(const std::string& query) { return "EXISTS (" + query + ")"; }
+
+// The columns that at least one of the rows gives a value.
+std::vector<ColumnPlan> SentColumns(const Shape& shape) {
+  std::vector<ColumnPlan> sent;
+  for (size_t i = 0; i < shape.columns.size(); ++i) {
+    if (shape.columns[i] != Shape::Column::kUnchanged) sent.push_back(shape.plan->columns[i]);
+  }
+  return sent;
+}
+
+// Whether `v` has a value for every column.
+std::string IsComplete(const Shape& shape) {
+  std::string sql = "true";
+  for (size_t i = 0; i < shape.columns.size(); ++i) {
+    if (shape.columns[i] == Shape::Column::kUnchanged) return "false";
+    if (shape.columns[i] == Shape::Column::kEither) {
+      sql += " AND NOT " + RowSet::IsUnchanged(shape.plan->columns[i]);
+    }
+  }
+  return sql;
+}
+
+bool UpdateCanClash(const Shape& shape) {
+  return shape.plan->has_other_constraints() || (shape.changes_key && shape.plan->key_is_unique);
+}
+
+// One statement that changes the table. It is a plain INSERT or UPDATE where it can be, as a rule
+// on the table may rule out WITH.
+class Write {
+ public:
+  // `source` is `rows`, or those located.
+  Write(const RowSet& rows, std::string source)
+      : shape_(rows.shape()), plan_(*shape_.plan), source_(std::move(source)) {}
+
+  Write& Insert(const std::string& where, bool settles_changes = true) {
+    const std::string columns = plan_.columns.empty() ? "" : "(" + ColumnList(plan_.columns) + ")";
+    parts_.push_back(
+        {.head = absl::StrFormat("INSERT INTO %s AS t %s OVERRIDING SYSTEM VALUE SELECT %s FROM ",
+                                 plan_.target.name.Quoted(), columns,
+                                 Join(plan_.columns, RowSet::NewValue)),
+         .tail = " v WHERE " + where,
+         .settles_changes = settles_changes,
+         .inserts = true});
+    return *this;
+  }
+
+  Write& Delete() {
+    parts_.push_back({.head = absl::StrFormat("DELETE FROM %s t USING ", plan_.target.OnlySql()),
+                      .tail = " v WHERE " + Match()});
+    return *this;
+  }
+
+  Write& Update(const std::string& where) {
+    std::map<std::string, std::string> values;
+    std::vector<std::string> assignments;
+    std::vector<std::string> same_identity;
+    for (size_t i = 0; i < shape_.columns.size(); ++i) {
+      const ColumnPlan& column = plan_.columns[i];
+      const bool is_same_key =
+          plan_.is_key[column.position] && !plan_.matches_whole_rows && !shape_.changes_key;
+      if (shape_.columns[i] == Shape::Column::kUnchanged ||
+          (column.target.identity_always && is_same_key)) {
+        continue;
+      }
+      const std::string& value = values[column.target.name] =
+          shape_.columns[i] == Shape::Column::kSent
+              ? RowSet::NewValue(column)
+              : absl::StrFormat("CASE WHEN %s THEN t.%s ELSE %s END", RowSet::IsUnchanged(column),
+                                Name(column), RowSet::NewValue(column));
+      column.target.identity_always ? same_identity.push_back(Equals("t." + Name(column), value))
+                                    : assignments.push_back(Name(column) + " = " + value);
+    }
+    const std::string table = plan_.target.OnlySql();
+    const std::string match = absl::StrCat(" v WHERE ", Match(), " AND ", where);
+    // With nothing to assign, it only remains to find out whether the row is there.
+    parts_.push_back({.head = assignments.empty()
+                                  ? absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t, ", table)
+                                  : absl::StrFormat("UPDATE %s t SET %s FROM ", table,
+                                                    absl::StrJoin(assignments, ", ")),
+                      .tail = match});
+    if (assignments.empty()) parts_.back().returning = "";
+    if (same_identity.empty()) return *this;
+
+    const std::string same = absl::StrJoin(same_identity, " AND ");
+    parts_.back().tail += " AND " + same;
+    Move(absl::StrCat(match, " AND (", same, ") IS NOT TRUE"), values);
+    return *this;
+  }
+
+  Statement Finish() const {
+    const bool tracks = plan_.tracks_rows() && shape_.kind != Kind::kDelete;
+    if (parts_.size() == 1 && !tracks) {
+      return {.sql = parts_[0].head + source_ + parts_[0].tail, .settles_changes = true};
+    }
+    std::string sql = "WITH changes AS MATERIALIZED " + source_;
+    std::vector<std::string> settled;
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      const Part& part = parts_[i];
+      const std::string name = absl::StrCat("part", i);
+      absl::StrAppend(&sql, ", ", name, " AS (", part.head, part.reads, part.tail, part.returning,
+                      ")");
+      if (part.settles_changes) settled.push_back("SELECT FROM " + name);
+      if (tracks && part.returning == kReturnPlace) {
+        absl::StrAppend(&sql, ", tracked", i, " AS (",
+                        TrackSql(plan_, name, "changes", part.inserts), ")");
+      }
+    }
+    return {.sql = sql + " " + absl::StrJoin(settled, " UNION ALL "), .settles_changes = true};
+  }
+
+ private:
+  static constexpr const char* kReturnPlace = " RETURNING t.tableoid, t.ctid";
+
+  struct Part {
+    std::string head;
+    std::string reads = "changes";
+    std::string tail;
+    std::string returning = kReturnPlace;
+    bool settles_changes = true;
+    bool inserts = false;
+  };
+
+  // By key where there is one, which also finds a row that another session has just updated.
+  std::string Match() const { return plan_.key_is_unique ? HasOldKeySql(plan_) : IsAt("v"); }
+
+  // UPDATE may not assign a GENERATED ALWAYS identity column, so such a row is deleted, and
+  // inserted again with `values` in place of its own.
+  void Move(std::string tail, const std::map<std::string, std::string>& values) {
+    std::vector<std::string> names;
+    std::vector<std::string> sources;
+    for (const catalog::Column& column : plan_.target.columns) {
+      if (column.generated) continue;
+      names.push_back(pg::QuoteIdentifier(column.name));
+      sources.push_back(
+          absl::StrCat(values.contains(column.name) ? values.at(column.name) : "t." + names.back(),
+                       " AS ", names.back()));
+    }
+    const std::string deleted = absl::StrCat("part", parts_.size());
+    parts_.push_back({.head = absl::StrFormat("DELETE FROM %s t USING ", plan_.target.OnlySql()),
+                      .tail = std::move(tail),
+                      .returning = " RETURNING " + absl::StrJoin(sources, ", "),
+                      .settles_changes = false});
+    parts_.push_back(
+        {.head = absl::StrFormat("INSERT INTO %s AS t (%s) OVERRIDING SYSTEM VALUE SELECT * FROM ",
+                                 plan_.target.name.Quoted(), absl::StrJoin(names, ", ")),
+         .reads = deleted});
+  }
+
+  const Shape& shape_;
+  const TablePlan& plan_;
+  std::string source_;
+  std::vector<Part> parts_;
+};
+
+// The statements of a resolving step. Each records conflicts before another one acts on them.
+class Resolver {
+ public:
+  Resolver(const RowSet& rows, const Policy& policy)
+      : rows_(rows), shape_(rows.shape()), plan_(*shape_.plan), policy_(policy) {}
+
+  std::vector<Statement> Insert() const {
+    if (policy_.on_conflict == OnConflict::kStop || plan_.constraints.immediate.empty()) {
+      return {Write(rows_, rows_.Sql()).Insert("true").Finish()};
+    }
+    if (policy_.on_conflict == OnConflict::kSkip) {
+      const std::string clashes = Exists(ClashesWithChangeSql(rows_, /*replaces_own_row=*/false));
+      return {RecordSourceRow("insert_exists", state::kSkipped, rows_.Sql(), clashes),
+              Write(rows_, rows_.Sql()).Insert("NOT " + clashes).Finish()};
+    }
+    if (!plan_.key_is_unique) {
+      return {RemoveClashes("insert_exists", /*replaces_own_row=*/false, "true"),
+              Write(rows_, rows_.Sql()).Insert("true").Finish()};
+    }
+    // The row with the same key is updated, so that it keeps the columns that only the target has.
+    std::vector<Statement> statements;
+    if (plan_.has_other_constraints()) {
+      statements.push_back(RemoveClashes("insert_exists", /*replaces_own_row=*/true, "true"));
+    }
+    statements.push_back(Record("insert_exists", state::kOverwritten, KeyJson(),
+                                TargetRowJson(plan_),
+                                absl::StrFormat("%s v, %s t WHERE %s", rows_.Sql(),
+                                                plan_.target.OnlySql(), HasOldKeySql(plan_))));
+    statements.push_back(Write(rows_, rows_.Sql()).Update("true").Finish());
+    statements.push_back(Write(rows_, LocatedSql(rows_)).Insert(kIsMissing).Finish());
+    return statements;
+  }
+
+  std::vector<Statement> Update() const {
+    const std::string located = LocatedSql(rows_);
+    const bool overwrites = policy_.on_conflict == OnConflict::kOverwrite;
+    const std::string restores = overwrites ? IsComplete(shape_) : "false";
+    std::vector<Statement> statements = {
+        RecordSourceRow("update_missing",
+                        absl::StrFormat("CASE WHEN %s THEN %s ELSE %s END", restores,
+                                        state::kInserted, state::kSkipped),
+                        located, kIsMissing)};
+    std::string where = "true";
+    if (UpdateCanClash(shape_) && overwrites) {
+      statements.push_back(RemoveClashes("update_exists", /*replaces_own_row=*/true,
+                                         absl::StrCat(kIsPresent, " OR ", restores)));
+    } else if (UpdateCanClash(shape_) && policy_.on_conflict == OnConflict::kSkip) {
+      const std::string clashes = Exists(ClashesWithChangeSql(rows_, /*replaces_own_row=*/true));
+      statements.push_back(RecordSourceRow("update_exists", state::kSkipped, located,
+                                           absl::StrCat(kIsPresent, " AND ", clashes)));
+      where = "NOT " + clashes;
+    }
+    Write write(rows_, located);
+    write.Update(where);
+    if (restores != "false") {
+      write.Insert(absl::StrCat(kIsMissing, " AND ", restores), /*settles_changes=*/false);
+    }
+    statements.push_back(write.Finish());
+    return statements;
+  }
+
+  std::vector<Statement> Delete() const {
+    return {RecordSourceRow("delete_missing", state::kSkipped, LocatedSql(rows_), kIsMissing),
+            Write(rows_, plan_.key_is_unique ? rows_.Sql() : LocatedSql(rows_)).Delete().Finish()};
+  }
+
+ private:
+  std::string KeyJson() const { return JsonObject(plan_.key, RowSet::OldValue); }
+
+  // A column that the change leaves as it was is left out.
+  std::string SourceRowJson() const {
+    if (shape_.kind == Kind::kDelete) return KeyJson();
+    std::string json = JsonObject(SentColumns(shape_), RowSet::NewValue);
+    std::vector<std::string> unchanged;
+    for (size_t i = 0; i < shape_.columns.size(); ++i) {
+      if (shape_.columns[i] != Shape::Column::kEither) continue;
+      const ColumnPlan& column = plan_.columns[i];
+      unchanged.push_back(absl::StrFormat("CASE WHEN %s THEN %s END", RowSet::IsUnchanged(column),
+                                          pg::QuoteLiteral(column.target.name)));
+    }
+    if (unchanged.empty()) return json;
+    return absl::StrFormat(
+        "(%s::pg_catalog.jsonb OPERATOR(pg_catalog.-) ARRAY[%s])::pg_catalog.json", json,
+        absl::StrJoin(unchanged, ", "));
+  }
+
+  static Statement Record(absl::string_view kind, absl::string_view resolution,
+                          const std::string& key, const std::string& lost_row,
+                          const std::string& from, std::string with = "") {
+    return BuildRecord({.kind = pg::QuoteLiteral(kind),
+                        .resolution = std::string(resolution),
+                        .commit_lsn = "v.commit_lsn",
+                        .key = key,
+                        .lost_row = lost_row},
+                       from + " ORDER BY v.ordinal", std::move(with));
+  }
+
+  Statement RecordSourceRow(absl::string_view kind, absl::string_view resolution,
+                            const std::string& source, const std::string& where) const {
+    Statement statement = Record(kind, resolution, KeyJson(), SourceRowJson(),
+                                 absl::StrCat(source, " v WHERE ", where));
+    statement.settles_changes = true;
+    return statement;
+  }
+
+  // A row falls to the first change that it is in the way of, unless an earlier one replaces it.
+  Statement RemoveClashes(absl::string_view kind, bool replaces_own_row,
+                          const std::string& where) const {
+    const std::string claims = absl::StrFormat(
+        "SELECT DISTINCT ON (claimed_oid, claimed_tid) * FROM %s v, "
+        "LATERAL (SELECT oid, tid, true FROM (%s) clash WHERE %s %s OFFSET 0) "
+        "claim (claimed_oid, claimed_tid, in_the_way) ORDER BY claimed_oid, claimed_tid, v.ordinal",
+        replaces_own_row ? LocatedSql(rows_) : rows_.Sql(),
+        ClashesWithChangeSql(rows_, replaces_own_row), where,
+        replaces_own_row ? "UNION ALL SELECT v.oid, v.tid, false" : "");
+    const std::string removal = absl::StrFormat(
+        "WITH removed AS (DELETE FROM %s t USING (%s) v WHERE v.in_the_way AND %s AND %s "
+        "RETURNING v.ordinal, v.commit_lsn, %s AS key, %s AS lost_row) ",
+        plan_.target.OnlySql(), claims, Equals("t.ctid", "v.claimed_tid"),
+        Equals("t.tableoid", "v.claimed_oid"), KeyJson(), TargetRowJson(plan_));
+    return Record(kind, state::kOverwritten, "v.key", "v.lost_row", "removed v", removal);
+  }
+
+  const RowSet& rows_;
+  const Shape& shape_;
+  const TablePlan& plan_;
+  const Policy& policy_;
+};
+
+}  // namespace
+
+std::vector<Statement> BuildWrites(const RowSet& rows, const Policy& policy) {
+  const Shape& shape = rows.shape();
+  if (shape.kind == Kind::kCancelledInsert) return BuildProbe(rows);
+  if (shape.resolving) {
+    const Resolver resolver(rows, policy);
+    if (shape.kind == Kind::kInsert) return resolver.Insert();
+    return shape.kind == Kind::kUpdate ? resolver.Update() : resolver.Delete();
+  }
+  if (shape.kind == Kind::kInsert) return {Write(rows, rows.Sql()).Insert("true").Finish()};
+  Write write(rows, shape.plan->key_is_unique ? rows.Sql() : LocatedSql(rows));
+  return {(shape.kind == Kind::kUpdate ? write.Update("true") : write.Delete()).Finish()};
+}
+
+std::vector<Statement> BuildProbe(const RowSet& rows) {
+  const Shape& shape = rows.shape();
+  const bool inserts = shape.kind == Kind::kInsert || shape.kind == Kind::kCancelledInsert;
+  if (inserts && shape.plan->constraints.immediate.empty()) return {};
+  std::string where = inserts ? "false" : kIsMissing;
+  if (inserts || (shape.kind == Kind::kUpdate && UpdateCanClash(shape))) {
+    where += " OR " + Exists(ClashesWithChangeSql(rows, /*replaces_own_row=*/!inserts));
+  }
+  return {{.sql = absl::StrFormat("SELECT v.ordinal FROM %s v WHERE %s",
+                                  inserts ? rows.Sql() : LocatedSql(rows), where),
+           .columns = "ordinal pg_catalog.int4",
+           .finds = true}};
+}
+
+Statement BuildKeyText(const RowSet& rows) {
+  return {.sql = absl::StrFormat("SELECT %s FROM %s v",
+                                 KeyText(rows.shape().plan->key, RowSet::OldValue), rows.Sql()),
+          .columns = "key pg_catalog.text"};
+}
+
+Statement BuildRecord(const state::ConflictValues& values, const std::string& from,
+                      std::string with) {
+  return {.with = std::move(with),
+          .sql = state::SelectConflictsSql(values, from),
+          .columns = state::kConflictColumns,
+          .records = true};
+}
+
+}  // namespace pgbarge::apply

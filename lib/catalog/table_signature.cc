@@ -1,0 +1,120 @@
+#include "lib/catalog/table_signature.h"
+
+#include <tuple>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_split.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::catalog {
+namespace {
+
+// Any change to a catalog row gives it another xmin, also one that is taken back.
+constexpr const char* kStorageSql = R"(
+    WITH RECURSIVE tree (root, oid) AS (
+        SELECT oid, oid FROM pg_class WHERE oid = ANY ($1)
+        UNION ALL
+        SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+        WHERE (SELECT relispartition FROM pg_class WHERE oid = inhrelid)),
+    family (root, oid) AS (
+        TABLE tree UNION SELECT root, pg_partition_ancestors(root) FROM tree WHERE oid = root),
+    files AS (
+        SELECT root, sum(relfilenode::int8) FROM tree JOIN pg_class USING (oid) GROUP BY root),
+    places AS (
+        SELECT root, sum(xmin::text::int8) FROM family, LATERAL (
+            SELECT xmin FROM pg_inherits WHERE inhrelid = oid
+            UNION ALL SELECT xmin FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = oid
+              AND refclassid = 'pg_namespace'::regclass) ties
+        GROUP BY root),
+    types (root, oid) AS (
+        SELECT oid, reltype FROM pg_class WHERE oid = ANY ($1)
+        UNION
+        SELECT root, part FROM types JOIN pg_type t USING (oid), LATERAL (
+            VALUES (typelem), (typbasetype)
+            UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid) parts (part)
+        WHERE part >= 16384),
+    lists AS (
+        SELECT root, string_agg(oid || ':' || names, ' ')
+        FROM types JOIN pg_type t USING (oid), LATERAL (
+            SELECT string_agg(name, ',' ORDER BY number) AS names FROM (
+                SELECT attnum::int8,
+                       CASE WHEN attisdropped THEN '' ELSE hashtext(attname::text)::text END
+                FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+                UNION ALL SELECT oid::int8, hashtext(enumlabel::text)::text
+                FROM pg_enum WHERE enumtypid = t.oid) named (number, name)) list
+        GROUP BY root)
+    SELECT root, format('%s %s %s %s', files.sum, places.sum, (
+        SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = root AND attnum > 0),
+        lists.string_agg)
+    FROM files LEFT JOIN places USING (root) LEFT JOIN lists USING (root))";
+
+// By number: a hash of each name, or nothing for a dropped column.
+using Names = std::vector<std::string>;
+
+struct Storage {
+  explicit Storage(const std::string& text) {
+    std::vector<std::string> fields = absl::StrSplit(text, absl::MaxSplits(' ', 3));
+    fields.resize(4);
+    std::tie(files, place, columns) = std::tie(fields[0], fields[1], fields[2]);
+    for (const absl::string_view list : absl::StrSplit(fields[3], ' ', absl::SkipEmpty())) {
+      const std::pair<std::string, std::string> type_and_names = absl::StrSplit(list, ':');
+      names[type_and_names.first] = absl::StrSplit(type_and_names.second, ',');
+    }
+  }
+
+  std::string files;
+  std::string place;
+  std::string columns;
+  // By type: the table's columns, and the fields and labels of each type in them.
+  std::map<std::string, Names> names;
+};
+
+// A name comes to stand for other values by a rename, or by one being dropped and one added.
+bool MayReuseAName(const Names& before, const Names& after) {
+  bool has_dropped = false;
+  bool has_added = false;
+  for (size_t i = 0; i < after.size(); ++i) {
+    if (i < before.size() && before[i] == after[i]) continue;
+    if (after[i].empty()) {
+      has_dropped = true;
+    } else if (i < before.size()) {
+      return true;
+    } else {
+      has_added = true;
+    }
+  }
+  return has_dropped && has_added;
+}
+
+}  // namespace
+
+absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& connection,
+                                                           const std::vector<Oid>& tables) {
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   connection.Query(kStorageSql, {pg::ArrayLiteral(tables)}));
+  std::map<Oid, std::string> storage;
+  for (const pg::Row row : result.rows()) storage[row.ObjectId(0)] = row.Text(1);
+  return storage;
+}
+
+bool WasAltered(const std::string& before, const std::string& after) {
+  const Storage then(before);
+  const Storage now(after);
+  if (then.files != now.files && then.columns != now.columns) return true;
+  return absl::c_any_of(now.names, [&](const auto& entry) {
+    const auto earlier = then.names.find(entry.first);
+    return earlier != then.names.end() && MayReuseAName(earlier->second, entry.second);
+  });
+}
+
+bool MayHaveStrayed(const std::string& before, const std::string& after) {
+  const Storage then(before);
+  const Storage now(after);
+  return then.files != now.files || then.place != now.place;
+}
+
+}  // namespace pgbarge::catalog

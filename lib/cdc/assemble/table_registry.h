@@ -1,0 +1,32 @@
+#ifndef PGBARGE_LIB_CDC_ASSEMBLE_TABLE_REGISTRY_H_
+#define PGBARGE_LIB_CDC_ASSEMBLE_TABLE_REGISTRY_H_
+
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "lib/cdc/change.h"
+
+namespace pgbarge::cdc {
+
+using TableId = uint32_t;
+
+// Numbers each distinct table definition of a stream. A spooled change names the definition that it
+// was sent under, so it can be read at any time and in any order. Safe on any thread.
+class TableRegistry {
+ public:
+  TableId Intern(Table table);
+  // The reference lasts as long as the registry.
+  const Table& Get(TableId id) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::deque<Table> tables_;
+  absl::flat_hash_map<uint32_t, std::vector<TableId>> ids_by_oid_;
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_ASSEMBLE_TABLE_REGISTRY_H_

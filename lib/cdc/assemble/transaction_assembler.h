@@ -1,0 +1,76 @@
+#ifndef PGBARGE_LIB_CDC_ASSEMBLE_TRANSACTION_ASSEMBLER_H_
+#define PGBARGE_LIB_CDC_ASSEMBLE_TRANSACTION_ASSEMBLER_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "lib/cdc/assemble/receive_queue.h"
+#include "lib/cdc/assemble/table_registry.h"
+#include "lib/cdc/assemble/xid_set.h"
+#include "lib/cdc/assemble/xid_status.h"
+#include "lib/cdc/sink.h"
+
+namespace pgbarge::cdc {
+
+// Confirming more than a sink was given would make the source discard what nobody has seen.
+absl::Status CheckDurable(Lsn durable, Lsn given);
+
+// Assembles what arrives in an Inbox into transactions, and makes the calls that sink.h describes.
+class Delivery {
+ public:
+  using FateQuery = std::function<absl::StatusOr<std::vector<Fate>>(const std::vector<uint32_t>&)>;
+
+  Delivery(Inbox& inbox, std::shared_ptr<const TableRegistry> tables, Sink& sink,
+           FateQuery query_fates, absl::Duration idle_flush_interval = absl::Seconds(1));
+
+  // Runs until the sink fails or a stop is requested; or until intake has ended and all before that
+  // is flushed, and then returns intake's status.
+  absl::Status Run(const std::stop_token& stop);
+
+ private:
+  // A streamed transaction whose end has not arrived.
+  struct OpenTransaction {
+    spool::Range offered;  // Seen by the sink, early.
+    spool::Range fresh;
+    XidSet unchecked;  // Subtransactions whose fate has not been asked for.
+    std::shared_ptr<XidSet> rolled_back = std::make_shared<XidSet>();
+  };
+
+  absl::Status Handle(const Event& event);
+  absl::Status CommitStreamed(const Event& event);
+  absl::Status CheckSubtransactions(OpenTransaction& transaction);
+
+  absl::Status ChooseEarly();
+  absl::Status OfferEarly();
+  absl::Status AbandonEarly();
+
+  void NoteWritten(Lsn end_lsn);
+  absl::Status FlushIfDue(bool quiet);
+  absl::Status Flush();
+
+  Inbox& inbox_;
+  std::shared_ptr<const TableRegistry> tables_;
+  Sink& sink_;
+  FateQuery query_fates_;
+  absl::Duration idle_flush_interval_;
+
+  spool::Range unclaimed_;  // Changes whose event has not been handled.
+  absl::flat_hash_map<uint32_t, OpenTransaction> open_;
+
+  std::optional<uint32_t> early_xid_;
+  bool open_grew_ = false;  // Since the source was last asked which of them have committed.
+  absl::Time next_early_check_ = absl::InfinitePast();
+
+  Lsn position_;
+  bool has_unflushed_ = false;
+  absl::Time last_flush_;
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_ASSEMBLE_TRANSACTION_ASSEMBLER_H_

@@ -1,0 +1,20 @@
+#ifndef PGBARGE_LIB_CDC_ASSEMBLE_XID_STATUS_H_
+#define PGBARGE_LIB_CDC_ASSEMBLE_XID_STATUS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::cdc {
+
+enum class Fate { kInProgress, kCommitted, kAborted };
+
+// Asks the source what became of each of `xids`, which may be subtransactions, in that order.
+absl::StatusOr<std::vector<Fate>> QueryFates(pg::Connection& source,
+                                             const std::vector<uint32_t>& xids);
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_ASSEMBLE_XID_STATUS_H_

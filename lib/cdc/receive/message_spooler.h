@@ -1,0 +1,108 @@
+#ifndef PGBARGE_LIB_CDC_RECEIVE_MESSAGE_SPOOLER_H_
+#define PGBARGE_LIB_CDC_RECEIVE_MESSAGE_SPOOLER_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "lib/cdc/assemble/receive_queue.h"
+#include "lib/cdc/assemble/table_registry.h"
+#include "lib/cdc/receive/shared_connection.h"
+#include "lib/cdc/types/column_types.h"
+#include "lib/spool/spool.h"
+#include "proto_decode/pgoutput.h"
+
+namespace pgbarge::cdc {
+
+// Turns pgoutput messages into spooled changes and the events that describe them, in arrival order
+// and up to the end position. It does not know how the messages were fetched.
+class Recorder {
+ public:
+  Recorder(spool::Spool& spool, TableRegistry& tables, Lsn start, std::optional<Lsn> end)
+      : changes_(spool), events_(spool), tables_(tables), position_(start), end_(end) {}
+
+  // From now on, new tables get all that `types` can find out through `queries`.
+  void DescribeTypes(ColumnTypes& types, SharedConnection& queries) {
+    types_ = &types;
+    queries_ = &queries;
+  }
+
+  // DataLoss if the message is malformed or out of place.
+  absl::Status Record(absl::string_view bytes);
+  // The source has sent every commit that ends at or before `position`. The recorder's own
+  // position never passes the end, so the next walsender decodes all that comes after it.
+  void Advance(Lsn position);
+  // Hands over what was recorded since the last cut.
+  Arrivals Cut();
+  // The source is about to decode afresh from position(), and so to send unfinished transactions
+  // and table definitions again.
+  void Restart();
+
+  Lsn position() const { return position_; }
+  bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
+  // How much has come of streamed transactions that have not ended.
+  uint64_t open_stream_bytes() const;
+  // The unfinished transaction of which the most has come, or 0.
+  uint32_t LargestUnfinished() const;
+  // How much has come, ever, of transactions that were not streamed.
+  uint64_t unstreamed_bytes() const { return unstreamed_bytes_; }
+
+ private:
+  enum class State { kIdle, kInTransaction, kInStreamBlock };
+
+  // The definition in force for a table, and how many Relation messages came before it.
+  struct Definition {
+    TableId id = 0;
+    uint64_t sequence = 0;
+  };
+  using Definitions = absl::flat_hash_map<uint32_t, Definition>;
+
+  struct OpenStream {
+    Definitions definitions;  // The server tracks what it has sent to each one separately.
+    uint64_t bytes = 0;
+  };
+
+  absl::Status On(const proto::Begin& begin);
+  absl::Status On(const proto::Commit& commit);
+  absl::Status On(const proto::Relation& relation);
+  absl::Status On(const proto::Type& type);
+  absl::Status On(const proto::StreamStart& start);
+  absl::Status On(const proto::StreamStop& stop);
+  absl::Status On(const proto::StreamCommit& commit);
+  absl::Status On(const proto::StreamAbort& abort);
+  absl::Status OnMessage(const proto::LogicalMessage& message, absl::string_view bytes);
+  absl::Status OnChange(uint32_t subxid, absl::Span<const uint32_t> oids, absl::string_view bytes);
+
+  absl::Status Move(State from, State to);
+  void EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& commit);
+  void EmitStreamChanges();
+  void Emit(Event event);
+
+  spool::Log changes_;
+  spool::Log events_;
+  uint64_t described_bytes_ = 0;  // How much of `changes_` the events cover.
+
+  TableRegistry& tables_;
+  ColumnTypes* types_ = nullptr;
+  SharedConnection* queries_ = nullptr;
+  Definitions definitions_;
+  absl::flat_hash_map<uint32_t, OpenStream> streams_;
+  uint64_t relation_count_ = 0;
+  uint64_t unstreamed_bytes_ = 0;
+  std::vector<TableId> table_ids_;  // Scratch.
+
+  State state_ = State::kIdle;
+  uint32_t xid_ = 0;
+  uint32_t subxid_ = 0;
+
+  Lsn position_;
+  std::optional<Lsn> end_;
+  bool overshot_ = false;  // A commit that ends beyond `end_` has come.
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_RECEIVE_MESSAGE_SPOOLER_H_

@@ -1,0 +1,116 @@
+#include "lib/cdc/receive/walsender_reader.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+#include "proto_decode/envelope.h"
+
+namespace pgbarge::cdc {
+namespace {
+
+// Well under any usable wal_sender_timeout, as the source's own ping may sit behind unread data.
+constexpr absl::Duration kReportInterval = absl::Milliseconds(500);
+constexpr absl::Duration kIdleWait = absl::Milliseconds(100);
+
+}  // namespace
+
+absl::StatusOr<pg::Connection> StreamGear::Start(const StreamOptions& options, Lsn start,
+                                                 const std::stop_token& stop) {
+  pg::ConnectOptions connect = DecodingOptions(options, stop);
+  connect.replication = true;
+  // Long enough for our reports, and short enough that a dead link cannot hold up a shutdown.
+  absl::StrAppendFormat(&connect.setup_sql, R"(
+      SELECT set_config(name, greatest(least(nullif(setting::int, 0), %d), 2000)::text, false)
+      FROM pg_settings WHERE name = 'wal_sender_timeout';)",
+                        absl::ToInt64Milliseconds(2 * options.network_timeout));
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(connect));
+  const absl::Status status = connection.Run(absl::StrFormat(
+      "START_REPLICATION SLOT %s LOGICAL %s (%s)", pg::QuoteIdentifier(options.slot),
+      start.ToString(), absl::StrJoin(PluginOptions(options), ", ", absl::PairFormatter(" "))));
+  if (status.ok()) return connection;
+  return Annotate(pg::SqlState(status) == pg::sqlstate::kObjectInUse
+                      ? WithCode(status, absl::StatusCode::kUnavailable)
+                      : status,
+                  absl::StrFormat("could not start reading slot \"%s\"", options.slot));
+}
+
+StreamGear::StreamGear(const Feed& feed, pg::Connection connection)
+    : feed_(feed), connection_(std::move(connection)) {
+  NarrowReceiveWindow(connection_.socket());
+}
+
+StreamGear::~StreamGear() {
+  connection_.EndCopyBoth(StatusUpdate(feed_.inbox.durable(), false), absl::Seconds(1));
+}
+
+absl::Status StreamGear::Read() {
+  const absl::StatusOr<bool> gulp = ReadGulp(quiet_ ? kIdleWait : absl::ZeroDuration());
+  RETURN_IF_ERROR(feed_.CheckPublicationFound(connection_, gulp.status()));
+  ASSIGN_OR_RETURN(const bool drained, gulp);
+  const absl::Duration pause = drained ? pacer_.NextPause() : absl::ZeroDuration();
+  quiet_ = drained && pause == absl::ZeroDuration();
+
+  Arrivals arrivals = feed_.recorder.Cut();
+  arrivals.quiet = quiet_;
+  RETURN_IF_ERROR(feed_.HandOn(std::move(arrivals)));
+  RETURN_IF_ERROR(Report());
+  return pause > absl::ZeroDuration() ? Sleep(pause, feed_.stop) : absl::OkStatus();
+}
+
+absl::StatusOr<bool> StreamGear::ReadGulp(absl::Duration timeout) {
+  for (uint64_t bytes = 0; bytes < Feed::kLargestGulp; timeout = absl::ZeroDuration()) {
+    ASSIGN_OR_RETURN(const bool readable, connection_.ReceiveInput(timeout));
+    while (true) {
+      ASSIGN_OR_RETURN(const absl::string_view copy_data, connection_.TakeCopyData());
+      if (copy_data.empty()) break;
+      RETURN_IF_ERROR(Handle(copy_data));
+      bytes += copy_data.size();
+    }
+    if (!readable) return true;
+  }
+  return false;
+}
+
+absl::Status StreamGear::Handle(absl::string_view copy_data) {
+  ASSIGN_OR_RETURN(const proto::Envelope envelope, proto::DecodeEnvelope(copy_data));
+  if (const auto* data = std::get_if<proto::XLogData>(&envelope)) {
+    pacer_.OnData(data->send_time);
+    return feed_.recorder.Record(data->message);
+  }
+  const auto& keepalive = std::get<proto::Keepalive>(envelope);
+  pacer_.OnKeepalive();
+  feed_.recorder.Advance(keepalive.sent_lsn);
+  sent_ = keepalive.sent_lsn;
+  pinged_ |= keepalive.reply_wanted;
+  return absl::OkStatus();
+}
+
+absl::Status StreamGear::Report() {
+  if (MonotonicNow() >= next_report_) {
+    next_report_ = MonotonicNow() + kReportInterval;
+    // The reply tells how far the source has read WAL that holds nothing for us.
+    RETURN_IF_ERROR(
+        connection_.PutCopyData(StatusUpdate(feed_.inbox.durable(), /*reply_wanted=*/true)));
+  }
+  if (!std::exchange(pinged_, false)) return absl::OkStatus();
+  // A source that shuts down pings until the flush position equals what it sent. Given none, it
+  // compares the write position instead, which lets it go and confirms nothing.
+  const Lsn durable = feed_.inbox.durable();
+  return connection_.PutCopyData(StatusUpdate(durable == sent_ ? durable : Lsn(), false));
+}
+
+std::string StreamGear::StatusUpdate(Lsn flushed, bool reply_wanted) const {
+  return proto::EncodeStatusUpdate({.write_lsn = sent_,
+                                    .flush_lsn = flushed,
+                                    .apply_lsn = feed_.inbox.durable(),
+                                    .send_time = absl::Now(),
+                                    .reply_wanted = reply_wanted});
+}
+
+}  // namespace pgbarge::cdc

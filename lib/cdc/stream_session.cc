@@ -1,0 +1,73 @@
+#include "lib/cdc/stream_session.h"
+
+#include <algorithm>
+#include <future>
+#include <thread>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/cdc/assemble/transaction_assembler.h"
+#include "lib/cdc/assemble/xid_status.h"
+#include "lib/cdc/receive/receiver.h"
+#include "lib/cdc/receive/shared_connection.h"
+#include "lib/pg/connection.h"
+#include "lib/source/slots.h"
+#include "lib/spool/spool.h"
+
+namespace pgbarge::cdc {
+namespace {
+
+// The server silently starts from the slot's position if that is later than the one asked for.
+// Ask only once the slot is held, as nobody else can move it then. Returns where it is.
+absl::StatusOr<Lsn> VerifySlot(pg::Connection& connection, const StreamOptions& options,
+                               std::optional<Lsn> wanted) {
+  ASSIGN_OR_RETURN(const auto slot, source::FindSlot(connection, options.slot));
+  if (!slot) return absl::UnavailableError(absl::StrFormat("slot \"%s\" vanished", options.slot));
+  RETURN_IF_ERROR(source::CheckNoGap(options.slot, *slot, wanted.value_or(slot->confirmed)));
+  return slot->confirmed;
+}
+
+}  // namespace
+
+absl::Status StreamSession(const StreamOptions& options, Carryover& carryover, Sink& sink,
+                           const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(spool::Spool spool,
+                   spool::Spool::Open(options.memory_limit, options.spill_directory,
+                                      options.spill_limit.value_or(spool::kNoLimit)));
+
+  // Intake ends when the caller asks, or when delivery does.
+  std::stop_source stop_intake;
+  const std::stop_callback forward_stop(stop, [&] { stop_intake.request_stop(); });
+  const std::stop_token intake_stop = stop_intake.get_token();
+
+  auto starting = std::async(std::launch::async, [&] {
+    return StreamGear::Start(options, options.start.value_or(Lsn()), intake_stop);
+  });
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(SourceOptions(options, intake_stop)));
+  SharedConnection queries(std::move(connection));
+  ASSIGN_OR_RETURN(pg::Connection first_stream, starting.get());
+  ASSIGN_OR_RETURN(const Lsn confirmed, queries.Call(VerifySlot, options, options.start));
+  const Lsn start = options.start.value_or(confirmed);
+
+  Inbox inbox(start, std::max(confirmed, carryover.durable.value_or(start)));
+  Recorder recorder(spool, *carryover.tables, start, options.end);
+  if (carryover.types) recorder.DescribeTypes(*carryover.types, queries);
+  const Feed feed = {options, intake_stop, spool, recorder, inbox};
+  Intake intake(feed, queries, [&](Lsn position) -> absl::StatusOr<pg::Connection> {
+    ASSIGN_OR_RETURN(pg::Connection stream, StreamGear::Start(options, position, intake_stop));
+    RETURN_IF_ERROR(queries.Call(VerifySlot, options, position).status());
+    return stream;
+  });
+  Delivery delivery(
+      inbox, carryover.tables, sink,
+      [&](const std::vector<uint32_t>& xids) { return queries.Call(QueryFates, xids); },
+      options.idle_flush_interval);
+
+  const std::jthread intake_thread([&] { intake.Run(std::move(first_stream)); });
+  // Runs before the thread is joined, also if the sink throws.
+  const absl::Cleanup end_intake = [&] { stop_intake.request_stop(); };
+  return delivery.Run(stop);
+}
+
+}  // namespace pgbarge::cdc

@@ -1,0 +1,29 @@
+// Stream(), as one of a series of calls that feed the same sink.
+#ifndef PGBARGE_LIB_CDC_STREAM_SESSION_H_
+#define PGBARGE_LIB_CDC_STREAM_SESSION_H_
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+
+#include "absl/status/status.h"
+#include "lib/cdc/assemble/table_registry.h"
+#include "lib/cdc/stream.h"
+#include "lib/cdc/types/column_types.h"
+
+namespace pgbarge::cdc {
+
+// What outlasts a session.
+struct Carryover {
+  std::shared_ptr<TableRegistry> tables = std::make_shared<TableRegistry>();
+  std::optional<ColumnTypes> types;  // If set, the source is asked about them.
+  // If set, the sink has been given all up to `options.start`, but has only this much durable.
+  std::optional<Lsn> durable;
+};
+
+absl::Status StreamSession(const StreamOptions& options, Carryover& carryover, Sink& sink,
+                           const std::stop_token& stop);
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_STREAM_SESSION_H_

@@ -1,0 +1,38 @@
+// Fills in what pgoutput does not say about a column's type.
+#ifndef PGBARGE_LIB_CDC_TYPES_COLUMN_TYPES_H_
+#define PGBARGE_LIB_CDC_TYPES_COLUMN_TYPES_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "lib/cdc/table.h"
+#include "lib/pg/connection.h"
+
+namespace pgbarge::cdc {
+
+// Knows the built-in types, and remembers those that it has asked about. For one thread at a time.
+class ColumnTypes {
+ public:
+  static void DescribeBuiltIn(Table& table);
+  // Asks today's catalog, in one round trip, if the table has a type that is new.
+  absl::Status Describe(pg::Connection& source, Table& table);
+  // For a type that has been dropped since, this is all that there is to know.
+  void Note(const proto::Type& type);
+
+ private:
+  struct Description {
+    ValueType type = ValueType::kOther;
+    bool is_array = false;
+    std::string name;
+  };
+
+  absl::flat_hash_map<std::pair<uint32_t, int32_t>, Description> known_;  // By OID and modifier.
+  absl::flat_hash_map<uint32_t, Description> noted_;
+};
+
+}  // namespace pgbarge::cdc
+
+#endif  // PGBARGE_LIB_CDC_TYPES_COLUMN_TYPES_H_

@@ -1,0 +1,28 @@
+// What all users of schema pgbarge_outbox know about it.
+#ifndef PGBARGE_LIB_OUTBOX_DB_SCHEMA_H_
+#define PGBARGE_LIB_OUTBOX_DB_SCHEMA_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "lib/outbox/db/connection.h"
+
+namespace pgbarge::outbox {
+
+inline constexpr int kFormatVersion = 1;
+inline constexpr const char* kVersionSql = "SELECT max(version) FROM pgbarge_outbox.version";
+
+// An error with its remedy, unless `version` is this release's.
+absl::Status CheckVersion(int64_t version);
+absl::Status CheckSchema(Session& session);
+
+// Rewords a server's complaint that the schema or a part of it is missing.
+absl::Status ExplainMissingSchema(const absl::Status& status);
+
+// InvalidArgument unless `name` can be a topic or a subscription, as `kind` says.
+absl::Status CheckName(absl::string_view kind, absl::string_view name);
+
+}  // namespace pgbarge::outbox
+
+#endif  // PGBARGE_LIB_OUTBOX_DB_SCHEMA_H_

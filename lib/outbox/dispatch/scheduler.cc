@@ -1,0 +1,178 @@
+#include "lib/outbox/dispatch/scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/wait.h"
+
+namespace pgbarge::outbox {
+namespace {
+
+// Call it without the lock: it runs the handlers' own callbacks.
+void StopAll(const std::vector<std::stop_source>& sources) {
+  for (const std::stop_source& source : sources) source.request_stop();
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Subscription subscription)
+    : subscription_(std::move(subscription)),
+      most_events_(std::holds_alternative<BatchHandler>(subscription_.handler)
+                       ? subscription_.batch_size
+                       : 1),
+      strands_(subscription_) {}
+
+bool Scheduler::CanStart() const {
+  return strands_.HasReady() && std::ssize(running_) < subscription_.concurrency;
+}
+
+void Scheduler::WakeThread() {
+  if (CanStart()) work_.notify_one();
+}
+
+void Scheduler::Settle(Job& job, const Outcome& outcome) {
+  if (job.is_abandoned) {
+    std::erase(abandoned_, &job);
+  } else {
+    std::erase(running_, &job);
+    if (outcome.kind == Outcome::Kind::kHandled) {
+      strands_.Succeed(job);
+    } else if (outcome.kind == Outcome::Kind::kFailed && !is_closed_) {
+      strands_.Fail(job, outcome.error);
+    } else {
+      strands_.PutBack(job);
+    }
+  }
+  strands_.End(job);
+  // A source that was stopped, or is about to be, cannot serve again.
+  if (std::exchange(job.is_abandoned, false)) job.stop = {};
+  if (is_due_ != nullptr && (is_closed_ || (*is_due_)(strands_))) {
+    is_due_ = nullptr;
+    attention_.notify_one();
+  }
+}
+
+bool Scheduler::Next(Job& job, const Outcome& outcome) {
+  std::unique_lock lock(mutex_);
+  if (!job.events.empty()) Settle(job, outcome);
+  work_.wait(lock, [&] {
+    job.started = MonotonicNow();
+    return is_closed_ || (CanStart() && job.started < expiry_);
+  });
+  if (is_closed_) return false;
+  strands_.Start(job, most_events_);
+  job.is_timed = !std::holds_alternative<TransactionalHandler>(subscription_.handler);
+  running_.push_back(&job);
+  WakeThread();
+  return true;
+}
+
+bool Scheduler::EnterHandler(Job& job) {
+  const std::scoped_lock lock(mutex_);
+  job.started = MonotonicNow();
+  job.is_timed = true;
+  return !job.is_abandoned && job.started < expiry_;
+}
+
+std::optional<std::string> Scheduler::LeaveHandler(Job& job) {
+  const std::scoped_lock lock(mutex_);
+  if (job.is_abandoned) return std::nullopt;
+  job.is_timed = false;
+  return worker_;
+}
+
+void Scheduler::SetLease(const std::string& worker, absl::Time expiry) {
+  const std::scoped_lock lock(mutex_);
+  worker_ = worker;
+  expiry_ = expiry;
+  WakeThread();
+}
+
+Scheduler::Activity Scheduler::Supervise() {
+  Activity activity;
+  activity.since.fill(absl::InfiniteFuture());
+  std::vector<std::stop_source> late;
+  std::unique_lock lock(mutex_);
+  const absl::Time now = MonotonicNow();
+  for (Job* job : std::vector(running_)) {
+    if (now - job->started >= subscription_.handler_timeout && job->is_timed) {
+      strands_.Fail(*job, absl::StrCat("the handler did not return within ",
+                                       absl::FormatDuration(subscription_.handler_timeout)));
+      job->is_abandoned = true;
+      abandoned_.push_back(job);
+      std::erase(running_, job);
+      late.push_back(job->stop);
+      continue;
+    }
+    for (const Job::Ticket& ticket : job->tickets) {
+      absl::Time& since = activity.since[ticket.strand->lane];
+      since = std::min(since, job->started);
+    }
+  }
+  for (const Job* job : abandoned_) {
+    for (const Job::Ticket& ticket : job->tickets) activity.with_abandoned.set(ticket.strand->lane);
+  }
+  activity.running = static_cast<int>(running_.size());
+  activity.abandoned = static_cast<int>(abandoned_.size());
+  WakeThread();
+  lock.unlock();
+  StopAll(late);
+  return activity;
+}
+
+void Scheduler::MakeRoom() {
+  const std::scoped_lock lock(mutex_);
+  for (const Job* job : abandoned_) strands_.Evict(*job);
+  if (std::ssize(running_) == subscription_.concurrency) return;
+  for (const Job* job : running_) strands_.Evict(*job);
+}
+
+void Scheduler::Interrupt() {
+  std::vector<std::stop_source> sources;
+  std::unique_lock lock(mutex_);
+  sources.reserve(running_.size());
+  for (const Job* job : running_) sources.push_back(job->stop);
+  lock.unlock();
+  StopAll(sources);
+}
+
+void Scheduler::Abandon() {
+  std::vector<std::stop_source> sources;
+  std::unique_lock lock(mutex_);
+  expiry_ = absl::InfinitePast();
+  for (Job* job : std::exchange(running_, {})) {
+    strands_.PutBack(*job);
+    job->is_abandoned = true;
+    abandoned_.push_back(job);
+    sources.push_back(job->stop);
+  }
+  lock.unlock();
+  StopAll(sources);
+}
+
+bool Scheduler::Await(absl::Time deadline, const std::function<bool(const Strands&)>& is_due) {
+  std::unique_lock lock(mutex_);
+  if (!is_due(strands_)) {
+    is_due_ = &is_due;
+    attention_.wait_for(lock, absl::ToChronoNanoseconds(deadline - MonotonicNow()),
+                        [this] { return is_nudged_ || is_due_ == nullptr; });
+    is_due_ = nullptr;
+  }
+  return std::exchange(is_nudged_, false);
+}
+
+void Scheduler::Nudge() {
+  const std::scoped_lock lock(mutex_);
+  is_nudged_ = true;
+  attention_.notify_one();
+}
+
+void Scheduler::Close() {
+  const std::scoped_lock lock(mutex_);
+  is_closed_ = is_nudged_ = true;
+  work_.notify_all();
+  attention_.notify_one();
+}
+
+}  // namespace pgbarge::outbox

@@ -1,0 +1,180 @@
+#include "lib/outbox/log/worker_store.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/outbox/db/json.h"
+#include "lib/outbox/db/schema.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::outbox {
+namespace {
+
+constexpr const char* kCheckpointSql = R"(
+    SELECT pgbarge_outbox.checkpoint($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14))";
+
+constexpr const char* kIsDrainedSql = R"(
+    SELECT NOT EXISTS (SELECT FROM pgbarge_outbox.pending WHERE subscription = $1)
+       AND (SELECT due FROM pgbarge_outbox.parked first WHERE subscription = $1 AND due < 'infinity'
+              AND id = (SELECT place FROM pgbarge_outbox.parked WHERE strand = first.strand
+                        ORDER BY place LIMIT 1)
+            ORDER BY due LIMIT 1) IS NULL)";
+
+// An index on the expiry would cost every publish. Instead, each second has its own 256 pages.
+constexpr const char* kSweepSql = R"(
+    DELETE FROM pgbarge_outbox.dedupe WHERE ctid = ANY (ARRAY(
+        WITH turn AS MATERIALIZED (
+            SELECT extract(epoch FROM now())::int8
+                   % (pg_relation_size('pgbarge_outbox.dedupe')
+                      / current_setting('block_size')::int / 256 + 1) * 256 AS page)
+        SELECT ctid FROM pgbarge_outbox.dedupe
+        WHERE ctid >= (SELECT format('(%s,0)', page)::tid FROM turn)
+          AND ctid < (SELECT format('(%s,0)', page + 256)::tid FROM turn) AND expires < now()
+        FOR UPDATE SKIP LOCKED)))";
+
+// An array literal with one value from each of `items`.
+template <typename Item, typename Function>
+std::string Column(const std::vector<Item>& items, Function value_of) {
+  std::vector<std::string> values;
+  values.reserve(items.size());
+  for (const Item& item : items) values.push_back(absl::StrCat(value_of(item)));
+  return pg::ArrayLiteral(values);
+}
+
+const char* FateName(const Failure& failure) {
+  return std::array{"retry", "suspect", "dead", "block", "retry"}[static_cast<int>(failure.fate)];
+}
+
+}  // namespace
+
+Store::Store(const Endpoint& endpoint, const Subscription& subscription, absl::Duration lease,
+             const std::stop_token& give_up)
+    : subscription_(subscription),
+      lease_(IntervalParameter(lease)),
+      session_(endpoint, {.silence = SilenceLimit(lease), .stop = give_up}) {}
+
+absl::StatusOr<std::vector<Rows>> Store::Transact(std::vector<Call> calls) {
+  if (!session_.IsConnected()) return absl::UnavailableError("the connection was lost");
+  return session_.Transact(std::move(calls));
+}
+
+absl::Status Store::Enlist() {
+  session_.Close();  // After a failover, it may lead to a standby.
+  RETURN_IF_ERROR(CheckSchema(session_));
+  ASSIGN_OR_RETURN(
+      const Rows worker,
+      session_.Transact(Call{"SELECT pgbarge_outbox.enlist($1, $2, nullif($3, '')::uuid, $4)::text",
+                             {subscription_.name, subscription_.topic, worker_, lease_}}));
+  worker_ = std::string(worker.Text(0, 0));
+  rows_.clear();
+  return absl::OkStatus();
+}
+
+absl::Status Store::Retire() {
+  return Transact({{"SELECT pgbarge_outbox.retire($1, false)", {worker_}}}).status();
+}
+
+absl::StatusOr<int> Store::Renew() {
+  ASSIGN_OR_RETURN(
+      const std::vector<Rows> results,
+      Transact({{kVersionSql}, {"SELECT pgbarge_outbox.renew($1, $2)", {worker_, lease_}}}));
+  RETURN_IF_ERROR(CheckVersion(results[0].Int(0, 0)));
+  return static_cast<int>(results[1].Int(0, 0));
+}
+
+absl::StatusOr<std::vector<Share>> Store::Claim() {
+  ASSIGN_OR_RETURN(
+      const std::vector<Rows> results,
+      Transact({{"SELECT id, lanes, takeovers, unfinished::text FROM pgbarge_outbox.claim($1)",
+                 {worker_}}}));
+  const Rows& rows = results[0];
+  std::vector<Share> shares;
+  for (int i = 0; i < rows.size(); ++i) {
+    rows_.push_back(rows.Int(i, 0));
+    ASSIGN_OR_RETURN(IdSet unfinished, IdSet::Parse(rows.Text(i, 3)));
+    shares.push_back(
+        {Lanes(rows.Int(i, 1)), static_cast<int>(rows.Int(i, 2)), std::move(unfinished)});
+  }
+  return shares;
+}
+
+// A handler's error can hold anything, and the server must not refuse it.
+std::string Store::Storable(absl::string_view error) {
+  constexpr size_t kLongestError = 2000;
+  const bool takes_unicode = absl::NullSafeStringView(PQparameterStatus(
+                                 session_.connection(), "server_encoding")) == "UTF8";
+  std::string text(error.substr(0, kLongestError));
+  std::replace_if(
+      text.begin(), text.end(),
+      [&](unsigned char byte) { return byte == 0 || (byte > 127 && !takes_unicode); }, '?');
+  return AsUtf8(text);
+}
+
+absl::StatusOr<int64_t> Store::Checkpoint(const std::vector<Share>& kept,
+                                          const std::vector<Share>& released,
+                                          const Changes& changes) {
+  std::vector<Share> shares = kept;
+  shares.insert(shares.end(), released.begin(), released.end());
+  const std::vector<Failure>& failures = changes.failures;
+  const bool has_receipts = std::holds_alternative<TransactionalHandler>(subscription_.handler);
+  std::vector<Call> calls = {{kCheckpointSql}, {"SELECT pg_current_xact_id()"}};
+  calls[0].parameters = {
+      worker_,
+      pg::ArrayLiteral(rows_),
+      Column(shares, [](const Share& share) { return share.lanes.to_ullong(); }),
+      Column(shares,
+             [&](const Share& share) { return &share < shares.data() + kept.size() ? "t" : "f"; }),
+      Column(shares, [](const Share& share) { return share.takeovers; }),
+      Column(shares, [](const Share& share) { return share.unfinished.ToString(); }),
+      has_receipts ? pg::ArrayLiteral(changes.handled) : "{}",
+      pg::ArrayLiteral(changes.parked),
+      pg::ArrayLiteral(changes.unparked),
+      Column(failures, [](const Failure& failure) { return failure.id; }),
+      Column(failures, &FateName),
+      Column(failures, [](const Failure& failure) { return failure.attempts; }),
+      Column(failures, [](const Failure& failure) { return IntervalParameter(failure.delay); }),
+      Column(failures, [this](const Failure& failure) { return Storable(failure.error); })};
+  // If the server loses this one, events only come again, and the next renewal flushes it.
+  if (failures.empty()) calls.push_back({"SET LOCAL synchronous_commit = off"});
+  ASSIGN_OR_RETURN(const std::vector<Rows> results, Transact(std::move(calls)));
+  rows_.clear();
+  for (int i = 0; i < results[0].size(); ++i) rows_.push_back(results[0].Int(i, 0));
+  return results[1].Int(0, 0);
+}
+
+absl::StatusOr<Page> Store::ReadLog(const IdSet& unread, Lanes lanes, size_t bytes, Horizon horizon,
+                                    std::function<void()> meanwhile) {
+  // In this order: what had ended before the first statement is visible to the second.
+  std::vector<Call> calls;
+  if (horizon != Horizon::kNone) calls.push_back(HorizonCall(horizon));
+  calls.push_back(LogCall(subscription_, unread, lanes, bytes));
+  calls.back().meanwhile = std::move(meanwhile);
+  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(calls)));
+  Page page = PageOf(std::move(results.back()));
+  if (horizon != Horizon::kNone) page.horizon = results.front().Int(0, 0);
+  return page;
+}
+
+absl::StatusOr<std::vector<Delivery>> Store::LoadParked(
+    Lanes lanes, size_t bytes, const std::vector<std::string>& busy_strands) {
+  ASSIGN_OR_RETURN(const std::vector<Rows> results,
+                   Transact({ParkedCall(subscription_, lanes, bytes, busy_strands)}));
+  return ParkedOf(results[0], subscription_);
+}
+
+absl::StatusOr<bool> Store::IsDrained() {
+  ASSIGN_OR_RETURN(const std::vector<Rows> results,
+                   Transact({{kIsDrainedSql, {subscription_.name}}}));
+  return results[0].Bool(0, 0);
+}
+
+absl::Status Store::Tidy() {
+  // Last, so that a truncated table is locked no longer than it must be.
+  const absl::Status status =
+      Transact({{kSweepSql}, {"SELECT pgbarge_outbox.turn_ring()"}}).status();
+  return Annotate(status, "could not remove old events");
+}
+
+}  // namespace pgbarge::outbox

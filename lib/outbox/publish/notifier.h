@@ -1,0 +1,39 @@
+#ifndef PGBARGE_LIB_OUTBOX_PUBLISH_NOTIFIER_H_
+#define PGBARGE_LIB_OUTBOX_PUBLISH_NOTIFIER_H_
+
+#include <condition_variable>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+#include "lib/outbox/db/connection.h"
+
+namespace pgbarge::outbox {
+
+// Sends NOTIFY on a connection and a thread of its own: at once after a quiet time, then at most
+// once in 10 ms, and always once more after the last request. A failure is only logged, as
+// dispatchers also poll.
+class Notifier {
+ public:
+  explicit Notifier(const Endpoint& endpoint);
+  Notifier(const Notifier&) = delete;
+  Notifier& operator=(const Notifier&) = delete;
+  ~Notifier();
+
+  // For any thread.
+  void Request();
+
+ private:
+  void Run(const std::stop_token& closing);
+
+  std::stop_source give_up_;
+  Session session_;
+  std::mutex mutex_;
+  std::condition_variable_any requested_;
+  bool is_requested_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace pgbarge::outbox
+
+#endif  // PGBARGE_LIB_OUTBOX_PUBLISH_NOTIFIER_H_

@@ -1,0 +1,93 @@
+#include "lib/outbox/publish/publish_statement.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/outbox/db/schema.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::outbox {
+namespace {
+
+// Under another format version, these write nothing, and only report it. Without the LIMIT, the
+// planner expects thousands of versions, and plans each call anew.
+static_assert(kFormatVersion == 1);
+constexpr const char* kPublishSql = R"(
+    SELECT version, CASE version WHEN 1 THEN
+             pgbarge_outbox.publish($1, $2, $3, jsonb_object(nullif($4::text[], '{}')), $5, $6) END
+    FROM pgbarge_outbox.version LIMIT 1)";
+constexpr const char* kPublishBatchSql = R"(
+    SELECT version, id FROM (TABLE pgbarge_outbox.version LIMIT 1) installed LEFT JOIN LATERAL (
+        SELECT pgbarge_outbox.publish_batch($1, $2, $3, ARRAY(
+            SELECT jsonb_object(nullif(pairs::text[], '{}')) FROM unnest($4::text[]) pairs), $5, $6)
+        WHERE version = 1) published(id) ON true)";
+constexpr size_t kParameters = 6;
+
+absl::Status Invalid(absl::string_view problem, absl::string_view hint) {
+  return WithHint(absl::InvalidArgumentError(problem), hint);
+}
+
+absl::StatusOr<std::vector<std::string>> ParametersOf(const Message& message) {
+  RETURN_IF_ERROR(CheckName("topic", message.topic));
+  if (message.payload.size() > kLargestPayload) {
+    return Invalid(absl::StrFormat("the payload has %d bytes, which is larger than 8 MB",
+                                   message.payload.size()),
+                   "Store it elsewhere, and publish a reference to it.");
+  }
+  std::vector<absl::string_view> pairs;
+  for (const auto& [name, value] : message.headers) pairs.insert(pairs.end(), {name, value});
+  std::vector<std::string> parameters = {message.topic,      message.payload,
+                                         message.key,        pg::ArrayLiteral(pairs),
+                                         message.dedupe_key, IntervalParameter(message.dedupe_for)};
+  constexpr std::array<const char*, kParameters> kNames = {"topic",   "payload",    "key",
+                                                           "headers", "dedupe key", "time"};
+  for (size_t i = 0; i < kParameters; ++i) {
+    if (!absl::StrContains(parameters[i], '\0')) continue;
+    return Invalid(absl::StrFormat("there is a NUL byte in the %s", kNames[i]),
+                   "It must be text: use UTF-8 and not UTF-16, and base64 for binary data.");
+  }
+  return parameters;
+}
+
+}  // namespace
+
+absl::StatusOr<Call> PublishingCall(absl::Span<const Message> messages) {
+  Call call = {kPublishBatchSql, std::vector<std::string>(kParameters, "{")};
+  size_t bytes = 0;
+  for (const Message& message : messages) {
+    absl::StatusOr<std::vector<std::string>> values = ParametersOf(message);
+    if (!values.ok() && messages.size() == 1) return values.status();
+    if (!values.ok()) {
+      return Annotate(values.status(), absl::StrCat("message ", &message - messages.data() + 1));
+    }
+    for (const std::string& value : *values) bytes += value.size();
+    if (bytes > kLargestBatch) {
+      return Invalid("the batch is larger than 128 MB", "Publish it in several calls.");
+    }
+    if (messages.size() == 1) return Call{kPublishSql, *std::move(values)};
+    for (size_t i = 0; i < kParameters; ++i) {
+      absl::StrAppend(&call.parameters[i], pg::QuoteArrayElement((*values)[i]), ",");
+    }
+  }
+  for (std::string& array : call.parameters) array.back() = '}';
+  return call;
+}
+
+absl::StatusOr<std::vector<int64_t>> PublishedIds(
+    const absl::StatusOr<std::vector<Rows>>& outcome) {
+  if (!outcome.ok()) {
+    constexpr absl::string_view kDataException = "22";
+    return absl::StartsWith(pg::SqlState(outcome.status()), kDataException)
+               ? WithCode(outcome.status(), absl::StatusCode::kInvalidArgument)
+               : ExplainMissingSchema(outcome.status());
+  }
+  const Rows& rows = outcome->front();
+  RETURN_IF_ERROR(CheckVersion(rows.size() > 0 ? rows.Int(0, 0) : 0));
+  std::vector<int64_t> ids;
+  ids.reserve(rows.size());
+  for (int i = 0; i < rows.size(); ++i) ids.push_back(rows.Int(i, 1));
+  return ids;
+}
+
+}  // namespace pgbarge::outbox

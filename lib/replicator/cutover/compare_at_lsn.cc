@@ -1,0 +1,197 @@
+#include "lib/replicator/cutover/compare_at_lsn.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/selection.h"
+#include "lib/replicator/run/apply_pause.h"
+#include "lib/source/snapshot.h"
+#include "lib/state/progress.h"
+#include "lib/verify/compare.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// For a table that is truncated or rewritten again and again before it is read.
+constexpr int kMostSnapshots = 5;
+
+struct Snapshots {
+  source::Snapshot source;
+  source::Snapshot target;
+  std::optional<Lsn> position;
+};
+
+class Comparison {
+ public:
+  Comparison(const Options& options, const VerifyOptions& verify, Servers& servers,
+             const state::Replication* running)
+      : options_(options),
+        verify_(verify),
+        servers_(servers),
+        running_(running),
+        source_(SourceOptions(options, servers.source->stop())),
+        target_(TargetOptions(options, servers.source->stop())) {
+    source_.client_encoding = target_.client_encoding = EncodingOfValues(servers);
+    source_.setup_sql = target_.setup_sql = MoneySettingSql(servers);
+    target_.empty_search_path = true;
+  }
+
+  // Moves from `tables` to `verdict` those that held still, or all if this is the last round.
+  absl::Status Round(const std::string& publication, bool is_last, std::set<Oid>& tables,
+                     Verdict& verdict) {
+    ASSIGN_OR_RETURN(Snapshots snapshots, running_ != nullptr ? AtOnePosition() : AsTheyAre());
+    if (verdict.tables.empty()) verdict.position = snapshots.position;
+    ASSIGN_OR_RETURN(const std::vector<source::PublishedTable> described,
+                     Describe(snapshots.source.holder, publication, tables));
+    ASSIGN_OR_RETURN(
+        const std::vector<verify::TableResult> results,
+        verify::Compare(snapshots.source, snapshots.target, described,
+                        {.jobs = Jobs(options_), .most_keys = verify_.most_keys}, source_.stop));
+    tables.clear();
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].unstable && !is_last) {
+        tables.insert(described[i].oid);
+      } else {
+        verdict.tables.push_back(ToVerdict(results[i]));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<Snapshots> AsTheyAre() const {
+    ASSIGN_OR_RETURN(source::Snapshot source, source::TakeSnapshot(source_));
+    ASSIGN_OR_RETURN(source::Snapshot target, source::TakeSnapshot(target_));
+    return Snapshots{std::move(source), std::move(target)};
+  }
+
+  absl::StatusOr<Snapshots> AtOnePosition() {
+    const Timeout timeout(verify_.timeout, source_.stop);
+    const auto explain = [&](const absl::Status& status, absl::string_view waited_for) {
+      if (!absl::IsCancelled(status) || source_.stop.stop_requested()) return status;
+      return Refusal(
+          absl::StrFormat("waited %s for %s", absl::FormatDuration(verify_.timeout), waited_for),
+          "Try again later, or raise --timeout.");
+    };
+    absl::StatusOr<Hold> hold = Hold::Take(target_, options_.slot, timeout.token());
+    RETURN_IF_ERROR(explain(hold.status(), "replicate to finish a batch"));
+    absl::StatusOr<source::Snapshot> source =
+        source::TakeSnapshotWithPosition(source_, timeout.token());
+    RETURN_IF_ERROR(explain(source.status(), "the source's open transactions to end"));
+    RETURN_IF_ERROR(hold->Allow(source->position));
+    ASSIGN_OR_RETURN(const bool reached, WaitForApply(source->position));
+    ASSIGN_OR_RETURN(source::Snapshot target, source::TakeSnapshot(target_));
+    const auto position = reached ? std::optional(source->position) : std::nullopt;
+    return Snapshots{*std::move(source), std::move(target), position};
+  }
+
+  // False if replicate has ended short of it.
+  absl::StatusOr<bool> WaitForApply(Lsn position) {
+    absl::Time last_seen = MonotonicNow();
+    absl::Time next_notice = last_seen + absl::Seconds(5);
+    // It may only be reconnecting.
+    while (MonotonicNow() < last_seen + absl::Seconds(2)) {
+      ASSIGN_OR_RETURN(const auto progress, state::FindProgress(*servers_.target, options_.slot));
+      if (!progress || progress->position >= position) return progress.has_value();
+      ASSIGN_OR_RETURN(const bool runs, IsRunning(*servers_.target, *running_));
+      if (runs) last_seen = MonotonicNow();
+      if (MonotonicNow() > next_notice) {
+        next_notice += absl::Seconds(10);
+        LOG(INFO) << "waiting for replicate to get from " << progress->position << " to "
+                  << position;
+      }
+      RETURN_IF_ERROR(Sleep(absl::Milliseconds(20), source_.stop));
+    }
+    return false;
+  }
+
+  absl::StatusOr<std::vector<source::PublishedTable>> Describe(pg::Connection& source,
+                                                               const std::string& publication,
+                                                               std::set<Oid> oids) {
+    std::vector<source::PublishedTable> tables;
+    if (!publication.empty()) {
+      ASSIGN_OR_RETURN(const std::string name, InEncodingOfValues(servers_, publication));
+      ASSIGN_OR_RETURN(tables, source::ListPublishedTables(source, name));
+      std::erase_if(tables, [&](const auto& table) { return oids.erase(table.oid) == 0; });
+    }
+    if (oids.empty()) return tables;
+    ASSIGN_OR_RETURN(const auto others, source::ListUserTables(source, {oids.begin(), oids.end()}));
+    for (const source::UserTable& table : others) {
+      tables.push_back({.name = table.name, .oid = table.oid});
+    }
+    return tables;
+  }
+
+  // From the encoding of values.
+  std::string Readable(const std::string& text) {
+    if (text.empty() || source_.client_encoding == servers_.source->Setting("client_encoding")) {
+      return text;
+    }
+    const absl::StatusOr<pg::Result> converted =
+        servers_.source->Query("SELECT convert_from(decode($1, 'hex'), $2)",
+                               {absl::BytesToHexString(text), source_.client_encoding});
+    return converted.ok() ? converted->front().Text(0) : absl::CHexEscape(text);
+  }
+
+  TableVerdict ToVerdict(const verify::TableResult& result) {
+    TableVerdict verdict = {
+        .name = Readable(result.name.Unquoted()),
+        .problem = result.unstable ? "it was truncated or rewritten before each attempt to read it"
+                                   : Readable(result.problem),
+        .source_rows = result.source_rows,
+        .target_rows = result.target_rows,
+        .missing = result.missing,
+        .extra = result.extra,
+        .changed = result.changed};
+    for (const verify::Difference& row : result.rows) {
+      using Kind = verify::Difference::Kind;
+      RowDifference& named = verdict.rows.emplace_back(RowDifference{.key = Readable(row.key)});
+      if (row.kind == Kind::kExtra) named.kind = RowDifference::Kind::kExtra;
+      if (row.kind == Kind::kChanged) named.kind = RowDifference::Kind::kChanged;
+    }
+    return verdict;
+  }
+
+  const Options& options_;
+  const VerifyOptions& verify_;
+  Servers& servers_;
+  const state::Replication* running_;
+  pg::ConnectOptions source_;
+  pg::ConnectOptions target_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::set<Oid>> ListTablesToCompare(
+    pg::Connection& source, const std::optional<state::Replication>& replication) {
+  std::set<Oid> tables;
+  if (!replication || replication->owns_publication) {
+    ASSIGN_OR_RETURN(const auto all, source::ListUserTables(source));
+    ASSIGN_OR_RETURN(
+        tables, Select(source, replication.value_or(state::Replication()), source::OidsOf(all)));
+  }
+  if (replication) {
+    ASSIGN_OR_RETURN(const auto published,
+                     source::ListPublishedTables(source, replication->publication));
+    tables.merge(source::OidsOf(published));
+  }
+  return tables;
+}
+
+absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOptions& verify,
+                                      Servers& servers, const std::string& publication,
+                                      std::set<Oid> tables, const state::Replication* running) {
+  Comparison comparison(options, verify, servers, running);
+  Verdict verdict;
+  for (int round = 1; !tables.empty(); ++round) {
+    RETURN_IF_ERROR(comparison.Round(publication, round == kMostSnapshots, tables, verdict));
+  }
+  absl::c_sort(verdict.tables, [](const auto& a, const auto& b) { return a.name < b.name; });
+  return verdict;
+}
+
+}  // namespace pgbarge::replicator

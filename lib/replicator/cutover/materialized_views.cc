@@ -1,0 +1,53 @@
+#include "lib/replicator/cutover/materialized_views.h"
+
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// A materialized view reads more of its kind, in all, than any that it reads.
+constexpr const char* kInOrderSql = R"(
+    WITH RECURSIVE reads (view, relation) AS (
+        SELECT oid, oid FROM pg_class WHERE relkind = 'm' AND oid::regclass::text = ANY ($1)
+        UNION
+        SELECT view, refobjid FROM reads JOIN pg_rewrite r ON ev_class = relation AND ev_type = '1'
+        JOIN pg_depend ON classid = r.tableoid AND objid = r.oid
+        WHERE refclassid = 'pg_class'::regclass)
+    SELECT view::regclass FROM reads GROUP BY view
+    ORDER BY count(*) FILTER (WHERE relation IN (SELECT oid FROM pg_class WHERE relkind = 'm')),
+             view)";
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(pg::Connection& source,
+                                                            pg::Connection& target) {
+  ASSIGN_OR_RETURN(const pg::Result populated, source.Query(R"(
+      SELECT ARRAY(SELECT oid::regclass::text FROM pg_class
+                   WHERE relkind = 'm' AND relispopulated))",
+                                                            {}));
+  ASSIGN_OR_RETURN(const pg::Result views, target.Query(kInOrderSql, {populated.front().Text(0)}));
+  std::vector<std::string> names;
+  for (const pg::Row row : views.rows()) names.push_back(row.Text(0));
+  return names;
+}
+
+absl::Status RefreshViews(const pg::ConnectOptions& target, const std::vector<std::string>& views) {
+  // Not in a session that applies changes, whose planner avoids scans.
+  ASSIGN_OR_RETURN(pg::Connection session, pg::Connection::Open(target));
+  // No value passes through this session, so nothing needs what pg::Connection has set.
+  RETURN_IF_ERROR(session.Run(R"(
+      RESET standard_conforming_strings; RESET extra_float_digits; RESET xmloption;
+      RESET array_nulls; RESET quote_all_identifiers; RESET row_security)"));
+  for (const std::string& view : views) {
+    LOG(INFO) << "refreshing materialized view " << view;
+    RETURN_IF_ERROR(WithHint(
+        Annotate(session.Run(absl::StrFormat("REFRESH MATERIALIZED VIEW %1$s; ANALYZE %1$s", view)),
+                 "could not refresh materialized view " + view),
+        "Remove the cause, or pass --refresh=false and refresh the views yourself."));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace pgbarge::replicator

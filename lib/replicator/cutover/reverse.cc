@@ -1,0 +1,159 @@
+#include "lib/replicator/cutover/reverse.h"
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/catalog/patterns.h"
+#include "lib/replicator/preflight/selection.h"
+#include "lib/replicator/preflight/server_checks.h"
+#include "lib/replicator/run/replication_run.h"
+#include "lib/replicator/setup/teardown.h"
+#include "lib/state/schema.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// A pattern that matches nothing would be an error.
+absl::StatusOr<std::string> ThatMatch(pg::Connection& server, const std::string& list) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> patterns, catalog::ParsePatterns(list));
+  std::string matching;
+  for (const catalog::Pattern& pattern : patterns) {
+    ASSIGN_OR_RETURN(const std::set<Oid> matches, catalog::Match(server, pattern));
+    if (!matches.empty()) matching += pattern.text + ",";
+  }
+  return matching;
+}
+
+// Patterns and not names, so that the tables and partitions that the new side creates are selected
+// as they would have been on the old one.
+absl::StatusOr<std::string> Included(Servers& servers, const state::Replication& replication) {
+  std::string list = replication.tables;
+  if (!replication.owns_publication) {
+    for (const source::Member& member : replication.members) {
+      const std::pair<std::string, std::string> kind_and_name =
+          absl::StrSplit(member.name, absl::MaxSplits(' ', 1));
+      list += kind_and_name.second + (kind_and_name.first == "schema" ? ".*," : ",");
+    }
+  }
+  return ThatMatch(*servers.target, list);
+}
+
+absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
+                                       const Survey& survey) {
+  const state::Replication& replication = survey.replication;
+  Options options = forward;
+  std::swap(options.source, options.target);
+  options.publication = options.slot;
+  options.copy_data = false;
+  options.no_owner = replication.no_owner;
+  options.no_acl = replication.no_acl;
+  ASSIGN_OR_RETURN(const pg::Result changed, servers.target->Query(R"(
+      SELECT FROM pgbarge.identities WHERE slot = $1 LIMIT 1)",
+                                                                   {forward.slot}));
+  if (!changed.empty()) options.keyless = Keyless::kFull;
+
+  ASSIGN_OR_RETURN(options.tables, Included(servers, replication));
+  ASSIGN_OR_RETURN(options.excluded_tables,
+                   ThatMatch(*servers.target, replication.excluded_tables));
+  // Of the tables that are there now, only those that were replicated.
+  ASSIGN_OR_RETURN(const auto on_source, source::ListUserTables(*servers.source));
+  ASSIGN_OR_RETURN(const std::set<Oid> published,
+                   source::ListPublishedOids(*servers.source, replication.publication));
+  std::set<catalog::TableName> replicated;
+  for (const source::UserTable& table : on_source) {
+    if (published.contains(table.oid)) replicated.insert(table.name);
+  }
+  ASSIGN_OR_RETURN(const auto on_target, source::ListUserTables(*servers.target));
+  ASSIGN_OR_RETURN(const std::set<Oid> selected,
+                   Select(*servers.target,
+                          {.tables = options.tables, .excluded_tables = options.excluded_tables},
+                          source::OidsOf(on_target)));
+  for (const source::UserTable& table : on_target) {
+    if (selected.contains(table.oid) && !replicated.contains(table.name)) {
+      options.excluded_tables += table.name.Quoted() + ",";
+    }
+  }
+  return options;
+}
+
+absl::Status CheckNoReplicaActions(pg::Connection& source, const Survey& survey,
+                                   Findings& findings) {
+  std::vector<catalog::TableName> names;
+  names.reserve(survey.tables.size());
+  for (const source::PublishedTable& table : survey.tables) names.push_back(table.name);
+  ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(source, names));
+  for (const auto& [name, table] : tables) {
+    if (!table.has_replica_actions) continue;
+    findings.Warn(
+        "replica_trigger", name.Unquoted(),
+        absl::StrFormat("table %s on the source has a trigger or rule that would fire on "
+                        "the changes that come back, and repeat what it did on the target",
+                        name.ToString()),
+        "Make it an ordinary one there, with ALTER TABLE ... ENABLE TRIGGER or RULE.");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddObstacles(const Options& options, const std::stop_token& stop, Findings& findings) {
+  ASSIGN_OR_RETURN(std::vector<Finding> obstacles, Check(options, stop));
+  for (Finding& obstacle : obstacles) {
+    // The cutover stops the source's jobs.
+    if (obstacle.severity != Severity::kBlocker || obstacle.name == "job_runs_on_target") continue;
+    obstacle.message.insert(0, "for the way back, where source and target are swapped: ");
+    findings.Add(obstacle);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
+                          Findings& findings) {
+  ASSIGN_OR_RETURN(const auto earlier, state::FindReplication(*servers.source, forward.slot));
+  ASSIGN_OR_RETURN(const auto slot, source::FindSlot(*servers.target, forward.slot));
+  // Slot names are the cluster's, so between two databases of one, the forward slot shows there.
+  ASSIGN_OR_RETURN(const bool shares_slot, AreOneCluster(*servers.source, *servers.target));
+  if (earlier || (slot && !shares_slot)) {
+    findings.Block("slot_unusable", forward.slot,
+                   Refusal(absl::StrFormat("slot \"%s\" is taken for the way back", forward.slot),
+                           "If that is left from an earlier replication, run pgbarge drop with "
+                           "--source and --target swapped."));
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(Options options, ReverseOptions(forward, servers, survey));
+  if (slot) options.slot = "pgbarge_way_back";
+  RETURN_IF_ERROR(AddObstacles(options, servers.source->stop(), findings));
+  return CheckNoReplicaActions(*servers.source, survey, findings);
+}
+
+absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers) {
+  ASSIGN_OR_RETURN(const auto back, state::FindReplication(*servers.source, forward.slot));
+  return back && back->is_set_up();
+}
+
+absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findings& findings) {
+  Options options = forward;
+  std::swap(options.source, options.target);
+  options.publication = options.tables = options.excluded_tables = "";
+  return AddObstacles(options, servers.source->stop(), findings);
+}
+
+absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey) {
+  state::Replication replication = survey.replication;
+  if (!std::exchange(replication.finished, true)) {
+    RETURN_IF_ERROR(state::InTransaction(
+        *servers.target, [&] { return state::SaveReplication(*servers.target, replication); }));
+  }
+  RETURN_IF_ERROR(DropFinishedSlot(servers, forward.slot));
+  ASSIGN_OR_RETURN(const bool is_reversed, IsReversed(forward, servers));
+  if (is_reversed) return absl::OkStatus();
+  LOG(INFO) << "this direction is finished, so nothing may write to the source any more; setting "
+               "up the way back";
+  ASSIGN_OR_RETURN(const Options options, ReverseOptions(forward, servers, survey));
+  // A slot from an interrupted attempt would send back what the user has mended since.
+  RETURN_IF_ERROR(UndoSetUp(options, {}, servers.source->stop()));
+  return Drain(options, Lsn(), servers.source->stop());
+}
+
+}  // namespace pgbarge::replicator

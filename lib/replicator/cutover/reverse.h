@@ -1,0 +1,27 @@
+// Replication from the target back to the source, of the same tables under the same slot name.
+
+#ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_REVERSE_H_
+#define PGBARGE_LIB_REPLICATOR_CUTOVER_REVERSE_H_
+
+#include "absl/status/statusor.h"
+#include "lib/replicator/preflight/preflight.h"
+
+namespace pgbarge::replicator {
+
+// Adds what stands in its way to `findings`, and changes nothing.
+absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
+                          Findings& findings);
+
+// Whether the way back is set up.
+absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers);
+
+// For a way back that is set up: adds what would keep it from being replicated now.
+absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findings& findings);
+
+// Marks the surveyed direction finished, drops its slot, and only then sets up the other, so that
+// no change can travel in a circle. Another call completes an interrupted one.
+absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_CUTOVER_REVERSE_H_

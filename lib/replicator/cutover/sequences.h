@@ -1,0 +1,61 @@
+#ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_SEQUENCES_H_
+#define PGBARGE_LIB_REPLICATOR_CUTOVER_SEQUENCES_H_
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+#include "lib/replicator/preflight/findings.h"
+
+namespace pgbarge::replicator {
+
+// The sequences that both ends have. They pair up by the column that owns them, or else by name.
+class Sequences {
+ public:
+  struct Value {
+    bool operator==(const Value&) const = default;
+
+    int64_t last = 0;
+    bool is_called = false;  // Or else `last` is the next value.
+  };
+
+  // Warns of those that cannot be carried, unless one of the `ignored` source tables owns them.
+  static absl::StatusOr<Sequences> Pair(pg::Connection& source, pg::Connection& target,
+                                        const std::set<Oid>& ignored, Findings& findings);
+
+  size_t size() const { return pairs_.size(); }
+
+  absl::StatusOr<std::vector<Value>> ReadSource(pg::Connection& source) const;
+  // Puts each of the target's `gap` values beyond the source's, unless it has been used beyond
+  // that.
+  absl::Status Write(pg::Connection& target, const std::vector<Value>& values, uint64_t gap) const;
+  // The names of those whose values differ.
+  std::vector<std::string> Moved(const std::vector<Value>& before,
+                                 const std::vector<Value>& after) const;
+
+ private:
+  struct Sequence {
+    Oid oid = 0;
+    std::string name;   // For SQL.
+    std::string owner;  // The column, if there is one.
+    Oid table = 0;
+    int64_t increment = 1;
+    int64_t min = 0;
+    int64_t max = 0;
+    bool cycles = false;
+    bool is_usable = false;
+  };
+  using Pairs = std::vector<std::pair<Sequence, Sequence>>;
+
+  static absl::StatusOr<std::vector<Sequence>> List(pg::Connection& server, bool for_writing);
+  absl::StatusOr<std::vector<Value>> Read(pg::Connection& server, bool is_source) const;
+
+  Pairs pairs_;
+};
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_CUTOVER_SEQUENCES_H_

@@ -1,0 +1,16 @@
+#ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_STANDBY_H_
+#define PGBARGE_LIB_REPLICATOR_CUTOVER_STANDBY_H_
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "lib/replicator/preflight/findings.h"
+
+namespace pgbarge::replicator {
+
+// If the source is a standby, waits until it has heard from its primary once more, and has replayed
+// all that the primary had then. Blocks after `timeout`, or if that cannot be told.
+absl::Status WaitForReplay(pg::Connection& source, absl::Duration timeout, Findings& findings);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_CUTOVER_STANDBY_H_

@@ -1,0 +1,34 @@
+// Which findings keep a cutover from going on, and which of them --accept-missing covers. No I/O.
+//
+// A word of that flag is one of these:
+//   KIND                   every finding of that kind
+//   KIND:OBJECT:CHECKSUM   exactly the finding whose refusal offered it
+//   KIND:OBJECT or OBJECT  the finding about that object, if there is only one
+#ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_WAIVERS_H_
+#define PGBARGE_LIB_REPLICATOR_CUTOVER_WAIVERS_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "lib/catalog/objects.h"
+#include "lib/replicator/preflight/findings.h"
+
+namespace pgbarge::replicator {
+
+// InvalidArgument if a word of `accepted` names several of `relations`.
+absl::Status CheckUnambiguous(const std::vector<std::string>& accepted,
+                              const std::map<Oid, catalog::Relation>& relations);
+
+// Whether `accepted` covers `finding`, beside `others`, which may include it.
+bool IsAccepted(const Finding& finding, const std::vector<Finding>& others,
+                const std::vector<std::string>& accepted);
+
+// Makes a blocker of each warning that means that the target lacks something, unless it is
+// accepted.
+Findings JudgeGaps(const std::vector<Finding>& findings, const std::vector<std::string>& accepted);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_CUTOVER_WAIVERS_H_

@@ -1,0 +1,66 @@
+#include "lib/replicator/drift/status_checks.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/replicator/drift/schema_diff.h"
+#include "lib/replicator/preflight/copy_checks.h"
+#include "lib/replicator/run/initial_copy.h"
+#include "lib/tablesync/ddl_runner.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// Returns whether the copy is finished.
+bool ReportCopy(const std::vector<state::Step>& steps, const Survey& survey, Findings& findings) {
+  for (const state::Step& step : steps) {
+    if (step.problem.empty()) continue;
+    findings.Warn("step_given_up", step.object, step.problem,
+                  step.sql.empty() ? "Mend the rows, and run ALTER TABLE ... VALIDATE CONSTRAINT."
+                                   : absl::StrCat("Remove the cause, and run on the target: ",
+                                                  tablesync::ShownSql(step)));
+  }
+  const int64_t tables =
+      absl::c_count_if(survey.known, [](const auto& entry) { return entry.second.pending; });
+  const int64_t statements = absl::c_count_if(steps, IsLeftOfCopy);
+  if (survey.replication.is_set_up() && tables + statements == 0) return true;
+  findings.Warn("copy_unfinished", survey.replication.slot,
+                survey.replication.is_set_up()
+                    ? absl::StrFormat("the copy has %d table(s) and %d statement(s) to go", tables,
+                                      statements)
+                    : "the first start is not finished",
+                "Let pgbarge replicate finish it.");
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<Survey> SurveyStanding(const Options& options, Servers& servers,
+                                      Findings& findings) {
+  RETURN_IF_ERROR(servers.target.status());
+  ASSIGN_OR_RETURN(const auto record, state::FindReplication(*servers.target, options.slot));
+  if (!record) {
+    return Refusal(NoReplication(options.slot),
+                   "Give the same --target and --slot as to replicate. A first start shows here "
+                   "once it has passed its checks.");
+  }
+  // The flags of an unfinished first start are not known.
+  Findings unheard;
+  ASSIGN_OR_RETURN(Survey survey,
+                   TakeSurvey(options, servers, record->is_set_up() ? findings : unheard));
+  ASSIGN_OR_RETURN(const auto steps, state::ListSteps(*servers.target, options.slot));
+  const bool is_copied = ReportCopy(steps, survey, findings);
+  ReportNewTables(survey, findings);
+  if (!is_copied || survey.tables.empty()) return survey;
+  absl::Status drift = FindDrift(servers, survey, steps, findings);
+  if (!pg::LostLockWait(drift)) {
+    RETURN_IF_ERROR(drift);
+    return survey;
+  }
+  findings.Warn("not_checked", "schema", "could not compare the schemas, as a table is locked",
+                "Try again once the lock is gone.");
+  return survey;
+}
+
+}  // namespace pgbarge::replicator

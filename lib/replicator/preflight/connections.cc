@@ -1,0 +1,182 @@
+#include "lib/replicator/preflight/connections.h"
+
+#include <thread>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+#include "lib/pg/sessions.h"
+#include "lib/source/prerequisites.h"
+#include "lib/source/slot_lock.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// `end` is "source" or "target".
+absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOptions& options) {
+  absl::StatusOr<pg::Connection> connection = Annotate(
+      pg::Connection::Open(options), absl::StrCat("could not connect to the ", end,
+                                                  options.replication ? " for replication" : ""));
+  if (!absl::IsUnavailable(connection.status())) return connection;
+  return WithHint(connection.status(),
+                  options.replication
+                      ? source::kReplicationHint
+                      : absl::StrFormat("Check that the server is up, and that psql can connect "
+                                        "with the string given as --%s.",
+                                        end));
+}
+
+absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool replication,
+                                               const std::stop_token& stop) {
+  pg::ConnectOptions connect = SourceOptions(options, stop);
+  connect.replication = replication;
+  connect.setup_sql += "SET lock_timeout = '5s';";  // So that a check gives up on a locked table.
+  return Open("source", connect);
+}
+
+absl::StatusOr<source::Lineage> TraceSource(const Options& options, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, /*replication=*/true, stop));
+  return source::TraceLineage(connection);
+}
+
+void SetEncoding(absl::StatusOr<pg::Connection>& server, const std::string& encoding) {
+  if (!server.ok() || server->Setting("client_encoding") == encoding) return;
+  const absl::Status status = server->Run("SET client_encoding = " + pg::QuoteLiteral(encoding));
+  if (!status.ok()) server = status;
+}
+
+// Reads what pg::Connection has overridden. C.UTF-8 writes money as C does.
+absl::Status ReadSourceSettings(Servers& servers) {
+  ASSIGN_OR_RETURN(const pg::Result settings, servers.source->Query(R"(
+      SELECT name, reset_val FROM pg_settings
+      WHERE name IN ('lc_monetary', 'DateStyle', 'IntervalStyle', 'bytea_output')
+        AND reset_val <> setting AND reset_val NOT LIKE 'C.%')",
+                                                                    {}));
+  for (const pg::Row row : settings.rows()) {
+    if (row.Text(0) == "lc_monetary") {
+      servers.lc_monetary = row.Text(1);
+    } else {
+      absl::StrAppend(&servers.styles_sql, "SET ", row.Text(0), " = ",
+                      pg::QuoteLiteral(row.Text(1)), ";");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void CheckMoneyLocale(Servers& servers) {
+  if (servers.lc_monetary == "C" || !servers.target.ok()) return;
+  const absl::Status status =
+      servers.target->Query("SELECT set_config('lc_monetary', $1, true)", {servers.lc_monetary})
+          .status();
+  if (IsInterruption(status)) servers.target = status;
+  if (!status.ok()) servers.lc_monetary = "C";
+}
+
+}  // namespace
+
+std::string MoneySettingSql(const Servers& servers) {
+  if (servers.lc_monetary == "C") return "";
+  return absl::StrCat("SET lc_monetary = ", pg::QuoteLiteral(servers.lc_monetary), ";");
+}
+
+std::string ExpressionSettingsSql(const Servers& servers) {
+  return MoneySettingSql(servers) + servers.styles_sql;
+}
+
+pg::ConnectOptions SourceOptions(const Options& options, const std::stop_token& stop) {
+  return {.connection_string = options.source,
+          .empty_search_path = true,
+          .network_timeout = options.network_timeout,
+          .stop = stop};
+}
+
+pg::ConnectOptions TargetOptions(const Options& options, const std::stop_token& stop) {
+  return {.connection_string = options.target,
+          .network_timeout = options.network_timeout,
+          .stop = stop};
+}
+
+absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options,
+                                               const std::stop_token& stop) {
+  return Open("target", TargetOptions(options, stop));
+}
+
+Servers Connect(const Options& options, const std::stop_token& stop, bool with_target) {
+  Servers servers;
+  {
+    // Each takes half a dozen round trips.
+    const std::jthread tracer([&] { servers.lineage = TraceSource(options, stop); });
+    const std::jthread dialer([&] {
+      if (with_target) servers.target = ConnectToTarget(options, stop);
+    });
+    servers.source = ConnectToSource(options, /*replication=*/false, stop);
+    if (servers.source.ok()) {
+      if (absl::Status read = ReadSourceSettings(servers); !read.ok())
+        servers.source = std::move(read);
+    }
+  }
+  CheckMoneyLocale(servers);
+  if (!servers.source.ok()) servers.lineage = servers.source.status();
+  // Its names need not be valid in any other encoding.
+  if (servers.source.ok() && servers.source->Setting("server_encoding") == "SQL_ASCII") {
+    UseEncoding(servers, "SQL_ASCII").IgnoreError();  // It is in `servers`.
+  }
+  return servers;
+}
+
+absl::StatusOr<Servers> ConnectToBoth(const Options& options, const std::stop_token& stop) {
+  Servers servers = Connect(options, stop);
+  RETURN_IF_ERROR(CheckStop(stop));
+  RETURN_IF_ERROR(servers.source.status());
+  RETURN_IF_ERROR(servers.target.status());
+  return servers;
+}
+
+std::string NoReplication(const std::string& slot) {
+  return absl::StrFormat("the target has no replication of slot \"%s\"", slot);
+}
+
+std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot) {
+  return absl::StrFormat("pgbarge writer %s %d %s", system_id, database, slot);
+}
+
+absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication& replication) {
+  ASSIGN_OR_RETURN(const int writer, pg::FindMarkedSession(target, WriterMark(replication)));
+  return writer != 0;
+}
+
+absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder) {
+  RETURN_IF_ERROR(source::LockSlot(*servers.source, slot, holder));
+  if (!servers.target.ok() || !servers.lineage.ok()) return absl::OkStatus();
+  const std::string mark =
+      WriterMark(servers.lineage->system_id, servers.lineage->database_oid, slot);
+  RETURN_IF_ERROR(pg::EndMarkedSessions(*servers.target, mark));
+  return servers.target->Run(pg::MarkSessionSql(mark));
+}
+
+// Text inside binary values is in the client encoding too, so both ends must use the same one.
+// A round trip through UTF-8 changes or rejects some characters, so it is avoided where it can be.
+std::string EncodingOfValues(const Servers& servers) {
+  const std::string encoding = servers.source->Setting("server_encoding");
+  return encoding == servers.target->Setting("server_encoding")
+             ? encoding
+             : servers.source->Setting("client_encoding");
+}
+
+absl::StatusOr<std::string> InEncodingOfValues(Servers& servers, const std::string& text) {
+  ASSIGN_OR_RETURN(const pg::Result hex,
+                   servers.source->Query("SELECT encode(convert_to($1, $2), 'hex')",
+                                         {text, EncodingOfValues(servers)}));
+  return absl::HexStringToBytes(hex.front().Text(0));
+}
+
+absl::Status UseEncoding(Servers& servers, const std::string& encoding) {
+  SetEncoding(servers.source, encoding);
+  SetEncoding(servers.target, encoding);
+  return servers.source.ok() ? servers.target.status() : servers.source.status();
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,46 @@
+#include "lib/replicator/preflight/options.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+#include "lib/cdc/options.h"
+#include "lib/pg/connection_string.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+constexpr int kMostJobs = 64;
+
+}  // namespace
+
+int Jobs(const Options& options) {
+  return options.jobs > 0 ? options.jobs
+                          : std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
+}
+
+absl::Status CheckOptions(const Options& options) {
+  RETURN_IF_ERROR(cdc::CheckOptions({.source = options.source,
+                                     .slot = options.slot,
+                                     .publication = options.publication,
+                                     .tables = options.tables,
+                                     .excluded_tables = options.excluded_tables,
+                                     .memory_limit = options.memory_limit,
+                                     .catch_up_lag = options.catch_up_lag,
+                                     .network_timeout = options.network_timeout}));
+  RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.target), "--target"));
+  if (options.jobs < 0 || options.jobs > kMostJobs) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("--jobs: %d is out of range; give 1 to %d", options.jobs, kMostJobs));
+  }
+  if (options.split_size < 64 * kKiB) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("--split-size: %s is too little; give at least 64kB, with its unit",
+                        FormatByteSize(options.split_size)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace pgbarge::replicator

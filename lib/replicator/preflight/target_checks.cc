@@ -1,0 +1,294 @@
+#include "lib/replicator/preflight/target_checks.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "lib/apply/plan/table_plan.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/pg/pipeline.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// $1 has the tables, $2 the tables that store their rows, and $3 the privileges that it takes.
+constexpr const char* kBlockersSql = R"(
+    WITH tables AS (
+        SELECT c.oid, relnamespace, nspname, format('%s.%s', nspname, relname) AS name
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = ANY ($1))
+    SELECT 'missing_privilege', name,
+           format('role %I lacks %s on table "%s" on the target', current_user, lacking, name),
+           format('Run on the target: GRANT %s ON %s TO %I;', lacking, oid::regclass, current_user)
+    FROM tables, LATERAL (
+        SELECT string_agg(privilege, ', ') AS lacking FROM unnest($3::text[]) privilege
+        WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(oid, privilege)
+                                 ELSE has_any_column_privilege(oid, privilege) END) needed
+    WHERE lacking IS NOT NULL
+    UNION ALL
+    SELECT DISTINCT 'missing_privilege', nspname::text,
+           format('role %I may not use schema "%s" on the target', current_user, nspname),
+           format('Run on the target: GRANT USAGE ON SCHEMA %I TO %I;', nspname, current_user)
+    FROM tables WHERE NOT has_schema_privilege(relnamespace, 'USAGE')
+    UNION ALL
+    SELECT 'missing_privilege', current_database(),
+           format('role %I may not create the temporary table in which deferrable constraints are '
+                  'checked', current_user),
+           format('Run on the target: GRANT TEMPORARY ON DATABASE %I TO %I;', current_database(),
+                  current_user)
+    WHERE NOT has_database_privilege(current_database(), 'TEMPORARY') AND EXISTS (
+        SELECT FROM pg_index WHERE indrelid = ANY ($2) AND NOT indimmediate)
+    UNION ALL
+    SELECT 'row_level_security', name,
+           format('table "%s" on the target has row-level security, which would hide rows from '
+                  'role %I', name, current_user),
+           format('Run on the target: ALTER ROLE %I BYPASSRLS; or: ALTER TABLE %s DISABLE ROW '
+                  'LEVEL SECURITY;',
+                  current_user, oid::regclass)
+    FROM tables WHERE row_security_active(oid)
+    UNION ALL
+    SELECT 'foreign_partition', oid::regclass::text,
+           format('partition %s on the target is a foreign table, which does not commit with the '
+                  'rest', oid::regclass),
+           'Put an ordinary table in its place.'
+    FROM pg_class WHERE oid = ANY ($2) AND relkind = 'f')";
+
+// $1 has the owners as which pgbarge must write (catalog/as_owner.h), and $2 a table of each.
+constexpr const char* kOwnersSql = R"(
+    SELECT 'missing_privilege', name,
+           format('writing table "%s" on the target runs code of its owner, which must not have the '
+                  'rights of role %I; to run it as role %I, %s', name, current_user, owner, lack),
+           'Run on the target: ' || format(fix, owner, current_user, current_database())
+    FROM ROWS FROM (unnest($1::name[]), unnest($2::text[])) tables (owner, name), LATERAL (
+        SELECT 'that role must be granted', 'GRANT %1$I TO %2$I;' WHERE NOT pg_has_role(owner, 'USAGE')
+        UNION ALL
+        SELECT 'both roles need TEMPORARY', 'GRANT TEMPORARY ON DATABASE %3$I TO %1$I, %2$I;'
+        WHERE NOT (current_setting('is_superuser')::bool
+                   OR has_database_privilege(owner, current_database(), 'TEMPORARY'))) needed (lack, fix))";
+
+// $1 has tables that are written as their owners, whose statements name these schemas. $2 names the
+// end: a table that is yet to be created gets the source's grants.
+constexpr const char* kOwnersSchemasSql = R"(
+    SELECT DISTINCT 'missing_privilege', nspname::text,
+           format('role %s may not use schema "%s", and needs to, as its tables run code of its own '
+                  'and so are written as that role', relowner::regrole, nspname),
+           format('Run on the %s: GRANT USAGE ON SCHEMA %I TO %s;', $2::text, nspname, relowner::regrole)
+    FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+    JOIN pg_namespace n ON n.oid IN (relnamespace, typnamespace)
+    WHERE c.oid = ANY ($1) AND NOT has_schema_privilege(relowner, n.oid, 'USAGE'))";
+
+// $3 says whether TRUNCATE is published. Many applications never run one.
+constexpr const char* kWarningsSql = R"(
+    SELECT 'missing_privilege', format('%s.%s', nspname, relname),
+           format('role %I lacks TRUNCATE on table "%s.%s" on the target, so one on the source '
+                  'will stop replication',
+                  current_user, nspname, relname),
+           format('Run on the target: GRANT TRUNCATE ON %s TO %I;', c.oid::regclass, current_user)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE $3 AND c.oid = ANY ($1) AND NOT has_table_privilege(c.oid, 'TRUNCATE')
+    UNION ALL
+    SELECT 'target_not_durable', format('%s.%s', nspname, relname),
+           format('table "%s.%s" is unlogged on the target, so a crash there empties it unnoticed',
+                  nspname, relname),
+           format('Run on the target: ALTER TABLE %s SET LOGGED;', c.oid::regclass)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = ANY ($2) AND relpersistence = 'u')";
+
+// The table as the stream would describe it now, but for its key.
+cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& listed,
+                  int source_version) {
+  cdc::Table sent = {.schema = table.name.schema, .name = table.name.name};
+  for (const catalog::Column& column : table.columns) {
+    const bool is_sendable = !column.generated || (source_version >= 180000 && !column.is_virtual);
+    if (!is_sendable || !(listed.empty() || listed.contains(column.name))) continue;
+    sent.columns.push_back(
+        {.name = column.name, .type_oid = column.type_oid, .type_modifier = column.type_modifier});
+  }
+  return sent;
+}
+
+class Comparison {
+ public:
+  Comparison(pg::Connection& target, Severity of_drift, Findings& findings)
+      : target_(target), of_drift_(of_drift), findings_(findings) {}
+
+  absl::Status Compare(const cdc::Table& sent, const catalog::Table& on_source,
+                       const catalog::Table& on_target) {
+    for (const catalog::Column& column : on_target.columns) {
+      const std::string object = absl::StrCat(on_target.name.Unquoted(), ".", column.name);
+      const std::string name =
+          absl::StrFormat("column \"%s\" of table %s", column.name, on_target.name.ToString());
+      const std::string alter =
+          absl::StrFormat("ALTER TABLE %s ALTER COLUMN %s", on_target.name.Quoted(),
+                          pg::QuoteIdentifier(column.name));
+      if (absl::c_any_of(sent.columns,
+                         [&](const cdc::Column& known) { return known.name == column.name; })) {
+        RETURN_IF_ERROR(
+            CompareTypes(*on_source.FindColumn(column.name), column, object, name, alter));
+      } else if (column.refuses_null && !column.has_default) {
+        findings_.Warn(
+            "column_not_filled", object,
+            name + " is NOT NULL on the target, has no default, and is not sent by the source",
+            absl::StrFormat("Give it a default, or run on the target: %s DROP NOT NULL;", alter));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status CompareTypes(const catalog::Column& from, const catalog::Column& to,
+                            const std::string& object, const std::string& name,
+                            const std::string& alter) {
+    const auto fix = [&](absl::string_view cast) {
+      return absl::StrFormat(
+          "To make them alike, run on the target: %1$s TYPE %2$s%3$s USING %4$s%5$s::%2$s;", alter,
+          from.type_sql, from.collation.empty() ? "" : " COLLATE " + from.collation,
+          pg::QuoteIdentifier(to.name), cast);
+    };
+    if (from.type_sql != to.type_sql) {
+      ASSIGN_OR_RETURN(const bool casts, CanCast(from.type_sql, to.type_sql));
+      findings_.Add(casts ? Severity::kWarning : of_drift_,
+                    casts ? "type_differs" : "type_incompatible", object,
+                    Refusal(absl::StrFormat("%s is %s on the source and %s on the target, %s", name,
+                                            from.type_sql, to.type_sql,
+                                            casts ? "which may round or reject values"
+                                                  : "and there is no cast between them"),
+                            fix(casts ? "" : "::text")));
+    } else if (from.collation != to.collation) {
+      findings_.Warn("collation_differs", object, name + " has another collation on the target",
+                     fix(""));
+    }
+    return absl::OkStatus();
+  }
+
+  // Also true where the target cannot tell, as it lacks the source's type.
+  absl::StatusOr<bool> CanCast(const std::string& from, const std::string& to) {
+    const auto [known, is_new] = casts_.emplace(std::pair(from, to), true);
+    if (!is_new) return known->second;
+    // It is only parsed, as planning or running it would evaluate a domain's constraints.
+    pg::Pipeline pipeline(target_);
+    RETURN_IF_ERROR(pipeline.Prepare("", absl::StrFormat("SELECT NULL::%s::%s", from, to), {}));
+    absl::Status status = pipeline.Finish();
+    if (IsInterruption(status)) return status;
+    return known->second = pg::SqlState(status) != pg::sqlstate::kCannotCoerce;
+  }
+
+  pg::Connection& target_;
+  Severity of_drift_;
+  Findings& findings_;
+  std::map<std::pair<std::string, std::string>, bool> casts_;
+};
+
+absl::Status CheckAccess(pg::Connection& target,
+                         const std::map<catalog::TableName, catalog::Table>& tables,
+                         const source::Publication& publication, Findings& findings) {
+  std::vector<Oid> oids;
+  std::vector<Oid> leaves;
+  for (const auto& [name, table] : tables) {
+    if (table.kind == catalog::Table::Kind::kOther) continue;
+    oids.push_back(table.oid);
+    absl::c_copy(table.leaves, std::back_inserter(leaves));
+  }
+  std::vector<std::string> privileges;
+  if (publication.updates || publication.deletes) privileges.emplace_back("SELECT");
+  if (publication.inserts) privileges.emplace_back("INSERT");
+  if (publication.updates) privileges.emplace_back("UPDATE");
+  if (publication.deletes) privileges.emplace_back("DELETE");
+  RETURN_IF_ERROR(findings.AddRows(
+      Severity::kBlocker, target, kBlockersSql,
+      {pg::ArrayLiteral(oids), pg::ArrayLiteral(leaves), pg::ArrayLiteral(privileges)}));
+  return findings.AddRows(
+      Severity::kWarning, target, kWarningsSql,
+      {pg::ArrayLiteral(oids), pg::ArrayLiteral(leaves), publication.truncates ? "t" : "f"});
+}
+
+// Another replication of the same source would apply the same changes. With a unique key that ends
+// in a conflict, and without one in doubled rows.
+absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replication,
+                              const std::map<catalog::TableName, catalog::Table>& tables,
+                              Findings& findings) {
+  ASSIGN_OR_RETURN(const auto siblings, state::ListSiblings(*servers.target, replication));
+  for (const auto& [slot, publication] : siblings) {
+    ASSIGN_OR_RETURN(const pg::Result fed, servers.source->Query(R"(
+        SELECT schemaname, tablename, to_jsonb(t) ->> 'rowfilter' IS NOT NULL
+        FROM pg_publication_tables t
+        WHERE pubname = $1 AND EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2))",
+                                                                 {publication, slot}));
+    for (const pg::Row row : fed.rows()) {
+      const auto table = tables.find({row.Text(0), row.Text(1)});
+      if (table == tables.end()) continue;
+      const bool doubles =
+          !row.Bool(2) && absl::c_none_of(table->second.indexes,
+                                          [](const catalog::Index& index) { return index.unique; });
+      findings.Add(
+          doubles ? Severity::kBlocker : Severity::kWarning, "table_fed_twice",
+          table->first.Unquoted(),
+          Refusal(absl::StrFormat("slot \"%s\" already replicates table %s to this target", slot,
+                                  table->first.ToString()),
+                  absl::StrFormat("Resume that one with --slot=%s, drop it, or leave the table "
+                                  "out with --exclude-tables.",
+                                  slot)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findings) {
+  const std::vector<source::PublishedTable>& tables = survey.tables;
+  pg::Connection& source = *servers.source;
+  pg::Connection& target = *servers.target;
+  std::vector<catalog::TableName> names;
+  names.reserve(tables.size());
+  for (const source::PublishedTable& table : tables) names.push_back(table.name);
+  ASSIGN_OR_RETURN(const catalog::Catalog on_source, catalog::ReadCatalog(source, names));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target, names));
+
+  // On a resume, the backlog may be older than the difference.
+  const Severity of_drift =
+      survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker;
+  Comparison comparison(target, of_drift, findings);
+  std::vector<std::string> owners;
+  std::vector<std::string> owned;
+  std::map<std::string, std::vector<Oid>> written_as_owner;  // By the end that has them.
+  for (const auto& [name, columns, row_filter, oid] : tables) {
+    if (!on_source.tables.contains(name)) continue;  // Dropped just now.
+    const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
+    const bool exists = on_target.tables.contains(name);
+    const catalog::Table& model = (exists ? on_target : on_source).tables.at(name);
+    if (apply::RunsAsOwner(sent, model) && (exists || !survey.replication.no_owner)) {
+      written_as_owner[exists ? "target" : "source"].push_back(model.oid);
+    }
+    if (!exists && survey.AwaitsCopy(oid)) continue;
+    absl::Status planned =
+        apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true).status();
+    if (IsInterruption(planned)) return planned;
+    if (apply::IsNeedsText(planned)) {
+      survey.needs_text.emplace(planned.message());
+    } else {
+      findings.Add(of_drift, exists ? "table_differs" : "table_missing", name.Unquoted(), planned);
+    }
+    if (!exists) continue;
+    const catalog::Table& table = on_target.tables.at(name);
+    RETURN_IF_ERROR(comparison.Compare(sent, on_source.tables.at(name), table));
+    if (apply::RunsAsOwner(sent, table) && !absl::c_linear_search(owners, table.owner.role)) {
+      owners.push_back(table.owner.role);
+      owned.push_back(name.Unquoted());
+    }
+  }
+  for (const auto& [end, oids] : written_as_owner) {
+    RETURN_IF_ERROR(findings.AddRows(of_drift, end == "source" ? source : target, kOwnersSchemasSql,
+                                     {pg::ArrayLiteral(oids), end}));
+  }
+  if (!owners.empty()) {
+    RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kOwnersSql,
+                                     {pg::ArrayLiteral(owners), pg::ArrayLiteral(owned)}));
+  }
+  if (!survey.replication.is_set_up() && servers.lineage.ok()) {
+    RETURN_IF_ERROR(CheckNotFedTwice(servers, survey.replication, on_target.tables, findings));
+  }
+  return CheckAccess(target, on_target.tables, survey.publication.value_or(source::Publication()),
+                     findings);
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,180 @@
+#include "lib/replicator/preflight/warnings.h"
+
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+#include "lib/replicator/preflight/database_properties.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+constexpr const char* kSourceSql = R"(
+    WITH settings AS (
+        SELECT pg_size_bytes(current_setting('max_slot_wal_keep_size')) AS keep,
+               pg_size_bytes(current_setting('max_wal_size')) AS usual,
+               current_setting('idle_replication_slot_timeout', true) AS idle)
+    SELECT 'slot_retention_unbounded', 'max_slot_wal_keep_size',
+           'max_slot_wal_keep_size is unlimited on the source, so the slot can fill its disk while '
+           'pgbarge is stopped',
+           'Give it what the disk can spare, as in: ALTER SYSTEM SET max_slot_wal_keep_size = '
+           '''50GB''; SELECT pg_reload_conf();'
+    FROM settings WHERE keep < 0
+    UNION ALL
+    SELECT 'slot_retention_small', 'max_slot_wal_keep_size',
+           format('max_slot_wal_keep_size is only %s on the source, so a burst of writes or a '
+                  'short stop can invalidate the slot',
+                  pg_size_pretty(keep)),
+           'Give it what the disk can spare, as in: ALTER SYSTEM SET max_slot_wal_keep_size = '
+           '''50GB''; SELECT pg_reload_conf();'
+    FROM settings WHERE keep >= 0 AND keep < greatest(usual, 2 ^ 30)
+    UNION ALL
+    SELECT 'slot_retention_small', 'idle_replication_slot_timeout',
+           format('the source invalidates the slot once pgbarge has been stopped for %s', idle),
+           'Raise idle_replication_slot_timeout if a stop may last longer.'
+    FROM settings WHERE idle <> '0'
+    UNION ALL
+    SELECT 'large_objects', 'pg_largeobject',
+           'the source has large objects, which are not replicated',
+           'Move them to bytea columns, or copy them with pg_dump once writes have stopped.'
+    WHERE EXISTS (TABLE pg_largeobject_metadata)
+    UNION ALL
+    SELECT 'unlogged_table', format('%s.%s', nspname, relname),
+           format('table "%s.%s" is unlogged, and is not replicated', nspname, relname),
+           format('If its rows matter, run on the source before the first start: ALTER TABLE %s '
+                  'SET LOGGED;', c.oid::regclass)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind = 'r' AND relpersistence = 'u'
+    UNION ALL
+    SELECT 'prepared_transaction', gid,
+           format('transaction %L has been prepared on the source since %s; it holds WAL, and a '
+                  'new slot waits for it', gid,
+                  date_trunc('second', prepared)),
+           format('Run COMMIT PREPARED %1$L; or ROLLBACK PREPARED %1$L; in database "%2$s".', gid,
+                  database)
+    FROM pg_prepared_xacts WHERE prepared < now() - interval '1 minute')";
+
+constexpr const char* kTargetSql = R"(
+    SELECT 'target_not_durable', 'fsync',
+           'the target has fsync = off, so a power cut there loses confirmed changes',
+           'Run on the target: ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf();'
+    WHERE NOT current_setting('fsync')::bool)";
+
+// A sequence also ends where the type of its column does. $1 has some sequences.
+constexpr const char* kSequencesSql = R"(
+    SELECT 'sequence_near_limit', seqrelid::regclass::text,
+           format('sequence %s is at %s, near its limit of %s', seqrelid::regclass, value, last),
+           'Make it and its column bigint, or raise its limit.'
+    FROM pg_sequence,
+         LATERAL (SELECT CASE WHEN has_sequence_privilege(seqrelid, 'SELECT, USAGE')
+                              THEN pg_sequence_last_value(seqrelid) END AS value OFFSET 0) now,
+         LATERAL (SELECT min(CASE atttypid WHEN 'int2'::regtype THEN 32767
+                                           WHEN 'int4'::regtype THEN 2147483647 END) AS most
+                  FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+                  WHERE classid = 'pg_class'::regclass AND objid = seqrelid) owner,
+         LATERAL (SELECT CASE WHEN seqincrement > 0 THEN seqmin ELSE seqmax END::numeric AS first,
+                         CASE WHEN seqincrement > 0 THEN least(seqmax, most)
+                             ELSE greatest(seqmin, -most) END AS last) range
+    WHERE seqrelid = ANY ($1) AND NOT seqcycle AND abs(value - first) >= 0.8 * abs(last - first))";
+
+// Each of the rest is run on both ends, or has a counterpart for the target. Its last column says
+// what the source has, and a row is a finding if the target does not have the same.
+
+constexpr const char* kLocaleSql = R"(
+    SELECT 'encoding_differs', current_database()::text,
+           format('the source''s encoding is %s, and the target''s is not; a character that the '
+                  'target cannot take stops replication', name),
+           format('Create the target database with ENCODING %L, unless the change is meant.', name),
+                  name::text
+    FROM getdatabaseencoding() name
+    UNION ALL
+    SELECT 'collation_differs', datname,
+           format('the source''s collation is %s, and the target''s is not; text will sort '
+                  'differently', name),
+           'Create the target database with the source''s locale, unless the change is meant.',
+               'locale ' || name
+    FROM pg_database d, to_jsonb(d) newer,
+         coalesce(newer ->> 'datlocale', newer ->> 'daticulocale', datcollate::text) name
+    WHERE datname = current_database())";
+
+// $1 has the kinds of dependency that are not copied.
+constexpr const char* kRolesSql = R"(
+    SELECT 'role_missing', rolname,
+           format('role "%s" owns or may use objects on the source, but does not exist on the '
+                  'target', rolname),
+           format('Run on the target: CREATE ROLE %I; or pass --no-owner and --no-acl.',
+                  rolname), rolname
+    FROM pg_roles WHERE oid IN (
+        SELECT refobjid FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
+        WHERE datname = current_database() AND refclassid = 'pg_authid'::regclass
+          AND classid NOT IN ('pg_publication'::regclass, 'pg_subscription'::regclass)
+          AND deptype::text <> ALL ($1)))";
+
+constexpr const char* kExtensionsSql = R"(
+    SELECT 'extension_missing', extname,
+           format('extension "%s" cannot be installed on the target', extname),
+           'Install its files there or, if it needs a superuser, have one run CREATE EXTENSION.',
+               extname
+    FROM pg_extension WHERE extname <> 'plpgsql')";
+
+constexpr const char* kInstallableSql = R"(
+    SELECT name FROM pg_available_extension_versions
+    WHERE installed OR trusted OR NOT superuser OR current_setting('is_superuser')::bool)";
+
+absl::Status AddDifferences(Severity severity, Servers& servers, const char* source_sql,
+                            const char* target_sql, Findings& findings,
+                            const std::vector<std::string>& parameters = {}) {
+  ASSIGN_OR_RETURN(const pg::Result wanted, servers.source->Query(source_sql, parameters));
+  if (wanted.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const pg::Result found, servers.target->Query(target_sql, {}));
+  std::set<std::string> present;
+  for (const pg::Row row : found.rows()) present.insert(row.Text(found.columns() - 1));
+  for (const pg::Row row : wanted.rows()) {
+    if (present.contains(row.Text(4))) continue;
+    findings.Add(severity, row.Text(0), row.Text(1), Refusal(row.Text(2), row.Text(3)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSequences(pg::Connection& source, Findings& findings) {
+  // Reading one locks it, and the server's lock table is shared with the application.
+  ASSIGN_OR_RETURN(const pg::Result groups, source.Query(R"(
+      SELECT array_agg(oid) FROM (SELECT oid, row_number() OVER () / 200 AS part FROM pg_class
+                                  WHERE relkind = 'S' AND relpersistence = 'p') sequences
+      GROUP BY part)",
+                                                         {}));
+  for (const pg::Row group : groups.rows()) {
+    absl::Status status =
+        findings.AddRows(Severity::kWarning, source, kSequencesSql, {group.Text(0)});
+    if (status.ok()) continue;
+    if (IsInterruption(status) && !pg::LostLockWait(status)) return status;
+    findings.Warn("not_checked", "sequences",
+                  absl::StrCat("could not read the source's sequences: ", FirstLine(status)),
+                  "Run pgbarge check again later.");
+    break;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Advise(Servers& servers, const state::Replication& replication, Findings& findings) {
+  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kSourceSql));
+  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.target, kTargetSql));
+  RETURN_IF_ERROR(AddDifferences(Severity::kWarning, servers, kLocaleSql, kLocaleSql, findings));
+  RETURN_IF_ERROR(CompareDatabaseProperties(servers, replication, findings));
+  return CheckSequences(*servers.source, findings);
+}
+
+absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings) {
+  const std::vector<std::string> not_copied = {options.no_owner ? "o" : "",
+                                               options.no_acl ? "a" : "", "i"};
+  RETURN_IF_ERROR(AddDifferences(Severity::kBlocker, servers, kRolesSql,
+                                 "SELECT rolname FROM pg_roles", findings,
+                                 {pg::ArrayLiteral(not_copied)}));
+  return AddDifferences(Severity::kBlocker, servers, kExtensionsSql, kInstallableSql, findings);
+}
+
+}  // namespace pgbarge::replicator

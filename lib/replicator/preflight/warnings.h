@@ -1,0 +1,18 @@
+#ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_WARNINGS_H_
+#define PGBARGE_LIB_REPLICATOR_PREFLIGHT_WARNINGS_H_
+
+#include "absl/status/status.h"
+#include "lib/replicator/preflight/preflight.h"
+
+namespace pgbarge::replicator {
+
+// Warns of risks in the servers' settings, and of what replication does not carry. None of that
+// bears on whether a session may resume. Both ends must be connected.
+absl::Status Advise(Servers& servers, const state::Replication& replication, Findings& findings);
+
+// Blockers for giving the target the source's schema.
+absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_PREFLIGHT_WARNINGS_H_

@@ -1,0 +1,128 @@
+#include "lib/replicator/run/initial_copy.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/replicator/setup/add_tables.h"
+#include "lib/tablesync/copy.h"
+#include "lib/tablesync/ddl_runner.h"
+#include "lib/tablesync/outdated_ddl.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+using state::Stage;
+
+// The closing summary: what each part took of time, and of the target's disk and WAL.
+class Ledger {
+ public:
+  explicit Ledger(pg::Connection& target) : target_(target) {}
+
+  absl::Status Enter(absl::string_view part, absl::FunctionRef<absl::Status()> work) {
+    if (lines_.empty()) {
+      ASSIGN_OR_RETURN(first_, Read());
+      last_ = first_;
+    }
+    RETURN_IF_ERROR(work());
+    ASSIGN_OR_RETURN(const Reading now, Read());
+    lines_ += Line(part, std::exchange(last_, now), now);
+    return absl::OkStatus();
+  }
+
+  std::string Close() const {
+    return absl::StrCat(absl::StrFormat("\n  %-14s%9s%12s%12s", "", "seconds", "on disk", "WAL"),
+                        lines_, Line("total", first_, last_));
+  }
+
+ private:
+  struct Reading {
+    absl::Time time;
+    int64_t size = 0;
+    int64_t wal = 0;
+  };
+
+  absl::StatusOr<Reading> Read() {
+    ASSIGN_OR_RETURN(const pg::Result now, target_.Query(R"(
+        SELECT pg_database_size(current_database()), pg_current_wal_insert_lsn() - '0/0')",
+                                                         {}));
+    return Reading{MonotonicNow(), now.front().Int(0), now.front().Int(1)};
+  }
+
+  static std::string Line(absl::string_view part, const Reading& from, const Reading& to) {
+    return absl::StrFormat("\n  %-14s%9.1f%12s%12s", part,
+                           absl::ToDoubleSeconds(to.time - from.time),
+                           FormatByteSize(std::max<int64_t>(to.size - from.size, 0)),
+                           FormatByteSize(to.wal - from.wal));
+  }
+
+  pg::Connection& target_;
+  Reading first_;
+  Reading last_;
+  std::string lines_;
+};
+
+std::string Totals(const tablesync::Meter::Reading& reading) {
+  state::CopyCounts total;
+  for (const auto& [oid, table] : reading.tables) {
+    total.rows += table.counts.rows;
+    total.bytes += table.counts.bytes;
+  }
+  return absl::StrFormat("copied %d table(s): %d rows, %s", reading.tables.size(), total.rows,
+                         FormatByteSize(total.bytes));
+}
+
+}  // namespace
+
+absl::Status FinishCopy(const Options& options, Servers& servers, const Survey& survey,
+                        Monitor& monitor, absl::FunctionRef<absl::Status()> catch_up) {
+  ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(*servers.target, options.slot));
+  tablesync::Meter::Reading start = {
+      .steps = static_cast<uint64_t>(absl::c_count_if(steps, IsLeftOfCopy))};
+  for (const auto& [oid, table] : survey.known) {
+    if (table.pending) start.tables[oid].name = table.name.Unquoted();
+  }
+  if (start.steps == 0 && start.tables.empty()) return absl::OkStatus();
+  monitor.meter().With([&](tablesync::Meter::Reading& reading) { reading = start; });
+
+  tablesync::Job job = MakeJob(options, servers, survey.replication);
+  job.meter = &monitor.meter();
+  Ledger ledger(*servers.target);
+  const auto run = [&](absl::string_view part, Phase phase, Stage first, Stage last) {
+    monitor.NotePhase(phase);
+    return ledger.Enter(part, [&] { return tablesync::RunSteps(job, steps, first, last); });
+  };
+  const auto load = [&] {
+    RETURN_IF_ERROR(run("schema", Phase::kCopying, Stage::kSchema, Stage::kSchema));
+    RETURN_IF_ERROR(ledger.Enter("rows", [&] {
+      tablesync::Job of_rows = job;
+      of_rows.source.client_encoding = of_rows.target.client_encoding = EncodingOfValues(servers);
+      ASSIGN_OR_RETURN(const std::string publication,
+                       InEncodingOfValues(servers, survey.replication.publication));
+      return tablesync::CopyTables(of_rows, publication, options.split_size);
+    }));
+    RETURN_IF_ERROR(tablesync::DropStepsOfRenamed(*servers.target, options.slot, steps));
+    RETURN_IF_ERROR(run("indexes", Phase::kIndexing, Stage::kKeys, Stage::kRest));
+    return run("vacuum", Phase::kIndexing, Stage::kVacuum, Stage::kVacuum);
+  };
+  const auto explain = [&](const absl::Status& status) {
+    if (IsInterruption(status)) return status;
+    return WithHint(status, absl::StrFormat("Slot \"%s\" holds WAL on the source until the same "
+                                            "command goes on, or pgbarge drop gives up.",
+                                            options.slot));
+  };
+  RETURN_IF_ERROR(explain(load()));
+  if (absl::c_any_of(steps, [](const state::Step& step) {
+        return IsLeftOfCopy(step) && step.stage >= Stage::kForeignKeys;
+      })) {
+    RETURN_IF_ERROR(ledger.Enter("catching up", catch_up));
+    RETURN_IF_ERROR(
+        explain(run("foreign keys", Phase::kIndexing, Stage::kForeignKeys, Stage::kLast)));
+  }
+  LOG(INFO) << monitor.meter().With(Totals) << ledger.Close();
+  return absl::OkStatus();
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,24 @@
+#ifndef PGBARGE_LIB_REPLICATOR_RUN_INITIAL_COPY_H_
+#define PGBARGE_LIB_REPLICATOR_RUN_INITIAL_COPY_H_
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/run/progress_tracker.h"
+#include "lib/state/steps.h"
+
+namespace pgbarge::replicator {
+
+// Does what the target has recorded as left of a copy, and logs what each part took. `catch_up`
+// must apply the stream up to the newest snapshot of any table; only then are foreign keys added.
+absl::Status FinishCopy(const Options& options, Servers& servers, const Survey& survey,
+                        Monitor& monitor, absl::FunctionRef<absl::Status()> catch_up);
+
+// Whether the step is one that FinishCopy() has yet to run.
+inline bool IsLeftOfCopy(const state::Step& step) {
+  return step.problem.empty() && step.stage < state::Stage::kCutover;
+}
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_RUN_INITIAL_COPY_H_

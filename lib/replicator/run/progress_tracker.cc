@@ -1,0 +1,120 @@
+#include "lib/replicator/run/progress_tracker.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/replicator/preflight/connections.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+constexpr absl::Duration kReportInterval = absl::Milliseconds(250);
+constexpr absl::Duration kMeasureInterval = absl::Seconds(1);
+
+void AddCopy(const tablesync::Meter::Reading& reading, Progress& progress) {
+  double whole = 0;
+  double done = 0;
+  for (const auto& [oid, metered] : reading.tables) {
+    const TableProgress table = ToProgress(metered);
+    if (table.state == TableProgress::State::kCopying) progress.copying.push_back(table);
+    progress.tables_copied += static_cast<uint64_t>(metered.is_done);
+    progress.copied_rows += table.rows;
+    progress.copied_bytes += table.bytes;
+    const auto size = static_cast<double>(metered.counts.size + 1);
+    whole += size;
+    done += size * table.fraction;
+  }
+  progress.tables = reading.tables.size();
+  progress.copy_fraction = whole > 0 ? done / whole : 0;
+  progress.steps = reading.steps;
+  progress.steps_done = reading.steps_done;
+}
+
+}  // namespace
+
+TableProgress ToProgress(const tablesync::Meter::Table& table) {
+  using State = TableProgress::State;
+  const State unfinished = table.is_begun ? State::kCopying : State::kWaiting;
+  return {.name = table.name,
+          .state = table.is_done ? State::kCopied : unfinished,
+          .rows = table.counts.rows,
+          .bytes = table.counts.bytes,
+          .fraction = table.is_done ? 1 : state::EstimateFraction(table.counts)};
+}
+
+Monitor::Monitor(const Options& options) : options_(options) {
+  if (!options.on_progress) return;
+  reporter_ = std::jthread([this](const std::stop_token& stop) {
+    while (Sleep(kReportInterval, stop).ok()) Report();
+    Report();
+  });
+  measurer_ = std::jthread([this](const std::stop_token& stop) {
+    // Replication itself reports a source that cannot be reached.
+    while (Sleep(kMeasureInterval, stop).ok()) MeasureLag(stop).IgnoreError();
+  });
+}
+
+void Monitor::NotePhase(Phase phase) {
+  const std::lock_guard lock(mutex_);
+  progress_.phase = phase;
+  progress_.connected = true;
+}
+
+void Monitor::NoteReconnect() {
+  const std::lock_guard lock(mutex_);
+  progress_.connected = false;
+  ++progress_.reconnects;
+}
+
+void Monitor::NoteApplied(Lsn position, absl::Time as_of, const apply::Stats& stats) {
+  const std::lock_guard lock(mutex_);
+  progress_.position = position;
+  as_of_ = std::max(as_of_, as_of);
+  progress_.transactions = stats.transactions;
+  progress_.changes = stats.changes;
+  progress_.conflicts = stats.conflicts;
+  progress_.batches = stats.batches;
+  progress_.fallbacks = stats.fallbacks;
+}
+
+void Monitor::Report() {
+  std::unique_lock lock(mutex_);
+  Progress progress = progress_;
+  if (head_ != Lsn() && progress.position != Lsn()) {
+    progress.lag_bytes = source::BytesBetween(progress.position, head_);
+    // With the source out of reach, the target ages whether or not it is known to be behind.
+    if (progress.lag_bytes > 0 || !progress.connected) {
+      progress.lag = std::max(absl::Now() - as_of_, absl::ZeroDuration());
+    }
+  }
+  lock.unlock();
+  progress.spill_bytes = spilled_bytes_;
+  meter_.With([&](const tablesync::Meter::Reading& reading) { AddCopy(reading, progress); });
+  options_.on_progress(progress);
+}
+
+absl::Status Monitor::MeasureLag(const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(SourceOptions(options_, stop)));
+  Lsn milestone;
+  absl::Time milestone_time = absl::InfinitePast();
+  while (true) {
+    ASSIGN_OR_RETURN(const source::SlotExtent slot, source::MeasureSlot(source, options_.slot));
+    {
+      const std::lock_guard lock(mutex_);
+      head_ = slot.head;
+      progress_.retained_wal_bytes = source::BytesBetween(slot.restart, slot.head);
+      // For WAL that has no commit to tell its age.
+      if (progress_.position >= milestone) {
+        as_of_ = std::max(as_of_, std::exchange(milestone_time, absl::Now()));
+        milestone = head_;
+      }
+      if (progress_.position >= head_) as_of_ = milestone_time;
+    }
+    RETURN_IF_ERROR(Sleep(kMeasureInterval, stop));
+  }
+}
+
+}  // namespace pgbarge::replicator

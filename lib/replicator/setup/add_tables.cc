@@ -1,0 +1,309 @@
+#include "lib/replicator/setup/add_tables.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/catalog/table_signature.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+#include "lib/replicator/preflight/copy_checks.h"
+#include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/selection.h"
+#include "lib/replicator/preflight/warnings.h"
+#include "lib/tablesync/ddl_runner.h"
+#include "lib/tablesync/dump.h"
+#include "lib/tablesync/schema_plan.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+using source::PublishedTable;
+
+class SchemaCopy {
+ public:
+  SchemaCopy(const Options& options, Servers& servers, const Survey& survey)
+      : options_(options), servers_(servers), survey_(survey) {}
+
+  absl::Status ReadSource() {
+    ASSIGN_OR_RETURN(source_.objects, catalog::ListObjects(*servers_.source));
+    return absl::OkStatus();
+  }
+  const std::vector<catalog::Object>& objects() const { return source_.objects; }
+
+  // The rehearsed steps for `tables`.
+  absl::StatusOr<std::vector<state::Step>> Plan(const std::set<Oid>& tables, Findings& findings) {
+    RETURN_IF_ERROR(ReadRest());
+    const tablesync::SchemaRequest request = Request(tables);
+    const auto is_missing = [&](const catalog::Object& object) {
+      return tables.contains(object.address.second) && object.kind == "table" &&
+             !target_.objects.contains(object.Name());
+    };
+    if (!request.whole && absl::c_none_of(source_.objects, is_missing)) return VacuumSteps(tables);
+    RETURN_IF_ERROR(Dump());
+    tablesync::SchemaPlan plan = tablesync::PlanSchema(source_, target_, request);
+    tablesync::Job job = MakeJob(options_, servers_, survey_.replication);
+    job.target.mark.clear();  // A check is no writer.
+    RETURN_IF_ERROR(tablesync::Rehearse(job, plan.steps));
+    if (request.whole && !plan.left_out.empty()) {
+      findings.Warn(
+          "object_left_out", "schema",
+          "left out, for needing a table that is not selected: " + ListSome(plan.left_out),
+          "Select those tables too, or do without.");
+    }
+    for (const std::string& name : plan.missing_tablespaces) {
+      findings.Warn(
+          "tablespace_missing", name,
+          absl::StrFormat("the target has no tablespace \"%s\", so its default is used", name),
+          "Create it there before the copy, if that matters.");
+    }
+    absl::c_copy(VacuumSteps(tables), std::back_inserter(plan.steps));
+    return plan.steps;
+  }
+
+ private:
+  absl::Status ReadRest() {
+    if (target_.version != 0) return absl::OkStatus();
+    pg::Connection& target = *servers_.target;
+    ASSIGN_OR_RETURN(selection_, ReadSelection(*servers_.source, survey_.replication));
+    ASSIGN_OR_RETURN(source_.dependencies, catalog::ListDependencies(*servers_.source));
+    ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(target));
+    for (const catalog::Object& object : objects) target_.objects.insert(object.Name());
+    ASSIGN_OR_RETURN(const pg::Result spaces,
+                     target.Query("SELECT spcname FROM pg_tablespace", {}));
+    for (const pg::Row row : spaces.rows()) target_.tablespaces.insert(row.Text(0));
+    ASSIGN_OR_RETURN(const pg::Result roles, target.Query(R"(
+        SELECT rolname, pg_has_role(oid, session_user, 'USAGE'), oid IN (
+            SELECT grantee FROM pg_default_acl, aclexplode(defaclacl)
+            WHERE grantee <> defaclrole AND pg_has_role(defaclrole, 'USAGE')
+              AND pg_get_userbyid(grantee) <> current_user)
+        FROM (SELECT oid, rolname FROM pg_roles UNION ALL SELECT 0, NULL) roles)",
+                                                          {}));
+    for (const pg::Row row : roles.rows()) {
+      if (row.Bool(1) && !row.IsNull(0)) target_.peers.insert(row.Text(0));
+      if (!row.Bool(2)) continue;
+      target_.default_grantees.insert(row.IsNull(0) ? "PUBLIC" : pg::QuoteIdentifier(row.Text(0)));
+    }
+    target_.version = target.server_version();
+    return absl::OkStatus();
+  }
+
+  // pg_dump locks and reads all tables that it is not told to leave out.
+  absl::Status Dump() {
+    if (!dumped_) {
+      std::vector<catalog::TableName> excluded;
+      tablesync::SchemaRequest request = Request(survey_.to_copy);
+      for (const auto& [oid, relation] : selection_.relations) request.unselected.insert(oid);
+      for (const Oid oid : tablesync::UnneededTables(source_.dependencies, request)) {
+        excluded.push_back(selection_.relations.at(oid).name);
+      }
+      dumped_ = [&] {
+        ASSIGN_OR_RETURN(const std::string pg_dump,
+                         tablesync::FindPgDump(options_.pg_dump, *servers_.source));
+        ASSIGN_OR_RETURN(source_.entries, tablesync::DumpSchema(pg_dump, *servers_.source,
+                                                                servers_.lc_monetary, excluded));
+        ASSIGN_OR_RETURN(source_.code, catalog::FindCodeInDdl(*servers_.source));
+        // Measuring waits for the lock on any index, and later tables are seldom large.
+        if (survey_.replication.is_set_up()) return absl::OkStatus();
+        ASSIGN_OR_RETURN(source_.large_indexes, tablesync::ListLargeIndexes(*servers_.source));
+        return absl::OkStatus();
+      }();
+    }
+    return *dumped_;
+  }
+
+  tablesync::SchemaRequest Request(const std::set<Oid>& tables) const {
+    const state::Replication& replication = survey_.replication;
+    tablesync::SchemaRequest request = {
+        .tables = replication.is_set_up() ? tables : selection_.selected,
+        .whole = !replication.is_set_up(),
+        .no_owner = replication.no_owner || options_.no_owner,
+        .no_acl = replication.no_acl || options_.no_acl};
+    std::set<Oid> replicated = tables;
+    for (const auto& [oid, table] : survey_.known) replicated.insert(oid);
+    const auto is_among = [](const std::set<Oid>& set) {
+      return [&set](Oid oid) { return set.contains(oid); };
+    };
+    std::set<Oid> kept = selection_.WithAncestors(request.whole ? request.tables : replicated);
+    // A table that is published through its root brings its partitions.
+    for (const Oid oid : selection_.selected) {
+      const std::set<Oid> family = selection_.WithAncestors({oid});
+      if (!selection_.relations.contains(oid) || replication.owns_publication) continue;
+      if (absl::c_any_of(family, is_among(tables))) request.tables.insert(oid);
+      if (absl::c_any_of(family, is_among(replicated))) kept.insert(oid);
+    }
+    for (const auto& [oid, relation] : selection_.relations) {
+      if (!kept.contains(oid)) request.unselected.insert(oid);
+    }
+    return request;
+  }
+
+  // Autovacuum never analyzes a partitioned table.
+  std::vector<state::Step> VacuumSteps(const std::set<Oid>& tables) const {
+    std::vector<state::Step> steps;
+    for (const PublishedTable& table : survey_.tables) {
+      if (tables.contains(table.oid))
+        steps.push_back(tablesync::VacuumStep(table.oid, table.name, false));
+    }
+    if (survey_.replication.is_set_up()) return steps;
+    for (const Oid oid : selection_.WithAncestors(tables)) {
+      const auto root = selection_.relations.find(oid);
+      if (root != selection_.relations.end() && root->second.is_partitioned &&
+          root->second.parents.empty() && !tables.contains(oid)) {
+        steps.push_back(tablesync::VacuumStep(oid, root->second.name, true));
+      }
+    }
+    return steps;
+  }
+
+  const Options& options_;
+  Servers& servers_;
+  const Survey& survey_;
+  Selection selection_;
+  tablesync::SourceSchema source_;
+  tablesync::TargetSchema target_;
+  std::optional<absl::Status> dumped_;
+};
+
+absl::StatusOr<std::vector<state::Step>> PlanFirstCopy(SchemaCopy& schema, const Survey& survey,
+                                                       Findings& findings) {
+  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(survey.to_copy, findings);
+  if (steps.ok() || IsInterruption(steps.status())) return steps;
+  findings.Block("schema_rejected", "schema", steps.status());
+  return std::vector<state::Step>();
+}
+
+absl::StatusOr<std::vector<state::Step>> PlanLaterCopy(SchemaCopy& schema, Survey& survey,
+                                                       Findings& findings) {
+  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(survey.to_copy, findings);
+  if (steps.ok() || IsInterruption(steps.status())) return steps;
+  for (const PublishedTable& table : std::vector(survey.tables)) {
+    if (!survey.to_copy.contains(table.oid)) continue;
+    const absl::Status alone = schema.Plan({table.oid}, findings).status();
+    if (IsInterruption(alone)) return alone;
+    Findings reason;
+    reason.Block("schema_rejected", "schema", alone);
+    if (!alone.ok()) LeaveOut(table, reason.Sorted().front(), survey, findings);
+  }
+  if (survey.to_copy.empty()) return std::vector<state::Step>();
+  return schema.Plan(survey.to_copy, findings);
+}
+
+// Where the target had a later table already, whatever differs in it is drift.
+state::Baseline NewBaseline(const Survey& survey, const Arrivals& arrivals,
+                            const std::vector<catalog::Object>& objects) {
+  std::set<std::string> created;
+  for (const state::Step& step : arrivals.steps) {
+    if (step.stage == state::Stage::kSchema) created.insert(step.object);
+  }
+  std::set<Oid> created_tables;
+  for (const catalog::Object& object : objects) {
+    if (object.kind == "table" && created.contains(object.Name()))
+      created_tables.insert(object.table);
+  }
+  state::Baseline baseline = survey.baseline.value_or(state::Baseline());
+  for (const catalog::Object& object : objects) {
+    if (!survey.baseline || created_tables.contains(object.table)) {
+      baseline[object.Name()] = object.digest;
+    } else if (arrivals.tables.contains(object.table)) {
+      baseline.erase(object.Name());
+    }
+  }
+  return baseline;
+}
+
+absl::StatusOr<Arrivals> Plan(const Options& options, Servers& servers, Survey& survey,
+                              Findings& findings) {
+  Arrivals arrivals;
+  const bool is_first = !survey.replication.is_set_up();
+  SchemaCopy schema(options, servers, survey);
+  RETURN_IF_ERROR(schema.ReadSource());
+  if (!survey.to_copy.empty()) {
+    ASSIGN_OR_RETURN(arrivals.steps, is_first ? PlanFirstCopy(schema, survey, findings)
+                                              : PlanLaterCopy(schema, survey, findings));
+  }
+  std::vector<Oid> oids;
+  for (const PublishedTable& table : survey.tables) {
+    const bool is_copied = survey.to_copy.contains(table.oid);
+    if (!is_copied && survey.baseline) continue;
+    arrivals.tables[table.oid] = {.name = table.name, .pending = is_copied};
+    oids.push_back(table.oid);
+  }
+  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(*servers.source, oids));
+  for (auto& [oid, table] : arrivals.tables) table.storage = storage[oid];
+  arrivals.baseline = NewBaseline(survey, arrivals, schema.objects());
+  return arrivals;
+}
+
+}  // namespace
+
+absl::StatusOr<Arrivals> PlanArrivals(const Options& options, Servers& servers, Survey& survey,
+                                      Findings& findings) {
+  const bool is_first = !survey.replication.is_set_up();
+  if (is_first && options.copy_data && !survey.is_blind) {
+    Findings obstacles;
+    RETURN_IF_ERROR(CheckRolesAndExtensions(options, servers, obstacles));
+    obstacles.Block("pg_dump_missing", "pg_dump",
+                    tablesync::FindPgDump(options.pg_dump, *servers.source).status());
+    for (const Finding& obstacle : obstacles.Sorted()) findings.Add(obstacle);
+  }
+  if (findings.HasBlocker() || (survey.baseline && survey.to_copy.empty()) ||
+      (!is_first && survey.tables.empty())) {
+    return Arrivals();
+  }
+  absl::StatusOr<Arrivals> arrivals = Plan(options, servers, survey, findings);
+  // The other tables need not wait for that lock, unless the stream has the new ones already.
+  if (is_first || !pg::LostLockWait(arrivals.status()) ||
+      !absl::c_includes(source::OidsOf(survey.to_publish), survey.to_copy)) {
+    return arrivals;
+  }
+  LOG(WARNING) << "new tables are taken in later, as a table is locked on the source";
+  LeaveOutNewTables(survey);
+  survey.has_put_off = true;
+  return Arrivals();
+}
+
+absl::Status RecordArrivals(pg::Connection& target, const Arrivals& arrivals, Survey& survey) {
+  if (!arrivals.baseline) return absl::OkStatus();
+  const std::string& slot = survey.replication.slot;
+  // A copy replaces what the target had of a dropped table of the same name.
+  std::set<catalog::TableName> names;
+  for (const auto& [oid, table] : arrivals.tables) names.insert(table.name);
+  const std::set<Oid> published = source::OidsOf(survey.tables);
+  std::vector<Oid> replaced;
+  for (const auto& [oid, table] : survey.known) {
+    if (arrivals.tables.contains(oid) || (names.contains(table.name) && !published.contains(oid))) {
+      replaced.push_back(oid);
+    }
+  }
+  std::erase_if(survey.replication.members, [&](const source::Member& member) {
+    return absl::c_linear_search(replaced, member.object_oid);
+  });
+  RETURN_IF_ERROR(state::DeleteTables(target, slot, replaced));
+  RETURN_IF_ERROR(state::AddTables(target, slot, arrivals.tables));
+  RETURN_IF_ERROR(state::AddSteps(target, slot, arrivals.steps));
+  ASSIGN_OR_RETURN(survey.known, state::ListTables(target, slot));
+  std::vector<Oid> uncopied;
+  for (const auto& [oid, table] : arrivals.tables) {
+    if (!table.pending) uncopied.push_back(survey.known.at(oid).target_oid);
+  }
+  RETURN_IF_ERROR(state::NoteTargetStorage(target, slot, uncopied));
+  return state::SaveBaseline(target, slot, *arrivals.baseline);
+}
+
+tablesync::Job MakeJob(const Options& options, const Servers& servers,
+                       const state::Replication& replication) {
+  tablesync::Job job = {.slot = options.slot,
+                        .source = SourceOptions(options, servers.source->stop()),
+                        .target = TargetOptions(options, servers.source->stop()),
+                        .connections = static_cast<size_t>(Jobs(options))};
+  job.source.client_encoding = job.target.client_encoding =
+      servers.source->Setting("client_encoding");
+  job.source.setup_sql = MoneySettingSql(servers);
+  job.target.setup_sql = ExpressionSettingsSql(servers);
+  job.source.mark = source::ReaderMark(options.slot);
+  job.target.mark = WriterMark(replication);
+  return job;
+}
+
+}  // namespace pgbarge::replicator

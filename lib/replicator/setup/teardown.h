@@ -1,0 +1,21 @@
+#ifndef PGBARGE_LIB_REPLICATOR_SETUP_TEARDOWN_H_
+#define PGBARGE_LIB_REPLICATOR_SETUP_TEARDOWN_H_
+
+#include <stop_token>
+
+#include "absl/status/status.h"
+#include "lib/pg/connection.h"
+#include "lib/replicator/preflight/connections.h"
+
+namespace pgbarge::replicator {
+
+// Drops only the slot, once the process that reads it has ended.
+absl::Status DropFinishedSlot(Servers& servers, const std::string& slot);
+
+// Removes all that an unfinished set-up has made, and does nothing if it has finished after all.
+// `holder` is as for TakeOver().
+absl::Status UndoSetUp(const Options& options, pg::SessionId holder, const std::stop_token& stop);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_SETUP_TEARDOWN_H_

@@ -1,0 +1,136 @@
+#include "lib/base/status.h"
+
+#include <algorithm>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "lib/base/wait.h"
+#include "lib/replicator/drift/status_checks.h"
+#include "lib/replicator/drift/tables_to_verify.h"
+#include "lib/replicator/migration.h"
+#include "lib/replicator/preflight/options.h"
+#include "lib/replicator/run/initial_copy.h"
+#include "lib/state/conflicts.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
+                                                      const Survey& survey) {
+  // The rows of a part are recorded only when it commits.
+  ASSIGN_OR_RETURN(const pg::Result under_way, target.Query(R"(
+      SELECT nspname, relname, sum(tuples_processed), sum(bytes_processed)
+      FROM pg_stat_progress_copy JOIN pg_class c ON c.oid = relid
+      JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE datname = current_database() AND command = 'COPY FROM' GROUP BY 1, 2)",
+                                                            {}));
+  std::map<catalog::TableName, tablesync::Meter::Table> tables;
+  // Where the source cannot say which are published now, all that ever were.
+  for (const auto& [oid, known] : survey.known) {
+    if (survey.tables.empty() || known.pending) {
+      tables[known.name] = {.is_done = !known.pending, .counts = known.counts};
+    }
+  }
+  for (const source::PublishedTable& table : survey.tables) {
+    if (survey.AwaitsCopy(table.oid)) continue;
+    const auto known = survey.known.find(table.oid);
+    tables[table.name] = {.is_done = true};
+    if (known != survey.known.end()) tables[table.name].counts = known->second.counts;
+  }
+  for (const pg::Row row : under_way.rows()) {
+    const auto table = tables.find({row.Text(0), row.Text(1)});
+    if (table == tables.end() || table->second.is_done) continue;
+    table->second.is_begun = true;
+    table->second.counts.rows += row.Int(2);
+    table->second.counts.bytes += row.Int(3);
+  }
+  std::vector<TableProgress> progress;
+  for (auto& [name, table] : tables) {
+    table.name = name.Unquoted();
+    progress.push_back(ToProgress(table));
+  }
+  return progress;
+}
+
+Phase PhaseOf(const Survey& survey, const StatusReport& report) {
+  if (survey.replication.finished) return Phase::kFinished;
+  if (!survey.replication.is_set_up()) return Phase::kSettingUp;
+  if (absl::c_any_of(survey.known, [](const auto& entry) { return entry.second.pending; })) {
+    return Phase::kCopying;
+  }
+  return report.steps_left > 0 ? Phase::kIndexing : Phase::kReplicating;
+}
+
+absl::Status MeasureLag(Servers& servers, const Survey& survey, StatusReport& report) {
+  const std::string& slot = survey.replication.slot;
+  ASSIGN_OR_RETURN(const source::SlotExtent extent, source::MeasureSlot(*servers.source, slot));
+  report.retained_wal_bytes = source::BytesBetween(extent.restart, extent.head);
+  // After a quiet spell the target's state is old, but is behind only if it stays so.
+  const absl::Time deadline = MonotonicNow() + absl::Seconds(1.5);
+  while (true) {
+    ASSIGN_OR_RETURN(const auto progress, state::FindProgress(*servers.target, slot));
+    if (!progress) return absl::OkStatus();
+    report.position = progress->position;
+    report.lag_bytes = source::BytesBetween(progress->position, extent.head);
+    report.lag = std::max(absl::Now() - progress->as_of, absl::ZeroDuration());
+    if (report.lag_bytes == 0) report.lag = absl::ZeroDuration();
+    if (report.lag < absl::Seconds(3) || !report.running || report.phase != Phase::kReplicating ||
+        MonotonicNow() > deadline) {
+      return absl::OkStatus();
+    }
+    RETURN_IF_ERROR(Sleep(absl::Milliseconds(100), servers.target->stop()));
+  }
+}
+
+absl::Status ReportDoubts(Servers& servers, const Survey& survey, Findings& findings) {
+  ASSIGN_OR_RETURN(const auto tables, FindDoubtfulTables(servers, survey));
+  for (const source::PublishedTable& table : tables) {
+    findings.Warn(
+        "table_rewritten", table.name.Unquoted(),
+        absl::StrFormat("table %s was rewritten, renamed or moved, or had columns filled or "
+                        "replaced, and the stream does not carry what that did to its rows",
+                        table.name.ToString()),
+        "Both ends need the same ALTER TABLE, once. pgbarge verify and cutover compare its rows.");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_token& stop) {
+  RETURN_IF_ERROR(CheckOptions(options));
+  Servers servers = Connect(options, stop);
+  RETURN_IF_ERROR(CheckStop(stop));
+  Findings findings;
+  ASSIGN_OR_RETURN(const Survey survey, SurveyStanding(options, servers, findings));
+  pg::Connection& target = *servers.target;
+
+  StatusReport report;
+  ASSIGN_OR_RETURN(report.running, IsRunning(target, survey.replication));
+  if (!report.running) {
+    report.stopped_at = survey.replication.stopped_at;
+    report.stop_reason = survey.replication.stop_reason;
+  }
+  ASSIGN_OR_RETURN(report.tables, ReadTables(target, survey));
+  ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target, options.slot));
+  report.steps_left = absl::c_count_if(steps, IsLeftOfCopy);
+  report.phase = PhaseOf(survey, report);
+  ASSIGN_OR_RETURN(report.conflicts, state::CountConflicts(target, options.slot));
+  if (survey.progress) report.position = survey.progress->position;
+  if (survey.slot && survey.slot->in_this_database && !survey.slot->invalidated) {
+    RETURN_IF_ERROR(MeasureLag(servers, survey, report));
+  }
+  if (servers.source.ok()) {
+    RETURN_IF_ERROR(ReportDoubts(servers, survey, findings));
+  }
+  report.findings = findings.Sorted();
+  // The report says these in other ways, and the last is about this process's own directory.
+  std::erase_if(report.findings, [](const Finding& finding) {
+    return finding.name == "finished" || finding.name == "copy_unfinished" ||
+           finding.name == "spill_directory";
+  });
+  return report;
+}
+
+}  // namespace pgbarge::replicator

@@ -1,0 +1,42 @@
+// The two throwaway clusters that the demo and the benchmarks run on.
+#ifndef PGBARGE_LIB_SANDBOX_CLUSTER_PAIR_H_
+#define PGBARGE_LIB_SANDBOX_CLUSTER_PAIR_H_
+
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+#include "lib/sandbox/cluster.h"
+#include "lib/sandbox/digest.h"
+
+namespace pgbarge::sandbox {
+
+struct ClusterPair {
+  std::unique_ptr<Cluster> source;
+  std::unique_ptr<Cluster> target;
+  std::string version;
+  std::string bin_directory;  // Has the pg_dump that fits them.
+};
+
+// Neither autovacuum nor a checkpoint runs on them unasked. For `bin_directory`, see
+// ClusterOptions.
+absl::StatusOr<ClusterPair> StartClusterPair(const std::string& bin_directory,
+                                             const std::string& shared_buffers,
+                                             const std::stop_token& stop = {});
+
+// Connects to a new, empty database, which replaces any of that name.
+absl::StatusOr<pg::Connection> CreateDatabase(const Cluster& cluster, const std::string& name,
+                                              const std::stop_token& stop = {});
+
+// DataLoss unless both have the same tables with the same rows.
+absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target);
+// The same, given the source's DigestTables().
+absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target,
+                       Hashing hashing = Hashing::kOfText);
+
+}  // namespace pgbarge::sandbox
+
+#endif  // PGBARGE_LIB_SANDBOX_CLUSTER_PAIR_H_

@@ -1,0 +1,138 @@
+#include "lib/sinks/json/line_output.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <fstream>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "glog/logging.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+
+namespace pgbarge::cdc {
+namespace {
+
+constexpr size_t kBufferBytes = 256 * kKiB;
+
+// A reader that exits, as head does, drops what it has read ahead. It has this long to do so.
+constexpr absl::Duration kReaderGrace = absl::Milliseconds(250);
+
+// After a stop request, the reader has this long to take the rest.
+constexpr absl::Duration kStopGrace = absl::Seconds(2);
+
+// A crash or a full disk can leave that. The descriptor itself need not be open for reading.
+bool EndsInMidLine(int descriptor) {
+  std::ifstream file(absl::StrCat("/proc/self/fd/", descriptor));
+  char last = '\n';
+  file.seekg(-1, std::ios::end).get(last);
+  return last != '\n';
+}
+
+// Once poll() allows it, PIPE_BUF bytes are written at once and whole. So a stop request is
+// noticed, and kill -9 tears no line that fits.
+absl::string_view AtomicPart(absl::string_view lines) {
+  lines = lines.substr(0, PIPE_BUF);
+  const size_t last = lines.rfind('\n');
+  return last == absl::string_view::npos ? lines : lines.substr(0, last + 1);
+}
+
+bool IsReaderGone(int descriptor) {
+  pollfd request = {.fd = descriptor};
+  return poll(&request, 1, 0) > 0;
+}
+
+bool IsNetworkSocket(int descriptor) {
+  int domain = AF_UNIX;
+  socklen_t size = sizeof(domain);
+  getsockopt(descriptor, SOL_SOCKET, SO_DOMAIN, &domain, &size);
+  return domain != AF_UNIX;
+}
+
+}  // namespace
+
+LineOutput::LineOutput(int descriptor, std::stop_token stop)
+    : descriptor_(descriptor), stop_(std::move(stop)) {
+  struct stat facts = {};
+  fstat(descriptor, &facts);
+  if (S_ISREG(facts.st_mode)) kind_ = Kind::kFile;
+  if (S_ISFIFO(facts.st_mode)) kind_ = Kind::kPipe;
+  if (S_ISSOCK(facts.st_mode)) kind_ = Kind::kSocket;
+  LOG_IF(WARNING, IsNetworkSocket(descriptor))
+      << "the output is a network socket, so lines count as delivered once the other machine has "
+         "them, even if its reader never takes them\nHINT: To be sure of losing none, write to a "
+         "file.";
+  if (kind_ == Kind::kFile && EndsInMidLine(descriptor)) buffer_.push_back('\n');
+}
+
+absl::Status LineOutput::WriteIfFull() {
+  return buffer_.size() < kBufferBytes ? absl::OkStatus() : Write();
+}
+
+absl::Status LineOutput::WaitForRoom() {
+  while (true) {
+    if (stop_.stop_requested()) give_up_ = std::min(give_up_, MonotonicNow() + kStopGrace);
+    if (MonotonicNow() > give_up_) return CheckStop(stop_);
+    ASSIGN_OR_RETURN(const bool has_room,
+                     WaitForEvents(descriptor_, POLLOUT, absl::Milliseconds(50), {}));
+    if (has_room) return absl::OkStatus();
+  }
+}
+
+absl::Status LineOutput::Write() {
+  for (absl::string_view rest = buffer_; !rest.empty();) {
+    if (kind_ != Kind::kFile) {
+      RETURN_IF_ERROR(WaitForRoom());
+    }
+    const absl::string_view part = kind_ == Kind::kFile ? rest : AtomicPart(rest);
+    const ssize_t count = write(descriptor_, part.data(), part.size());
+    if (count < 0 && errno != EINTR && errno != EAGAIN) return Failure(errno);
+    rest.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  written_ += buffer_.size();
+  buffer_.clear();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> LineOutput::Flush() {
+  RETURN_IF_ERROR(Write());
+  RETURN_IF_ERROR(kind_ == Kind::kPipe || kind_ == Kind::kSocket ? LookAtReader() : Sync());
+  return safe_;
+}
+
+absl::Status LineOutput::Sync() {
+  if (kind_ == Kind::kFile && safe_ < written_ && fdatasync(descriptor_) != 0)
+    return Failure(errno);
+  safe_ = written_;
+  return absl::OkStatus();
+}
+
+absl::Status LineOutput::LookAtReader() {
+  int unread = 0;
+  if (ioctl(descriptor_, kind_ == Kind::kPipe ? FIONREAD : TIOCOUTQ, &unread) != 0)
+    return Failure(errno);
+  const absl::Time now = MonotonicNow();
+  if (IsReaderGone(descriptor_)) return Failure(EPIPE);
+  const uint64_t taken = written_ - std::min<uint64_t>(written_, unread);
+  if (taken > (looks_.empty() ? safe_ : looks_.back().taken)) looks_.push_back({now, taken});
+  for (; !looks_.empty() && looks_.front().time + kReaderGrace <= now; looks_.pop_front()) {
+    safe_ = looks_.front().taken;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LineOutput::Failure(int error_number) const {
+  RETURN_IF_ERROR(CheckStop(stop_));  // Ctrl-C ends the reader too.
+  return WithHint(SystemError(error_number, "could not write the changes"),
+                  "What may not have arrived is written again at the next start.");
+}
+
+}  // namespace pgbarge::cdc

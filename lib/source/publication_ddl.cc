@@ -1,0 +1,176 @@
+#include "lib/source/publication_ddl.h"
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/types/span.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::source {
+namespace {
+
+// The lock that a publication takes holds up no query. Autovacuum gives way to it after a second.
+constexpr const char* kBegin = "BEGIN; SET LOCAL lock_timeout = '2s'";
+// For the exclusive lock, this is how long the application may be kept waiting.
+constexpr const char* kHurry = "SET LOCAL lock_timeout = '100ms';";
+
+// Each is locked until the commit, in a table that the application shares.
+constexpr size_t kTablesPerTransaction = 100;
+
+// Runs `body` in a transaction. `action` follows "could not".
+absl::Status Patiently(pg::Connection& source, const std::string& action,
+                       absl::FunctionRef<absl::Status()> body) {
+  Backoff delays(absl::Milliseconds(500), absl::Seconds(5));
+  while (true) {
+    RETURN_IF_ERROR(source.Run(kBegin));
+    const absl::Status status = body();
+    if (status.ok()) return source.Run("COMMIT");
+    if (pg::LostLockWait(status) || !IsInterruption(status)) {
+      RETURN_IF_ERROR(source.Run("ROLLBACK"));
+    }
+    if (!pg::LostLockWait(status)) return Annotate(status, "could not " + action);
+    const absl::Duration delay = delays.Next();
+    LOG(WARNING) << "could not " << action
+                 << ", as another session on the source holds a lock; trying again in " << delay;
+    RETURN_IF_ERROR(Sleep(delay, source.stop()));
+  }
+}
+
+// Keeps others from publishing or altering the table.
+absl::Status Reserve(pg::Connection& source, const catalog::TableName& table) {
+  return source.Run(absl::StrFormat("LOCK ONLY %s IN SHARE UPDATE EXCLUSIVE MODE", table.Quoted()));
+}
+
+absl::Status SetIdentity(pg::Connection& source, const catalog::TableName& table,
+                         const std::string& identity) {
+  return source.Run(
+      absl::StrCat(kHurry, "ALTER TABLE ONLY ", table.Quoted(), " REPLICA IDENTITY ", identity));
+}
+
+absl::Status PublishSome(pg::Connection& source, const std::string& publication,
+                         absl::Span<const UserTable> tables) {
+  std::vector<std::string> names;
+  std::vector<Oid> oids;
+  for (const UserTable& table : tables) {
+    names.push_back("ONLY " + table.name.Quoted());
+    oids.push_back(table.oid);
+  }
+  RETURN_IF_ERROR(
+      source.Run(absl::StrFormat("ALTER PUBLICATION %s ADD TABLE %s",
+                                 pg::QuoteIdentifier(publication), absl::StrJoin(names, ", "))));
+  // Only now are they locked.
+  ASSIGN_OR_RETURN(const std::vector<UserTable> locked,
+                   ListUserTables(source, oids, Reader::kConsumer));
+  for (const UserTable& table : locked) {
+    if (table.identity == UserTable::Identity::kUsable) continue;
+    return Refusal(
+        absl::StrFormat("table %s has just lost its replica identity", table.name.ToString()),
+        "Run again.");
+  }
+  return absl::OkStatus();
+}
+
+std::string CommentSql(const std::string& publication, const Stamp& stamp) {
+  return absl::StrFormat("COMMENT ON PUBLICATION %s IS %s", pg::QuoteIdentifier(publication),
+                         pg::QuoteLiteral(stamp.ToComment()));
+}
+
+}  // namespace
+
+absl::Status CreatePublication(pg::Connection& source, const std::string& name,
+                               const Stamp& stamp) {
+  return Patiently(source, absl::StrFormat("create publication \"%s\"", name), [&] {
+    // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated column.
+    return source.Run(absl::StrCat(
+        "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
+        source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "", ";",
+        CommentSql(name, stamp)));
+  });
+}
+
+absl::Status StampPublication(pg::Connection& source, const std::string& name, const Stamp& stamp) {
+  return Patiently(source, absl::StrFormat("note the slots of publication \"%s\"", name),
+                   [&] { return source.Run(CommentSql(name, stamp)); });
+}
+
+absl::Status DropPublication(pg::Connection& source, const std::string& name) {
+  return Patiently(source, absl::StrFormat("drop publication \"%s\"", name),
+                   [&] { return source.Run("DROP PUBLICATION " + pg::QuoteIdentifier(name)); });
+}
+
+absl::Status Publish(pg::Connection& source, const std::string& publication,
+                     const std::vector<UserTable>& tables) {
+  for (size_t i = 0; i < tables.size(); i += kTablesPerTransaction) {
+    RETURN_IF_ERROR(
+        Patiently(source, absl::StrFormat("add tables to publication \"%s\"", publication), [&] {
+          return PublishSome(source, publication,
+                             absl::MakeSpan(tables).subspan(i, kTablesPerTransaction));
+        }));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Unpublish(pg::Connection& source, const std::string& publication, Oid table) {
+  return Patiently(source, absl::StrFormat("take a table out of publication \"%s\"", publication),
+                   [&]() -> absl::Status {
+                     ASSIGN_OR_RETURN(const pg::Result statement,
+                                      source.Query(R"(
+        SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', pubname, prrelid::regclass)
+        FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
+        WHERE pubname = $1 AND prrelid = $2)",
+                                                   {publication, absl::StrCat(table)}));
+                     return statement.empty() ? absl::OkStatus()
+                                              : source.Run(statement.front().Text(0));
+                   });
+}
+
+absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
+  ASSIGN_OR_RETURN(const pg::Result result, source.Query(R"(
+      SELECT (SELECT relreplident FROM pg_class WHERE oid = $1),
+             (SELECT indexrelid FROM pg_index WHERE indrelid = $1 AND indisreplident))",
+                                                         {absl::StrCat(table)}));
+  return FormerIdentity{
+      .table_oid = table, .kind = result.front().Text(0), .index_oid = result.front().ObjectId(1)};
+}
+
+absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table) {
+  return Patiently(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
+    RETURN_IF_ERROR(Reserve(source, table));
+    return SetIdentity(source, table, "FULL");
+  });
+}
+
+absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const FormerIdentity& former) {
+  const std::string oid = absl::StrCat(former.table_oid);
+  ASSIGN_OR_RETURN(const pg::Result found,
+                   source.Query(R"(
+      SELECT nspname, relname, coalesce(
+          (SELECT format('USING INDEX %I', relname) FROM pg_class JOIN pg_index ON indexrelid = oid
+           WHERE oid = $3 AND indrelid = $1 AND indisvalid),
+          CASE $2 WHEN 'n' THEN 'NOTHING' ELSE 'DEFAULT' END)
+      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE c.oid = $1 AND relreplident = 'f')",
+                                {oid, former.kind, absl::StrCat(former.index_oid)}));
+  if (found.empty()) return Restoration();
+  const catalog::TableName table = {found.front().Text(0), found.front().Text(1)};
+  Restoration restoration = {.table = table.ToString()};
+  RETURN_IF_ERROR(Patiently(
+      source, "restore the replica identity of table " + table.ToString(), [&]() -> absl::Status {
+        RETURN_IF_ERROR(Reserve(source, table));
+        ASSIGN_OR_RETURN(const pg::Result publisher, source.Query(R"(
+        SELECT min(pubname::text) FROM pg_publication, pg_get_publication_tables(pubname::text)
+        WHERE (pubupdate OR pubdelete)
+          AND relid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_ancestors($1::oid)))",
+                                                                  {oid}));
+        restoration.publication = publisher.front().Text(0);
+        return restoration.publication.empty() ? SetIdentity(source, table, found.front().Text(2))
+                                               : absl::OkStatus();
+      }));
+  return restoration;
+}
+
+}  // namespace pgbarge::source

@@ -1,0 +1,39 @@
+// All the DDL that pgbarge runs on a source. Queries queue up behind a statement that waits for a
+// lock, so each gives up quickly, and tries again until it succeeds or is stopped.
+#ifndef PGBARGE_LIB_SOURCE_PUBLICATION_DDL_H_
+#define PGBARGE_LIB_SOURCE_PUBLICATION_DDL_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+#include "lib/source/publications.h"
+
+namespace pgbarge::source {
+
+// With no tables.
+absl::Status CreatePublication(pg::Connection& source, const std::string& name, const Stamp& stamp);
+absl::Status StampPublication(pg::Connection& source, const std::string& name, const Stamp& stamp);
+absl::Status DropPublication(pg::Connection& source, const std::string& name);
+
+// Lists tables by name: that needs no superuser, and a keyless table that is created later cannot
+// break the application. Refuses a table that has just lost its replica identity.
+absl::Status Publish(pg::Connection& source, const std::string& publication,
+                     const std::vector<UserTable>& tables);
+// Does nothing unless the publication lists the table.
+absl::Status Unpublish(pg::Connection& source, const std::string& publication, Oid table);
+
+absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table);
+absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table);
+
+struct Restoration {
+  std::string table;  // Empty if it is gone, or no longer FULL.
+  // If set, it stays FULL: without that, this publication would make its UPDATE and DELETE fail.
+  std::string publication;
+};
+absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const FormerIdentity& former);
+
+}  // namespace pgbarge::source
+
+#endif  // PGBARGE_LIB_SOURCE_PUBLICATION_DDL_H_

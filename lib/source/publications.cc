@@ -1,0 +1,207 @@
+#include "lib/source/publications.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::source {
+namespace {
+
+constexpr const char* kJobTablesSql =
+    "SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'pg_cron'";
+
+// `oid` is a table's, as SQL.
+std::string IsForSql(Reader reader, absl::string_view oid) {
+  return reader == Reader::kConsumer ? "true" : absl::StrCat(oid, " NOT IN (", kJobTablesSql, ")");
+}
+
+constexpr const char* kUserTablesSql = R"(
+    SELECT n.nspname, c.relname,
+           c.relreplident <> 'f' AND i.indexrelid IS NULL,
+           (c.relreplident = 'f' OR i.indexrelid IS NULL) AND EXISTS (
+               SELECT FROM pg_attribute
+               WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped),
+           EXISTS (SELECT FROM pg_attribute
+                   WHERE attrelid = c.oid AND attgenerated <> ''
+                     AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1])), c.oid
+    FROM pg_class c
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
+        AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END
+    WHERE c.relkind = 'r' AND c.relpersistence = 'p' AND ($2::oid[] = '{}' OR c.oid = ANY ($2))
+      AND n.nspname NOT IN ('pg_catalog', 'information_schema', $1)
+      AND NOT EXISTS (
+          SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+          WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'
+            AND c.oid <> ALL (coalesce(e.extconfig, '{}')))
+      AND %s
+    ORDER BY 1, 2)";
+
+constexpr const char* kObjectsSql = R"(
+    SELECT c.oid, format('table %I.%I', nspname, relname) AS name
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')
+    UNION ALL SELECT oid, format('schema %I', nspname) FROM pg_namespace)";
+
+}  // namespace
+
+absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT pubname, oid, pubinsert, pubupdate, pubdelete, pubtruncate,
+             obj_description(oid, 'pg_publication'), xmin
+      FROM pg_publication)",
+                                                             {}));
+  std::map<std::string, Publication> publications;
+  for (const pg::Row row : result.rows()) {
+    publications[row.Text(0)] = {.oid = row.ObjectId(1),
+                                 .xmin = row.Text(7),
+                                 .inserts = row.Bool(2),
+                                 .updates = row.Bool(3),
+                                 .deletes = row.Bool(4),
+                                 .truncates = row.Bool(5),
+                                 .stamp = Stamp::FromComment(row.Text(6))};
+  }
+  return publications;
+}
+
+absl::Status CheckNoLookalike(const std::map<std::string, Publication>& publications,
+                              const std::string& wanted) {
+  for (const auto& [name, publication] : publications) {
+    if (!absl::EqualsIgnoreCase(name, wanted)) continue;
+    return Refusal(
+        absl::StrFormat("the source has no publication \"%s\", but has \"%s\"", wanted, name),
+        "Give --publication in that letter case, or choose a clearly different name.");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid publication) {
+  std::string sql = R"(
+      SELECT m.oid, prrelid, format('table %I.%I', nspname, relname) FROM pg_publication_rel m
+      JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE prpubid = $1)";
+  if (connection.server_version() >= 150000) {
+    sql += R"(
+      UNION ALL SELECT m.oid, pnnspid, format('schema %I', nspname)
+      FROM pg_publication_namespace m JOIN pg_namespace n ON n.oid = pnnspid WHERE pnpubid = $1)";
+  }
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   connection.Query(sql + " ORDER BY 1", {absl::StrCat(publication)}));
+  std::vector<Member> members;
+  for (const pg::Row row : result.rows()) {
+    members.push_back({.oid = row.ObjectId(0), .object_oid = row.ObjectId(1), .name = row.Text(2)});
+  }
+  return members;
+}
+
+absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connection,
+                                                       const std::vector<Member>& members,
+                                                       bool with_namesakes) {
+  std::vector<std::string> names;
+  if (members.empty()) return names;
+  std::vector<Oid> oids;
+  for (const Member& member : members) {
+    if (with_namesakes) names.push_back(member.name);
+    oids.push_back(member.object_oid);
+  }
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      connection.Query(absl::StrCat("SELECT name FROM (", kObjectsSql,
+                                    ") object WHERE name = ANY ($1) OR oid = ANY ($2) ORDER BY 1"),
+                       {pg::ArrayLiteral(names), pg::ArrayLiteral(oids)}));
+  names.clear();
+  for (const pg::Row row : result.rows()) names.push_back(row.Text(0));
+  return names;
+}
+
+absl::StatusOr<std::set<Oid>> ListJobTables(pg::Connection& connection) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kJobTablesSql, {}));
+  std::set<Oid> oids;
+  for (const pg::Row row : result.rows()) oids.insert(row.ObjectId(0));
+  return oids;
+}
+
+absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& connection,
+                                                                const std::string& publication,
+                                                                Reader reader) {
+  const bool has_column_lists = connection.server_version() >= 150000;
+  const std::string sql =
+      absl::StrFormat(R"(
+      SELECT schemaname, tablename, attname, %s, c.oid
+      FROM pg_publication_tables JOIN pg_namespace n ON nspname = schemaname
+      JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
+      LEFT JOIN unnest(%s) attname ON true
+      WHERE pubname = $1 AND schemaname <> $2 AND %s ORDER BY 1, 2)",
+                      has_column_lists ? "rowfilter" : "NULL",
+                      has_column_lists ? "attnames" : "NULL::name[]", IsForSql(reader, "c.oid"));
+  const std::string but_schema(reader == Reader::kReplication ? catalog::kStateSchema : "");
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(sql, {publication, but_schema}));
+  std::vector<PublishedTable> tables;
+  for (const pg::Row row : result.rows()) {
+    const catalog::TableName name = {.schema = row.Text(0), .name = row.Text(1)};
+    if (tables.empty() || tables.back().name != name) {
+      tables.push_back({.name = name, .row_filter = row.Text(3), .oid = row.ObjectId(4)});
+    }
+    if (!row.IsNull(2)) tables.back().columns.insert(row.Text(2));
+  }
+  return tables;
+}
+
+absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
+                                                const std::string& publication) {
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      WITH RECURSIVE tree (oid) AS (
+          SELECT relid FROM pg_get_publication_tables($1::text)
+          UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+                JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
+      TABLE tree)",
+                                                             {publication}));
+  std::set<Oid> oids;
+  for (const pg::Row row : result.rows()) oids.insert(row.ObjectId(0));
+  return oids;
+}
+
+absl::Status CheckIdentity(const UserTable& table, bool is_published) {
+  if (table.identity == UserTable::Identity::kUsable) return absl::OkStatus();
+  const std::string make_full =
+      absl::StrFormat("pass --keyless=full, which runs: ALTER TABLE %s REPLICA IDENTITY FULL;",
+                      table.name.Quoted());
+  if (table.identity == UserTable::Identity::kGeneratedKey) {
+    return Refusal(
+        absl::StrFormat(
+            "the key of table %s has a generated column, which this source does not send",
+            table.name.ToString()),
+        "Give it another key, or " + make_full);
+  }
+  const bool is_keyless = table.identity == UserTable::Identity::kMissing;
+  return Refusal(
+      absl::StrFormat("table %s has %s, so publishing it %s its UPDATE and DELETE fail",
+                      table.name.ToString(),
+                      is_keyless ? "no replica identity" : "no key and a virtual generated column",
+                      is_published ? "makes" : "would make"),
+      absl::StrCat("Give it a primary key that is not deferrable, with REPLICA IDENTITY DEFAULT",
+                   is_keyless ? "; or " + make_full : "."));
+}
+
+absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,
+                                                      const std::vector<Oid>& among,
+                                                      Reader reader) {
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   connection.Query(absl::StrFormat(kUserTablesSql, IsForSql(reader, "c.oid")),
+                                    {std::string(catalog::kStateSchema), pg::ArrayLiteral(among)}));
+  std::vector<UserTable> tables;
+  for (const pg::Row row : result.rows()) {
+    UserTable& table =
+        tables.emplace_back(UserTable{.oid = row.ObjectId(5), .name = {row.Text(0), row.Text(1)}});
+    if (row.Bool(3)) {
+      table.identity = UserTable::Identity::kVirtualColumn;
+    } else if (row.Bool(2)) {
+      table.identity = UserTable::Identity::kMissing;
+    } else if (row.Bool(4) && connection.server_version() < 180000) {
+      table.identity = UserTable::Identity::kGeneratedKey;
+    }
+  }
+  return tables;
+}
+
+}  // namespace pgbarge::source

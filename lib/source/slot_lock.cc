@@ -1,0 +1,93 @@
+#include "lib/source/slot_lock.h"
+
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/pg/error.h"
+#include "lib/pg/sessions.h"
+
+namespace pgbarge::source {
+
+absl::Status LockSlot(pg::Connection& source, const std::string& slot, pg::SessionId& holder) {
+  if (holder.pid != 0) {
+    RETURN_IF_ERROR(pg::EndSession(source, holder));
+  }
+  holder = source.session();
+  // Long enough for the session of a killed predecessor to end.
+  RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
+  constexpr const char* kKey = "hashtextextended('pgbarge ' || $1, 0)";
+  absl::Status status =
+      source.Query(absl::StrFormat("SELECT pg_advisory_lock(%s)", kKey), {slot}).status();
+  if (!pg::LostLockWait(status)) return status;
+  ASSIGN_OR_RETURN(
+      const pg::Result other,
+      source.Query("SELECT min(pid) FROM pg_locks WHERE granted AND " + pg::IsAdvisoryLockSql(kKey),
+                   {slot}));
+  return WithHint(
+      absl::UnavailableError(absl::StrFormat("another pgbarge process is using slot \"%s\"", slot)),
+      absl::StrFormat("Stop that process, or give this replication its own --slot. If the process "
+                      "is gone, run on the source: SELECT pg_terminate_backend(%d);",
+                      other.front().Int(0)));
+}
+
+absl::StatusOr<std::optional<Slot>> WaitForSlot(pg::Connection& source, const std::string& name,
+                                                bool is_ours) {
+  if (is_ours) {
+    RETURN_IF_ERROR(pg::EndMarkedSessions(source, ReaderMark(name)));
+  }
+  const absl::Time deadline = MonotonicNow() + absl::Seconds(5);
+  while (true) {
+    ASSIGN_OR_RETURN(std::optional<Slot> slot, FindSlot(source, name));
+    if (!slot || slot->active_pid == 0) return slot;
+    if (MonotonicNow() > deadline) {
+      return WithHint(absl::UnavailableError(absl::StrFormat(
+                          "slot \"%s\" is in use by source process %d", name, slot->active_pid)),
+                      "Stop its consumer, or give this replication its own --slot.");
+    }
+    RETURN_IF_ERROR(Sleep(absl::Milliseconds(20), source.stop()));
+  }
+}
+
+absl::Status CheckSlotKind(const std::string& name, const Slot& slot) {
+  const auto unusable = [&](absl::string_view problem) {
+    return Refusal(absl::StrFormat("cannot use slot \"%s\": %s", name, problem),
+                   "Give another name as --slot.");
+  };
+  if (slot.plugin != "pgoutput") return unusable("it is not a logical slot that uses pgoutput");
+  if (!slot.in_this_database) return unusable("it belongs to another database");
+  if (slot.temporary) return unusable("it is temporary");
+  if (slot.two_phase) return unusable("it decodes prepared transactions (two_phase)");
+  return absl::OkStatus();
+}
+
+absl::Status CheckNotInvalidated(const std::string& name, const Slot& slot,
+                                 absl::string_view start_over) {
+  if (!slot.invalidated) return absl::OkStatus();
+  const std::string& reason = slot.invalidation_reason;
+  const char* remedy = "Raise max_slot_wal_keep_size. ";
+  if (reason == "idle_timeout") remedy = "Raise idle_replication_slot_timeout. ";
+  if (reason == "rows_removed") remedy = "Turn on hot_standby_feedback. ";
+  return Refusal(absl::StrFormat("slot \"%s\" was invalidated%s, and changes that it held are gone",
+                                 name, reason.empty() ? "" : " (" + reason + ")"),
+                 absl::StrCat(remedy, start_over));
+}
+
+absl::Status CreateSlot(pg::Connection& source, const std::string& name, bool temporary) {
+  LOG(INFO) << "creating slot \"" << name << "\", which waits for the source's open transactions";
+  // That wait blocks nobody else.
+  return Annotate(source
+                      .Query(R"(
+      SELECT pg_create_logical_replication_slot($1, 'pgoutput', $2)
+      FROM set_config('lock_timeout', '0', true))",
+                             {name, temporary ? "true" : "false"})
+                      .status(),
+                  absl::StrFormat("could not create slot \"%s\"", name));
+}
+
+absl::Status AdvanceSlot(pg::Connection& source, const std::string& slot, Lsn position) {
+  return source.Query("SELECT pg_replication_slot_advance($1, $2)", {slot, position.ToString()})
+      .status();
+}
+
+}  // namespace pgbarge::source

@@ -1,0 +1,61 @@
+// Replication slots and WAL positions on a source.
+#ifndef PGBARGE_LIB_SOURCE_SLOTS_H_
+#define PGBARGE_LIB_SOURCE_SLOTS_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::source {
+
+// The remedy wherever changes are lost to the target.
+inline constexpr absl::string_view kStartOver =
+    "Run pgbarge drop, and start again with an empty target.";
+
+struct Slot {
+  std::string plugin;  // Empty for a physical slot.
+  bool in_this_database = false;
+  bool temporary = false;
+  bool two_phase = false;
+  bool invalidated = false;
+  std::string invalidation_reason;  // From PostgreSQL 17.
+  int active_pid = 0;
+  Lsn confirmed;  // 0/0 while the slot is being created.
+};
+
+absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const std::string& name);
+
+// Refuses if the slot can no longer deliver all that follows `position`.
+absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position);
+
+// The mark (pg/sessions.h) of the sessions that read a slot.
+inline std::string ReaderMark(const std::string& name) { return "pgbarge reader " + name; }
+
+// A position that covers every commit visible now, and that decoding will soon reach even if
+// nothing else is written. May spend one transaction ID.
+absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection);
+
+// 0 if `to` comes first.
+inline uint64_t BytesBetween(Lsn from, Lsn to) { return to > from ? to.value() - from.value() : 0; }
+
+struct SlotExtent {
+  Lsn restart;  // Where decoding starts to read.
+  Lsn confirmed;
+  Lsn head;  // How far the WAL can be decoded now. This may lie inside a record.
+  // Whether its WAL sender holds changes back until the synchronized_standby_slots have them.
+  bool waits_for_standbys = false;
+};
+
+// Unavailable if the slot is gone or invalidated.
+absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::string& name);
+
+// How much the slot's decoding has spilled or streamed, for transactions that outgrew
+// logical_decoding_work_mem. It is a statistic: it may lag, or be reset.
+absl::StatusOr<uint64_t> LargeTransactionBytes(pg::Connection& connection, const std::string& name);
+
+}  // namespace pgbarge::source
+
+#endif  // PGBARGE_LIB_SOURCE_SLOTS_H_

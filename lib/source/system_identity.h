@@ -1,0 +1,32 @@
+#ifndef PGBARGE_LIB_SOURCE_SYSTEM_IDENTITY_H_
+#define PGBARGE_LIB_SOURCE_SYSTEM_IDENTITY_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/pg/connection.h"
+#include "proto_decode/lsn.h"
+
+namespace pgbarge::source {
+
+// Two servers that are promoted apart can pick the same ID, so the start tells them apart.
+struct Timeline {
+  int64_t id = 0;
+  Lsn start;  // 0/0 for the first that the server knows of.
+};
+
+// Which database a source is, and which history its WAL has. A physical copy keeps the first two.
+struct Lineage {
+  std::string system_id;
+  Oid database_oid = 0;
+  std::vector<Timeline> timelines;  // Oldest first, and never empty.
+  std::string server_started;       // Changes with each restart, and so with each restore.
+};
+
+// Needs a replication connection.
+absl::StatusOr<Lineage> TraceLineage(pg::Connection& connection);
+
+}  // namespace pgbarge::source
+
+#endif  // PGBARGE_LIB_SOURCE_SYSTEM_IDENTITY_H_

@@ -1,0 +1,272 @@
+#include "lib/tablesync/copy.h"
+
+#include <atomic>
+#include <set>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
+#include "lib/base/byte_size.h"
+#include "lib/base/parallel.h"
+#include "lib/base/status.h"
+#include "lib/catalog/as_owner.h"
+#include "lib/catalog/table_signature.h"
+#include "lib/pg/error.h"
+#include "lib/pg/quote.h"
+#include "lib/source/snapshot.h"
+#include "lib/tablesync/copy_plan.h"
+#include "lib/tablesync/load.h"
+
+namespace pgbarge::tablesync {
+namespace {
+
+constexpr size_t kBufferBytes = 128 * kKiB;
+// Below this, the TRUNCATE that FREEZE needs costs more than it saves VACUUM.
+constexpr uint64_t kSmallestFrozenTable = kMiB;
+
+// Begins a transaction, and refuses if the table has a row that none of the transactions in the
+// array `ours` has written. Freezing a row leaves its xmin readable.
+absl::Status BeginWriting(pg::Connection& target, const CopyPlan& plan, bool locks,
+                          const std::string& ours = "{}") {
+  RETURN_IF_ERROR(target.Run(locks ? "BEGIN; LOCK " + plan.target.OnlySql() : "BEGIN"));
+  ASSIGN_OR_RETURN(
+      const bool has_others,
+      HasRows(target, plan.target,
+              absl::StrFormat("SELECT FROM (SELECT xmin FROM %s) t "
+                              "WHERE NOT xmin OPERATOR(pg_catalog.=) ANY (%s::pg_catalog.xid[])",
+                              plan.TargetRowsSql(), pg::QuoteLiteral(ours))));
+  return has_others ? HoldsRows(plan.target.name) : absl::OkStatus();
+}
+
+absl::Status DeleteParts(pg::Connection& target, const CopyPlan& plan, const state::CopySql& sql) {
+  ASSIGN_OR_RETURN(const pg::Result parts, target.Execute(sql.SelectParts()));
+  RETURN_IF_ERROR(BeginWriting(target, plan, /*locks=*/true, parts.front().Text(0)));
+  const std::string removal =
+      (plan.may_truncate ? "TRUNCATE " : "DELETE FROM ") + plan.TargetRowsSql();
+  return target.Run(
+      absl::StrCat(plan.runs_as_owner ? catalog::AsOwnerSql(plan.target, removal) : removal + ";",
+                   sql.ForgetParts(), "COMMIT"));
+}
+
+// The classes "data exception" and "integrity constraint violation".
+bool IsAboutAValue(const absl::Status& error) {
+  const std::string state = pg::SqlState(error);
+  return absl::StartsWith(state, "22") || absl::StartsWith(state, "23");
+}
+
+// One pass over the pending tables, in one snapshot.
+class Round {
+ public:
+  Round(const Job& job, const source::Snapshot& snapshot, const std::vector<CopyPlan>& plans)
+      : job_(job), snapshot_(snapshot), plans_(plans), parts_done_(plans.size()) {
+    for (size_t table = 0; table < plans.size(); ++table) {
+      for (size_t part = 0; part < plans[table].parts; ++part) parts_.emplace_back(table, part);
+    }
+  }
+
+  absl::Status Run() {
+    return RunInParallel(std::min(job_.connections, parts_.size()), job_.source.stop,
+                         [this](const std::stop_token& stop) { return Work(stop); });
+  }
+
+ private:
+  absl::Status Work(const std::stop_token& stop) {
+    pg::ConnectOptions options = snapshot_.access.connect;
+    options.stop = stop;
+    ASSIGN_OR_RETURN(pg::Connection source,
+                     Annotate(pg::Connection::Open(options), "could not connect to the source"));
+    // Rows keep their order, and a part reads only its own pages.
+    RETURN_IF_ERROR(source.Run(R"(
+        SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;
+        SET enable_seqscan = off; SET enable_indexscan = off; SET enable_bitmapscan = off;
+        SET enable_indexonlyscan = off)"));
+    ASSIGN_OR_RETURN(pg::Connection target, job_.ConnectToTarget(stop));
+    for (size_t i = next_++; i < parts_.size(); i = next_++) {
+      const auto [table, part] = parts_[i];
+      absl::Status status = CopyPart(source, target, plans_[table], table, part);
+      if (plans_[table].binary && pg::MayRefuseBinary(status)) {
+        LOG(INFO) << "copying table " << plans_[table].source.name.ToString()
+                  << " as text: " << FirstLine(status);
+        RETURN_IF_ERROR(source.Run("ROLLBACK"));
+        RETURN_IF_ERROR(target.Run("ROLLBACK"));
+        CopyPlan in_text = plans_[table];
+        in_text.binary = false;
+        status = CopyPart(source, target, in_text, table, part);
+      }
+      LOG_IF(INFO, absl::IsAborted(status)) << status.message() << ", and gets a new one";
+      if (status.ok() || absl::IsAborted(status)) continue;
+      status = Annotate(status, "could not copy table " + plans_[table].source.name.ToString());
+      if (!IsAboutAValue(status)) return status;
+      return WithHint(
+          status,
+          "If the source's types or constraints have changed, repeat that DDL on the target.");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CopyPart(pg::Connection& source, pg::Connection& target, const CopyPlan& plan,
+                        size_t table, size_t part) {
+    const state::CopySql sql(job_.slot, plan.source.oid);
+    const bool is_whole = plan.parts == 1;
+    const bool freezes = is_whole && plan.may_truncate && !plan.runs_as_owner &&
+                         plan.counts.size >= kSmallestFrozenTable;
+    // The target goes first, so that no lock is held on the source while waiting for one there.
+    RETURN_IF_ERROR(is_whole ? BeginWriting(target, plan, freezes) : target.Run("BEGIN"));
+    if (absl::Status begun =
+            source::BeginReading(source, snapshot_.access.id, plan.source, plan.access());
+        !begun.ok()) {
+      RETURN_IF_ERROR(target.Run("ROLLBACK"));
+      return begun;
+    }
+    Note(plan, [](Meter::Table& meter) { meter.is_begun = true; });
+    Load load(target, plan);
+    RETURN_IF_ERROR(load.Start(freezes));
+    state::CopyCounts sent;
+    absl::Status status = Pump(source, load, plan, part, sent);
+    // If the source refuses a binary value, the target's COPY is ended too, so that text can
+    // follow.
+    if (!status.ok() && !(plan.binary && pg::MayRefuseBinary(status))) return status;
+    RETURN_IF_ERROR(source.Run("ROLLBACK"));
+    const absl::StatusOr<uint64_t> rows = load.Finish();
+    status.Update(rows.status());
+    if (!status.ok()) {
+      Note(plan, [&](Meter::Table& meter) {
+        meter.counts.bytes -= sent.bytes;
+        meter.counts.rows -= sent.rows;
+      });
+      return status;
+    }
+    if (freezes) {
+      RETURN_IF_ERROR(state::NoteTargetStorage(target, job_.slot, {plan.target.oid}));
+    }
+    const std::string finish = sql.Finish(snapshot_.position);
+    RETURN_IF_ERROR(
+        target.Run(absl::StrCat(sql.AddPart(*rows, sent.bytes), is_whole ? finish : "", "COMMIT")));
+    if (++parts_done_[table] < plan.parts) return absl::OkStatus();
+    Note(plan, [](Meter::Table& meter) { meter.is_done = true; });
+    return is_whole ? absl::OkStatus() : target.Run(finish);
+  }
+
+  // Adds what it passes on to `sent`, and to the meter.
+  absl::Status Pump(pg::Connection& source, Load& load, const CopyPlan& plan, size_t part,
+                    state::CopyCounts& sent) {
+    std::string buffer;
+    // Each row is a message, and so is the end of the binary format.
+    int64_t rows = plan.binary ? -1 : 0;
+    const auto send = [&](absl::string_view bytes) {
+      RETURN_IF_ERROR(load.Put(bytes));
+      sent.bytes += bytes.size();
+      sent.rows += rows;
+      Note(plan, [&](Meter::Table& meter) {
+        meter.counts.bytes += bytes.size();
+        meter.counts.rows += std::exchange(rows, 0);
+      });
+      buffer.clear();
+      return absl::OkStatus();
+    };
+    RETURN_IF_ERROR(source.CopyOut(plan.ReadSql(part), [&](absl::string_view row) {
+      ++rows;
+      if (buffer.size() + row.size() > kBufferBytes) {
+        RETURN_IF_ERROR(send(buffer));
+      }
+      if (row.size() > kBufferBytes) return send(row);
+      buffer.append(row.data(), row.size());
+      return absl::OkStatus();
+    }));
+    return send(buffer);
+  }
+
+  template <typename Function>
+  void Note(const CopyPlan& plan, Function change) {
+    job_.meter->With([&](Meter::Reading& reading) { change(reading.tables[plan.source.oid]); });
+  }
+
+  const Job& job_;
+  const source::Snapshot& snapshot_;
+  const std::vector<CopyPlan>& plans_;
+  std::vector<std::pair<size_t, size_t>> parts_;  // A plan's index, and a part of that table.
+  std::atomic<size_t> next_ = 0;
+  std::vector<std::atomic<size_t>> parts_done_;
+};
+
+// Records what is about to be copied, and makes room for it.
+absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& target,
+                     const std::vector<CopyPlan>& plans, const state::Tables& pending) {
+  std::vector<Oid> oids;
+  oids.reserve(plans.size());
+  for (const CopyPlan& plan : plans) oids.push_back(plan.source.oid);
+  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(source, oids));
+  state::Tables begun;
+  std::vector<Oid> on_target;
+  on_target.reserve(plans.size());
+  for (const CopyPlan& plan : plans) {
+    const Oid oid = plan.source.oid;
+    on_target.push_back(plan.target.oid);
+    // The target has yet to follow that ALTER TABLE, which would then change the rows once more.
+    const std::string& planned = pending.at(oid).storage;
+    begun[oid] = {.name = plan.source.name,
+                  .storage = catalog::WasAltered(planned, storage[oid]) ? planned : storage[oid],
+                  .counts = plan.counts};
+    job.meter->With([&](Meter::Reading& reading) {
+      reading.tables[oid] = {.name = reading.tables[oid].name, .counts = plan.counts};
+    });
+    if (pending.at(oid).has_parts) {
+      RETURN_IF_ERROR(DeleteParts(target, plan, state::CopySql(job.slot, oid)));
+    } else if (plan.parts > 1) {
+      RETURN_IF_ERROR(BeginWriting(target, plan, /*locks=*/false));
+      RETURN_IF_ERROR(target.Run("COMMIT"));
+    }
+  }
+  RETURN_IF_ERROR(state::NoteCopyBegun(target, job.slot, begun));
+  return state::NoteTargetStorage(target, job.slot, on_target);
+}
+
+absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
+                               const std::string& publication, uint64_t split_size,
+                               const state::Tables& pending) {
+  LOG(INFO) << "copying " << pending.size()
+            << " table(s) from a snapshot, which waits for the source's open transactions";
+  ASSIGN_OR_RETURN(source::Snapshot snapshot,
+                   source::TakeSnapshotWithPosition(job.source, job.source.stop));
+  ASSIGN_OR_RETURN(std::vector<source::PublishedTable> tables,
+                   source::ListPublishedTables(snapshot.holder, publication));
+  std::erase_if(tables, [&](const auto& table) { return !pending.contains(table.oid); });
+  std::set<Oid> present;
+  for (const source::PublishedTable& table : tables) present.insert(table.oid);
+  for (const auto& [oid, table] : pending) {
+    if (present.contains(oid)) continue;
+    LOG(WARNING) << "table " << table.name.ToString()
+                 << " is not copied, as it was dropped or is no longer published";
+    RETURN_IF_ERROR(target.Run(state::CopySql(job.slot, oid).Finish(snapshot.position)));
+    job.meter->With([dropped = oid](Meter::Reading& reading) { reading.tables.erase(dropped); });
+  }
+  ASSIGN_OR_RETURN(const std::vector<CopyPlan> plans,
+                   PlanCopies(snapshot.holder, target, tables, split_size, job.connections));
+  RETURN_IF_ERROR(Prepare(job, snapshot.holder, target, plans, pending));
+  return Round(job, snapshot, plans).Run();
+}
+
+}  // namespace
+
+absl::Status HoldsRows(const catalog::TableName& table) {
+  return Refusal(
+      absl::StrFormat("table %s on the target holds rows that pgbarge did not copy, and a copy "
+                      "never overwrites those",
+                      table.ToString()),
+      absl::StrFormat("Check --target. If the rows can go, run there: TRUNCATE %s; If the target "
+                      "has the source's rows already, make the first start with --copy-data=false.",
+                      table.Quoted()));
+}
+
+absl::Status CopyTables(const Job& job, const std::string& publication, uint64_t split_size) {
+  ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(job.target.stop));
+  while (true) {
+    ASSIGN_OR_RETURN(state::Tables pending, state::ListTables(target, job.slot));
+    std::erase_if(pending, [](const auto& entry) { return !entry.second.pending; });
+    if (pending.empty()) return absl::OkStatus();
+    RETURN_IF_ERROR(CopyInOneSnapshot(job, target, publication, split_size, pending));
+  }
+}
+
+}  // namespace pgbarge::tablesync

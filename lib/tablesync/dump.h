@@ -1,0 +1,27 @@
+#ifndef PGBARGE_LIB_TABLESYNC_DUMP_H_
+#define PGBARGE_LIB_TABLESYNC_DUMP_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/catalog/tables.h"
+#include "lib/pg/connection.h"
+#include "lib/tablesync/dump_toc.h"
+
+namespace pgbarge::tablesync {
+
+// The path of the oldest pg_dump that can read the source. If `given` is set, only that is tried.
+absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Connection& source);
+
+// The schema of the database that `source` is connected to, in its client encoding, without
+// publications, subscriptions, pgbarge's own objects and `excluded`. Amounts of money are written
+// for `lc_monetary`. See pg::LostLockWait() for a table that is locked.
+absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
+                                              const pg::Connection& source,
+                                              const std::string& lc_monetary,
+                                              const std::vector<catalog::TableName>& excluded);
+
+}  // namespace pgbarge::tablesync
+
+#endif  // PGBARGE_LIB_TABLESYNC_DUMP_H_

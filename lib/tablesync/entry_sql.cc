@@ -1,0 +1,162 @@
+#include "lib/tablesync/entry_sql.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "absl/types/span.h"
+#include "lib/pg/quote.h"
+#include "lib/pg/tokens.h"
+
+namespace pgbarge::tablesync {
+namespace {
+
+// As in "FUNCTION public.f(integer)", or empty. The archive spells that only in its DROP statement.
+std::string DroppedObject(const Entry& entry) {
+  absl::string_view object = absl::StripAsciiWhitespace(entry.drop_sql);
+  if (entry.type == "SCHEMA") return "SCHEMA " + pg::QuoteIdentifier(entry.tag);
+  if (!absl::ConsumePrefix(&object, "DROP ") || !absl::ConsumeSuffix(&object, ";")) return "";
+  return std::string(absl::StripSuffix(object, " CASCADE"));
+}
+
+using Tokens = absl::Span<const pg::Token>;
+
+absl::string_view TextOf(Tokens tokens) {
+  return {tokens.front().text.data(),
+          static_cast<size_t>(tokens.back().text.end() - tokens.front().text.begin())};
+}
+
+// The runs of tokens between each `separator` at `depth`, but for empty ones.
+std::vector<Tokens> Split(Tokens tokens, absl::string_view separator, int depth) {
+  std::vector<Tokens> parts;
+  while (!tokens.empty()) {
+    const auto* const end = absl::c_find_if(tokens, [&](const pg::Token& token) {
+      return token.depth == depth && token.Is(separator);
+    });
+    const size_t size = end - tokens.begin();
+    if (size > 0) parts.push_back(tokens.first(size));
+    tokens.remove_prefix(std::min(size + 1, tokens.size()));
+  }
+  return parts;
+}
+
+// The place of the first token outside parentheses that is one of `words`, or else the size.
+size_t Find(Tokens tokens, std::initializer_list<absl::string_view> words) {
+  return absl::c_find_if(tokens,
+                         [&](const pg::Token& token) {
+                           return token.depth == 0 &&
+                                  absl::c_any_of(words, [&](auto word) { return token.Is(word); });
+                         }) -
+         tokens.begin();
+}
+
+// `sql` with `items`, which were listed in it, and with commas between them, in place of `list`.
+std::string WithList(absl::string_view sql, absl::string_view list,
+                     const std::vector<Tokens>& items) {
+  const size_t start = list.data() - sql.data();
+  return absl::StrCat(
+      sql.substr(0, start),
+      absl::StrJoin(items, ", ",
+                    [](std::string* out, Tokens item) { absl::StrAppend(out, TextOf(item)); }),
+      sql.substr(start + list.size()));
+}
+
+// PostgreSQL 17 has added that privilege.
+std::string WithoutMaintain(const std::string& sql) {
+  const std::vector<pg::Token> tokens = pg::Tokenize(sql);
+  std::string kept;
+  for (const Tokens statement : Split(tokens, ";", 0)) {
+    const size_t first = Find(statement, {"GRANT", "REVOKE"}) + 1;
+    const size_t end = Find(statement, {"ON"});
+    if (first >= end) {
+      absl::StrAppend(&kept, TextOf(statement), ";\n");
+      continue;
+    }
+    const Tokens list = statement.subspan(first, end - first);
+    std::vector<Tokens> privileges = Split(list, ",", 0);
+    std::erase_if(privileges, [](Tokens privilege) { return privilege.back().Is("MAINTAIN"); });
+    if (privileges.empty()) continue;
+    absl::StrAppend(&kept, WithList(TextOf(statement), TextOf(list), privileges), ";\n");
+  }
+  return kept;
+}
+
+// PostgreSQL 18 lists an inherited column's NOT NULL among the table's constraints, as in
+// "CONSTRAINT name NOT NULL column".
+std::string WithoutNotNullConstraints(const Entry& table) {
+  const std::vector<pg::Token> tokens = pg::Tokenize(table.sql);
+  const Tokens rest = Tokens(tokens).subspan(std::min(Find(tokens, {"("}) + 1, tokens.size()));
+  const Tokens list = rest.first(Find(rest, {")"}));
+  std::vector<Tokens> elements = Split(list, ",", 1);
+  std::string alterations;
+  std::erase_if(elements, [&](Tokens element) {
+    if (element.size() > 2 && element[0].Is("CONSTRAINT")) element.remove_prefix(2);
+    if (element.size() < 3 || !element[0].Is("NOT") || !element[1].Is("NULL")) return false;
+    absl::StrAppend(&alterations, "ALTER TABLE ",
+                    catalog::TableName{table.schema, table.tag}.Quoted(), " ALTER ",
+                    element[2].text, " SET NOT NULL;\n");
+    return true;
+  });
+  return alterations.empty() ? table.sql
+                             : WithList(table.sql, TextOf(list), elements) + alterations;
+}
+
+}  // namespace
+
+std::string CreateSql(const Entry& entry, int target_version, bool in_its_tablespace) {
+  std::string sql;
+  if (in_its_tablespace) {
+    sql = "SET LOCAL default_tablespace = " + pg::QuoteLiteral(entry.tablespace) + ";\n";
+  }
+  if (!entry.access_method.empty() && entry.access_method != "heap") {
+    sql +=
+        "SET LOCAL default_table_access_method = " + pg::QuoteLiteral(entry.access_method) + ";\n";
+  }
+  if (target_version < 170000 && entry.IsOneOf({"ACL", "DEFAULT ACL"})) {
+    return sql + WithoutMaintain(entry.sql);
+  }
+  const bool may_list_not_null = target_version < 180000 && entry.type == "TABLE";
+  return sql + (may_list_not_null ? WithoutNotNullConstraints(entry) : entry.sql);
+}
+
+bool FiresDuringReplication(const Entry& entry) {
+  if (!entry.IsOneOf({"TRIGGER", "RULE", "EVENT TRIGGER"})) return false;
+  const std::vector<pg::Token> tokens = pg::Tokenize(entry.sql);
+  for (const Tokens statement : Split(tokens, ";", 0)) {
+    for (size_t i = 1; i < statement.size(); ++i) {
+      const pg::Token& before = statement[i - 1];
+      if (statement[0].Is("ALTER") && before.Is("ENABLE") &&
+          (statement[i].Is("ALWAYS") || statement[i].Is("REPLICA"))) {
+        return true;
+      }
+      if (entry.type == "EVENT TRIGGER" && before.Is("ON") && statement[i].Is("login")) return true;
+    }
+  }
+  return false;
+}
+
+std::string OwnerSql(const Entry& entry) {
+  const std::string object = DroppedObject(entry);
+  if (entry.owner.empty() || object.empty() ||
+      entry.IsOneOf({"INDEX", "TRIGGER", "RULE", "POLICY", "USER MAPPING"})) {
+    return "";
+  }
+  return absl::StrCat("ALTER ", object, " OWNER TO ", pg::QuoteIdentifier(entry.owner), ";\n");
+}
+
+std::string RevokeSql(const Entry& entry, std::set<std::string> grantees) {
+  std::string object;
+  if (entry.IsOneOf({"TABLE", "VIEW", "MATERIALIZED VIEW", "SEQUENCE"})) {
+    object = catalog::TableName{entry.schema, entry.tag}.Quoted();
+  } else if (entry.IsOneOf({"SCHEMA", "FUNCTION", "PROCEDURE", "TYPE", "DOMAIN"})) {
+    object = DroppedObject(entry);
+    if (entry.type != "SCHEMA") grantees.erase("PUBLIC");
+  }
+  if (object.empty() || grantees.empty()) return "";
+  return absl::StrCat("REVOKE ALL ON ", object, " FROM ", absl::StrJoin(grantees, ", "), ";\n");
+}
+
+}  // namespace pgbarge::tablesync

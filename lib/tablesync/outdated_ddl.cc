@@ -1,0 +1,63 @@
+#include "lib/tablesync/outdated_ddl.h"
+
+#include "absl/algorithm/container.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/catalog/objects.h"
+#include "lib/state/tables.h"
+#include "lib/tablesync/ddl_runner.h"
+
+namespace pgbarge::tablesync {
+
+using state::Stage;
+using state::Step;
+
+absl::Status DropStep(pg::Connection& target, const std::string& slot, const Step& step) {
+  RETURN_IF_ERROR(state::ForgetDigest(target, slot, step.object));
+  return target.Run(state::FinishStepSql(step));
+}
+
+absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
+                                std::vector<Step>& steps) {
+  ASSIGN_OR_RETURN(state::Tables known, state::ListTables(target, slot));
+  ASSIGN_OR_RETURN(const auto relations, catalog::ListRelations(target));
+  std::set<Oid> renamed;
+  for (Step& step : steps) {
+    const auto there = relations.find(known[step.table].target_oid);
+    if (step.stage != Stage::kVacuum || there == relations.end()) continue;
+    const Step vacuum = VacuumStep(step.table, there->second.name, /*is_partitioned=*/false);
+    if (vacuum.object == step.object) continue;
+    LOG(WARNING) << step.object << " has become " << vacuum.object
+                 << " during the copy, and gets no indexes, constraints, triggers or grants"
+                 << "\nHINT: Create them on the target. pgbarge status lists them.";
+    renamed.insert(step.table);
+    step.sql = vacuum.sql;
+  }
+  const auto is_stale = [&](const Step& step) {
+    return renamed.contains(step.table) && step.stage != Stage::kVacuum;
+  };
+  for (const Step& step : steps) {
+    if (!is_stale(step)) continue;
+    RETURN_IF_ERROR(DropStep(target, slot, step));
+  }
+  std::erase_if(steps, is_stale);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> IsStale(const Job& job, pg::Connection& target, const Step& step) {
+  ASSIGN_OR_RETURN(const auto baseline, state::FindBaseline(target, job.slot));
+  if (!baseline || step.table == 0) return false;
+  ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(job.source));
+  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(source));
+  // A step that creates no object of its own, such as a grant, goes by its table.
+  const bool creates = baseline->contains(step.object);
+  return absl::c_none_of(objects, [&](const catalog::Object& object) {
+    const auto planned = baseline->find(object.Name());
+    return object.table == step.table && planned != baseline->end() &&
+           planned->second == object.digest &&
+           (creates ? planned->first == step.object
+                    : object.address == catalog::TableAddress(step.table));
+  });
+}
+
+}  // namespace pgbarge::tablesync

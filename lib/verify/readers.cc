@@ -1,0 +1,145 @@
+#include "lib/verify/readers.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "lib/base/parallel.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/pg/pipeline.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::verify {
+namespace {
+
+// The jobs are all the parallelism that was asked for. Buckets are few enough to group by hashing,
+// which the planner cannot tell.
+constexpr const char* kSettingsSql = R"(
+    SET "TimeZone" = 'UTC';
+    SET max_parallel_workers_per_gather = 0;
+    SET enable_sort = off;
+    SET work_mem = '32MB')";
+
+absl::Status Explain(const absl::Status& status, const catalog::Table& table, size_t side) {
+  const std::string state = pg::SqlState(status);
+  // The snapshot had the column.
+  if (state == pg::sqlstate::kUndefinedColumn) return WithCode(status, absl::StatusCode::kAborted);
+  absl::Status named =
+      Annotate(status, absl::StrFormat("%s read table %s on the %s",
+                                       IsInterruption(status) ? "could not" : "cannot",
+                                       table.name.ToString(), SideName(side)));
+  if (state == pg::sqlstate::kInsufficientPrivilege) {
+    return WithHint(named,
+                    "The role needs USAGE on the schema and SELECT on the table, and BYPASSRLS if "
+                    "the table has row-level security.");
+  }
+  if (constexpr const char* kDataException = "22"; state.starts_with(kDataException)) {
+    return WithHint(named,
+                    "A value does not fit the other side's column type or encoding. Correct the "
+                    "value, or make the two sides alike.");
+  }
+  return named;
+}
+
+}  // namespace
+
+void Halt::Raise(const absl::Status& cause) {
+  {
+    const std::lock_guard lock(mutex_);
+    cause_.Update(cause);
+  }
+  source_.request_stop();
+}
+
+absl::Status Halt::cause() const {
+  const std::lock_guard lock(mutex_);
+  return cause_;
+}
+
+absl::Status Reader::Connect() {
+  pg::ConnectOptions options = access_->connect;
+  options.stop = halt_->token();
+  ASSIGN_OR_RETURN(connection_, pg::Connection::Open(options));
+  return connection_->Run(kSettingsSql);
+}
+
+absl::Status Reader::Begin(const Scan& scan) {
+  RETURN_IF_ERROR(halt_->cause());
+  if (!connection_.has_value()) {
+    if (const absl::Status status = Connect(); !status.ok()) {
+      halt_->Raise(Annotate(status, absl::StrCat("could not connect to the ", SideName(side_))));
+      return halt_->cause();
+    }
+  }
+  table_ = scan.table;
+  RETURN_IF_ERROR(
+      Check(source::BeginReading(*connection_, access_->id, *table_, source::Access::kQuery)));
+  if (scan.time_zone.empty()) return absl::OkStatus();
+  return Check(connection_->Run(R"(SET LOCAL "TimeZone" = )" + pg::QuoteLiteral(scan.time_zone)));
+}
+
+absl::Status Reader::Check(const absl::Status& status) {
+  if (status.ok()) return status;
+  absl::Status explained = Explain(status, *table_, side_);
+  if (IsInterruption(status)) halt_->Raise(explained);
+  // BeginReading() has rolled back itself.
+  if (absl::IsAborted(status)) table_ = nullptr;
+  RETURN_IF_ERROR(Close());
+  return explained;
+}
+
+absl::Status Reader::Close() {
+  RETURN_IF_ERROR(halt_->cause());
+  if (std::exchange(table_, nullptr) == nullptr) return absl::OkStatus();
+  absl::Status status = connection_->Run("ROLLBACK");
+  if (!status.ok()) halt_->Raise(status);
+  return status;
+}
+
+absl::StatusOr<pg::Result> Reader::Read(const Scan& scan, const std::string& sql,
+                                        const std::vector<std::string>& parameters) {
+  RETURN_IF_ERROR(Begin(scan));
+  pg::Pipeline pipeline(*connection_);
+  RETURN_IF_ERROR(Check(pipeline.Run(sql, parameters)));
+  RETURN_IF_ERROR(Check(pipeline.Run("ROLLBACK")));
+  pg::Result rows;
+  RETURN_IF_ERROR(Check(pipeline.Finish([&](size_t position, pg::Result result) {
+    if (position == 0) rows = std::move(result);
+  })));
+  table_ = nullptr;
+  return rows;
+}
+
+absl::Status Reader::Open(const Scan& scan, const std::string& sql,
+                          const std::vector<std::string>& parameters) {
+  RETURN_IF_ERROR(Begin(scan));
+  return Check(connection_->Query("DECLARE c NO SCROLL CURSOR FOR " + sql, parameters).status());
+}
+
+absl::StatusOr<pg::Result> Reader::Fetch() {
+  absl::StatusOr<pg::Result> rows = connection_->Execute("FETCH 8192 FROM c");
+  RETURN_IF_ERROR(Check(rows.status()));
+  return rows;
+}
+
+absl::Status ForEach(absl::Span<Job> jobs, size_t count,
+                     absl::FunctionRef<absl::Status(size_t, Job&)> work) {
+  std::atomic<size_t> next_job = 0;
+  std::atomic<size_t> next = 0;
+  return RunInParallel(std::min(jobs.size(), count), {}, [&](const std::stop_token& failed) {
+    Job& job = jobs[next_job++];
+    for (size_t i = next++; i < count && !failed.stop_requested(); i = next++) {
+      RETURN_IF_ERROR(work(i, job));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status OnBothSides(absl::FunctionRef<absl::Status(size_t)> work) {
+  std::atomic<size_t> next_side = 0;
+  return RunInParallel(2, {}, [&](const std::stop_token&) { return work(next_side++); });
+}
+
+}  // namespace pgbarge::verify

@@ -1,0 +1,98 @@
+// Round trips grow with batches and tables, and never with rows or source transactions.
+#include "absl/strings/str_format.h"
+#include "tests/harness/proxy.h"
+#include "tests/harness/replication_fixture.h"
+
+namespace pgbarge::test::round_trip_test {
+namespace {
+
+constexpr int kTransactions = 6000;
+constexpr int kTables = 4;
+
+struct Workload {
+  const char* name;
+  const char* on_target;
+  const char* transaction;  // Of `i`.
+  const char* policy = "stop";
+};
+
+class RoundTripTest : public LinkTest, public ::testing::WithParamInterface<Workload> {};
+
+TEST_P(RoundTripTest, GrowOnlyWithBatchesAndTables) {
+  Attach(R"(CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (LIKE a INCLUDING ALL);
+            CREATE TABLE c (id int PRIMARY KEY, tag int UNIQUE, list int[]);
+            CREATE TABLE bag (n int); ALTER TABLE bag REPLICA IDENTITY FULL;
+            INSERT INTO b SELECT generate_series(1, 6000), 0;
+            INSERT INTO c VALUES (1, 1), (2, 2))");
+  target.Sql(GetParam().on_target);
+  source.Sql(absl::StrFormat("DO $$ BEGIN FOR i IN 1..%d LOOP %s; COMMIT; END LOOP; END $$",
+                             kTransactions, GetParam().transaction));
+
+  const Proxy to_source(source);
+  const Proxy to_target(target);
+  EXPECT_THAT(CatchUp({"--source=" + to_source.Uri(), "--target=" + to_target.Uri(),
+                       absl::StrCat("--on-conflict=", GetParam().policy)}),
+              Names(absl::StrCat(kTransactions, " transactions")));
+  EXPECT_EQ(target.Digest(), source.Digest());
+
+  constexpr int kToStart = 60;
+  constexpr int kForEachBatch = 10 + kTables;
+  std::cout << to_source.round_trips() << " to the source, " << to_target.round_trips()
+            << " to the target, " << to_target.commits() << " batches\n";
+  EXPECT_GT(to_target.commits(), 0);
+  EXPECT_LT(to_target.commits(), kTransactions / 100);
+  EXPECT_LT(to_target.round_trips(), kToStart + kForEachBatch * to_target.commits());
+  EXPECT_LT(to_source.round_trips(), 2 * kToStart);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , RoundTripTest,
+    ::testing::Values(Workload{"Interleaved", "",
+                               "INSERT INTO a VALUES (i); UPDATE b SET n = 1 WHERE id = i; "
+                               "UPDATE c SET list = ARRAY[i]; INSERT INTO bag VALUES (i); "
+                               "DELETE FROM b WHERE id = i - 9"},
+                      Workload{"KeyChangesBetweenInserts", "",
+                               "INSERT INTO a SELECT i * 20 + g FROM generate_series(1, 20) g; "
+                               "UPDATE a SET id = -id WHERE id = i * 20 + 1"},
+                      Workload{"ReplicaTrigger", R"(
+                     CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+                         AS 'BEGIN RETURN NULL; END';
+                     CREATE TRIGGER f AFTER INSERT ON bag FOR EACH ROW EXECUTE FUNCTION f();
+                     ALTER TABLE bag ENABLE REPLICA TRIGGER f)",
+                               "INSERT INTO a SELECT i * 20 + g FROM generate_series(1, 20) g; "
+                               "INSERT INTO bag VALUES (i)"},
+                      Workload{"Truncates", "",
+                               "INSERT INTO a VALUES (i); IF i % 20 = 0 THEN TRUNCATE bag; END IF"},
+                      Workload{"EveryRowExists", "INSERT INTO a SELECT generate_series(1, 6000)",
+                               "INSERT INTO a VALUES (i)", "skip"},
+                      Workload{"EveryOtherRowExists",
+                               "INSERT INTO c SELECT -g, g FROM generate_series(4, 6002, 2) g",
+                               "INSERT INTO c VALUES (i + 2, i + 2)", "overwrite"},
+                      Workload{"EveryRowIsMissing", "TRUNCATE b", "UPDATE b SET n = 1 WHERE id = i",
+                               "overwrite"},
+                      Workload{"EveryRowBreaksADeferrableKey",
+                               "ALTER TABLE bag ADD UNIQUE (n) DEFERRABLE; INSERT INTO bag SELECT "
+                               "generate_series(1, 6000)",
+                               "INSERT INTO bag VALUES (i)", "skip"}),
+    [](const auto& info) { return info.param.name; });
+
+using IdleLinkTest = LinkTest;
+
+TEST_F(IdleLinkTest, LoneTransactionTakesFourRoundTrips) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY)");
+  const Proxy proxy(target);
+  const auto program = Follow({"--target=" + proxy.Uri()});
+  source.Sql("INSERT INTO t VALUES (0)");
+  WaitUntilApplied(*program);
+  const int trips = proxy.round_trips();
+  const int commits = proxy.commits();
+  for (int id = 1; id <= 20; ++id) {
+    source.Sql(absl::StrFormat("INSERT INTO t VALUES (%d)", id));
+    target.WaitForRow(absl::StrFormat("SELECT FROM t WHERE id = %d", id));
+  }
+  // A batch may have been under way at either count.
+  EXPECT_LE(proxy.round_trips() - trips, 4 * (proxy.commits() - commits + 1));
+}
+
+}  // namespace
+}  // namespace pgbarge::test::round_trip_test

@@ -1,0 +1,31 @@
+// Throwaway servers for tests. Every function here fails the running test on an error.
+
+#ifndef PGBARGE_TESTS_HARNESS_CLUSTERS_H_
+#define PGBARGE_TESTS_HARNESS_CLUSTERS_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/sandbox/cluster.h"
+
+namespace pgbarge::test {
+
+using Settings = std::map<std::string, std::string>;
+
+// Their programs come from $PGBARGE_SOURCE_BIN and $PGBARGE_TARGET_BIN, where those are set. Only a
+// source decodes, and it streams any transaction above 1 MB.
+std::unique_ptr<sandbox::Cluster> NewSourceCluster(Settings settings = {});
+std::unique_ptr<sandbox::Cluster> NewTargetCluster(Settings settings = {});
+
+// Started on first use, and shared by the tests of one program.
+sandbox::Cluster& SourceCluster();
+sandbox::Cluster& TargetCluster();
+
+// Runs a shell script in the cluster's directory, as the server's user. The files are in "data".
+void RunBeside(const sandbox::Cluster& cluster, const std::string& script);
+
+}  // namespace pgbarge::test
+
+#endif  // PGBARGE_TESTS_HARNESS_CLUSTERS_H_

@@ -1,0 +1,63 @@
+#ifndef PGBARGE_TESTS_HARNESS_PROGRAM_H_
+#define PGBARGE_TESTS_HARNESS_PROGRAM_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/file_descriptor.h"
+
+namespace pgbarge::test {
+
+inline constexpr const char* kPgbarge = "cmd/pgbarge/pgbarge";
+
+// One run of the pgbarge binary, killed with this object if it has not ended.
+class Program {
+ public:
+  // `environment` holds NAME=value entries.
+  explicit Program(const std::vector<std::string>& arguments,
+                   const std::vector<std::string>& environment = {});
+  // Any program, which reads the descriptor `input` unless that is negative.
+  Program(const std::string& path, const std::vector<std::string>& arguments,
+          const std::vector<std::string>& environment, int input);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program();
+
+  // Both fail the test unless it ends with `exit_code`. They return Output().
+  std::string Wait(int exit_code);
+  std::string Signal(int signal, int exit_code);
+  void Send(int signal) const;
+  bool HasEnded();
+  pid_t pid() const { return pid_; }
+  // Fails the test if it has ended.
+  void ExpectRunning();
+  // Until `text` has been printed that many times in all.
+  void WaitForOutput(const std::string& text, int times = 1);
+  int CountInOutput(const std::string& text) const;
+
+  // Stands in for a full disk: writes past this size of a file fail.
+  void LimitFileSize(uint64_t bytes) const;
+  // Those that it has open, as paths under /proc.
+  std::vector<std::string> SpillFiles() const;
+  // Flips a bit in the middle of each. False if there was none to flip.
+  bool DamageSpillFiles() const;
+
+  // Standard output and standard error so far.
+  std::string Output() const;
+  // Once it has ended. Under a sanitizer, whose own memory hides the program's, it does nothing.
+  void ExpectPeakMemoryBelow(uint64_t bytes) const;
+
+ private:
+  FileDescriptor output_;
+  pid_t pid_;
+  std::optional<int> exit_code_;  // 128 + N for signal N, as in a shell.
+  uint64_t peak_memory_bytes_ = 0;
+};
+
+}  // namespace pgbarge::test
+
+#endif  // PGBARGE_TESTS_HARNESS_PROGRAM_H_

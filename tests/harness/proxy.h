@@ -1,0 +1,99 @@
+#ifndef PGBARGE_TESTS_HARNESS_PROXY_H_
+#define PGBARGE_TESTS_HARNESS_PROXY_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "absl/strings/string_view.h"
+#include "lib/base/file_descriptor.h"
+#include "tests/harness/database.h"
+
+namespace pgbarge::test {
+
+// Stands before a database, on loopback. It counts round trips, and breaks connections on request.
+class Proxy {
+ public:
+  // The last three last for good. TCP cannot notice them, as the proxy keeps acknowledging.
+  enum class Fault {
+    kCut,        // Both ends see the connection close.
+    kBlackHole,  // Neither does, and nothing passes.
+    kCutClient,  // Half-open: the server's session lives on.
+    kCutServer,  // Half-open: the client hears nothing more.
+  };
+
+  // Strikes the one connection on which the client next sends a message with `text` in it.
+  struct Trap {
+    enum class When {
+      kBefore,  // The server never gets that message.
+      kAfter,   // The server has done the work, and the client never hears of it.
+    };
+    std::string text;
+    When when = When::kBefore;
+    Fault fault = Fault::kBlackHole;
+    int skip = 0;  // Lets this many such messages pass first.
+  };
+
+  // How the report starts in which a replication client confirms a position.
+  static constexpr absl::string_view kStatusUpdate{"d\0\0\0\x26r", 6};
+
+  explicit Proxy(const Database& database);
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy();
+
+  std::string Uri() const;
+  // Messages after which a client must wait.
+  int round_trips() const { return round_trips_; }
+  int commits() const { return commits_; }
+  int parses() const { return parses_; }
+
+  // Strikes all open connections, and returns their number. New ones work.
+  int Inject(Fault fault);
+  // Holds back all bytes, of new connections too, and loses none.
+  void SetStalled(bool stalled);
+  void SetTrap(Trap trap);
+  bool HasSprung() const { return sprung_; }
+
+ private:
+  struct Session {
+    void Strike(Fault fault);
+
+    FileDescriptor client;
+    FileDescriptor server;
+    std::atomic<bool> struck = false;
+    std::atomic<bool> ended = false;
+    std::optional<Fault> after_reply;  // Guarded by `mutex_`.
+    std::jthread thread;
+  };
+
+  void Accept();
+  void RelayRequests(Session& session);
+  void RelayReplies(Session& session);
+  // Counts a message, and returns the fault that must strike before it is passed on.
+  std::optional<Fault> Inspect(Session& session, absl::string_view message);
+  void Pass(const Session& session, const FileDescriptor& to, absl::string_view bytes);
+
+  const Database& database_;
+  FileDescriptor listener_;
+  int port_ = 0;
+  std::atomic<int> round_trips_ = 0;
+  std::atomic<int> commits_ = 0;
+  std::atomic<int> parses_ = 0;
+  std::atomic<bool> sprung_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable resumed_;
+  bool stalled_ = false;
+  std::optional<Trap> trap_;
+  std::list<Session> sessions_;
+  std::jthread acceptor_;
+};
+
+}  // namespace pgbarge::test
+
+#endif  // PGBARGE_TESTS_HARNESS_PROXY_H_
