@@ -33,7 +33,7 @@ class Course {
     // Reading the rows sets their hint bits, which no runner should have to pay for.
     ASSIGN_OR_RETURN(expected_, sandbox::DigestTables(source, hashing()));
     RETURN_IF_ERROR(source.Run("CHECKPOINT"));
-    ASSIGN_OR_RETURN(end_, source::CurrentPosition(source));
+    ASSIGN_OR_RETURN(end_, source::CurrentWalLsn(source));
     result.changes = workload_.changes;
     if (result.changes > 0) return absl::OkStatus();
     ASSIGN_OR_RETURN(result.changes, stage_.CountChanges());

@@ -14,7 +14,7 @@ namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
 constexpr absl::Duration kWorkerCheckInterval = absl::Seconds(1);
-constexpr absl::Duration kLongestWorkerStart = absl::Seconds(30);
+constexpr absl::Duration kMaxWorkerStart = absl::Seconds(30);
 
 // The age of the worker that reads the slot, which is older than any of its helpers.
 constexpr const char* kWorkerSql = R"(
@@ -135,8 +135,7 @@ absl::StatusOr<absl::Duration> Link::WaitForWorker(const std::string& mark) {
     next_check = MonotonicNow() + kWorkerCheckInterval;
     ASSIGN_OR_RETURN(const pg::Result worker, target().Execute(kWorkerSql));
     const int64_t pid = worker.empty() ? 0 : worker.front().Int(0);
-    if (known_pid == 0 ? pid == 0 && MonotonicNow() > start + kLongestWorkerStart
-                       : pid != known_pid) {
+    if (known_pid == 0 ? pid == 0 && MonotonicNow() > start + kMaxWorkerStart : pid != known_pid) {
       return Refusal("the subscription's worker does not start, or has failed",
                      "The target's log says why. Its server must be able to reach the source at "
                      "the same address as this program, and have a worker to spare.");

@@ -19,7 +19,7 @@ namespace {
 constexpr uint64_t kScale = 4;
 // Prime, so that it does not keep step with a runner's timers.
 constexpr absl::Duration kProbeInterval = absl::Milliseconds(13);
-constexpr absl::Duration kLongestSilence = absl::Minutes(2);
+constexpr absl::Duration kMaxSilence = absl::Minutes(2);
 
 // A constraint, as a trigger would change how the row is applied.
 constexpr const char* kProbeSql = R"(
@@ -37,7 +37,7 @@ absl::StatusOr<int64_t> SendProbe(pg::Connection& source) {
 absl::StatusOr<std::vector<double>> ReceiveProbes(pg::Connection& target, int64_t last) {
   std::vector<double> milliseconds;
   for (int64_t sent = 0; sent < last;) {
-    ASSIGN_OR_RETURN(const bool readable, target.ReceiveInput(kLongestSilence));
+    ASSIGN_OR_RETURN(const bool readable, target.ReceiveInput(kMaxSilence));
     if (!readable)
       return absl::DeadlineExceededError("nothing has reached the target for two minutes");
     for (const std::string& payload : target.TakeNotifications()) {

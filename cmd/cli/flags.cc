@@ -22,7 +22,7 @@ namespace pgbarge::cli {
 namespace {
 
 constexpr int kDeepestFlagFile = 8;
-constexpr size_t kLargestTextFile = kMiB;
+constexpr size_t kMaxTextFile = kMiB;
 
 struct Setting {
   std::string name;  // In lower case, with underscores.
@@ -214,11 +214,11 @@ absl::StatusOr<uint64_t> ParseCount(absl::string_view text) {
 
 absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
-  std::string text(kLargestTextFile + 1, '\0');
+  std::string text(kMaxTextFile + 1, '\0');
   file.read(text.data(), static_cast<std::streamsize>(text.size()));
   if (!file.is_open() || file.bad()) return SystemError(errno, "cannot read it");
   text.resize(file.gcount());
-  if (text.size() > kLargestTextFile) return absl::InvalidArgumentError("it is larger than 1 MB");
+  if (text.size() > kMaxTextFile) return absl::InvalidArgumentError("it is larger than 1 MB");
   if (absl::StrContains(text, '\0')) {
     return absl::InvalidArgumentError("it is not UTF-8 text; save it as UTF-8, not UTF-16");
   }

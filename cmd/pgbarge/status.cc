@@ -22,8 +22,8 @@ using replicator::StatusReport;
 using replicator::TableProgress;
 using State = TableProgress::State;
 
-constexpr size_t kMostTables = 10;
-constexpr size_t kMostFindingsOfAKind = 5;
+constexpr size_t kMaxTables = 10;
+constexpr size_t kMaxFindingsOfAKind = 5;
 
 const char* StateName(State state) {
   if (state == State::kWaiting) return "waiting";
@@ -83,7 +83,7 @@ void PrintTables(std::vector<TableProgress> tables) {
                             ? absl::StrCat(all)
                             : absl::StrFormat("%d of %d copied", all - tables.size(), all));
   absl::c_stable_partition(tables, [](const auto& t) { return t.state == State::kCopying; });
-  const size_t hidden = tables.size() - std::min(tables.size(), kMostTables);
+  const size_t hidden = tables.size() - std::min(tables.size(), kMaxTables);
   tables.resize(tables.size() - hidden);
   int name_width = 0;
   for (const TableProgress& table : tables) name_width = std::max(name_width, Width(table.name));
@@ -119,7 +119,7 @@ void PrintText(const StatusReport& report) {
     PrintField("Steps left:", absl::StrCat(report.steps_left, ", for the schema and its indexes"));
   }
   if (!report.findings.empty()) std::cout << "\n";
-  PrintFindings(report.findings, kMostFindingsOfAKind);
+  PrintFindings(report.findings, kMaxFindingsOfAKind);
 }
 
 absl::Status RunStatus(const std::stop_token& stop) {

@@ -18,7 +18,7 @@ constexpr uint64_t kTransactionOverhead = 256;
 
 // The target cannot prune a row's old versions before the commit, so within one transaction each
 // write to a busy row is slower than the last. It is written once between two obstacles to merging.
-constexpr size_t kMostMergeObstacles = 2000;
+constexpr size_t kMaxMergeObstacles = 2000;
 
 // Large enough that the target's pause between two buffers is lost in the noise.
 uint64_t BufferBytes(uint64_t memory_limit) { return std::min(memory_limit / 16, 16 * kMiB); }
@@ -57,15 +57,15 @@ absl::Status ConfigureApplySession(pg::Connection& target) {
 }
 
 Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
-                 const Scope& scope, Stats& stats)
+                 const SyncFilter& filter, Stats& stats)
     : policy_(options.policy),
       writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit),
-              scope),
+              filter),
       stats_(stats),
       // A batch stays in the spool until it commits, and should not have to be spilled for that.
       largest_batch_bytes_(std::min(options.memory_limit / 4, 32 * kMiB)),
       most_transactions_(BatchListBytes(options.memory_limit) / kTransactionOverhead),
-      newest_snapshot_(scope.newest_snapshot()),
+      newest_snapshot_(filter.newest_snapshot()),
       position_(options.position),
       skips_(options.skips) {}
 
@@ -128,12 +128,12 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
   const bool too_many = batch_.size() >= most_transactions_ || writer_.locks().is_spent();
   if (early_ == Early::kWriting) {
     // The batch cannot close. Giving up wastes the early work, so it is allowed to grow further.
-    return too_many || batch_merge_obstacles_ >= 10 * kMostMergeObstacles
+    return too_many || batch_merge_obstacles_ >= 10 * kMaxMergeObstacles
                ? Recover(absl::AbortedError("too many others commit before the large one"))
                : absl::OkStatus();
   }
   const bool full = too_many || batch_bytes_ >= largest_batch_bytes_ ||
-                    batch_merge_obstacles_ >= kMostMergeObstacles;
+                    batch_merge_obstacles_ >= kMaxMergeObstacles;
   return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
 }
 

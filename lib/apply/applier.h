@@ -41,7 +41,7 @@ class Applier : public cdc::Sink {
  public:
   // `target` has been through ConfigureApplySession(). `source` serves catalog queries.
   Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
-          const Scope& scope, Stats& stats);
+          const SyncFilter& filter, Stats& stats);
 
   absl::Status Write(const cdc::Transaction& transaction) override;
   absl::StatusOr<Lsn> Flush(Lsn position) override;

@@ -18,7 +18,7 @@ constexpr size_t kOperationOverhead = sizeof(Operation) + 48;
 constexpr size_t kColumnOverhead = 3;
 
 // More than 64 in one transaction would slow down the snapshots of the target's other sessions.
-constexpr int kMostRoutineSavepoints = 32;
+constexpr int kMaxRoutineSavepoints = 32;
 
 // An early row can arrive before the commit that frees its key, so two rows may share a key for a
 // while. A unique index reports that, and whole-row matching is not misled by it.
@@ -30,11 +30,11 @@ bool CouldMatchTheWrongRow(const Operation& operation) {
 }  // namespace
 
 Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
-               size_t buffer_bytes, const Scope& scope)
+               size_t buffer_bytes, const SyncFilter& filter)
     : target_(target),
-      scope_(scope),
+      filter_(filter),
       slot_(policy.slot),
-      planner_(source, target, binary, policy.row_by_row, scope),
+      planner_(source, target, binary, policy.row_by_row, filter),
       executor_(target, policy),
       fallback_(target, executor_),
       run_(buffer_bytes / 8),
@@ -45,7 +45,7 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
   transaction_.has_early_part |= commit_lsn == Lsn();
   bool end_may_matter = false;
-  RETURN_IF_ERROR(scope_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
+  RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     ++transaction_.stats.changes;
     transaction_.bytes += change.old_row.byte_size() + change.new_row.byte_size();
     if (transaction_.bytes >= transaction_.next_check_bytes) {
@@ -81,7 +81,7 @@ absl::Status Writer::CountLocks(const cdc::Change& change) {
 absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
   std::map<catalog::TableName, state::SkippedChanges> tables;
-  RETURN_IF_ERROR(scope_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
+  RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     for (const cdc::Table* table : change.truncated) {
       ++tables[{table->schema, table->name}].truncates;
     }
@@ -254,7 +254,7 @@ void Writer::EndSourceTransaction(Operation& end) {
 Executor::Outcome Writer::WriteBuffer() {
   // A conflict in an early part cannot be judged: it may only be a matter of order.
   if (transaction_.has_early_part ||
-      (transaction_.mode == Mode::kFast && transaction_.savepoints >= kMostRoutineSavepoints &&
+      (transaction_.mode == Mode::kFast && transaction_.savepoints >= kMaxRoutineSavepoints &&
        !fallback_.expects_conflicts())) {
     return executor_.Execute(Merge(operations_).steps);
   }

@@ -36,7 +36,7 @@ class Writer {
   };
 
   Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
-         size_t buffer_bytes, const Scope& scope);
+         size_t buffer_bytes, const SyncFilter& filter);
 
   // `commit_lsn` is 0/0 for an early part, which fails at anything that depends on commit order.
   absl::Status Add(const cdc::Changes& changes, Lsn commit_lsn);
@@ -95,7 +95,7 @@ class Writer {
   void ClearBuffer();
 
   pg::Connection& target_;
-  const Scope& scope_;
+  const SyncFilter& filter_;
   std::string slot_;
   Planner planner_;
   Executor executor_;

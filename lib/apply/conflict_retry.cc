@@ -14,7 +14,7 @@ namespace {
 using Care = Operation::Care;
 
 // Bounds the work where many tables fail one after the other.
-constexpr int kMostAttempts = 5;
+constexpr int kMaxAttempts = 5;
 constexpr int kWaryBuffers = 4;
 
 bool IsFinal(const Executor::Outcome& outcome) {
@@ -29,7 +29,7 @@ Executor::Outcome Fallback::Write(absl::Span<Operation> operations) {
   for (auto& [table, buffers] : wary_) --buffers;
   absl::erase_if(wary_, [](const auto& entry) { return entry.second == 0; });
 
-  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     Executor::Outcome outcome = Attempt(operations, /*probe_all=*/attempt > 0);
     if (IsFinal(outcome)) return outcome;
     if (attempt == 0) ++repeats_;

@@ -13,7 +13,7 @@ namespace pgbarge::apply {
 namespace {
 
 // Each takes memory on the server.
-constexpr size_t kMostPreparedStatements = 10'000;
+constexpr size_t kMaxPreparedStatements = 10'000;
 
 constexpr size_t kNoCopies = SIZE_MAX;  // As the fewest rows that are worth one.
 constexpr absl::Duration kNearRoundTrip = absl::Milliseconds(3);
@@ -45,7 +45,7 @@ absl::StatusOr<size_t> Executor::FewestRowsWorthACopy(absl::Span<const Step> ste
 
 Executor::Outcome Executor::Run(absl::Span<const Step> steps, bool probing) {
   Outcome outcome;
-  if (prepared_count_ > kMostPreparedStatements) outcome.status = Forget();
+  if (prepared_count_ > kMaxPreparedStatements) outcome.status = Forget();
   if (!outcome.status.ok()) return outcome;
   const absl::StatusOr<size_t> fewest = probing ? kNoCopies : FewestRowsWorthACopy(steps);
   outcome.status = fewest.status();

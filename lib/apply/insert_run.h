@@ -24,7 +24,7 @@ class InsertRun {
     const size_t size = change.new_row.byte_size();
     bytes_ += size;
     if (size > kWideRow) wide_bytes_ += size;
-    if (wide_bytes_ <= kMostWideBytes) return continues;
+    if (wide_bytes_ <= kMaxWideBytes) return continues;
     wide_bytes_ = size;
     return false;
   }
@@ -37,7 +37,7 @@ class InsertRun {
  private:
   // The target holds 1,000 rows of a binary COPY in memory, however wide they are.
   static constexpr size_t kWideRow = 8 * kKiB;
-  static constexpr size_t kMostWideBytes = 32 * kMiB;
+  static constexpr size_t kMaxWideBytes = 32 * kMiB;
 
   size_t long_bytes_;
   const cdc::Table* table_ = nullptr;

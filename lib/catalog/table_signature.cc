@@ -111,7 +111,7 @@ bool WasAltered(const std::string& before, const std::string& after) {
   });
 }
 
-bool MayHaveStrayed(const std::string& before, const std::string& after) {
+bool MayHaveLeftPublication(const std::string& before, const std::string& after) {
   const Storage then(before);
   const Storage now(after);
   return then.files != now.files || then.place != now.place;

@@ -24,7 +24,7 @@ bool WasAltered(const std::string& before, const std::string& after);
 
 // Whether it may have been outside a publication that does not list it, by being unlogged, detached
 // or in another schema. Also true after TRUNCATE, VACUUM FULL or a change of partitions.
-bool MayHaveStrayed(const std::string& before, const std::string& after);
+bool MayHaveLeftPublication(const std::string& before, const std::string& after);
 
 }  // namespace pgbarge::catalog
 

@@ -55,15 +55,15 @@ class AssemblyTest : public ::testing::Test, public Sink {
  protected:
   absl::Status Play(std::deque<Messages> rounds, uint64_t end = 1000) {
     rounds_ = std::move(rounds);
-    recorder_.emplace(spool_, *tables_, Lsn(1), Lsn(end));
+    spooler_.emplace(spool_, *tables_, Lsn(1), Lsn(end));
     Arrive();
-    Delivery delivery(inbox_, tables_, *this, [&](const std::vector<uint32_t>& xids) {
-      std::vector<Fate> fates;
-      fates.reserve(xids.size());
-      for (const uint32_t xid : xids) fates.push_back(fates_[xid]);
-      return fates;
+    TransactionAssembler assembler(queue_, tables_, *this, [&](const std::vector<uint32_t>& xids) {
+      std::vector<XidStatus> statuses;
+      statuses.reserve(xids.size());
+      for (const uint32_t xid : xids) statuses.push_back(statuses_[xid]);
+      return statuses;
     });
-    return delivery.Run({});
+    return assembler.Run({});
   }
 
   absl::Status Write(const Transaction& transaction) override {
@@ -86,12 +86,12 @@ class AssemblyTest : public ::testing::Test, public Sink {
     return absl::OkStatus();
   }
 
-  std::map<uint32_t, Fate> fates_;  // In progress unless set.
+  std::map<uint32_t, XidStatus> statuses_;  // In progress unless set.
   bool accepts_early_ = false;
   uint64_t overclaim_ = 0;
   std::vector<std::string> calls_;
   std::vector<uint64_t> flushes_;
-  Inbox inbox_{Lsn(1), Lsn(1)};
+  ReceiveQueue queue_{Lsn(1), Lsn(1)};
 
  private:
   absl::Status Note(std::string call, const Changes& changes) {
@@ -109,20 +109,20 @@ class AssemblyTest : public ::testing::Test, public Sink {
     if (rounds_.empty()) return;
     for (const std::string& message : rounds_.front()) {
       if (message == kRestart) {
-        recorder_->Restart();
-      } else if (absl::Status status = recorder_->Record(message); !status.ok()) {
-        inbox_.Put({.end = std::move(status)});
+        spooler_->Restart();
+      } else if (absl::Status status = spooler_->Record(message); !status.ok()) {
+        queue_.Put({.end = std::move(status)});
       }
     }
     rounds_.pop_front();
-    if (rounds_.empty()) recorder_->Advance(Lsn(1000));
-    inbox_.Put(recorder_->Cut());
+    if (rounds_.empty()) spooler_->Advance(Lsn(1000));
+    queue_.Put(spooler_->TakeBatch());
     Must(spool_.SpillExcess());
   }
 
   spool::Spool spool_ = Must(spool::Spool::Open(kMiB, ::testing::TempDir()));
   std::shared_ptr<TableRegistry> tables_ = std::make_shared<TableRegistry>();
-  std::optional<Recorder> recorder_;
+  std::optional<MessageSpooler> spooler_;
   std::deque<Messages> rounds_;
 };
 
@@ -140,11 +140,11 @@ TEST_F(AssemblyTest, InterleavedTransactionsComeInCommitOrder) {
              Stop(),  //
              Abort(30, 30),    Abort(99, 99),     StreamCommit(20, 110), StreamCommit(10, 120)}}));
   EXPECT_THAT(calls_, ElementsAre("write@100 t:c", "write@110 t:b", "write@120 t:a t:d"));
-  EXPECT_EQ(inbox_.durable(), Lsn(1000));
+  EXPECT_EQ(queue_.durable(), Lsn(1000));
 }
 
 TEST_F(AssemblyTest, RolledBackSubtransactionsAreLeftOutWhetherAnnouncedOrNot) {
-  fates_[12] = Fate::kAborted;
+  statuses_[12] = XidStatus::kAborted;
   ASSERT_OK(
       Play({{Start(10, true), Relation("t", 12), Insert("x", 12), Insert("a", 10), Insert("y", 11),
              Insert("b", 13), Stop(), Abort(10, 11), StreamCommit(10, 100)}}));
@@ -172,12 +172,12 @@ TEST_F(AssemblyTest, EndInsideACommitRecordLeavesThatTransactionForLater) {
                    Begin(110), Insert("b"), Commit(110)}},
                  /*end=*/115));
   EXPECT_THAT(calls_, ElementsAre("write@100 t:a"));
-  EXPECT_EQ(inbox_.durable(), Lsn(110));
+  EXPECT_EQ(queue_.durable(), Lsn(110));
 }
 
 TEST_F(AssemblyTest, EarlyPartsFollowTheCommitsThatArrivedBeforeThem) {
   accepts_early_ = true;
-  fates_ = {{10, Fate::kCommitted}, {11, Fate::kAborted}};
+  statuses_ = {{10, XidStatus::kCommitted}, {11, XidStatus::kAborted}};
   ASSERT_OK(Play({{Start(20, true), Relation("t", 20), LargeInsert('x', 20), LargeInsert('x', 20),
                    Stop(), Start(10, true), Relation("t", 10), LargeInsert('a', 10), Stop()},
                   {Begin(100), Relation("t"), Insert("b"), Commit(100),  //
@@ -190,18 +190,18 @@ TEST_F(AssemblyTest, EarlyPartsFollowTheCommitsThatArrivedBeforeThem) {
 
 TEST_F(AssemblyTest, EarlyTransactionBeyondTheEndIsAbandoned) {
   accepts_early_ = true;
-  fates_[10] = Fate::kCommitted;
+  statuses_[10] = XidStatus::kCommitted;
   ASSERT_OK(Play({{Start(10, true), Relation("t", 10), LargeInsert('a', 10), Stop()},
                   {Begin(100), Relation("t"), Insert("b"), Commit(100), StreamCommit(10, 200)}},
                  /*end=*/150));
   EXPECT_THAT(calls_, ElementsAre("early t:a", "write@100 t:b", "abandon"));
-  EXPECT_EQ(inbox_.durable(), Lsn(150));
+  EXPECT_EQ(queue_.durable(), Lsn(150));
 }
 
 TEST_F(AssemblyTest, SinkCannotConfirmWhatItWasNotGiven) {
   overclaim_ = 1;
   EXPECT_TRUE(absl::IsInternal(Play({{}})));
-  EXPECT_EQ(inbox_.durable(), Lsn(1));
+  EXPECT_EQ(queue_.durable(), Lsn(1));
 }
 
 class MisplacedMessageTest : public AssemblyTest, public ::testing::WithParamInterface<Messages> {};
@@ -231,7 +231,7 @@ TEST_F(AssemblyTest, LoneTransactionIsNotHeldBackToFillABatch) {
 
 TEST_F(AssemblyTest, RestartVoidsWhatIsUnfinished) {
   accepts_early_ = true;
-  fates_[5] = Fate::kCommitted;
+  statuses_[5] = XidStatus::kCommitted;
   ASSERT_OK(Play({{Start(5, true), Relation("t", 5), LargeInsert('a', 5), Stop(), Begin(100),
                    Relation("t"), Insert("b")},
                   {kRestart, Start(5, true), Relation("t", 5), LargeInsert('a', 5), Stop(),
@@ -239,7 +239,7 @@ TEST_F(AssemblyTest, RestartVoidsWhatIsUnfinished) {
   EXPECT_THAT(calls_, ElementsAre("early t:a", "abandon", "write@100 t:b", "write@200 t:a"));
 }
 
-TEST(CatchUpGearTest, NeedsTheMinorVersionsThatFixedSlotAdvance) {
+TEST(SqlReaderTest, NeedsTheMinorVersionsThatFixedSlotAdvance) {
   for (const int version : {140018, 150013, 160009, 170005}) {
     EXPECT_FALSE(DecodesRangesSafely(version));
     EXPECT_TRUE(DecodesRangesSafely(version + 1));

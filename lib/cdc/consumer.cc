@@ -19,7 +19,7 @@ namespace pgbarge::cdc {
 namespace {
 
 // A stop request must not wait long for a slow sink, or for a server that is gone.
-constexpr absl::Duration kLongestFarewell = absl::Seconds(2);
+constexpr absl::Duration kShutdownTimeout = absl::Seconds(2);
 constexpr absl::Duration kFlushRetryInterval = absl::Milliseconds(20);
 constexpr absl::Duration kWaitNoticeDelay = absl::Seconds(5);
 constexpr absl::Duration kNewTableInterval = absl::Minutes(1);
@@ -52,8 +52,8 @@ class Consumer {
     if (!absl::IsCancelled(status) || !stop_.stop_requested()) return status;
     if (!is_set_up_) return absl::OkStatus();
     // What is not confirmed in time merely comes again.
-    status = sink_.has_failed() ? absl::OkStatus() : FlushAll(Timeout(kLongestFarewell).token());
-    Confirm(Timeout(kLongestFarewell).token()).IgnoreError();
+    status = sink_.has_failed() ? absl::OkStatus() : FlushAll(Timeout(kShutdownTimeout).token());
+    Confirm(Timeout(kShutdownTimeout).token()).IgnoreError();
     return absl::IsCancelled(status) ? absl::OkStatus() : status;
   }
 
@@ -116,8 +116,8 @@ class Consumer {
 
     LOG(INFO) << "reading slot \"" << options_.slot << "\" from " << sink_.position();
     stream_.start = sink_.position();
-    carryover_.durable = sink_.durable();
-    return StreamSession(stream_, carryover_, sink_, stop_);
+    session_state_.durable = sink_.durable();
+    return StreamSession(stream_, session_state_, sink_, stop_);
   }
 
   absl::Status CheckNothingMissed(pg::Connection& source, const std::optional<source::Slot>& slot) {
@@ -144,11 +144,11 @@ class Consumer {
           "Another consumer has read the slot, or the sink has not stored a position that Flush() "
           "returned. ");
     }
-    ASSIGN_OR_RETURN(const source::SlotExtent extent, source::MeasureSlot(source, name));
-    if (position <= extent.head) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(source, name));
+    if (position <= lsns.current_wal) return absl::OkStatus();
     ASSIGN_OR_RETURN(const pg::Result standby, source.Query("SELECT pg_is_in_recovery()", {}));
     const absl::Status diverged =
-        cannot_resume("the source's WAL ends at " + extent.head.ToString(),
+        cannot_resume("the source's WAL ends at " + lsns.current_wal.ToString(),
                       "The source was restored, or is another server. ");
     // A standby that has restarted replays its WAL again.
     return standby.front().Bool(0) ? WithCode(diverged, absl::StatusCode::kUnavailable) : diverged;
@@ -168,23 +168,23 @@ class Consumer {
     }
     if (!std::holds_alternative<Never>(options_.end)) {
       // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
-      ASSIGN_OR_RETURN(const Lsn now, source::CurrentPosition(source));
+      ASSIGN_OR_RETURN(const Lsn now, source::CurrentWalLsn(source));
       stream_.end = stream_.end.value_or(now);
     }
     RETURN_IF_ERROR(publication.Prepare());
 
     if (takes_snapshot && options_.snapshot == Snapshot::kIfNoSlot) {
       RETURN_IF_ERROR(CreateSlotAfterSnapshot(source));
-      return publication.NoteSlotExists();
+      return publication.RecordSlotExists();
     }
     if (!slot) {
       RETURN_IF_ERROR(source::CreateSlot(source, options_.slot));
     }
-    RETURN_IF_ERROR(publication.NoteSlotExists());
+    RETURN_IF_ERROR(publication.RecordSlotExists());
     if (takes_snapshot) return DeliverSnapshot(source);
     if (has_start) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const source::SlotExtent extent, source::MeasureSlot(source, options_.slot));
-    sink_.StartAt(extent.confirmed);
+    ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(source, options_.slot));
+    sink_.StartAt(lsns.confirmed);
     return absl::OkStatus();
   }
 
@@ -214,7 +214,7 @@ class Consumer {
     {
       ASSIGN_OR_RETURN(const Transaction snapshot,
                        TakeSnapshot(source, SourceOptions(stream_, stop_), stream_.publication,
-                                    carryover_.tables, *carryover_.types));
+                                    session_state_.tables, *session_state_.types));
       LOG(INFO) << "reading the existing rows, as of " << snapshot.end_lsn;
       RETURN_IF_ERROR(sink_.Write(snapshot));
     }
@@ -250,7 +250,7 @@ class Consumer {
   TrackedSink sink_;
   const std::stop_token& stop_;
   StreamOptions stream_;
-  Carryover carryover_ = {.types = ColumnTypes()};
+  SessionState session_state_ = {.types = ColumnTypes()};
   pg::SessionId holder_;
   std::set<Oid> warned_;
   bool is_set_up_ = false;

@@ -9,9 +9,9 @@
 namespace pgbarge::cdc {
 
 absl::Status CheckOptions(const ConsumeOptions& options) {
-  constexpr size_t kLongestName = 63;
+  constexpr size_t kMaxName = 63;
   RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.source), "--source"));
-  if (options.slot.empty() || options.slot.size() > kLongestName ||
+  if (options.slot.empty() || options.slot.size() > kMaxName ||
       options.slot.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") !=
           std::string::npos) {
     return absl::InvalidArgumentError(
@@ -19,7 +19,7 @@ absl::Status CheckOptions(const ConsumeOptions& options) {
                         "and underscores",
                         options.slot));
   }
-  if (options.publication.size() > kLongestName) {
+  if (options.publication.size() > kMaxName) {
     return absl::InvalidArgumentError("--publication: use a name of at most 63 bytes");
   }
   if (options.memory_limit < kMiB) {

@@ -35,12 +35,13 @@ std::vector<UserTable> Only(std::vector<UserTable> tables, const std::set<Oid>& 
 }
 
 // Reports a pattern without a match in `no_match`, if given: what one once matched may be gone.
-absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const source::Stamp& stamp,
+absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source,
+                                              const source::PublicationComment& comment,
                                               const std::vector<UserTable>& tables,
                                               absl::Status* no_match = nullptr) {
   ASSIGN_OR_RETURN(
       const std::set<Oid> selected,
-      catalog::Select(source, stamp.tables, stamp.excluded_tables, source::OidsOf(tables),
+      catalog::Select(source, comment.tables, comment.excluded_tables, source::OidsOf(tables),
                       [&](const catalog::Pattern& /*pattern*/, const absl::Status& problem) {
                         if (no_match != nullptr) no_match->Update(problem);
                       }));
@@ -48,7 +49,7 @@ absl::StatusOr<std::vector<UserTable>> Select(pg::Connection& source, const sour
 }
 
 absl::StatusOr<std::vector<UserTable>> SelectParents(pg::Connection& source,
-                                                     const source::Stamp& stamp,
+                                                     const source::PublicationComment& comment,
                                                      std::vector<UserTable> leaves) {
   std::erase_if(leaves, [](const UserTable& leaf) { return leaf.identity != Identity::kUsable; });
   ASSIGN_OR_RETURN(const pg::Result result,
@@ -57,7 +58,7 @@ absl::StatusOr<std::vector<UserTable>> SelectParents(pg::Connection& source,
   for (const pg::Row row : result.rows()) {
     parents.push_back({.oid = row.ObjectId(0), .name = {row.Text(1), row.Text(2)}});
   }
-  return Select(source, stamp, parents);
+  return Select(source, comment, parents);
 }
 
 absl::Status RefuseForAll(const std::vector<std::string>& problems) {
@@ -92,33 +93,34 @@ absl::Status Require(pg::Connection& source, const char* sql,
 absl::StatusOr<Publication> Publication::Find(pg::Connection& source, const ConsumeOptions& options,
                                               bool slot_exists) {
   ASSIGN_OR_RETURN(const auto all, source::ListPublications(source));
-  const auto stamped = absl::c_find_if(
-      all, [&](const auto& entry) { return entry.second.stamp.slots.contains(options.slot); });
+  const auto commented = absl::c_find_if(
+      all, [&](const auto& entry) { return entry.second.comment.slots.contains(options.slot); });
   Publication publication(source, options);
   std::string& name = publication.name_;
   name = options.publication.empty() ? options.slot : options.publication;
-  if (stamped != all.end()) {
-    if (stamped->second.stamp.consumers.contains(options.slot) && !options.publication.empty() &&
-        name != stamped->first) {
+  if (commented != all.end()) {
+    if (commented->second.comment.consumers.contains(options.slot) &&
+        !options.publication.empty() && name != commented->first) {
       return Refusal(absl::StrFormat("slot \"%s\" goes with publication \"%s\", not \"%s\"",
-                                     options.slot, stamped->first, name),
+                                     options.slot, commented->first, name),
                      "Leave out --publication to resume, or give the new one its own --slot.");
     }
-    name = stamped->first;
+    name = commented->first;
   }
   if (all.contains(name)) {
     publication.state_ = all.at(name);
   } else {
     const std::set<std::string> slot = {options.slot};
-    publication.state_.stamp = {.slots = slot,
-                                .consumers = slot,
-                                .starting = slot,
-                                .has_selection = true,
-                                .tables = options.tables,
-                                .excluded_tables = options.excluded_tables};
-    RETURN_IF_ERROR(source::CheckNoLookalike(all, name));
+    publication.state_.comment = {.slots = slot,
+                                  .consumers = slot,
+                                  .starting = slot,
+                                  .has_selection = true,
+                                  .tables = options.tables,
+                                  .excluded_tables = options.excluded_tables};
+    RETURN_IF_ERROR(source::CheckNoCaseVariant(all, name));
   }
-  publication.must_fill_ = !slot_exists && publication.state_.stamp.starting.contains(options.slot);
+  publication.must_fill_ =
+      !slot_exists && publication.state_.comment.starting.contains(options.slot);
   RETURN_IF_ERROR(publication.CheckFits(slot_exists));
   RETURN_IF_ERROR(publication.CheckSameSelection());
   return publication;
@@ -133,13 +135,13 @@ absl::Status Publication::CheckFits(bool slot_exists) const {
         "The slot may be that of a replication or another consumer, which would miss what is read "
         "here: give another name as --slot. If it is this one's, give its --publication.");
   }
-  if (!state_.stamp.slots.contains(slot)) {
-    if (state_.stamp.starting.empty()) return absl::OkStatus();
+  if (!state_.comment.slots.contains(slot)) {
+    if (state_.comment.starting.empty()) return absl::OkStatus();
     return Refusal(absl::StrFormat("publication \"%s\" is still being set up for slot \"%s\"",
-                                   name_, *state_.stamp.starting.begin()),
+                                   name_, *state_.comment.starting.begin()),
                    "Let that first start finish, or give another --publication.");
   }
-  if (!state_.stamp.consumers.contains(slot)) {
+  if (!state_.comment.consumers.contains(slot)) {
     return Refusal(
         absl::StrFormat("slot \"%s\" is that of a replication, which would miss what is read here",
                         slot),
@@ -153,15 +155,15 @@ absl::Status Publication::CheckFits(bool slot_exists) const {
 }
 
 absl::Status Publication::CheckSameSelection() const {
-  if (catalog::IsSameSelection(options_.tables, state_.stamp.tables) &&
-      catalog::IsSameSelection(options_.excluded_tables, state_.stamp.excluded_tables)) {
+  if (catalog::IsSameSelection(options_.tables, state_.comment.tables) &&
+      catalog::IsSameSelection(options_.excluded_tables, state_.comment.excluded_tables)) {
     return absl::OkStatus();
   }
   return Refusal(
-      state_.stamp.has_selection
+      state_.comment.has_selection
           ? absl::StrFormat(
                 "publication \"%s\" was set up with --tables='%s' and --exclude-tables='%s'", name_,
-                state_.stamp.tables, state_.stamp.excluded_tables)
+                state_.comment.tables, state_.comment.excluded_tables)
           : absl::StrFormat("publication \"%s\" exists, and is used as it is", name_),
       "Leave out --tables and --exclude-tables, or give the new selection its own --slot and "
       "--publication.");
@@ -180,7 +182,7 @@ absl::Status Publication::Prepare() {
 absl::Status Publication::Fill() {
   ASSIGN_OR_RETURN(const Tables all, ListTables(source_));
   absl::Status no_match;
-  ASSIGN_OR_RETURN(Tables tables, Select(source_, state_.stamp, all, &no_match));
+  ASSIGN_OR_RETURN(Tables tables, Select(source_, state_.comment, all, &no_match));
   RETURN_IF_ERROR(no_match);
   // Messages need a publication too, but no table.
   if (tables.empty() && !options_.messages) {
@@ -190,21 +192,21 @@ absl::Status Publication::Fill() {
   }
   Tables keyless = tables;
   RETURN_IF_ERROR(SortOutIdentities(options_.keyless, /*are_published=*/false, keyless));
-  ASSIGN_OR_RETURN(const Tables parents, SelectParents(source_, state_.stamp, tables));
+  ASSIGN_OR_RETURN(const Tables parents, SelectParents(source_, state_.comment, tables));
   tables.insert(tables.end(), parents.begin(), parents.end());
   RETURN_IF_ERROR(
       Require(source_, source::kOwnershipSql, {pg::ArrayLiteral(source::OidsOf(tables))}));
 
   if (!exists()) {
     RETURN_IF_ERROR(Require(source_, source::kCreatePublicationSql));
-    RETURN_IF_ERROR(source::CreatePublication(source_, name_, state_.stamp));
+    RETURN_IF_ERROR(source::CreatePublication(source_, name_, state_.comment));
     ASSIGN_OR_RETURN(auto publications, source::ListPublications(source_));
     state_ = publications[name_];
   }
   RETURN_IF_ERROR(MakeFull(keyless));
-  ASSIGN_OR_RETURN(const auto members, source::ListMembers(source_, state_.oid));
+  ASSIGN_OR_RETURN(const auto members, source::ListPublishedObjects(source_, state_.oid));
   std::set<Oid> missing = source::OidsOf(tables);
-  for (const source::Member& member : members) missing.erase(member.object_oid);
+  for (const source::PublishedObject& member : members) missing.erase(member.object_oid);
   RETURN_IF_ERROR(source::Publish(source_, name_, Only(tables, missing)));
   LOG(INFO) << "created publication \"" << name_ << "\" for " << tables.size() - parents.size()
             << " table(s)";
@@ -231,12 +233,12 @@ absl::Status Publication::Reuse() {
 
 absl::Status Publication::MakeFull(const Tables& tables) {
   if (tables.empty()) return absl::OkStatus();
-  if (state_.stamp.is_ours()) {
+  if (state_.comment.is_ours()) {
     for (const UserTable& table : tables) {
       ASSIGN_OR_RETURN(source::FormerIdentity former, source::ReadIdentity(source_, table.oid));
-      if (former.kind != "f") state_.stamp.made_full.push_back(std::move(former));
+      if (former.kind != "f") state_.comment.made_full.push_back(std::move(former));
     }
-    RETURN_IF_ERROR(source::StampPublication(source_, name_, state_.stamp));
+    RETURN_IF_ERROR(source::CommentOnPublication(source_, name_, state_.comment));
   }
   for (const UserTable& table : tables) {
     RETURN_IF_ERROR(source::MakeIdentityFull(source_, table.name));
@@ -245,19 +247,19 @@ absl::Status Publication::MakeFull(const Tables& tables) {
   return absl::OkStatus();
 }
 
-absl::Status Publication::NoteSlotExists() {
+absl::Status Publication::RecordSlotExists() {
   // Read afresh, as another slot may have joined during a snapshot.
   ASSIGN_OR_RETURN(auto publications, source::ListPublications(source_));
   if (publications[name_].oid != state_.oid) {
     return Refusal(absl::StrFormat("publication \"%s\" has just been dropped", name_),
                    kStartAfresh);
   }
-  source::Stamp& stamp = publications[name_].stamp;
-  if (!stamp.is_ours()) return absl::OkStatus();
-  const bool was_starting = stamp.starting.erase(options_.slot) > 0;
-  if (!stamp.slots.insert(options_.slot).second && !was_starting) return absl::OkStatus();
-  stamp.consumers.insert(options_.slot);
-  absl::Status status = source::StampPublication(source_, name_, stamp);
+  source::PublicationComment& comment = publications[name_].comment;
+  if (!comment.is_ours()) return absl::OkStatus();
+  const bool was_starting = comment.starting.erase(options_.slot) > 0;
+  if (!comment.slots.insert(options_.slot).second && !was_starting) return absl::OkStatus();
+  comment.consumers.insert(options_.slot);
+  absl::Status status = source::CommentOnPublication(source_, name_, comment);
   if (status.ok() || was_starting || IsInterruption(status)) return status;
   LOG(WARNING) << FirstLine(status)
                << "\nHINT: Dropping the slot that it was made for will end this one.";
@@ -265,10 +267,10 @@ absl::Status Publication::NoteSlotExists() {
 }
 
 absl::Status Publication::WarnOfMissingTables(std::set<Oid>& warned) {
-  if (!state_.stamp.has_selection) return absl::OkStatus();
+  if (!state_.comment.has_selection) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Tables all, ListTables(source_));
   ASSIGN_OR_RETURN(const std::set<Oid> published, source::ListPublishedOids(source_, name_));
-  ASSIGN_OR_RETURN(const Tables selected, Select(source_, state_.stamp, all));
+  ASSIGN_OR_RETURN(const Tables selected, Select(source_, state_.comment, all));
   for (const UserTable& table : selected) {
     if (published.contains(table.oid) || !warned.insert(table.oid).second) continue;
     LOG(WARNING) << absl::StreamFormat(

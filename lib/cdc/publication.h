@@ -33,7 +33,7 @@ class Publication {
   // Creates and fills it if that is still to do, and sees to its tables' replica identities.
   absl::Status Prepare();
   // From now on, a missing slot means that changes were missed.
-  absl::Status NoteSlotExists();
+  absl::Status RecordSlotExists();
   // Logs the selected tables that it lacks, unless they are in `warned`, which it adds them to.
   absl::Status WarnOfMissingTables(std::set<Oid>& warned);
 

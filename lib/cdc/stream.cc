@@ -12,8 +12,8 @@ absl::Status Stream(const StreamOptions& options, Sink& sink, const std::stop_to
   if (options.network_timeout < absl::Seconds(2) || options.network_timeout > absl::Hours(1)) {
     return absl::InvalidArgumentError("the network timeout must be from 2 seconds to an hour");
   }
-  Carryover carryover;
-  return StreamSession(options, carryover, sink, stop);
+  SessionState session_state;
+  return StreamSession(options, session_state, sink, stop);
 }
 
 }  // namespace pgbarge::cdc

@@ -30,44 +30,46 @@ absl::StatusOr<Lsn> VerifySlot(pg::Connection& connection, const StreamOptions& 
 
 }  // namespace
 
-absl::Status StreamSession(const StreamOptions& options, Carryover& carryover, Sink& sink,
+absl::Status StreamSession(const StreamOptions& options, SessionState& session_state, Sink& sink,
                            const std::stop_token& stop) {
   ASSIGN_OR_RETURN(spool::Spool spool,
                    spool::Spool::Open(options.memory_limit, options.spill_directory,
                                       options.spill_limit.value_or(spool::kNoLimit)));
 
   // Intake ends when the caller asks, or when delivery does.
-  std::stop_source stop_intake;
-  const std::stop_callback forward_stop(stop, [&] { stop_intake.request_stop(); });
-  const std::stop_token intake_stop = stop_intake.get_token();
+  std::stop_source stop_receiver;
+  const std::stop_callback forward_stop(stop, [&] { stop_receiver.request_stop(); });
+  const std::stop_token receiver_stop = stop_receiver.get_token();
 
   auto starting = std::async(std::launch::async, [&] {
-    return StreamGear::Start(options, options.start.value_or(Lsn()), intake_stop);
+    return WalsenderReader::Start(options, options.start.value_or(Lsn()), receiver_stop);
   });
-  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(SourceOptions(options, intake_stop)));
+  ASSIGN_OR_RETURN(pg::Connection connection,
+                   ConnectToSource(SourceOptions(options, receiver_stop)));
   SharedConnection queries(std::move(connection));
   ASSIGN_OR_RETURN(pg::Connection first_stream, starting.get());
   ASSIGN_OR_RETURN(const Lsn confirmed, queries.Call(VerifySlot, options, options.start));
   const Lsn start = options.start.value_or(confirmed);
 
-  Inbox inbox(start, std::max(confirmed, carryover.durable.value_or(start)));
-  Recorder recorder(spool, *carryover.tables, start, options.end);
-  if (carryover.types) recorder.DescribeTypes(*carryover.types, queries);
-  const Feed feed = {options, intake_stop, spool, recorder, inbox};
-  Intake intake(feed, queries, [&](Lsn position) -> absl::StatusOr<pg::Connection> {
-    ASSIGN_OR_RETURN(pg::Connection stream, StreamGear::Start(options, position, intake_stop));
+  ReceiveQueue queue(start, std::max(confirmed, session_state.durable.value_or(start)));
+  MessageSpooler spooler(spool, *session_state.tables, start, options.end);
+  if (session_state.types) spooler.DescribeTypes(*session_state.types, queries);
+  const ReceiverContext context = {options, receiver_stop, spool, spooler, queue};
+  Receiver receiver(context, queries, [&](Lsn position) -> absl::StatusOr<pg::Connection> {
+    ASSIGN_OR_RETURN(pg::Connection stream,
+                     WalsenderReader::Start(options, position, receiver_stop));
     RETURN_IF_ERROR(queries.Call(VerifySlot, options, position).status());
     return stream;
   });
-  Delivery delivery(
-      inbox, carryover.tables, sink,
-      [&](const std::vector<uint32_t>& xids) { return queries.Call(QueryFates, xids); },
+  TransactionAssembler assembler(
+      queue, session_state.tables, sink,
+      [&](const std::vector<uint32_t>& xids) { return queries.Call(QueryXidStatuses, xids); },
       options.idle_flush_interval);
 
-  const std::jthread intake_thread([&] { intake.Run(std::move(first_stream)); });
+  const std::jthread receiver_thread([&] { receiver.Run(std::move(first_stream)); });
   // Runs before the thread is joined, also if the sink throws.
-  const absl::Cleanup end_intake = [&] { stop_intake.request_stop(); };
-  return delivery.Run(stop);
+  const absl::Cleanup end_receiver = [&] { stop_receiver.request_stop(); };
+  return assembler.Run(stop);
 }
 
 }  // namespace pgbarge::cdc

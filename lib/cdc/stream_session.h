@@ -14,14 +14,14 @@
 namespace pgbarge::cdc {
 
 // What outlasts a session.
-struct Carryover {
+struct SessionState {
   std::shared_ptr<TableRegistry> tables = std::make_shared<TableRegistry>();
   std::optional<ColumnTypes> types;  // If set, the source is asked about them.
   // If set, the sink has been given all up to `options.start`, but has only this much durable.
   std::optional<Lsn> durable;
 };
 
-absl::Status StreamSession(const StreamOptions& options, Carryover& carryover, Sink& sink,
+absl::Status StreamSession(const StreamOptions& options, SessionState& session_state, Sink& sink,
                            const std::stop_token& stop);
 
 }  // namespace pgbarge::cdc

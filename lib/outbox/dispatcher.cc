@@ -21,13 +21,13 @@ absl::Status Require(bool holds, absl::string_view rule) {
 }
 
 absl::Status CheckSettings(const Subscription& subscription) {
-  constexpr int kHighestConcurrency = 1024;
+  constexpr int kMaxConcurrency = 1024;
   RETURN_IF_ERROR(CheckName("topic", subscription.topic));
   RETURN_IF_ERROR(Require(
       std::visit([](const auto& handler) { return handler != nullptr; }, subscription.handler),
       "it has no handler"));
   RETURN_IF_ERROR(
-      Require(subscription.concurrency >= 1 && subscription.concurrency <= kHighestConcurrency,
+      Require(subscription.concurrency >= 1 && subscription.concurrency <= kMaxConcurrency,
               "the concurrency must be from 1 to 1024"));
   RETURN_IF_ERROR(Require(subscription.batch_size >= 1, "the batch size must be at least 1"));
   RETURN_IF_ERROR(Require(subscription.max_attempts >= 1, "it must allow at least 1 attempt"));

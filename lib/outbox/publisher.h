@@ -17,8 +17,8 @@
 
 namespace pgbarge::outbox {
 
-inline constexpr size_t kLargestPayload = size_t{8} << 20;
-inline constexpr size_t kLargestBatch = size_t{128} << 20;  // All text of one call.
+inline constexpr size_t kMaxPayload = size_t{8} << 20;
+inline constexpr size_t kMaxBatch = size_t{128} << 20;  // All text of one call.
 
 // In place of an id: the message was left out, as its dedupe key had been used.
 inline constexpr int64_t kDuplicate = 0;

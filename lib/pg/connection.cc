@@ -93,7 +93,7 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
       server_version() >= 170000 ? "SET transaction_timeout = 0;" : "", kSessionSettings,
       "SET client_encoding = ", QuoteLiteral(options.client_encoding), ";",
       empty_search_path_ ? "SET search_path = '';" : "", options.setup_sql,
-      options.mark.empty() ? "" : MarkSessionSql(options.mark), R"(;
+      options.tag.empty() ? "" : TagSessionSql(options.tag), R"(;
       SET LOCAL ROLE NONE;
       SELECT pid, extract(epoch FROM backend_start)
       FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))");

@@ -27,7 +27,7 @@ struct ConnectOptions {
   absl::Duration network_timeout = absl::Seconds(30);
   // Interrupts every wait on the connection.
   std::stop_token stop;
-  std::string mark;  // For MarkSessionSql() (sessions.h), if set.
+  std::string tag;  // For TagSessionSql() (sessions.h), if set.
   // Statements for the round trip that configures the session, each with its semicolon.
   std::string setup_sql;
 };

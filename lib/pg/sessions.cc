@@ -17,27 +17,27 @@ absl::Status EndSessions(Connection& connection, const std::string& from) {
   return SqlState(status) == sqlstate::kInsufficientPrivilege ? absl::OkStatus() : status;
 }
 
-std::string OtherMarkedSessionsSql(const std::string& mark) {
+std::string OtherTaggedSessionsSql(const std::string& tag) {
   return "pg_locks WHERE pid <> pg_backend_pid() AND " +
-         IsAdvisoryLockSql(absl::StrFormat("hashtextextended(%s, 0)", QuoteLiteral(mark)));
+         IsAdvisoryLockSql(absl::StrFormat("hashtextextended(%s, 0)", QuoteLiteral(tag)));
 }
 
 }  // namespace
 
-std::string MarkSessionSql(const std::string& mark) {
+std::string TagSessionSql(const std::string& tag) {
   return absl::StrFormat(
       "SELECT pg_catalog.pg_advisory_lock_shared(pg_catalog.hashtextextended(%s, 0))",
-      QuoteLiteral(mark));
+      QuoteLiteral(tag));
 }
 
-absl::StatusOr<int> FindMarkedSession(Connection& connection, const std::string& mark) {
+absl::StatusOr<int> FindTaggedSession(Connection& connection, const std::string& tag) {
   ASSIGN_OR_RETURN(const Result result,
-                   connection.Query("SELECT min(pid) FROM " + OtherMarkedSessionsSql(mark), {}));
+                   connection.Query("SELECT min(pid) FROM " + OtherTaggedSessionsSql(tag), {}));
   return static_cast<int>(result.front().Int(0));
 }
 
-absl::Status EndMarkedSessions(Connection& connection, const std::string& mark) {
-  return EndSessions(connection, OtherMarkedSessionsSql(mark));
+absl::Status EndTaggedSessions(Connection& connection, const std::string& tag) {
+  return EndSessions(connection, OtherTaggedSessionsSql(tag));
 }
 
 absl::Status EndSession(Connection& connection, const SessionId& session) {

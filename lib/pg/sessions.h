@@ -11,15 +11,15 @@
 namespace pgbarge::pg {
 
 // Takes a shared advisory lock, by which the session can be found. For any kind of connection.
-std::string MarkSessionSql(const std::string& mark);
+std::string TagSessionSql(const std::string& tag);
 // The process ID of another session with that mark in this database, or 0.
-absl::StatusOr<int> FindMarkedSession(Connection& connection, const std::string& mark);
+absl::StatusOr<int> FindTaggedSession(Connection& connection, const std::string& tag);
 
 // These two wait briefly for the end. They leave alone what the role may not end. Call them outside
 // a transaction.
 
 // Ends the database's other sessions with that mark.
-absl::Status EndMarkedSessions(Connection& connection, const std::string& mark);
+absl::Status EndTaggedSessions(Connection& connection, const std::string& tag);
 absl::Status EndSession(Connection& connection, const SessionId& session);
 
 // An SQL condition on pg_locks: the row is for the advisory lock on `key_sql` in this database.

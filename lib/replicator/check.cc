@@ -17,17 +17,17 @@ absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::st
   Servers servers = Connect(options, stop);
   RETURN_IF_ERROR(CheckStop(stop));
   Findings findings;
-  ASSIGN_OR_RETURN(Survey survey, TakeSurvey(options, servers, findings));
-  if (survey.slot && survey.slot->active_pid != 0) {
+  ASSIGN_OR_RETURN(Preflight preflight, RunPreflight(options, servers, findings));
+  if (preflight.slot && preflight.slot->active_pid != 0) {
     findings.Warn("slot_in_use", options.slot,
                   absl::StrFormat("slot \"%s\" is in use by source process %d", options.slot,
-                                  survey.slot->active_pid),
+                                  preflight.slot->active_pid),
                   "That is as it should be while replicate runs. Stop any other consumer.");
   }
   if (!servers.source.ok() || !servers.target.ok()) return findings.Sorted();
-  ReportNewTables(survey, findings);
-  if (!survey.replication.is_set_up()) {
-    const absl::Status planned = PlanArrivals(options, servers, survey, findings).status();
+  ReportNewTables(preflight, findings);
+  if (!preflight.replication.is_set_up()) {
+    const absl::Status planned = PlanAddedTables(options, servers, preflight, findings).status();
     if (pg::LostLockWait(planned)) {
       findings.Block("not_checked", "schema",
                      WithHint(planned, "Try again once the lock is gone."));
@@ -35,8 +35,8 @@ absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::st
       RETURN_IF_ERROR(planned);
     }
   }
-  RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, survey, findings));
-  RETURN_IF_ERROR(Advise(servers, survey.replication, findings));
+  RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, preflight, findings));
+  RETURN_IF_ERROR(AddWarnings(servers, preflight.replication, findings));
   return findings.Sorted();
 }
 

@@ -51,14 +51,20 @@ class Cutover {
 
   absl::StatusOr<CutoverReport> Run() {
     quiet_until_ = MonotonicNow() + kQuietTime;
-    ASSIGN_OR_RETURN(start_, source::CurrentPosition(source_));
-    ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
-    std::vector parts = {&Cutover::CheckFirst, &Cutover::CatchUp,     &Cutover::CompareDoubtful,
-                         &Cutover::Refresh,    &Cutover::WatchSource, &Cutover::HoldWriters,
-                         &Cutover::CatchUp,    &Cutover::LookAgain,   &Cutover::Finish};
-    if (survey_.replication.finished && cutover_.reverse) {
+    ASSIGN_OR_RETURN(start_, source::CurrentWalLsn(source_));
+    ASSIGN_OR_RETURN(preflight_, RunStatusChecks(options_, servers_, findings_));
+    std::vector parts = {&Cutover::CheckFirst,
+                         &Cutover::CatchUp,
+                         &Cutover::CompareAlteredTables,
+                         &Cutover::Refresh,
+                         &Cutover::WaitForQuietSource,
+                         &Cutover::LockOutWriters,
+                         &Cutover::CatchUp,
+                         &Cutover::CheckAgain,
+                         &Cutover::Finish};
+    if (preflight_.replication.finished && cutover_.reverse) {
       findings_ = {};
-      parts = {&Cutover::HoldWriters, &Cutover::CheckFinished, &Cutover::Finish};
+      parts = {&Cutover::LockOutWriters, &Cutover::CheckFinished, &Cutover::Finish};
     }
     for (const auto part : parts) {
       // Gaps are all listed at once.
@@ -73,7 +79,7 @@ class Cutover {
   Findings Judged() const {
     std::vector<Finding> all = findings_.Sorted();
     absl::c_copy(row_differences_, std::back_inserter(all));
-    return JudgeGaps(all, cutover_.accept_missing);
+    return ApplyCutoverRules(all, cutover_.accept_missing);
   }
 
   pg::ConnectOptions SessionOptions(pg::ConnectOptions options) const {
@@ -81,25 +87,25 @@ class Cutover {
     return options;
   }
 
-  absl::Status CheckUncarried() {
-    ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, survey_.replication));
+  absl::Status CheckNotReplicated() {
+    ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, preflight_.replication));
     relations_ = selection.relations;
     RETURN_IF_ERROR(CheckUnambiguous(cutover_.accept_missing, relations_));
-    std::set<Oid> unselected = source::OidsOf(survey_.unpublished);
+    std::set<Oid> unselected = source::OidsOf(preflight_.unpublished);
     for (const auto& [oid, relation] : selection.relations) {
       if (!selection.selected.contains(oid)) unselected.insert(oid);
     }
-    RETURN_IF_ERROR(FindUncarried(servers_, unselected, findings_));
-    RETURN_IF_ERROR(CompareDatabaseProperties(servers_, survey_.replication, findings_));
-    ASSIGN_OR_RETURN(moves_jobs_, CheckJobs(servers_, survey_, findings_));
-    RETURN_IF_ERROR(CheckCanFence(source_, survey_.tables, findings_));
+    RETURN_IF_ERROR(FindNotReplicated(servers_, unselected, findings_));
+    RETURN_IF_ERROR(CompareDatabaseProperties(servers_, preflight_.replication, findings_));
+    ASSIGN_OR_RETURN(moves_jobs_, CheckJobs(servers_, preflight_, findings_));
+    RETURN_IF_ERROR(CheckCanFence(source_, preflight_.tables, findings_));
     ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, unselected, findings_));
     ASSIGN_OR_RETURN(values_, sequences_.ReadSource(source_));
     return absl::OkStatus();
   }
 
   absl::Status CheckFirst() {
-    RETURN_IF_ERROR(CheckUncarried());
+    RETURN_IF_ERROR(CheckNotReplicated());
     ASSIGN_OR_RETURN(views_, ListViewsToRefresh(source_, target_));
     if (!cutover_.refresh && !views_.empty()) {
       findings_.Warn("view_not_refreshed", "materialized views",
@@ -107,7 +113,7 @@ class Cutover {
                      "Run REFRESH MATERIALIZED VIEW on each, in that order.");
       views_.clear();
     }
-    return cutover_.reverse ? CheckReverse(options_, servers_, survey_, findings_)
+    return cutover_.reverse ? CheckReverse(options_, servers_, preflight_, findings_)
                             : absl::OkStatus();
   }
 
@@ -129,17 +135,18 @@ class Cutover {
 
   absl::Status Reach(const std::stop_token& give_up) {
     // A running replicate that is held also stores its position more often.
-    if (!hold_) {
-      ASSIGN_OR_RETURN(hold_, Hold::Take(TargetOptions(options_, {}), options_.slot, give_up));
+    if (!pause_) {
+      ASSIGN_OR_RETURN(pause_,
+                       PauseRequest::Take(TargetOptions(options_, {}), options_.slot, give_up));
     }
-    ASSIGN_OR_RETURN(const Lsn now, source::CurrentPosition(source_));
-    RETURN_IF_ERROR(hold_->Allow(now));
+    ASSIGN_OR_RETURN(const Lsn now, source::CurrentWalLsn(source_));
+    RETURN_IF_ERROR(pause_->Allow(now));
     while (true) {
       ASSIGN_OR_RETURN(const auto progress, state::FindProgress(target_, options_.slot));
       if (!progress) return absl::UnavailableError("the replication has just been dropped");
       progress_ = *progress;
       if (progress_.position >= now) return absl::OkStatus();
-      ASSIGN_OR_RETURN(const bool runs, IsRunning(target_, survey_.replication));
+      ASSIGN_OR_RETURN(const bool runs, IsRunning(target_, preflight_.replication));
       if (absl::Status drained = runs ? absl::OkStatus() : Drain(options_, now, give_up);
           !absl::IsUnavailable(drained)) {
         RETURN_IF_ERROR(drained);
@@ -167,16 +174,16 @@ class Cutover {
   }
 
   // Also those that were published without being copied, or in which changes were passed over.
-  absl::Status CompareDoubtful() {
-    ASSIGN_OR_RETURN(const auto altered, FindDoubtfulTables(servers_, survey_));
+  absl::Status CompareAlteredTables() {
+    ASSIGN_OR_RETURN(const auto altered, FindTablesToVerify(servers_, preflight_));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
-    std::set<Oid> doubtful = source::OidsOf(altered);
-    for (const source::PublishedTable& table : survey_.tables) {
-      const bool is_uncopied = survey_.baseline && !survey_.known.contains(table.oid);
-      if (is_uncopied || with_losses.contains(table.name)) doubtful.insert(table.oid);
+    std::set<Oid> to_compare = source::OidsOf(altered);
+    for (const source::PublishedTable& table : preflight_.tables) {
+      const bool is_uncopied = preflight_.baseline && !preflight_.known.contains(table.oid);
+      if (is_uncopied || with_losses.contains(table.name)) to_compare.insert(table.oid);
     }
-    for (const Oid oid : survey_.to_copy) doubtful.erase(oid);
-    return Compare(doubtful,
+    for (const Oid oid : preflight_.to_copy) to_compare.erase(oid);
+    return Compare(to_compare,
                    "pgbarge verify names them. They were left by DDL, or by changes that were "
                    "passed over, which table pgbarge.conflicts lists.");
   }
@@ -200,7 +207,7 @@ class Cutover {
     LOG_IF(INFO, !tables.empty()) << "comparing the rows of " << tables.size() << " table(s)";
     ASSIGN_OR_RETURN(const Verdict verdict,
                      CompareTables(options_, {.most_keys = 0}, servers_,
-                                   survey_.replication.publication, tables, nullptr));
+                                   preflight_.replication.publication, tables, nullptr));
     for (const TableVerdict& table : verdict.tables) {
       if (table.is_equal()) continue;
       Finding& finding = row_differences_.emplace_back(difference(table.name));
@@ -211,13 +218,13 @@ class Cutover {
 
   // The slot is gone, so only the rows can tell whether the source has been written since.
   absl::Status CheckFinished() {
-    RETURN_IF_ERROR(CheckUncarried());
-    RETURN_IF_ERROR(FindDrift(servers_, survey_, {}, findings_));
+    RETURN_IF_ERROR(CheckNotReplicated());
+    RETURN_IF_ERROR(FindDrift(servers_, preflight_, {}, findings_));
     ASSIGN_OR_RETURN(const bool is_reversed, IsReversed(options_, servers_));
     if (is_reversed) {
       RETURN_IF_ERROR(CheckStillReversed(options_, servers_, findings_));
     }
-    ASSIGN_OR_RETURN(const auto tables, ListTablesToCompare(source_, survey_.replication));
+    ASSIGN_OR_RETURN(const auto tables, ListTablesToCompare(source_, preflight_.replication));
     return Compare(
         tables, is_reversed
                     ? "One end was written after an earlier cutover --reverse had ended this "
@@ -237,7 +244,7 @@ class Cutover {
   }
 
   // Makes sure that the application has stopped, so that the fence cuts off none that is at work.
-  absl::Status WatchSource() {
+  absl::Status WaitForQuietSource() {
     ASSIGN_OR_RETURN(writers_, ListWriters(source_));
     absl::Duration wait = quiet_until_ - MonotonicNow();
     if (progress_.last_commit && writers_.oldest < progress_.last_commit->time) {
@@ -251,15 +258,15 @@ class Cutover {
   }
 
   // From here on, no write to a replicated table can commit on the source.
-  absl::Status HoldWriters() {
+  absl::Status LockOutWriters() {
     ASSIGN_OR_RETURN(writers_, ListWriters(source_));
     if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
-    if (survey_.replication.finished) {
-      ASSIGN_OR_RETURN(survey_.tables,
-                       source::ListPublishedTables(source_, survey_.replication.publication));
+    if (preflight_.replication.finished) {
+      ASSIGN_OR_RETURN(preflight_.tables,
+                       source::ListPublishedTables(source_, preflight_.replication.publication));
     }
     absl::StatusOr<Fence> fence =
-        Fence::Hold(SessionOptions(SourceOptions(options_, source_.stop())), survey_.tables);
+        Fence::Hold(SessionOptions(SourceOptions(options_, source_.stop())), preflight_.tables);
     if (pg::LostLockWait(fence.status()))
       return StillWritten("a table is locked against the fence");
     ASSIGN_OR_RETURN(fence_, Annotate(std::move(fence), "could not fence the source"));
@@ -267,10 +274,10 @@ class Cutover {
   }
 
   // For what the stream does not show: DDL, prepared transactions, and changes to the publication.
-  absl::Status LookAgain() {
+  absl::Status CheckAgain() {
     findings_ = {};
-    ASSIGN_OR_RETURN(survey_, SurveyStanding(options_, servers_, findings_));
-    if (!fence_->Covers(survey_.tables)) return StillWritten("it has new tables");
+    ASSIGN_OR_RETURN(preflight_, RunStatusChecks(options_, servers_, findings_));
+    if (!fence_->Covers(preflight_.tables)) return StillWritten("it has new tables");
     return CheckFirst();
   }
 
@@ -279,16 +286,17 @@ class Cutover {
     report_.sequences = sequences_.size();
     RETURN_IF_ERROR(RunLastSteps());
     if (cutover_.reverse) {
-      RETURN_IF_ERROR(WithHint(Reverse(options_, servers_, survey_),
+      RETURN_IF_ERROR(WithHint(Reverse(options_, servers_, preflight_),
                                "Keep the application stopped, and do not switch yet. The same "
                                "command completes the way back."));
     }
-    RETURN_IF_ERROR(LiftFence(target_, survey_.tables));
+    RETURN_IF_ERROR(LiftFence(target_, preflight_.tables));
     if (moves_jobs_) {
       RETURN_IF_ERROR(StartJobs(source_, SessionOptions(TargetOptions(options_, target_.stop()))));
     }
     RETURN_IF_ERROR(fence_->Raise(moves_jobs_ ? kStopJobsSql : ""));
-    if (survey_.progress) report_.position = std::max(report_.position, survey_.progress->position);
+    if (preflight_.progress)
+      report_.position = std::max(report_.position, preflight_.progress->position);
     report_.reversed = cutover_.reverse;
     report_.fenced = fence_->has_triggers();
     report_.ok = true;
@@ -305,16 +313,16 @@ class Cutover {
       std::set<std::string> names;
       for (const catalog::Object& object : objects) names.insert(object.Name());
       std::erase_if(steps, [&](const state::Step& step) {
-        return survey_.baseline->contains(step.object) && !names.contains(step.object);
+        return preflight_.baseline->contains(step.object) && !names.contains(step.object);
       });
     }
     tablesync::Meter meter;
-    tablesync::Job job = MakeJob(options_, servers_, survey_.replication);
+    tablesync::Job job = MakeJob(options_, servers_, preflight_.replication);
     job.meter = &meter;
     RETURN_IF_ERROR(
         tablesync::RunSteps(job, steps, state::Stage::kCutover, state::Stage::kCutover));
     // Those steps did not wait for the disk, and this does.
-    return state::SettleProgress(target_, options_.slot);
+    return state::FlushProgress(target_, options_.slot);
   }
 
   const Options& options_;
@@ -325,11 +333,11 @@ class Cutover {
 
   absl::Time quiet_until_;
   Lsn start_;
-  Survey survey_;
+  Preflight preflight_;
   std::map<Oid, catalog::Relation> relations_;
   Findings findings_;
   std::vector<Finding> row_differences_;
-  std::optional<Hold> hold_;
+  std::optional<PauseRequest> pause_;
   std::optional<Fence> fence_;
   bool moves_jobs_ = false;
   state::Progress progress_;

@@ -17,7 +17,7 @@ namespace pgbarge::replicator {
 namespace {
 
 absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
-                                                      const Survey& survey) {
+                                                      const Preflight& preflight) {
   // The rows of a part are recorded only when it commits.
   ASSIGN_OR_RETURN(const pg::Result under_way, target.Query(R"(
       SELECT nspname, relname, sum(tuples_processed), sum(bytes_processed)
@@ -27,16 +27,16 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
                                                             {}));
   std::map<catalog::TableName, tablesync::Meter::Table> tables;
   // Where the source cannot say which are published now, all that ever were.
-  for (const auto& [oid, known] : survey.known) {
-    if (survey.tables.empty() || known.pending) {
+  for (const auto& [oid, known] : preflight.known) {
+    if (preflight.tables.empty() || known.pending) {
       tables[known.name] = {.is_done = !known.pending, .counts = known.counts};
     }
   }
-  for (const source::PublishedTable& table : survey.tables) {
-    if (survey.AwaitsCopy(table.oid)) continue;
-    const auto known = survey.known.find(table.oid);
+  for (const source::PublishedTable& table : preflight.tables) {
+    if (preflight.AwaitsCopy(table.oid)) continue;
+    const auto known = preflight.known.find(table.oid);
     tables[table.name] = {.is_done = true};
-    if (known != survey.known.end()) tables[table.name].counts = known->second.counts;
+    if (known != preflight.known.end()) tables[table.name].counts = known->second.counts;
   }
   for (const pg::Row row : under_way.rows()) {
     const auto table = tables.find({row.Text(0), row.Text(1)});
@@ -53,26 +53,26 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
   return progress;
 }
 
-Phase PhaseOf(const Survey& survey, const StatusReport& report) {
-  if (survey.replication.finished) return Phase::kFinished;
-  if (!survey.replication.is_set_up()) return Phase::kSettingUp;
-  if (absl::c_any_of(survey.known, [](const auto& entry) { return entry.second.pending; })) {
+Phase PhaseOf(const Preflight& preflight, const StatusReport& report) {
+  if (preflight.replication.finished) return Phase::kFinished;
+  if (!preflight.replication.is_set_up()) return Phase::kSettingUp;
+  if (absl::c_any_of(preflight.known, [](const auto& entry) { return entry.second.pending; })) {
     return Phase::kCopying;
   }
   return report.steps_left > 0 ? Phase::kIndexing : Phase::kReplicating;
 }
 
-absl::Status MeasureLag(Servers& servers, const Survey& survey, StatusReport& report) {
-  const std::string& slot = survey.replication.slot;
-  ASSIGN_OR_RETURN(const source::SlotExtent extent, source::MeasureSlot(*servers.source, slot));
-  report.retained_wal_bytes = source::BytesBetween(extent.restart, extent.head);
+absl::Status MeasureLag(Servers& servers, const Preflight& preflight, StatusReport& report) {
+  const std::string& slot = preflight.replication.slot;
+  ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(*servers.source, slot));
+  report.retained_wal_bytes = source::BytesBetween(lsns.restart, lsns.current_wal);
   // After a quiet spell the target's state is old, but is behind only if it stays so.
   const absl::Time deadline = MonotonicNow() + absl::Seconds(1.5);
   while (true) {
     ASSIGN_OR_RETURN(const auto progress, state::FindProgress(*servers.target, slot));
     if (!progress) return absl::OkStatus();
     report.position = progress->position;
-    report.lag_bytes = source::BytesBetween(progress->position, extent.head);
+    report.lag_bytes = source::BytesBetween(progress->position, lsns.current_wal);
     report.lag = std::max(absl::Now() - progress->as_of, absl::ZeroDuration());
     if (report.lag_bytes == 0) report.lag = absl::ZeroDuration();
     if (report.lag < absl::Seconds(3) || !report.running || report.phase != Phase::kReplicating ||
@@ -83,8 +83,8 @@ absl::Status MeasureLag(Servers& servers, const Survey& survey, StatusReport& re
   }
 }
 
-absl::Status ReportDoubts(Servers& servers, const Survey& survey, Findings& findings) {
-  ASSIGN_OR_RETURN(const auto tables, FindDoubtfulTables(servers, survey));
+absl::Status ReportAlteredTables(Servers& servers, const Preflight& preflight, Findings& findings) {
+  ASSIGN_OR_RETURN(const auto tables, FindTablesToVerify(servers, preflight));
   for (const source::PublishedTable& table : tables) {
     findings.Warn(
         "table_rewritten", table.name.Unquoted(),
@@ -103,26 +103,26 @@ absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_tok
   Servers servers = Connect(options, stop);
   RETURN_IF_ERROR(CheckStop(stop));
   Findings findings;
-  ASSIGN_OR_RETURN(const Survey survey, SurveyStanding(options, servers, findings));
+  ASSIGN_OR_RETURN(const Preflight preflight, RunStatusChecks(options, servers, findings));
   pg::Connection& target = *servers.target;
 
   StatusReport report;
-  ASSIGN_OR_RETURN(report.running, IsRunning(target, survey.replication));
+  ASSIGN_OR_RETURN(report.running, IsRunning(target, preflight.replication));
   if (!report.running) {
-    report.stopped_at = survey.replication.stopped_at;
-    report.stop_reason = survey.replication.stop_reason;
+    report.stopped_at = preflight.replication.stopped_at;
+    report.stop_reason = preflight.replication.stop_reason;
   }
-  ASSIGN_OR_RETURN(report.tables, ReadTables(target, survey));
+  ASSIGN_OR_RETURN(report.tables, ReadTables(target, preflight));
   ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target, options.slot));
   report.steps_left = absl::c_count_if(steps, IsLeftOfCopy);
-  report.phase = PhaseOf(survey, report);
+  report.phase = PhaseOf(preflight, report);
   ASSIGN_OR_RETURN(report.conflicts, state::CountConflicts(target, options.slot));
-  if (survey.progress) report.position = survey.progress->position;
-  if (survey.slot && survey.slot->in_this_database && !survey.slot->invalidated) {
-    RETURN_IF_ERROR(MeasureLag(servers, survey, report));
+  if (preflight.progress) report.position = preflight.progress->position;
+  if (preflight.slot && preflight.slot->in_this_database && !preflight.slot->invalidated) {
+    RETURN_IF_ERROR(MeasureLag(servers, preflight, report));
   }
   if (servers.source.ok()) {
-    RETURN_IF_ERROR(ReportDoubts(servers, survey, findings));
+    RETURN_IF_ERROR(ReportAlteredTables(servers, preflight, findings));
   }
   report.findings = findings.Sorted();
   // The report says these in other ways, and the last is about this process's own directory.

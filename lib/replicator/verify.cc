@@ -81,8 +81,8 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
     return CompareWithParents(options, verify, servers, replication, tables, /*runs=*/false);
   }
 
-  if (servers.lineage.ok()) {
-    RETURN_IF_ERROR(CheckSameSource(*servers.lineage, *replication));
+  if (servers.identity.ok()) {
+    RETURN_IF_ERROR(CheckSameSource(*servers.identity, *replication));
   }
   RETURN_IF_ERROR(CheckCopied(*servers.target, options.slot, tables));
   ASSIGN_OR_RETURN(const bool runs, IsRunning(*servers.target, *replication));

@@ -18,7 +18,7 @@ namespace {
 
 // Waking for each packet would take a core from the servers, so a busy link is read this often.
 constexpr absl::Duration kTick = absl::Milliseconds(1);
-constexpr size_t kLargestRead = kMiB;
+constexpr size_t kMaxRead = kMiB;
 
 struct Parcel {
   absl::Time due;
@@ -29,7 +29,7 @@ struct Parcel {
 void Relay(int from, int to, absl::Duration delay, const std::stop_token& stop) {
   std::deque<Parcel> parcels;
   size_t in_flight = 0;
-  std::vector<char> buffer(kLargestRead);
+  std::vector<char> buffer(kMaxRead);
   for (bool is_open = true; (is_open || !parcels.empty()) && !stop.stop_requested();) {
     for (; !parcels.empty() && parcels.front().due <= MonotonicNow(); parcels.pop_front()) {
       const std::string& bytes = parcels.front().bytes;
@@ -37,7 +37,7 @@ void Relay(int from, int to, absl::Duration delay, const std::stop_token& stop) 
       in_flight -= bytes.size();
     }
     const absl::Duration idle = parcels.empty() ? absl::Hours(1) : parcels[0].due - MonotonicNow();
-    if (!is_open || in_flight >= DelayProxy::kMostBytesInFlight) {
+    if (!is_open || in_flight >= DelayProxy::kMaxBytesInFlight) {
       Sleep(parcels.empty() ? absl::ZeroDuration() : idle, stop).IgnoreError();
     } else if (WaitForEvents(from, POLLIN, idle, stop).value_or(false)) {
       const ssize_t size = recv(from, buffer.data(), buffer.size(), 0);

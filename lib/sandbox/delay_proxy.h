@@ -15,10 +15,10 @@ namespace pgbarge::sandbox {
 
 // Makes a server seem far away, from a port on loopback. Each byte is held for half the round trip,
 // and a new connection for a whole one, as TCP's handshake would be. Nothing is lost, and each
-// direction carries up to kMostBytesInFlight per half round trip.
+// direction carries up to kMaxBytesInFlight per half round trip.
 class DelayProxy {
  public:
-  static constexpr size_t kMostBytesInFlight = 16 * kMiB;
+  static constexpr size_t kMaxBytesInFlight = 16 * kMiB;
 
   // Leads to the other end of `socket`, which is TCP.
   static absl::StatusOr<std::unique_ptr<DelayProxy>> Start(int socket, absl::Duration round_trip);

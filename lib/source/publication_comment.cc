@@ -14,8 +14,8 @@ namespace {
 // The two lists of patterns are in Base64, as they can hold any character.
 constexpr absl::string_view kPrefix = "Made by pgbarge";
 
-std::set<std::string> Words(absl::string_view comment, absl::string_view label) {
-  for (absl::string_view part : absl::StrSplit(comment, ". ")) {
+std::set<std::string> Words(absl::string_view text, absl::string_view label) {
+  for (absl::string_view part : absl::StrSplit(text, ". ")) {
     if (absl::ConsumePrefix(&part, absl::StrCat(label, ": "))) {
       return absl::StrSplit(part, ' ', absl::SkipEmpty());
     }
@@ -29,12 +29,12 @@ std::string Part(absl::string_view label, const std::set<std::string>& words) {
 
 }  // namespace
 
-Stamp Stamp::FromComment(absl::string_view comment) {
-  if (!absl::ConsumePrefix(&comment, kPrefix)) return {};
-  Stamp stamp = {.slots = Words(comment, "Slots"),
-                 .consumers = Words(comment, "Consumers"),
-                 .starting = Words(comment, "Starting")};
-  for (const std::string& word : Words(comment, "Made full")) {
+PublicationComment PublicationComment::Parse(absl::string_view text) {
+  if (!absl::ConsumePrefix(&text, kPrefix)) return {};
+  PublicationComment comment = {.slots = Words(text, "Slots"),
+                                .consumers = Words(text, "Consumers"),
+                                .starting = Words(text, "Starting")};
+  for (const std::string& word : Words(text, "Made full")) {
     const std::vector<std::string> fields = absl::StrSplit(word, '/');
     FormerIdentity former;
     if (fields.size() != 3 || !absl::SimpleAtoi(fields[0], &former.table_oid) ||
@@ -42,17 +42,17 @@ Stamp Stamp::FromComment(absl::string_view comment) {
       continue;
     }
     former.kind = fields[1];
-    stamp.made_full.push_back(former);
+    comment.made_full.push_back(former);
   }
-  for (const std::string& word : Words(comment, "Tables")) {
+  for (const std::string& word : Words(text, "Tables")) {
     const std::pair<std::string, std::string> lists = absl::StrSplit(word, '/');
-    stamp.has_selection = absl::WebSafeBase64Unescape(lists.first, &stamp.tables) &&
-                          absl::WebSafeBase64Unescape(lists.second, &stamp.excluded_tables);
+    comment.has_selection = absl::WebSafeBase64Unescape(lists.first, &comment.tables) &&
+                            absl::WebSafeBase64Unescape(lists.second, &comment.excluded_tables);
   }
-  return stamp;
+  return comment;
 }
 
-std::string Stamp::ToComment() const {
+std::string PublicationComment::ToString() const {
   std::set<std::string> identities;
   for (const FormerIdentity& former : made_full) {
     identities.insert(absl::StrCat(former.table_oid, "/", former.kind, "/", former.index_oid));
@@ -67,7 +67,7 @@ std::string Stamp::ToComment() const {
                       Part("Tables", selection));
 }
 
-void Stamp::Forget(const std::string& slot) {
+void PublicationComment::Forget(const std::string& slot) {
   slots.erase(slot);
   consumers.erase(slot);
   starting.erase(slot);

@@ -19,10 +19,10 @@ struct FormerIdentity {
   Oid index_oid = 0;  // For kind "i".
 };
 
-struct Stamp {
+struct PublicationComment {
   // Empty for a comment that is not ours.
-  static Stamp FromComment(absl::string_view comment);
-  std::string ToComment() const;
+  static PublicationComment Parse(absl::string_view text);
+  std::string ToString() const;
 
   bool is_ours() const { return !slots.empty(); }
   void Forget(const std::string& slot);

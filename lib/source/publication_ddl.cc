@@ -74,27 +74,28 @@ absl::Status PublishSome(pg::Connection& source, const std::string& publication,
   return absl::OkStatus();
 }
 
-std::string CommentSql(const std::string& publication, const Stamp& stamp) {
+std::string CommentSql(const std::string& publication, const PublicationComment& comment) {
   return absl::StrFormat("COMMENT ON PUBLICATION %s IS %s", pg::QuoteIdentifier(publication),
-                         pg::QuoteLiteral(stamp.ToComment()));
+                         pg::QuoteLiteral(comment.ToString()));
 }
 
 }  // namespace
 
 absl::Status CreatePublication(pg::Connection& source, const std::string& name,
-                               const Stamp& stamp) {
+                               const PublicationComment& comment) {
   return Patiently(source, absl::StrFormat("create publication \"%s\"", name), [&] {
     // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated column.
     return source.Run(absl::StrCat(
         "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
         source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "", ";",
-        CommentSql(name, stamp)));
+        CommentSql(name, comment)));
   });
 }
 
-absl::Status StampPublication(pg::Connection& source, const std::string& name, const Stamp& stamp) {
+absl::Status CommentOnPublication(pg::Connection& source, const std::string& name,
+                                  const PublicationComment& comment) {
   return Patiently(source, absl::StrFormat("note the slots of publication \"%s\"", name),
-                   [&] { return source.Run(CommentSql(name, stamp)); });
+                   [&] { return source.Run(CommentSql(name, comment)); });
 }
 
 absl::Status DropPublication(pg::Connection& source, const std::string& name) {

@@ -13,8 +13,10 @@
 namespace pgbarge::source {
 
 // With no tables.
-absl::Status CreatePublication(pg::Connection& source, const std::string& name, const Stamp& stamp);
-absl::Status StampPublication(pg::Connection& source, const std::string& name, const Stamp& stamp);
+absl::Status CreatePublication(pg::Connection& source, const std::string& name,
+                               const PublicationComment& comment);
+absl::Status CommentOnPublication(pg::Connection& source, const std::string& name,
+                                  const PublicationComment& comment);
 absl::Status DropPublication(pg::Connection& source, const std::string& name);
 
 // Lists tables by name: that needs no superuser, and a keyless table that is created later cannot

@@ -59,13 +59,13 @@ absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connecti
                                  .updates = row.Bool(3),
                                  .deletes = row.Bool(4),
                                  .truncates = row.Bool(5),
-                                 .stamp = Stamp::FromComment(row.Text(6))};
+                                 .comment = PublicationComment::Parse(row.Text(6))};
   }
   return publications;
 }
 
-absl::Status CheckNoLookalike(const std::map<std::string, Publication>& publications,
-                              const std::string& wanted) {
+absl::Status CheckNoCaseVariant(const std::map<std::string, Publication>& publications,
+                                const std::string& wanted) {
   for (const auto& [name, publication] : publications) {
     if (!absl::EqualsIgnoreCase(name, wanted)) continue;
     return Refusal(
@@ -75,7 +75,8 @@ absl::Status CheckNoLookalike(const std::map<std::string, Publication>& publicat
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid publication) {
+absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection& connection,
+                                                                  Oid publication) {
   std::string sql = R"(
       SELECT m.oid, prrelid, format('table %I.%I', nspname, relname) FROM pg_publication_rel m
       JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
@@ -87,21 +88,20 @@ absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid 
   }
   ASSIGN_OR_RETURN(const pg::Result result,
                    connection.Query(sql + " ORDER BY 1", {absl::StrCat(publication)}));
-  std::vector<Member> members;
+  std::vector<PublishedObject> members;
   for (const pg::Row row : result.rows()) {
     members.push_back({.oid = row.ObjectId(0), .object_oid = row.ObjectId(1), .name = row.Text(2)});
   }
   return members;
 }
 
-absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connection,
-                                                       const std::vector<Member>& members,
-                                                       bool with_namesakes) {
+absl::StatusOr<std::vector<std::string>> FindStillExisting(
+    pg::Connection& connection, const std::vector<PublishedObject>& members, bool also_by_name) {
   std::vector<std::string> names;
   if (members.empty()) return names;
   std::vector<Oid> oids;
-  for (const Member& member : members) {
-    if (with_namesakes) names.push_back(member.name);
+  for (const PublishedObject& member : members) {
+    if (also_by_name) names.push_back(member.name);
     oids.push_back(member.object_oid);
   }
   ASSIGN_OR_RETURN(

@@ -22,19 +22,19 @@ struct Publication {
   bool updates = true;
   bool deletes = true;
   bool truncates = true;
-  Stamp stamp;
+  PublicationComment comment;
 };
 
 // Those of the database, by name.
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection);
 
 // Refuses a name that is one of theirs but for its letter case.
-absl::Status CheckNoLookalike(const std::map<std::string, Publication>& publications,
-                              const std::string& wanted);
+absl::Status CheckNoCaseVariant(const std::map<std::string, Publication>& publications,
+                                const std::string& wanted);
 
 // A table or schema that a publication lists. One that is taken out and put back gets a new `oid`.
-struct Member {
-  bool operator==(const Member&) const = default;
+struct PublishedObject {
+  bool operator==(const PublishedObject&) const = default;
 
   Oid oid = 0;
   Oid object_oid = 0;
@@ -42,12 +42,12 @@ struct Member {
 };
 
 // In the order of their OIDs. A publication FOR ALL TABLES has none.
-absl::StatusOr<std::vector<Member>> ListMembers(pg::Connection& connection, Oid publication);
+absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection& connection,
+                                                                  Oid publication);
 
-// The names of those of `members` whose table or schema still exists, or `with_namesakes`, has one.
-absl::StatusOr<std::vector<std::string>> FindSurvivors(pg::Connection& connection,
-                                                       const std::vector<Member>& members,
-                                                       bool with_namesakes);
+// The names of those of `members` whose table or schema still exists, or `also_by_name`, has one.
+absl::StatusOr<std::vector<std::string>> FindStillExisting(
+    pg::Connection& connection, const std::vector<PublishedObject>& members, bool also_by_name);
 
 // A replication leaves out pgbarge's own tables, and those of ListJobTables().
 enum class Reader { kReplication, kConsumer };

@@ -34,7 +34,7 @@ absl::Status LockSlot(pg::Connection& source, const std::string& slot, pg::Sessi
 absl::StatusOr<std::optional<Slot>> WaitForSlot(pg::Connection& source, const std::string& name,
                                                 bool is_ours) {
   if (is_ours) {
-    RETURN_IF_ERROR(pg::EndMarkedSessions(source, ReaderMark(name)));
+    RETURN_IF_ERROR(pg::EndTaggedSessions(source, ReaderTag(name)));
   }
   const absl::Time deadline = MonotonicNow() + absl::Seconds(5);
   while (true) {

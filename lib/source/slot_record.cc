@@ -10,26 +10,26 @@
 
 namespace pgbarge::source {
 
-std::string MarkName(const std::string& slot) {
-  constexpr size_t kLongestName = 63;
+std::string SlotRecordName(const std::string& slot) {
+  constexpr size_t kMaxName = 63;
   const std::string name = "pgbarge_has_read_" + slot;
-  if (name.size() <= kLongestName) return name;
+  if (name.size() <= kMaxName) return name;
   const std::string checksum = ShortChecksum(slot);
-  return name.substr(0, kLongestName - checksum.size()) + checksum;
+  return name.substr(0, kMaxName - checksum.size()) + checksum;
 }
 
-absl::Status MarkSlot(pg::Connection& source, const std::string& slot) {
+absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot) {
   ASSIGN_OR_RETURN(const auto publications, ListPublications(source));
   for (const auto& [name, publication] : publications) {
-    if (publication.stamp.slots.contains(slot)) return absl::OkStatus();
+    if (publication.comment.slots.contains(slot)) return absl::OkStatus();
   }
-  const std::string name = MarkName(slot);
-  const Stamp stamp = {.slots = {slot}};
-  if (publications.contains(name)) return StampPublication(source, name, stamp);
-  ASSIGN_OR_RETURN(const auto mark, FindSlot(source, name));
-  if (mark) return absl::OkStatus();
+  const std::string name = SlotRecordName(slot);
+  const PublicationComment comment = {.slots = {slot}};
+  if (publications.contains(name)) return CommentOnPublication(source, name, comment);
+  ASSIGN_OR_RETURN(const auto tag, FindSlot(source, name));
+  if (tag) return absl::OkStatus();
   ASSIGN_OR_RETURN(const pg::Result obstacles, source.Query(kCreatePublicationSql, {}));
-  if (obstacles.empty()) return CreatePublication(source, name, stamp);
+  if (obstacles.empty()) return CreatePublication(source, name, comment);
   return Annotate(source.Query("SELECT pg_create_physical_replication_slot($1)", {name}).status(),
                   absl::StrFormat("could not create slot \"%s\", which holds no WAL, and records "
                                   "that pgbarge reads slot \"%s\"",

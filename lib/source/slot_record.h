@@ -15,10 +15,10 @@
 namespace pgbarge::source {
 
 // Of that publication, or that slot.
-std::string MarkName(const std::string& slot);
+std::string SlotRecordName(const std::string& slot);
 
 // Does nothing if the slot has a stamp or a mark.
-absl::Status MarkSlot(pg::Connection& source, const std::string& slot);
+absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot);
 
 }  // namespace pgbarge::source
 

@@ -36,7 +36,7 @@ absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position)
                    kStartOver));
 }
 
-absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection) {
+absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection) {
   // The insert position covers asynchronous commits, but decoding sees only flushed WAL, and an
   // unfinished page may stay unflushed for long. Taking a transaction ID makes this statement write
   // a commit record, which the WAL writer then flushes; read-only sessions may do that too.
@@ -49,7 +49,7 @@ absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection) {
   return Lsn::Parse(result.front().Text(0));
 }
 
-absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::string& name) {
+absl::StatusOr<SlotLsns> ReadSlotLsns(pg::Connection& connection, const std::string& name) {
   // Servers before 17 have neither the failover column nor that setting.
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
       SELECT restart_lsn - '0/0', confirmed_flush_lsn - '0/0',
@@ -63,10 +63,10 @@ absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::st
     return absl::UnavailableError("slot \"" + name + "\" was dropped or invalidated");
   }
   const pg::Row row = result.front();
-  return SlotExtent{.restart = Lsn(row.Int(0)),
-                    .confirmed = Lsn(row.Int(1)),
-                    .head = Lsn(row.Int(2)),
-                    .waits_for_standbys = row.Bool(3)};
+  return SlotLsns{.restart = Lsn(row.Int(0)),
+                  .confirmed = Lsn(row.Int(1)),
+                  .current_wal = Lsn(row.Int(2)),
+                  .waits_for_standbys = row.Bool(3)};
 }
 
 absl::StatusOr<uint64_t> LargeTransactionBytes(pg::Connection& connection,

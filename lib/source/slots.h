@@ -32,25 +32,25 @@ absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const s
 absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position);
 
 // The mark (pg/sessions.h) of the sessions that read a slot.
-inline std::string ReaderMark(const std::string& name) { return "pgbarge reader " + name; }
+inline std::string ReaderTag(const std::string& name) { return "pgbarge reader " + name; }
 
 // A position that covers every commit visible now, and that decoding will soon reach even if
 // nothing else is written. May spend one transaction ID.
-absl::StatusOr<Lsn> CurrentPosition(pg::Connection& connection);
+absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection);
 
 // 0 if `to` comes first.
 inline uint64_t BytesBetween(Lsn from, Lsn to) { return to > from ? to.value() - from.value() : 0; }
 
-struct SlotExtent {
+struct SlotLsns {
   Lsn restart;  // Where decoding starts to read.
   Lsn confirmed;
-  Lsn head;  // How far the WAL can be decoded now. This may lie inside a record.
+  Lsn current_wal;  // How far the WAL can be decoded now. This may lie inside a record.
   // Whether its WAL sender holds changes back until the synchronized_standby_slots have them.
   bool waits_for_standbys = false;
 };
 
 // Unavailable if the slot is gone or invalidated.
-absl::StatusOr<SlotExtent> MeasureSlot(pg::Connection& connection, const std::string& name);
+absl::StatusOr<SlotLsns> ReadSlotLsns(pg::Connection& connection, const std::string& name);
 
 // How much the slot's decoding has spilled or streamed, for transactions that outgrew
 // logical_decoding_work_mem. It is a statistic: it may lag, or be reset.

@@ -23,7 +23,7 @@ absl::StatusOr<std::vector<Timeline>> ParseHistory(absl::string_view history, in
 
 }  // namespace
 
-absl::StatusOr<Lineage> TraceLineage(pg::Connection& connection) {
+absl::StatusOr<SystemIdentity> IdentifySystem(pg::Connection& connection) {
   ASSIGN_OR_RETURN(const pg::Result system, connection.Execute("IDENTIFY_SYSTEM"));
   ASSIGN_OR_RETURN(const pg::Result database, connection.Execute(R"(
       SELECT oid, extract(epoch FROM pg_postmaster_start_time())
@@ -38,10 +38,10 @@ absl::StatusOr<Lineage> TraceLineage(pg::Connection& connection) {
     if (file.ok()) history = file->front().Text(1);
   }
   ASSIGN_OR_RETURN(std::vector<Timeline> timelines, ParseHistory(history, timeline));
-  return Lineage{.system_id = system.front().Text(0),
-                 .database_oid = database.front().ObjectId(0),
-                 .timelines = std::move(timelines),
-                 .server_started = database.front().Text(1)};
+  return SystemIdentity{.system_id = system.front().Text(0),
+                        .database_oid = database.front().ObjectId(0),
+                        .timelines = std::move(timelines),
+                        .server_started = database.front().Text(1)};
 }
 
 }  // namespace pgbarge::source

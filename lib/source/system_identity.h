@@ -17,7 +17,7 @@ struct Timeline {
 };
 
 // Which database a source is, and which history its WAL has. A physical copy keeps the first two.
-struct Lineage {
+struct SystemIdentity {
   std::string system_id;
   Oid database_oid = 0;
   std::vector<Timeline> timelines;  // Oldest first, and never empty.
@@ -25,7 +25,7 @@ struct Lineage {
 };
 
 // Needs a replication connection.
-absl::StatusOr<Lineage> TraceLineage(pg::Connection& connection);
+absl::StatusOr<SystemIdentity> IdentifySystem(pg::Connection& connection);
 
 }  // namespace pgbarge::source
 

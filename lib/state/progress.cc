@@ -48,7 +48,7 @@ absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
   return progress;
 }
 
-absl::Status SettleProgress(pg::Connection& target, const std::string& slot) {
+absl::Status FlushProgress(pg::Connection& target, const std::string& slot) {
   // A write: it queues behind the row's lock, and its commit flushes all WAL before it.
   return target.Query("UPDATE pgbarge.progress SET lsn = lsn WHERE slot = $1", {slot}).status();
 }

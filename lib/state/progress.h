@@ -38,7 +38,7 @@ absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
 
 // Waits for a predecessor's commit that is still under way, and makes sure that the position is on
 // disk once the current transaction has committed.
-absl::Status SettleProgress(pg::Connection& target, const std::string& slot);
+absl::Status FlushProgress(pg::Connection& target, const std::string& slot);
 
 // The commit LSNs of the source transactions that are marked to be skipped, and not yet passed.
 using Skips = std::set<Lsn>;

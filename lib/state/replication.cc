@@ -18,12 +18,12 @@ std::vector<std::string> SiblingParameters(const Replication& replication) {
           absl::StrCat(replication.source_database_oid)};
 }
 
-absl::StatusOr<std::vector<source::Member>> ReadMembers(pg::Connection& target,
-                                                        const std::string& slot) {
+absl::StatusOr<std::vector<source::PublishedObject>> ReadMembers(pg::Connection& target,
+                                                                 const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT member_oid, object_oid, name FROM pgbarge.members WHERE slot = $1 ORDER BY 1)",
                                                          {slot}));
-  std::vector<source::Member> members;
+  std::vector<source::PublishedObject> members;
   for (const pg::Row row : result.rows())
     members.push_back({row.ObjectId(0), row.ObjectId(1), row.Text(2)});
   return members;
@@ -33,7 +33,7 @@ absl::Status SaveMembers(pg::Connection& target, const Replication& replication)
   std::vector<Oid> oids;
   std::vector<Oid> objects;
   std::vector<std::string> names;
-  for (const source::Member& member : replication.members) {
+  for (const source::PublishedObject& member : replication.members) {
     oids.push_back(member.oid);
     objects.push_back(member.object_oid);
     names.push_back(member.name);
@@ -127,7 +127,7 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
   return SaveMembers(target, replication);
 }
 
-absl::Status NoteStop(pg::Connection& target, const std::string& slot, absl::string_view reason) {
+absl::Status RecordStop(pg::Connection& target, const std::string& slot, absl::string_view reason) {
   return target
       .Query("UPDATE pgbarge.replications SET stopped_at = now(), stop_reason = $2 WHERE slot = $1",
              {slot, std::string(reason)})

@@ -42,8 +42,8 @@ struct Replication {
   // The source as it was when last checked. Formats 1 and 2 have none of this: the timeline is 0.
   source::Timeline source_timeline;
   std::string source_started;
-  std::string publication_xmin;         // Empty before format 5, and if the user has cleared it.
-  std::vector<source::Member> members;  // Also those that have left the publication.
+  std::string publication_xmin;  // Empty before format 5, and if the user has cleared it.
+  std::vector<source::PublishedObject> members;  // Also those that have left the publication.
 };
 
 // Reads any format, and changes nothing.
@@ -58,7 +58,7 @@ absl::StatusOr<std::map<std::string, std::string>> ListSiblings(pg::Connection& 
 // The rest needs this release's format, and the caller's transaction.
 
 absl::Status SaveReplication(pg::Connection& target, const Replication& replication);
-absl::Status NoteStop(pg::Connection& target, const std::string& slot, absl::string_view reason);
+absl::Status RecordStop(pg::Connection& target, const std::string& slot, absl::string_view reason);
 // Deletes all but its conflicts. The replica identities that it changed pass to the other
 // replications of the same source.
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication);

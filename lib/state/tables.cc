@@ -90,7 +90,8 @@ absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
       .status();
 }
 
-absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables) {
+absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot,
+                             const Tables& tables) {
   return WithTables(target, slot, tables, R"(
       UPDATE pgbarge.tables
       SET table_schema = schema, table_name = name, target_table = namesake,
@@ -98,8 +99,8 @@ absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, cons
       FROM given WHERE slot = $1 AND table_oid = oid)");
 }
 
-absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot,
-                               const std::vector<Oid>& tables) {
+absl::Status RecordTargetStorage(pg::Connection& target, const std::string& slot,
+                                 const std::vector<Oid>& tables) {
   ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(target, tables));
   std::vector<std::string> texts;
   texts.reserve(tables.size());

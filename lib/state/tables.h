@@ -50,11 +50,11 @@ absl::Status AddTables(pg::Connection& target, const std::string& slot, const Ta
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
                           const std::vector<Oid>& tables);
 // Takes the name, storage, size and estimated rows of each.
-absl::Status NoteCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
+absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
 
-// Of the target's `tables`. AddTables() and NoteCopyBegun() leave that to the caller.
-absl::Status NoteTargetStorage(pg::Connection& target, const std::string& slot,
-                               const std::vector<Oid>& tables);
+// Of the target's `tables`. AddTables() and RecordCopyBegun() leave that to the caller.
+absl::Status RecordTargetStorage(pg::Connection& target, const std::string& slot,
+                                 const std::vector<Oid>& tables);
 
 // Statements for the transactions that write a table's rows.
 class CopySql {

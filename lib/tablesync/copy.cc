@@ -138,7 +138,7 @@ class Round {
       return status;
     }
     if (freezes) {
-      RETURN_IF_ERROR(state::NoteTargetStorage(target, job_.slot, {plan.target.oid}));
+      RETURN_IF_ERROR(state::RecordTargetStorage(target, job_.slot, {plan.target.oid}));
     }
     const std::string finish = sql.Finish(snapshot_.position);
     RETURN_IF_ERROR(
@@ -218,8 +218,8 @@ absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& tar
       RETURN_IF_ERROR(target.Run("COMMIT"));
     }
   }
-  RETURN_IF_ERROR(state::NoteCopyBegun(target, job.slot, begun));
-  return state::NoteTargetStorage(target, job.slot, on_target);
+  RETURN_IF_ERROR(state::RecordCopyBegun(target, job.slot, begun));
+  return state::RecordTargetStorage(target, job.slot, on_target);
 }
 
 absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,

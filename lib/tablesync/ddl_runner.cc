@@ -32,9 +32,9 @@ absl::Status Explain(const Step& step, const absl::Status& error) {
       error, absl::StrFormat("could not %s %s on the target",
                              step.stage == Stage::kVacuum ? "vacuum" : "create", step.object));
   if (status.ok() || IsInterruption(status)) return status;
-  constexpr size_t kLongestQuote = 1000;
-  status = WithDetail(status,
-                      absl::StrCat("The statement was: ", ShownSql(step).substr(0, kLongestQuote)));
+  constexpr size_t kMaxQuote = 1000;
+  status =
+      WithDetail(status, absl::StrCat("The statement was: ", ShownSql(step).substr(0, kMaxQuote)));
   if (pg::SqlState(error) != pg::sqlstate::kInsufficientPrivilege) return status;
   if (!step.run_as.empty()) return WithHint(status, catalog::ActAsOwnerHint(step.run_as));
   return WithHint(status,
@@ -223,7 +223,7 @@ Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitioned) {
           .sql = (is_partitioned ? "ANALYZE " : "VACUUM ANALYZE ") + name.Quoted()};
 }
 
-absl::Status Rehearse(const Job& job, const std::vector<Step>& steps) {
+absl::Status DryRun(const Job& job, const std::vector<Step>& steps) {
   if (steps.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(job.target.stop));
   // A table comes with a TOAST table, types and indexes, each with a lock.

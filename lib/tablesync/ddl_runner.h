@@ -19,7 +19,7 @@ state::Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitio
 
 // Runs `steps` and rolls them back. Of a large schema it tries only as many as the target's lock
 // table has room for.
-absl::Status Rehearse(const Job& job, const std::vector<state::Step>& steps);
+absl::Status DryRun(const Job& job, const std::vector<state::Step>& steps);
 
 // Runs those of the recorded `steps` that are in the given stages, each exactly once. A foreign key
 // that the rows break is added NOT VALID, and recorded as a problem.

@@ -21,7 +21,7 @@ namespace {
 
 constexpr int kNewestVersion = 18;
 // pg_dump waits with locks in hand. It must give up before a deadlock can end a user's transaction.
-constexpr absl::Duration kLongestLockWait = absl::Milliseconds(500);
+constexpr absl::Duration kMaxLockWait = absl::Milliseconds(500);
 
 std::vector<std::string> Candidates(const std::string& given, int oldest_version) {
   if (absl::StrContains(given, '/')) return {given, given + "/pg_dump"};
@@ -94,8 +94,7 @@ absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
   SpawnOptions options = {
       .arguments = {pg_dump, "--dbname=service=pgbarge", "--no-password", "--format=custom",
                     "--schema-only", "--no-publications", "--no-subscriptions",
-                    absl::StrCat("--lock-wait-timeout=",
-                                 absl::ToInt64Milliseconds(kLongestLockWait)),
+                    absl::StrCat("--lock-wait-timeout=", absl::ToInt64Milliseconds(kMaxLockWait)),
                     absl::StrCat("--exclude-schema=", catalog::kStateSchema),
                     absl::StrCat("--exclude-schema=", catalog::kFenceSchema),
                     "--encoding=" + source.Setting("client_encoding")},
@@ -106,7 +105,7 @@ absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
   const absl::Time start = MonotonicNow();
   const absl::StatusOr<std::string> archive = RunProgram(options, service, source.stop());
   const absl::string_view complaint = archive.status().message();
-  if (MonotonicNow() - start >= kLongestLockWait && absl::StrContains(complaint, "LOCK TABLE") &&
+  if (MonotonicNow() - start >= kMaxLockWait && absl::StrContains(complaint, "LOCK TABLE") &&
       !absl::StrContains(complaint, "permission denied")) {
     return pg::LockWaitError("could not read the schema, as a table is locked on the source");
   }

@@ -11,9 +11,9 @@
 namespace pgbarge::tablesync {
 namespace {
 
-constexpr size_t kLargestMessage = 256 * kKiB;
+constexpr size_t kMaxMessage = 256 * kKiB;
 // Within the default of temp_buffers.
-constexpr uint64_t kMostStagedBytes = 4 * kMiB;
+constexpr uint64_t kMaxStagedBytes = 4 * kMiB;
 
 constexpr const char* kCopyStagedSql = "COPY pg_temp.pgbarge_staged FROM STDIN";
 
@@ -42,11 +42,11 @@ absl::Status Load::Start(bool freeze) {
 }
 
 absl::Status Load::Put(absl::string_view rows) {
-  for (size_t offset = 0; offset < rows.size(); offset += kLargestMessage) {
-    RETURN_IF_ERROR(target_.PutCopyData(rows.substr(offset, kLargestMessage)));
+  for (size_t offset = 0; offset < rows.size(); offset += kMaxMessage) {
+    RETURN_IF_ERROR(target_.PutCopyData(rows.substr(offset, kMaxMessage)));
   }
   staged_bytes_ += rows.size();
-  if (!plan_.runs_as_owner || staged_bytes_ < kMostStagedBytes) return absl::OkStatus();
+  if (!plan_.runs_as_owner || staged_bytes_ < kMaxStagedBytes) return absl::OkStatus();
   staged_bytes_ = 0;
   return EndCopy(absl::StrCat("TRUNCATE pg_temp.pgbarge_staged;", kCopyStagedSql));
 }

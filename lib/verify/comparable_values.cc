@@ -68,14 +68,14 @@ std::string CastSql(const Value& value, const std::string& type) {
                          pg::QuoteIdentifier(type));
 }
 
-bool JsonbOrderDiffers(const ValueType& type, const Both<Survey>& surveys) {
+bool JsonbOrderDiffers(const ValueType& type, const Both<Preflight>& surveys) {
   return Holds(type, {"jsonb"}) &&
          surveys[kSource].server_encoding != surveys[kTarget].server_encoding;
 }
 
 // Whether equal values of this type, which both sides have, are sent as the same bytes and others
 // are not.
-bool HasExactBinaryForm(const ValueType& type, const Both<Survey>& surveys) {
+bool HasExactBinaryForm(const ValueType& type, const Both<Preflight>& surveys) {
   constexpr int kInfiniteIntervals = 170000;  // Older servers read them as finite ones.
   if (Holds(type, {"interval"}) && (surveys[kSource].version < kInfiniteIntervals) !=
                                        (surveys[kTarget].version < kInfiniteIntervals)) {
@@ -102,7 +102,7 @@ std::string BinarySql(const Value& value) {
                              : value.sql);
 }
 
-Both<Image> OfOneType(const Both<Value>& values, const Both<Survey>& surveys) {
+Both<Image> OfOneType(const Both<Value>& values, const Both<Preflight>& surveys) {
   const ValueType& type = values[kTarget].type;
   if (type.name == "jsonb" && JsonbOrderDiffers(type, surveys)) {
     return Each(Form::kText, values,
@@ -136,16 +136,16 @@ std::optional<Both<Image>> OfNumbers(const Both<Value>& values) {
 }
 
 // As the clock on the wall read for the session that wrote or read the text.
-Image OfMoment(const Value& value, const Survey& survey) {
+Image OfMoment(const Value& value, const Preflight& preflight) {
   const std::string local =
       value.type.name == "timestamptz"
-          ? absl::StrCat(value.sql, " AT TIME ZONE ", pg::QuoteLiteral(survey.time_zone))
+          ? absl::StrCat(value.sql, " AT TIME ZONE ", pg::QuoteLiteral(preflight.time_zone))
           : value.sql + "::timestamp";
   return {Form::kBytea, absl::StrCat("timestamp_send(", local, ")")};
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
-Both<Image> OfElements(const Both<Value>& arrays, const Both<Survey>& surveys) {
+Both<Image> OfElements(const Both<Value>& arrays, const Both<Preflight>& surveys) {
   Both<Image> images = MakeImages({{{"elements.element", *arrays[kSource].type.element},
                                     {"elements.element", *arrays[kTarget].type.element}}},
                                   surveys);
@@ -175,7 +175,7 @@ std::optional<size_t> SideOfTimeZone(const Both<Value>& values) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
-Both<Image> MakeImages(const Both<Value>& values, const Both<Survey>& surveys) {
+Both<Image> MakeImages(const Both<Value>& values, const Both<Preflight>& surveys) {
   const ValueType& from = values[kSource].type;
   const ValueType& to = values[kTarget].type;
   const bool same_type = from.name == to.name && from.binary_form == to.binary_form;

@@ -19,7 +19,7 @@ struct Value {
 
 // Two images of one form, which are equal if the target's value is what replication makes of the
 // source's, and nothing was lost on the way. Replication converts between types through text.
-Both<Image> MakeImages(const Both<Value>& values, const Both<Survey>& surveys);
+Both<Image> MakeImages(const Both<Value>& values, const Both<Preflight>& surveys);
 
 // The side in whose time zone the images must be computed, if it matters: that which alone has a
 // timestamptz, and so spelled the text or interpreted it.

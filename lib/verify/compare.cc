@@ -27,15 +27,15 @@ struct Comparison {
   const absl::Status& error() const { return errors[errors[kSource].ok() ? kTarget : kSource]; }
 };
 
-absl::StatusOr<Both<Survey>> SurveyBoth(const Both<source::Snapshot*>& snapshots,
-                                        const std::vector<source::PublishedTable>& tables) {
+absl::StatusOr<Both<Preflight>> SurveyBoth(const Both<source::Snapshot*>& snapshots,
+                                           const std::vector<source::PublishedTable>& tables) {
   std::vector<catalog::TableName> names;
   names.reserve(tables.size());
   for (const source::PublishedTable& table : tables) names.push_back(table.name);
-  Both<Survey> surveys;
+  Both<Preflight> surveys;
   RETURN_IF_ERROR(OnBothSides([&](size_t side) -> absl::Status {
     ASSIGN_OR_RETURN(surveys[side],
-                     Annotate(TakeSurvey(snapshots[side]->holder, names),
+                     Annotate(RunPreflight(snapshots[side]->holder, names),
                               absl::StrCat("could not read the catalog of the ", SideName(side))));
     return absl::OkStatus();
   }));
@@ -129,7 +129,7 @@ absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, sourc
   if (options.jobs < 1 || options.pages_per_job < 1 || options.rows_per_job < 1) {
     return absl::InvalidArgumentError("jobs, pages_per_job and rows_per_job must be at least 1");
   }
-  ASSIGN_OR_RETURN(const Both<Survey> surveys, SurveyBoth({&source, &target}, tables));
+  ASSIGN_OR_RETURN(const Both<Preflight> surveys, SurveyBoth({&source, &target}, tables));
   std::vector<Comparison> comparisons(tables.size());
   std::vector<Comparison*> planned;
   for (size_t i = 0; i < tables.size(); ++i) {

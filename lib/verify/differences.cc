@@ -15,7 +15,7 @@ namespace {
 using Kind = Difference::Kind;
 
 constexpr uint64_t kRowsPerBucket = 64;
-constexpr uint64_t kMostBuckets = 16384;
+constexpr uint64_t kMaxBuckets = 16384;
 
 // The ordered (key hash, row hash) pairs of a reader's cursor.
 class HashStream {
@@ -134,7 +134,7 @@ absl::StatusOr<Both<std::vector<Checksum>>> SumBuckets(const Plan& plan, uint64_
 absl::StatusOr<std::vector<std::string>> ShareOutBuckets(const Plan& plan, uint64_t rows,
                                                          const CompareOptions& options,
                                                          absl::Span<Job> jobs) {
-  const uint64_t count = std::min(std::bit_ceil(rows / kRowsPerBucket), kMostBuckets);
+  const uint64_t count = std::min(std::bit_ceil(rows / kRowsPerBucket), kMaxBuckets);
   if (count == 1) return std::vector<std::string>{"1"};
   ASSIGN_OR_RETURN(const Both<std::vector<Checksum>> sums, SumBuckets(plan, count, jobs));
   std::vector<size_t> differing;

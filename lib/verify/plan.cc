@@ -14,14 +14,14 @@
 namespace pgbarge::verify {
 namespace {
 
-constexpr size_t kMostLabelColumns = 100;
+constexpr size_t kMaxLabelColumns = 100;
 // More parts than jobs, so that the jobs end at about the same time.
 constexpr uint64_t kPartsPerJob = 4;
 
 using ColumnNames = std::vector<std::string>;
 
 absl::StatusOr<const catalog::Table*> FindTable(const catalog::TableName& name,
-                                                const Both<Survey>& surveys, size_t side) {
+                                                const Both<Preflight>& surveys, size_t side) {
   const auto found = surveys[side].tables.find(name);
   if (found == surveys[side].tables.end()) {
     return Refusal(
@@ -71,7 +71,7 @@ ColumnNames ChooseKey(const catalog::Table& table, const Storage& storage,
   return {};
 }
 
-HashMethod ChooseHashMethod(const Both<Survey>& surveys, const CompareOptions& options) {
+HashMethod ChooseHashMethod(const Both<Preflight>& surveys, const CompareOptions& options) {
   const auto& [source, target] = surveys;
   HashMethod method = {.native =
                            !options.always_sha256 && source.hash_sample == target.hash_sample};
@@ -100,7 +100,7 @@ std::vector<std::string> Divide(const Storage& storage, const CompareOptions& op
   return parts;
 }
 
-Both<Value> ValuesOf(const std::string& name, const Plan& plan, const Both<Survey>& surveys) {
+Both<Value> ValuesOf(const std::string& name, const Plan& plan, const Both<Preflight>& surveys) {
   Both<Value> values;
   for (const size_t side : {kSource, kTarget}) {
     const catalog::Column& column = *plan.scans[side].table->FindColumn(name);
@@ -111,7 +111,7 @@ Both<Value> ValuesOf(const std::string& name, const Plan& plan, const Both<Surve
 }
 
 Both<std::string> HashesOf(const ColumnNames& columns, const Plan& plan,
-                           const Both<Survey>& surveys, const HashMethod& method) {
+                           const Both<Preflight>& surveys, const HashMethod& method) {
   Both<std::vector<Image>> images;
   for (const std::string& name : columns) {
     const Both<Image> pair = MakeImages(ValuesOf(name, plan, surveys), surveys);
@@ -121,8 +121,8 @@ Both<std::string> HashesOf(const ColumnNames& columns, const Plan& plan,
 }
 
 std::vector<std::string> LabelOf(const ColumnNames& columns, const Plan& plan,
-                                 const Both<Survey>& surveys, size_t side) {
-  std::vector<std::string> label(std::min(columns.size(), kMostLabelColumns));
+                                 const Both<Preflight>& surveys, size_t side) {
+  std::vector<std::string> label(std::min(columns.size(), kMaxLabelColumns));
   for (size_t i = 0; i < label.size(); ++i) {
     Value value = ValuesOf(columns[i], plan, surveys)[side];
     // The text of a whole bytea may be too large for the server.
@@ -134,7 +134,7 @@ std::vector<std::string> LabelOf(const ColumnNames& columns, const Plan& plan,
 
 }  // namespace
 
-absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Survey>& surveys,
+absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Preflight>& surveys,
                               const CompareOptions& options) {
   Plan plan;
   for (const size_t side : {kSource, kTarget}) {

@@ -32,7 +32,7 @@ struct Plan {
 };
 
 // Refuses a table that cannot be compared. The plan points into `surveys`.
-absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Survey>& surveys,
+absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Preflight>& surveys,
                               const CompareOptions& options);
 
 }  // namespace pgbarge::verify

@@ -33,7 +33,7 @@ struct Storage {
   std::vector<std::vector<std::string>> unique_keys;
 };
 
-struct Survey {
+struct Preflight {
   struct TypeNode {
     ValueType type;
     Oid domain_base = 0;
@@ -53,8 +53,8 @@ struct Survey {
 };
 
 // Describes those of `names` that exist, in a fixed number of round trips.
-absl::StatusOr<Survey> TakeSurvey(pg::Connection& connection,
-                                  const std::vector<catalog::TableName>& names);
+absl::StatusOr<Preflight> RunPreflight(pg::Connection& connection,
+                                       const std::vector<catalog::TableName>& names);
 
 }  // namespace pgbarge::verify
 

@@ -8,7 +8,7 @@ namespace {
 
 using ::testing::Not;
 
-class ApplyTest : public LinkTest {
+class ApplyTest : public ReplicationTest {
  protected:
   // Rows that one statement wrote share their transaction and command IDs.
   int Statements(const std::string& table) {

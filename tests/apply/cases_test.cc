@@ -21,7 +21,7 @@ std::vector<std::string> CaseNames() {
   return names;
 }
 
-class CaseTest : public LinkTest, public ::testing::WithParamInterface<std::string> {
+class CaseTest : public ReplicationTest, public ::testing::WithParamInterface<std::string> {
  protected:
   CaseTest() {
     std::ifstream file("tests/apply/cases/" + GetParam() + ".sql");

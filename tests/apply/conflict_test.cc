@@ -7,7 +7,7 @@ namespace {
 
 constexpr const char* kItem = "CREATE TABLE item (id int PRIMARY KEY, origin text);";
 
-using ConflictTest = LinkTest;
+using ConflictTest = ReplicationTest;
 
 std::string InsertItems(int first, int last) {
   return absl::StrFormat("INSERT INTO item SELECT generate_series(%d, %d), 'source';", first, last);

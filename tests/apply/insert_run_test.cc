@@ -13,7 +13,7 @@ std::string Insert(int first, int last) {
   return absl::StrFormat("INSERT INTO t (id) SELECT generate_series(%d, %d);", first, last);
 }
 
-class InsertRunTest : public LinkTest {
+class InsertRunTest : public ReplicationTest {
  protected:
   InsertRunTest() {
     Attach("CREATE TABLE t (id int PRIMARY KEY, note text); CREATE TABLE log (n int8 PRIMARY KEY)");
@@ -119,7 +119,7 @@ TEST_F(InsertRunTest, RowByRowWritesEachChangeByItself) {
   ExpectEqual();
 }
 
-using FarTargetTest = LinkTest;
+using FarTargetTest = ReplicationTest;
 
 TEST_F(FarTargetTest, TakesNoRoundTripForEachTable) {
   constexpr int kTables = 200;

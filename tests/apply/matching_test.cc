@@ -7,7 +7,7 @@
 namespace pgbarge::test::matching_test {
 namespace {
 
-class MatchingTest : public LinkTest {
+class MatchingTest : public ReplicationTest {
  protected:
   int OlderVersion() {
     return std::min(source.Connect().server_version(), target.Connect().server_version());
@@ -15,7 +15,7 @@ class MatchingTest : public LinkTest {
 
   // The statistics of a session come together, so `writes` to table `t` show that all are in.
   void ExpectFewReads(int writes) {
-    constexpr int kMostReadsPerWrite = 20;
+    constexpr int kMaxReadsPerWrite = 20;
     target.WaitForRow(absl::StrFormat(
         "SELECT FROM pg_stat_user_tables WHERE relname = 't' AND n_tup_upd + n_tup_del >= %d",
         writes));
@@ -23,7 +23,7 @@ class MatchingTest : public LinkTest {
         SELECT seq_tup_read + (SELECT coalesce(sum(idx_tup_read), 0) FROM pg_stat_user_indexes
                                WHERE relname = 't')
         FROM pg_stat_user_tables WHERE relname = 't')")),
-              kMostReadsPerWrite * writes);
+              kMaxReadsPerWrite * writes);
   }
 };
 
@@ -114,7 +114,7 @@ TEST_F(MatchingTest, KeylessTableOfManyColumns) {
   EXPECT_EQ(target.Digest(), source.Digest());
 }
 
-using NotValidTest = LinkTest;
+using NotValidTest = ReplicationTest;
 
 TEST_F(NotValidTest, RowsThatBreakANotNullConstraintAreStillFound) {
   if (source.Connect().server_version() < 180000 || target.Connect().server_version() < 180000) {

@@ -7,11 +7,11 @@
 namespace pgbarge::test::meaning_test {
 namespace {
 
-void ExpectSame(Link& link, const std::string& query) {
+void ExpectSame(Replication& link, const std::string& query) {
   EXPECT_EQ(link.target.Sql(query), link.source.Sql(query)) << query;
 }
 
-using MeaningTest = LinkTest;
+using MeaningTest = ReplicationTest;
 
 TEST_F(MeaningTest, AValueWhoseTypeRefusesItsBinaryFormArrives) {
   source.Sql(R"(CREATE TABLE search (id int PRIMARY KEY, one tsquery, many tsquery[]);
@@ -76,7 +76,7 @@ class MoneyTest : public ScratchTest, public ::testing::WithParamInterface<std::
 };
 
 TEST_P(MoneyTest, KeepsItsAmount) {
-  Link link(*source_cluster_, *target_cluster_);
+  Replication link(*source_cluster_, *target_cluster_);
   link.Both("RESET lc_monetary");
   link.source.Sql(R"(
       CREATE TABLE fare (id int PRIMARY KEY, price money DEFAULT '10,50' CHECK (price >= '0'),

@@ -21,7 +21,7 @@ constexpr const char* kSchema = R"(
     ALTER TABLE pair ALTER body SET STORAGE EXTERNAL;
     ALTER TABLE bag ALTER body SET STORAGE EXTERNAL;)";
 
-class ModelTest : public LinkTest, public ::testing::WithParamInterface<const char*> {
+class ModelTest : public ReplicationTest, public ::testing::WithParamInterface<const char*> {
  protected:
   struct State {
     Lsn position;

@@ -21,7 +21,7 @@ constexpr const char* kWitness = R"(
     CREATE FUNCTION app.fire() RETURNS trigger LANGUAGE plpgsql
         AS $$ BEGIN PERFORM app.witness(0); RETURN NEW; END $$;)";
 
-class OwnerTest : public LinkTest {
+class OwnerTest : public ReplicationTest {
  protected:
   OwnerTest() { Both("SET application_name = 'owner'; CREATE ROLE " + owner_); }
 

@@ -22,7 +22,7 @@ struct Scenario {
   const char* overwritten_conflicts;
 };
 
-class PolicyTest : public LinkTest, public ::testing::WithParamInterface<Scenario> {
+class PolicyTest : public ReplicationTest, public ::testing::WithParamInterface<Scenario> {
  protected:
   void Check(const std::string& policy, const std::string& rows, const std::string& conflicts,
              bool as_owner = false) {
@@ -173,7 +173,7 @@ const std::vector<Scenario> kScenarios = {
 INSTANTIATE_TEST_SUITE_P(, PolicyTest, ::testing::ValuesIn(kScenarios),
                          [](const auto& info) { return info.param.name; });
 
-class SkipTest : public LinkTest {
+class SkipTest : public ReplicationTest {
  protected:
   SkipTest() { Attach(kItem); }
 

@@ -16,7 +16,7 @@ struct Workload {
   const char* policy = "stop";
 };
 
-class RoundTripTest : public LinkTest, public ::testing::WithParamInterface<Workload> {};
+class RoundTripTest : public ReplicationTest, public ::testing::WithParamInterface<Workload> {};
 
 TEST_P(RoundTripTest, GrowOnlyWithBatchesAndTables) {
   Attach(R"(CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (LIKE a INCLUDING ALL);
@@ -76,7 +76,7 @@ INSTANTIATE_TEST_SUITE_P(
                                "INSERT INTO bag VALUES (i)", "skip"}),
     [](const auto& info) { return info.param.name; });
 
-using IdleLinkTest = LinkTest;
+using IdleLinkTest = ReplicationTest;
 
 TEST_F(IdleLinkTest, LoneTransactionTakesFourRoundTrips) {
   Attach("CREATE TABLE t (id int PRIMARY KEY)");

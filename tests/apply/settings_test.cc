@@ -8,7 +8,7 @@ namespace {
 using ::testing::Not;
 
 // The parameter says whether values travel as text.
-class HostileSettingsTest : public LinkTest, public ::testing::WithParamInterface<bool> {};
+class HostileSettingsTest : public ReplicationTest, public ::testing::WithParamInterface<bool> {};
 
 TEST_P(HostileSettingsTest, ChangeNoValue) {
   Both(R"(CREATE TABLE t (id int, day date, at timestamptz, f4 float4, f8 float8,
@@ -53,7 +53,7 @@ TEST_P(HostileSettingsTest, ChangeNoValue) {
 
 INSTANTIATE_TEST_SUITE_P(, HostileSettingsTest, ::testing::Bool());
 
-using VersionTest = LinkTest;
+using VersionTest = ReplicationTest;
 
 TEST_F(VersionTest, InfiniteIntervalIsNeverTakenForAFiniteOne) {
   if (source.Connect().server_version() < 170000) GTEST_SKIP() << "it came with PostgreSQL 17";
@@ -74,7 +74,7 @@ TEST(EncodingTest, BytesPassUnchangedBetweenEqualEncodings) {
        {std::pair("EUC_JP", R"(\xad\xf0)"), std::pair("WIN1252", R"(\x81)"),
         std::pair("SQL_ASCII", R"(\xff)")}) {
     const std::string options = absl::StrCat("TEMPLATE template0 ENCODING ", encoding);
-    Link link(options, options);
+    Replication link(options, options);
     link.Attach("CREATE TABLE t (v text PRIMARY KEY, x xml)");
     link.source.Sql(absl::StrCat("INSERT INTO t VALUES (E'", bytes, "', '<a/>')"));
     link.CatchUp();
@@ -84,7 +84,7 @@ TEST(EncodingTest, BytesPassUnchangedBetweenEqualEncodings) {
 }
 
 TEST(EncodingTest, TextIsConvertedBetweenEncodings) {
-  Link link("ENCODING LATIN1 TEMPLATE template0");
+  Replication link("ENCODING LATIN1 TEMPLATE template0");
   link.Attach(
       R"(CREATE TYPE größe AS ENUM ('groß'); CREATE TABLE "Maße" (k text PRIMARY KEY, ä größe))");
   link.source.Sql(R"(INSERT INTO "Maße" SELECT 'é' || g, 'groß' FROM generate_series(1, 50) g;
@@ -94,7 +94,7 @@ TEST(EncodingTest, TextIsConvertedBetweenEncodings) {
 }
 
 TEST(EncodingTest, CharacterThatTheTargetLacksStopsItBeforeThatTransaction) {
-  Link link("", "ENCODING LATIN1 TEMPLATE template0");
+  Replication link("", "ENCODING LATIN1 TEMPLATE template0");
   link.Attach("CREATE TABLE t (v text PRIMARY KEY)");
   link.source.Sql("INSERT INTO t VALUES ('é'); INSERT INTO t VALUES ('€')");
   EXPECT_THAT(link.CatchUp({"--on-conflict=skip"}, 1), Names("LATIN1", "public.t", "pgbarge skip"));
@@ -102,7 +102,7 @@ TEST(EncodingTest, CharacterThatTheTargetLacksStopsItBeforeThatTransaction) {
 }
 
 TEST(EncodingTest, BytesOfAnSqlAsciiSourceMustBeValidOnTheTarget) {
-  Link link("ENCODING SQL_ASCII TEMPLATE template0");
+  Replication link("ENCODING SQL_ASCII TEMPLATE template0");
   link.Attach("CREATE TABLE t (v text PRIMARY KEY)");
   link.source.Sql(R"(INSERT INTO t VALUES (E'\xc3\xa9'); INSERT INTO t VALUES (E'\xe9'))");
   EXPECT_THAT(link.CatchUp({}, 1), Names("invalid byte sequence", "public.t"));

@@ -4,7 +4,7 @@
 namespace pgbarge::test::target_ddl_test {
 namespace {
 
-class TargetDdlTest : public LinkTest {
+class TargetDdlTest : public ReplicationTest {
  protected:
   TargetDdlTest() { Attach("CREATE TABLE t (id int PRIMARY KEY, tag text)"); }
 

@@ -23,7 +23,7 @@ std::string SmallTransactions(int count) {
 }
 
 // The ledger has no key, so a repeated transaction shows as an extra row.
-class CatchUpTest : public LinkTest {
+class CatchUpTest : public ReplicationTest {
  protected:
   CatchUpTest() {
     Attach("CREATE TABLE ledger (n int, pad text); ALTER TABLE ledger REPLICA IDENTITY FULL");

@@ -13,7 +13,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-using ExamplesTest = LinkTest;
+using ExamplesTest = ReplicationTest;
 
 // The first value that the query returns, or "" if it fails.
 std::string AskSqlite(const std::string& path, const char* query) {

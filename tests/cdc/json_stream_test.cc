@@ -54,7 +54,7 @@ class Reader {
   FileDescriptor pipe_;
 };
 
-class JsonStreamTest : public LinkTest {
+class JsonStreamTest : public ReplicationTest {
  protected:
   JsonStreamTest() { source.Sql("CREATE TABLE t (id int PRIMARY KEY, v text)"); }
 

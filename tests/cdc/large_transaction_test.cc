@@ -19,7 +19,7 @@ std::string Bulk(int first) {
       first);
 }
 
-class LargeTransactionTest : public LinkTest {
+class LargeTransactionTest : public ReplicationTest {
  protected:
   LargeTransactionTest() { Attach("CREATE TABLE t (id int PRIMARY KEY, pad text)"); }
 

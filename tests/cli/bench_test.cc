@@ -124,7 +124,7 @@ TEST_F(BenchTest, RefusesBeforeItStartsAnything) {
   EXPECT_TRUE(fs::is_empty(scratch_));
 }
 
-class BenchOnOwnServersTest : public BenchTest, public Link {
+class BenchOnOwnServersTest : public BenchTest, public Replication {
  protected:
   Flags OnBoth(const Flags& flags) const {
     return With(

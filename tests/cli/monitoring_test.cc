@@ -52,7 +52,7 @@ std::set<std::string> MetricNames(const std::string& text) {
 
 std::string ManualPage() { return ReadFile("docs/monitoring.md"); }
 
-class StatusTest : public LinkTest {
+class StatusTest : public ReplicationTest {
  protected:
   Json Status() const { return Json::parse(Command("status", {"--json"})); }
   // The server takes a moment to notice that a client has gone.
@@ -131,7 +131,7 @@ TEST_F(StatusTest, RefusesAnUnknownSlot) {
   EXPECT_THAT(Command("status", {}, 1), Names("pgbarge"));
 }
 
-class MetricsTest : public LinkTest {
+class MetricsTest : public ReplicationTest {
  protected:
   std::string FreeAddressFlag() {
     port_.Close();

@@ -24,7 +24,7 @@ std::string NameOf(const ::testing::TestParamInfo<Moment>& info) {
                       std::get<Point>(info.param).name);
 }
 
-class PointTest : public LinkTest, public ::testing::WithParamInterface<Moment> {
+class PointTest : public ReplicationTest, public ::testing::WithParamInterface<Moment> {
  protected:
   PointTest() { Both("CREATE TABLE keyed (id int PRIMARY KEY); CREATE TABLE bare (v int)"); }
 

@@ -220,7 +220,7 @@ class LockTableTest : public ::testing::Test {
 
   std::unique_ptr<sandbox::Cluster> cluster_ =
       NewTargetCluster({{"max_locks_per_transaction", "10"}, {"max_connections", "20"}});
-  Link link_{SourceCluster(), *cluster_};
+  Replication link_{SourceCluster(), *cluster_};
 };
 
 TEST_F(LockTableTest, BoundsABatch) {

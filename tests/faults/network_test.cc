@@ -132,7 +132,7 @@ TEST_F(NetworkTest, DeadLinkDoesNotBlockAShutdownOfTheSource) {
   ExpectEqual();
 }
 
-using ConnectionTest = LinkTest;
+using ConnectionTest = ReplicationTest;
 
 TEST_F(ConnectionTest, APoolerIsRefusedBeforeAnySettingIsChanged) {
   Both("CREATE TABLE t (id int PRIMARY KEY)");

@@ -10,7 +10,8 @@ Flags With(Flags flags, const Flags& more) {
   return flags;
 }
 
-std::string Link::Command(const std::string& command, const Flags& flags, int exit_code) const {
+std::string Replication::Command(const std::string& command, const Flags& flags,
+                                 int exit_code) const {
   std::string output =
       Program(With({command, "--source", source.Uri(), "--target", target.Uri()}, flags))
           .Wait(exit_code);
@@ -19,42 +20,42 @@ std::string Link::Command(const std::string& command, const Flags& flags, int ex
   return output;
 }
 
-std::unique_ptr<Program> Link::Start(const Flags& flags) const {
+std::unique_ptr<Program> Replication::Start(const Flags& flags) const {
   return std::make_unique<Program>(
       With({"replicate", "--source", source.Uri(), "--target", target.Uri()}, flags));
 }
 
-std::string Link::CatchUp(const Flags& flags, int exit_code) const {
+std::string Replication::CatchUp(const Flags& flags, int exit_code) const {
   return Command("replicate", With({"--endpos=now"}, flags), exit_code);
 }
 
-void Link::Both(const std::string& sql) {
+void Replication::Both(const std::string& sql) {
   source.Sql(sql);
   target.Sql(sql);
 }
 
-void Link::Attach(const std::string& sql, const Flags& flags) {
+void Replication::Attach(const std::string& sql, const Flags& flags) {
   Both(sql);
   CatchUp(With({kNoCopy}, flags));
 }
 
-std::unique_ptr<Program> Link::Follow(const Flags& flags) {
+std::unique_ptr<Program> Replication::Follow(const Flags& flags) {
   std::unique_ptr<Program> program = Start(flags);
   program->WaitForOutput("replicating slot");
   source.WaitForRow("SELECT FROM pg_stat_replication WHERE state = 'streaming'");
   return program;
 }
 
-void Link::WaitUntilApplied(Program& program) {
+void Replication::WaitUntilApplied(Program& program) {
   pg::Connection session = source.Connect();
-  const std::string now = Must(source::CurrentPosition(session)).ToString();
+  const std::string now = Must(source::CurrentWalLsn(session)).ToString();
   WaitUntil("the target to reach " + now, [&] {
     program.ExpectRunning();
     return target.Sql("SELECT lsn >= '" + now + "' FROM pgbarge.progress") == "t";
   });
 }
 
-void Link::GiveTargetTablesToAnOwner() {
+void Replication::GiveTargetTablesToAnOwner() {
   target.Sql(absl::StrFormat(R"(
       CREATE ROLE %1$s IN ROLE pg_read_all_data; -- For USAGE on every schema.
       CREATE FUNCTION public.is_run_by_owner() RETURNS bool LANGUAGE plpgsql
@@ -71,14 +72,14 @@ void Link::GiveTargetTablesToAnOwner() {
                              "owner_of_" + target.name()));
 }
 
-void Link::ExpectEqual() {
+void Replication::ExpectEqual() {
   const auto expected = source.Digest();
   EXPECT_FALSE(expected.empty());
   EXPECT_THAT(target.Digest(), ::testing::IsSupersetOf(expected));
   EXPECT_EQ(target.Sql("SELECT kind, table_name, key FROM pgbarge.conflicts LIMIT 5"), "");
 }
 
-std::string Link::Traces() {
+std::string Replication::Traces() {
   return source.Sql(R"(SELECT 'publication ' || pubname FROM pg_publication UNION ALL
                        SELECT 'slot ' || slot_name FROM pg_replication_slots)") +
          target.Sql("SELECT 'schema' FROM pg_namespace WHERE nspname = 'pgbarge'");

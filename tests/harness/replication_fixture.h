@@ -26,11 +26,12 @@ auto Names(const Texts&... texts) {
 
 // A source database, a target database, and `pgbarge replicate` between them, under its default
 // slot.
-class Link {
+class Replication {
  public:
-  explicit Link(const std::string& source_options = "", const std::string& target_options = "")
+  explicit Replication(const std::string& source_options = "",
+                       const std::string& target_options = "")
       : source(SourceCluster(), source_options), target(TargetCluster(), target_options) {}
-  Link(sandbox::Cluster& source_cluster, sandbox::Cluster& target_cluster)
+  Replication(sandbox::Cluster& source_cluster, sandbox::Cluster& target_cluster)
       : source(source_cluster), target(target_cluster) {}
 
   // Runs another command between the two, expects `exit_code`, and returns the output.
@@ -59,7 +60,7 @@ class Link {
   Database target;
 };
 
-class LinkTest : public ::testing::Test, public Link {};
+class ReplicationTest : public ::testing::Test, public Replication {};
 
 }  // namespace pgbarge::test
 

@@ -12,7 +12,7 @@ namespace pgbarge::test {
 
 // A link whose rows show a transaction that is lost, repeated or applied in part. After each whole
 // one, the balances sum to 0, and account 1 holds the length of the ledger, which has no key.
-class BankTest : public LinkTest {
+class BankTest : public ReplicationTest {
  protected:
   static constexpr const char* kTransfers = "CALL transfers(50)";
 

@@ -14,7 +14,7 @@ constexpr const char* kSchema = R"(
     CREATE TABLE early PARTITION OF event FOR VALUES FROM (0) TO (10);
     CREATE TYPE mood AS ENUM ('low'); CREATE VIEW seen AS SELECT id FROM item)";
 
-class CutoverTest : public LinkTest {
+class CutoverTest : public ReplicationTest {
  protected:
   CutoverTest() {
     source.Sql(kSchema);
@@ -82,7 +82,7 @@ TEST_F(CutoverTest, RefusesWhileATransactionThatHasWrittenIsOpen) {
 
 TEST(CutoverPreparedTest, IsARefusal) {
   const auto cluster = NewSourceCluster({{"max_prepared_transactions", "1"}});
-  Link link(*cluster, TargetCluster());
+  Replication link(*cluster, TargetCluster());
   link.Attach(kSchema);
   link.source.Sql("BEGIN; DELETE FROM item; PREPARE TRANSACTION 'undecided'");
   EXPECT_THAT(link.Command("cutover", {}, 1), Names("COMMIT PREPARED 'undecided'"));
@@ -238,9 +238,10 @@ TEST_F(CutoverTest, MaintenanceIsNoDrift) {
 }
 
 // Both ends can decode.
-class ReverseTest : public ::testing::Test, public Link {
+class ReverseTest : public ::testing::Test, public Replication {
  protected:
-  explicit ReverseTest(sandbox::Cluster& new_side = NewSide()) : Link(SourceCluster(), new_side) {
+  explicit ReverseTest(sandbox::Cluster& new_side = NewSide())
+      : Replication(SourceCluster(), new_side) {
     source.Sql(kSchema);
     source.Sql("CREATE TABLE bare AS SELECT 1 AS v; CREATE TABLE unwanted (v int)");
     CatchUp({"--keyless=full", "--tables=item,event,bare,unw*", "--exclude-tables=unwanted"});
@@ -257,7 +258,7 @@ class ReverseTest : public ::testing::Test, public Link {
     return With({"--source", target.Uri(), "--target", source.Uri()}, flags);
   }
 
-  void ExpectAWayBack() {
+  void ExpectReverseReplication() {
     target.Sql("INSERT INTO item (n) VALUES (4); UPDATE bare SET v = 2");
     target.Sql("CREATE TABLE late PARTITION OF event DEFAULT; INSERT INTO event VALUES (50)");
     EXPECT_THAT(CatchUp({}, 1), Names("finished", "swap"));
@@ -280,7 +281,7 @@ TEST_F(ReverseTest, EndsARunningReplicateAndLeadsBack) {
   EXPECT_EQ(source.Sql("SELECT slot_name FROM pg_replication_slots"), "");
   EXPECT_THAT(Command("status"), Names("finished"));
   Command("verify");
-  ExpectAWayBack();
+  ExpectReverseReplication();
 }
 
 TEST_F(ReverseTest, IsCompletedAfterAKill) {
@@ -303,7 +304,7 @@ TEST_F(ReverseTest, IsCompletedAfterAKill) {
   source.Sql("DROP TABLE since");
   Command("cutover", {"--reverse"});
   Command("cutover", {"--reverse"});
-  ExpectAWayBack();
+  ExpectReverseReplication();
 }
 
 TEST_F(ReverseTest, IsNotSafeAgainAfterARollback) {
@@ -329,7 +330,7 @@ class ReverseInOneClusterTest : public ReverseTest {
 TEST_F(ReverseInOneClusterTest, ReusesTheSlotsName) {
   Command("cutover", {"--reverse"});
   Command("cutover", {"--reverse"});
-  ExpectAWayBack();
+  ExpectReverseReplication();
 }
 
 TEST_F(CutoverTest, ChecksTheWayBackBeforeItChangesAnything) {

@@ -9,7 +9,7 @@ using ::testing::Not;
 constexpr const char* kSchema = R"(
     CREATE TABLE t (id int PRIMARY KEY, a text, b text); INSERT INTO t VALUES (1, 'A', 'B'))";
 
-class DoubtTest : public LinkTest {
+class DdlDriftTest : public ReplicationTest {
  protected:
   void ExpectFound(const std::string& table) {
     EXPECT_THAT(Command("status"), Names(table, "does not carry"));
@@ -22,7 +22,7 @@ struct Alteration {
   const char* sql;
 };
 
-class AlteredOnOneEndTest : public DoubtTest,
+class AlteredOnOneEndTest : public DdlDriftTest,
                             public ::testing::WithParamInterface<std::tuple<Alteration, bool>> {};
 
 TEST_P(AlteredOnOneEndTest, IsFoundUntilTheOtherFollows) {
@@ -49,7 +49,7 @@ INSTANTIATE_TEST_SUITE_P(
                           std::get<bool>(info.param) ? "OnTheSource" : "OnTheTarget");
     });
 
-TEST_F(DoubtTest, ALaterColumnThatIsMadeAgainIsFound) {
+TEST_F(DdlDriftTest, ALaterColumnThatIsMadeAgainIsFound) {
   Attach(kSchema);
   Both("ALTER TABLE t ADD c text");
   source.Sql("UPDATE t SET c = 'C'");
@@ -58,7 +58,7 @@ TEST_F(DoubtTest, ALaterColumnThatIsMadeAgainIsFound) {
   ExpectFound("public.t");
 }
 
-TEST_F(DoubtTest, AFieldThatIsMadeAgainIsFoundAtAnyDepth) {
+TEST_F(DdlDriftTest, AFieldThatIsMadeAgainIsFoundAtAnyDepth) {
   Attach(R"(CREATE TYPE address AS (city text, zip text); CREATE DOMAIN addresses AS address[];
             CREATE TABLE t (id int PRIMARY KEY, a addresses);
             INSERT INTO t VALUES (1, ARRAY[('X', '123')::address]))");
@@ -66,7 +66,7 @@ TEST_F(DoubtTest, AFieldThatIsMadeAgainIsFoundAtAnyDepth) {
   ExpectFound("public.t");
 }
 
-TEST_F(DoubtTest, ALabelThatIsUsedAgainIsFound) {
+TEST_F(DdlDriftTest, ALabelThatIsUsedAgainIsFound) {
   Attach("CREATE TYPE stage AS ENUM ('done'); CREATE TABLE t (id int PRIMARY KEY, s stage)");
   Both("ALTER TYPE stage ADD VALUE 'new' BEFORE 'done'");
   EXPECT_THAT(Command("status"), Not(Names("does not carry")));
@@ -79,14 +79,14 @@ TEST_F(DoubtTest, ALabelThatIsUsedAgainIsFound) {
   ExpectFound("public.t");
 }
 
-TEST_F(DoubtTest, ValuesThatTheTargetHasInventedAreFound) {
+TEST_F(DdlDriftTest, ValuesThatTheTargetHasInventedAreFound) {
   Attach(kSchema);
   source.Sql("ALTER TABLE t ADD u uuid; ALTER TABLE t ALTER u SET DEFAULT gen_random_uuid()");
   target.Sql("ALTER TABLE t ADD u uuid DEFAULT gen_random_uuid()");
   ExpectFound("public.t");
 }
 
-TEST_F(DoubtTest, AColumnThatIsOnlyAddedOrOnlyDroppedRaisesNone) {
+TEST_F(DdlDriftTest, AColumnThatIsOnlyAddedOrOnlyDroppedRaisesNone) {
   source.Sql(kSchema);
   source.Sql("CREATE TABLE u (LIKE t INCLUDING ALL)");
   CatchUp();
@@ -95,7 +95,7 @@ TEST_F(DoubtTest, AColumnThatIsOnlyAddedOrOnlyDroppedRaisesNone) {
   EXPECT_THAT(Command("cutover"), Not(Names("comparing")));
 }
 
-class StrayPartitionTest : public DoubtTest, public ::testing::WithParamInterface<bool> {};
+class StrayPartitionTest : public DdlDriftTest, public ::testing::WithParamInterface<bool> {};
 
 TEST_P(StrayPartitionTest, IsFoundAtAnyDepth) {
   source.Sql(absl::StrCat(R"(
@@ -113,7 +113,7 @@ TEST_P(StrayPartitionTest, IsFoundAtAnyDepth) {
 
 INSTANTIATE_TEST_SUITE_P(ViaRoot, StrayPartitionTest, ::testing::Bool());
 
-TEST_F(DoubtTest, RowsFromWhileATableWasInAnotherSchemaAreFound) {
+TEST_F(DdlDriftTest, RowsFromWhileATableWasInAnotherSchemaAreFound) {
   if (source.Connect().server_version() < 150000) GTEST_SKIP() << "schemas are published from 15";
   source.Sql(kSchema);
   source.Sql("CREATE SCHEMA aside; CREATE PUBLICATION pgbarge FOR TABLES IN SCHEMA public");
@@ -124,7 +124,7 @@ TEST_F(DoubtTest, RowsFromWhileATableWasInAnotherSchemaAreFound) {
   ExpectFound("public.t");
 }
 
-TEST_F(DoubtTest, RowsFromWhileATableWasUnloggedAreFound) {
+TEST_F(DdlDriftTest, RowsFromWhileATableWasUnloggedAreFound) {
   source.Sql(kSchema);
   source.Sql("CREATE PUBLICATION pgbarge FOR ALL TABLES");
   CatchUp();

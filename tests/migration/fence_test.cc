@@ -17,7 +17,7 @@ std::string OfferedFlag(const std::string& refusal) {
   return refusal.substr(start, refusal.find('\n', start) - start);
 }
 
-class FenceTest : public LinkTest {
+class FenceTest : public ReplicationTest {
  protected:
   FenceTest() {
     source.Sql(R"(CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE stays (id int PRIMARY KEY);
@@ -102,7 +102,7 @@ TEST_F(FenceTest, FiresNoEventTrigger) {
   EXPECT_EQ(source.Sql("TABLE item"), "1");
 }
 
-using FilteredFenceTest = LinkTest;
+using FilteredFenceTest = ReplicationTest;
 
 TEST_F(FilteredFenceTest, LeavesOtherRowsWritable) {
   if (source.Connect().server_version() < 150000) GTEST_SKIP() << "row filters need 15";
@@ -227,7 +227,7 @@ class CronTest : public ::testing::Test {
 
   std::unique_ptr<sandbox::Cluster> source_cluster_ = NewSourceCluster();
   std::unique_ptr<sandbox::Cluster> target_cluster_ = NewTargetCluster();
-  Link link_{*source_cluster_, *target_cluster_};
+  Replication link_{*source_cluster_, *target_cluster_};
 };
 
 TEST_F(CronTest, AJobRunsOnOneEndAtATime) {

@@ -42,8 +42,8 @@ std::vector<std::string> Keys(const TableResult& result) {
   return keys;
 }
 
-struct Pair : Link {
-  using Link::Link;
+struct Pair : Replication {
+  using Replication::Replication;
 
   source::Snapshot Snapshot(const Database& database) const {
     return Must(source::TakeSnapshot({.connection_string = database.Uri(),

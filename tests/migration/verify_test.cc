@@ -105,7 +105,7 @@ TEST_F(VerifyTest, ComparesAllTablesWithoutAReplication) {
   EXPECT_THAT(Command("verify", {"--target", source.Uri()}, 1), Names("same database"));
 }
 
-using ParentTest = LinkTest;
+using ParentTest = ReplicationTest;
 
 TEST_F(ParentTest, DiffersWhileTheTargetHasAPartitionThatTheSourceHasNot) {
   source.Sql(R"(CREATE TABLE event (id int PRIMARY KEY) PARTITION BY RANGE (id);

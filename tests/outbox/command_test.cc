@@ -61,7 +61,7 @@ TEST_F(CommandTest, PublishTakesLinesAsEditorsSaveThem) {
 TEST_F(CommandTest, PublishNamesABadLineAndPublishesNoneOfItsFile) {
   std::string good;
   for (int i = 0; i < 2500; ++i) good += "x\n";
-  const std::string largest(outbox::kLargestPayload, 'x');
+  const std::string largest(outbox::kMaxPayload, 'x');
   EXPECT_THAT(PublishFile(good + largest + "x\n", 1), Names("line 2501", "8 MB", "Nothing was"));
   EXPECT_THAT(PublishFile(good + "caf\xE9\n", 1), Names("line 2501", "UTF-8", "Nothing was"));
   EXPECT_THAT(PublishFile(std::string("x\0\n\0", 4), 1), Names("line 1", "UTF-16"));

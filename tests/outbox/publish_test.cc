@@ -55,7 +55,7 @@ TEST_F(PublishTest, KeepsAnyTextAsItIs) {
   const std::vector<Message> messages = {
       {"it's {a} \"topic\"", odd, odd, {{odd, odd}, {"", "NULL"}}, odd},
       {"it's {a} \"topic\"", ""},
-      {"it's {a} \"topic\"", std::string(outbox::kLargestPayload, '\\'), "NULL"}};
+      {"it's {a} \"topic\"", std::string(outbox::kMaxPayload, '\\'), "NULL"}};
   std::vector<int64_t> ids = Must(publisher.PublishBatch(messages));
   for (Message message : messages) {
     message.dedupe_key.clear();
@@ -87,7 +87,7 @@ TEST_F(PublishTest, RefusesBadMessagesAndWritesNoneOfTheirBatch) {
       {{" \t", "x"}, "topic is empty"},
       {{"orders\r", "x"}, "white space"},
       {{std::string(256, 't'), "x"}, "255 bytes"},
-      {{"orders", std::string(outbox::kLargestPayload + 1, 'x')}, "larger than 8 MB"},
+      {{"orders", std::string(outbox::kMaxPayload + 1, 'x')}, "larger than 8 MB"},
       {{"orders", std::string("a\0b", 3)}, "NUL byte in the payload"},
       {{"orders", "\xFF"}, "UTF8"},
       {{"orders", "x", std::string(1025, 'k')}, "1024 bytes"},

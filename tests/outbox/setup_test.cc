@@ -117,7 +117,7 @@ TEST(SetupTest, TheExampleRuns) {
 // It is moved while events are published, handled and retired, and arrives with all kinds of
 // unfinished business.
 TEST(SetupTest, AnOutboxGoesOnAfterACutover) {
-  Link link;
+  Replication link;
   Database& source = link.source;
   Must(outbox::Install({.database = source.Uri(), .retention = absl::Milliseconds(300)}));
   // The source's xids, like its OIDs, must mean nothing on the target.

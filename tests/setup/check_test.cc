@@ -14,7 +14,7 @@ using ::testing::IsSupersetOf;
 using ::testing::Not;
 using ::testing::StartsWith;
 
-class CheckTest : public LinkTest {
+class CheckTest : public ReplicationTest {
  protected:
   CheckTest() { Both("CREATE TABLE t (id int PRIMARY KEY)"); }
 

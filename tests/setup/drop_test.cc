@@ -10,7 +10,7 @@ constexpr const char* kIdentities =
     "SELECT relname, relreplident FROM pg_class WHERE relnamespace = 'public'::regnamespace "
     "AND relkind = 'r' ORDER BY 1";
 
-class DropTest : public LinkTest {
+class DropTest : public ReplicationTest {
  protected:
   DropTest() { Both("CREATE TABLE t (id int PRIMARY KEY)"); }
 };
@@ -133,7 +133,7 @@ TEST_F(DropTest, IdentityThatAnotherPublicationNeedsStays) {
   source.Sql("UPDATE bare SET v = 2");
 }
 
-using SharedPublicationTest = LinkTest;
+using SharedPublicationTest = ReplicationTest;
 
 TEST_F(SharedPublicationTest, StaysWhileASubscriptionMayReadIt) {
   Attach("CREATE TABLE t (id int PRIMARY KEY)");

@@ -6,7 +6,7 @@
 namespace pgbarge::test::format_test {
 namespace {
 
-class FormatTest : public LinkTest, public ::testing::WithParamInterface<int> {
+class FormatTest : public ReplicationTest, public ::testing::WithParamInterface<int> {
  protected:
   FormatTest() {
     Attach("CREATE TABLE t (id int PRIMARY KEY)");

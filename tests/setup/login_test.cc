@@ -11,7 +11,7 @@ namespace {
 using ::testing::Not;
 
 // Both servers accept only TLS: from postgres with SCRAM, and from robot with a certificate.
-class LoginTest : public LinkTest {
+class LoginTest : public ReplicationTest {
  protected:
   static void SetUpTestSuite() {
     for (sandbox::Cluster* cluster : {&SourceCluster(), &TargetCluster()}) {
@@ -58,7 +58,7 @@ class LoginTest : public LinkTest {
         .Wait(exit_code);
   }
 
-  void ExpectBothGearsWork(const Flags& environment) {
+  void ExpectBothReadersWork(const Flags& environment) {
     Replicate(environment, 0);
     source.Sql(
         R"(DO $$ BEGIN FOR i IN 1..30000 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$)");
@@ -70,7 +70,7 @@ class LoginTest : public LinkTest {
 };
 
 TEST_F(LoginTest, ServiceFileAndPgpassOverVerifiedTlsWithChannelBinding) {
-  ExpectBothGearsWork(
+  ExpectBothReadersWork(
       {ServiceFile("user=postgres\nsslmode=verify-full\nsslrootcert=$4/data/server.crt\n"),
        "PGPASSFILE=" + WriteFile("pgpass", "127.0.0.1:$1:$2:postgres:$3\n"),
        "PGCHANNELBINDING=require"});
@@ -82,7 +82,7 @@ TEST_F(LoginTest, ClientCertificate) {
     const std::string directory = side->cluster().directory();
     std::filesystem::copy_file(directory + "/robot.key", directory + "/own.key");
   }
-  ExpectBothGearsWork({ServiceFile("user=robot\nsslcert=$4/robot.crt\nsslkey=$4/own.key\n")});
+  ExpectBothReadersWork({ServiceFile("user=robot\nsslcert=$4/robot.crt\nsslkey=$4/own.key\n")});
 }
 
 TEST_F(LoginTest, RefusalIsExplainedAtOnceAndShowsNoPassword) {

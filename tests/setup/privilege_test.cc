@@ -20,7 +20,7 @@ std::vector<std::string> DocumentedGrants(const std::string& heading) {
   return grants;
 }
 
-class PrivilegeTest : public LinkTest {
+class PrivilegeTest : public ReplicationTest {
  protected:
   PrivilegeTest() {
     for (Database* side : {&source, &target}) {

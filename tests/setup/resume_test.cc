@@ -9,7 +9,7 @@ constexpr const char* kBackUp = "cp -a data backup";
 constexpr const char* kRestore = "rm -r data; cp -a backup data";
 
 // Both commands name the problem, and replicate writes no row.
-void ExpectRefusal(Link& link, const std::string& finding, const std::string& message) {
+void ExpectRefusal(Replication& link, const std::string& finding, const std::string& message) {
   const auto before = link.target.Digest();
   EXPECT_THAT(link.CatchUp({kNoCopy}, 1), Names(message, "HINT"));
   EXPECT_THAT(link.Command("check", {"--json"}, 1), Names("\"" + finding + "\""));
@@ -24,7 +24,7 @@ struct Gap {
   const char* message;
 };
 
-class GapTest : public LinkTest, public ::testing::WithParamInterface<Gap> {};
+class GapTest : public ReplicationTest, public ::testing::WithParamInterface<Gap> {};
 
 TEST_P(GapTest, IsRefused) {
   Attach(kTable);
@@ -77,7 +77,7 @@ INSTANTIATE_TEST_SUITE_P(
             "version 999"}),
     [](const auto& info) { return info.param.name; });
 
-using RunningTest = LinkTest;
+using RunningTest = ReplicationTest;
 
 TEST_F(RunningTest, StopsWhenItsPublicationIsMadeAgain) {
   Attach(kTable);
@@ -125,7 +125,7 @@ TEST_F(RunningTest, StopsWhenThePublicationIsAlteredAndGoesOnIfTold) {
   ExpectEqual();
 }
 
-using AdoptedSlotTest = LinkTest;
+using AdoptedSlotTest = ReplicationTest;
 
 TEST_F(AdoptedSlotTest, IsNotAdoptedAgainByARestoredTarget) {
   Both(kTable);
@@ -173,7 +173,7 @@ class OwnClustersTest : public ::testing::Test {
 
   std::unique_ptr<sandbox::Cluster> source_cluster_ = NewSourceCluster();
   std::unique_ptr<sandbox::Cluster> target_cluster_ = NewTargetCluster();
-  Link link_{*source_cluster_, *target_cluster_};
+  Replication link_{*source_cluster_, *target_cluster_};
 };
 
 TEST_F(OwnClustersTest, InvalidatedSlotIsRefused) {

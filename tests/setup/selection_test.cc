@@ -5,7 +5,7 @@
 namespace pgbarge::test::selection_test {
 namespace {
 
-class SelectionTest : public LinkTest {
+class SelectionTest : public ReplicationTest {
  protected:
   std::string Published() {
     return source.Sql(R"(SELECT string_agg(schemaname || '.' || tablename, ' '

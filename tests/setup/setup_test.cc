@@ -9,7 +9,7 @@ namespace {
 
 constexpr const char* kTable = "CREATE TABLE t (id int PRIMARY KEY);";
 
-class SetupTest : public LinkTest {
+class SetupTest : public ReplicationTest {
  protected:
   // Runs a first start that must fail and leave nothing behind.
   std::string Refused(Flags flags = {}, int exit_code = 1) {

@@ -12,7 +12,7 @@ using When = Proxy::Trap::When;
 constexpr int kKilled = 128 + SIGKILL;
 const Flags kInParts = {"--jobs=2", "--split-size=64kB"};
 
-class CopyTest : public LinkTest {
+class CopyTest : public ReplicationTest {
  protected:
   CopyTest() {
     source.Sql(R"(CREATE TABLE big (id int PRIMARY KEY, pad text); CREATE INDEX ON big (pad);
@@ -256,7 +256,7 @@ TEST_F(CopyTest, RowFiltersAndColumnListsApply) {
 TEST(CopyEncodingTest, NamesAndValuesArrive) {
   constexpr const char* kLatin1 = "ENCODING 'LATIN1' TEMPLATE template0";
   for (const char* target_options : {kLatin1, ""}) {
-    Link link(kLatin1, target_options);
+    Replication link(kLatin1, target_options);
     link.source.Sql(R"(CREATE TABLE "größe" ("schlüssel" text PRIMARY KEY DEFAULT 'é');
                        INSERT INTO "größe" VALUES ('ä'), ('ÿ'))");
     link.CatchUp({"--publication=pübli"});

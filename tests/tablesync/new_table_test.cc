@@ -9,12 +9,14 @@ namespace {
 
 using ::testing::Not;
 
-class TakeInTest : public LinkTest {
+class NewTableTest : public ReplicationTest {
  protected:
-  TakeInTest() { source.Sql("CREATE TABLE old (id int PRIMARY KEY); INSERT INTO old VALUES (1)"); }
+  NewTableTest() {
+    source.Sql("CREATE TABLE old (id int PRIMARY KEY); INSERT INTO old VALUES (1)");
+  }
 };
 
-TEST_F(TakeInTest, ATableComesWithWhatItNeeds) {
+TEST_F(NewTableTest, ATableComesWithWhatItNeeds) {
   CatchUp();
   source.Sql(R"(CREATE SCHEMA s; CREATE TYPE s.mood AS ENUM ('ok'); CREATE SEQUENCE s.loose;
       CREATE FUNCTION s.f(int) RETURNS int IMMUTABLE RETURN $1;
@@ -35,7 +37,7 @@ TEST_F(TakeInTest, ATableComesWithWhatItNeeds) {
   EXPECT_EQ(target.Sql("INSERT INTO s.t DEFAULT VALUES RETURNING id, n"), "3|3");
 }
 
-TEST_F(TakeInTest, ARunningProcessTakesInAPartition) {
+TEST_F(NewTableTest, ARunningProcessTakesInAPartition) {
   source.Sql(R"(CREATE TABLE event (day int PRIMARY KEY, old int REFERENCES old)
                     PARTITION BY RANGE (day);
       CREATE INDEX ON event (old); CREATE TABLE rest PARTITION OF event DEFAULT;
@@ -54,7 +56,7 @@ TEST_F(TakeInTest, ARunningProcessTakesInAPartition) {
   EXPECT_THAT(Command("cutover"), Not(Names("warning")));
 }
 
-TEST_F(TakeInTest, OneThatCannotBeTakenInIsLeftOut) {
+TEST_F(NewTableTest, OneThatCannotBeTakenInIsLeftOut) {
   CatchUp();
   source.Sql(R"(CREATE TABLE bare (v int); INSERT INTO bare VALUES (1);
       CREATE TABLE taken (id int PRIMARY KEY); CREATE TABLE clash (id int PRIMARY KEY);
@@ -74,7 +76,7 @@ TEST_F(TakeInTest, OneThatCannotBeTakenInIsLeftOut) {
   EXPECT_EQ(target.Sql("TABLE bare"), "2");
 }
 
-TEST_F(TakeInTest, ATableOfANewExtensionWaitsForThat) {
+TEST_F(NewTableTest, ATableOfANewExtensionWaitsForThat) {
   // No extension that comes with PostgreSQL has a configuration table.
   constexpr const char* kExtension = R"(
       CREATE EXTENSION citext; CREATE TABLE conf (id int PRIMARY KEY);
@@ -90,7 +92,7 @@ TEST_F(TakeInTest, ATableOfANewExtensionWaitsForThat) {
   ExpectEqual();
 }
 
-TEST_F(TakeInTest, RowsThatTheTargetRejectsStopItUntilThatFollows) {
+TEST_F(NewTableTest, RowsThatTheTargetRejectsStopItUntilThatFollows) {
   source.Sql("CREATE TYPE size AS ENUM ('small')");
   CatchUp();
   source.Sql("ALTER TYPE size ADD VALUE 'large'");
@@ -101,7 +103,7 @@ TEST_F(TakeInTest, RowsThatTheTargetRejectsStopItUntilThatFollows) {
   ExpectEqual();
 }
 
-TEST_F(TakeInTest, UnselectedTablesAreNoNews) {
+TEST_F(NewTableTest, UnselectedTablesAreNoNews) {
   CatchUp({"--tables=o*"});
   source.Sql("CREATE TABLE other (id int PRIMARY KEY); CREATE TABLE unwanted (id serial)");
   CatchUp();
@@ -109,7 +111,7 @@ TEST_F(TakeInTest, UnselectedTablesAreNoNews) {
   Command("cutover");
 }
 
-TEST_F(TakeInTest, ATableThatIsMadeAgainReplacesTheOldOne) {
+TEST_F(NewTableTest, ATableThatIsMadeAgainReplacesTheOldOne) {
   source.Sql("CREATE TABLE log (v int)");
   CatchUp({"--keyless=full"});
   source.Sql(R"(INSERT INTO log VALUES (1); DROP TABLE log;
@@ -120,7 +122,7 @@ TEST_F(TakeInTest, ATableThatIsMadeAgainReplacesTheOldOne) {
   ExpectEqual();
 }
 
-TEST_F(TakeInTest, WhatAnExistingTableLacksIsDrift) {
+TEST_F(NewTableTest, WhatAnExistingTableLacksIsDrift) {
   CatchUp();
   source.Sql("DROP TABLE old; CREATE TABLE old (id int PRIMARY KEY DEFAULT 7 CHECK (id > 0))");
   target.Sql("TRUNCATE old");
@@ -128,7 +130,7 @@ TEST_F(TakeInTest, WhatAnExistingTableLacksIsDrift) {
   EXPECT_THAT(Command("cutover", {}, 1), Names("column public.old.id", "old_id_check"));
 }
 
-TEST_F(TakeInTest, DefaultPrivilegesDoNotOpenIt) {
+TEST_F(NewTableTest, DefaultPrivilegesDoNotOpenIt) {
   source.Sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC");
   CatchUp();
   source.Sql(R"(CREATE TABLE open (id int PRIMARY KEY); CREATE TABLE secret (id serial PRIMARY KEY);
@@ -139,7 +141,7 @@ TEST_F(TakeInTest, DefaultPrivilegesDoNotOpenIt) {
             "t\nf");
 }
 
-TEST_F(TakeInTest, SwappedNamesStopItUntilTheTargetFollows) {
+TEST_F(NewTableTest, SwappedNamesStopItUntilTheTargetFollows) {
   source.Sql("CREATE TABLE rebuilt (id int PRIMARY KEY); INSERT INTO rebuilt VALUES (2)");
   CatchUp();
   constexpr const char* kSwap =
@@ -151,7 +153,7 @@ TEST_F(TakeInTest, SwappedNamesStopItUntilTheTargetFollows) {
   ExpectEqual();
 }
 
-TEST_F(TakeInTest, ARotatedTableKeepsItsRows) {
+TEST_F(NewTableTest, ARotatedTableKeepsItsRows) {
   CatchUp();
   constexpr const char* kRename =
       "ALTER TABLE old RENAME TO older; ALTER INDEX old_pkey RENAME TO older_pkey;";
@@ -165,7 +167,7 @@ TEST_F(TakeInTest, ARotatedTableKeepsItsRows) {
   ExpectEqual();
 }
 
-TEST_F(TakeInTest, ALockOfTheApplicationOnlyPutsItOff) {
+TEST_F(NewTableTest, ALockOfTheApplicationOnlyPutsItOff) {
   source.Sql("CREATE TABLE event (day int PRIMARY KEY) PARTITION BY RANGE (day)");
   CatchUp();
   source.Sql("CREATE TABLE rest PARTITION OF event DEFAULT; INSERT INTO old VALUES (2)");
@@ -179,7 +181,7 @@ TEST_F(TakeInTest, ALockOfTheApplicationOnlyPutsItOff) {
   EXPECT_EQ(target.Sql("TABLE rest"), "1");
 }
 
-TEST_F(TakeInTest, APublicationOfTheUserBringsItsNewTables) {
+TEST_F(NewTableTest, APublicationOfTheUserBringsItsNewTables) {
   source.Sql("CREATE PUBLICATION pgbarge FOR ALL TABLES");
   const auto program = Follow();
   source.Sql("CREATE TABLE fresh (v int); INSERT INTO fresh VALUES (1), (1)");
@@ -189,7 +191,7 @@ TEST_F(TakeInTest, APublicationOfTheUserBringsItsNewTables) {
   ExpectEqual();
 }
 
-TEST_F(TakeInTest, ItIsCopiedAlsoAfterAStartWithoutACopy) {
+TEST_F(NewTableTest, ItIsCopiedAlsoAfterAStartWithoutACopy) {
   target.Sql("CREATE TABLE old (id int PRIMARY KEY); INSERT INTO old VALUES (1)");
   CatchUp({kNoCopy});
   source.Sql("CREATE TABLE fresh (id int PRIMARY KEY); INSERT INTO fresh VALUES (1)");
@@ -197,7 +199,7 @@ TEST_F(TakeInTest, ItIsCopiedAlsoAfterAStartWithoutACopy) {
   ExpectEqual();
 }
 
-TEST_F(TakeInTest, IsResumedAfterAKill) {
+TEST_F(NewTableTest, IsResumedAfterAKill) {
   CatchUp();
   int n = 0;
   for (const char* text :
@@ -218,7 +220,7 @@ TEST_F(TakeInTest, IsResumedAfterAKill) {
 }
 
 // Before the releases of May 2025, such a writer left pgoutput's cache of the table stale.
-using OpenWriterTest = LinkTest;
+using OpenWriterTest = ReplicationTest;
 
 TEST_F(OpenWriterTest, DoesNotHideANewTablesLaterRows) {
   source.Sql("CREATE TABLE first (id int PRIMARY KEY)");

@@ -40,7 +40,7 @@ constexpr const char* kDescription = R"(
         UNION ALL SELECT regexp_replace(defaclacl::text, '(arwdDxt)m', '\1') FROM pg_default_acl
     ) lines (line) ORDER BY line COLLATE "C")";
 
-class SchemaCopyTest : public LinkTest {
+class SchemaCopyTest : public ReplicationTest {
  protected:
   // Roles outlive a database, so each test has its own.
   std::string Named(const std::string& text) const {

@@ -17,11 +17,11 @@ DEFINE_string(pg_bin, "",
 namespace pgbarge::cli {
 namespace {
 
-constexpr uint64_t kMostRows = 20'000'000;
+constexpr uint64_t kMaxRows = 20'000'000;
 
 absl::Status RunDemo(const std::stop_token& stop) {
-  if (FLAGS_rows == 0 || FLAGS_rows > kMostRows) {
-    return absl::InvalidArgumentError(absl::StrFormat("--rows: give from 1 to %d", kMostRows));
+  if (FLAGS_rows == 0 || FLAGS_rows > kMaxRows) {
+    return absl::InvalidArgumentError(absl::StrFormat("--rows: give from 1 to %d", kMaxRows));
   }
   std::cout << "Starting two throwaway clusters." << std::endl;
   ASSIGN_OR_RETURN(const sandbox::ClusterPair servers,

@@ -128,7 +128,7 @@ class LinePublisher {
   const std::stop_token stop_;
   outbox::Session session_;
   outbox::Publisher publisher_;
-  LineReader lines_{STDIN_FILENO, outbox::kLargestPayload};
+  LineReader lines_{STDIN_FILENO, outbox::kMaxPayload};
   std::vector<outbox::Message> batch_;
   size_t batch_bytes_ = 0;
   uint64_t uncommitted_ = 0;

@@ -19,7 +19,7 @@ using Kind = Step::Kind;
 constexpr size_t kFewestRowsForCopy = 16;
 // Where conflicts are this close together, one resolving step is cheaper than many small steps.
 // It always is where each step may scan the table.
-constexpr size_t kMostRowsBetweenConflicts = 32;
+constexpr size_t kMaxRowsBetweenConflicts = 32;
 
 bool IsUnchanged(const proto::Value& value) {
   return value.kind == proto::Value::Kind::kUnchangedToast;
@@ -132,7 +132,7 @@ class TableMerger {
     const Pending& last = pending_.back();
     const bool continues_run = last.resolving && last.kind == KindOf(operation);
     const bool may_scan = !plan_.key_is_unique && operation.needs_old_row();
-    resolving |= continues_run && (may_scan || rows_since_conflict_ <= kMostRowsBetweenConflicts);
+    resolving |= continues_run && (may_scan || rows_since_conflict_ <= kMaxRowsBetweenConflicts);
     if (resolving ? !continues_run : last.resolving) Close();
     return resolving;
   }

@@ -115,7 +115,7 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
       plans[i]->constraints = constraints.at(plans[i]->target.oid);
       plans[i]->fingerprint = pg::Row(fingerprints[0].get(), static_cast<int>(i)).Text(0);
       plans[i]->row_by_row = row_by_row_;
-      const absl::Status fits = scope_.CheckDestination(*tables[i], *plans[i]);
+      const absl::Status fits = filter_.CheckDestination(*tables[i], *plans[i]);
       if (!fits.ok()) plans[i] = fits;
     }
     plans_.emplace(tables[i], std::move(plans[i]));

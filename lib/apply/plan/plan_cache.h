@@ -16,8 +16,12 @@ namespace pgbarge::apply {
 class Planner {
  public:
   Planner(pg::Connection& source, pg::Connection& target, bool binary, bool row_by_row,
-          const Scope& scope)
-      : source_(source), target_(target), binary_(binary), row_by_row_(row_by_row), scope_(scope) {}
+          const SyncFilter& filter)
+      : source_(source),
+        target_(target),
+        binary_(binary),
+        row_by_row_(row_by_row),
+        filter_(filter) {}
 
   // Null unless the table has been planned, and the target can take its changes.
   const TablePlan* Find(const cdc::Table* table) const;
@@ -46,7 +50,7 @@ class Planner {
   pg::Connection& target_;
   bool binary_;
   bool row_by_row_;
-  const Scope& scope_;
+  const SyncFilter& filter_;
   absl::node_hash_map<const cdc::Table*, absl::StatusOr<TablePlan>> plans_;
   // By the tables, and whether their identities restart.
   std::map<std::pair<std::vector<const cdc::Table*>, bool>, Barrier> truncations_;

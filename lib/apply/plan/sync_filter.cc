@@ -9,7 +9,7 @@
 
 namespace pgbarge::apply {
 
-Scope::Scope(const state::Tables& tables, Lsn listed, std::set<Oid> ignored)
+SyncFilter::SyncFilter(const state::Tables& tables, Lsn listed, std::set<Oid> ignored)
     : ignored_(std::move(ignored)), listed_(listed) {
   for (const auto& [oid, table] : tables) {
     by_oid_[oid] = table.snapshot;
@@ -20,8 +20,8 @@ Scope::Scope(const state::Tables& tables, Lsn listed, std::set<Oid> ignored)
   }
 }
 
-absl::Status Scope::ForEach(const cdc::Changes& changes, Lsn commit_lsn,
-                            cdc::Changes::Visitor visit) const {
+absl::Status SyncFilter::ForEach(const cdc::Changes& changes, Lsn commit_lsn,
+                                 cdc::Changes::Visitor visit) const {
   const cdc::Table* judged = nullptr;
   bool is_lacking = false;
   return changes.ForEach([&](const cdc::Change& change) {
@@ -42,7 +42,7 @@ absl::Status Scope::ForEach(const cdc::Changes& changes, Lsn commit_lsn,
   });
 }
 
-absl::Status Scope::CheckDestination(const cdc::Table& table, const TablePlan& plan) const {
+absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePlan& plan) const {
   if (created_.contains(table.oid) && plan.source_has_replica_actions &&
       plan.target.has_replica_actions) {
     return Refusal(
@@ -73,7 +73,7 @@ absl::Status Scope::CheckDestination(const cdc::Table& table, const TablePlan& p
           occupant->second.first));
 }
 
-absl::StatusOr<bool> Scope::Has(const cdc::Table& table, Lsn commit_lsn) const {
+absl::StatusOr<bool> SyncFilter::Has(const cdc::Table& table, Lsn commit_lsn) const {
   if (ignored_.contains(table.oid)) return false;
   const bool is_early = commit_lsn == Lsn();
   if (const auto known = by_oid_.find(table.oid); known != by_oid_.end()) {

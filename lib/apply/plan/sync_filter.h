@@ -14,10 +14,10 @@
 namespace pgbarge::apply {
 
 // Which of the stream's changes the target lacks: a table's copy has those before its snapshot.
-class Scope {
+class SyncFilter {
  public:
   // `tables` must have all that the source published at position `listed`, but for `ignored`.
-  Scope(const state::Tables& tables, Lsn listed, std::set<Oid> ignored);
+  SyncFilter(const state::Tables& tables, Lsn listed, std::set<Oid> ignored);
 
   // The position from which no change is left out.
   Lsn newest_snapshot() const { return newest_snapshot_; }

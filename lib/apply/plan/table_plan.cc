@@ -15,7 +15,7 @@ namespace {
 constexpr absl::string_view kNeedsTextPayload = "pgbarge/needs_text";
 
 // Of a table. A query may select 64 more.
-constexpr size_t kMostColumns = 1600;
+constexpr size_t kMaxColumns = 1600;
 
 catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
 
@@ -185,7 +185,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   ChooseKey(std::move(identity), plan);
   plan.matches_whole_rows = is_full && !plan.key_is_unique;
   plan.is_key.resize(table.columns.size());
-  const bool packs = plan.key.size() + plan.columns.size() > kMostColumns;
+  const bool packs = plan.key.size() + plan.columns.size() > kMaxColumns;
   for (size_t i = 0; i < plan.key.size(); ++i) {
     plan.is_key[plan.key[i].position] = true;
     if (packs) plan.key[i].packed_field = i + 1;

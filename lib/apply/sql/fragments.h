@@ -58,12 +58,12 @@ struct Comparison {
 // runs. With OR, every search would read all the NULLs in an index.
 template <typename Search>
 std::string ForEachNullCase(absl::Span<const Comparison> comparisons, const Search& search) {
-  constexpr size_t kMostCases = 8;
+  constexpr size_t kMaxCases = 8;
   std::vector<std::string> cases = {"true"};
   for (const Comparison& comparison : comparisons) {
     const std::string is_null = comparison.wanted + " IS NULL";
     const std::string nulls = absl::StrCat(is_null, " AND ", comparison.in_table, " IS NULL");
-    const bool splits = comparison.may_be_null && cases.size() < kMostCases;
+    const bool splits = comparison.may_be_null && cases.size() < kMaxCases;
     for (const std::string& so_far : std::exchange(cases, {})) {
       if (splits) {
         cases.push_back(absl::StrCat(so_far, " AND NOT ", is_null, " AND ", comparison.sql));

@@ -16,7 +16,7 @@ using ValueKind = proto::Value::Kind;
 constexpr catalog::WireType kBool = {.oid = 16, .array_oid = 1000};
 constexpr catalog::WireType kInt4 = {.oid = 23, .array_oid = 1007};
 
-constexpr size_t kMostParameters = 32767;
+constexpr size_t kMaxParameters = 32767;
 // A statement for this many rows is prepared once, and costs little more per row than arrays do.
 constexpr size_t kRowsPerList = 32;
 
@@ -44,7 +44,7 @@ size_t RowsPerStatement(const Step& step, size_t rows) {
       (step.kind == Step::Kind::kDelete || absl::c_all_of(plan.columns, fits_array))) {
     return Shape::kArrays;
   }
-  const size_t most = kMostParameters / (2 + plan.key.size() + 2 * plan.columns.size());
+  const size_t most = kMaxParameters / (2 + plan.key.size() + 2 * plan.columns.size());
   // Each statement may have to scan a multiset.
   if (!plan.key_is_unique && step.rows.front()->first().needs_old_row()) {
     return std::min(rows, most);

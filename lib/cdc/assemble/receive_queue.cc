@@ -4,24 +4,24 @@
 
 namespace pgbarge::cdc {
 
-void Inbox::Put(const Arrivals& arrivals) {
+void ReceiveQueue::Put(const MessageBatch& batch) {
   std::unique_lock lock(mutex_);
   if (waiting_.end) return;
   // A new position alone can wait for the next timeout.
-  has_news_ |= !arrivals.events.empty() || arrivals.end || (arrivals.quiet && !waiting_.quiet) ||
-               arrivals.in_range;
-  waiting_.events.Append(arrivals.events);
-  waiting_.changes.Append(arrivals.changes);
-  waiting_.position = std::max(waiting_.position, arrivals.position);
-  waiting_.quiet = arrivals.quiet;
-  waiting_.in_range = arrivals.in_range;
-  waiting_.end = arrivals.end;
+  has_news_ |=
+      !batch.events.empty() || batch.end || (batch.quiet && !waiting_.quiet) || batch.in_range;
+  waiting_.events.Append(batch.events);
+  waiting_.changes.Append(batch.changes);
+  waiting_.position = std::max(waiting_.position, batch.position);
+  waiting_.quiet = batch.quiet;
+  waiting_.in_range = batch.in_range;
+  waiting_.end = batch.end;
   if (!has_news_) return;
   lock.unlock();
   arrived_.notify_one();
 }
 
-Arrivals Inbox::Take(absl::Duration timeout) {
+MessageBatch ReceiveQueue::Take(absl::Duration timeout) {
   std::unique_lock lock(mutex_);
   taker_waits_ = true;
   arrived_.wait_for(lock, absl::ToChronoMicroseconds(timeout), [&] { return has_news_; });
@@ -33,7 +33,7 @@ Arrivals Inbox::Take(absl::Duration timeout) {
                                   .end = waiting_.end});
 }
 
-bool Inbox::IsIdle() {
+bool ReceiveQueue::IsIdle() {
   const std::scoped_lock lock(mutex_);
   return taker_waits_ && !has_news_;
 }

@@ -33,7 +33,7 @@ struct Event {
   proto::Commit commit;
 };
 
-struct Arrivals {
+struct MessageBatch {
   spool::Range events;
   spool::Range changes;   // May run ahead of the events.
   Lsn position;           // No commit that ends at or before this is still to come.
@@ -43,15 +43,15 @@ struct Arrivals {
   std::optional<absl::Status> end;
 };
 
-class Inbox {
+class ReceiveQueue {
  public:
-  Inbox(Lsn start, Lsn durable)
+  ReceiveQueue(Lsn start, Lsn durable)
       : waiting_{.position = start}, delivered_(start), durable_(durable) {}
 
   // Never waits for the other thread's work. Does nothing after an `end`.
-  void Put(const Arrivals& arrivals);
+  void Put(const MessageBatch& batch);
   // Takes all that was put. If there is no news, waits up to `timeout` for some.
-  Arrivals Take(absl::Duration timeout);
+  MessageBatch Take(absl::Duration timeout);
   // Whether all that was put has been dealt with, and the taker is waiting for more.
   bool IsIdle();
 
@@ -66,7 +66,7 @@ class Inbox {
  private:
   std::mutex mutex_;
   std::condition_variable arrived_;
-  Arrivals waiting_;
+  MessageBatch waiting_;
   bool has_news_ = false;
   bool taker_waits_ = false;
   std::atomic<Lsn> delivered_;

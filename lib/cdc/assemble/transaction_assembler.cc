@@ -38,49 +38,51 @@ absl::Status CheckDurable(Lsn durable, Lsn given) {
                       durable.ToString(), given.ToString()));
 }
 
-Delivery::Delivery(Inbox& inbox, std::shared_ptr<const TableRegistry> tables, Sink& sink,
-                   FateQuery query_fates, absl::Duration idle_flush_interval)
-    : inbox_(inbox),
+TransactionAssembler::TransactionAssembler(ReceiveQueue& queue,
+                                           std::shared_ptr<const TableRegistry> tables, Sink& sink,
+                                           XidStatusQuery query_statuses,
+                                           absl::Duration idle_flush_interval)
+    : queue_(queue),
       tables_(std::move(tables)),
       sink_(sink),
-      query_fates_(std::move(query_fates)),
+      query_statuses_(std::move(query_statuses)),
       idle_flush_interval_(idle_flush_interval),
-      position_(inbox.delivered()),
+      position_(queue.delivered()),
       last_flush_(MonotonicNow()) {}
 
-absl::Status Delivery::Run(const std::stop_token& stop) {
+absl::Status TransactionAssembler::Run(const std::stop_token& stop) {
   while (true) {
-    Arrivals arrivals = inbox_.Take(absl::Milliseconds(50));
+    MessageBatch batch = queue_.Take(absl::Milliseconds(50));
     RETURN_IF_ERROR(CheckStop(stop));
-    unclaimed_.Append(std::exchange(arrivals.changes, {}));
-    RETURN_IF_ERROR(arrivals.events.ForEach([&](absl::string_view record) {
+    unclaimed_.Append(std::exchange(batch.changes, {}));
+    RETURN_IF_ERROR(batch.events.ForEach([&](absl::string_view record) {
       Event event;
       std::memcpy(&event, record.data(), sizeof(event));
       RETURN_IF_ERROR(CheckStop(stop));
       RETURN_IF_ERROR(Handle(event));
       return FlushIfDue(/*quiet=*/false);
     }));
-    position_ = std::max(position_, arrivals.position);
-    inbox_.set_delivered(position_);
+    position_ = std::max(position_, batch.position);
+    queue_.set_delivered(position_);
 
-    if (arrivals.end) {
+    if (batch.end) {
       RETURN_IF_ERROR(AbandonEarly());
       RETURN_IF_ERROR(Flush());
-      return *arrivals.end;
+      return *batch.end;
     }
-    RETURN_IF_ERROR(FlushIfDue(arrivals.quiet));
-    if (!early_xid_ && !arrivals.in_range && sink_.AcceptsEarly()) {
+    RETURN_IF_ERROR(FlushIfDue(batch.quiet));
+    if (!early_xid_ && !batch.in_range && sink_.AcceptsEarly()) {
       RETURN_IF_ERROR(ChooseEarly());
     }
     RETURN_IF_ERROR(OfferEarly());
   }
 }
 
-absl::Status Delivery::Handle(const Event& event) {
+absl::Status TransactionAssembler::Handle(const Event& event) {
   spool::Range changes = unclaimed_.TakeFront(event.change_bytes);
   switch (event.kind) {
     case Event::Kind::kTransaction:
-      NoteWritten(event.commit.end_lsn);
+      RecordWritten(event.commit.end_lsn);
       return sink_.Write(
           MakeTransaction(event, std::make_shared<SpooledChanges>(std::move(changes), tables_)));
     case Event::Kind::kStreamChanges: {
@@ -107,14 +109,14 @@ absl::Status Delivery::Handle(const Event& event) {
   return absl::OkStatus();
 }
 
-absl::Status Delivery::CommitStreamed(const Event& event) {
+absl::Status TransactionAssembler::CommitStreamed(const Event& event) {
   OpenTransaction open = std::move(open_[event.xid]);
   open_.erase(event.xid);
   RETURN_IF_ERROR(CheckSubtransactions(open));
   open.offered.Append(open.fresh);
   const Transaction transaction = MakeTransaction(
       event, std::make_shared<SpooledChanges>(std::move(open.offered), tables_, open.rolled_back));
-  NoteWritten(event.commit.end_lsn);
+  RecordWritten(event.commit.end_lsn);
   if (early_xid_ != event.xid) return sink_.Write(transaction);
   early_xid_.reset();
   return sink_.FinishEarly(transaction,
@@ -124,18 +126,18 @@ absl::Status Delivery::CommitStreamed(const Event& event) {
 // Stream Abort is not enough. The server sends none for a subtransaction that it spilled to its own
 // disk before streaming it, so only the commit log knows which ones were rolled back. Call this
 // only once the transaction has committed: "in progress" then means that it is about to show so.
-absl::Status Delivery::CheckSubtransactions(OpenTransaction& transaction) {
+absl::Status TransactionAssembler::CheckSubtransactions(OpenTransaction& transaction) {
   while (!transaction.unchecked.empty()) {
     const std::vector<uint32_t> subxids = transaction.unchecked.Extract(kXidsPerQuery);
-    ASSIGN_OR_RETURN(const std::vector<Fate> fates, query_fates_(subxids));
+    ASSIGN_OR_RETURN(const std::vector<XidStatus> statuses, query_statuses_(subxids));
     for (size_t i = 0; i < subxids.size(); ++i) {
-      if (fates[i] == Fate::kAborted) transaction.rolled_back->Insert(subxids[i]);
+      if (statuses[i] == XidStatus::kAborted) transaction.rolled_back->Insert(subxids[i]);
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status Delivery::ChooseEarly() {
+absl::Status TransactionAssembler::ChooseEarly() {
   if (!open_grew_ || MonotonicNow() < next_early_check_) return absl::OkStatus();
   open_grew_ = false;
   std::vector<uint32_t> candidates;
@@ -144,10 +146,10 @@ absl::Status Delivery::ChooseEarly() {
   }
   if (candidates.empty()) return absl::OkStatus();
 
-  ASSIGN_OR_RETURN(const std::vector<Fate> fates, query_fates_(candidates));
+  ASSIGN_OR_RETURN(const std::vector<XidStatus> statuses, query_statuses_(candidates));
   next_early_check_ = MonotonicNow() + kEarlyCheckInterval;
   for (size_t i = 0; i < candidates.size(); ++i) {
-    if (fates[i] == Fate::kCommitted &&
+    if (statuses[i] == XidStatus::kCommitted &&
         (!early_xid_ || open_[candidates[i]].fresh.size() > open_[*early_xid_].fresh.size())) {
       early_xid_ = candidates[i];
     }
@@ -157,7 +159,7 @@ absl::Status Delivery::ChooseEarly() {
 
 // A change can read or replace another transaction's row only if that one's commit arrived before
 // it. All of those have been written by now, so all that has arrived can be offered.
-absl::Status Delivery::OfferEarly() {
+absl::Status TransactionAssembler::OfferEarly() {
   if (!early_xid_) return absl::OkStatus();
   OpenTransaction& transaction = open_[*early_xid_];
   if (transaction.fresh.empty()) return absl::OkStatus();
@@ -167,27 +169,27 @@ absl::Status Delivery::OfferEarly() {
                                                       transaction.rolled_back));
 }
 
-absl::Status Delivery::AbandonEarly() {
+absl::Status TransactionAssembler::AbandonEarly() {
   if (!std::exchange(early_xid_, std::nullopt)) return absl::OkStatus();
   return sink_.AbandonEarly();
 }
 
-void Delivery::NoteWritten(Lsn end_lsn) {
+void TransactionAssembler::RecordWritten(Lsn end_lsn) {
   position_ = std::max(position_, end_lsn);
-  inbox_.set_delivered(position_);
+  queue_.set_delivered(position_);
   has_unflushed_ = true;
 }
 
-absl::Status Delivery::FlushIfDue(bool quiet) {
+absl::Status TransactionAssembler::FlushIfDue(bool quiet) {
   const bool overdue =
       MonotonicNow() > last_flush_ + (has_unflushed_ ? kFlushInterval : idle_flush_interval_);
   return (quiet && has_unflushed_) || overdue ? Flush() : absl::OkStatus();
 }
 
-absl::Status Delivery::Flush() {
+absl::Status TransactionAssembler::Flush() {
   ASSIGN_OR_RETURN(const Lsn durable, sink_.Flush(position_));
   RETURN_IF_ERROR(CheckDurable(durable, position_));
-  inbox_.set_durable(std::max(inbox_.durable(), durable));
+  queue_.set_durable(std::max(queue_.durable(), durable));
   has_unflushed_ = false;
   last_flush_ = MonotonicNow();
   return absl::OkStatus();

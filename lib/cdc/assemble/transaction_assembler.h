@@ -21,12 +21,14 @@ namespace pgbarge::cdc {
 absl::Status CheckDurable(Lsn durable, Lsn given);
 
 // Assembles what arrives in an Inbox into transactions, and makes the calls that sink.h describes.
-class Delivery {
+class TransactionAssembler {
  public:
-  using FateQuery = std::function<absl::StatusOr<std::vector<Fate>>(const std::vector<uint32_t>&)>;
+  using XidStatusQuery =
+      std::function<absl::StatusOr<std::vector<XidStatus>>(const std::vector<uint32_t>&)>;
 
-  Delivery(Inbox& inbox, std::shared_ptr<const TableRegistry> tables, Sink& sink,
-           FateQuery query_fates, absl::Duration idle_flush_interval = absl::Seconds(1));
+  TransactionAssembler(ReceiveQueue& queue, std::shared_ptr<const TableRegistry> tables, Sink& sink,
+                       XidStatusQuery query_statuses,
+                       absl::Duration idle_flush_interval = absl::Seconds(1));
 
   // Runs until the sink fails or a stop is requested; or until intake has ended and all before that
   // is flushed, and then returns intake's status.
@@ -49,14 +51,14 @@ class Delivery {
   absl::Status OfferEarly();
   absl::Status AbandonEarly();
 
-  void NoteWritten(Lsn end_lsn);
+  void RecordWritten(Lsn end_lsn);
   absl::Status FlushIfDue(bool quiet);
   absl::Status Flush();
 
-  Inbox& inbox_;
+  ReceiveQueue& queue_;
   std::shared_ptr<const TableRegistry> tables_;
   Sink& sink_;
-  FateQuery query_fates_;
+  XidStatusQuery query_statuses_;
   absl::Duration idle_flush_interval_;
 
   spool::Range unclaimed_;  // Changes whose event has not been handled.

@@ -9,7 +9,7 @@ namespace pgbarge::cdc {
 namespace {
 
 // The stream has 32-bit IDs. Each gets the epoch that puts it nearest to the source's newest ID.
-constexpr const char* kFatesSql = R"(
+constexpr const char* kXidStatusSql = R"(
     SELECT pg_xact_status(
         (newest + ((xid - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8)
     FROM unnest($1::int8[]) WITH ORDINALITY asked (xid, position),
@@ -18,25 +18,25 @@ constexpr const char* kFatesSql = R"(
 
 }  // namespace
 
-absl::StatusOr<std::vector<Fate>> QueryFates(pg::Connection& source,
-                                             const std::vector<uint32_t>& xids) {
+absl::StatusOr<std::vector<XidStatus>> QueryXidStatuses(pg::Connection& source,
+                                                        const std::vector<uint32_t>& xids) {
   ASSIGN_OR_RETURN(const pg::Result result,
-                   Annotate(source.Query(kFatesSql, {pg::ArrayLiteral(xids)}),
+                   Annotate(source.Query(kXidStatusSql, {pg::ArrayLiteral(xids)}),
                             "could not ask the source for the status of transactions"));
-  std::vector<Fate> fates;
+  std::vector<XidStatus> statuses;
   for (const pg::Row row : result.rows()) {
     if (row.IsNull(0)) {
       return Refusal(absl::StrFormat("cannot tell whether transaction %d was rolled back: the "
                                      "source no longer has its status",
-                                     xids[fates.size()]),
+                                     xids[statuses.size()]),
                      source::kStartOver);
     }
     const std::string status = row.Text(0);
-    fates.push_back(status == "aborted"     ? Fate::kAborted
-                    : status == "committed" ? Fate::kCommitted
-                                            : Fate::kInProgress);
+    statuses.push_back(status == "aborted"     ? XidStatus::kAborted
+                       : status == "committed" ? XidStatus::kCommitted
+                                               : XidStatus::kInProgress);
   }
-  return fates;
+  return statuses;
 }
 
 }  // namespace pgbarge::cdc

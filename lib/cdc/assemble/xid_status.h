@@ -9,11 +9,11 @@
 
 namespace pgbarge::cdc {
 
-enum class Fate { kInProgress, kCommitted, kAborted };
+enum class XidStatus { kInProgress, kCommitted, kAborted };
 
 // Asks the source what became of each of `xids`, which may be subtransactions, in that order.
-absl::StatusOr<std::vector<Fate>> QueryFates(pg::Connection& source,
-                                             const std::vector<uint32_t>& xids);
+absl::StatusOr<std::vector<XidStatus>> QueryXidStatuses(pg::Connection& source,
+                                                        const std::vector<uint32_t>& xids);
 
 }  // namespace pgbarge::cdc
 

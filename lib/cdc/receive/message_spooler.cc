@@ -31,7 +31,7 @@ Table ToTable(const proto::Relation& relation) {
 
 }  // namespace
 
-absl::Status Recorder::Record(absl::string_view bytes) {
+absl::Status MessageSpooler::Record(absl::string_view bytes) {
   if (ReachedEnd()) return absl::OkStatus();
   const absl::StatusOr<proto::Message> message =
       proto::Decode(bytes, {.in_stream_block = state_ == State::kInStreamBlock});
@@ -56,56 +56,56 @@ absl::Status Recorder::Record(absl::string_view bytes) {
       *message);
 }
 
-void Recorder::Advance(Lsn position) {
+void MessageSpooler::Advance(Lsn position) {
   if (!ReachedEnd()) position_ = std::max(position_, std::min(position, end_.value_or(position)));
 }
 
-Arrivals Recorder::Cut() {
+MessageBatch MessageSpooler::TakeBatch() {
   if (state_ == State::kInStreamBlock) EmitStreamChanges();
-  Arrivals arrivals = {.events = events_.Cut(), .changes = changes_.Cut(), .position = position_};
-  if (ReachedEnd()) arrivals.end = absl::OkStatus();
-  return arrivals;
+  MessageBatch batch = {.events = events_.Cut(), .changes = changes_.Cut(), .position = position_};
+  if (ReachedEnd()) batch.end = absl::OkStatus();
+  return batch;
 }
 
-void Recorder::Restart() {
+void MessageSpooler::Restart() {
   state_ = State::kIdle;
   definitions_.clear();
   streams_.clear();
   Emit({.kind = Event::Kind::kRestart});
 }
 
-uint64_t Recorder::open_stream_bytes() const {
+uint64_t MessageSpooler::open_stream_bytes() const {
   uint64_t bytes = 0;
   for (const auto& [xid, stream] : streams_) bytes += stream.bytes;
   return bytes;
 }
 
-uint32_t Recorder::LargestUnfinished() const {
+uint32_t MessageSpooler::LargestUnfinished() const {
   std::pair<uint64_t, uint32_t> largest = {changes_.size() - described_bytes_,
                                            state_ == State::kIdle ? 0 : xid_};
   for (const auto& [xid, stream] : streams_) largest = std::max(largest, {stream.bytes, xid});
   return largest.second;
 }
 
-absl::Status Recorder::Move(State from, State to) {
+absl::Status MessageSpooler::Move(State from, State to) {
   if (state_ != from) return ProtocolError("a transaction or stream boundary out of place");
   state_ = to;
   return absl::OkStatus();
 }
 
-absl::Status Recorder::On(const proto::Begin& begin) {
+absl::Status MessageSpooler::On(const proto::Begin& begin) {
   xid_ = begin.xid;
   Advance(begin.commit_lsn);  // So that a transaction beyond the end need not be read.
   return Move(State::kIdle, State::kInTransaction);
 }
 
-absl::Status Recorder::On(const proto::Commit& commit) {
+absl::Status MessageSpooler::On(const proto::Commit& commit) {
   RETURN_IF_ERROR(Move(State::kInTransaction, State::kIdle));
   EmitCommit(Event::Kind::kTransaction, xid_, commit);
   return absl::OkStatus();
 }
 
-absl::Status Recorder::On(const proto::Relation& relation) {
+absl::Status MessageSpooler::On(const proto::Relation& relation) {
   Definitions& scope = state_ == State::kInStreamBlock ? streams_[xid_].definitions : definitions_;
   Table table = ToTable(relation);
   if (types_ != nullptr) {
@@ -116,12 +116,13 @@ absl::Status Recorder::On(const proto::Relation& relation) {
   return absl::OkStatus();
 }
 
-absl::Status Recorder::On(const proto::Type& type) {
+absl::Status MessageSpooler::On(const proto::Type& type) {
   if (types_ != nullptr) types_->Note(type);
   return absl::OkStatus();
 }
 
-absl::Status Recorder::OnMessage(const proto::LogicalMessage& message, absl::string_view bytes) {
+absl::Status MessageSpooler::OnMessage(const proto::LogicalMessage& message,
+                                       absl::string_view bytes) {
   if (message.transactional) return OnChange(message.xid, {}, bytes);
   RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
   // We know only where its record ends, and a restart from inside that would skip it.
@@ -135,7 +136,7 @@ absl::Status Recorder::OnMessage(const proto::LogicalMessage& message, absl::str
   return absl::OkStatus();
 }
 
-absl::Status Recorder::On(const proto::StreamStart& start) {
+absl::Status MessageSpooler::On(const proto::StreamStart& start) {
   if (streams_.try_emplace(start.xid).second != start.first_block) {
     return ProtocolError(absl::StrCat("the blocks of transaction ", start.xid, " out of order"));
   }
@@ -143,13 +144,13 @@ absl::Status Recorder::On(const proto::StreamStart& start) {
   return Move(State::kIdle, State::kInStreamBlock);
 }
 
-absl::Status Recorder::On(const proto::StreamStop& /*stop*/) {
+absl::Status MessageSpooler::On(const proto::StreamStop& /*stop*/) {
   RETURN_IF_ERROR(Move(State::kInStreamBlock, State::kIdle));
   EmitStreamChanges();
   return absl::OkStatus();
 }
 
-absl::Status Recorder::On(const proto::StreamCommit& commit) {
+absl::Status MessageSpooler::On(const proto::StreamCommit& commit) {
   RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
   const auto stream = streams_.extract(commit.xid);
   if (stream.empty()) {
@@ -164,7 +165,7 @@ absl::Status Recorder::On(const proto::StreamCommit& commit) {
   return absl::OkStatus();
 }
 
-absl::Status Recorder::On(const proto::StreamAbort& abort) {
+absl::Status MessageSpooler::On(const proto::StreamAbort& abort) {
   RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
   // The server also announces aborts of transactions that it never streamed.
   if (!streams_.contains(abort.xid)) return absl::OkStatus();
@@ -173,8 +174,8 @@ absl::Status Recorder::On(const proto::StreamAbort& abort) {
   return absl::OkStatus();
 }
 
-absl::Status Recorder::OnChange(uint32_t subxid, absl::Span<const uint32_t> oids,
-                                absl::string_view bytes) {
+absl::Status MessageSpooler::OnChange(uint32_t subxid, absl::Span<const uint32_t> oids,
+                                      absl::string_view bytes) {
   if (state_ == State::kIdle) return ProtocolError("a change outside a transaction");
   const bool streamed = state_ == State::kInStreamBlock;
   const Definitions& scope = streamed ? streams_[xid_].definitions : definitions_;
@@ -195,7 +196,7 @@ absl::Status Recorder::OnChange(uint32_t subxid, absl::Span<const uint32_t> oids
   return absl::OkStatus();
 }
 
-void Recorder::EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& commit) {
+void MessageSpooler::EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& commit) {
   if (end_ && commit.end_lsn > *end_) {
     // The end may lie inside this commit record, and a restart from there would skip it.
     Advance(commit.commit_lsn);
@@ -206,13 +207,13 @@ void Recorder::EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& c
   Advance(commit.end_lsn);
 }
 
-void Recorder::EmitStreamChanges() {
+void MessageSpooler::EmitStreamChanges() {
   if (changes_.size() == described_bytes_) return;
   streams_[xid_].bytes += changes_.size() - described_bytes_;
   Emit({.kind = Event::Kind::kStreamChanges, .xid = xid_, .subxid = subxid_});
 }
 
-void Recorder::Emit(Event event) {
+void MessageSpooler::Emit(Event event) {
   static_assert(std::is_trivially_copyable_v<Event>);
   event.change_bytes = changes_.size() - std::exchange(described_bytes_, changes_.size());
   events_.Append({reinterpret_cast<const char*>(&event), sizeof(event)});

@@ -19,9 +19,9 @@ namespace pgbarge::cdc {
 
 // Turns pgoutput messages into spooled changes and the events that describe them, in arrival order
 // and up to the end position. It does not know how the messages were fetched.
-class Recorder {
+class MessageSpooler {
  public:
-  Recorder(spool::Spool& spool, TableRegistry& tables, Lsn start, std::optional<Lsn> end)
+  MessageSpooler(spool::Spool& spool, TableRegistry& tables, Lsn start, std::optional<Lsn> end)
       : changes_(spool), events_(spool), tables_(tables), position_(start), end_(end) {}
 
   // From now on, new tables get all that `types` can find out through `queries`.
@@ -36,7 +36,7 @@ class Recorder {
   // position never passes the end, so the next walsender decodes all that comes after it.
   void Advance(Lsn position);
   // Hands over what was recorded since the last cut.
-  Arrivals Cut();
+  MessageBatch TakeBatch();
   // The source is about to decode afresh from position(), and so to send unfinished transactions
   // and table definitions again.
   void Restart();

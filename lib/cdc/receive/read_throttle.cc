@@ -16,31 +16,30 @@ constexpr uint64_t kBacklogMessages = 1000;
 
 }  // namespace
 
-void Pacer::OnData(absl::Time send_time) {
+void ReadThrottle::OnData(absl::Time send_time) {
   if (since_keepalive_++ > 0) longest_gap_ = std::max(longest_gap_, send_time - last_send_time_);
   last_send_time_ = send_time;
   has_data_ = true;
 }
 
-absl::Duration Pacer::NextPause() {
+absl::Duration ReadThrottle::NextPause() {
   const absl::Duration gap = std::exchange(longest_gap_, absl::ZeroDuration());
   if (!std::exchange(has_data_, false) || since_keepalive_ < kBacklogMessages) {
     return absl::ZeroDuration();
   }
   // A gap between the source's own timestamps suggests that it waited on a full buffer.
-  pause_ =
-      std::clamp(gap > pause_ / 3 ? pause_ * 0.7 : pause_ * 1.5, kShortestPause, kLongestPause);
+  pause_ = std::clamp(gap > pause_ / 3 ? pause_ * 0.7 : pause_ * 1.5, kMinPause, kMaxPause);
   return pause_;
 }
 
 void NarrowReceiveWindow(int socket) {
   // At least 250 MB/s, which is more than a source can decode.
   constexpr int kWindowBytes = 128 * 1024;
-  constexpr uint32_t kLongestRoundTripMicros = 500;
+  constexpr uint32_t kMaxRoundTripMicros = 500;
   tcp_info info = {};
   socklen_t size = sizeof(info);
   if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-      info.tcpi_min_rtt <= kLongestRoundTripMicros) {
+      info.tcpi_min_rtt <= kMaxRoundTripMicros) {
     setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &kWindowBytes, sizeof(kWindowBytes));
   }
 }

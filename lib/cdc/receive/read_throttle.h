@@ -12,10 +12,10 @@ namespace pgbarge::cdc {
 // The source makes one send() for each message. An eager reader turns each into a packet and a
 // wake-up, which doubles the time that a backlog takes; left unread, they coalesce in the source's
 // socket buffer. So while the source is behind, pause as long as its buffer can bridge.
-class Pacer {
+class ReadThrottle {
  public:
-  static constexpr absl::Duration kShortestPause = absl::Microseconds(100);
-  static constexpr absl::Duration kLongestPause = absl::Milliseconds(30);
+  static constexpr absl::Duration kMinPause = absl::Microseconds(100);
+  static constexpr absl::Duration kMaxPause = absl::Milliseconds(30);
 
   void OnData(absl::Time send_time);
   void OnKeepalive() { since_keepalive_ = 0; }

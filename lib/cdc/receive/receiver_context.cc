@@ -16,7 +16,7 @@ pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_t
           .empty_search_path = true,
           .network_timeout = options.network_timeout,
           .stop = stop,
-          .mark = source::ReaderMark(options.slot)};
+          .tag = source::ReaderTag(options.slot)};
 }
 
 pg::ConnectOptions DecodingOptions(const StreamOptions& options, const std::stop_token& stop) {
@@ -45,15 +45,15 @@ std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptio
           {"streaming", options.messages ? "'off'" : "'on'"}};
 }
 
-absl::Status Feed::HandOn(Arrivals arrivals) const {
-  inbox.Put(std::exchange(arrivals, {}));
+absl::Status ReceiverContext::Enqueue(MessageBatch batch) const {
+  queue.Put(std::exchange(batch, {}));
   absl::Status room = spool.SpillExcess();
   if (options.spilled_bytes != nullptr) *options.spilled_bytes = spool.spilled_bytes();
   return room;
 }
 
-absl::Status Feed::CheckPublicationFound(const pg::Connection& connection,
-                                         const absl::Status& read) const {
+absl::Status ReceiverContext::CheckPublicationFound(const pg::Connection& connection,
+                                                    const absl::Status& read) const {
   if (pg::SqlState(read) != pg::sqlstate::kUndefinedObject &&
       !connection.HasWarned(pg::sqlstate::kObjectNotInPrerequisiteState, "pgoutput.c")) {
     return absl::OkStatus();

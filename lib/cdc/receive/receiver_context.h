@@ -18,13 +18,13 @@
 namespace pgbarge::cdc {
 
 // What the two gears share: where they read from, and where their messages go.
-struct Feed {
+struct ReceiverContext {
   // How much is read before it is handed on, and so by how much the spool can exceed its limit.
-  static constexpr uint64_t kLargestGulp = 256 * kKiB;
+  static constexpr uint64_t kMaxReadChunk = 256 * kKiB;
 
   // Passes a cut of the recorder to the inbox, and spills what memory cannot hold. After
   // ResourceExhausted, read no more until the spool has room.
-  absl::Status HandOn(Arrivals arrivals) const;
+  absl::Status Enqueue(MessageBatch batch) const;
   // Decoding looks the publication up as of each change. Where it finds none, PostgreSQL 18 only
   // warns and leaves the change out, while older servers fail. `read` is the outcome of reading.
   absl::Status CheckPublicationFound(const pg::Connection& connection,
@@ -33,8 +33,8 @@ struct Feed {
   const StreamOptions& options;
   std::stop_token stop;
   spool::Spool& spool;
-  Recorder& recorder;
-  Inbox& inbox;
+  MessageSpooler& spooler;
+  ReceiveQueue& queue;
 };
 
 pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_token& stop);

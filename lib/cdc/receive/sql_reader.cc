@@ -19,16 +19,16 @@ namespace {
 
 // Each call reads again from the cursor's restart position, and stores its whole result on the
 // source before it sends any. This bounds both, as a transaction comes whole in its commit's range.
-constexpr uint64_t kLongestRead = 512 * kMiB;
+constexpr uint64_t kMaxRead = 512 * kMiB;
 
 // Moving the real slot reads WAL too. It also keeps the slot from counting as idle.
 constexpr absl::Duration kConfirmInterval = absl::Seconds(5);
 
-std::string CursorMark(const std::string& slot) { return "pgbarge cursor " + slot; }
+std::string SlotCopyTag(const std::string& slot) { return "pgbarge cursor " + slot; }
 
 absl::Status Unusable(absl::string_view reason) { return absl::FailedPreconditionError(reason); }
 
-// Values expand when they are decoded, so kLongestRead does not bound the source's temporary files.
+// Values expand when they are decoded, so kMaxRead does not bound the source's temporary files.
 absl::Status LimitTemporaryFiles(pg::Connection& connection) {
   absl::Status status = connection.Run(R"(
       SELECT set_config('temp_file_limit', '2GB', false)
@@ -57,15 +57,16 @@ bool DecodesRangesSafely(int version) {
   return true;
 }
 
-CatchUpGear::CatchUpGear(const Feed& feed, pg::Connection connection, std::string cursor)
-    : feed_(feed),
+SqlReader::SqlReader(const ReceiverContext& context, pg::Connection connection,
+                     std::string slot_copy)
+    : context_(context),
       connection_(std::move(connection)),
-      cursor_(std::move(cursor)),
+      slot_copy_(std::move(slot_copy)),
       next_confirmation_(MonotonicNow() + kConfirmInterval) {}
 
-absl::StatusOr<CatchUpGear> CatchUpGear::Open(const Feed& feed) {
-  pg::ConnectOptions connect = DecodingOptions(feed.options, feed.stop);
-  absl::StrAppend(&connect.setup_sql, pg::MarkSessionSql(CursorMark(feed.options.slot)), ";");
+absl::StatusOr<SqlReader> SqlReader::Open(const ReceiverContext& context) {
+  pg::ConnectOptions connect = DecodingOptions(context.options, context.stop);
+  absl::StrAppend(&connect.setup_sql, pg::TagSessionSql(SlotCopyTag(context.options.slot)), ";");
   ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(connect));
   if (!DecodesRangesSafely(connection.server_version())) {
     return Unusable("it needs PostgreSQL 14.19, 15.14, 16.10, 17.6 or later on the source");
@@ -77,59 +78,59 @@ absl::StatusOr<CatchUpGear> CatchUpGear::Open(const Feed& feed) {
              .slot_name
       WHERE (SELECT count(*) FROM pg_replication_slots) + 2 <=
             current_setting('max_replication_slots')::int)",
-                                                           {feed.options.slot}));
+                                                           {context.options.slot}));
   if (copy.empty()) return Unusable("max_replication_slots leaves no slot to spare");
-  CatchUpGear gear(feed, std::move(connection), copy.front().Text(0));
-  ASSIGN_OR_RETURN(const auto extent, source::MeasureSlot(gear.connection_, gear.cursor_));
-  RETURN_IF_ERROR(gear.CheckUsable(extent));
-  return gear;
+  SqlReader reader(context, std::move(connection), copy.front().Text(0));
+  ASSIGN_OR_RETURN(const auto lsns, source::ReadSlotLsns(reader.connection_, reader.slot_copy_));
+  RETURN_IF_ERROR(reader.CheckUsable(lsns));
+  return reader;
 }
 
-absl::Status CatchUpGear::DropLostCursor(pg::Connection& connection, const std::string& slot) {
-  return pg::EndMarkedSessions(connection, CursorMark(slot));
+absl::Status SqlReader::DropLostSlotCopy(pg::Connection& connection, const std::string& slot) {
+  return pg::EndTaggedSessions(connection, SlotCopyTag(slot));
 }
 
-absl::Status CatchUpGear::CheckUsable(const source::SlotExtent& cursor) {
-  ASSIGN_OR_RETURN(const auto original, source::MeasureSlot(connection_, feed_.options.slot));
+absl::Status SqlReader::CheckUsable(const source::SlotLsns& slot_copy) {
+  ASSIGN_OR_RETURN(const auto original, source::ReadSlotLsns(connection_, context_.options.slot));
   if (original.waits_for_standbys) {
     return Unusable("only the WAL sender holds changes back for synchronized_standby_slots");
   }
-  if (cursor.restart + kLongestRead * 3 / 4 < feed_.recorder.position()) {
-    return Unusable("each range would read the WAL again from " + cursor.restart.ToString());
+  if (slot_copy.restart + kMaxRead * 3 / 4 < context_.spooler.position()) {
+    return Unusable("each range would read the WAL again from " + slot_copy.restart.ToString());
   }
   return absl::OkStatus();
 }
 
-absl::Status CatchUpGear::Run() {
-  Recorder& recorder = feed_.recorder;
-  const uint64_t lag = feed_.options.catch_up_lag;
+absl::Status SqlReader::Run() {
+  MessageSpooler& spooler = context_.spooler;
+  const uint64_t lag = context_.options.catch_up_lag;
   // This fails if the copy is already beyond our position.
-  RETURN_IF_ERROR(source::AdvanceSlot(connection_, cursor_, recorder.position()));
-  ASSIGN_OR_RETURN(source::SlotExtent extent, source::MeasureSlot(connection_, cursor_));
+  RETURN_IF_ERROR(source::AdvanceSlot(connection_, slot_copy_, spooler.position()));
+  ASSIGN_OR_RETURN(source::SlotLsns lsns, source::ReadSlotLsns(connection_, slot_copy_));
 
   // A shorter first range puts the sink to work, and longer ones spread the cost of reading again.
   Lsn last_start;
   for (uint64_t length = lag;; length = std::min(2 * length, 4 * lag)) {
-    RETURN_IF_ERROR(CheckUsable(extent));
-    const Lsn start = recorder.position();
+    RETURN_IF_ERROR(CheckUsable(lsns));
+    const Lsn start = spooler.position();
     // Reading up to the very head can stall on a record that is flushed only in part.
-    const bool end_is_near = feed_.options.end && *feed_.options.end <= extent.head;
-    if (!end_is_near && extent.head < start + lag) break;
-    const Lsn limit = end_is_near ? *feed_.options.end : Lsn(extent.head.value() - lag / 2);
-    const uint64_t read_again = source::BytesBetween(extent.restart, start);
+    const bool end_is_near = context_.options.end && *context_.options.end <= lsns.current_wal;
+    if (!end_is_near && lsns.current_wal < start + lag) break;
+    const Lsn limit = end_is_near ? *context_.options.end : Lsn(lsns.current_wal.value() - lag / 2);
+    const uint64_t read_again = source::BytesBetween(lsns.restart, start);
 
     // One range is decoded while the one before it is applied.
     RETURN_IF_ERROR(WaitUntilDelivered(std::exchange(last_start, start)));
-    recorder.Restart();
+    spooler.Restart();
     const Lsn until =
-        std::min({limit, start + std::max(length, read_again / 4), extent.restart + kLongestRead});
+        std::min({limit, start + std::max(length, read_again / 4), lsns.restart + kMaxRead});
     ASSIGN_OR_RETURN(const uint64_t sent, ReadRange(until));
-    ASSIGN_OR_RETURN(extent, source::MeasureSlot(connection_, cursor_));
-    recorder.Advance(extent.confirmed);
-    RETURN_IF_ERROR(HandOn(/*quiet=*/true));
+    ASSIGN_OR_RETURN(lsns, source::ReadSlotLsns(connection_, slot_copy_));
+    spooler.Advance(lsns.confirmed);
+    RETURN_IF_ERROR(Enqueue(/*quiet=*/true));
     // A WAL sender would only compete with the sink, as all it has to do is take the confirmation.
-    if (recorder.ReachedEnd()) return WaitUntilDelivered(recorder.position());
-    if (recorder.position() <= start) return Unusable("a range did not move the cursor");
+    if (spooler.ReachedEnd()) return WaitUntilDelivered(spooler.position());
+    if (spooler.position() <= start) return Unusable("a range did not move the cursor");
     ASSIGN_OR_RETURN(const bool met_large_transactions, MetLargeTransactions());
     if (met_large_transactions) break;
     // Not every role can limit the source's temporary files. Such values stream quickly anyway.
@@ -141,22 +142,22 @@ absl::Status CatchUpGear::Run() {
   // The WAL sender will read again from the slot's restart position, and more slowly than this.
   // It takes a second advance to move that position all the way.
   for (int i = 0; i < 2; ++i) {
-    source::AdvanceSlot(connection_, feed_.options.slot, feed_.inbox.durable()).IgnoreError();
+    source::AdvanceSlot(connection_, context_.options.slot, context_.queue.durable()).IgnoreError();
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> CatchUpGear::MetLargeTransactions() {
+absl::StatusOr<bool> SqlReader::MetLargeTransactions() {
   // Each range would send an unfinished transaction again from its start.
-  if (feed_.recorder.open_stream_bytes() > feed_.options.catch_up_lag) return true;
+  if (context_.spooler.open_stream_bytes() > context_.options.catch_up_lag) return true;
   const uint64_t before = large_bytes_;
-  ASSIGN_OR_RETURN(large_bytes_, source::LargeTransactionBytes(connection_, cursor_));
-  return large_bytes_ > before + kMostLargeBytes;
+  ASSIGN_OR_RETURN(large_bytes_, source::LargeTransactionBytes(connection_, slot_copy_));
+  return large_bytes_ > before + kMaxLargeBytes;
 }
 
-absl::StatusOr<uint64_t> CatchUpGear::ReadRange(Lsn until) {
+absl::StatusOr<uint64_t> SqlReader::ReadRange(Lsn until) {
   std::string options;
-  for (const auto& [name, value] : PluginOptions(feed_.options)) {
+  for (const auto& [name, value] : PluginOptions(context_.options)) {
     absl::StrAppend(&options, ", '", name, "', ", value);
   }
   uint64_t bytes = 0;
@@ -164,41 +165,42 @@ absl::StatusOr<uint64_t> CatchUpGear::ReadRange(Lsn until) {
   const auto record = [&](absl::string_view row) {
     // Any warning comes before the first row, and there is always one for the trailer.
     if (bytes == 0) {
-      RETURN_IF_ERROR(feed_.CheckPublicationFound(connection_, absl::OkStatus()));
+      RETURN_IF_ERROR(context_.CheckPublicationFound(connection_, absl::OkStatus()));
     }
     ASSIGN_OR_RETURN(const absl::string_view message, OnlyField(row));
     if (message.empty()) return absl::OkStatus();
-    RETURN_IF_ERROR(feed_.recorder.Record(message));
+    RETURN_IF_ERROR(context_.spooler.Record(message));
     bytes += row.size();
-    if (bytes < handed_on + Feed::kLargestGulp) return absl::OkStatus();
+    if (bytes < handed_on + ReceiverContext::kMaxReadChunk) return absl::OkStatus();
     handed_on = bytes;
-    return HandOn(/*quiet=*/false);
+    return Enqueue(/*quiet=*/false);
   };
   // The call holds back vacuum on the source until it is drained, so this must not wait.
   RETURN_IF_ERROR(connection_.CopyOut(
       absl::StrFormat("COPY (SELECT data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL%s))"
                       " TO STDOUT (FORMAT binary)",
-                      pg::QuoteLiteral(cursor_), until.ToString(), options),
+                      pg::QuoteLiteral(slot_copy_), until.ToString(), options),
       record));
   return bytes;
 }
 
-absl::Status CatchUpGear::HandOn(bool quiet) {
-  Arrivals arrivals = feed_.recorder.Cut();
-  arrivals.quiet = quiet;
-  arrivals.in_range = true;
-  arrivals.end.reset();
-  return feed_.HandOn(std::move(arrivals));
+absl::Status SqlReader::Enqueue(bool quiet) {
+  MessageBatch batch = context_.spooler.TakeBatch();
+  batch.quiet = quiet;
+  batch.in_range = true;
+  batch.end.reset();
+  return context_.Enqueue(std::move(batch));
 }
 
-absl::Status CatchUpGear::WaitUntilDelivered(Lsn position) {
+absl::Status SqlReader::WaitUntilDelivered(Lsn position) {
   while (true) {
     if (MonotonicNow() >= next_confirmation_) {
-      RETURN_IF_ERROR(source::AdvanceSlot(connection_, feed_.options.slot, feed_.inbox.durable()));
+      RETURN_IF_ERROR(
+          source::AdvanceSlot(connection_, context_.options.slot, context_.queue.durable()));
       next_confirmation_ = MonotonicNow() + kConfirmInterval;
     }
-    if (feed_.inbox.delivered() >= position) return absl::OkStatus();
-    RETURN_IF_ERROR(Sleep(absl::Milliseconds(2), feed_.stop));
+    if (context_.queue.delivered() >= position) return absl::OkStatus();
+    RETURN_IF_ERROR(Sleep(absl::Milliseconds(2), context_.stop));
   }
 }
 

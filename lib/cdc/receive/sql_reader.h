@@ -17,17 +17,17 @@ namespace pgbarge::cdc {
 //
 // Reading moves a slot before the changes are delivered, so it reads from a cursor: a temporary
 // copy of the slot, which goes with this object. The real slot moves only to the durable position.
-class CatchUpGear {
+class SqlReader {
  public:
   // The source spills a large transaction to disk each time that it reads it again, published or
   // not. Beyond this much of source::LargeTransactionBytes() for a range, this gear does not pay.
-  static constexpr uint64_t kMostLargeBytes = 32 * kMiB;
+  static constexpr uint64_t kMaxLargeBytes = 32 * kMiB;
 
   // Makes the cursor, which is quick and works while the slot is in use. An error says why this
   // gear cannot be used now.
-  static absl::StatusOr<CatchUpGear> Open(const Feed& feed);
+  static absl::StatusOr<SqlReader> Open(const ReceiverContext& context);
   // For after a lost connection, whose session may linger and hold WAL with its cursor.
-  static absl::Status DropLostCursor(pg::Connection& connection, const std::string& slot);
+  static absl::Status DropLostSlotCopy(pg::Connection& connection, const std::string& slot);
 
   // Reads on from the recorder's position, until the stream gear is the better one: near the head
   // of the WAL, at a large transaction, or at the end position, which it leaves for that gear to
@@ -35,18 +35,18 @@ class CatchUpGear {
   absl::Status Run();
 
  private:
-  CatchUpGear(const Feed& feed, pg::Connection connection, std::string cursor);
+  SqlReader(const ReceiverContext& context, pg::Connection connection, std::string slot_copy);
 
-  absl::Status CheckUsable(const source::SlotExtent& cursor);
+  absl::Status CheckUsable(const source::SlotLsns& slot_copy);
   // Returns the size of what the source sent.
   absl::StatusOr<uint64_t> ReadRange(Lsn until);
   absl::StatusOr<bool> MetLargeTransactions();
-  absl::Status HandOn(bool quiet);
+  absl::Status Enqueue(bool quiet);
   absl::Status WaitUntilDelivered(Lsn position);
 
-  const Feed& feed_;
+  const ReceiverContext& context_;
   pg::Connection connection_;
-  std::string cursor_;
+  std::string slot_copy_;
   absl::Time next_confirmation_;
   uint64_t large_bytes_ = 0;  // Of the cursor, after the last range.
 };

@@ -20,8 +20,8 @@ constexpr absl::Duration kIdleWait = absl::Milliseconds(100);
 
 }  // namespace
 
-absl::StatusOr<pg::Connection> StreamGear::Start(const StreamOptions& options, Lsn start,
-                                                 const std::stop_token& stop) {
+absl::StatusOr<pg::Connection> WalsenderReader::Start(const StreamOptions& options, Lsn start,
+                                                      const std::stop_token& stop) {
   pg::ConnectOptions connect = DecodingOptions(options, stop);
   connect.replication = true;
   // Long enough for our reports, and short enough that a dead link cannot hold up a shutdown.
@@ -40,31 +40,31 @@ absl::StatusOr<pg::Connection> StreamGear::Start(const StreamOptions& options, L
                   absl::StrFormat("could not start reading slot \"%s\"", options.slot));
 }
 
-StreamGear::StreamGear(const Feed& feed, pg::Connection connection)
-    : feed_(feed), connection_(std::move(connection)) {
+WalsenderReader::WalsenderReader(const ReceiverContext& context, pg::Connection connection)
+    : context_(context), connection_(std::move(connection)) {
   NarrowReceiveWindow(connection_.socket());
 }
 
-StreamGear::~StreamGear() {
-  connection_.EndCopyBoth(StatusUpdate(feed_.inbox.durable(), false), absl::Seconds(1));
+WalsenderReader::~WalsenderReader() {
+  connection_.EndCopyBoth(StatusUpdate(context_.queue.durable(), false), absl::Seconds(1));
 }
 
-absl::Status StreamGear::Read() {
-  const absl::StatusOr<bool> gulp = ReadGulp(quiet_ ? kIdleWait : absl::ZeroDuration());
-  RETURN_IF_ERROR(feed_.CheckPublicationFound(connection_, gulp.status()));
-  ASSIGN_OR_RETURN(const bool drained, gulp);
-  const absl::Duration pause = drained ? pacer_.NextPause() : absl::ZeroDuration();
+absl::Status WalsenderReader::Read() {
+  const absl::StatusOr<bool> chunk = ReadChunk(quiet_ ? kIdleWait : absl::ZeroDuration());
+  RETURN_IF_ERROR(context_.CheckPublicationFound(connection_, chunk.status()));
+  ASSIGN_OR_RETURN(const bool drained, chunk);
+  const absl::Duration pause = drained ? throttle_.NextPause() : absl::ZeroDuration();
   quiet_ = drained && pause == absl::ZeroDuration();
 
-  Arrivals arrivals = feed_.recorder.Cut();
-  arrivals.quiet = quiet_;
-  RETURN_IF_ERROR(feed_.HandOn(std::move(arrivals)));
+  MessageBatch batch = context_.spooler.TakeBatch();
+  batch.quiet = quiet_;
+  RETURN_IF_ERROR(context_.Enqueue(std::move(batch)));
   RETURN_IF_ERROR(Report());
-  return pause > absl::ZeroDuration() ? Sleep(pause, feed_.stop) : absl::OkStatus();
+  return pause > absl::ZeroDuration() ? Sleep(pause, context_.stop) : absl::OkStatus();
 }
 
-absl::StatusOr<bool> StreamGear::ReadGulp(absl::Duration timeout) {
-  for (uint64_t bytes = 0; bytes < Feed::kLargestGulp; timeout = absl::ZeroDuration()) {
+absl::StatusOr<bool> WalsenderReader::ReadChunk(absl::Duration timeout) {
+  for (uint64_t bytes = 0; bytes < ReceiverContext::kMaxReadChunk; timeout = absl::ZeroDuration()) {
     ASSIGN_OR_RETURN(const bool readable, connection_.ReceiveInput(timeout));
     while (true) {
       ASSIGN_OR_RETURN(const absl::string_view copy_data, connection_.TakeCopyData());
@@ -77,38 +77,38 @@ absl::StatusOr<bool> StreamGear::ReadGulp(absl::Duration timeout) {
   return false;
 }
 
-absl::Status StreamGear::Handle(absl::string_view copy_data) {
+absl::Status WalsenderReader::Handle(absl::string_view copy_data) {
   ASSIGN_OR_RETURN(const proto::Envelope envelope, proto::DecodeEnvelope(copy_data));
   if (const auto* data = std::get_if<proto::XLogData>(&envelope)) {
-    pacer_.OnData(data->send_time);
-    return feed_.recorder.Record(data->message);
+    throttle_.OnData(data->send_time);
+    return context_.spooler.Record(data->message);
   }
   const auto& keepalive = std::get<proto::Keepalive>(envelope);
-  pacer_.OnKeepalive();
-  feed_.recorder.Advance(keepalive.sent_lsn);
+  throttle_.OnKeepalive();
+  context_.spooler.Advance(keepalive.sent_lsn);
   sent_ = keepalive.sent_lsn;
   pinged_ |= keepalive.reply_wanted;
   return absl::OkStatus();
 }
 
-absl::Status StreamGear::Report() {
+absl::Status WalsenderReader::Report() {
   if (MonotonicNow() >= next_report_) {
     next_report_ = MonotonicNow() + kReportInterval;
     // The reply tells how far the source has read WAL that holds nothing for us.
     RETURN_IF_ERROR(
-        connection_.PutCopyData(StatusUpdate(feed_.inbox.durable(), /*reply_wanted=*/true)));
+        connection_.PutCopyData(StatusUpdate(context_.queue.durable(), /*reply_wanted=*/true)));
   }
   if (!std::exchange(pinged_, false)) return absl::OkStatus();
   // A source that shuts down pings until the flush position equals what it sent. Given none, it
   // compares the write position instead, which lets it go and confirms nothing.
-  const Lsn durable = feed_.inbox.durable();
+  const Lsn durable = context_.queue.durable();
   return connection_.PutCopyData(StatusUpdate(durable == sent_ ? durable : Lsn(), false));
 }
 
-std::string StreamGear::StatusUpdate(Lsn flushed, bool reply_wanted) const {
+std::string WalsenderReader::StatusUpdate(Lsn flushed, bool reply_wanted) const {
   return proto::EncodeStatusUpdate({.write_lsn = sent_,
                                     .flush_lsn = flushed,
-                                    .apply_lsn = feed_.inbox.durable(),
+                                    .apply_lsn = context_.queue.durable(),
                                     .send_time = absl::Now(),
                                     .reply_wanted = reply_wanted});
 }

@@ -13,7 +13,7 @@ namespace pgbarge::cdc {
 
 // Reads the slot through a WAL sender, and reports back to it. It never waits for the sink, so a
 // slow sink can neither time the stream out nor block the source's shutdown.
-class StreamGear {
+class WalsenderReader {
  public:
   // Takes hold of the slot. The server silently starts from the slot's position if that is later
   // than `start`, so check that next.
@@ -21,11 +21,11 @@ class StreamGear {
                                               const std::stop_token& stop);
 
   // `connection` comes from Start().
-  StreamGear(const Feed& feed, pg::Connection connection);
-  StreamGear(const StreamGear&) = delete;
-  StreamGear& operator=(const StreamGear&) = delete;
+  WalsenderReader(const ReceiverContext& context, pg::Connection connection);
+  WalsenderReader(const WalsenderReader&) = delete;
+  WalsenderReader& operator=(const WalsenderReader&) = delete;
   // Confirms what is durable, and lets go of the slot.
-  ~StreamGear();
+  ~WalsenderReader();
 
   // Hands on what the source has sent, waiting only briefly for it. Call it without pause.
   absl::Status Read();
@@ -34,14 +34,14 @@ class StreamGear {
 
  private:
   // True if it ended because the socket had no more.
-  absl::StatusOr<bool> ReadGulp(absl::Duration timeout);
+  absl::StatusOr<bool> ReadChunk(absl::Duration timeout);
   absl::Status Handle(absl::string_view copy_data);
   std::string StatusUpdate(Lsn flushed, bool reply_wanted) const;
 
-  const Feed& feed_;
+  const ReceiverContext& context_;
   pg::Connection connection_;
 
-  Pacer pacer_;
+  ReadThrottle throttle_;
   bool quiet_ = false;
   Lsn sent_;  // The source's newest keepalive position.
   bool pinged_ = false;

@@ -35,13 +35,13 @@ absl::Status ExplainMissingSchema(const absl::Status& status) {
 }
 
 absl::Status CheckName(absl::string_view kind, absl::string_view name) {
-  constexpr size_t kLongestName = 255;
+  constexpr size_t kMaxName = 255;
   const auto refuse = [&](absl::string_view problem, absl::string_view hint) {
     return WithHint(absl::InvalidArgumentError(absl::StrCat("the ", kind, " ", problem)), hint);
   };
   const absl::string_view trimmed = absl::StripAsciiWhitespace(name);
   if (trimmed.empty()) return refuse("is empty", "Give it a name.");
-  if (name.size() > kLongestName) return refuse("is longer than 255 bytes", "Shorten it.");
+  if (name.size() > kMaxName) return refuse("is longer than 255 bytes", "Shorten it.");
   if (absl::StrContains(name, '\0')) return refuse("has a NUL byte", "Remove it.");
   if (trimmed != name) return refuse("begins or ends with white space", "Remove it.");
   return absl::OkStatus();

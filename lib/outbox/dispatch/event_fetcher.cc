@@ -11,11 +11,11 @@ namespace {
 // A held page, a load and a read may add to these.
 constexpr size_t kEventsInHand = 2 * kEventsPerRead;
 // Beyond this, a few slow keys have filled the memory.
-constexpr absl::Duration kLongestWaitForRoom = absl::Seconds(2);
+constexpr absl::Duration kMaxWaitForRoom = absl::Seconds(2);
 // Holes that stay open this long may be waiting for a transaction that publishes nothing.
 constexpr absl::Duration kHolePatience = absl::Seconds(1);
 // Nothing announces a redrive.
-constexpr absl::Duration kLongestLoadInterval = absl::Seconds(1);
+constexpr absl::Duration kMaxLoadInterval = absl::Seconds(1);
 
 }  // namespace
 
@@ -36,7 +36,7 @@ void Feed::OnNewLanes() {
 absl::StatusOr<bool> Feed::Fetch(Lanes open, absl::Time now) {
   if (open.none() || !HasRoom(*scheduler_.Lock())) {
     AddHeld();
-    if (now - last_room_ >= kLongestWaitForRoom) scheduler_.MakeRoom();
+    if (now - last_room_ >= kMaxWaitForRoom) scheduler_.MakeRoom();
     return false;
   }
   last_room_ = now;
@@ -53,7 +53,7 @@ absl::Status Feed::Load(Lanes open, absl::Time now) {
   const std::vector<std::string> busy = scheduler_.Lock()->BusyNames();
   ASSIGN_OR_RETURN(std::vector<Delivery> parked, store_.LoadParked(open, BytesPerFetch(), busy));
   is_loaded_out_ = parked.empty();
-  next_load_ = is_loaded_out_ ? now + std::min(poll_interval_, kLongestLoadInterval) : now;
+  next_load_ = is_loaded_out_ ? now + std::min(poll_interval_, kMaxLoadInterval) : now;
   if (now >= next_retry_) next_retry_ = absl::InfiniteFuture();
   scheduler_.Lock()->Add(std::move(parked));
   return absl::OkStatus();

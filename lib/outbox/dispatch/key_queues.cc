@@ -251,7 +251,7 @@ void Strands::RecordTrial(Changes& changes) {
   if (!recorded_->uses_parked) recorded_->is_whole = true;
   UseParked(*recorded_);
   changes.failures.push_back(FailureOf(first.event, first.event.attempt, kCrashed));
-  changes.failures.back().fate = Failure::Fate::kSuspect;
+  changes.failures.back().fate = Failure::XidStatus::kSuspect;
 }
 
 void Strands::Withdraw(Waiting& waiting) {
@@ -261,7 +261,7 @@ void Strands::Withdraw(Waiting& waiting) {
   const bool is_suspect = waiting.delivery.is_suspect;
   changes_.failures.push_back(
       {.id = event.id,
-       .fate = is_suspect ? Failure::Fate::kSuspect : Failure::Fate::kWithdrawn,
+       .fate = is_suspect ? Failure::XidStatus::kSuspect : Failure::XidStatus::kWithdrawn,
        .attempts = event.attempt - 1,
        .error = is_suspect ? kCrashed : ""});
 }
@@ -301,7 +301,8 @@ Failure Strands::FailureOf(const Event& event, int attempts, std::string error) 
                      .delay = delay * std::uniform_real_distribution(0.5, 1.0)(jitter_),
                      .error = std::move(error)};
   if (attempts >= subscription_.max_attempts) {
-    failure.fate = subscription_.block_key_when_dead ? Failure::Fate::kBlock : Failure::Fate::kDead;
+    failure.fate =
+        subscription_.block_key_when_dead ? Failure::XidStatus::kBlock : Failure::XidStatus::kDead;
   }
   return failure;
 }

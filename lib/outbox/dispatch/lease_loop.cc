@@ -190,9 +190,10 @@ class Shift {
   }
 
   void OnSaved(const Failure& failure) {
-    if (failure.fate == Failure::Fate::kSuspect || failure.fate == Failure::Fate::kWithdrawn)
+    if (failure.fate == Failure::XidStatus::kSuspect ||
+        failure.fate == Failure::XidStatus::kWithdrawn)
       return;
-    const bool is_dead = failure.fate != Failure::Fate::kRetry;
+    const bool is_dead = failure.fate != Failure::XidStatus::kRetry;
     feed_.RetryAt(is_dead ? now_ : MonotonicNow() + failure.delay);
     if (!is_dead && now_ < next_complaint_) return;  // An outage must not flood the log.
     next_complaint_ = now_ + absl::Seconds(1);

@@ -13,7 +13,7 @@ namespace pgbarge::outbox {
 namespace {
 
 // Threads that stand in for those in a handler that has timed out.
-constexpr int kMostSpareThreads = 64;
+constexpr int kMaxSpareThreads = 64;
 // After the handlers' time at shutdown: for them to notice their token, and for the last
 // checkpoint.
 constexpr absl::Duration kClosingTime = absl::Seconds(4);
@@ -74,8 +74,7 @@ absl::Status Worker::WorkShifts(Store& store, const std::stop_token& stop) {
 }
 
 void Worker::AddThreads(int abandoned) {
-  const int wanted =
-      scheduler_->subscription().concurrency + std::min(abandoned, kMostSpareThreads);
+  const int wanted = scheduler_->subscription().concurrency + std::min(abandoned, kMaxSpareThreads);
   while (std::ssize(threads_) < wanted) {
     threads_.emplace_back(&RunJobs, scheduler_, endpoint_, options_.lease, give_up_.get_token());
   }

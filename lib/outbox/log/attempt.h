@@ -23,7 +23,7 @@ struct Delivery {
 };
 
 struct Failure {
-  enum class Fate {
+  enum class XidStatus {
     kRetry,
     kSuspect,  // The attempt is yet to be made. If this record stands, it ended the process.
     kDead,
@@ -32,7 +32,7 @@ struct Failure {
   };
 
   int64_t id = 0;
-  Fate fate = Fate::kRetry;
+  XidStatus fate = XidStatus::kRetry;
   int attempts = 0;
   absl::Duration delay;
   std::string error;

@@ -43,7 +43,7 @@ std::string Column(const std::vector<Item>& items, Function value_of) {
   return pg::ArrayLiteral(values);
 }
 
-const char* FateName(const Failure& failure) {
+const char* StatusName(const Failure& failure) {
   return std::array{"retry", "suspect", "dead", "block", "retry"}[static_cast<int>(failure.fate)];
 }
 
@@ -102,10 +102,10 @@ absl::StatusOr<std::vector<Share>> Store::Claim() {
 
 // A handler's error can hold anything, and the server must not refuse it.
 std::string Store::Storable(absl::string_view error) {
-  constexpr size_t kLongestError = 2000;
+  constexpr size_t kMaxError = 2000;
   const bool takes_unicode = absl::NullSafeStringView(PQparameterStatus(
                                  session_.connection(), "server_encoding")) == "UTF8";
-  std::string text(error.substr(0, kLongestError));
+  std::string text(error.substr(0, kMaxError));
   std::replace_if(
       text.begin(), text.end(),
       [&](unsigned char byte) { return byte == 0 || (byte > 127 && !takes_unicode); }, '?');
@@ -132,7 +132,7 @@ absl::StatusOr<int64_t> Store::Checkpoint(const std::vector<Share>& kept,
       pg::ArrayLiteral(changes.parked),
       pg::ArrayLiteral(changes.unparked),
       Column(failures, [](const Failure& failure) { return failure.id; }),
-      Column(failures, &FateName),
+      Column(failures, &StatusName),
       Column(failures, [](const Failure& failure) { return failure.attempts; }),
       Column(failures, [](const Failure& failure) { return IntervalParameter(failure.delay); }),
       Column(failures, [this](const Failure& failure) { return Storable(failure.error); })};

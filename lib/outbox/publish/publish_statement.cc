@@ -30,7 +30,7 @@ absl::Status Invalid(absl::string_view problem, absl::string_view hint) {
 
 absl::StatusOr<std::vector<std::string>> ParametersOf(const Message& message) {
   RETURN_IF_ERROR(CheckName("topic", message.topic));
-  if (message.payload.size() > kLargestPayload) {
+  if (message.payload.size() > kMaxPayload) {
     return Invalid(absl::StrFormat("the payload has %d bytes, which is larger than 8 MB",
                                    message.payload.size()),
                    "Store it elsewhere, and publish a reference to it.");
@@ -62,7 +62,7 @@ absl::StatusOr<Call> PublishingCall(absl::Span<const Message> messages) {
       return Annotate(values.status(), absl::StrCat("message ", &message - messages.data() + 1));
     }
     for (const std::string& value : *values) bytes += value.size();
-    if (bytes > kLargestBatch) {
+    if (bytes > kMaxBatch) {
       return Invalid("the batch is larger than 128 MB", "Publish it in several calls.");
     }
     if (messages.size() == 1) return Call{kPublishSql, *std::move(values)};

@@ -6,7 +6,7 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr const char* kUncarriedSql = R"(
+constexpr const char* kNotReplicatedSql = R"(
     SELECT 'large_objects', 'pg_largeobject',
            'the source has large objects, which are not replicated',
            'Copy them now: pipe pg_dump --data-only --blobs --exclude-table=''*.*'' into psql.'
@@ -36,8 +36,9 @@ constexpr const char* kFencedSql = R"(
 
 }  // namespace
 
-absl::Status FindUncarried(Servers& servers, const std::set<Oid>& unselected, Findings& findings) {
-  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kUncarriedSql,
+absl::Status FindNotReplicated(Servers& servers, const std::set<Oid>& unselected,
+                               Findings& findings) {
+  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kNotReplicatedSql,
                                    {pg::ArrayLiteral(unselected)}));
   RETURN_IF_ERROR(FindPrepared(*servers.source, findings));
   return findings.AddRows(Severity::kWarning, *servers.target, kFencedSql);

@@ -12,7 +12,8 @@ namespace pgbarge::replicator {
 
 // Adds what is selected on the source, but can never be in the stream, and what else a cutover must
 // tell. `unselected` are the tables that do not matter.
-absl::Status FindUncarried(Servers& servers, const std::set<Oid>& unselected, Findings& findings);
+absl::Status FindNotReplicated(Servers& servers, const std::set<Oid>& unselected,
+                               Findings& findings);
 
 // Blocks at each prepared transaction of the database.
 absl::Status FindPrepared(pg::Connection& source, Findings& findings);

@@ -17,7 +17,7 @@ namespace pgbarge::replicator {
 namespace {
 
 // For a table that is truncated or rewritten again and again before it is read.
-constexpr int kMostSnapshots = 5;
+constexpr int kMaxSnapshots = 5;
 
 struct Snapshots {
   source::Snapshot source;
@@ -77,12 +77,13 @@ class Comparison {
           absl::StrFormat("waited %s for %s", absl::FormatDuration(verify_.timeout), waited_for),
           "Try again later, or raise --timeout.");
     };
-    absl::StatusOr<Hold> hold = Hold::Take(target_, options_.slot, timeout.token());
-    RETURN_IF_ERROR(explain(hold.status(), "replicate to finish a batch"));
+    absl::StatusOr<PauseRequest> pause =
+        PauseRequest::Take(target_, options_.slot, timeout.token());
+    RETURN_IF_ERROR(explain(pause.status(), "replicate to finish a batch"));
     absl::StatusOr<source::Snapshot> source =
         source::TakeSnapshotWithPosition(source_, timeout.token());
     RETURN_IF_ERROR(explain(source.status(), "the source's open transactions to end"));
-    RETURN_IF_ERROR(hold->Allow(source->position));
+    RETURN_IF_ERROR(pause->Allow(source->position));
     ASSIGN_OR_RETURN(const bool reached, WaitForApply(source->position));
     ASSIGN_OR_RETURN(source::Snapshot target, source::TakeSnapshot(target_));
     const auto position = reached ? std::optional(source->position) : std::nullopt;
@@ -188,7 +189,7 @@ absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOption
   Comparison comparison(options, verify, servers, running);
   Verdict verdict;
   for (int round = 1; !tables.empty(); ++round) {
-    RETURN_IF_ERROR(comparison.Round(publication, round == kMostSnapshots, tables, verdict));
+    RETURN_IF_ERROR(comparison.Round(publication, round == kMaxSnapshots, tables, verdict));
   }
   absl::c_sort(verdict.tables, [](const auto& a, const auto& b) { return a.name < b.name; });
   return verdict;

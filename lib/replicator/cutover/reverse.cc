@@ -30,7 +30,7 @@ absl::StatusOr<std::string> ThatMatch(pg::Connection& server, const std::string&
 absl::StatusOr<std::string> Included(Servers& servers, const state::Replication& replication) {
   std::string list = replication.tables;
   if (!replication.owns_publication) {
-    for (const source::Member& member : replication.members) {
+    for (const source::PublishedObject& member : replication.members) {
       const std::pair<std::string, std::string> kind_and_name =
           absl::StrSplit(member.name, absl::MaxSplits(' ', 1));
       list += kind_and_name.second + (kind_and_name.first == "schema" ? ".*," : ",");
@@ -40,8 +40,8 @@ absl::StatusOr<std::string> Included(Servers& servers, const state::Replication&
 }
 
 absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
-                                       const Survey& survey) {
-  const state::Replication& replication = survey.replication;
+                                       const Preflight& preflight) {
+  const state::Replication& replication = preflight.replication;
   Options options = forward;
   std::swap(options.source, options.target);
   options.publication = options.slot;
@@ -77,11 +77,11 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
   return options;
 }
 
-absl::Status CheckNoReplicaActions(pg::Connection& source, const Survey& survey,
+absl::Status CheckNoReplicaActions(pg::Connection& source, const Preflight& preflight,
                                    Findings& findings) {
   std::vector<catalog::TableName> names;
-  names.reserve(survey.tables.size());
-  for (const source::PublishedTable& table : survey.tables) names.push_back(table.name);
+  names.reserve(preflight.tables.size());
+  for (const source::PublishedTable& table : preflight.tables) names.push_back(table.name);
   ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(source, names));
   for (const auto& [name, table] : tables) {
     if (!table.has_replica_actions) continue;
@@ -108,7 +108,7 @@ absl::Status AddObstacles(const Options& options, const std::stop_token& stop, F
 
 }  // namespace
 
-absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
+absl::Status CheckReverse(const Options& forward, Servers& servers, const Preflight& preflight,
                           Findings& findings) {
   ASSIGN_OR_RETURN(const auto earlier, state::FindReplication(*servers.source, forward.slot));
   ASSIGN_OR_RETURN(const auto slot, source::FindSlot(*servers.target, forward.slot));
@@ -121,10 +121,10 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey
                            "--source and --target swapped."));
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(Options options, ReverseOptions(forward, servers, survey));
+  ASSIGN_OR_RETURN(Options options, ReverseOptions(forward, servers, preflight));
   if (slot) options.slot = "pgbarge_way_back";
   RETURN_IF_ERROR(AddObstacles(options, servers.source->stop(), findings));
-  return CheckNoReplicaActions(*servers.source, survey, findings);
+  return CheckNoReplicaActions(*servers.source, preflight, findings);
 }
 
 absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers) {
@@ -139,8 +139,8 @@ absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findin
   return AddObstacles(options, servers.source->stop(), findings);
 }
 
-absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey) {
-  state::Replication replication = survey.replication;
+absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& preflight) {
+  state::Replication replication = preflight.replication;
   if (!std::exchange(replication.finished, true)) {
     RETURN_IF_ERROR(state::InTransaction(
         *servers.target, [&] { return state::SaveReplication(*servers.target, replication); }));
@@ -150,7 +150,7 @@ absl::Status Reverse(const Options& forward, Servers& servers, const Survey& sur
   if (is_reversed) return absl::OkStatus();
   LOG(INFO) << "this direction is finished, so nothing may write to the source any more; setting "
                "up the way back";
-  ASSIGN_OR_RETURN(const Options options, ReverseOptions(forward, servers, survey));
+  ASSIGN_OR_RETURN(const Options options, ReverseOptions(forward, servers, preflight));
   // A slot from an interrupted attempt would send back what the user has mended since.
   RETURN_IF_ERROR(UndoSetUp(options, {}, servers.source->stop()));
   return Drain(options, Lsn(), servers.source->stop());

@@ -9,7 +9,7 @@
 namespace pgbarge::replicator {
 
 // Adds what stands in its way to `findings`, and changes nothing.
-absl::Status CheckReverse(const Options& forward, Servers& servers, const Survey& survey,
+absl::Status CheckReverse(const Options& forward, Servers& servers, const Preflight& preflight,
                           Findings& findings);
 
 // Whether the way back is set up.
@@ -20,7 +20,7 @@ absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findin
 
 // Marks the surveyed direction finished, drops its slot, and only then sets up the other, so that
 // no change can travel in a circle. Another call completes an interrupted one.
-absl::Status Reverse(const Options& forward, Servers& servers, const Survey& survey);
+absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& preflight);
 
 }  // namespace pgbarge::replicator
 

@@ -85,7 +85,8 @@ bool IsAccepted(const Finding& finding, const std::vector<Finding>& others,
       accepted, [&](const std::string& given) { return Covers(Plain(given), finding, others); });
 }
 
-Findings JudgeGaps(const std::vector<Finding>& findings, const std::vector<std::string>& accepted) {
+Findings ApplyCutoverRules(const std::vector<Finding>& findings,
+                           const std::vector<std::string>& accepted) {
   Findings judged;
   for (Finding finding : findings) {
     if (finding.name == "copy_unfinished") finding.severity = Severity::kBlocker;

@@ -27,7 +27,8 @@ bool IsAccepted(const Finding& finding, const std::vector<Finding>& others,
 
 // Makes a blocker of each warning that means that the target lacks something, unless it is
 // accepted.
-Findings JudgeGaps(const std::vector<Finding>& findings, const std::vector<std::string>& accepted);
+Findings ApplyCutoverRules(const std::vector<Finding>& findings,
+                           const std::vector<std::string>& accepted);
 
 }  // namespace pgbarge::replicator
 

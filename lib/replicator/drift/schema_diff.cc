@@ -32,11 +32,12 @@ absl::StatusOr<Objects> ReadObjects(pg::Connection& server, const state::Replica
 }
 
 // The tables whose definitions do not matter, or that have a finding of their own.
-absl::StatusOr<std::set<Oid>> ListIgnoredTables(pg::Connection& source, const Survey& survey) {
-  ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source, survey.replication));
+absl::StatusOr<std::set<Oid>> ListIgnoredTables(pg::Connection& source,
+                                                const Preflight& preflight) {
+  ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source, preflight.replication));
   const std::set<Oid> relevant = selection.WithAncestors(selection.selected);
-  std::set<Oid> ignored = source::OidsOf(survey.unpublished);
-  ignored.insert(survey.to_copy.begin(), survey.to_copy.end());
+  std::set<Oid> ignored = source::OidsOf(preflight.unpublished);
+  ignored.insert(preflight.to_copy.begin(), preflight.to_copy.end());
   for (const auto& [oid, relation] : selection.relations) {
     if (!relevant.contains(oid)) ignored.insert(oid);
   }
@@ -128,22 +129,22 @@ class Comparison {
 
 }  // namespace
 
-absl::Status FindDrift(Servers& servers, const Survey& survey,
+absl::Status FindDrift(Servers& servers, const Preflight& preflight,
                        const std::vector<state::Step>& steps, Findings& findings) {
-  if (!survey.baseline) return absl::OkStatus();
-  ASSIGN_OR_RETURN(Objects source, ReadObjects(*servers.source, survey.replication));
-  ASSIGN_OR_RETURN(Objects target, ReadObjects(*servers.target, survey.replication));
-  ASSIGN_OR_RETURN(const std::set<Oid> ignored, ListIgnoredTables(*servers.source, survey));
+  if (!preflight.baseline) return absl::OkStatus();
+  ASSIGN_OR_RETURN(Objects source, ReadObjects(*servers.source, preflight.replication));
+  ASSIGN_OR_RETURN(Objects target, ReadObjects(*servers.target, preflight.replication));
+  ASSIGN_OR_RETURN(const std::set<Oid> ignored, ListIgnoredTables(*servers.source, preflight));
   for (const state::Step& step : steps) {
     const auto now = source.find(step.object);
     if (step.stage == state::Stage::kCutover && now != source.end() &&
-        survey.baseline->contains(step.object) &&
-        survey.baseline->at(step.object) == now->second.digest) {
+        preflight.baseline->contains(step.object) &&
+        preflight.baseline->at(step.object) == now->second.digest) {
       target.insert(*now);
     }
   }
   Comparison comparison(
-      *survey.baseline, std::move(source), std::move(target),
+      *preflight.baseline, std::move(source), std::move(target),
       servers.source->server_version() / 10000 == servers.target->server_version() / 10000,
       findings);
   comparison.ReportNewAndAltered(ignored);

@@ -14,7 +14,7 @@ namespace pgbarge::replicator {
 // Warns of each object that was created, altered or dropped on the source since the baseline,
 // unless the target has followed. What differed from the start is taken to be meant, and what
 // `steps` will create to be there.
-absl::Status FindDrift(Servers& servers, const Survey& survey,
+absl::Status FindDrift(Servers& servers, const Preflight& preflight,
                        const std::vector<state::Step>& steps, Findings& findings);
 
 }  // namespace pgbarge::replicator

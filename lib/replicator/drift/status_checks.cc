@@ -13,7 +13,8 @@ namespace pgbarge::replicator {
 namespace {
 
 // Returns whether the copy is finished.
-bool ReportCopy(const std::vector<state::Step>& steps, const Survey& survey, Findings& findings) {
+bool ReportCopy(const std::vector<state::Step>& steps, const Preflight& preflight,
+                Findings& findings) {
   for (const state::Step& step : steps) {
     if (step.problem.empty()) continue;
     findings.Warn("step_given_up", step.object, step.problem,
@@ -22,11 +23,11 @@ bool ReportCopy(const std::vector<state::Step>& steps, const Survey& survey, Fin
                                                   tablesync::ShownSql(step)));
   }
   const int64_t tables =
-      absl::c_count_if(survey.known, [](const auto& entry) { return entry.second.pending; });
+      absl::c_count_if(preflight.known, [](const auto& entry) { return entry.second.pending; });
   const int64_t statements = absl::c_count_if(steps, IsLeftOfCopy);
-  if (survey.replication.is_set_up() && tables + statements == 0) return true;
-  findings.Warn("copy_unfinished", survey.replication.slot,
-                survey.replication.is_set_up()
+  if (preflight.replication.is_set_up() && tables + statements == 0) return true;
+  findings.Warn("copy_unfinished", preflight.replication.slot,
+                preflight.replication.is_set_up()
                     ? absl::StrFormat("the copy has %d table(s) and %d statement(s) to go", tables,
                                       statements)
                     : "the first start is not finished",
@@ -36,8 +37,8 @@ bool ReportCopy(const std::vector<state::Step>& steps, const Survey& survey, Fin
 
 }  // namespace
 
-absl::StatusOr<Survey> SurveyStanding(const Options& options, Servers& servers,
-                                      Findings& findings) {
+absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& servers,
+                                          Findings& findings) {
   RETURN_IF_ERROR(servers.target.status());
   ASSIGN_OR_RETURN(const auto record, state::FindReplication(*servers.target, options.slot));
   if (!record) {
@@ -47,20 +48,20 @@ absl::StatusOr<Survey> SurveyStanding(const Options& options, Servers& servers,
   }
   // The flags of an unfinished first start are not known.
   Findings unheard;
-  ASSIGN_OR_RETURN(Survey survey,
-                   TakeSurvey(options, servers, record->is_set_up() ? findings : unheard));
+  ASSIGN_OR_RETURN(Preflight preflight,
+                   RunPreflight(options, servers, record->is_set_up() ? findings : unheard));
   ASSIGN_OR_RETURN(const auto steps, state::ListSteps(*servers.target, options.slot));
-  const bool is_copied = ReportCopy(steps, survey, findings);
-  ReportNewTables(survey, findings);
-  if (!is_copied || survey.tables.empty()) return survey;
-  absl::Status drift = FindDrift(servers, survey, steps, findings);
+  const bool is_copied = ReportCopy(steps, preflight, findings);
+  ReportNewTables(preflight, findings);
+  if (!is_copied || preflight.tables.empty()) return preflight;
+  absl::Status drift = FindDrift(servers, preflight, steps, findings);
   if (!pg::LostLockWait(drift)) {
     RETURN_IF_ERROR(drift);
-    return survey;
+    return preflight;
   }
   findings.Warn("not_checked", "schema", "could not compare the schemas, as a table is locked",
                 "Try again once the lock is gone.");
-  return survey;
+  return preflight;
 }
 
 }  // namespace pgbarge::replicator

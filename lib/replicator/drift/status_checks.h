@@ -10,7 +10,8 @@ namespace pgbarge::replicator {
 
 // A survey of a replication that the target must know, with warnings of all that the target lacks:
 // an unfinished copy, new tables, and drift.
-absl::StatusOr<Survey> SurveyStanding(const Options& options, Servers& servers, Findings& findings);
+absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& servers,
+                                          Findings& findings);
 
 }  // namespace pgbarge::replicator
 

@@ -10,8 +10,8 @@ namespace pgbarge::replicator {
 
 // The replicated tables whose rows DDL on either end may have left different. Only a comparison can
 // tell whether it has.
-absl::StatusOr<std::vector<source::PublishedTable>> FindDoubtfulTables(Servers& servers,
-                                                                       const Survey& survey);
+absl::StatusOr<std::vector<source::PublishedTable>> FindTablesToVerify(Servers& servers,
+                                                                       const Preflight& preflight);
 
 }  // namespace pgbarge::replicator
 

@@ -37,9 +37,10 @@ absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool repl
   return Open("source", connect);
 }
 
-absl::StatusOr<source::Lineage> TraceSource(const Options& options, const std::stop_token& stop) {
+absl::StatusOr<source::SystemIdentity> IdentifySource(const Options& options,
+                                                      const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, /*replication=*/true, stop));
-  return source::TraceLineage(connection);
+  return source::IdentifySystem(connection);
 }
 
 void SetEncoding(absl::StatusOr<pg::Connection>& server, const std::string& encoding) {
@@ -108,7 +109,7 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
   Servers servers;
   {
     // Each takes half a dozen round trips.
-    const std::jthread tracer([&] { servers.lineage = TraceSource(options, stop); });
+    const std::jthread tracer([&] { servers.identity = IdentifySource(options, stop); });
     const std::jthread dialer([&] {
       if (with_target) servers.target = ConnectToTarget(options, stop);
     });
@@ -119,7 +120,7 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
     }
   }
   CheckMoneyLocale(servers);
-  if (!servers.source.ok()) servers.lineage = servers.source.status();
+  if (!servers.source.ok()) servers.identity = servers.source.status();
   // Its names need not be valid in any other encoding.
   if (servers.source.ok() && servers.source->Setting("server_encoding") == "SQL_ASCII") {
     UseEncoding(servers, "SQL_ASCII").IgnoreError();  // It is in `servers`.
@@ -139,22 +140,22 @@ std::string NoReplication(const std::string& slot) {
   return absl::StrFormat("the target has no replication of slot \"%s\"", slot);
 }
 
-std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot) {
+std::string WriterTag(const std::string& system_id, Oid database, const std::string& slot) {
   return absl::StrFormat("pgbarge writer %s %d %s", system_id, database, slot);
 }
 
 absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication& replication) {
-  ASSIGN_OR_RETURN(const int writer, pg::FindMarkedSession(target, WriterMark(replication)));
+  ASSIGN_OR_RETURN(const int writer, pg::FindTaggedSession(target, WriterTag(replication)));
   return writer != 0;
 }
 
 absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder) {
   RETURN_IF_ERROR(source::LockSlot(*servers.source, slot, holder));
-  if (!servers.target.ok() || !servers.lineage.ok()) return absl::OkStatus();
-  const std::string mark =
-      WriterMark(servers.lineage->system_id, servers.lineage->database_oid, slot);
-  RETURN_IF_ERROR(pg::EndMarkedSessions(*servers.target, mark));
-  return servers.target->Run(pg::MarkSessionSql(mark));
+  if (!servers.target.ok() || !servers.identity.ok()) return absl::OkStatus();
+  const std::string tag =
+      WriterTag(servers.identity->system_id, servers.identity->database_oid, slot);
+  RETURN_IF_ERROR(pg::EndTaggedSessions(*servers.target, tag));
+  return servers.target->Run(pg::TagSessionSql(tag));
 }
 
 // Text inside binary values is in the client encoding too, so both ends must use the same one.

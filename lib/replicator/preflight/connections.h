@@ -18,7 +18,8 @@ namespace pgbarge::replicator {
 struct Servers {
   absl::StatusOr<pg::Connection> source;
   absl::StatusOr<pg::Connection> target;
-  absl::StatusOr<source::Lineage> lineage;  // Proves that we may open a replication connection.
+  absl::StatusOr<source::SystemIdentity>
+      identity;  // Proves that we may open a replication connection.
 
   // The source's own, or "C" if the target lacks that locale. It decides what an amount of money
   // means, and not only how it is written.
@@ -48,11 +49,10 @@ absl::StatusOr<Servers> ConnectToBoth(const Options& options, const std::stop_to
 std::string NoReplication(const std::string& slot);
 
 // The mark (pg/sessions.h) of the target's session that applies a source database's slot.
-std::string WriterMark(const std::string& system_id, Oid database, const std::string& slot);
+std::string WriterTag(const std::string& system_id, Oid database, const std::string& slot);
 
-inline std::string WriterMark(const state::Replication& replication) {
-  return WriterMark(replication.source_system_id, replication.source_database_oid,
-                    replication.slot);
+inline std::string WriterTag(const state::Replication& replication) {
+  return WriterTag(replication.source_system_id, replication.source_database_oid, replication.slot);
 }
 // Whether another process applies or copies it.
 absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication& replication);

@@ -44,11 +44,12 @@ constexpr const char* kReadableSql = R"(
 
 // Warns of the tables that were renamed on the source alone. Returns the names that they had.
 absl::StatusOr<std::set<catalog::TableName>> FindRenamed(pg::Connection& target,
-                                                         const Survey& survey, Findings& findings) {
+                                                         const Preflight& preflight,
+                                                         Findings& findings) {
   std::set<catalog::TableName> old_names;
-  for (const PublishedTable& table : survey.tables) {
-    const auto known = survey.known.find(table.oid);
-    if (known == survey.known.end() || known->second.name == table.name) continue;
+  for (const PublishedTable& table : preflight.tables) {
+    const auto known = preflight.known.find(table.oid);
+    if (known == preflight.known.end() || known->second.name == table.name) continue;
     ASSIGN_OR_RETURN(const pg::Result there,
                      target.Query(R"(
         SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -83,14 +84,14 @@ absl::Status CheckExtensions(Servers& servers, const std::set<Oid>& tables, Find
 // adds the tables that need a replica identity to the survey.
 absl::StatusOr<std::optional<Finding>> Try(const Options& options, Servers& servers,
                                            const std::vector<PublishedTable>& tables,
-                                           Survey& survey) {
-  Survey trial = {.replication = survey.replication,
-                  .publication = survey.publication,
-                  .must_publish = true,
-                  .tables = tables,
-                  .to_copy = source::OidsOf(tables)};
+                                           Preflight& preflight) {
+  Preflight trial = {.replication = preflight.replication,
+                     .publication = preflight.publication,
+                     .must_publish = true,
+                     .tables = tables,
+                     .to_copy = source::OidsOf(tables)};
   trial.replication.publication_oid = 0;
-  absl::c_copy_if(survey.unpublished, std::back_inserter(trial.to_publish),
+  absl::c_copy_if(preflight.unpublished, std::back_inserter(trial.to_publish),
                   [&](const auto& table) { return trial.to_copy.contains(table.oid); });
   Findings findings;
   RETURN_IF_ERROR(CheckExtensions(servers, trial.to_copy, findings));
@@ -103,7 +104,7 @@ absl::StatusOr<std::optional<Finding>> Try(const Options& options, Servers& serv
   for (const Finding& finding : findings.Sorted()) {
     if (finding.severity == Severity::kBlocker || finding.name == "table_fed_twice") return finding;
   }
-  absl::c_copy(trial.to_make_full, std::back_inserter(survey.to_make_full));
+  absl::c_copy(trial.to_make_full, std::back_inserter(preflight.to_make_full));
   return std::nullopt;
 }
 
@@ -150,83 +151,84 @@ absl::Status CheckCanCopy(Servers& servers, const std::vector<PublishedTable>& t
   return absl::OkStatus();
 }
 
-absl::Status AdmitNewTables(const Options& options, Servers& servers, Survey& survey,
-                            Findings& findings) {
-  for (const source::UserTable& table : survey.unpublished) {
-    survey.tables.push_back({.name = table.name, .oid = table.oid});
-    survey.to_publish.push_back(table);
+absl::Status AcceptNewTables(const Options& options, Servers& servers, Preflight& preflight,
+                             Findings& findings) {
+  for (const source::UserTable& table : preflight.unpublished) {
+    preflight.tables.push_back({.name = table.name, .oid = table.oid});
+    preflight.to_publish.push_back(table);
   }
   // An older format has no record of tables, and all that are published count as known.
-  const std::set<Oid> unpublished = source::OidsOf(survey.unpublished);
+  const std::set<Oid> unpublished = source::OidsOf(preflight.unpublished);
   std::vector<PublishedTable> tables;
-  absl::c_copy_if(survey.tables, std::back_inserter(tables), [&](const PublishedTable& table) {
+  absl::c_copy_if(preflight.tables, std::back_inserter(tables), [&](const PublishedTable& table) {
     return unpublished.contains(table.oid) ||
-           (survey.baseline && !survey.known.contains(table.oid));
+           (preflight.baseline && !preflight.known.contains(table.oid));
   });
   // Taking in one of these was interrupted, and goes on.
-  for (const source::UserTable& table : survey.unpublished) {
-    if (survey.AwaitsCopy(table.oid) && options.keyless == Keyless::kFull &&
+  for (const source::UserTable& table : preflight.unpublished) {
+    if (preflight.AwaitsCopy(table.oid) && options.keyless == Keyless::kFull &&
         table.identity != source::UserTable::Identity::kUsable) {
-      survey.to_make_full.push_back(table);
+      preflight.to_make_full.push_back(table);
     }
   }
-  std::erase_if(tables, [&](const PublishedTable& table) { return survey.AwaitsCopy(table.oid); });
-  ASSIGN_OR_RETURN(const auto old_names, FindRenamed(*servers.target, survey, findings));
+  std::erase_if(tables,
+                [&](const PublishedTable& table) { return preflight.AwaitsCopy(table.oid); });
+  ASSIGN_OR_RETURN(const auto old_names, FindRenamed(*servers.target, preflight, findings));
   std::erase_if(tables, [&](const PublishedTable& table) {
     if (!old_names.contains(table.name)) return false;
     LeaveOut(table,
              {.message = "on the target, a table that was renamed still has its name",
               .fix = "Rename that one."},
-             survey, findings);
+             preflight, findings);
     return true;
   });
   if (tables.empty()) return absl::OkStatus();
-  survey.to_copy = source::OidsOf(tables);
+  preflight.to_copy = source::OidsOf(tables);
 
-  ASSIGN_OR_RETURN(std::optional<Finding> obstacle, Try(options, servers, tables, survey));
+  ASSIGN_OR_RETURN(std::optional<Finding> obstacle, Try(options, servers, tables, preflight));
   if (!obstacle) return absl::OkStatus();
   for (const PublishedTable& table : tables) {
-    ASSIGN_OR_RETURN(obstacle, Try(options, servers, {table}, survey));
-    if (obstacle) LeaveOut(table, *obstacle, survey, findings);
+    ASSIGN_OR_RETURN(obstacle, Try(options, servers, {table}, preflight));
+    if (obstacle) LeaveOut(table, *obstacle, preflight, findings);
   }
   return absl::OkStatus();
 }
 
-void LeaveOut(const PublishedTable& table, const Finding& reason, Survey& survey,
+void LeaveOut(const PublishedTable& table, const Finding& reason, Preflight& preflight,
               Findings& findings) {
   const auto is_it = [&](const auto& other) { return other.oid == table.oid; };
-  survey.to_copy.erase(table.oid);
+  preflight.to_copy.erase(table.oid);
   const std::string fix =
       (reason.name == "table_not_empty" ? "Empty it on the target." : reason.fix) +
       " Then start replicate again.";
-  if (std::erase_if(survey.to_publish, is_it) == 0) {
+  if (std::erase_if(preflight.to_publish, is_it) == 0) {
     findings.Warn(
         "member_added", "table " + table.name.Unquoted(),
         absl::StrFormat("table %s was added to publication \"%s\", and only its later "
                         "changes are replicated: %s",
-                        table.name.ToString(), survey.replication.publication, reason.message),
+                        table.name.ToString(), preflight.replication.publication, reason.message),
         "To have it copied: " + fix);
     return;
   }
-  std::erase_if(survey.tables, is_it);
-  std::erase_if(survey.to_make_full, is_it);
+  std::erase_if(preflight.tables, is_it);
+  std::erase_if(preflight.to_make_full, is_it);
   findings.Warn("table_not_published", table.name.Unquoted(),
                 absl::StrFormat("table %s is new, and is not replicated: %s", table.name.ToString(),
                                 reason.message),
                 fix);
 }
 
-void LeaveOutNewTables(Survey& survey) {
+void LeaveOutNewTables(Preflight& preflight) {
   Findings unheard;
-  for (const PublishedTable& table : std::vector(survey.tables)) {
-    if (survey.to_copy.contains(table.oid)) LeaveOut(table, {}, survey, unheard);
+  for (const PublishedTable& table : std::vector(preflight.tables)) {
+    if (preflight.to_copy.contains(table.oid)) LeaveOut(table, {}, preflight, unheard);
   }
 }
 
-void ReportNewTables(const Survey& survey, Findings& findings) {
-  if (!survey.replication.is_set_up()) return;
-  for (const PublishedTable& table : survey.tables) {
-    if (!survey.to_copy.contains(table.oid)) continue;
+void ReportNewTables(const Preflight& preflight, Findings& findings) {
+  if (!preflight.replication.is_set_up()) return;
+  for (const PublishedTable& table : preflight.tables) {
+    if (!preflight.to_copy.contains(table.oid)) continue;
     findings.Warn(
         "table_not_published", table.name.Unquoted(),
         absl::StrFormat("table %s is new, and is not replicated yet", table.name.ToString()),

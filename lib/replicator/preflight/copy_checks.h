@@ -16,16 +16,16 @@ absl::Status CheckCanCopy(Servers& servers, const std::vector<source::PublishedT
 
 // For a replication that is set up: adds the new tables that can be taken in to the survey's lists,
 // and warns of the others.
-absl::Status AdmitNewTables(const Options& options, Servers& servers, Survey& survey,
-                            Findings& findings);
+absl::Status AcceptNewTables(const Options& options, Servers& servers, Preflight& preflight,
+                             Findings& findings);
 // Takes one off those lists again, with such a warning.
-void LeaveOut(const source::PublishedTable& table, const Finding& reason, Survey& survey,
+void LeaveOut(const source::PublishedTable& table, const Finding& reason, Preflight& preflight,
               Findings& findings);
 // Takes them all off, silently.
-void LeaveOutNewTables(Survey& survey);
+void LeaveOutNewTables(Preflight& preflight);
 
 // Warns of the tables that are admitted, but not taken in yet.
-void ReportNewTables(const Survey& survey, Findings& findings);
+void ReportNewTables(const Preflight& preflight, Findings& findings);
 
 }  // namespace pgbarge::replicator
 

@@ -80,24 +80,24 @@ absl::StatusOr<bool> IsSelected(pg::Connection& source, const state::Replication
 
 }  // namespace
 
-absl::Status CheckNoJobsOnTarget(Servers& servers, const Survey& survey, Findings& findings) {
-  if (survey.job_tables.empty()) return absl::OkStatus();
+absl::Status CheckNoJobsOnTarget(Servers& servers, const Preflight& preflight, Findings& findings) {
+  if (preflight.job_tables.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Access on_source, ReadAccess(*servers.source));
   ASSIGN_OR_RETURN(const Access on_target, ReadAccess(*servers.target));
   if (!on_source.reads || !on_target.reads) return absl::OkStatus();
   ASSIGN_OR_RETURN(const bool is_selected,
-                   IsSelected(*servers.source, survey.replication, on_source.table));
+                   IsSelected(*servers.source, preflight.replication, on_source.table));
   if (!is_selected) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string jobs, ReadJobs(*servers.source));
   return findings.AddRows(Severity::kBlocker, *servers.target,
                           absl::StrFormat(kRunningTwiceSql, kIsSameJobSql), {jobs});
 }
 
-absl::StatusOr<bool> CheckJobs(Servers& servers, const Survey& survey, Findings& findings) {
-  if (survey.job_tables.empty()) return false;
+absl::StatusOr<bool> CheckJobs(Servers& servers, const Preflight& preflight, Findings& findings) {
+  if (preflight.job_tables.empty()) return false;
   ASSIGN_OR_RETURN(const Access on_source, ReadAccess(*servers.source));
   ASSIGN_OR_RETURN(const bool is_selected,
-                   IsSelected(*servers.source, survey.replication, on_source.table));
+                   IsSelected(*servers.source, preflight.replication, on_source.table));
   if (!is_selected) return false;
   if (on_source.reads) {
     RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, R"(

@@ -11,10 +11,10 @@
 namespace pgbarge::replicator {
 
 // Blocks at each job that is active on both ends, as after a restore from a dump.
-absl::Status CheckNoJobsOnTarget(Servers& servers, const Survey& survey, Findings& findings);
+absl::Status CheckNoJobsOnTarget(Servers& servers, const Preflight& preflight, Findings& findings);
 
 // Whether the cutover is to move jobs. Adds a finding for those that it cannot move.
-absl::StatusOr<bool> CheckJobs(Servers& servers, const Survey& survey, Findings& findings);
+absl::StatusOr<bool> CheckJobs(Servers& servers, const Preflight& preflight, Findings& findings);
 
 // Gives the target the jobs of the source's database. One that it has already is replaced, unless
 // the source's is stopped, as it is after an earlier cutover.

@@ -12,7 +12,7 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr int kMostJobs = 64;
+constexpr int kMaxJobs = 64;
 
 }  // namespace
 
@@ -31,9 +31,9 @@ absl::Status CheckOptions(const Options& options) {
                                      .catch_up_lag = options.catch_up_lag,
                                      .network_timeout = options.network_timeout}));
   RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.target), "--target"));
-  if (options.jobs < 0 || options.jobs > kMostJobs) {
+  if (options.jobs < 0 || options.jobs > kMaxJobs) {
     return absl::InvalidArgumentError(
-        absl::StrFormat("--jobs: %d is out of range; give 1 to %d", options.jobs, kMostJobs));
+        absl::StrFormat("--jobs: %d is out of range; give 1 to %d", options.jobs, kMaxJobs));
   }
   if (options.split_size < 64 * kKiB) {
     return absl::InvalidArgumentError(

@@ -20,7 +20,7 @@ namespace {
 
 using Publications = std::map<std::string, source::Publication>;
 
-absl::Status ReadRecord(const Options& options, pg::Connection& target, Survey& survey,
+absl::Status ReadRecord(const Options& options, pg::Connection& target, Preflight& preflight,
                         Findings& findings) {
   RETURN_IF_ERROR(CheckCanKeepState(target, findings));
   const auto recorded = state::FindReplication(target, options.slot);
@@ -28,16 +28,16 @@ absl::Status ReadRecord(const Options& options, pg::Connection& target, Survey& 
   if (!recorded.ok()) {
     findings.Block("state_unreadable", "pgbarge",
                    Annotate(recorded.status(), "could not read schema \"pgbarge\" on the target"));
-    survey.is_blind = true;
+    preflight.is_state_unreadable = true;
     return absl::OkStatus();
   }
   if (!recorded->has_value()) return absl::OkStatus();
-  survey.replication = **recorded;
-  survey.is_recorded = true;
-  if (survey.replication.is_set_up()) {
-    ASSIGN_OR_RETURN(survey.progress, state::FindProgress(target, options.slot));
-    ASSIGN_OR_RETURN(survey.known, state::ListTables(target, options.slot));
-    ASSIGN_OR_RETURN(survey.baseline, state::FindBaseline(target, options.slot));
+  preflight.replication = **recorded;
+  preflight.is_recorded = true;
+  if (preflight.replication.is_set_up()) {
+    ASSIGN_OR_RETURN(preflight.progress, state::FindProgress(target, options.slot));
+    ASSIGN_OR_RETURN(preflight.known, state::ListTables(target, options.slot));
+    ASSIGN_OR_RETURN(preflight.baseline, state::FindBaseline(target, options.slot));
   }
   return absl::OkStatus();
 }
@@ -62,24 +62,24 @@ void CheckSameOptions(const Options& options, const state::Replication& replicat
   }
 }
 
-absl::Status Forgotten(const Survey& survey, const std::string& unmark_sql) {
+absl::Status Forgotten(const Preflight& preflight, const std::string& unmark_sql) {
   return Refusal(
       absl::StrFormat("pgbarge has read slot \"%s\" before, but the target does not know "
                       "it: it was restored from a backup, or is another database",
-                      survey.replication.slot),
+                      preflight.replication.slot),
       absl::StrFormat("Check --target; another target needs its own --slot. To start over, "
                       "run pgbarge drop with an empty --target=, and start again with an "
                       "empty target. If it does have all up to %s, run on the source: %s;",
-                      survey.slot->confirmed.ToString(), unmark_sql));
+                      preflight.slot->confirmed.ToString(), unmark_sql));
 }
 
 // For a slot that the target has no record of.
-void CheckAdoption(const Options& options, const Publications& publications, bool has_marking_slot,
-                   const Survey& survey, Findings& findings) {
-  const std::string& slot = survey.replication.slot;
+void CheckAdoption(const Options& options, const Publications& publications, bool has_slot_record,
+                   const Preflight& preflight, Findings& findings) {
+  const std::string& slot = preflight.replication.slot;
   for (const auto& [name, publication] : publications) {
-    if (survey.is_recorded || !publication.stamp.slots.contains(slot)) continue;
-    if (publication.stamp.consumers.contains(slot)) {
+    if (preflight.is_recorded || !publication.comment.slots.contains(slot)) continue;
+    if (publication.comment.consumers.contains(slot)) {
       findings.Block(
           "slot_unusable", slot,
           Refusal(absl::StrFormat("slot \"%s\" is that of pgbarge stream, or of a consumer like it",
@@ -89,13 +89,13 @@ void CheckAdoption(const Options& options, const Publications& publications, boo
     }
     findings.Block(
         "slot_forgotten", slot,
-        Forgotten(survey, "COMMENT ON PUBLICATION " + pg::QuoteIdentifier(name) + " IS NULL"));
+        Forgotten(preflight, "COMMENT ON PUBLICATION " + pg::QuoteIdentifier(name) + " IS NULL"));
     return;
   }
-  if (has_marking_slot && !survey.is_recorded) {
+  if (has_slot_record && !preflight.is_recorded) {
     findings.Block("slot_forgotten", slot,
-                   Forgotten(survey, absl::StrFormat("SELECT pg_drop_replication_slot('%s')",
-                                                     source::MarkName(slot))));
+                   Forgotten(preflight, absl::StrFormat("SELECT pg_drop_replication_slot('%s')",
+                                                        source::SlotRecordName(slot))));
     return;
   }
   if (options.copy_data) {
@@ -108,23 +108,26 @@ void CheckAdoption(const Options& options, const Publications& publications, boo
   }
   findings.Warn("slot_adopted", slot,
                 absl::StrFormat("slot \"%s\" exists, and is read from %s on", slot,
-                                survey.slot->confirmed.ToString()),
+                                preflight.slot->confirmed.ToString()),
                 "The target must have the rows that the source had at that position.");
 }
 
 absl::Status CheckFirstStart(const Options& options, Servers& servers,
-                             const Publications& publications, Survey& survey, Findings& findings) {
+                             const Publications& publications, Preflight& preflight,
+                             Findings& findings) {
   pg::Connection& source = *servers.source;
-  const state::Replication& replication = survey.replication;
+  const state::Replication& replication = preflight.replication;
   const std::string& name = replication.publication;
-  survey.must_publish = !survey.publication || (replication.owns_publication && !survey.slot);
-  if (!survey.slot) {
+  preflight.must_publish =
+      !preflight.publication || (replication.owns_publication && !preflight.slot);
+  if (!preflight.slot) {
     RETURN_IF_ERROR(CheckCanCreateSlots(source, options.copy_data ? 2 : 1, findings));
   } else if (!replication.owns_slot && servers.target.ok()) {
-    ASSIGN_OR_RETURN(const auto mark, source::FindSlot(source, source::MarkName(replication.slot)));
-    CheckAdoption(options, publications, mark.has_value(), survey, findings);
+    ASSIGN_OR_RETURN(const auto tag,
+                     source::FindSlot(source, source::SlotRecordName(replication.slot)));
+    CheckAdoption(options, publications, tag.has_value(), preflight, findings);
   }
-  if (survey.publication) {
+  if (preflight.publication) {
     if (!replication.owns_publication &&
         !(replication.tables + replication.excluded_tables).empty()) {
       findings.Block(
@@ -134,9 +137,9 @@ absl::Status CheckFirstStart(const Options& options, Servers& servers,
     }
     return absl::OkStatus();
   }
-  findings.Block("other_publication", name, source::CheckNoLookalike(publications, name));
+  findings.Block("other_publication", name, source::CheckNoCaseVariant(publications, name));
   // Decoding looks a publication up as of each change, so it would not find a younger one.
-  if (survey.slot) {
+  if (preflight.slot) {
     findings.Block(
         "publication_missing", name,
         Refusal(absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not",
@@ -152,102 +155,104 @@ state::Replication Intent(const Options& options, const Servers& servers) {
       .publication = options.publication.empty() ? options.slot : options.publication,
       .tables = options.tables,
       .excluded_tables = options.excluded_tables};
-  if (servers.lineage.ok()) {
-    intent.source_system_id = servers.lineage->system_id;
-    intent.source_database_oid = servers.lineage->database_oid;
+  if (servers.identity.ok()) {
+    intent.source_system_id = servers.identity->system_id;
+    intent.source_database_oid = servers.identity->database_oid;
   }
   return intent;
 }
 
 // Of the slot and the publication.
-absl::Status CheckSourceObjects(const Options& options, Servers& servers, Survey& survey,
+absl::Status CheckSourceObjects(const Options& options, Servers& servers, Preflight& preflight,
                                 Findings& findings) {
-  state::Replication& replication = survey.replication;
+  state::Replication& replication = preflight.replication;
   ASSIGN_OR_RETURN(const Publications publications, source::ListPublications(*servers.source));
   if (publications.contains(replication.publication)) {
-    survey.publication = publications.at(replication.publication);
+    preflight.publication = publications.at(replication.publication);
   }
-  if (!survey.is_recorded) {
+  if (!preflight.is_recorded) {
     // One that is left from an earlier replication lacks the tables created since.
     replication.owns_publication =
-        !survey.publication ||
-        (!survey.slot && survey.publication->stamp.slots == std::set{replication.slot});
-    replication.owns_slot = !survey.slot;
+        !preflight.publication ||
+        (!preflight.slot && preflight.publication->comment.slots == std::set{replication.slot});
+    replication.owns_slot = !preflight.slot;
   }
-  if (survey.slot) {
+  if (preflight.slot) {
     findings.Block("slot_unusable", replication.slot,
-                   source::CheckSlotKind(replication.slot, *survey.slot));
+                   source::CheckSlotKind(replication.slot, *preflight.slot));
     findings.Block("slot_invalidated", replication.slot,
-                   source::CheckNotInvalidated(replication.slot, *survey.slot));
+                   source::CheckNotInvalidated(replication.slot, *preflight.slot));
   }
   return replication.is_set_up()
-             ? CheckNothingMissed(servers, survey, findings)
-             : CheckFirstStart(options, servers, publications, survey, findings);
+             ? CheckNothingMissed(servers, preflight, findings)
+             : CheckFirstStart(options, servers, publications, preflight, findings);
 }
 
-absl::Status CheckTables(const Options& options, Servers& servers, Survey& survey,
+absl::Status CheckTables(const Options& options, Servers& servers, Preflight& preflight,
                          Findings& findings) {
-  ASSIGN_OR_RETURN(survey.tables, CheckSourceTables(options, *servers.source, survey, findings));
+  ASSIGN_OR_RETURN(preflight.tables,
+                   CheckSourceTables(options, *servers.source, preflight, findings));
   if (!servers.target.ok()) return absl::OkStatus();
-  if (survey.replication.is_set_up()) {
-    RETURN_IF_ERROR(AdmitNewTables(options, servers, survey, findings));
+  if (preflight.replication.is_set_up()) {
+    RETURN_IF_ERROR(AcceptNewTables(options, servers, preflight, findings));
   } else if (options.copy_data) {
-    survey.to_copy = source::OidsOf(survey.tables);
-    RETURN_IF_ERROR(CheckCanCopy(servers, survey.tables, findings));
+    preflight.to_copy = source::OidsOf(preflight.tables);
+    RETURN_IF_ERROR(CheckCanCopy(servers, preflight.tables, findings));
   }
-  return CheckTargetTables(servers, survey, findings);
+  return CheckTargetTables(servers, preflight, findings);
 }
 
 }  // namespace
 
-absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Findings& findings) {
+absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
+                                       Findings& findings) {
   findings.Block("spill_directory", options.spill_directory,
                  spool::Spool::Open(options.memory_limit, options.spill_directory).status());
   RETURN_IF_ERROR(CheckServers(servers, findings));
-  Survey survey = {.replication = Intent(options, servers)};
+  Preflight preflight = {.replication = Intent(options, servers)};
   // Before the target's position is read, which a running replication keeps ahead of the slot's.
   if (servers.source.ok()) {
-    ASSIGN_OR_RETURN(survey.slot, source::FindSlot(*servers.source, options.slot));
+    ASSIGN_OR_RETURN(preflight.slot, source::FindSlot(*servers.source, options.slot));
   }
   if (servers.target.ok()) {
-    RETURN_IF_ERROR(ReadRecord(options, *servers.target, survey, findings));
+    RETURN_IF_ERROR(ReadRecord(options, *servers.target, preflight, findings));
   }
-  if (!servers.source.ok() || survey.is_blind) return survey;
-  if (survey.is_recorded && servers.lineage.ok()) {
-    const absl::Status same_source = CheckSameSource(*servers.lineage, survey.replication);
+  if (!servers.source.ok() || preflight.is_state_unreadable) return preflight;
+  if (preflight.is_recorded && servers.identity.ok()) {
+    const absl::Status same_source = CheckSameSource(*servers.identity, preflight.replication);
     findings.Block("other_source", options.slot, same_source);
-    if (!same_source.ok()) return survey;
+    if (!same_source.ok()) return preflight;
   }
-  ASSIGN_OR_RETURN(survey.job_tables, source::ListJobTables(*servers.source));
-  if (survey.replication.finished) {
+  ASSIGN_OR_RETURN(preflight.job_tables, source::ListJobTables(*servers.source));
+  if (preflight.replication.finished) {
     findings.Block("finished", options.slot, Finished(options.slot));
-    return survey;
+    return preflight;
   }
-  if (!survey.replication.is_set_up()) {
-    survey.replication.no_owner = options.no_owner;
-    survey.replication.no_acl = options.no_acl;
+  if (!preflight.replication.is_set_up()) {
+    preflight.replication.no_owner = options.no_owner;
+    preflight.replication.no_acl = options.no_acl;
   }
-  CheckSameOptions(options, survey.replication, findings);
-  RETURN_IF_ERROR(CheckSourceObjects(options, servers, survey, findings));
-  if (!survey.publication && !survey.must_publish) return survey;
+  CheckSameOptions(options, preflight.replication, findings);
+  RETURN_IF_ERROR(CheckSourceObjects(options, servers, preflight, findings));
+  if (!preflight.publication && !preflight.must_publish) return preflight;
 
   // Listing a publication's tables waits for their locks, which replicating them does not.
-  const absl::Status status = CheckTables(options, servers, survey, findings);
+  const absl::Status status = CheckTables(options, servers, preflight, findings);
   if (pg::LostLockWait(status)) {
-    survey.has_put_off = !survey.unpublished.empty();
-    survey.tables = {};
-    survey.to_copy = {};
-    survey.to_publish = {};
+    preflight.has_postponed = !preflight.unpublished.empty();
+    preflight.tables = {};
+    preflight.to_copy = {};
+    preflight.to_publish = {};
     findings.Add(
-        survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker, "not_checked",
+        preflight.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker, "not_checked",
         "tables",
         WithHint(Annotate(status, "could not check the tables, as one is locked on the source"),
                  "Run pgbarge check once the lock is gone. To find it, run there: SELECT pid, "
                  "relation::regclass FROM pg_locks WHERE mode = 'AccessExclusiveLock';"));
-    return survey;
+    return preflight;
   }
   RETURN_IF_ERROR(status);
-  return survey;
+  return preflight;
 }
 
 absl::Status Finished(const std::string& slot) {

@@ -18,11 +18,11 @@
 namespace pgbarge::replicator {
 
 // What is there, and so what is left to make. It is whole only if no blocker was found.
-struct Survey {
+struct Preflight {
   // As the target has it or, at the very first start, as it is to be.
   state::Replication replication;
   bool is_recorded = false;
-  bool is_blind = false;                    // The target's record could not be read.
+  bool is_state_unreadable = false;         // The target's record could not be read.
   std::optional<state::Progress> progress;  // Once it is set up.
 
   std::optional<source::Slot> slot;
@@ -38,8 +38,8 @@ struct Survey {
   std::vector<source::PublishedTable> tables;  // Published, or about to be.
   state::Tables known;                         // What the target has recorded of those.
   std::optional<state::Baseline> baseline;
-  bool has_put_off = false;  // Some new tables are to be tried again soon.
-  std::set<Oid> to_copy;     // Not recorded yet.
+  bool has_postponed = false;  // Some new tables are to be tried again soon.
+  std::set<Oid> to_copy;       // Not recorded yet.
 
   std::vector<source::UserTable> unpublished;  // Selected, and created after the first start.
   std::vector<source::UserTable> to_publish;
@@ -49,7 +49,8 @@ struct Survey {
 };
 
 // Looks at both ends, and adds all that stands in the way to `findings`. Changes nothing.
-absl::StatusOr<Survey> TakeSurvey(const Options& options, Servers& servers, Findings& findings);
+absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
+                                       Findings& findings);
 
 // The refusal for a replication that a cutover has finished.
 absl::Status Finished(const std::string& slot);

@@ -24,7 +24,7 @@ absl::Status Diverged(absl::string_view evidence) {
                    kStartOver));
 }
 
-absl::Status CheckTimeline(const source::Lineage& source, const source::Timeline& known,
+absl::Status CheckTimeline(const source::SystemIdentity& source, const source::Timeline& known,
                            Lsn position) {
   if (known.id == 0) return absl::OkStatus();
   const auto ours = absl::c_find_if(source.timelines, [&](const source::Timeline& timeline) {
@@ -42,9 +42,9 @@ absl::Status CheckTimeline(const source::Lineage& source, const source::Timeline
                                   next->start.ToString(), position.ToString()));
 }
 
-absl::Status CheckPosition(Servers& servers, const Survey& survey, Findings& findings) {
-  const std::string& slot = survey.replication.slot;
-  if (!survey.progress) {
+absl::Status CheckPosition(Servers& servers, const Preflight& preflight, Findings& findings) {
+  const std::string& slot = preflight.replication.slot;
+  if (!preflight.progress) {
     findings.Block("position_missing", slot,
                    Refusal(absl::StrFormat("the position of slot \"%s\" is missing from table "
                                            "\"pgbarge.progress\" on the target",
@@ -52,10 +52,10 @@ absl::Status CheckPosition(Servers& servers, const Survey& survey, Findings& fin
                            kStartOver));
     return absl::OkStatus();
   }
-  const Lsn position = survey.progress->position;
+  const Lsn position = preflight.progress->position;
   absl::Status history;
-  if (servers.lineage.ok())
-    history = CheckTimeline(*servers.lineage, survey.replication.source_timeline, position);
+  if (servers.identity.ok())
+    history = CheckTimeline(*servers.identity, preflight.replication.source_timeline, position);
   ASSIGN_OR_RETURN(const pg::Result wal, servers.source->Query(R"(
       SELECT pg_is_in_recovery(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                                        ELSE pg_current_wal_flush_lsn() END - '0/0')",
@@ -67,8 +67,8 @@ absl::Status CheckPosition(Servers& servers, const Survey& survey, Findings& fin
     if (wal.front().Bool(0)) history = WithCode(history, absl::StatusCode::kUnavailable);
   }
   findings.Block("source_diverged", slot, history);
-  if (survey.slot)
-    findings.Block("slot_ahead", slot, source::CheckNoGap(slot, *survey.slot, position));
+  if (preflight.slot)
+    findings.Block("slot_ahead", slot, source::CheckNoGap(slot, *preflight.slot, position));
   return absl::OkStatus();
 }
 
@@ -110,7 +110,8 @@ class LastCommitFinder : public cdc::Sink {
 
 }  // namespace
 
-absl::Status CheckSameSource(const source::Lineage& source, const state::Replication& replication) {
+absl::Status CheckSameSource(const source::SystemIdentity& source,
+                             const state::Replication& replication) {
   if (replication.source_system_id == source.system_id &&
       replication.source_database_oid == source.database_oid) {
     return absl::OkStatus();
@@ -122,9 +123,9 @@ absl::Status CheckSameSource(const source::Lineage& source, const state::Replica
       "pgbarge drop --target-only makes the target forget it.");
 }
 
-absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& findings) {
-  state::Replication& replication = survey.replication;
-  if (!survey.slot) {
+absl::Status CheckNothingMissed(Servers& servers, Preflight& preflight, Findings& findings) {
+  state::Replication& replication = preflight.replication;
+  if (!preflight.slot) {
     findings.Block(
         "slot_missing", replication.slot,
         Refusal(absl::StrFormat(
@@ -132,8 +133,8 @@ absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& find
                     replication.slot),
                 kStartOver));
   }
-  RETURN_IF_ERROR(CheckPosition(servers, survey, findings));
-  if (!survey.publication || survey.publication->oid != replication.publication_oid) {
+  RETURN_IF_ERROR(CheckPosition(servers, preflight, findings));
+  if (!preflight.publication || preflight.publication->oid != replication.publication_oid) {
     findings.Block("publication_missing", replication.publication,
                    Refusal(absl::StrFormat("publication \"%s\" was dropped or renamed on the "
                                            "source, so changes may have been missed",
@@ -142,26 +143,26 @@ absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& find
     return absl::OkStatus();
   }
   findings.Block("publication_altered", replication.publication,
-                 CheckNotAltered(*survey.publication, replication));
+                 CheckNotAltered(*preflight.publication, replication));
   ASSIGN_OR_RETURN(const auto members,
-                   source::ListMembers(*servers.source, replication.publication_oid));
+                   source::ListPublishedObjects(*servers.source, replication.publication_oid));
   if (replication.source_timeline.id == 0) replication.members = members;
   ASSIGN_OR_RETURN(replication.members,
                    CompareMembers(*servers.source, replication, members, findings));
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<source::Member>> CompareMembers(
+absl::StatusOr<std::vector<source::PublishedObject>> CompareMembers(
     pg::Connection& source, const state::Replication& replication,
-    const std::vector<source::Member>& current, Findings& findings) {
-  std::map<Oid, source::Member> departed;
-  for (const source::Member& member : replication.members) departed[member.oid] = member;
-  std::vector<source::Member> arrived;
-  for (const source::Member& member : current) {
+    const std::vector<source::PublishedObject>& current, Findings& findings) {
+  std::map<Oid, source::PublishedObject> departed;
+  for (const source::PublishedObject& member : replication.members) departed[member.oid] = member;
+  std::vector<source::PublishedObject> arrived;
+  for (const source::PublishedObject& member : current) {
     if (departed.erase(member.oid) == 0) arrived.push_back(member);
   }
 
-  for (const source::Member& member : arrived) {
+  for (const source::PublishedObject& member : arrived) {
     const auto before = absl::c_find_if(departed, [&](const auto& entry) {
       return entry.second.object_oid == member.object_oid || entry.second.name == member.name;
     });
@@ -180,13 +181,13 @@ absl::StatusOr<std::vector<source::Member>> CompareMembers(
     departed.erase(before);
   }
 
-  std::vector<source::Member> members;
+  std::vector<source::PublishedObject> members;
   members.reserve(departed.size() + current.size());
   for (const auto& [oid, member] : departed) members.push_back(member);
   // In our own publication, a namesake is a new table like any other.
-  ASSIGN_OR_RETURN(const std::vector<std::string> survivors,
-                   source::FindSurvivors(source, members, !replication.owns_publication));
-  for (const std::string& name : survivors) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> still_existing,
+                   source::FindStillExisting(source, members, !replication.owns_publication));
+  for (const std::string& name : still_existing) {
     findings.Block(
         "member_removed", name,
         Refusal(absl::StrFormat("%s is no longer in publication \"%s\", so its changes are missed",
@@ -221,7 +222,7 @@ absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
                                        const state::Replication& replication, Lsn position) {
   ASSIGN_OR_RETURN(cdc::StreamOptions stream, StreamOptions(options, servers, replication));
   stream.start = position;
-  ASSIGN_OR_RETURN(stream.end, source::CurrentPosition(*servers.source));
+  ASSIGN_OR_RETURN(stream.end, source::CurrentWalLsn(*servers.source));
   stream.binary = false;
   stream.catch_up = false;
   LastCommitFinder finder;

@@ -12,16 +12,17 @@
 
 namespace pgbarge::replicator {
 
-absl::Status CheckSameSource(const source::Lineage& source, const state::Replication& replication);
+absl::Status CheckSameSource(const source::SystemIdentity& source,
+                             const state::Replication& replication);
 
 // For a replication that is set up. Brings the survey's list of members up to date.
-absl::Status CheckNothingMissed(Servers& servers, Survey& survey, Findings& findings);
+absl::Status CheckNothingMissed(Servers& servers, Preflight& preflight, Findings& findings);
 
 // Judges how a publication has changed from the members in `replication`, and returns what to
 // remember from now on.
-absl::StatusOr<std::vector<source::Member>> CompareMembers(
+absl::StatusOr<std::vector<source::PublishedObject>> CompareMembers(
     pg::Connection& source, const state::Replication& replication,
-    const std::vector<source::Member>& current, Findings& findings);
+    const std::vector<source::PublishedObject>& current, Findings& findings);
 
 // For reading the replication's slot, from no position yet.
 absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers& servers,

@@ -10,8 +10,8 @@ namespace pgbarge::replicator {
 namespace {
 
 // Hosted servers grant replication in their own ways, so this tries it and does not read pg_roles.
-absl::Status ExplainNoLineage(pg::Connection& source, const absl::Status& refusal,
-                              Findings& findings) {
+absl::Status ExplainNoReplicationConnection(pg::Connection& source, const absl::Status& refusal,
+                                            Findings& findings) {
   // No slot has that name, and the privilege is checked first.
   const absl::Status attempt = source.Run("SELECT pg_logical_slot_peek_changes('', NULL, NULL)");
   if (pg::SqlState(attempt) != pg::sqlstate::kInsufficientPrivilege) {
@@ -28,8 +28,8 @@ absl::Status CheckSource(Servers& servers, Findings& findings) {
   RETURN_IF_ERROR(
       findings.AddRows(Severity::kBlocker, *servers.source, source::kSourceSettingsSql));
   RETURN_IF_ERROR(CheckNotSynchronousStandby(*servers.source, findings));
-  if (servers.lineage.ok()) return absl::OkStatus();
-  return ExplainNoLineage(*servers.source, servers.lineage.status(), findings);
+  if (servers.identity.ok()) return absl::OkStatus();
+  return ExplainNoReplicationConnection(*servers.source, servers.identity.status(), findings);
 }
 
 absl::Status CheckTarget(pg::Connection& target, Findings& findings) {

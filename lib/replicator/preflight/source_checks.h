@@ -12,11 +12,11 @@ namespace pgbarge::replicator {
 // application. Fills in the survey's lists of tables.
 absl::StatusOr<std::vector<source::PublishedTable>> CheckSourceTables(const Options& options,
                                                                       pg::Connection& source,
-                                                                      Survey& survey,
+                                                                      Preflight& preflight,
                                                                       Findings& findings);
 
 // The same for only the survey's `to_publish`, where it `must_publish`.
-absl::Status CheckCanPublish(const Options& options, pg::Connection& source, Survey& survey,
+absl::Status CheckCanPublish(const Options& options, pg::Connection& source, Preflight& preflight,
                              Findings& findings);
 
 }  // namespace pgbarge::replicator

@@ -234,8 +234,8 @@ absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replic
 
 }  // namespace
 
-absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findings) {
-  const std::vector<source::PublishedTable>& tables = survey.tables;
+absl::Status CheckTargetTables(Servers& servers, Preflight& preflight, Findings& findings) {
+  const std::vector<source::PublishedTable>& tables = preflight.tables;
   pg::Connection& source = *servers.source;
   pg::Connection& target = *servers.target;
   std::vector<catalog::TableName> names;
@@ -246,7 +246,7 @@ absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findi
 
   // On a resume, the backlog may be older than the difference.
   const Severity of_drift =
-      survey.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker;
+      preflight.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker;
   Comparison comparison(target, of_drift, findings);
   std::vector<std::string> owners;
   std::vector<std::string> owned;
@@ -256,15 +256,15 @@ absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findi
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
     const bool exists = on_target.tables.contains(name);
     const catalog::Table& model = (exists ? on_target : on_source).tables.at(name);
-    if (apply::RunsAsOwner(sent, model) && (exists || !survey.replication.no_owner)) {
+    if (apply::RunsAsOwner(sent, model) && (exists || !preflight.replication.no_owner)) {
       written_as_owner[exists ? "target" : "source"].push_back(model.oid);
     }
-    if (!exists && survey.AwaitsCopy(oid)) continue;
+    if (!exists && preflight.AwaitsCopy(oid)) continue;
     absl::Status planned =
         apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true).status();
     if (IsInterruption(planned)) return planned;
     if (apply::IsNeedsText(planned)) {
-      survey.needs_text.emplace(planned.message());
+      preflight.needs_text.emplace(planned.message());
     } else {
       findings.Add(of_drift, exists ? "table_differs" : "table_missing", name.Unquoted(), planned);
     }
@@ -284,11 +284,11 @@ absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findi
     RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kOwnersSql,
                                      {pg::ArrayLiteral(owners), pg::ArrayLiteral(owned)}));
   }
-  if (!survey.replication.is_set_up() && servers.lineage.ok()) {
-    RETURN_IF_ERROR(CheckNotFedTwice(servers, survey.replication, on_target.tables, findings));
+  if (!preflight.replication.is_set_up() && servers.identity.ok()) {
+    RETURN_IF_ERROR(CheckNotFedTwice(servers, preflight.replication, on_target.tables, findings));
   }
-  return CheckAccess(target, on_target.tables, survey.publication.value_or(source::Publication()),
-                     findings);
+  return CheckAccess(target, on_target.tables,
+                     preflight.publication.value_or(source::Publication()), findings);
 }
 
 }  // namespace pgbarge::replicator

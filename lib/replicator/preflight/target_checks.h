@@ -8,7 +8,7 @@ namespace pgbarge::replicator {
 
 // Whether the target can take the changes of the survey's tables, and how its own differ. Sets
 // `needs_text`.
-absl::Status CheckTargetTables(Servers& servers, Survey& survey, Findings& findings);
+absl::Status CheckTargetTables(Servers& servers, Preflight& preflight, Findings& findings);
 
 }  // namespace pgbarge::replicator
 

@@ -160,7 +160,8 @@ absl::Status CheckSequences(pg::Connection& source, Findings& findings) {
 
 }  // namespace
 
-absl::Status Advise(Servers& servers, const state::Replication& replication, Findings& findings) {
+absl::Status AddWarnings(Servers& servers, const state::Replication& replication,
+                         Findings& findings) {
   RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kSourceSql));
   RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.target, kTargetSql));
   RETURN_IF_ERROR(AddDifferences(Severity::kWarning, servers, kLocaleSql, kLocaleSql, findings));

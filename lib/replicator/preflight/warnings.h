@@ -8,7 +8,8 @@ namespace pgbarge::replicator {
 
 // Warns of risks in the servers' settings, and of what replication does not carry. None of that
 // bears on whether a session may resume. Both ends must be connected.
-absl::Status Advise(Servers& servers, const state::Replication& replication, Findings& findings);
+absl::Status AddWarnings(Servers& servers, const state::Replication& replication,
+                         Findings& findings);
 
 // Blockers for giving the target the source's schema.
 absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings);

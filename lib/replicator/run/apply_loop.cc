@@ -8,7 +8,7 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr absl::Duration kLookInterval = absl::Seconds(3);
+constexpr absl::Duration kPollInterval = absl::Seconds(3);
 // How often the position follows WAL that holds nothing for us.
 constexpr absl::Duration kIdleCommitInterval = absl::Seconds(1);
 
@@ -19,81 +19,81 @@ absl::Status OfApply(const absl::Status& status) {
 
 }  // namespace
 
-Steering::Steering(Parts parts, std::optional<Lsn> end)
-    : parts_(std::move(parts)), end_(end), next_look_(MonotonicNow() + kLookInterval) {}
+ApplyLoop::ApplyLoop(Parts parts, std::optional<Lsn> end)
+    : parts_(std::move(parts)), end_(end), next_look_(MonotonicNow() + kPollInterval) {}
 
-absl::Status Steering::Write(const cdc::Transaction& transaction) {
-  if (parts_.gate.is_held()) {
+absl::Status ApplyLoop::Write(const cdc::Transaction& transaction) {
+  if (parts_.pause_lock.is_paused()) {
     RETURN_IF_ERROR(WaitUntilAllowed(transaction));
   }
   unflushed_ = transaction.commit_time;
   return OfApply(parts_.applier.Write(transaction));
 }
 
-absl::Status Steering::WaitUntilAllowed(const cdc::Transaction& transaction) {
-  Gate& gate = parts_.gate;
+absl::Status ApplyLoop::WaitUntilAllowed(const cdc::Transaction& transaction) {
+  PauseLock& pause_lock = parts_.pause_lock;
   Backoff delays(absl::Milliseconds(1), absl::Milliseconds(20));
-  while (gate.is_held() && transaction.end_lsn > gate.limit()) {
+  while (pause_lock.is_paused() && transaction.end_lsn > pause_lock.limit()) {
     // All before this transaction has been written.
     RETURN_IF_ERROR(Commit(transaction.commit_lsn));
     RETURN_IF_ERROR(Sleep(delays.Next(), parts_.stop));
-    RETURN_IF_ERROR(PollGate());
+    RETURN_IF_ERROR(PollPauseLock());
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Lsn> Steering::Flush(Lsn position) {
+absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
   const bool looks = MonotonicNow() >= next_look_;
   if (looks) {
-    next_look_ = MonotonicNow() + kLookInterval;
+    next_look_ = MonotonicNow() + kPollInterval;
     RETURN_IF_ERROR(parts_.watch.Look());
   }
-  if (parts_.gate.IsDue()) {
-    RETURN_IF_ERROR(PollGate());
+  if (parts_.pause_lock.IsDue()) {
+    RETURN_IF_ERROR(PollPauseLock());
   }
-  if (unflushed_ || parts_.gate.is_held() || (end_ && position >= *end_) ||
+  if (unflushed_ || parts_.pause_lock.is_paused() || (end_ && position >= *end_) ||
       MonotonicNow() >= next_idle_commit_) {
     RETURN_IF_ERROR(Commit(position));
   }
   // A new session would have to read again what is not committed.
-  if (looks && !end_ && !parts_.gate.is_held() && !is_early_) {
+  if (looks && !end_ && !parts_.pause_lock.is_paused() && !is_early_) {
     RETURN_IF_ERROR(parts_.watch.LookForNewTables());
   }
   return parts_.applier.position();
 }
 
-absl::Status Steering::PollGate() {
+absl::Status ApplyLoop::PollPauseLock() {
   RETURN_IF_ERROR(OfApply(parts_.applier.FreeConnection()));
-  return OfApply(parts_.gate.Poll());
+  return OfApply(parts_.pause_lock.Poll());
 }
 
-absl::Status Steering::Commit(Lsn position) {
+absl::Status ApplyLoop::Commit(Lsn position) {
   next_idle_commit_ = MonotonicNow() + kIdleCommitInterval;
   RETURN_IF_ERROR(OfApply(parts_.applier.Flush(position).status()));
   if (parts_.applier.position() < position) return absl::OkStatus();
-  parts_.monitor.NoteApplied(parts_.applier.position(),
+  parts_.progress.SetApplied(parts_.applier.position(),
                              std::exchange(unflushed_, std::nullopt).value_or(absl::InfinitePast()),
                              parts_.stats);
   return absl::OkStatus();
 }
 
 // One that is early already had committed before the hold began, and so is within any limit.
-bool Steering::AcceptsEarly() const {
-  return !parts_.gate.is_held() && parts_.applier.AcceptsEarly();
+bool ApplyLoop::AcceptsEarly() const {
+  return !parts_.pause_lock.is_paused() && parts_.applier.AcceptsEarly();
 }
 
-absl::Status Steering::WriteEarly(uint32_t xid, const cdc::Changes& part) {
+absl::Status ApplyLoop::WriteEarly(uint32_t xid, const cdc::Changes& part) {
   is_early_ = true;
   return OfApply(parts_.applier.WriteEarly(xid, part));
 }
 
-absl::Status Steering::FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) {
+absl::Status ApplyLoop::FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) {
   is_early_ = false;
   unflushed_ = transaction.commit_time;
   return OfApply(parts_.applier.FinishEarly(transaction, rest));
 }
 
-absl::Status Steering::AbandonEarly() {
+absl::Status ApplyLoop::AbandonEarly() {
   is_early_ = false;
   return OfApply(parts_.applier.AbandonEarly());
 }

@@ -14,7 +14,7 @@ namespace pgbarge::replicator {
 
 // Passes all on to an Applier, and between its batches obeys a Hold, has the source watched, and
 // tells the monitor.
-class Steering : public cdc::Sink {
+class ApplyLoop : public cdc::Sink {
  public:
   // How often the stream must flush it while idle, so that a Hold is answered quickly.
   static constexpr absl::Duration kIdleFlushInterval = absl::Milliseconds(150);
@@ -22,14 +22,14 @@ class Steering : public cdc::Sink {
   struct Parts {
     apply::Applier& applier;
     const apply::Stats& stats;
-    Gate& gate;
-    Watch& watch;
-    Monitor& monitor;
+    PauseLock& pause_lock;
+    PublicationMonitor& watch;
+    ProgressTracker& progress;
     std::stop_token stop;
   };
 
   // A stream with an `end` does not stop for new tables.
-  Steering(Parts parts, std::optional<Lsn> end);
+  ApplyLoop(Parts parts, std::optional<Lsn> end);
 
   absl::Status Write(const cdc::Transaction& transaction) override;
   absl::StatusOr<Lsn> Flush(Lsn position) override;
@@ -40,7 +40,7 @@ class Steering : public cdc::Sink {
 
  private:
   absl::Status WaitUntilAllowed(const cdc::Transaction& transaction);
-  absl::Status PollGate();
+  absl::Status PollPauseLock();
   absl::Status Commit(Lsn position);
 
   Parts parts_;

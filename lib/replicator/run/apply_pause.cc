@@ -12,8 +12,8 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr absl::Duration kPollInterval = absl::Milliseconds(100);
-constexpr absl::Duration kLongestPollInterval = absl::Seconds(3);
+constexpr absl::Duration kPauseLockPollInterval = absl::Milliseconds(100);
+constexpr absl::Duration kMaxPollInterval = absl::Seconds(3);
 
 std::string KeySql(const std::string& slot) {
   return absl::StrFormat("pg_catalog.hashtextextended(%s, 0)",
@@ -22,35 +22,36 @@ std::string KeySql(const std::string& slot) {
 
 }  // namespace
 
-absl::StatusOr<Hold> Hold::Take(pg::ConnectOptions target, const std::string& slot,
-                                const std::stop_token& give_up) {
+absl::StatusOr<PauseRequest> PauseRequest::Take(pg::ConnectOptions target, const std::string& slot,
+                                                const std::stop_token& give_up) {
   const std::stop_source stop;
   target.stop = stop.get_token();
   const std::stop_callback while_waiting(give_up, [&] { stop.request_stop(); });
   ASSIGN_OR_RETURN(pg::Connection session, pg::Connection::Open(target));
   RETURN_IF_ERROR(session.Run("SELECT pg_catalog.pg_advisory_lock(" + KeySql(slot) + ")"));
-  return Hold(std::move(session));
+  return PauseRequest(std::move(session));
 }
 
-absl::Status Hold::Allow(Lsn position) {
+absl::Status PauseRequest::Allow(Lsn position) {
   return session_.Run(absl::StrFormat("SELECT pg_catalog.pg_advisory_lock_shared('%d', '%d')",
                                       static_cast<int32_t>(position.value() >> 32),
                                       static_cast<int32_t>(position.value())));
 }
 
-absl::Status Gate::Poll() {
+absl::Status PauseLock::Poll() {
   const absl::Time start = MonotonicNow();
   const std::string key = KeySql(slot_);
   // Releasing a lock grants it at once to a session that waits for it.
-  ASSIGN_OR_RETURN(const pg::Result locked,
-                   target_.Execute(absl::StrFormat(
-                       "%sSELECT pg_catalog.pg_try_advisory_lock(%s)",
-                       is_held_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key)));
+  ASSIGN_OR_RETURN(
+      const pg::Result locked,
+      target_.Execute(absl::StrFormat(
+          "%sSELECT pg_catalog.pg_try_advisory_lock(%s)",
+          is_paused_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key)));
   // Apply waits for each poll, so a far target is asked less often.
   next_poll_ =
-      start + std::clamp(20 * (MonotonicNow() - start), kPollInterval, kLongestPollInterval);
-  const bool was_held = std::exchange(is_held_, !locked.front().Bool(0));
-  if (!was_held && !is_held_) return absl::OkStatus();
+      start + std::clamp(20 * (MonotonicNow() - start), kPauseLockPollInterval, kMaxPollInterval);
+  const bool was_held = std::exchange(is_paused_, !locked.front().Bool(0));
+  if (!was_held && !is_paused_) return absl::OkStatus();
 
   ASSIGN_OR_RETURN(const pg::Result holder,
                    target_.Query(absl::StrFormat(R"(

@@ -76,22 +76,22 @@ std::string Totals(const tablesync::Meter::Reading& reading) {
 
 }  // namespace
 
-absl::Status FinishCopy(const Options& options, Servers& servers, const Survey& survey,
-                        Monitor& monitor, absl::FunctionRef<absl::Status()> catch_up) {
+absl::Status FinishCopy(const Options& options, Servers& servers, const Preflight& preflight,
+                        ProgressTracker& progress, absl::FunctionRef<absl::Status()> catch_up) {
   ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(*servers.target, options.slot));
   tablesync::Meter::Reading start = {
       .steps = static_cast<uint64_t>(absl::c_count_if(steps, IsLeftOfCopy))};
-  for (const auto& [oid, table] : survey.known) {
+  for (const auto& [oid, table] : preflight.known) {
     if (table.pending) start.tables[oid].name = table.name.Unquoted();
   }
   if (start.steps == 0 && start.tables.empty()) return absl::OkStatus();
-  monitor.meter().With([&](tablesync::Meter::Reading& reading) { reading = start; });
+  progress.meter().With([&](tablesync::Meter::Reading& reading) { reading = start; });
 
-  tablesync::Job job = MakeJob(options, servers, survey.replication);
-  job.meter = &monitor.meter();
+  tablesync::Job job = MakeJob(options, servers, preflight.replication);
+  job.meter = &progress.meter();
   Ledger ledger(*servers.target);
   const auto run = [&](absl::string_view part, Phase phase, Stage first, Stage last) {
-    monitor.NotePhase(phase);
+    progress.SetPhase(phase);
     return ledger.Enter(part, [&] { return tablesync::RunSteps(job, steps, first, last); });
   };
   const auto load = [&] {
@@ -100,7 +100,7 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const Survey& 
       tablesync::Job of_rows = job;
       of_rows.source.client_encoding = of_rows.target.client_encoding = EncodingOfValues(servers);
       ASSIGN_OR_RETURN(const std::string publication,
-                       InEncodingOfValues(servers, survey.replication.publication));
+                       InEncodingOfValues(servers, preflight.replication.publication));
       return tablesync::CopyTables(of_rows, publication, options.split_size);
     }));
     RETURN_IF_ERROR(tablesync::DropStepsOfRenamed(*servers.target, options.slot, steps));
@@ -121,7 +121,7 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const Survey& 
     RETURN_IF_ERROR(
         explain(run("foreign keys", Phase::kIndexing, Stage::kForeignKeys, Stage::kLast)));
   }
-  LOG(INFO) << monitor.meter().With(Totals) << ledger.Close();
+  LOG(INFO) << progress.meter().With(Totals) << ledger.Close();
   return absl::OkStatus();
 }
 

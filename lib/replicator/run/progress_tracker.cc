@@ -45,7 +45,7 @@ TableProgress ToProgress(const tablesync::Meter::Table& table) {
           .fraction = table.is_done ? 1 : state::EstimateFraction(table.counts)};
 }
 
-Monitor::Monitor(const Options& options) : options_(options) {
+ProgressTracker::ProgressTracker(const Options& options) : options_(options) {
   if (!options.on_progress) return;
   reporter_ = std::jthread([this](const std::stop_token& stop) {
     while (Sleep(kReportInterval, stop).ok()) Report();
@@ -57,19 +57,19 @@ Monitor::Monitor(const Options& options) : options_(options) {
   });
 }
 
-void Monitor::NotePhase(Phase phase) {
+void ProgressTracker::SetPhase(Phase phase) {
   const std::lock_guard lock(mutex_);
   progress_.phase = phase;
   progress_.connected = true;
 }
 
-void Monitor::NoteReconnect() {
+void ProgressTracker::CountReconnect() {
   const std::lock_guard lock(mutex_);
   progress_.connected = false;
   ++progress_.reconnects;
 }
 
-void Monitor::NoteApplied(Lsn position, absl::Time as_of, const apply::Stats& stats) {
+void ProgressTracker::SetApplied(Lsn position, absl::Time as_of, const apply::Stats& stats) {
   const std::lock_guard lock(mutex_);
   progress_.position = position;
   as_of_ = std::max(as_of_, as_of);
@@ -80,7 +80,7 @@ void Monitor::NoteApplied(Lsn position, absl::Time as_of, const apply::Stats& st
   progress_.fallbacks = stats.fallbacks;
 }
 
-void Monitor::Report() {
+void ProgressTracker::Report() {
   std::unique_lock lock(mutex_);
   Progress progress = progress_;
   if (head_ != Lsn() && progress.position != Lsn()) {
@@ -96,16 +96,16 @@ void Monitor::Report() {
   options_.on_progress(progress);
 }
 
-absl::Status Monitor::MeasureLag(const std::stop_token& stop) {
+absl::Status ProgressTracker::MeasureLag(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(SourceOptions(options_, stop)));
   Lsn milestone;
   absl::Time milestone_time = absl::InfinitePast();
   while (true) {
-    ASSIGN_OR_RETURN(const source::SlotExtent slot, source::MeasureSlot(source, options_.slot));
+    ASSIGN_OR_RETURN(const source::SlotLsns slot, source::ReadSlotLsns(source, options_.slot));
     {
       const std::lock_guard lock(mutex_);
-      head_ = slot.head;
-      progress_.retained_wal_bytes = source::BytesBetween(slot.restart, slot.head);
+      head_ = slot.current_wal;
+      progress_.retained_wal_bytes = source::BytesBetween(slot.restart, slot.current_wal);
       // For WAL that has no commit to tell its age.
       if (progress_.position >= milestone) {
         as_of_ = std::max(as_of_, std::exchange(milestone_time, absl::Now()));

@@ -16,14 +16,14 @@ namespace pgbarge::replicator {
 
 // Collects Progress from any thread, and reports it to `options.on_progress`, if that is set. It
 // measures the lag on a connection of its own, as apply may be waiting for the target.
-class Monitor {
+class ProgressTracker {
  public:
-  explicit Monitor(const Options& options);
+  explicit ProgressTracker(const Options& options);
 
-  void NotePhase(Phase phase);
-  void NoteReconnect();
+  void SetPhase(Phase phase);
+  void CountReconnect();
   // `as_of` is when the source was at `position`.
-  void NoteApplied(Lsn position, absl::Time as_of, const apply::Stats& stats);
+  void SetApplied(Lsn position, absl::Time as_of, const apply::Stats& stats);
 
   tablesync::Meter& meter() { return meter_; }
   std::atomic<uint64_t>& spilled_bytes() { return spilled_bytes_; }

@@ -19,15 +19,15 @@ absl::StatusOr<std::set<Oid>> ListTableOids(pg::Connection& source) {
   return oids;
 }
 
-Watch::Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveyed,
-             WarningLog& warnings)
+PublicationMonitor::PublicationMonitor(pg::Connection& source, const Preflight& preflight,
+                                       std::set<Oid> surveyed, WarningLog& warnings)
     : source_(source),
       warnings_(warnings),
-      replication_(survey.replication),
-      retry_(survey.has_put_off ? MonotonicNow() + absl::Seconds(10) : absl::InfiniteFuture()),
+      replication_(preflight.replication),
+      retry_(preflight.has_postponed ? MonotonicNow() + absl::Seconds(10) : absl::InfiniteFuture()),
       judged_(std::move(surveyed)) {
-  const std::set<Oid> replicated = source::OidsOf(survey.tables);
-  for (const source::UserTable& table : survey.unpublished) {
+  const std::set<Oid> replicated = source::OidsOf(preflight.tables);
+  for (const source::UserTable& table : preflight.unpublished) {
     if (table.identity != source::UserTable::Identity::kUsable && !replicated.contains(table.oid)) {
       awaiting_key_.insert(table.oid);
     }
@@ -35,7 +35,7 @@ Watch::Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveye
   judged_.insert(replicated.begin(), replicated.end());
 }
 
-absl::Status Watch::Look() {
+absl::Status PublicationMonitor::Look() {
   ASSIGN_OR_RETURN(const pg::Result publication,
                    Annotate(source_.Query("SELECT xmin FROM pg_publication WHERE oid = $1",
                                           {absl::StrCat(replication_.publication_oid)}),
@@ -47,7 +47,8 @@ absl::Status Watch::Look() {
 
   Findings findings;
   RETURN_IF_ERROR(CheckNotSynchronousStandby(source_, findings));
-  ASSIGN_OR_RETURN(const auto members, source::ListMembers(source_, replication_.publication_oid));
+  ASSIGN_OR_RETURN(const auto members,
+                   source::ListPublishedObjects(source_, replication_.publication_oid));
   const size_t known = replication_.members.size();
   if (members != last_members_) {
     ASSIGN_OR_RETURN(replication_.members,
@@ -61,7 +62,7 @@ absl::Status Watch::Look() {
                                              : absl::OkStatus();
 }
 
-absl::Status Watch::LookForNewTables() {
+absl::Status PublicationMonitor::LookForNewTables() {
   if (MonotonicNow() > retry_) return Outdated("new tables are waiting");
   // Another publication's new tables show in the stream, or as new members.
   if (!replication_.owns_publication) return absl::OkStatus();

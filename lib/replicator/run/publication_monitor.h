@@ -14,10 +14,11 @@ namespace pgbarge::replicator {
 
 // Looks for the changes on the source that the stream does not show. Both functions return
 // Outdated if a new session must judge what they found.
-class Watch {
+class PublicationMonitor {
  public:
   // `surveyed` has the source's tables from before the survey.
-  Watch(pg::Connection& source, const Survey& survey, std::set<Oid> surveyed, WarningLog& warnings);
+  PublicationMonitor(pg::Connection& source, const Preflight& preflight, std::set<Oid> surveyed,
+                     WarningLog& warnings);
 
   // For what a resume would refuse.
   absl::Status Look();
@@ -28,7 +29,7 @@ class Watch {
   pg::Connection& source_;
   WarningLog& warnings_;
   state::Replication replication_;
-  std::optional<std::vector<source::Member>> last_members_;
+  std::optional<std::vector<source::PublishedObject>> last_members_;
   absl::Time retry_;
   std::set<Oid> judged_;
   std::set<Oid> awaiting_key_;

@@ -26,10 +26,10 @@ namespace pgbarge::replicator {
 namespace {
 
 // How often in a row the same changes may come back damaged from the spill files.
-constexpr int kMostDamagedReads = 3;
+constexpr int kMaxDamagedReads = 3;
 // A stop request must not wait for a server that is gone, or for a lock.
-constexpr absl::Duration kLongestUndo = absl::Seconds(8);
-constexpr absl::Duration kLongestFarewell = absl::Seconds(1);
+constexpr absl::Duration kUndoTimeout = absl::Seconds(8);
+constexpr absl::Duration kShutdownTimeout = absl::Seconds(1);
 
 apply::OnConflict ForApply(OnConflict on_conflict) {
   if (on_conflict == OnConflict::kSkip) return apply::OnConflict::kSkip;
@@ -41,15 +41,15 @@ apply::OnConflict ForApply(OnConflict on_conflict) {
 // checks both servers afresh, so that nothing uncertain outlives a failure.
 class Run {
  public:
-  Run(const Options& options, bool takes_in, const std::stop_token& stop)
-      : options_(options), takes_in_(takes_in), stop_(stop), monitor_(options) {
+  Run(const Options& options, bool adds_tables, const std::stop_token& stop)
+      : options_(options), adds_tables_(adds_tables), stop_(stop), progress_(options) {
     if (const Lsn* end = std::get_if<Lsn>(&options.end)) end_ = *end;
   }
 
   absl::StatusOr<Summary> UntilDone() {
     absl::Status status = Sessions();
     if (stage_ == Stage::kSettingUp) Undo();
-    if (stage_ == Stage::kSetUp && !status.ok()) NoteStop(status);
+    if (stage_ == Stage::kSetUp && !status.ok()) RecordStop(status);
     if (!status.ok() && !absl::IsCancelled(status)) return status;
     return Summary{.reached_end = status.ok(),
                    .position = position_,
@@ -67,8 +67,8 @@ class Run {
     Lsn position;
     std::set<Oid> tables;
 
-    Survey survey;
-    Arrivals arrivals;
+    Preflight preflight;
+    AddedTables added;
   };
 
   absl::Status Sessions() {
@@ -91,13 +91,13 @@ class Run {
       // Until both ends have passed the checks, an outage cannot be told from a wrong address.
       const bool may_pass = (absl::IsUnavailable(status) && stage_ != Stage::kChecking) ||
                             pg::LostLockWait(status) ||
-                            (absl::IsDataLoss(status) && ++damaged_reads < kMostDamagedReads);
+                            (absl::IsDataLoss(status) && ++damaged_reads < kMaxDamagedReads);
       if (!may_pass) return status;
       const absl::Duration delay = backoff.Next();
       if (IsOutdated(status)) {
         LOG(INFO) << "checking both ends again: " << status.message();
       } else {
-        monitor_.NoteReconnect();
+        progress_.CountReconnect();
         LOG(WARNING) << "reconnecting in " << delay << ": " << status.message();
       }
       RETURN_IF_ERROR(Sleep(delay, stop_));
@@ -109,14 +109,16 @@ class Run {
     RETURN_IF_ERROR(TakeOver(servers, options_.slot, holder_));
     Admission admission;
     RETURN_IF_ERROR(Admit(servers, admission));
-    Survey& survey = admission.survey;
-    if (binary_ && survey.needs_text) SwitchToText(*survey.needs_text);
+    Preflight& preflight = admission.preflight;
+    if (binary_ && preflight.needs_text) SwitchToText(*preflight.needs_text);
     RETURN_IF_ERROR(Establish(servers, admission));
 
-    Gate gate(*servers.target, options_.slot);
-    Watch watch(*servers.source, survey, admission.tables, warnings_);
-    const auto follow = [&](Goal goal) { return Follow(servers, admission, gate, watch, goal); };
-    RETURN_IF_ERROR(FinishCopy(options_, servers, survey, monitor_,
+    PauseLock pause_lock(*servers.target, options_.slot);
+    PublicationMonitor watch(*servers.source, preflight, admission.tables, warnings_);
+    const auto follow = [&](Goal goal) {
+      return Follow(servers, admission, pause_lock, watch, goal);
+    };
+    RETURN_IF_ERROR(FinishCopy(options_, servers, preflight, progress_,
                                [&] { return follow(Goal::kNewestSnapshot); }));
     // Before the releases of May 2025, a transaction that is open while a table is published leaves
     // pgoutput believing that the table is not. Each such transaction commits before the table's
@@ -127,21 +129,22 @@ class Run {
       RETURN_IF_ERROR(follow(Goal::kNewestSnapshot));
     }
     RETURN_IF_ERROR(follow(Goal::kEnd));
-    state::NoteStop(*servers.target, options_.slot, "reached its end position").IgnoreError();
+    state::RecordStop(*servers.target, options_.slot, "reached its end position").IgnoreError();
     return absl::OkStatus();
   }
 
   // Refuses unless the survey has no blockers, and nobody reads the slot.
   absl::Status Admit(Servers& servers, Admission& admission) {
-    ASSIGN_OR_RETURN(admission.position, source::CurrentPosition(*servers.source));
+    ASSIGN_OR_RETURN(admission.position, source::CurrentWalLsn(*servers.source));
     ASSIGN_OR_RETURN(admission.tables, ListTableOids(*servers.source));
     Findings findings;
-    Survey& survey = admission.survey;
-    ASSIGN_OR_RETURN(survey, TakeSurvey(options_, servers, findings));
-    if (stage_ == Stage::kSetUp && survey.replication.finished) {
+    Preflight& preflight = admission.preflight;
+    ASSIGN_OR_RETURN(preflight, RunPreflight(options_, servers, findings));
+    if (stage_ == Stage::kSetUp && preflight.replication.finished) {
       return absl::CancelledError("a cutover has finished this replication");
     }
-    if (stage_ == Stage::kSetUp && !survey.replication.is_set_up() && !survey.is_blind) {
+    if (stage_ == Stage::kSetUp && !preflight.replication.is_set_up() &&
+        !preflight.is_state_unreadable) {
       return Refusal(
           absl::StrFormat(
               "the target no longer knows slot \"%s\": it was restored or replaced, or the "
@@ -149,59 +152,59 @@ class Run {
               options_.slot),
           source::kStartOver);
     }
-    if (!takes_in_ && survey.replication.is_set_up()) LeaveOutNewTables(survey);
-    ASSIGN_OR_RETURN(admission.arrivals, PlanArrivals(options_, servers, survey, findings));
-    if (takes_in_) {
-      RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, survey, findings));
+    if (!adds_tables_ && preflight.replication.is_set_up()) LeaveOutNewTables(preflight);
+    ASSIGN_OR_RETURN(admission.added, PlanAddedTables(options_, servers, preflight, findings));
+    if (adds_tables_) {
+      RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, preflight, findings));
       if (stage_ == Stage::kChecking) {
-        RETURN_IF_ERROR(Advise(servers, survey.replication, findings));
+        RETURN_IF_ERROR(AddWarnings(servers, preflight.replication, findings));
       }
       warnings_.Log(findings);
     }
     RETURN_IF_ERROR(findings.Verdict());
     ASSIGN_OR_RETURN(const auto slot, source::WaitForSlot(*servers.source, options_.slot,
-                                                          survey.replication.is_set_up()));
-    if (slot.has_value() != survey.slot.has_value()) {
+                                                          preflight.replication.is_set_up()));
+    if (slot.has_value() != preflight.slot.has_value()) {
       return absl::UnavailableError(
           absl::StrFormat("slot \"%s\" has just been created or dropped", options_.slot));
     }
-    survey.slot = slot;
+    preflight.slot = slot;
     return absl::OkStatus();
   }
 
   absl::Status Establish(Servers& servers, Admission& admission) {
-    Survey& survey = admission.survey;
-    const bool resumes = survey.replication.is_set_up();
+    Preflight& preflight = admission.preflight;
+    const bool resumes = preflight.replication.is_set_up();
     stage_ = resumes ? Stage::kSetUp : Stage::kSettingUp;
-    RETURN_IF_ERROR(resumes ? PrepareToResume(servers, survey)
-                            : SetUp(servers, admission.arrivals, survey));
+    RETURN_IF_ERROR(resumes ? PrepareToResume(servers, preflight)
+                            : SetUp(servers, admission.added, preflight));
     stage_ = Stage::kSetUp;
-    position_ = survey.progress->position;
-    monitor_.NoteApplied(position_, survey.progress->as_of, stats_);
+    position_ = preflight.progress->position;
+    progress_.SetApplied(position_, preflight.progress->as_of, stats_);
     if (!std::holds_alternative<Never>(options_.end)) {
       // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
-      ASSIGN_OR_RETURN(const Lsn now, source::CurrentPosition(*servers.source));
+      ASSIGN_OR_RETURN(const Lsn now, source::CurrentWalLsn(*servers.source));
       if (!end_) end_ = now;
     }
     if (!resumes) return absl::OkStatus();
-    if (survey.replication.source_started != servers.lineage->server_started) {
+    if (preflight.replication.source_started != servers.identity->server_started) {
       ASSIGN_OR_RETURN(const cdc::StreamOptions stream,
-                       StreamOptions(options_, servers, survey.replication));
-      RETURN_IF_ERROR(
-          CheckSameHistory(InFormat(stream), survey.slot->confirmed, *survey.progress, stop_));
+                       StreamOptions(options_, servers, preflight.replication));
+      RETURN_IF_ERROR(CheckSameHistory(InFormat(stream), preflight.slot->confirmed,
+                                       *preflight.progress, stop_));
       RETURN_IF_ERROR(
           source::WaitForSlot(*servers.source, options_.slot, /*is_ours=*/true).status());
     }
-    return Resume(servers, admission.arrivals, survey);
+    return Resume(servers, admission.added, preflight);
   }
 
-  absl::Status Follow(Servers& servers, const Admission& admission, Gate& gate, Watch& watch,
-                      Goal goal) {
+  absl::Status Follow(Servers& servers, const Admission& admission, PauseLock& pause_lock,
+                      PublicationMonitor& watch, Goal goal) {
     pg::Connection& target = *servers.target;
     RETURN_IF_ERROR(
         source::WaitForSlot(*servers.source, options_.slot, /*is_ours=*/false).status());
     ASSIGN_OR_RETURN(cdc::StreamOptions stream,
-                     StreamOptions(options_, servers, admission.survey.replication));
+                     StreamOptions(options_, servers, admission.preflight.replication));
     const std::string usual_encoding = target.Setting("client_encoding");
     RETURN_IF_ERROR(UseEncoding(servers, stream.encoding));
     if (const std::string sql = ExpressionSettingsSql(servers); !sql.empty()) {
@@ -209,14 +212,14 @@ class Run {
     }
     ASSIGN_OR_RETURN(state::Skips skips, state::ReadSkips(target, options_.slot));
     ASSIGN_OR_RETURN(state::Tables tables, state::ListTables(target, options_.slot));
-    for (const source::PublishedTable& table : admission.survey.tables)
+    for (const source::PublishedTable& table : admission.preflight.tables)
       tables.try_emplace(table.oid);
-    const apply::Scope scope(tables, admission.position, admission.survey.job_tables);
-    if (end_) end_ = std::max(*end_, scope.newest_snapshot());
+    const apply::SyncFilter filter(tables, admission.position, admission.preflight.job_tables);
+    if (end_) end_ = std::max(*end_, filter.newest_snapshot());
     stream.start = position_;
-    stream.end = goal == Goal::kEnd ? end_ : scope.newest_snapshot();
-    stream.idle_flush_interval = Steering::kIdleFlushInterval;
-    stream.spilled_bytes = &monitor_.spilled_bytes();
+    stream.end = goal == Goal::kEnd ? end_ : filter.newest_snapshot();
+    stream.idle_flush_interval = ApplyLoop::kIdleFlushInterval;
+    stream.spilled_bytes = &progress_.spilled_bytes();
     LOG(INFO) << (goal == Goal::kEnd ? "replicating" : "catching up") << " slot \"" << options_.slot
               << "\" from " << position_
               << (stream.end > position_ ? " up to " + stream.end->ToString() : "");
@@ -228,14 +231,14 @@ class Run {
          .skips = std::move(skips),
          .binary = binary_,
          .memory_limit = options_.memory_limit},
-        scope, stats_);
-    RETURN_IF_ERROR(gate.Poll());
-    monitor_.NotePhase(Phase::kReplicating);
-    Steering steering({applier, stats_, gate, watch, monitor_, stop_}, stream.end);
-    absl::Status status = cdc::Stream(InFormat(stream), steering, stop_);
+        filter, stats_);
+    RETURN_IF_ERROR(pause_lock.Poll());
+    progress_.SetPhase(Phase::kReplicating);
+    ApplyLoop apply_loop({applier, stats_, pause_lock, watch, progress_, stop_}, stream.end);
+    absl::Status status = cdc::Stream(InFormat(stream), apply_loop, stop_);
     position_ = applier.position();
-    monitor_.spilled_bytes() = 0;
-    monitor_.NoteApplied(position_, absl::InfinitePast(), stats_);
+    progress_.spilled_bytes() = 0;
+    progress_.SetApplied(position_, absl::InfinitePast(), stats_);
     RETURN_IF_ERROR(status);
     RETURN_IF_ERROR(watch.Look());
     return UseEncoding(servers, usual_encoding);
@@ -251,16 +254,16 @@ class Run {
     binary_ = false;
   }
 
-  void NoteStop(const absl::Status& status) {
+  void RecordStop(const absl::Status& status) {
     LOG_IF(INFO, absl::IsCancelled(status) && !stop_.stop_requested()) << status.message();
-    const Timeout timeout(kLongestFarewell);
+    const Timeout timeout(kShutdownTimeout);
     absl::StatusOr<pg::Connection> target = ConnectToTarget(options_, timeout.token());
     if (!target.ok()) return;
-    state::NoteStop(*target, options_.slot, status.message()).IgnoreError();
+    state::RecordStop(*target, options_.slot, status.message()).IgnoreError();
   }
 
   void Undo() {
-    const absl::Status undone = UndoSetUp(options_, holder_, Timeout(kLongestUndo).token());
+    const absl::Status undone = UndoSetUp(options_, holder_, Timeout(kUndoTimeout).token());
     LOG_IF(WARNING, !undone.ok()) << "slot \"" << options_.slot
                                   << "\" and its publication may be left on the source: "
                                   << (absl::IsCancelled(undone) ? "removing them took too long"
@@ -269,9 +272,9 @@ class Run {
   }
 
   const Options& options_;
-  bool takes_in_;
+  bool adds_tables_;
   const std::stop_token& stop_;
-  Monitor monitor_;
+  ProgressTracker progress_;
   std::optional<Lsn> end_;
   Stage stage_ = Stage::kChecking;
   pg::SessionId holder_;
@@ -285,12 +288,12 @@ class Run {
 
 absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
-  return Run(options, /*takes_in=*/true, stop).UntilDone();
+  return Run(options, /*adds_tables=*/true, stop).UntilDone();
 }
 
 absl::Status Drain(Options options, Lsn position, const std::stop_token& stop) {
   options.end = position;
-  RETURN_IF_ERROR(Run(options, /*takes_in=*/false, stop).UntilDone().status());
+  RETURN_IF_ERROR(Run(options, /*adds_tables=*/false, stop).UntilDone().status());
   return CheckStop(stop);
 }
 

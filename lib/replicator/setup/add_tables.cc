@@ -22,8 +22,8 @@ using source::PublishedTable;
 
 class SchemaCopy {
  public:
-  SchemaCopy(const Options& options, Servers& servers, const Survey& survey)
-      : options_(options), servers_(servers), survey_(survey) {}
+  SchemaCopy(const Options& options, Servers& servers, const Preflight& preflight)
+      : options_(options), servers_(servers), preflight_(preflight) {}
 
   absl::Status ReadSource() {
     ASSIGN_OR_RETURN(source_.objects, catalog::ListObjects(*servers_.source));
@@ -42,9 +42,9 @@ class SchemaCopy {
     if (!request.whole && absl::c_none_of(source_.objects, is_missing)) return VacuumSteps(tables);
     RETURN_IF_ERROR(Dump());
     tablesync::SchemaPlan plan = tablesync::PlanSchema(source_, target_, request);
-    tablesync::Job job = MakeJob(options_, servers_, survey_.replication);
-    job.target.mark.clear();  // A check is no writer.
-    RETURN_IF_ERROR(tablesync::Rehearse(job, plan.steps));
+    tablesync::Job job = MakeJob(options_, servers_, preflight_.replication);
+    job.target.tag.clear();  // A check is no writer.
+    RETURN_IF_ERROR(tablesync::DryRun(job, plan.steps));
     if (request.whole && !plan.left_out.empty()) {
       findings.Warn(
           "object_left_out", "schema",
@@ -65,7 +65,7 @@ class SchemaCopy {
   absl::Status ReadRest() {
     if (target_.version != 0) return absl::OkStatus();
     pg::Connection& target = *servers_.target;
-    ASSIGN_OR_RETURN(selection_, ReadSelection(*servers_.source, survey_.replication));
+    ASSIGN_OR_RETURN(selection_, ReadSelection(*servers_.source, preflight_.replication));
     ASSIGN_OR_RETURN(source_.dependencies, catalog::ListDependencies(*servers_.source));
     ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(target));
     for (const catalog::Object& object : objects) target_.objects.insert(object.Name());
@@ -92,7 +92,7 @@ class SchemaCopy {
   absl::Status Dump() {
     if (!dumped_) {
       std::vector<catalog::TableName> excluded;
-      tablesync::SchemaRequest request = Request(survey_.to_copy);
+      tablesync::SchemaRequest request = Request(preflight_.to_copy);
       for (const auto& [oid, relation] : selection_.relations) request.unselected.insert(oid);
       for (const Oid oid : tablesync::UnneededTables(source_.dependencies, request)) {
         excluded.push_back(selection_.relations.at(oid).name);
@@ -104,7 +104,7 @@ class SchemaCopy {
                                                                 servers_.lc_monetary, excluded));
         ASSIGN_OR_RETURN(source_.code, catalog::FindCodeInDdl(*servers_.source));
         // Measuring waits for the lock on any index, and later tables are seldom large.
-        if (survey_.replication.is_set_up()) return absl::OkStatus();
+        if (preflight_.replication.is_set_up()) return absl::OkStatus();
         ASSIGN_OR_RETURN(source_.large_indexes, tablesync::ListLargeIndexes(*servers_.source));
         return absl::OkStatus();
       }();
@@ -113,14 +113,14 @@ class SchemaCopy {
   }
 
   tablesync::SchemaRequest Request(const std::set<Oid>& tables) const {
-    const state::Replication& replication = survey_.replication;
+    const state::Replication& replication = preflight_.replication;
     tablesync::SchemaRequest request = {
         .tables = replication.is_set_up() ? tables : selection_.selected,
         .whole = !replication.is_set_up(),
         .no_owner = replication.no_owner || options_.no_owner,
         .no_acl = replication.no_acl || options_.no_acl};
     std::set<Oid> replicated = tables;
-    for (const auto& [oid, table] : survey_.known) replicated.insert(oid);
+    for (const auto& [oid, table] : preflight_.known) replicated.insert(oid);
     const auto is_among = [](const std::set<Oid>& set) {
       return [&set](Oid oid) { return set.contains(oid); };
     };
@@ -141,11 +141,11 @@ class SchemaCopy {
   // Autovacuum never analyzes a partitioned table.
   std::vector<state::Step> VacuumSteps(const std::set<Oid>& tables) const {
     std::vector<state::Step> steps;
-    for (const PublishedTable& table : survey_.tables) {
+    for (const PublishedTable& table : preflight_.tables) {
       if (tables.contains(table.oid))
         steps.push_back(tablesync::VacuumStep(table.oid, table.name, false));
     }
-    if (survey_.replication.is_set_up()) return steps;
+    if (preflight_.replication.is_set_up()) return steps;
     for (const Oid oid : selection_.WithAncestors(tables)) {
       const auto root = selection_.relations.find(oid);
       if (root != selection_.relations.end() && root->second.is_partitioned &&
@@ -158,42 +158,43 @@ class SchemaCopy {
 
   const Options& options_;
   Servers& servers_;
-  const Survey& survey_;
+  const Preflight& preflight_;
   Selection selection_;
   tablesync::SourceSchema source_;
   tablesync::TargetSchema target_;
   std::optional<absl::Status> dumped_;
 };
 
-absl::StatusOr<std::vector<state::Step>> PlanFirstCopy(SchemaCopy& schema, const Survey& survey,
+absl::StatusOr<std::vector<state::Step>> PlanFirstCopy(SchemaCopy& schema,
+                                                       const Preflight& preflight,
                                                        Findings& findings) {
-  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(survey.to_copy, findings);
+  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.to_copy, findings);
   if (steps.ok() || IsInterruption(steps.status())) return steps;
   findings.Block("schema_rejected", "schema", steps.status());
   return std::vector<state::Step>();
 }
 
-absl::StatusOr<std::vector<state::Step>> PlanLaterCopy(SchemaCopy& schema, Survey& survey,
+absl::StatusOr<std::vector<state::Step>> PlanLaterCopy(SchemaCopy& schema, Preflight& preflight,
                                                        Findings& findings) {
-  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(survey.to_copy, findings);
+  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.to_copy, findings);
   if (steps.ok() || IsInterruption(steps.status())) return steps;
-  for (const PublishedTable& table : std::vector(survey.tables)) {
-    if (!survey.to_copy.contains(table.oid)) continue;
+  for (const PublishedTable& table : std::vector(preflight.tables)) {
+    if (!preflight.to_copy.contains(table.oid)) continue;
     const absl::Status alone = schema.Plan({table.oid}, findings).status();
     if (IsInterruption(alone)) return alone;
     Findings reason;
     reason.Block("schema_rejected", "schema", alone);
-    if (!alone.ok()) LeaveOut(table, reason.Sorted().front(), survey, findings);
+    if (!alone.ok()) LeaveOut(table, reason.Sorted().front(), preflight, findings);
   }
-  if (survey.to_copy.empty()) return std::vector<state::Step>();
-  return schema.Plan(survey.to_copy, findings);
+  if (preflight.to_copy.empty()) return std::vector<state::Step>();
+  return schema.Plan(preflight.to_copy, findings);
 }
 
 // Where the target had a later table already, whatever differs in it is drift.
-state::Baseline NewBaseline(const Survey& survey, const Arrivals& arrivals,
+state::Baseline NewBaseline(const Preflight& preflight, const AddedTables& added,
                             const std::vector<catalog::Object>& objects) {
   std::set<std::string> created;
-  for (const state::Step& step : arrivals.steps) {
+  for (const state::Step& step : added.steps) {
     if (step.stage == state::Stage::kSchema) created.insert(step.object);
   }
   std::set<Oid> created_tables;
@@ -201,94 +202,95 @@ state::Baseline NewBaseline(const Survey& survey, const Arrivals& arrivals,
     if (object.kind == "table" && created.contains(object.Name()))
       created_tables.insert(object.table);
   }
-  state::Baseline baseline = survey.baseline.value_or(state::Baseline());
+  state::Baseline baseline = preflight.baseline.value_or(state::Baseline());
   for (const catalog::Object& object : objects) {
-    if (!survey.baseline || created_tables.contains(object.table)) {
+    if (!preflight.baseline || created_tables.contains(object.table)) {
       baseline[object.Name()] = object.digest;
-    } else if (arrivals.tables.contains(object.table)) {
+    } else if (added.tables.contains(object.table)) {
       baseline.erase(object.Name());
     }
   }
   return baseline;
 }
 
-absl::StatusOr<Arrivals> Plan(const Options& options, Servers& servers, Survey& survey,
-                              Findings& findings) {
-  Arrivals arrivals;
-  const bool is_first = !survey.replication.is_set_up();
-  SchemaCopy schema(options, servers, survey);
+absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Preflight& preflight,
+                                 Findings& findings) {
+  AddedTables added;
+  const bool is_first = !preflight.replication.is_set_up();
+  SchemaCopy schema(options, servers, preflight);
   RETURN_IF_ERROR(schema.ReadSource());
-  if (!survey.to_copy.empty()) {
-    ASSIGN_OR_RETURN(arrivals.steps, is_first ? PlanFirstCopy(schema, survey, findings)
-                                              : PlanLaterCopy(schema, survey, findings));
+  if (!preflight.to_copy.empty()) {
+    ASSIGN_OR_RETURN(added.steps, is_first ? PlanFirstCopy(schema, preflight, findings)
+                                           : PlanLaterCopy(schema, preflight, findings));
   }
   std::vector<Oid> oids;
-  for (const PublishedTable& table : survey.tables) {
-    const bool is_copied = survey.to_copy.contains(table.oid);
-    if (!is_copied && survey.baseline) continue;
-    arrivals.tables[table.oid] = {.name = table.name, .pending = is_copied};
+  for (const PublishedTable& table : preflight.tables) {
+    const bool is_copied = preflight.to_copy.contains(table.oid);
+    if (!is_copied && preflight.baseline) continue;
+    added.tables[table.oid] = {.name = table.name, .pending = is_copied};
     oids.push_back(table.oid);
   }
   ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(*servers.source, oids));
-  for (auto& [oid, table] : arrivals.tables) table.storage = storage[oid];
-  arrivals.baseline = NewBaseline(survey, arrivals, schema.objects());
-  return arrivals;
+  for (auto& [oid, table] : added.tables) table.storage = storage[oid];
+  added.baseline = NewBaseline(preflight, added, schema.objects());
+  return added;
 }
 
 }  // namespace
 
-absl::StatusOr<Arrivals> PlanArrivals(const Options& options, Servers& servers, Survey& survey,
-                                      Findings& findings) {
-  const bool is_first = !survey.replication.is_set_up();
-  if (is_first && options.copy_data && !survey.is_blind) {
+absl::StatusOr<AddedTables> PlanAddedTables(const Options& options, Servers& servers,
+                                            Preflight& preflight, Findings& findings) {
+  const bool is_first = !preflight.replication.is_set_up();
+  if (is_first && options.copy_data && !preflight.is_state_unreadable) {
     Findings obstacles;
     RETURN_IF_ERROR(CheckRolesAndExtensions(options, servers, obstacles));
     obstacles.Block("pg_dump_missing", "pg_dump",
                     tablesync::FindPgDump(options.pg_dump, *servers.source).status());
     for (const Finding& obstacle : obstacles.Sorted()) findings.Add(obstacle);
   }
-  if (findings.HasBlocker() || (survey.baseline && survey.to_copy.empty()) ||
-      (!is_first && survey.tables.empty())) {
-    return Arrivals();
+  if (findings.HasBlocker() || (preflight.baseline && preflight.to_copy.empty()) ||
+      (!is_first && preflight.tables.empty())) {
+    return AddedTables();
   }
-  absl::StatusOr<Arrivals> arrivals = Plan(options, servers, survey, findings);
+  absl::StatusOr<AddedTables> added = Plan(options, servers, preflight, findings);
   // The other tables need not wait for that lock, unless the stream has the new ones already.
-  if (is_first || !pg::LostLockWait(arrivals.status()) ||
-      !absl::c_includes(source::OidsOf(survey.to_publish), survey.to_copy)) {
-    return arrivals;
+  if (is_first || !pg::LostLockWait(added.status()) ||
+      !absl::c_includes(source::OidsOf(preflight.to_publish), preflight.to_copy)) {
+    return added;
   }
   LOG(WARNING) << "new tables are taken in later, as a table is locked on the source";
-  LeaveOutNewTables(survey);
-  survey.has_put_off = true;
-  return Arrivals();
+  LeaveOutNewTables(preflight);
+  preflight.has_postponed = true;
+  return AddedTables();
 }
 
-absl::Status RecordArrivals(pg::Connection& target, const Arrivals& arrivals, Survey& survey) {
-  if (!arrivals.baseline) return absl::OkStatus();
-  const std::string& slot = survey.replication.slot;
+absl::Status RecordAddedTables(pg::Connection& target, const AddedTables& added,
+                               Preflight& preflight) {
+  if (!added.baseline) return absl::OkStatus();
+  const std::string& slot = preflight.replication.slot;
   // A copy replaces what the target had of a dropped table of the same name.
   std::set<catalog::TableName> names;
-  for (const auto& [oid, table] : arrivals.tables) names.insert(table.name);
-  const std::set<Oid> published = source::OidsOf(survey.tables);
+  for (const auto& [oid, table] : added.tables) names.insert(table.name);
+  const std::set<Oid> published = source::OidsOf(preflight.tables);
   std::vector<Oid> replaced;
-  for (const auto& [oid, table] : survey.known) {
-    if (arrivals.tables.contains(oid) || (names.contains(table.name) && !published.contains(oid))) {
+  for (const auto& [oid, table] : preflight.known) {
+    if (added.tables.contains(oid) || (names.contains(table.name) && !published.contains(oid))) {
       replaced.push_back(oid);
     }
   }
-  std::erase_if(survey.replication.members, [&](const source::Member& member) {
+  std::erase_if(preflight.replication.members, [&](const source::PublishedObject& member) {
     return absl::c_linear_search(replaced, member.object_oid);
   });
   RETURN_IF_ERROR(state::DeleteTables(target, slot, replaced));
-  RETURN_IF_ERROR(state::AddTables(target, slot, arrivals.tables));
-  RETURN_IF_ERROR(state::AddSteps(target, slot, arrivals.steps));
-  ASSIGN_OR_RETURN(survey.known, state::ListTables(target, slot));
+  RETURN_IF_ERROR(state::AddTables(target, slot, added.tables));
+  RETURN_IF_ERROR(state::AddSteps(target, slot, added.steps));
+  ASSIGN_OR_RETURN(preflight.known, state::ListTables(target, slot));
   std::vector<Oid> uncopied;
-  for (const auto& [oid, table] : arrivals.tables) {
-    if (!table.pending) uncopied.push_back(survey.known.at(oid).target_oid);
+  for (const auto& [oid, table] : added.tables) {
+    if (!table.pending) uncopied.push_back(preflight.known.at(oid).target_oid);
   }
-  RETURN_IF_ERROR(state::NoteTargetStorage(target, slot, uncopied));
-  return state::SaveBaseline(target, slot, *arrivals.baseline);
+  RETURN_IF_ERROR(state::RecordTargetStorage(target, slot, uncopied));
+  return state::SaveBaseline(target, slot, *added.baseline);
 }
 
 tablesync::Job MakeJob(const Options& options, const Servers& servers,
@@ -301,8 +303,8 @@ tablesync::Job MakeJob(const Options& options, const Servers& servers,
       servers.source->Setting("client_encoding");
   job.source.setup_sql = MoneySettingSql(servers);
   job.target.setup_sql = ExpressionSettingsSql(servers);
-  job.source.mark = source::ReaderMark(options.slot);
-  job.target.mark = WriterMark(replication);
+  job.source.tag = source::ReaderTag(options.slot);
+  job.target.tag = WriterTag(replication);
   return job;
 }
 

@@ -15,7 +15,7 @@
 namespace pgbarge::replicator {
 
 // What the target is to record about them, in one transaction.
-struct Arrivals {
+struct AddedTables {
   state::Tables tables;
   std::vector<state::Step> steps;
   std::optional<state::Baseline> baseline;  // Unset if there is nothing to record.
@@ -23,11 +23,12 @@ struct Arrivals {
 
 // Plans and rehearses the schema of the survey's `to_copy`, and changes nothing. An obstacle is a
 // blocker at a first start; later, it takes the table off the survey's lists.
-absl::StatusOr<Arrivals> PlanArrivals(const Options& options, Servers& servers, Survey& survey,
-                                      Findings& findings);
+absl::StatusOr<AddedTables> PlanAddedTables(const Options& options, Servers& servers,
+                                            Preflight& preflight, Findings& findings);
 
 // Within the caller's transaction. Brings the survey up to date.
-absl::Status RecordArrivals(pg::Connection& target, const Arrivals& arrivals, Survey& survey);
+absl::Status RecordAddedTables(pg::Connection& target, const AddedTables& added,
+                               Preflight& preflight);
 
 // With sessions that a successor finds and ends, and in the encoding that `servers` speak now.
 tablesync::Job MakeJob(const Options& options, const Servers& servers,

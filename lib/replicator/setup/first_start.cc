@@ -22,7 +22,7 @@ absl::Status Save(Servers& servers, const state::Replication& replication) {
                               [&] { return state::SaveReplication(*servers.target, replication); });
 }
 
-void NoteSource(const source::Lineage& source, state::Replication& replication) {
+void RecordSource(const source::SystemIdentity& source, state::Replication& replication) {
   replication.source_timeline = source.timelines.back();
   replication.source_started = source.server_started;
 }
@@ -38,49 +38,49 @@ absl::Status DisownIfTaken(Servers& servers, const absl::Status& creation, bool&
   return creation;
 }
 
-absl::Status MakeIdentitiesFull(Servers& servers, const Survey& survey) {
-  for (const source::UserTable& table : survey.to_make_full) {
+absl::Status MakeIdentitiesFull(Servers& servers, const Preflight& preflight) {
+  for (const source::UserTable& table : preflight.to_make_full) {
     ASSIGN_OR_RETURN(const source::FormerIdentity former,
                      source::ReadIdentity(*servers.source, table.oid));
     if (former.kind == "f") continue;
-    RETURN_IF_ERROR(state::SaveFormerIdentity(*servers.target, survey.replication.slot, former));
+    RETURN_IF_ERROR(state::SaveFormerIdentity(*servers.target, preflight.replication.slot, former));
     RETURN_IF_ERROR(source::MakeIdentityFull(*servers.source, table.name));
     LOG(INFO) << "set REPLICA IDENTITY FULL on table " << table.name.ToString();
   }
   return absl::OkStatus();
 }
 
-absl::Status FillPublication(Servers& servers, Survey& survey) {
+absl::Status FillPublication(Servers& servers, Preflight& preflight) {
   pg::Connection& source = *servers.source;
-  state::Replication& replication = survey.replication;
-  if (!survey.publication) {
+  state::Replication& replication = preflight.replication;
+  if (!preflight.publication) {
     RETURN_IF_ERROR(DisownIfTaken(
         servers,
         source::CreatePublication(source, replication.publication, {.slots = {replication.slot}}),
         replication.owns_publication, replication));
     ASSIGN_OR_RETURN(auto publications, source::ListPublications(source));
-    survey.publication = publications[replication.publication];
+    preflight.publication = publications[replication.publication];
   }
   ASSIGN_OR_RETURN(const std::set<Oid> published,
                    source::ListPublishedOids(source, replication.publication));
-  std::vector<source::UserTable> missing = survey.to_publish;
+  std::vector<source::UserTable> missing = preflight.to_publish;
   std::erase_if(missing,
                 [&](const source::UserTable& table) { return published.contains(table.oid); });
   RETURN_IF_ERROR(source::Publish(source, replication.publication, missing));
   LOG(INFO) << "created publication \"" << replication.publication << "\" for "
-            << survey.to_publish.size() << " table(s)";
+            << preflight.to_publish.size() << " table(s)";
   return absl::OkStatus();
 }
 
 // So that dropping the replication that made the publication spares it.
-absl::Status JoinPublication(pg::Connection& source, const Survey& survey) {
-  const state::Replication& replication = survey.replication;
-  source::Stamp stamp = survey.publication->stamp;
-  if (!stamp.is_ours()) return absl::OkStatus();
-  stamp.Forget(replication.slot);
-  stamp.slots.insert(replication.slot);
-  if (stamp.ToComment() == survey.publication->stamp.ToComment()) return absl::OkStatus();
-  absl::Status status = source::StampPublication(source, replication.publication, stamp);
+absl::Status JoinPublication(pg::Connection& source, const Preflight& preflight) {
+  const state::Replication& replication = preflight.replication;
+  source::PublicationComment comment = preflight.publication->comment;
+  if (!comment.is_ours()) return absl::OkStatus();
+  comment.Forget(replication.slot);
+  comment.slots.insert(replication.slot);
+  if (comment.ToString() == preflight.publication->comment.ToString()) return absl::OkStatus();
+  absl::Status status = source::CommentOnPublication(source, replication.publication, comment);
   if (status.ok() || IsInterruption(status)) return status;
   LOG(WARNING) << FirstLine(status)
                << "\nHINT: Dropping the replication that made it will end this one.";
@@ -89,75 +89,78 @@ absl::Status JoinPublication(pg::Connection& source, const Survey& survey) {
 
 }  // namespace
 
-absl::Status SetUp(Servers& servers, const Arrivals& arrivals, Survey& survey) {
+absl::Status SetUp(Servers& servers, const AddedTables& added, Preflight& preflight) {
   pg::Connection& source = *servers.source;
-  state::Replication& replication = survey.replication;
-  replication.owns_publication |= !survey.publication;
-  replication.owns_slot |= !survey.slot;
+  state::Replication& replication = preflight.replication;
+  replication.owns_publication |= !preflight.publication;
+  replication.owns_slot |= !preflight.slot;
   RETURN_IF_ERROR(Save(servers, replication));
-  RETURN_IF_ERROR(MakeIdentitiesFull(servers, survey));
-  if (survey.must_publish) {
-    RETURN_IF_ERROR(FillPublication(servers, survey));
+  RETURN_IF_ERROR(MakeIdentitiesFull(servers, preflight));
+  if (preflight.must_publish) {
+    RETURN_IF_ERROR(FillPublication(servers, preflight));
   }
-  RETURN_IF_ERROR(JoinPublication(source, survey));
+  RETURN_IF_ERROR(JoinPublication(source, preflight));
   if (!replication.owns_publication) {
-    RETURN_IF_ERROR(source::MarkSlot(source, replication.slot));
+    RETURN_IF_ERROR(source::RecordSlotUse(source, replication.slot));
   }
-  ASSIGN_OR_RETURN(replication.members, source::ListMembers(source, survey.publication->oid));
-  if (!survey.slot) {
+  ASSIGN_OR_RETURN(replication.members,
+                   source::ListPublishedObjects(source, preflight.publication->oid));
+  if (!preflight.slot) {
     RETURN_IF_ERROR(DisownIfTaken(servers, source::CreateSlot(source, replication.slot),
                                   replication.owns_slot, replication));
-    ASSIGN_OR_RETURN(survey.slot, source::FindSlot(source, replication.slot));
-    if (!survey.slot) return Refusal("the new slot was dropped at once", "Run again.");
+    ASSIGN_OR_RETURN(preflight.slot, source::FindSlot(source, replication.slot));
+    if (!preflight.slot) return Refusal("the new slot was dropped at once", "Run again.");
   }
 
-  replication.publication_oid = survey.publication->oid;
-  replication.publication_xmin = survey.publication->xmin;
-  NoteSource(*servers.lineage, replication);
-  survey.progress = {.position = survey.slot->confirmed, .as_of = absl::Now()};
+  replication.publication_oid = preflight.publication->oid;
+  replication.publication_xmin = preflight.publication->xmin;
+  RecordSource(*servers.identity, replication);
+  preflight.progress = {.position = preflight.slot->confirmed, .as_of = absl::Now()};
   // An adopted slot can fall back to before its position here, among another consumer's commits.
-  if (replication.owns_slot) survey.progress->last_commit = state::Commit();
+  if (replication.owns_slot) preflight.progress->last_commit = state::Commit();
   return state::InTransaction(*servers.target, [&] {
     RETURN_IF_ERROR(state::SaveReplication(*servers.target, replication));
-    RETURN_IF_ERROR(RecordArrivals(*servers.target, arrivals, survey));
-    return state::StartProgress(*servers.target, replication.slot, *survey.progress);
+    RETURN_IF_ERROR(RecordAddedTables(*servers.target, added, preflight));
+    return state::StartProgress(*servers.target, replication.slot, *preflight.progress);
   });
 }
 
-absl::Status PrepareToResume(Servers& servers, Survey& survey) {
+absl::Status PrepareToResume(Servers& servers, Preflight& preflight) {
   pg::Connection& target = *servers.target;
   RETURN_IF_ERROR(Annotate(state::OpenSchema(target).status(),
                            "could not upgrade schema \"pgbarge\" on the target"));
-  RETURN_IF_ERROR(state::SettleProgress(target, survey.replication.slot));
-  ASSIGN_OR_RETURN(survey.progress, state::FindProgress(target, survey.replication.slot));
-  if (!survey.progress)
+  RETURN_IF_ERROR(state::FlushProgress(target, preflight.replication.slot));
+  ASSIGN_OR_RETURN(preflight.progress, state::FindProgress(target, preflight.replication.slot));
+  if (!preflight.progress)
     return absl::UnavailableError("the position has just been deleted from the target");
   return absl::OkStatus();
 }
 
-absl::Status Resume(Servers& servers, const Arrivals& arrivals, Survey& survey) {
-  state::Replication& replication = survey.replication;
-  NoteSource(*servers.lineage, replication);
+absl::Status Resume(Servers& servers, const AddedTables& added, Preflight& preflight) {
+  state::Replication& replication = preflight.replication;
+  RecordSource(*servers.identity, replication);
   // A replication of format 4 has neither of these.
-  if (std::exchange(replication.publication_xmin, survey.publication->xmin).empty()) {
-    RETURN_IF_ERROR(source::MarkSlot(*servers.source, replication.slot));
+  if (std::exchange(replication.publication_xmin, preflight.publication->xmin).empty()) {
+    RETURN_IF_ERROR(source::RecordSlotUse(*servers.source, replication.slot));
   }
   RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
-    RETURN_IF_ERROR(RecordArrivals(*servers.target, arrivals, survey));
+    RETURN_IF_ERROR(RecordAddedTables(*servers.target, added, preflight));
     return state::SaveReplication(*servers.target, replication);
   }));
-  RETURN_IF_ERROR(MakeIdentitiesFull(servers, survey));
-  if (survey.to_publish.empty()) return absl::OkStatus();
-  RETURN_IF_ERROR(source::Publish(*servers.source, replication.publication, survey.to_publish));
+  RETURN_IF_ERROR(MakeIdentitiesFull(servers, preflight));
+  if (preflight.to_publish.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(source::Publish(*servers.source, replication.publication, preflight.to_publish));
   std::vector<std::string> names;
-  names.reserve(survey.to_publish.size());
-  for (const source::UserTable& table : survey.to_publish) names.push_back(table.name.Unquoted());
+  names.reserve(preflight.to_publish.size());
+  for (const source::UserTable& table : preflight.to_publish)
+    names.push_back(table.name.Unquoted());
   LOG(INFO) << "taking in " << ListSome(names);
-  const std::set<Oid> added = source::OidsOf(survey.to_publish);
+  const std::set<Oid> published = source::OidsOf(preflight.to_publish);
   ASSIGN_OR_RETURN(const auto members,
-                   source::ListMembers(*servers.source, replication.publication_oid));
-  absl::c_copy_if(members, std::back_inserter(replication.members),
-                  [&](const source::Member& member) { return added.contains(member.object_oid); });
+                   source::ListPublishedObjects(*servers.source, replication.publication_oid));
+  absl::c_copy_if(
+      members, std::back_inserter(replication.members),
+      [&](const source::PublishedObject& member) { return published.contains(member.object_oid); });
   return Save(servers, replication);
 }
 

@@ -59,23 +59,23 @@ absl::StatusOr<std::string> Restore(pg::Connection& source, const source::Former
 }
 
 // Leaves it to the drop of publication `heir` to restore the identity, if pgbarge has made that.
-absl::Status Bequeath(pg::Connection& source, const source::FormerIdentity& former,
-                      const std::string& heir) {
+absl::Status PassIdentityOn(pg::Connection& source, const source::FormerIdentity& former,
+                            const std::string& heir) {
   ASSIGN_OR_RETURN(auto publications, source::ListPublications(source));
-  source::Stamp& stamp = publications[heir].stamp;
-  if (!stamp.is_ours()) return absl::OkStatus();
-  stamp.made_full.push_back(former);
-  return source::StampPublication(source, heir, stamp);
+  source::PublicationComment& comment = publications[heir].comment;
+  if (!comment.is_ours()) return absl::OkStatus();
+  comment.made_full.push_back(former);
+  return source::CommentOnPublication(source, heir, comment);
 }
 
 // Before the publication goes, and with it the record, so that another call can finish this.
-absl::Status RestoreStamped(pg::Connection& source, const std::string& name,
-                            const source::Stamp& stamp, Report& report) {
-  for (const source::FormerIdentity& former : stamp.made_full) {
+absl::Status RestoreFromComment(pg::Connection& source, const std::string& name,
+                                const source::PublicationComment& comment, Report& report) {
+  for (const source::FormerIdentity& former : comment.made_full) {
     RETURN_IF_ERROR(source::Unpublish(source, name, former.table_oid));
     ASSIGN_OR_RETURN(const std::string heir, Restore(source, former, report));
     if (heir.empty()) continue;
-    RETURN_IF_ERROR(Bequeath(source, former, heir));
+    RETURN_IF_ERROR(PassIdentityOn(source, former, heir));
   }
   return absl::OkStatus();
 }
@@ -96,11 +96,11 @@ constexpr const char* kOtherReaderSql = R"(
 // Whether a subscription, or another program that is not pgbarge, needs the publication or may.
 absl::StatusOr<bool> IsReadByOthers(pg::Connection& source, const std::string& name,
                                     const state::Replication& replication, Report& report) {
-  if (name == source::MarkName(replication.slot)) return false;
+  if (name == source::SlotRecordName(replication.slot)) return false;
   ASSIGN_OR_RETURN(const auto publications, source::ListPublications(source));
   std::set<std::string> ours = {replication.slot};
   for (const auto& [other, publication] : publications) {
-    ours.insert(publication.stamp.slots.begin(), publication.stamp.slots.end());
+    ours.insert(publication.comment.slots.begin(), publication.comment.slots.end());
   }
   ASSIGN_OR_RETURN(const pg::Result reader,
                    source.Query(kOtherReaderSql, {name, pg::ArrayLiteral(ours)}));
@@ -121,20 +121,20 @@ absl::Status LeavePublication(pg::Connection& source, const std::string& name,
                               const source::Publication& publication,
                               const state::Replication& replication, Report& report) {
   const std::string& slot = replication.slot;
-  source::Stamp stamp = publication.stamp;
-  for (const std::string& other : publication.stamp.slots) {
+  source::PublicationComment comment = publication.comment;
+  for (const std::string& other : publication.comment.slots) {
     ASSIGN_OR_RETURN(const auto found, source::FindSlot(source, other));
-    if (!found || !found->in_this_database || other == slot) stamp.Forget(other);
+    if (!found || !found->in_this_database || other == slot) comment.Forget(other);
   }
-  if (!stamp.slots.empty()) {
-    RETURN_IF_ERROR(source::StampPublication(source, name, stamp));
+  if (!comment.slots.empty()) {
+    RETURN_IF_ERROR(source::CommentOnPublication(source, name, comment));
     report.push_back(absl::StrFormat("kept publication \"%s\", which slot \"%s\" reads too", name,
-                                     *stamp.slots.begin()));
+                                     *comment.slots.begin()));
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const bool is_read, IsReadByOthers(source, name, replication, report));
   if (is_read) return absl::OkStatus();
-  RETURN_IF_ERROR(RestoreStamped(source, name, stamp, report));
+  RETURN_IF_ERROR(RestoreFromComment(source, name, comment, report));
   RETURN_IF_ERROR(source::DropPublication(source, name));
   report.push_back(absl::StrFormat("dropped publication \"%s\"", name));
   return absl::OkStatus();
@@ -149,7 +149,7 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
     const bool is_owned =
         is_named && replication.owns_publication &&
         (!replication.is_set_up() || publication.oid == replication.publication_oid);
-    if (is_owned || publication.stamp.slots.contains(replication.slot)) {
+    if (is_owned || publication.comment.slots.contains(replication.slot)) {
       RETURN_IF_ERROR(LeavePublication(source, name, publication, replication, report));
     } else if (is_named) {
       report.push_back(
@@ -159,7 +159,7 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
   return source
       .Query(R"(SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
                 WHERE slot_name = $1 AND slot_type = 'physical' AND restart_lsn IS NULL)",
-             {source::MarkName(replication.slot)})
+             {source::SlotRecordName(replication.slot)})
       .status();
 }
 
@@ -172,7 +172,7 @@ absl::Status RestoreIdentities(Servers& servers, const state::Replication& repli
     if (needed_by.empty()) {
       RETURN_IF_ERROR(state::DeleteFormerIdentity(*servers.target, slot, former.table_oid));
     } else if (needed_by == replication.publication) {
-      RETURN_IF_ERROR(Bequeath(*servers.source, former, needed_by));
+      RETURN_IF_ERROR(PassIdentityOn(*servers.source, former, needed_by));
     }
   }
   return absl::OkStatus();
@@ -228,8 +228,8 @@ absl::Status Forget(pg::Connection& target, const state::Replication& replicatio
 // The record goes last, so that another call can finish what this one began.
 absl::Status TearDown(Servers& servers, const state::Replication& replication, bool with_slot,
                       Report& report) {
-  RETURN_IF_ERROR(servers.lineage.status());
-  RETURN_IF_ERROR(CheckSameSource(*servers.lineage, replication));
+  RETURN_IF_ERROR(servers.identity.status());
+  RETURN_IF_ERROR(CheckSameSource(*servers.identity, replication));
   RETURN_IF_ERROR(state::OpenSchema(*servers.target).status());
   if (with_slot) {
     RETURN_IF_ERROR(DropSlot(*servers.source, replication.slot, /*is_ours=*/true, report));
@@ -253,7 +253,7 @@ absl::Status DropOnTargetOnly(const Options& options, const std::stop_token& sto
     report.push_back(NoReplication(options.slot));
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const int writer, pg::FindMarkedSession(*target, WriterMark(*replication)));
+  ASSIGN_OR_RETURN(const int writer, pg::FindTaggedSession(*target, WriterTag(*replication)));
   if (writer != 0) {
     return Refusal(absl::StrFormat("another pgbarge process is applying slot \"%s\"", options.slot),
                    absl::StrFormat("Stop that process. If it is gone, run on the target: SELECT "
@@ -265,7 +265,8 @@ absl::Status DropOnTargetOnly(const Options& options, const std::stop_token& sto
   return absl::OkStatus();
 }
 
-absl::Status ReportWayBack(pg::Connection& target, const std::string& name, Report& report) {
+absl::Status ReportReverseReplication(pg::Connection& target, const std::string& name,
+                                      Report& report) {
   ASSIGN_OR_RETURN(const auto slot, source::FindSlot(target, name));
   if (slot && slot->in_this_database) {
     report.push_back(absl::StrFormat(
@@ -290,8 +291,9 @@ absl::Status ReportOtherSlots(pg::Connection& source, Report& report) {
 
 absl::StatusOr<bool> IsConsumersSlot(pg::Connection& source, const std::string& slot) {
   ASSIGN_OR_RETURN(const auto publications, source::ListPublications(source));
-  return absl::c_any_of(
-      publications, [&](const auto& entry) { return entry.second.stamp.consumers.contains(slot); });
+  return absl::c_any_of(publications, [&](const auto& entry) {
+    return entry.second.comment.consumers.contains(slot);
+  });
 }
 
 absl::Status DropOnSource(const Options& options, const std::stop_token& stop, Report& report) {
@@ -307,8 +309,9 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
     RETURN_IF_ERROR(WithHint(replication.status(), kWithoutTarget));
     if (replication->has_value()) {
       RETURN_IF_ERROR(TearDown(servers, **replication, /*with_slot=*/true, report));
-      return (*replication)->finished ? ReportWayBack(*servers.target, options.slot, report)
-                                      : absl::OkStatus();
+      return (*replication)->finished
+                 ? ReportReverseReplication(*servers.target, options.slot, report)
+                 : absl::OkStatus();
     }
     ASSIGN_OR_RETURN(const auto slot, source::FindSlot(*servers.source, options.slot));
     if (slot) {

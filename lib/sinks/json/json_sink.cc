@@ -9,7 +9,7 @@ namespace pgbarge::cdc {
 namespace {
 
 // A stop request lets this much of a transaction be finished.
-constexpr uint64_t kLargestUncut = 16 * kMiB;
+constexpr uint64_t kMaxUncut = 16 * kMiB;
 
 // A reader would take an empty identity to mean every row.
 absl::Status CheckHasKey(const Change& change) {
@@ -33,7 +33,7 @@ absl::Status JsonSink::Write(const Transaction& transaction) {
     if (transaction.xid != 0 && output_.size() == start) format_.Begin(transaction, out);
     RETURN_IF_ERROR(CheckHasKey(change));
     format_.Append(change, out);
-    if (output_.size() - start > kLargestUncut) {
+    if (output_.size() - start > kMaxUncut) {
       RETURN_IF_ERROR(CheckStop(stop_));
     }
     return output_.WriteIfFull();
