@@ -35,7 +35,7 @@ absl::StatusOr<std::unique_ptr<Link>> Link::Create(Stage& stage, Runner runner) 
   }
   if (runner.far != Runner::Far::kNone) {
     const bool is_source = runner.far == Runner::Far::kSource;
-    ASSIGN_OR_RETURN(link->proxy_, sandbox::DelayProxy::Start(
+    ASSIGN_OR_RETURN(link->proxy_, support::DelayProxy::Start(
                                        (is_source ? stage.source() : link->target()).socket(),
                                        stage.venue().round_trip));
     Address& far = is_source ? link->source_address_ : link->target_address_;

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "bench/catchup/runner.h"
 #include "bench/catchup/source_database.h"
-#include "lib/sandbox/delay_proxy.h"
+#include "tests/support/delay_proxy.h"
 
 namespace pgbarge::bench {
 
@@ -47,7 +47,7 @@ class Link {
   Stage& stage_;
   Runner runner_;
   std::unique_ptr<ScratchDatabase> database_;
-  std::unique_ptr<sandbox::DelayProxy> proxy_;
+  std::unique_ptr<support::DelayProxy> proxy_;
   std::optional<pg::Connection> target_;
   Address source_address_;
   Address target_address_;

@@ -1,8 +1,8 @@
 // A long run of inserts passes the buffer by. At --memory-limit=1MB, 8 kB are a long run.
 #include "absl/strings/str_format.h"
-#include "lib/sandbox/delay_proxy.h"
 #include "tests/harness/proxy.h"
 #include "tests/harness/replication_fixture.h"
+#include "tests/support/delay_proxy.h"
 
 namespace pgbarge::test::insert_run_test {
 namespace {
@@ -134,7 +134,7 @@ TEST_F(FarTargetTest, TakesNoRoundTripForEachTable) {
 
   const Proxy counter(target);
   const pg::Connection route = Must(pg::Connection::Open({.connection_string = counter.Uri()}));
-  const auto delay = Must(sandbox::DelayProxy::Start(route.socket(), absl::Milliseconds(10)));
+  const auto delay = Must(support::DelayProxy::Start(route.socket(), absl::Milliseconds(10)));
   CatchUp({absl::StrFormat("--target=%s&port=%d", counter.Uri(), delay->port())});
   ExpectEqual();
   EXPECT_LT(counter.round_trips(), kTables / 2);

@@ -1,5 +1,5 @@
-#ifndef PGBARGE_LIB_SANDBOX_DELAY_PROXY_H_
-#define PGBARGE_LIB_SANDBOX_DELAY_PROXY_H_
+#ifndef PGBARGE_TESTS_SUPPORT_DELAY_PROXY_H_
+#define PGBARGE_TESTS_SUPPORT_DELAY_PROXY_H_
 
 #include <sys/socket.h>
 
@@ -11,7 +11,7 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/file_descriptor.h"
 
-namespace pgbarge::sandbox {
+namespace pgbarge::support {
 
 // Makes a server seem far away, from a port on loopback. Each byte is held for half the round trip,
 // and a new connection for a whole one, as TCP's handshake would be. Nothing is lost, and each
@@ -38,6 +38,6 @@ class DelayProxy {
   std::jthread acceptor_;
 };
 
-}  // namespace pgbarge::sandbox
+}  // namespace pgbarge::support
 
-#endif  // PGBARGE_LIB_SANDBOX_DELAY_PROXY_H_
+#endif  // PGBARGE_TESTS_SUPPORT_DELAY_PROXY_H_

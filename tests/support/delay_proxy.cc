@@ -1,4 +1,4 @@
-#include "lib/sandbox/delay_proxy.h"
+#include "tests/support/delay_proxy.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -13,7 +13,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 
-namespace pgbarge::sandbox {
+namespace pgbarge::support {
 namespace {
 
 // Waking for each packet would take a core from the servers, so a busy link is read this often.
@@ -111,4 +111,4 @@ void DelayProxy::Serve(const FileDescriptor& client, const std::stop_token& stop
   shutdown(client.get(), SHUT_RDWR);
 }
 
-}  // namespace pgbarge::sandbox
+}  // namespace pgbarge::support
