@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "bench/commands.h"
 #include "cmd/cli/program.h"
@@ -27,10 +26,6 @@ int Main(std::vector<std::string> arguments) {
   if (arguments.empty() || (absl::StartsWith(arguments[0], "-") && !wants_overview)) {
     arguments.insert(arguments.begin(), "wal");
   }
-  if (absl::EqualsIgnoreCase(arguments[0], "migration")) arguments[0] = CopyCommand().name;
-  // Released spellings, from gflags' own parser.
-  absl::c_replace(arguments, std::string("--nofsync"), std::string("--fsync=false"));
-  absl::c_replace(arguments, std::string("--noverbose"), std::string("--verbose=false"));
   return cli::RunCommand(
       {.name = "pgbarge-bench",
        .headline = "measures pgbarge beside what it replaces.",
