@@ -33,11 +33,12 @@ Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& pol
                size_t buffer_bytes, const SyncFilter& filter)
     : target_(target),
       filter_(filter),
-      slot_(policy.slot),
-      planner_(source, target, binary, policy.row_by_row, filter),
+      policy_(policy),
+      planner_(source, target, binary, policy, filter),
       executor_(target, policy),
       fallback_(target, executor_),
       run_(buffer_bytes / 8),
+      locks_(policy.mapping),
       buffer_bytes_(buffer_bytes),
       rows_(new char[buffer_bytes]) {}
 
@@ -83,10 +84,10 @@ absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   std::map<catalog::TableName, state::SkippedChanges> tables;
   RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     for (const cdc::Table* table : change.truncated) {
-      ++tables[{table->schema, table->name}].truncates;
+      ++tables[NameOf(*table)].truncates;
     }
     if (change.table == nullptr) return absl::OkStatus();
-    state::SkippedChanges& counts = tables[{change.table->schema, change.table->name}];
+    state::SkippedChanges& counts = tables[NameOf(*change.table)];
     counts.inserts += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kInsert);
     counts.updates += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kUpdate);
     counts.deletes += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kDelete);
@@ -96,7 +97,8 @@ absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   Barrier& record = barriers_.emplace_back();
   record.description = "the record of a skipped transaction";
   for (const auto& [table, counts] : tables) {
-    record.statements.push_back(state::RecordSkipSql(slot_, table, commit_lsn, counts));
+    record.statements.push_back(
+        state::RecordSkipSql(policy_.slot, policy_.mapping.TargetTable(table), commit_lsn, counts));
   }
   return Buffer({.kind = Operation::Kind::kBarrier, .barrier = &record, .commit_lsn = commit_lsn});
 }

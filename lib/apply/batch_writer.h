@@ -96,7 +96,7 @@ class Writer {
 
   pg::Connection& target_;
   const SyncFilter& filter_;
-  std::string slot_;
+  Policy policy_;
   Planner planner_;
   Executor executor_;
   Fallback fallback_;

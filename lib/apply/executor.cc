@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "lib/apply/error_messages.h"
 #include "lib/apply/sql/deferrable.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 
@@ -70,9 +71,7 @@ absl::StatusOr<pg::Result> Executor::StartCopies(absl::Span<const TablePlan* con
 }
 
 absl::Status Executor::RunCopies(absl::Span<const Step> steps, Outcome& outcome) {
-  std::vector<const TablePlan*> plans;
-  for (const Step& step : steps) plans.push_back(step.plan());
-  absl::StatusOr<pg::Result> description = StartCopies(plans);
+  absl::StatusOr<pg::Result> description = StartCopies(Collect(steps, &Step::plan));
   RETURN_IF_ERROR(description.status());
 
   absl::Status altered;

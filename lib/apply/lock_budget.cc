@@ -47,7 +47,7 @@ absl::Status LockBudget::Read(pg::Connection& target) {
 }
 
 int64_t LockBudget::LocksOf(const cdc::Table& table) const {
-  const auto found = relations_.find({table.schema, table.name});
+  const auto found = relations_.find(mapping_.TargetTable({table.schema, table.name}));
   return found == relations_.end() ? kRelationsOfANewTable : found->second;
 }
 

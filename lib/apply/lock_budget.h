@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "lib/catalog/tables.h"
 #include "lib/cdc/table.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 
 namespace pgbarge::apply {
@@ -16,6 +17,8 @@ namespace pgbarge::apply {
 // half of the lock table, which all of the target's sessions share.
 class LockBudget {
  public:
+  explicit LockBudget(const mapping::TableMapping& mapping) : mapping_(mapping) {}
+
   // Whether Read() is due. A transaction with a few tables does not pay for that round trip.
   bool must_read() const { return limit_ == 0 && tables_.size() > 2; }
   // Reads the size of the lock table, and how many relations each table has.
@@ -31,7 +34,8 @@ class LockBudget {
  private:
   int64_t LocksOf(const cdc::Table& table) const;
 
-  std::map<catalog::TableName, int64_t> relations_;
+  mapping::TableMapping mapping_;
+  std::map<catalog::TableName, int64_t> relations_;  // By target table.
   int64_t limit_ = 0;
   absl::flat_hash_set<const cdc::Table*> tables_;
   const cdc::Table* last_ = nullptr;

@@ -71,19 +71,15 @@ constexpr const char* kComputedSql = R"(
 absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& connection,
                                                                const std::vector<Oid>& tables) {
   std::map<Oid, Constraints> described;
-  std::vector<Oid> distinct;
-  for (const Oid table : tables) {
-    if (described.try_emplace(table).second) distinct.push_back(table);
-  }
-  const std::string oids = pg::ArrayLiteral(distinct);
+  for (const Oid table : tables) described.try_emplace(table);
+  const std::string oids = pg::ArrayLiteral(std::set<Oid>(tables.begin(), tables.end()));
 
   ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
                    connection.QueryAll({{kTermsSql, {oids}}, {kComputedSql, {oids}}}));
   const pg::Result& terms = results[0];
-  std::vector<Oid> indexes;
-  for (const pg::Row row : terms.rows()) indexes.push_back(row.ObjectId(10));
+
   ASSIGN_OR_RETURN(const pg::Result read,
-                   connection.Query(kReadColumnsSql, {pg::ArrayLiteral(indexes)}));
+                   connection.Query(kReadColumnsSql, {pg::ArrayLiteral(terms.ObjectIds(10))}));
   std::map<Oid, std::vector<std::string>> columns;
   for (const pg::Row row : read.rows()) columns[row.ObjectId(0)].push_back(row.Text(1));
 

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 
 namespace pgbarge::catalog {
@@ -159,26 +160,21 @@ constexpr const char* kDependenciesSql = R"(
 }  // namespace
 
 absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection) {
-  std::vector<std::string> selects;
-  selects.reserve(Sources().size());
-  for (const Source& source : Sources()) {
-    selects.push_back(absl::StrFormat(kSourceSql, source.definition, source.table,
-                                      source.privileges, source.owner, source.catalog,
-                                      source.condition));
-  }
+  const std::vector<std::string> selects = Collect(Sources(), [](const Source& source) {
+    return absl::StrFormat(kSourceSql, source.definition, source.table, source.privileges,
+                           source.owner, source.catalog, source.condition);
+  });
   ASSIGN_OR_RETURN(
       const pg::Result result,
       connection.Execute(absl::StrFormat(kObjectsSql, absl::StrJoin(selects, " UNION ALL "))));
-  std::vector<Object> objects;
-  for (const pg::Row row : result.rows()) {
-    objects.push_back({.address = {row.ObjectId(0), row.ObjectId(1)},
-                       .kind = row.Text(2),
-                       .identity = row.Text(3),
-                       .table = row.ObjectId(4),
-                       .digest = row.Text(5),
-                       .portable_digest = row.Text(row.IsNull(6) ? 5 : 6)});
-  }
-  return objects;
+  return Collect(result.rows(), [](const pg::Row& row) {
+    return Object{.address = {row.ObjectId(0), row.ObjectId(1)},
+                  .kind = row.Text(2),
+                  .identity = row.Text(3),
+                  .table = row.ObjectId(4),
+                  .digest = row.Text(5),
+                  .portable_digest = row.Text(row.IsNull(6) ? 5 : 6)};
+  });
 }
 
 absl::StatusOr<Dependencies> ListDependencies(pg::Connection& connection) {

@@ -126,9 +126,7 @@ absl::StatusOr<std::set<Oid>> Match(pg::Connection& connection, const Pattern& p
                                   "; put a name that has special characters in double quotes"));
   }
   RETURN_IF_ERROR(result.status());
-  std::set<Oid> oids;
-  for (const pg::Row row : result->rows()) oids.insert(row.ObjectId(0));
-  return oids;
+  return result->ObjectIds();
 }
 
 namespace {

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/owner_code.h"
 #include "lib/pg/quote.h"
@@ -134,13 +135,8 @@ void AddIndexes(const pg::Result& result, TablesByOid& tables) {
 
 // The schemas, and the names within them.
 std::vector<std::string> AsArrays(const std::vector<TableName>& names) {
-  std::vector<std::string> schemas;
-  std::vector<std::string> relations;
-  for (const TableName& name : names) {
-    schemas.push_back(name.schema);
-    relations.push_back(name.name);
-  }
-  return {pg::ArrayLiteral(schemas), pg::ArrayLiteral(relations)};
+  return {pg::ArrayLiteral(Collect(names, &TableName::schema)),
+          pg::ArrayLiteral(Collect(names, &TableName::name))};
 }
 
 Table::Kind KindOf(const std::string& relkind) {
@@ -211,9 +207,9 @@ absl::StatusOr<std::vector<TableName>> FindReferencingParents(pg::Connection& co
         AND NOT EXISTS (SELECT FROM pg_partition_tree(c.oid)
                         WHERE isleaf AND relid <> ALL ($1::oid[])))",
                                                              {pg::ArrayLiteral(leaves)}));
-  std::vector<TableName> parents;
-  for (const pg::Row row : result.rows()) parents.push_back({row.Text(0), row.Text(1)});
-  return parents;
+  return Collect(result.rows(), [](const pg::Row& row) {
+    return TableName{row.Text(0), row.Text(1)};
+  });
 }
 
 }  // namespace pgbarge::catalog

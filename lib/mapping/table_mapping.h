@@ -12,8 +12,6 @@ namespace pgbarge::mapping {
 // Maps the source's table and column names to the target's. Every name maps to itself. Code that
 // pairs a source table or column with the target's asks this class instead of comparing names, so
 // that this is the only place that knows the rule. A value type that does no I/O.
-//
-// NOLINTBEGIN(readability-convert-member-functions-to-static): callers hold a mapping.
 class TableMapping {
  public:
   // The name of the target table that receives the rows of source table `table`.
@@ -38,7 +36,6 @@ class TableMapping {
     return target.FindColumn(TargetColumn(table, column));
   }
 };
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace pgbarge::mapping
 

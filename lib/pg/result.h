@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,13 @@ class Result {
     rows.reserve(size());
     for (int i = 0; i < size(); ++i) rows.emplace_back(get(), i);
     return rows;
+  }
+
+  // The distinct OIDs in a column.
+  std::set<Oid> ObjectIds(int column = 0) const {
+    std::set<Oid> oids;
+    for (const Row row : rows()) oids.insert(row.ObjectId(column));
+    return oids;
   }
 
   // How many rows the command inserted, updated, deleted, copied or selected.

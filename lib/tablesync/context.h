@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/state/tables.h"
 
@@ -51,6 +52,7 @@ struct Job {
   pg::ConnectOptions target;
   size_t connections = 1;
   Meter* meter = nullptr;
+  mapping::TableMapping mapping;
 };
 
 }  // namespace pgbarge::tablesync

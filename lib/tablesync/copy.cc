@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/byte_size.h"
+#include "lib/base/collect.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
 #include "lib/catalog/as_owner.h"
@@ -193,16 +194,13 @@ class Round {
 // Records what is about to be copied, and makes room for it.
 absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& target,
                      const std::vector<CopyPlan>& plans, const state::Tables& pending) {
-  std::vector<Oid> oids;
-  oids.reserve(plans.size());
-  for (const CopyPlan& plan : plans) oids.push_back(plan.source.oid);
+  const auto oids = Collect(plans, [](const CopyPlan& plan) { return plan.source.oid; });
   ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(source, oids));
   state::Tables begun;
-  std::vector<Oid> on_target;
-  on_target.reserve(plans.size());
+
   for (const CopyPlan& plan : plans) {
     const Oid oid = plan.source.oid;
-    on_target.push_back(plan.target.oid);
+
     // The target has yet to follow that ALTER TABLE, which would then change the rows once more.
     const std::string& planned = pending.at(oid).storage;
     begun[oid] = {.name = plan.source.name,
@@ -219,7 +217,8 @@ absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& tar
     }
   }
   RETURN_IF_ERROR(state::RecordCopyBegun(target, job.slot, begun));
-  return state::RecordTargetStorage(target, job.slot, on_target);
+  return state::RecordTargetStorage(
+      target, job.slot, Collect(plans, [](const CopyPlan& plan) { return plan.target.oid; }));
 }
 
 absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
@@ -241,8 +240,9 @@ absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
     RETURN_IF_ERROR(target.Run(state::CopySql(job.slot, oid).Finish(snapshot.position)));
     job.meter->With([dropped = oid](Meter::Reading& reading) { reading.tables.erase(dropped); });
   }
-  ASSIGN_OR_RETURN(const std::vector<CopyPlan> plans,
-                   PlanCopies(snapshot.holder, target, tables, split_size, job.connections));
+  ASSIGN_OR_RETURN(
+      const std::vector<CopyPlan> plans,
+      PlanCopies(snapshot.holder, target, tables, job.mapping, split_size, job.connections));
   RETURN_IF_ERROR(Prepare(job, snapshot.holder, target, plans, pending));
   return Round(job, snapshot, plans).Run();
 }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/byte_size.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/owner_code.h"
 #include "lib/catalog/types.h"
@@ -35,46 +36,6 @@ constexpr const char* kTruncatableSql = R"(
     WHERE oid = ANY ($1) AND relkind = 'r' AND has_table_privilege(oid, 'TRUNCATE')
       AND oid NOT IN (SELECT confrelid FROM pg_constraint)
       AND NOT EXISTS (SELECT FROM pg_publication))";
-
-absl::Status ChooseColumns(const source::PublishedTable& table, const catalog::Catalog& source,
-                           const catalog::Catalog& target, CopyPlan& plan) {
-  std::vector<std::string> names;
-  std::vector<std::string> staged_columns;
-  std::vector<std::string> staged_values;
-  for (const catalog::Column& column : plan.source.columns) {
-    if (!table.columns.empty() && !table.columns.contains(column.name)) continue;
-    const catalog::Column* namesake = plan.target.FindColumn(column.name);
-    if (namesake == nullptr ? column.generated : namesake->generated) continue;
-    if (namesake == nullptr) {
-      return Refusal(
-          absl::StrFormat("table %s on the target has no column \"%s\"", table.name.ToString(),
-                          column.name),
-          absl::StrFormat("Run on the target, with any default that the source has: "
-                          "ALTER TABLE %s ADD COLUMN %s %s;",
-                          table.name.Quoted(), pg::QuoteIdentifier(column.name), column.type_sql));
-    }
-    names.push_back(pg::QuoteIdentifier(column.name));
-    plan.needs_query |= column.generated;
-    const catalog::Type& sent = source.types.at(column.type_oid);
-    const catalog::Type& stored = target.types.at(namesake->type_oid);
-    staged_columns.push_back(
-        absl::StrCat(names.back(), " ", stored.holds_domain ? "pg_catalog.text" : stored.base_sql));
-    staged_values.push_back(absl::StrCat(names.back(), "::", stored.base_sql));
-    plan.binary &= !sent.binary_form.empty() && sent.binary_form == stored.binary_form &&
-                   !catalog::HasUnreadableInterval(sent, source.version, target.version);
-  }
-  plan.columns = absl::StrJoin(names, ", ");
-  plan.needs_query |= names.empty() || !plan.row_filter.empty() ||
-                      plan.source.kind == catalog::Table::Kind::kPartitioned;
-  plan.runs_as_owner = catalog::WritingRunsOwnerCode(plan.target, [&](const std::string& name) {
-    return absl::c_linear_search(names, pg::QuoteIdentifier(name));
-  });
-  if (!plan.runs_as_owner) return absl::OkStatus();
-  plan.binary = false;
-  plan.staged_columns = absl::StrJoin(staged_columns, ", ");
-  plan.staged_values = absl::StrJoin(staged_values, ", ");
-  return absl::OkStatus();
-}
 
 absl::Status Measure(pg::Connection& source, std::map<Oid, CopyPlan>& plans) {
   std::vector<Oid> roots;
@@ -106,9 +67,7 @@ absl::StatusOr<std::set<Oid>> FindTruncatable(pg::Connection& target,
   }
   ASSIGN_OR_RETURN(const pg::Result result,
                    target.Query(kTruncatableSql, {pg::ArrayLiteral(oids)}));
-  std::set<Oid> truncatable;
-  for (const pg::Row row : result.rows()) truncatable.insert(row.ObjectId(0));
-  return truncatable;
+  return result.ObjectIds();
 }
 
 }  // namespace
@@ -121,11 +80,11 @@ std::string CopyPlan::ReadSql(size_t part) const {
   if (part + 1 < parts) {
     conditions.push_back(absl::StrFormat("ctid < '(%d,0)'", pages * (part + 1) / parts));
   }
-  std::string rows = absl::StrFormat("%s (%s)", source.name.Quoted(), columns);
+  std::string rows = absl::StrFormat("%s (%s)", source.name.Quoted(), source_columns);
   if (access() == source::Access::kQuery) {
     // An extension's filter may name its table.
     rows = absl::StrFormat(
-        "(SELECT %s FROM %s t %s %s)", columns,
+        "(SELECT %s FROM %s t %s %s)", source_columns,
         extension_filter.empty()
             ? source::RowsSql(source)
             : absl::StrFormat("(SELECT * FROM %s %s %s)", source::RowsSql(source),
@@ -135,41 +94,90 @@ std::string CopyPlan::ReadSql(size_t part) const {
   return absl::StrFormat("COPY %s TO STDOUT (FORMAT %s)", rows, binary ? "binary" : "text");
 }
 
+absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table,
+                                     const catalog::Catalog& source, const catalog::Catalog& target,
+                                     const mapping::TableMapping& mapping) {
+  const catalog::TableName target_name = mapping.TargetTable(table.name);
+  if (target.Find(target_name) == nullptr) {
+    return Refusal(
+        absl::StrFormat("table %s does not exist on the target", target_name.ToString()),
+        "If it was renamed on the source, rename it on the target too. Otherwise create it.");
+  }
+  CopyPlan plan = {.source = source.tables.at(table.name),
+                   .target = target.tables.at(target_name),
+                   .row_filter = table.row_filter};
+  std::vector<std::string> read;
+  std::vector<std::string> written;
+  std::vector<std::string> staged_columns;
+  std::vector<std::string> staged_values;
+  for (const catalog::Column& column : plan.source.columns) {
+    if (!table.columns.empty() && !table.columns.contains(column.name)) continue;
+    const std::string name = mapping.TargetColumn(table.name, column.name);
+    const catalog::Column* target_column = plan.target.FindColumn(name);
+    if (target_column == nullptr ? column.generated : target_column->generated) continue;
+    if (target_column == nullptr) {
+      return Refusal(
+          absl::StrFormat("table %s on the target has no column \"%s\"", target_name.ToString(),
+                          name),
+          absl::StrFormat("Run on the target, with any default that the source has: "
+                          "ALTER TABLE %s ADD COLUMN %s %s;",
+                          target_name.Quoted(), pg::QuoteIdentifier(name), column.type_sql));
+    }
+    read.push_back(pg::QuoteIdentifier(column.name));
+    written.push_back(pg::QuoteIdentifier(name));
+    plan.needs_query |= column.generated;
+    const catalog::Type& sent = source.types.at(column.type_oid);
+    const catalog::Type& stored = target.types.at(target_column->type_oid);
+    staged_columns.push_back(absl::StrCat(
+        written.back(), " ", stored.holds_domain ? "pg_catalog.text" : stored.base_sql));
+    staged_values.push_back(absl::StrCat(written.back(), "::", stored.base_sql));
+    plan.binary &= !sent.binary_form.empty() && sent.binary_form == stored.binary_form &&
+                   !catalog::HasUnreadableInterval(sent, source.version, target.version);
+  }
+  plan.source_columns = absl::StrJoin(read, ", ");
+  plan.target_columns = absl::StrJoin(written, ", ");
+  plan.needs_query |= read.empty() || !plan.row_filter.empty() ||
+                      plan.source.kind == catalog::Table::Kind::kPartitioned;
+  plan.runs_as_owner = catalog::WritingRunsOwnerCode(plan.target, [&](const std::string& name) {
+    return absl::c_linear_search(written, pg::QuoteIdentifier(name));
+  });
+  if (!plan.runs_as_owner) return plan;
+  plan.binary = false;
+  plan.staged_columns = absl::StrJoin(staged_columns, ", ");
+  plan.staged_values = absl::StrJoin(staged_values, ", ");
+  return plan;
+}
+
+size_t CountParts(const CopyPlan& plan, uint64_t split_size, size_t connections) {
+  // A part is read by a query with a range of ctids, which source::RowsSql() may lack.
+  if (!plan.extension_filter.empty() || plan.source.owner.has_code_in_planning ||
+      connections <= 1 || plan.counts.size <= split_size) {
+    return 1;
+  }
+  // More parts than connections even out dense and sparse stretches.
+  const uint64_t rounds = std::min<uint64_t>(plan.counts.size / split_size / connections + 1, 8);
+  return std::clamp<uint64_t>(plan.pages, 1, rounds * connections);
+}
+
 absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Connection& target,
                                                  const std::vector<source::PublishedTable>& tables,
+                                                 const mapping::TableMapping& mapping,
                                                  uint64_t split_size, size_t connections) {
-  std::vector<catalog::TableName> names;
-  names.reserve(tables.size());
-  for (const source::PublishedTable& table : tables) names.push_back(table.name);
+  const std::vector<catalog::TableName> names = Collect(tables, &source::PublishedTable::name);
   ASSIGN_OR_RETURN(const catalog::Catalog on_source, catalog::ReadCatalog(source, names));
-  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target, names));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target,
+                   catalog::ReadCatalog(target, mapping.TargetTables(names)));
   std::map<Oid, CopyPlan> by_oid;
   for (const source::PublishedTable& table : tables) {
-    if (!on_target.tables.contains(table.name)) {
-      return Refusal(
-          absl::StrFormat("table %s does not exist on the target", table.name.ToString()),
-          "If it was renamed on the source, rename it on the target too. Otherwise create it.");
-    }
-    CopyPlan& plan = by_oid[table.oid] = {.source = on_source.tables.at(table.name),
-                                          .target = on_target.tables.at(table.name),
-                                          .row_filter = table.row_filter};
-    RETURN_IF_ERROR(ChooseColumns(table, on_source, on_target, plan));
+    ASSIGN_OR_RETURN(by_oid[table.oid], PlanColumns(table, on_source, on_target, mapping));
   }
   RETURN_IF_ERROR(Measure(source, by_oid));
   ASSIGN_OR_RETURN(const std::set<Oid> truncatable, FindTruncatable(target, on_target));
 
   std::vector<CopyPlan> plans;
   for (auto& [oid, plan] : by_oid) {
-    const bool is_whole = plan.extension_filter.empty();
-    plan.may_truncate = is_whole && truncatable.contains(plan.target.oid);
-    // A part is read by a query with a range of ctids, which source::RowsSql() may lack.
-    if (is_whole && connections > 1 && plan.counts.size > split_size &&
-        !plan.source.owner.has_code_in_planning) {
-      // More parts than connections even out dense and sparse stretches.
-      const uint64_t rounds =
-          std::min<uint64_t>(plan.counts.size / split_size / connections + 1, 8);
-      plan.parts = std::clamp<uint64_t>(plan.pages, 1, rounds * connections);
-    }
+    plan.may_truncate = plan.extension_filter.empty() && truncatable.contains(plan.target.oid);
+    plan.parts = CountParts(plan, split_size, connections);
     plans.push_back(std::move(plan));
   }
   absl::c_stable_sort(plans,

@@ -7,6 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/tables.h"
+#include "lib/catalog/types.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/source/publications.h"
 #include "lib/source/snapshot.h"
@@ -26,7 +28,9 @@ struct CopyPlan {
 
   catalog::Table source;
   catalog::Table target;
-  std::string columns;  // Quoted, with commas.
+  // The copied columns as quoted lists, in the same order.
+  std::string source_columns;
+  std::string target_columns;
   std::string row_filter;
   // For an extension's table: the WHERE clause for the rows that the extension does not bring.
   std::string extension_filter;
@@ -45,10 +49,21 @@ struct CopyPlan {
   size_t parts = 1;
 };
 
+// Plans the copy of `table` as far as the two catalogs decide it: the columns and the format.
+// Refuses if the target lacks the table or a column. Does no I/O.
+absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table,
+                                     const catalog::Catalog& source, const catalog::Catalog& target,
+                                     const mapping::TableMapping& mapping);
+
+// Into how many ranges of pages the table of `plan` is split. A table above `split_size` bytes gets
+// a multiple of `connections`, but never more parts than it has pages.
+size_t CountParts(const CopyPlan& plan, uint64_t split_size, size_t connections);
+
 // Largest first. `source` is in the snapshot to copy from. A table above `split_size` is split into
 // a multiple of `connections` parts.
 absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Connection& target,
                                                  const std::vector<source::PublishedTable>& tables,
+                                                 const mapping::TableMapping& mapping,
                                                  uint64_t split_size, size_t connections);
 
 }  // namespace pgbarge::tablesync

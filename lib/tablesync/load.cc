@@ -37,7 +37,7 @@ absl::Status Load::Start(bool freeze) {
   }
   return target_.Run(absl::StrFormat("%sCOPY %s %s FROM STDIN (FORMAT %s%s)",
                                      freeze ? "TRUNCATE " + table.OnlySql() + ";" : "",
-                                     table.name.Quoted(), InParentheses(plan_.columns),
+                                     table.name.Quoted(), InParentheses(plan_.target_columns),
                                      plan_.binary ? "binary" : "text", freeze ? ", FREEZE" : ""));
 }
 
@@ -62,7 +62,7 @@ absl::Status Load::EndCopy(const std::string& next_sql) {
   if (!plan_.runs_as_owner) return absl::OkStatus();
   const std::string insert = absl::StrFormat(
       "INSERT INTO %s %s OVERRIDING SYSTEM VALUE SELECT %s FROM pg_temp.pgbarge_staged",
-      plan_.target.name.Quoted(), InParentheses(plan_.columns), plan_.staged_values);
+      plan_.target.name.Quoted(), InParentheses(plan_.target_columns), plan_.staged_values);
   return ExplainAsOwner(target_.Run(catalog::AsOwnerSql(plan_.target, insert) + next_sql),
                         plan_.target);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/verify/checksum.h"
 #include "lib/verify/differences.h"
@@ -28,14 +29,14 @@ struct Comparison {
 };
 
 absl::StatusOr<Both<Preflight>> SurveyBoth(const Both<source::Snapshot*>& snapshots,
-                                           const std::vector<source::PublishedTable>& tables) {
-  std::vector<catalog::TableName> names;
-  names.reserve(tables.size());
-  for (const source::PublishedTable& table : tables) names.push_back(table.name);
+                                           const std::vector<source::PublishedTable>& tables,
+                                           const mapping::TableMapping& mapping) {
+  const std::vector<catalog::TableName> names = Collect(tables, &source::PublishedTable::name);
   Both<Preflight> surveys;
   RETURN_IF_ERROR(OnBothSides([&](size_t side) -> absl::Status {
     ASSIGN_OR_RETURN(surveys[side],
-                     Annotate(RunPreflight(snapshots[side]->holder, names),
+                     Annotate(RunPreflight(snapshots[side]->holder,
+                                           side == kSource ? names : mapping.TargetTables(names)),
                               absl::StrCat("could not read the catalog of the ", SideName(side))));
     return absl::OkStatus();
   }));
@@ -109,12 +110,12 @@ absl::Status ListAllDifferences(const std::vector<Comparison*>& comparisons,
                  [&](size_t i, Job& job) { return list(*small[i], absl::MakeSpan(&job, 1)); });
 }
 
-TableResult Conclude(const catalog::TableName& name, Comparison& comparison) {
+TableResult Conclude(const Comparison& comparison) {
   const absl::Status& error = comparison.error();
-  if (absl::IsAborted(error)) return {.name = name, .unstable = true};
-  if (!error.ok()) return {.name = name, .problem = std::string(error.message())};
+  if (absl::IsAborted(error)) return {.name = comparison.result.name, .unstable = true};
+  if (!error.ok()) return {.name = comparison.result.name, .problem = std::string(error.message())};
   TableResult result = std::move(comparison.result);
-  result.name = name;
+  result.name = comparison.result.name;
   result.source_rows = comparison.checksums[kSource].rows;
   result.target_rows = comparison.checksums[kTarget].rows;
   return result;
@@ -129,10 +130,12 @@ absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, sourc
   if (options.jobs < 1 || options.pages_per_job < 1 || options.rows_per_job < 1) {
     return absl::InvalidArgumentError("jobs, pages_per_job and rows_per_job must be at least 1");
   }
-  ASSIGN_OR_RETURN(const Both<Preflight> surveys, SurveyBoth({&source, &target}, tables));
+  ASSIGN_OR_RETURN(const Both<Preflight> surveys,
+                   SurveyBoth({&source, &target}, tables, options.mapping));
   std::vector<Comparison> comparisons(tables.size());
   std::vector<Comparison*> planned;
   for (size_t i = 0; i < tables.size(); ++i) {
+    comparisons[i].result.name = tables[i].name;
     absl::StatusOr<Plan> plan = MakePlan(tables[i], surveys, options);
     comparisons[i].errors[kSource] = plan.status();
     if (!plan.ok()) continue;
@@ -146,6 +149,7 @@ absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, sourc
   for (int i = 0; i < options.jobs; ++i) {
     jobs.push_back({Reader(kSource, source.access, halt), Reader(kTarget, target.access, halt)});
   }
+
   absl::Status status =
       OnBothSides([&](size_t side) { return SumSide(side, planned, absl::MakeSpan(jobs)); });
   if (status.ok()) {
@@ -156,12 +160,7 @@ absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, sourc
   RETURN_IF_ERROR(halt.cause());
   RETURN_IF_ERROR(status);
 
-  std::vector<TableResult> results;
-  results.reserve(tables.size());
-  for (size_t i = 0; i < tables.size(); ++i) {
-    results.push_back(Conclude(tables[i].name, comparisons[i]));
-  }
-  return results;
+  return Collect(comparisons, Conclude);
 }
 
 }  // namespace pgbarge::verify

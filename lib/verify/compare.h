@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/tables.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/source/publications.h"
 #include "lib/source/snapshot.h"
 
@@ -22,6 +23,7 @@ struct CompareOptions {
   uint64_t rows_per_job = 200'000;
   // Hash with SHA-256 even if the servers agree on their own, much faster, hash functions.
   bool always_sha256 = false;
+  mapping::TableMapping mapping;
 };
 
 struct Difference {

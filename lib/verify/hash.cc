@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/types/span.h"
+#include "lib/base/collect.h"
 
 namespace pgbarge::verify {
 namespace {
@@ -71,12 +72,10 @@ std::string Xor(absl::Span<const std::string> terms) {
 std::string HashSql(const std::vector<Image>& images, const HashMethod& method) {
   // Each value is hashed alone, as a whole row may exceed the server's limit of 1 GB for a value.
   // Each has its own seed, so equal values do not cancel out.
-  std::vector<std::string> terms;
-  terms.reserve(images.size());
   int64_t seed = 0;
-  for (const Image& image : images) {
-    terms.push_back(absl::StrCat("coalesce(", HashImage(image, ++seed, method), ", 0)"));
-  }
+  const std::vector<std::string> terms = Collect(images, [&](const Image& image) {
+    return absl::StrCat("coalesce(", HashImage(image, ++seed, method), ", 0)");
+  });
   return HashBigint(Xor(terms), 0, method);
 }
 

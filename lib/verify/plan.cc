@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 #include "lib/source/snapshot.h"
@@ -17,8 +18,6 @@ namespace {
 constexpr size_t kMaxLabelColumns = 100;
 // More parts than jobs, so that the jobs end at about the same time.
 constexpr uint64_t kPartsPerJob = 4;
-
-using ColumnNames = std::vector<std::string>;
 
 absl::StatusOr<const catalog::Table*> FindTable(const catalog::TableName& name,
                                                 const Both<Preflight>& surveys, size_t side) {
@@ -38,35 +37,56 @@ absl::StatusOr<const catalog::Table*> FindTable(const catalog::TableName& name,
   return &table;
 }
 
-absl::StatusOr<ColumnNames> ChooseColumns(const source::PublishedTable& published,
-                                          const catalog::Table& source,
-                                          const catalog::Table& target) {
+// A column that is compared: its name on the source, and its value on each side.
+struct ComparedColumn {
+  std::string name;
+  Both<Value> values;
+};
+using ComparedColumns = std::vector<ComparedColumn>;
+
+Value ValueOf(const catalog::Column& column, const Preflight& preflight) {
+  return {"t." + pg::QuoteIdentifier(column.name),
+          preflight.TypeOf(column.type_oid, column.type_modifier)};
+}
+
+absl::StatusOr<ComparedColumns> ChooseColumns(const source::PublishedTable& published,
+                                              const catalog::Table& source,
+                                              const catalog::Table& target,
+                                              const Both<Preflight>& surveys,
+                                              const mapping::TableMapping& mapping) {
   // A publication of whole rows may list every column but the generated ones.
   const bool whole_rows =
       published.columns.empty() || absl::c_all_of(source.columns, [&](const auto& column) {
         return column.generated || published.columns.contains(column.name);
       });
-  ColumnNames names;
+  ComparedColumns columns;
   for (const catalog::Column& column : source.columns) {
     if (!whole_rows && !published.columns.contains(column.name)) continue;
-    if (target.FindColumn(column.name) != nullptr) {
-      names.push_back(column.name);
+    if (const auto* target_column = mapping.FindTargetColumn(source.name, column.name, target)) {
+      columns.push_back(
+          {column.name,
+           {ValueOf(column, surveys[kSource]), ValueOf(*target_column, surveys[kTarget])}});
     } else if (!column.generated) {
-      return Refusal(absl::StrFormat(R"(column "%s" of table %s does not exist on the target)",
-                                     column.name, source.name.ToString()),
-                     "Add the column to the target table.");
+      return Refusal(
+          absl::StrFormat(R"(column "%s" of table %s does not exist on the target)",
+                          mapping.TargetColumn(source.name, column.name), target.name.ToString()),
+          "Add the column to the target table.");
     }
   }
-  return names;
+  return columns;
 }
 
-ColumnNames ChooseKey(const catalog::Table& table, const Storage& storage,
-                      const ColumnNames& compared) {
-  const auto is_usable = [&](const std::string& name) {
-    return absl::c_linear_search(compared, name) && table.FindColumn(name)->not_null;
-  };
-  for (const ColumnNames& key : storage.unique_keys) {
-    if (absl::c_all_of(key, is_usable)) return key;
+// The first unique key whose columns are all compared and NOT NULL, or no columns.
+ComparedColumns ChooseKey(const catalog::Table& table, const Storage& storage,
+                          const ComparedColumns& compared) {
+  for (const std::vector<std::string>& names : storage.unique_keys) {
+    ComparedColumns key;
+    for (const std::string& name : names) {
+      const auto column =
+          absl::c_find_if(compared, [&](const auto& other) { return other.name == name; });
+      if (column != compared.end() && table.FindColumn(name)->not_null) key.push_back(*column);
+    }
+    if (key.size() == names.size()) return key;
   }
   return {};
 }
@@ -100,31 +120,20 @@ std::vector<std::string> Divide(const Storage& storage, const CompareOptions& op
   return parts;
 }
 
-Both<Value> ValuesOf(const std::string& name, const Plan& plan, const Both<Preflight>& surveys) {
-  Both<Value> values;
-  for (const size_t side : {kSource, kTarget}) {
-    const catalog::Column& column = *plan.scans[side].table->FindColumn(name);
-    values[side] = {"t." + pg::QuoteIdentifier(name),
-                    surveys[side].TypeOf(column.type_oid, column.type_modifier)};
-  }
-  return values;
-}
-
-Both<std::string> HashesOf(const ColumnNames& columns, const Plan& plan,
-                           const Both<Preflight>& surveys, const HashMethod& method) {
+Both<std::string> HashesOf(const ComparedColumns& columns, const Both<Preflight>& surveys,
+                           const HashMethod& method) {
   Both<std::vector<Image>> images;
-  for (const std::string& name : columns) {
-    const Both<Image> pair = MakeImages(ValuesOf(name, plan, surveys), surveys);
+  for (const ComparedColumn& column : columns) {
+    const Both<Image> pair = MakeImages(column.values, surveys);
     for (const size_t side : {kSource, kTarget}) images[side].push_back(pair[side]);
   }
   return {HashSql(images[kSource], method), HashSql(images[kTarget], method)};
 }
 
-std::vector<std::string> LabelOf(const ColumnNames& columns, const Plan& plan,
-                                 const Both<Preflight>& surveys, size_t side) {
+std::vector<std::string> LabelOf(const ComparedColumns& columns, size_t side) {
   std::vector<std::string> label(std::min(columns.size(), kMaxLabelColumns));
   for (size_t i = 0; i < label.size(); ++i) {
-    Value value = ValuesOf(columns[i], plan, surveys)[side];
+    Value value = columns[i].values[side];
     // The text of a whole bytea may be too large for the server.
     if (value.type.name == "bytea") value.sql = absl::StrCat("substr(", value.sql, ", 1, 4096)");
     label[i] = OutputSql(value);
@@ -137,21 +146,22 @@ std::vector<std::string> LabelOf(const ColumnNames& columns, const Plan& plan,
 absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Preflight>& surveys,
                               const CompareOptions& options) {
   Plan plan;
-  for (const size_t side : {kSource, kTarget}) {
-    ASSIGN_OR_RETURN(plan.scans[side].table, FindTable(table.name, surveys, side));
-  }
+  ASSIGN_OR_RETURN(plan.scans[kSource].table, FindTable(table.name, surveys, kSource));
+  ASSIGN_OR_RETURN(plan.scans[kTarget].table,
+                   FindTable(options.mapping.TargetTable(table.name), surveys, kTarget));
   const catalog::Table& source = *plan.scans[kSource].table;
-  ASSIGN_OR_RETURN(const ColumnNames columns,
-                   ChooseColumns(table, source, *plan.scans[kTarget].table));
-  plan.key = ChooseKey(source, surveys[kSource].storage.at(source.oid), columns);
-
-  const ColumnNames& naming = plan.key.empty() ? columns : plan.key;
+  ASSIGN_OR_RETURN(
+      const ComparedColumns columns,
+      ChooseColumns(table, source, *plan.scans[kTarget].table, surveys, options.mapping));
+  const ComparedColumns key = ChooseKey(source, surveys[kSource].storage.at(source.oid), columns);
+  plan.key = Collect(key, &ComparedColumn::name);
+  const ComparedColumns& naming = key.empty() ? columns : key;
   const HashMethod method = ChooseHashMethod(surveys, options);
-  const Both<std::string> row_hashes = HashesOf(columns, plan, surveys, method);
-  const Both<std::string> key_hashes = HashesOf(naming, plan, surveys, method);
+  const Both<std::string> row_hashes = HashesOf(columns, surveys, method);
+  const Both<std::string> key_hashes = HashesOf(naming, surveys, method);
   std::string time_zone;
-  for (const std::string& name : columns) {
-    const std::optional<size_t> side = SideOfTimeZone(ValuesOf(name, plan, surveys));
+  for (const ComparedColumn& column : columns) {
+    const std::optional<size_t> side = SideOfTimeZone(column.values);
     if (side.has_value()) time_zone = surveys[*side].time_zone;
   }
   for (const size_t side : {kSource, kTarget}) {
@@ -162,7 +172,7 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Pr
     scan.parts = Divide(surveys[side].storage.at(scan.table->oid), options);
     scan.row_hash = row_hashes[side];
     scan.key_hash = key_hashes[side];
-    scan.label = LabelOf(naming, plan, surveys, side);
+    scan.label = LabelOf(naming, side);
     scan.time_zone = time_zone;
   }
   return plan;

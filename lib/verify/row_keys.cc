@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -119,16 +120,12 @@ absl::StatusOr<std::vector<Difference>> LabelDifferences(const Plan& plan, const
     return absl::OkStatus();
   }));
 
-  std::vector<std::tuple<std::string, Kind, std::string>> ordered;
-  ordered.reserve(chosen.size());
-  for (const auto& [kind, key] : chosen) {
-    const std::string& label = labels[SideOf(kind)][key];
-    ordered.emplace_back(SortKey(label), kind, label);
-  }
-  std::sort(ordered.begin(), ordered.end());
-  std::vector<Difference> differences;
-  differences.reserve(ordered.size());
-  for (auto& [sort_key, kind, label] : ordered) differences.push_back({kind, std::move(label)});
+  std::vector<Difference> differences = Collect(chosen, [&](const auto& row) {
+    return Difference{row.first, labels[SideOf(row.first)][row.second]};
+  });
+  std::sort(differences.begin(), differences.end(), [](const Difference& a, const Difference& b) {
+    return std::tuple(SortKey(a.key), a.kind, a.key) < std::tuple(SortKey(b.key), b.kind, b.key);
+  });
   return differences;
 }
 

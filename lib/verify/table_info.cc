@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/types.h"
 #include "lib/pg/quote.h"
@@ -62,9 +63,7 @@ absl::Status AddStorage(pg::Connection& connection, Preflight& preflight) {
 }
 
 absl::Status AddKeys(pg::Connection& connection, Preflight& preflight) {
-  std::vector<Oid> oids;
-  oids.reserve(preflight.tables.size());
-  for (const auto& [name, table] : preflight.tables) oids.push_back(table.oid);
+  const auto oids = Collect(preflight.tables, [](const auto& entry) { return entry.second.oid; });
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kKeysSql, {pg::ArrayLiteral(oids)}));
   for (const pg::Row row : result.rows()) {
     auto& keys = preflight.storage[row.ObjectId(0)].unique_keys;

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "lib/base/big_endian.h"
+#include "lib/base/collect.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -64,9 +65,8 @@ std::string NewKey(const Operation& operation) { return KeyIn(operation.new_row,
 
 // The target then meets the pages of its index in order, and mostly those of the table too.
 void SortByKey(Step& step) {
-  std::vector<std::pair<std::string, const Row*>> keyed;
-  keyed.reserve(step.rows.size());
-  for (const Row* row : step.rows) keyed.emplace_back(OldKey(*row->operation), row);
+  auto keyed =
+      Collect(step.rows, [](const Row* row) { return std::pair(OldKey(*row->operation), row); });
   absl::c_sort(keyed);
   absl::c_transform(keyed, step.rows.begin(), [](const auto& entry) { return entry.second; });
 }
@@ -246,10 +246,8 @@ void ChooseCopies(std::vector<Step>& steps) {
 }
 
 Schedule WithoutSteps(absl::Span<const Operation> operations) {
-  Schedule schedule;
-  schedule.rows.reserve(operations.size());
-  for (const Operation& operation : operations) schedule.rows.push_back({.operation = &operation});
-  return schedule;
+  return {.rows = Collect(operations,
+                          [](const Operation& operation) { return Row{.operation = &operation}; })};
 }
 
 }  // namespace

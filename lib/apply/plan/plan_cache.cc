@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/as_owner.h"
 #include "lib/source/slots.h"
@@ -95,16 +96,21 @@ absl::Status Planner::Prepare(Operation& operation) const {
 absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
   std::erase_if(tables, [&](const cdc::Table* table) { return plans_.contains(table); });
   if (tables.empty()) return absl::OkStatus();
-  std::vector<cdc::Table> definitions;
-  std::vector<catalog::TableName> names;
+  const auto names = Collect(tables, [](const cdc::Table* table) { return NameOf(*table); });
+  const std::vector<catalog::TableName> target_names = policy_.mapping.TargetTables(names);
+  std::vector<Oid> sent_types;
   for (const cdc::Table* table : tables) {
-    definitions.push_back(*table);
-    names.push_back({table->schema, table->name});
+    for (const cdc::Column& column : table->columns) sent_types.push_back(column.type_oid);
   }
-  // First, so that it also tells of a change during the queries below.
-  ASSIGN_OR_RETURN(const auto fingerprints, target_.QueryAll({catalog::FingerprintRequest(names)}));
-  ASSIGN_OR_RETURN(auto plans, PlanTables(source_, target_, definitions, binary_));
-
+  // The fingerprints are read first, so that they also reveal DDL during the queries below.
+  ASSIGN_OR_RETURN(const auto fingerprints,
+                   target_.QueryAll({catalog::FingerprintRequest(target_names)}));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_source,
+                   catalog::ReadCatalog(source_, names, std::move(sent_types)));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target_, target_names));
+  auto plans = Collect(tables, [&](const cdc::Table* table) {
+    return PlanTable(source_, *table, on_source, on_target, binary_, policy_.mapping);
+  });
   std::vector<Oid> oids;
   for (const absl::StatusOr<TablePlan>& plan : plans) {
     if (plan.ok()) oids.push_back(plan->target.oid);
@@ -114,7 +120,7 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
     if (plans[i].ok()) {
       plans[i]->constraints = constraints.at(plans[i]->target.oid);
       plans[i]->fingerprint = pg::Row(fingerprints[0].get(), static_cast<int>(i)).Text(0);
-      plans[i]->row_by_row = row_by_row_;
+      plans[i]->row_by_row = policy_.row_by_row;
       const absl::Status fits = filter_.CheckDestination(*tables[i], *plans[i]);
       if (!fits.ok()) plans[i] = fits;
     }
@@ -124,9 +130,8 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
 }
 
 pg::Request Planner::CurrencyRequest(absl::Span<const TablePlan* const> plans) {
-  std::vector<catalog::TableName> names;
-  for (const TablePlan* plan : plans) names.push_back(plan->target.name);
-  return catalog::FingerprintRequest(names);
+  return catalog::FingerprintRequest(
+      Collect(plans, [](const TablePlan* plan) { return plan->target.name; }));
 }
 
 absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans,

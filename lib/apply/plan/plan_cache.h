@@ -8,6 +8,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
 #include "lib/apply/plan/operation.h"
+#include "lib/apply/plan/policy.h"
 #include "lib/apply/plan/sync_filter.h"
 
 namespace pgbarge::apply {
@@ -15,12 +16,12 @@ namespace pgbarge::apply {
 // Plans each table definition once. What it returns lasts until Forget().
 class Planner {
  public:
-  Planner(pg::Connection& source, pg::Connection& target, bool binary, bool row_by_row,
+  Planner(pg::Connection& source, pg::Connection& target, bool binary, Policy policy,
           const SyncFilter& filter)
       : source_(source),
         target_(target),
         binary_(binary),
-        row_by_row_(row_by_row),
+        policy_(std::move(policy)),
         filter_(filter) {}
 
   // Null unless the table has been planned, and the target can take its changes.
@@ -49,7 +50,7 @@ class Planner {
   pg::Connection& source_;
   pg::Connection& target_;
   bool binary_;
-  bool row_by_row_;
+  Policy policy_;
   const SyncFilter& filter_;
   absl::node_hash_map<const cdc::Table*, absl::StatusOr<TablePlan>> plans_;
   // By the tables, and whether their identities restart.

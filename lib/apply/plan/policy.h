@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "lib/mapping/table_mapping.h"
+
 namespace pgbarge::apply {
 
 // What becomes of a change that clashes with a row on the target. A missing row stops nothing.
@@ -16,6 +18,7 @@ struct Policy {
   std::string slot;  // Conflicts are recorded under this name.
   OnConflict on_conflict = OnConflict::kStop;
   bool row_by_row = false;  // Nothing is merged, or applied early.
+  mapping::TableMapping mapping;
 };
 
 }  // namespace pgbarge::apply

@@ -64,8 +64,7 @@ absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePl
   return Refusal(
       absl::StrFormat("tables were renamed, and %s is not the same table on both ends: the "
                       "target's has the rows of what was once %s",
-                      catalog::TableName{table.schema, table.name}.ToString(),
-                      occupant->second.second.ToString()),
+                      NameOf(table).ToString(), occupant->second.second.ToString()),
       absl::StrFormat(
           "Give the target's tables the names that the source's had at this change. Or, "
           "if it does have the right rows, run there: UPDATE pgbarge.tables SET "
@@ -81,7 +80,7 @@ absl::StatusOr<bool> SyncFilter::Has(const cdc::Table& table, Lsn commit_lsn) co
   }
   // The source may itself be a target. Its record of that must not overwrite ours.
   if (table.schema == catalog::kStateSchema) return false;
-  const catalog::TableName name = {table.schema, table.name};
+  const catalog::TableName name = NameOf(table);
   if (is_early) return absl::AbortedError("table " + name.ToString() + " may be new");
   if (commit_lsn >= listed_) {
     return Outdated("table " + name.ToString() + " is new in the publication");

@@ -17,20 +17,19 @@ constexpr absl::string_view kNeedsTextPayload = "pgbarge/needs_text";
 // Of a table. A query may select 64 more.
 constexpr size_t kMaxColumns = 1600;
 
-catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
-
 absl::Status CheckColumnsExist(pg::Connection& source, const cdc::Table& table,
-                               const catalog::Table& target) {
+                               const catalog::Table& target, const mapping::TableMapping& mapping) {
   std::vector<std::string> names;
   std::vector<std::string> clauses;
   for (const cdc::Column& column : table.columns) {
-    if (target.FindColumn(column.name) != nullptr) continue;
+    const std::string name = mapping.TargetColumn(NameOf(table), column.name);
+    if (target.FindColumn(name) != nullptr) continue;
     ASSIGN_OR_RETURN(const pg::Result type, source.Query("SELECT format_type($1, $2)",
                                                          {absl::StrCat(column.type_oid),
                                                           absl::StrCat(column.type_modifier)}));
-    names.push_back(absl::StrCat("\"", column.name, "\""));
+    names.push_back(absl::StrCat("\"", name, "\""));
     clauses.push_back(
-        absl::StrCat("ADD COLUMN ", pg::QuoteIdentifier(column.name), " ", type.front().Text(0)));
+        absl::StrCat("ADD COLUMN ", pg::QuoteIdentifier(name), " ", type.front().Text(0)));
   }
   if (names.empty()) return absl::OkStatus();
   return Refusal(
@@ -78,15 +77,15 @@ void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
 // A generated column must be sent by the source or computed by the target, or else it is lost. And
 // the target must not compute a value of its own in place of one that the source was given.
 absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_source,
-                            const catalog::Table& target) {
+                            const catalog::Table& target, const mapping::TableMapping& mapping) {
   for (const catalog::Column& column : on_source.columns) {
-    const catalog::Column* namesake = target.FindColumn(column.name);
+    const catalog::Column* namesake = mapping.FindTargetColumn(on_source.name, column.name, target);
     if (namesake == nullptr || namesake->generated == column.generated) continue;
     const bool is_sent = absl::c_any_of(
         table.columns, [&](const cdc::Column& sent) { return sent.name == column.name; });
     if (is_sent == column.generated) continue;
     const std::string name =
-        absl::StrFormat("column \"%s\" of table %s", column.name, target.name.ToString());
+        absl::StrFormat("column \"%s\" of table %s", namesake->name, target.name.ToString());
     if (column.generated) {
       return Refusal(
           name + " is generated on the source, which does not send it, but not on the target",
@@ -95,7 +94,7 @@ absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_so
     return Refusal(
         name + " is generated on the target, but not on the source",
         absl::StrFormat("Run on the target: ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION;",
-                        target.name.Quoted(), pg::QuoteIdentifier(column.name)));
+                        target.name.Quoted(), pg::QuoteIdentifier(namesake->name)));
   }
   return absl::OkStatus();
 }
@@ -131,40 +130,43 @@ absl::string_view ChooseBinaryWire(const catalog::Type& sent, const catalog::Cat
 
 }  // namespace
 
-bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target) {
+bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
+                 const mapping::TableMapping& mapping) {
   return catalog::WritingRunsOwnerCode(target, [&](const std::string& name) {
-    return absl::c_any_of(table.columns,
-                          [&](const cdc::Column& sent) { return sent.name == name; });
+    return absl::c_any_of(table.columns, [&](const cdc::Column& sent) {
+      return mapping.TargetColumn(NameOf(table), sent.name) == name;
+    });
   });
 }
 
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
                                     const catalog::Catalog& source, const catalog::Catalog& target,
-                                    bool binary) {
-  if (target.Find(NameOf(table)) == nullptr) {
-    return Refusal(
-        absl::StrFormat("table %s does not exist on the target", NameOf(table).ToString()),
-        "Create it there, with the rows that the source had before these changes. "
-        "pg_dump --schema-only prints its definition.");
+                                    bool binary, const mapping::TableMapping& mapping) {
+  const catalog::TableName target_name = mapping.TargetTable(NameOf(table));
+  if (target.Find(target_name) == nullptr) {
+    return Refusal(absl::StrFormat("table %s does not exist on the target", target_name.ToString()),
+                   "Create it there, with the rows that the source had before these changes. "
+                   "pg_dump --schema-only prints its definition.");
   }
-  TablePlan plan = {.target = *target.Find(NameOf(table)), .binary = binary};
+  TablePlan plan = {.target = *target.Find(target_name), .binary = binary};
   if (plan.target.kind == catalog::Table::Kind::kOther) {
     return Refusal(absl::StrFormat("%s on the target is not a table", plan.target.name.ToString()),
                    "pgbarge writes only to ordinary and partitioned tables. Put one in its place.");
   }
-  RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target));
+  RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target, mapping));
   if (const catalog::Table* on_source = source.Find(NameOf(table))) {
-    RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target));
+    RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target, mapping));
     plan.source_has_replica_actions = on_source->has_replica_actions;
   }
 
-  plan.runs_as_owner = RunsAsOwner(table, plan.target);
+  plan.runs_as_owner = RunsAsOwner(table, plan.target, mapping);
 
   const bool is_full = table.identity == proto::ReplicaIdentity::kFull;
   std::vector<ColumnPlan> identity;
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const cdc::Column& column = table.columns[position];
-    const catalog::Column& namesake = *plan.target.FindColumn(column.name);
+    const catalog::Column& namesake =
+        *mapping.FindTargetColumn(NameOf(table), column.name, plan.target);
     ColumnPlan column_plan = {.position = position,
                               .target = namesake,
                               .type = target.types.at(namesake.type_oid),
@@ -200,26 +202,6 @@ bool TablePlan::takes_copy() const {
          (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
            return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
          }));
-}
-
-absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
-    pg::Connection& source, pg::Connection& target, absl::Span<const cdc::Table> tables,
-    bool binary) {
-  std::vector<catalog::TableName> names;
-  std::vector<Oid> source_oids;
-  for (const cdc::Table& table : tables) {
-    names.push_back(NameOf(table));
-    for (const cdc::Column& column : table.columns) source_oids.push_back(column.type_oid);
-  }
-  ASSIGN_OR_RETURN(const catalog::Catalog on_source,
-                   catalog::ReadCatalog(source, names, std::move(source_oids)));
-  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target, names, {}));
-
-  std::vector<absl::StatusOr<TablePlan>> plans;
-  for (const cdc::Table& table : tables) {
-    plans.push_back(PlanTable(source, table, on_source, on_target, binary));
-  }
-  return plans;
 }
 
 absl::Status NeedsText(absl::string_view reason) {

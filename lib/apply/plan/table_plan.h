@@ -13,6 +13,7 @@
 #include "lib/catalog/tables.h"
 #include "lib/catalog/types.h"
 #include "lib/cdc/change.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 
 namespace pgbarge::apply {
@@ -63,18 +64,16 @@ struct TablePlan {
   std::vector<bool> is_key;         // By position in the stream's rows.
 };
 
+inline catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
+
 // As in TablePlan.
-bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target);
+bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
+                 const mapping::TableMapping& mapping = {});
 
 // An error if the target cannot take the table's changes, or NeedsText if it can only in text.
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
                                     const catalog::Catalog& source, const catalog::Catalog& target,
-                                    bool binary);
-
-// The same for each of `tables`, in a fixed number of round trips.
-absl::StatusOr<std::vector<absl::StatusOr<TablePlan>>> PlanTables(
-    pg::Connection& source, pg::Connection& target, absl::Span<const cdc::Table> tables,
-    bool binary);
+                                    bool binary, const mapping::TableMapping& mapping = {});
 
 // The error that asks for the stream to be started again with values in text.
 absl::Status NeedsText(absl::string_view reason);

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/apply/sql/deferrable.h"
 #include "lib/apply/sql/fragments.h"
+#include "lib/base/collect.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -45,16 +46,14 @@ std::vector<ColumnPlan> IndexedColumns(const TablePlan& plan) {
 
 // What an index can serve, and holds for all rows with the old values.
 std::vector<Comparison> Narrowing(const TablePlan& plan) {
-  std::vector<Comparison> comparisons;
-  for (const ColumnPlan& column : IndexedColumns(plan)) {
-    comparisons.push_back(
-        {.sql = absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
-                             WithoutDomain(column, AsStored(column))),
-         .in_table = InTable(column),
-         .wanted = RowSet::OldValue(column),
-         .may_be_null = column.may_be_null});
-  }
-  return comparisons;
+  return Collect(IndexedColumns(plan), [](const ColumnPlan& column) {
+    return Comparison{
+        .sql = absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
+                            WithoutDomain(column, AsStored(column))),
+        .in_table = InTable(column),
+        .wanted = RowSet::OldValue(column),
+        .may_be_null = column.may_be_null};
+  });
 }
 
 // An ORDER BY clause for the equal rows in `found`, or nothing. Under a deferrable key, a row of
