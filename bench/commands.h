@@ -1,3 +1,4 @@
+// The subcommands of pgbarge-bench, one for each benchmark.
 #ifndef PGBARGE_BENCH_COMMANDS_H_
 #define PGBARGE_BENCH_COMMANDS_H_
 

@@ -65,26 +65,27 @@ class Drawing {
   int y_ = kMargin / 2;
 };
 
-void DrawRace(const RaceResult& race, Drawing& drawing) {
+void DrawComparison(const Comparison& comparison, Drawing& drawing) {
   double most_seconds = 0;
   uint64_t most_wal = 1;
-  for (const Entry& entry : race.entries) {
+  for (const RunnerResults& entry : comparison.entries) {
     most_seconds = std::max(most_seconds, entry.Seconds(1));
-    most_wal = std::max(most_wal, entry.TypicalTurn().target_wal.bytes);
+    most_wal = std::max(most_wal, entry.TypicalRun().target_wal.bytes);
   }
   drawing.NextLine(10);
-  drawing.Text(kMargin, race.title, "font-weight='bold'");
-  for (const Entry& entry : race.entries) {
+  drawing.Text(kMargin, comparison.title, "font-weight='bold'");
+  for (const RunnerResults& entry : comparison.entries) {
     drawing.NextLine();
     drawing.Text(kTime.left - 8, entry.runner.Label(), "text-anchor='end'");
-    drawing.Bar(kTime, entry.runner,
-                {entry.Seconds(0) / most_seconds, entry.Seconds() / most_seconds,
-                 entry.Seconds(1) / most_seconds},
-                &entry == &race.Baseline()
-                    ? absl::StrFormat("%.2f s", entry.Seconds())
-                    : absl::StrFormat("%.2f s (%.1f×)", entry.Seconds(), race.SpeedUp(entry)));
+    drawing.Bar(
+        kTime, entry.runner,
+        {entry.Seconds(0) / most_seconds, entry.Seconds() / most_seconds,
+         entry.Seconds(1) / most_seconds},
+        &entry == &comparison.Baseline()
+            ? absl::StrFormat("%.2f s", entry.Seconds())
+            : absl::StrFormat("%.2f s (%.1f×)", entry.Seconds(), comparison.SpeedUp(entry)));
     if (!entry.runner.has_target()) continue;
-    const uint64_t wal = entry.TypicalTurn().target_wal.bytes;
+    const uint64_t wal = entry.TypicalRun().target_wal.bytes;
     const double share = static_cast<double>(wal) / static_cast<double>(most_wal);
     drawing.Bar(kWal, entry.runner, {share, share, share}, FormatByteSize(wal));
   }
@@ -92,12 +93,12 @@ void DrawRace(const RaceResult& race, Drawing& drawing) {
 
 }  // namespace
 
-std::string RaceChart(absl::string_view caption, const std::vector<RaceResult>& races) {
+std::string ComparisonChart(absl::string_view caption, const std::vector<Comparison>& comparisons) {
   Drawing drawing;
   drawing.NextLine();
   drawing.Text(kTime.left, "Time to catch up (speed-up)", "font-size='14' font-weight='bold'");
   drawing.Text(kWal.left, "WAL on the target", "font-size='14' font-weight='bold'");
-  for (const RaceResult& race : races) DrawRace(race, drawing);
+  for (const Comparison& comparison : comparisons) DrawComparison(comparison, drawing);
   drawing.NextLine(10);
   drawing.Text(kMargin,
                "Shorter is better. Each workload has its own scale. A line spans the runs.",

@@ -1,3 +1,4 @@
+// The chart that the catch-up benchmark writes to --svg.
 #ifndef PGBARGE_BENCH_CATCHUP_CHART_H_
 #define PGBARGE_BENCH_CATCHUP_CHART_H_
 
@@ -9,8 +10,9 @@
 
 namespace pgbarge::bench {
 
-// An SVG picture with two bars for each runner of each race: its time, and its target's WAL.
-std::string RaceChart(absl::string_view caption, const std::vector<RaceResult>& races);
+// Returns an SVG picture with two bars for each runner of each comparison: its time, and the WAL
+// written on its target.
+std::string ComparisonChart(absl::string_view caption, const std::vector<Comparison>& comparisons);
 
 }  // namespace pgbarge::bench
 

@@ -69,7 +69,7 @@ absl::StatusOr<std::vector<Workload>> WorkloadsFromFlags() {
   return workloads;
 }
 
-absl::Status RunRaces(const std::stop_token& stop) {
+absl::Status RunComparisons(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::vector<Workload> workloads, WorkloadsFromFlags());
   ASSIGN_OR_RETURN(const std::vector<Runner> runners, RunnersFromFlags(RunnerNames().size()));
   if (!FLAGS_script.empty() && runners.back().kind == Runner::Kind::kLoad) {
@@ -79,23 +79,24 @@ absl::Status RunRaces(const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckWritable(FLAGS_svg));
   uint64_t disk_bytes = 0;
   for (const Workload& workload : workloads) disk_bytes = std::max(disk_bytes, DiskBytes(workload));
-  ASSIGN_OR_RETURN(OpenVenue open, VenueFromFlags(disk_bytes, stop));
+  ASSIGN_OR_RETURN(OpenServers open, ServersFromFlags(disk_bytes, stop));
 
   std::cout << open.caption << "\n";
-  std::vector<RaceResult> races;
+  std::vector<Comparison> comparisons;
   for (const Workload& workload : workloads) {
     std::cout << "\n" << workload.title << std::endl;
-    ASSIGN_OR_RETURN(races.emplace_back(), Race(open.venue, workload, runners, FLAGS_runs));
-    std::cout << "\n" << RaceTable(races.back()) << std::flush;
+    ASSIGN_OR_RETURN(comparisons.emplace_back(),
+                     RunComparison(open.servers, workload, runners, FLAGS_runs));
+    std::cout << "\n" << ComparisonTable(comparisons.back()) << std::flush;
     // Now, so that a later failure does not lose it.
-    open.report["workloads"].push_back(RaceJson(races.back()));
+    open.report["workloads"].push_back(ComparisonJson(comparisons.back()));
     RETURN_IF_ERROR(WriteResult(FLAGS_json, JsonText(open.report)));
-    RETURN_IF_ERROR(WriteResult(FLAGS_svg, RaceChart(open.caption, races)));
+    RETURN_IF_ERROR(WriteResult(FLAGS_svg, ComparisonChart(open.caption, comparisons)));
   }
   std::cout << "\nEvery target equals the source. Times are medians, and include start-up: the "
                "time until\nthe slot is read. Speed-ups are "
                "over \""
-            << races.front().Baseline().runner.Label() << "\".\n";
+            << comparisons.front().Baseline().runner.Label() << "\".\n";
   for (const std::string& path : {FLAGS_json, FLAGS_svg}) {
     if (!path.empty()) std::cout << "Wrote " << path << "\n";
   }
@@ -105,30 +106,31 @@ absl::Status RunRaces(const std::stop_token& stop) {
 }  // namespace
 
 cli::Command WalCommand() {
-  return {.name = "wal",
-          .headline = "Catch-up time and WAL, beside the built-in subscriber.",
-          .summary =
-              "Writes a backlog on a source, and lets each runner catch up on it in turn: a "
-              "subscription "
-              "with text values and no streaming (stock), one with binary values and streaming "
-              "(tuned), "
-              "pgbarge row by row, and pgbarge. Fails if a target then differs from the source.",
-          .example = "pgbarge-bench --workloads=bulk,tpcb --runners=tuned,pgbarge --rtt=140ms",
-          .flags = WithVenueFlags(
-              {{"workloads", "LIST",
-                "All, or some of " + absl::StrJoin(WorkloadNames(), ", ") + ".", "bulk"},
-               {"rows", "COUNT",
-                "How many rows change, such as 10M; for keyless, how many the table has. Default: "
-                "1M for bulk, and for each other workload its own."},
-               {"runners", "LIST",
-                "All, or some of stock, tuned, row-by-row and pgbarge, and of the limits: send and "
-                "decode time the source alone, and load the target.",
-                "stock,tuned,row-by-row,pgbarge"},
-               {"script", "FILE"},
-               {"schema", "FILE"},
-               {"transactions", "COUNT", "How often the script runs.", "100k"},
-               {"svg", "FILE"}}),
-          .run = [](const std::stop_token& stop) { return FailIfStopped(RunRaces(stop), stop); }};
+  return {
+      .name = "wal",
+      .headline = "Catch-up time and WAL, beside the built-in subscriber.",
+      .summary =
+          "Writes a backlog on a source, and lets each runner catch up on it in turn: a "
+          "subscription "
+          "with text values and no streaming (stock), one with binary values and streaming "
+          "(tuned), "
+          "pgbarge row by row, and pgbarge. Fails if a target then differs from the source.",
+      .example = "pgbarge-bench --workloads=bulk,tpcb --runners=tuned,pgbarge --rtt=140ms",
+      .flags = WithServerFlags(
+          {{"workloads", "LIST", "All, or some of " + absl::StrJoin(WorkloadNames(), ", ") + ".",
+            "bulk"},
+           {"rows", "COUNT",
+            "How many rows change, such as 10M; for keyless, how many the table has. Default: "
+            "1M for bulk, and for each other workload its own."},
+           {"runners", "LIST",
+            "All, or some of stock, tuned, row-by-row and pgbarge, and of the limits: send and "
+            "decode time the source alone, and load the target.",
+            "stock,tuned,row-by-row,pgbarge"},
+           {"script", "FILE"},
+           {"schema", "FILE"},
+           {"transactions", "COUNT", "How often the script runs.", "100k"},
+           {"svg", "FILE"}}),
+      .run = [](const std::stop_token& stop) { return FailIfStopped(RunComparisons(stop), stop); }};
 }
 
 }  // namespace pgbarge::bench

@@ -22,13 +22,15 @@ namespace {
 constexpr const char* kMark = "pgbarge_bench_mark";
 constexpr uint64_t kScriptClients = 4;
 
-class Course {
+class Backlog {
  public:
-  Course(Stage& stage, const Workload& workload) : stage_(stage), workload_(workload) {}
+  Backlog(SourceDatabase& database, const Workload& workload)
+      : source_database_(database), workload_(workload) {}
 
-  absl::Status WriteBacklog(RaceResult& result) {
-    pg::Connection& source = stage_.source();
-    ASSIGN_OR_RETURN(result.backlog_wal, stage_.source_wal().Measure([&] { return Write(); }));
+  absl::Status WriteBacklog(Comparison& result) {
+    pg::Connection& source = source_database_.source();
+    ASSIGN_OR_RETURN(result.backlog_wal,
+                     source_database_.source_wal().Measure([&] { return Write(); }));
     backlog_bytes_ = result.backlog_wal.bytes;
     // Reading the rows sets their hint bits, which no runner should have to pay for.
     ASSIGN_OR_RETURN(expected_, sandbox::DigestTables(source, hashing()));
@@ -36,33 +38,34 @@ class Course {
     ASSIGN_OR_RETURN(end_, source::CurrentWalLsn(source));
     result.changes = workload_.changes;
     if (result.changes > 0) return absl::OkStatus();
-    ASSIGN_OR_RETURN(result.changes, stage_.CountChanges());
+    ASSIGN_OR_RETURN(result.changes, source_database_.CountChanges());
     // One is the mark.
     return --result.changes > 0 ? absl::OkStatus()
                                 : absl::InvalidArgumentError("the script changes no rows");
   }
 
-  absl::StatusOr<Turn> TakeTurn(Runner runner) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<Link> link, Link::Create(stage_, runner));
+  absl::StatusOr<RunResult> TimeCatchUp(Runner runner) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<Replica> replica,
+                     Replica::Create(source_database_, runner));
     std::optional<PreparedBatches> batches;
     if (runner.kind == Runner::Kind::kLoad) {
-      ASSIGN_OR_RETURN(batches, PreparedBatches::Prepare(workload_, link->target()));
+      ASSIGN_OR_RETURN(batches, PreparedBatches::Prepare(workload_, replica->target()));
     }
-    RETURN_IF_ERROR(link->target().Run("CHECKPOINT"));
-    Turn turn;
-    ASSIGN_OR_RETURN(turn.target_wal, stage_.target_wal().Measure([&] {
-      ASSIGN_OR_RETURN(const Lsn before, stage_.source_wal().Position());
-      ASSIGN_OR_RETURN(turn.cost, runner.is_subscription() || runner.is_pgbarge()
-                                      ? link->CatchUp(kMark)
-                                      : TimeLimit(runner, *link, batches));
-      ASSIGN_OR_RETURN(const Lsn after, stage_.source_wal().Position());
-      turn.source_wal_bytes = backlog_bytes_ + source::BytesBetween(before, after);
+    RETURN_IF_ERROR(replica->target().Run("CHECKPOINT"));
+    RunResult result;
+    ASSIGN_OR_RETURN(result.target_wal, source_database_.target_wal().Measure([&] {
+      ASSIGN_OR_RETURN(const Lsn before, source_database_.source_wal().Position());
+      ASSIGN_OR_RETURN(result.cost, runner.is_subscription() || runner.is_pgbarge()
+                                        ? replica->CatchUp(kMark)
+                                        : TimeLimit(runner, *replica, batches));
+      ASSIGN_OR_RETURN(const Lsn after, source_database_.source_wal().Position());
+      result.source_wal_bytes = backlog_bytes_ + source::BytesBetween(before, after);
       return absl::OkStatus();
     }));
     if (runner.has_target()) {
-      RETURN_IF_ERROR(sandbox::CheckRows(expected_, link->target(), hashing()));
+      RETURN_IF_ERROR(sandbox::CheckRows(expected_, replica->target(), hashing()));
     }
-    return turn;
+    return result;
   }
 
  private:
@@ -76,12 +79,12 @@ class Course {
   }
 
   absl::Status Write() {
-    pg::Connection& source = stage_.source();
+    pg::Connection& source = source_database_.source();
     RETURN_IF_ERROR(source.Run("SET synchronous_commit = off"));
     if (!workload_.script.empty()) {
       const uint64_t clients = workload_.script_runs % kScriptClients == 0 ? kScriptClients : 1;
       RETURN_IF_ERROR(
-          stage_
+          source_database_
               .RunClient({"pgbench", "--no-vacuum", "--file=-", absl::StrCat("--client=", clients),
                           absl::StrCat("--scale=", workload_.script_scale),
                           absl::StrCat("--transactions=", workload_.script_runs / clients)},
@@ -96,21 +99,21 @@ class Course {
     return Mark(source);
   }
 
-  absl::StatusOr<Cost> TimeLimit(Runner runner, Link& link,
+  absl::StatusOr<Cost> TimeLimit(Runner runner, Replica& replica,
                                  std::optional<PreparedBatches>& batches) {
     const absl::Time start = MonotonicNow();
-    const std::stop_token& stop = stage_.venue().stop;
+    const std::stop_token& stop = source_database_.servers().stop;
     if (batches) {
-      RETURN_IF_ERROR(batches->Load(link.target()));
-      RETURN_IF_ERROR(Mark(link.target()));
+      RETURN_IF_ERROR(batches->Load(replica.target()));
+      RETURN_IF_ERROR(Mark(replica.target()));
     } else {
-      RETURN_IF_ERROR(runner.kind == Runner::Kind::kSend ? ReadFromSender(link, end_, stop)
-                                                         : ReadThroughSql(link, end_, stop));
+      RETURN_IF_ERROR(runner.kind == Runner::Kind::kSend ? ReadFromSender(replica, end_, stop)
+                                                         : ReadThroughSql(replica, end_, stop));
     }
     return Cost{.time = MonotonicNow() - start};
   }
 
-  Stage& stage_;
+  SourceDatabase& source_database_;
   const Workload& workload_;
   std::map<std::string, std::string> expected_;
   uint64_t backlog_bytes_ = 0;
@@ -119,65 +122,70 @@ class Course {
 
 }  // namespace
 
-double Entry::Seconds(double share) const {
+double RunnerResults::Seconds(double share) const {
   std::vector<double> seconds;
-  seconds.reserve(turns.size());
-  for (const Turn& turn : turns) seconds.push_back(absl::ToDoubleSeconds(turn.cost.time));
+  seconds.reserve(results.size());
+  for (const RunResult& result : results)
+    seconds.push_back(absl::ToDoubleSeconds(result.cost.time));
   return Percentile(std::move(seconds), share);
 }
 
-double Entry::StartUpSeconds() const {
+double RunnerResults::StartUpSeconds() const {
   std::vector<double> seconds;
-  seconds.reserve(turns.size());
-  for (const Turn& turn : turns) seconds.push_back(absl::ToDoubleSeconds(turn.cost.start_up));
+  seconds.reserve(results.size());
+  for (const RunResult& result : results)
+    seconds.push_back(absl::ToDoubleSeconds(result.cost.start_up));
   return Median(std::move(seconds));
 }
 
-uint64_t Entry::PeakMemoryBytes() const {
+uint64_t RunnerResults::PeakMemoryBytes() const {
   uint64_t most = 0;
-  for (const Turn& turn : turns) most = std::max(most, turn.cost.peak_memory_bytes);
+  for (const RunResult& result : results) most = std::max(most, result.cost.peak_memory_bytes);
   return most;
 }
 
-const Turn& Entry::TypicalTurn() const {
-  std::multimap<uint64_t, const Turn*> by_wal;
-  for (const Turn& turn : turns) by_wal.emplace(turn.target_wal.bytes, &turn);
+const RunResult& RunnerResults::TypicalRun() const {
+  std::multimap<uint64_t, const RunResult*> by_wal;
+  for (const RunResult& result : results) by_wal.emplace(result.target_wal.bytes, &result);
   return *std::next(by_wal.begin(), std::ssize(by_wal) / 2)->second;
 }
 
-const Entry& RaceResult::Baseline() const {
-  const auto tuned = absl::c_find_if(
-      entries, [](const Entry& entry) { return entry.runner.kind == Runner::Kind::kTuned; });
+const RunnerResults& Comparison::Baseline() const {
+  const auto tuned = absl::c_find_if(entries, [](const RunnerResults& entry) {
+    return entry.runner.kind == Runner::Kind::kTuned;
+  });
   return tuned == entries.end() ? entries.front() : *tuned;
 }
 
-double RaceResult::SpeedUp(const Entry& entry) const {
+double Comparison::SpeedUp(const RunnerResults& entry) const {
   return Baseline().Seconds() / entry.Seconds();
 }
 
-absl::StatusOr<RaceResult> Race(const Venue& venue, const Workload& workload,
-                                const std::vector<Runner>& runners, int runs) {
-  RaceResult result = {.name = workload.name, .title = workload.title};
-  std::unique_ptr<Stage> stage;
-  std::optional<Course> course;
+absl::StatusOr<Comparison> RunComparison(const Servers& servers, const Workload& workload,
+                                         const std::vector<Runner>& runners, int runs) {
+  Comparison result = {.name = workload.name, .title = workload.title};
+  std::unique_ptr<SourceDatabase> database;
+  std::optional<Backlog> backlog;
   RETURN_IF_ERROR(ShowProgress("writing the backlog", [&]() -> absl::StatusOr<std::string> {
-    ASSIGN_OR_RETURN(stage, Stage::Create(venue, absl::StrFormat("CREATE TABLE %s (done bool);\n%s",
-                                                                 kMark, workload.schema)));
-    RETURN_IF_ERROR(course.emplace(*stage, workload).WriteBacklog(result));
+    ASSIGN_OR_RETURN(database, SourceDatabase::Create(
+                                   servers, absl::StrFormat("CREATE TABLE %s (done bool);\n%s",
+                                                            kMark, workload.schema)));
+    RETURN_IF_ERROR(backlog.emplace(*database, workload).WriteBacklog(result));
     return FormatByteSize(result.backlog_wal.bytes) + " of WAL";
   }));
   for (const Runner runner : runners) result.entries.push_back({.runner = runner});
 
-  const size_t turns = runs * runners.size();
-  for (size_t i = 0; i < turns; ++i) {
+  const size_t total = runs * runners.size();
+  for (size_t i = 0; i < total; ++i) {
     // From the last, so that it is not a subscription that finds the caches cold.
-    Entry& entry = result.entries[(turns - 1 - i) % runners.size()];
+    RunnerResults& entry = result.entries[(total - 1 - i) % runners.size()];
     const std::string label = entry.runner.Label();
     RETURN_IF_ERROR(ShowProgress(
-        absl::StrFormat("%d of %d: %s", i + 1, turns, label), [&]() -> absl::StatusOr<std::string> {
-          ASSIGN_OR_RETURN(const Turn turn, Annotate(course->TakeTurn(entry.runner), label));
-          entry.turns.push_back(turn);
-          return absl::StrFormat("%.2f s", absl::ToDoubleSeconds(turn.cost.time));
+        absl::StrFormat("%d of %d: %s", i + 1, total, label), [&]() -> absl::StatusOr<std::string> {
+          ASSIGN_OR_RETURN(const RunResult run,
+                           Annotate(backlog->TimeCatchUp(entry.runner), label));
+          entry.results.push_back(run);
+          return absl::StrFormat("%.2f s", absl::ToDoubleSeconds(run.cost.time));
         }));
   }
   return result;

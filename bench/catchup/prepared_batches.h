@@ -1,3 +1,4 @@
+// Loads a workload's final rows directly, which shows how fast a target could be at best.
 #ifndef PGBARGE_BENCH_CATCHUP_PREPARED_BATCHES_H_
 #define PGBARGE_BENCH_CATCHUP_PREPARED_BATCHES_H_
 
@@ -16,7 +17,7 @@ class PreparedBatches {
   // `server` computes the rows. `workload` must outlive the result.
   static absl::StatusOr<PreparedBatches> Prepare(const Workload& workload, pg::Connection& server);
 
-  // In one transaction.
+  // Loads the rows into `server`, in one transaction.
   absl::Status Load(pg::Connection& server);
 
  private:
@@ -24,7 +25,7 @@ class PreparedBatches {
 
   const Workload* workload_;
   std::fstream file_;
-  std::vector<std::streamsize> sizes_;  // Of each table's part of it.
+  std::vector<std::streamsize> sizes_;  // The size of each table's part of the file.
 };
 
 }  // namespace pgbarge::bench

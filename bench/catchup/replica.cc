@@ -24,39 +24,40 @@ constexpr const char* kWorkerSql = R"(
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Link>> Link::Create(Stage& stage, Runner runner) {
-  std::unique_ptr<Link> link(new Link(stage, runner));
-  ASSIGN_OR_RETURN(link->database_, stage.NewTargetAndSlot());
-  link->source_address_ = stage.source_address();
-  link->target_address_ = link->database_->address();
-  ASSIGN_OR_RETURN(link->target_, link->target_address_.Connect(stage.venue().stop));
+absl::StatusOr<std::unique_ptr<Replica>> Replica::Create(SourceDatabase& database, Runner runner) {
+  std::unique_ptr<Replica> replica(new Replica(database, runner));
+  ASSIGN_OR_RETURN(replica->database_, database.NewTargetAndSlot());
+  replica->source_address_ = database.source_address();
+  replica->target_address_ = replica->database_->address();
+  ASSIGN_OR_RETURN(replica->target_, replica->target_address_.Connect(database.servers().stop));
   if (runner.is_pgbarge()) {
-    RETURN_IF_ERROR(link->AdoptSlot());
+    RETURN_IF_ERROR(replica->AdoptSlot());
   }
   if (runner.far != Runner::Far::kNone) {
     const bool is_source = runner.far == Runner::Far::kSource;
-    ASSIGN_OR_RETURN(link->proxy_, support::DelayProxy::Start(
-                                       (is_source ? stage.source() : link->target()).socket(),
-                                       stage.venue().round_trip));
-    Address& far = is_source ? link->source_address_ : link->target_address_;
-    far = far.Through(link->proxy_->port());
+    ASSIGN_OR_RETURN(
+        replica->proxy_,
+        support::DelayProxy::Start((is_source ? database.source() : replica->target()).socket(),
+                                   database.servers().round_trip));
+    Address& far = is_source ? replica->source_address_ : replica->target_address_;
+    far = far.Through(replica->proxy_->port());
   }
   if (runner.is_subscription()) {
-    RETURN_IF_ERROR(link->Subscribe());
+    RETURN_IF_ERROR(replica->Subscribe());
   }
-  return link;
+  return replica;
 }
 
-Link::~Link() {
+Replica::~Replica() {
   if (database_ == nullptr) return;
   const std::string name = slot();
   database_.reset();
   // If this fails, the slot goes with the source's database.
-  if (!stage_.ReleaseSlot(name).ok()) return;
-  stage_.source().Query("SELECT pg_drop_replication_slot($1)", {name}).IgnoreError();
+  if (!source_database_.ReleaseSlot(name).ok()) return;
+  source_database_.source().Query("SELECT pg_drop_replication_slot($1)", {name}).IgnoreError();
 }
 
-absl::Status Link::Subscribe() {
+absl::Status Replica::Subscribe() {
   // The next statement has the source's password in it.
   RETURN_IF_ERROR(target().Run(R"(
       SET log_statement = none; SET log_min_error_statement = panic;
@@ -65,29 +66,31 @@ absl::Status Link::Subscribe() {
   return target().Run(absl::StrFormat(
       "CREATE SUBSCRIPTION %s CONNECTION %s PUBLICATION %s "
       "WITH (create_slot = false, enabled = false, copy_data = false, %s)",
-      slot(), pg::QuoteLiteral(source_address_.ConnectionString()), Stage::kPublication,
+      slot(), pg::QuoteLiteral(source_address_.ConnectionString()), SourceDatabase::kPublication,
       runner_.kind == Runner::Kind::kStock ? "streaming = off"
                                            : absl::StrCat("binary, streaming = ", streaming)));
 }
 
-absl::Status Link::AdoptSlot() {
-  ASSIGN_OR_RETURN(const auto state, source::FindSlot(stage_.source(), slot()));
+absl::Status Replica::AdoptSlot() {
+  ASSIGN_OR_RETURN(const auto state, source::FindSlot(source_database_.source(), slot()));
   if (!state) return absl::NotFoundError("slot " + slot() + " has been dropped");
   ASSIGN_OR_RETURN(Child child, StartPgbarge({"--endpos=" + state->confirmed.ToString()}));
-  return child.Wait(stage_.venue().stop).status();
+  return child.Wait(source_database_.servers().stop).status();
 }
 
-absl::StatusOr<Child> Link::StartPgbarge(std::vector<std::string> arguments) const {
-  arguments.insert(arguments.begin(), {"replicate", "--slot=" + slot(), "--copy-data=false",
-                                       absl::StrCat("--publication=", Stage::kPublication)});
+absl::StatusOr<Child> Replica::StartPgbarge(std::vector<std::string> arguments) const {
+  arguments.insert(arguments.begin(),
+                   {"replicate", "--slot=" + slot(), "--copy-data=false",
+                    absl::StrCat("--publication=", SourceDatabase::kPublication)});
   if (runner_.kind == Runner::Kind::kRowByRow) arguments.emplace_back("--row-by-row");
-  const std::vector<std::string>& more = stage_.venue().pgbarge_flags;
+  const std::vector<std::string>& more = source_database_.servers().pgbarge_flags;
   arguments.insert(arguments.end(), more.begin(), more.end());
-  return stage_.StartPgbarge(source_address_, target_address_, std::move(arguments));
+  return source_database_.StartPgbarge(source_address_, target_address_, std::move(arguments));
 }
 
-absl::StatusOr<Cost> Link::CatchUp(const std::string& mark) {
-  ASSIGN_OR_RETURN(pg::Connection source, stage_.source_address().Connect(stage_.venue().stop));
+absl::StatusOr<Cost> Replica::CatchUp(const std::string& mark) {
+  ASSIGN_OR_RETURN(pg::Connection source,
+                   source_database_.source_address().Connect(source_database_.servers().stop));
   absl::Time reading = absl::InfiniteFuture();
   std::jthread watcher([&](const std::stop_token& stop) {
     while (Sleep(kPollInterval, stop).ok()) {
@@ -107,10 +110,10 @@ absl::StatusOr<Cost> Link::CatchUp(const std::string& mark) {
   return cost;
 }
 
-absl::StatusOr<Cost> Link::RunToMark(const std::string& mark, absl::Time& end) {
+absl::StatusOr<Cost> Replica::RunToMark(const std::string& mark, absl::Time& end) {
   if (runner_.is_pgbarge()) {
     ASSIGN_OR_RETURN(Child child, StartPgbarge({"--endpos=now"}));
-    absl::StatusOr<Cost> cost = child.Wait(stage_.venue().stop);
+    absl::StatusOr<Cost> cost = child.Wait(source_database_.servers().stop);
     end = MonotonicNow();
     return cost;
   }
@@ -124,12 +127,12 @@ absl::StatusOr<Cost> Link::RunToMark(const std::string& mark, absl::Time& end) {
 }
 
 // The time counts from the worker's start, as the server may put that off for seconds.
-absl::StatusOr<absl::Duration> Link::WaitForWorker(const std::string& mark) {
+absl::StatusOr<absl::Duration> Replica::WaitForWorker(const std::string& mark) {
   const absl::Time start = MonotonicNow();
   absl::Time next_check = start;
   int64_t known_pid = 0;
   while (true) {
-    RETURN_IF_ERROR(Sleep(kPollInterval, stage_.venue().stop));
+    RETURN_IF_ERROR(Sleep(kPollInterval, source_database_.servers().stop));
     ASSIGN_OR_RETURN(const pg::Result marks, target().Execute("TABLE " + mark));
     if (marks.empty() && MonotonicNow() < next_check) continue;
     next_check = MonotonicNow() + kWorkerCheckInterval;
@@ -145,7 +148,7 @@ absl::StatusOr<absl::Duration> Link::WaitForWorker(const std::string& mark) {
   }
 }
 
-absl::Status Link::Follow(absl::FunctionRef<absl::Status()> meanwhile) {
+absl::Status Replica::Follow(absl::FunctionRef<absl::Status()> meanwhile) {
   if (runner_.is_pgbarge()) {
     ASSIGN_OR_RETURN(Child child, StartPgbarge({}));
     absl::Status status = meanwhile();
@@ -155,7 +158,7 @@ absl::Status Link::Follow(absl::FunctionRef<absl::Status()> meanwhile) {
   RETURN_IF_ERROR(target().Run("ALTER SUBSCRIPTION " + slot() + " ENABLE"));
   RETURN_IF_ERROR(meanwhile());
   RETURN_IF_ERROR(target().Run("ALTER SUBSCRIPTION " + slot() + " DISABLE"));
-  return stage_.ReleaseSlot(slot());
+  return source_database_.ReleaseSlot(slot());
 }
 
 }  // namespace pgbarge::bench

@@ -1,3 +1,4 @@
+// One replica of the benchmark's source database, fed by pgbarge or by a subscription.
 #ifndef PGBARGE_BENCH_CATCHUP_REPLICA_H_
 #define PGBARGE_BENCH_CATCHUP_REPLICA_H_
 
@@ -14,22 +15,22 @@
 
 namespace pgbarge::bench {
 
-// One runner's slot and target database, which go with this object.
-class Link {
+// One runner's slot and target database, which are dropped with this object.
+class Replica {
  public:
-  // Leaves the runner set up, and not running. `stage` must outlive the result.
-  static absl::StatusOr<std::unique_ptr<Link>> Create(Stage& stage, Runner runner);
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-  ~Link();
+  // Leaves the runner set up, and not running. `database` must outlive the result.
+  static absl::StatusOr<std::unique_ptr<Replica>> Create(SourceDatabase& database, Runner runner);
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+  ~Replica();
 
   const std::string& slot() const { return database_->name(); }
   pg::Connection& target() { return *target_; }
-  // Of the two servers, as the runner reaches them.
+  // The addresses of the two servers, through the delaying proxy if the runner has one.
   const Address& source_address() const { return source_address_; }
   const Address& target_address() const { return target_address_; }
 
-  // The rest is for subscriptions and pgbarge.
+  // CatchUp() and Follow() work only for subscriptions and pgbarge.
 
   // Starts the runner, and times it up to the last commit, which puts a row into table `mark`.
   absl::StatusOr<Cost> CatchUp(const std::string& mark);
@@ -37,14 +38,14 @@ class Link {
   absl::Status Follow(absl::FunctionRef<absl::Status()> meanwhile);
 
  private:
-  Link(Stage& stage, Runner runner) : stage_(stage), runner_(runner) {}
+  Replica(SourceDatabase& database, Runner runner) : source_database_(database), runner_(runner) {}
   absl::Status Subscribe();
   absl::Status AdoptSlot();
   absl::StatusOr<Child> StartPgbarge(std::vector<std::string> arguments) const;
   absl::StatusOr<Cost> RunToMark(const std::string& mark, absl::Time& end);
   absl::StatusOr<absl::Duration> WaitForWorker(const std::string& mark);
 
-  Stage& stage_;
+  SourceDatabase& source_database_;
   Runner runner_;
   std::unique_ptr<ScratchDatabase> database_;
   std::unique_ptr<support::DelayProxy> proxy_;

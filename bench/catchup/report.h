@@ -1,4 +1,4 @@
-// The results of races, for people and for programs.
+// Formats the results of the catch-up benchmark, as a table and as JSON.
 #ifndef PGBARGE_BENCH_CATCHUP_REPORT_H_
 #define PGBARGE_BENCH_CATCHUP_REPORT_H_
 
@@ -9,10 +9,10 @@
 
 namespace pgbarge::bench {
 
-// A line for each runner, and then the WAL by record type.
-std::string RaceTable(const RaceResult& race);
+// Returns a line for each runner, and then the WAL by record type.
+std::string ComparisonTable(const Comparison& comparison);
 
-nlohmann::ordered_json RaceJson(const RaceResult& race);
+nlohmann::ordered_json ComparisonJson(const Comparison& comparison);
 
 }  // namespace pgbarge::bench
 

@@ -1,3 +1,4 @@
+// The implementations that the catch-up and lag benchmarks compare, as --runners names them.
 #ifndef PGBARGE_BENCH_CATCHUP_RUNNER_H_
 #define PGBARGE_BENCH_CATCHUP_RUNNER_H_
 
@@ -6,14 +7,14 @@
 
 namespace pgbarge::bench {
 
-// A way of getting the source's changes, or part of the way.
+// One way to apply the source's changes, or one half of that work alone.
 struct Runner {
   enum class Kind {
     kStock,  // A subscription with text values and no streaming.
-    kTuned,  // One with binary values and the server's best streaming mode.
+    kTuned,  // A subscription with binary values and the server's best streaming mode.
     kRowByRow,
     kPgbarge,
-    // The limits, which leave one server idle.
+    // The last three leave one server idle, and so show the other's limit.
     kSend,    // The source's WAL sender, read as pgbarge does.
     kDecode,  // The source's SQL decoding, in one call.
     kLoad,    // The target, loading prepared batches.
@@ -33,7 +34,7 @@ struct Runner {
   Far far = Far::kNone;
 };
 
-// In the order of Kind.
+// The runners' names, in the order of Runner::Kind.
 const std::vector<std::string>& RunnerNames();
 
 }  // namespace pgbarge::bench

@@ -11,7 +11,7 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 
-DEFINE_string(runners, "", "Which to race, separated by commas, or all.");
+DEFINE_string(runners, "", "Which to compare, separated by commas, or all.");
 DEFINE_string(rtt, "0ms", "Puts this round trip between the servers, with a proxy that delays.");
 DEFINE_string(far, "source,target",
               "Which server is then far from pgbarge. With both, it runs once for each.");
@@ -19,7 +19,9 @@ DEFINE_string(source, "",
               "A superuser's connection string for a server of yours, in place of a throwaway "
               "cluster. Only databases named pgbarge_bench_* are made there, and dropped again. It "
               "is checkpointed, and WAL that others write counts too.");
-DEFINE_string(target, "", "Likewise. It must be able to reach the source at that address.");
+DEFINE_string(target, "",
+              "A superuser's connection string for a target server of yours, as for --source. It "
+              "must be able to reach the source at that address.");
 DEFINE_string(json, "pgbarge-bench.json", "Where to write the results, or empty.");
 
 namespace pgbarge::bench {
@@ -61,7 +63,7 @@ absl::StatusOr<std::string> CheckServer(const std::string& given, bool is_source
 
 }  // namespace
 
-std::vector<cli::Command::Flag> WithVenueFlags(std::vector<cli::Command::Flag> own) {
+std::vector<cli::Command::Flag> WithServerFlags(std::vector<cli::Command::Flag> own) {
   own.insert(own.end(), {{"runs", "COUNT"},
                          {"rtt", "TIME"},
                          {"far", "LIST"},
@@ -98,16 +100,16 @@ absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds) {
   return runners;
 }
 
-absl::StatusOr<OpenVenue> VenueFromFlags(uint64_t disk_bytes, const std::stop_token& stop) {
+absl::StatusOr<OpenServers> ServersFromFlags(uint64_t disk_bytes, const std::stop_token& stop) {
   if (FLAGS_source.empty() != FLAGS_target.empty()) {
     return absl::InvalidArgumentError("give both --source and --target, or neither");
   }
   RETURN_IF_ERROR(CheckRunsAndSeconds());
-  OpenVenue open;
-  Venue& venue = open.venue;
-  venue = {.pgbarge_flags = MoreFlagsForPgbarge(), .bin_directory = FLAGS_pg_bin, .stop = stop};
-  ASSIGN_OR_RETURN(venue.pgbarge, PgbargeFromFlags());
-  ASSIGN_OR_RETURN(venue.round_trip, RoundTrip());
+  OpenServers open;
+  Servers& servers = open.servers;
+  servers = {.pgbarge_flags = MoreFlagsForPgbarge(), .bin_directory = FLAGS_pg_bin, .stop = stop};
+  ASSIGN_OR_RETURN(servers.pgbarge, PgbargeFromFlags());
+  ASSIGN_OR_RETURN(servers.round_trip, RoundTrip());
   std::string source = FLAGS_source;
   std::string target = FLAGS_target;
   if (source.empty()) {
@@ -116,7 +118,7 @@ absl::StatusOr<OpenVenue> VenueFromFlags(uint64_t disk_bytes, const std::stop_to
                      sandbox::StartClusterPair(FLAGS_pg_bin, FLAGS_shared_buffers, stop));
     source = clusters.source->Uri();
     target = clusters.target->Uri();
-    venue.bin_directory = clusters.bin_directory;
+    servers.bin_directory = clusters.bin_directory;
     open.clusters = std::move(clusters);
   } else {
     std::cerr << "The two servers need about " << FormatByteSize(disk_bytes)
@@ -124,13 +126,13 @@ absl::StatusOr<OpenVenue> VenueFromFlags(uint64_t disk_bytes, const std::stop_to
   }
   ASSIGN_OR_RETURN(
       const std::string source_version,
-      Annotate(CheckServer(source, true, venue.source, stop), "cannot use the source"));
+      Annotate(CheckServer(source, true, servers.source, stop), "cannot use the source"));
   ASSIGN_OR_RETURN(
       const std::string target_version,
-      Annotate(CheckServer(target, false, venue.target, stop), "cannot use the target"));
+      Annotate(CheckServer(target, false, servers.target, stop), "cannot use the target"));
 
   const unsigned cores = std::thread::hardware_concurrency();
-  const double milliseconds = absl::ToDoubleMilliseconds(venue.round_trip);
+  const double milliseconds = absl::ToDoubleMilliseconds(servers.round_trip);
   open.caption = absl::StrCat(
       "PostgreSQL ", source_version,
       source_version == target_version ? "" : " to " + target_version, ", ",

@@ -1,4 +1,4 @@
-// The flags of the two benchmarks that race pgbarge against subscriptions.
+// The flags that choose the servers and the runners, for the catch-up and lag benchmarks.
 #ifndef PGBARGE_BENCH_CATCHUP_SERVER_FLAGS_H_
 #define PGBARGE_BENCH_CATCHUP_SERVER_FLAGS_H_
 
@@ -19,23 +19,24 @@ DECLARE_string(json);
 
 namespace pgbarge::bench {
 
-// `own`, and then those that the functions below read.
-std::vector<cli::Command::Flag> WithVenueFlags(std::vector<cli::Command::Flag> own);
+// Returns a command's `own` flags, followed by those that this file's functions read.
+std::vector<cli::Command::Flag> WithServerFlags(std::vector<cli::Command::Flag> own);
 
-// Some of the first `kinds` kinds. With a round trip, pgbarge is listed for each far server.
+// Returns the runners that --runners chooses among the first `kinds` kinds. With --rtt, pgbarge is
+// listed once for each server in --far.
 absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds);
 
-struct OpenVenue {
+struct OpenServers {
   std::optional<sandbox::ClusterPair> clusters;  // Unless the user has given servers.
-  Venue venue;
+  Servers servers;
   std::string caption;            // Versions, cores and so on, for people.
-  nlohmann::ordered_json report;  // The same, for programs.
+  nlohmann::ordered_json report;  // The caption's facts as JSON.
 };
 
 // Starts two clusters, if there is room for `disk_bytes`; or checks the user's servers.
-absl::StatusOr<OpenVenue> VenueFromFlags(uint64_t disk_bytes, const std::stop_token& stop);
+absl::StatusOr<OpenServers> ServersFromFlags(uint64_t disk_bytes, const std::stop_token& stop);
 
-// An interrupted benchmark has not succeeded.
+// Turns any error after a stop request into Aborted: an interrupted benchmark has not succeeded.
 absl::Status FailIfStopped(const absl::Status& status, const std::stop_token& stop);
 
 }  // namespace pgbarge::bench

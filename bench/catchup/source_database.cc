@@ -23,62 +23,62 @@ constexpr const char* kIdentitySql = R"(
 
 }  // namespace
 
-Stage::Stage(const Venue& venue)
-    : venue_(venue), name_(absl::StrFormat("pgbarge_bench_%08x", std::random_device()())) {}
+SourceDatabase::SourceDatabase(const Servers& servers)
+    : servers_(servers), name_(absl::StrFormat("pgbarge_bench_%08x", std::random_device()())) {}
 
-absl::StatusOr<std::unique_ptr<Stage>> Stage::Create(const Venue& venue,
-                                                     const std::string& schema) {
-  std::unique_ptr<Stage> stage(new Stage(venue));
-  RETURN_IF_ERROR(Annotate(stage->MakeSource(schema), "could not set up the source"));
-  RETURN_IF_ERROR(Annotate(stage->MakeOriginal(), "could not set up the target"));
-  ASSIGN_OR_RETURN(stage->source_wal_, stage->MakeMeter(venue.source, "source"));
-  ASSIGN_OR_RETURN(stage->target_wal_, stage->MakeMeter(venue.target, "target"));
-  RETURN_IF_ERROR(stage->source().Run("CHECKPOINT"));
-  RETURN_IF_ERROR(source::CreateSlot(stage->source(), stage->name_, /*temporary=*/false));
-  return stage;
+absl::StatusOr<std::unique_ptr<SourceDatabase>> SourceDatabase::Create(const Servers& servers,
+                                                                       const std::string& schema) {
+  std::unique_ptr<SourceDatabase> created(new SourceDatabase(servers));
+  RETURN_IF_ERROR(Annotate(created->MakeSource(schema), "could not set up the source"));
+  RETURN_IF_ERROR(Annotate(created->MakeOriginal(), "could not set up the target"));
+  ASSIGN_OR_RETURN(created->source_wal_, created->MakeMeter(servers.source, "source"));
+  ASSIGN_OR_RETURN(created->target_wal_, created->MakeMeter(servers.target, "target"));
+  RETURN_IF_ERROR(created->source().Run("CHECKPOINT"));
+  RETURN_IF_ERROR(source::CreateSlot(created->source(), created->name_, /*temporary=*/false));
+  return created;
 }
 
-absl::Status Stage::MakeSource(const std::string& schema) {
-  ASSIGN_OR_RETURN(source_database_, ScratchDatabase::Create(venue_.source, name_));
+absl::Status SourceDatabase::MakeSource(const std::string& schema) {
+  ASSIGN_OR_RETURN(source_database_, ScratchDatabase::Create(servers_.source, name_));
   RETURN_IF_ERROR(
-      RunClient({"psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file=-"}, schema, venue_.stop)
+      RunClient({"psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file=-"}, schema, servers_.stop)
           .status());
-  ASSIGN_OR_RETURN(source_, source_address().Connect(venue_.stop));
+  ASSIGN_OR_RETURN(source_, source_address().Connect(servers_.stop));
   RETURN_IF_ERROR(source().Run(kIdentitySql));
   RETURN_IF_ERROR(source().Run("VACUUM ANALYZE"));
   return source().Run(absl::StrFormat("CREATE PUBLICATION %s FOR ALL TABLES", kPublication));
 }
 
 // By a copy, as the schema's script need not make the same rows twice.
-absl::Status Stage::MakeOriginal() {
-  ASSIGN_OR_RETURN(original_, ScratchDatabase::Create(venue_.target, name_ + "_original"));
+absl::Status SourceDatabase::MakeOriginal() {
+  ASSIGN_OR_RETURN(original_, ScratchDatabase::Create(servers_.target, name_ + "_original"));
   const auto run = [&](std::vector<std::string> arguments) {
     arguments.push_back("--slot=" + original_->name());
     ASSIGN_OR_RETURN(Child child,
                      StartPgbarge(source_address(), original_->address(), std::move(arguments)));
-    return child.Wait(venue_.stop).status();
+    return child.Wait(servers_.stop).status();
   };
   RETURN_IF_ERROR(run({"replicate", absl::StrCat("--publication=", kPublication), "--endpos=now",
                        "--no-owner", "--no-acl"}));
   return run({"drop"});
 }
 
-absl::StatusOr<WalMeter> Stage::MakeMeter(const Address& server, absl::string_view role) {
+absl::StatusOr<WalMeter> SourceDatabase::MakeMeter(const Address& server, absl::string_view role) {
   ASSIGN_OR_RETURN(auto database,
                    ScratchDatabase::Create(server, absl::StrCat(name_, "_", role, "_wal")));
   const Address address = meter_databases_.emplace_back(std::move(database))->address();
-  ASSIGN_OR_RETURN(pg::Connection connection, address.Connect(venue_.stop));
+  ASSIGN_OR_RETURN(pg::Connection connection, address.Connect(servers_.stop));
   return WalMeter::Create(std::move(connection));
 }
 
-absl::StatusOr<std::unique_ptr<ScratchDatabase>> Stage::NewTargetAndSlot() {
+absl::StatusOr<std::unique_ptr<ScratchDatabase>> SourceDatabase::NewTargetAndSlot() {
   const std::string name = absl::StrCat(name_, "_", ++targets_);
   RETURN_IF_ERROR(
       source().Query("SELECT pg_copy_logical_replication_slot($1, $2)", {name_, name}).status());
-  return ScratchDatabase::Create(venue_.target, name, original_->name());
+  return ScratchDatabase::Create(servers_.target, name, original_->name());
 }
 
-absl::Status Stage::ReleaseSlot(const std::string& slot) {
+absl::Status SourceDatabase::ReleaseSlot(const std::string& slot) {
   return source()
       .Query(R"(SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots
                 WHERE slot_name = $1)",
@@ -86,7 +86,7 @@ absl::Status Stage::ReleaseSlot(const std::string& slot) {
       .status();
 }
 
-absl::StatusOr<uint64_t> Stage::CountChanges() {
+absl::StatusOr<uint64_t> SourceDatabase::CountChanges() {
   ASSIGN_OR_RETURN(const pg::Result count, source().Query(R"(
       SELECT count(*) FROM pg_logical_slot_peek_binary_changes(
           $1, NULL, NULL, 'proto_version', '1', 'publication_names', $2)
@@ -95,14 +95,14 @@ absl::StatusOr<uint64_t> Stage::CountChanges() {
   return count.front().Int(0);
 }
 
-std::string Stage::SearchPath() const {
-  return absl::StrCat("PATH=", venue_.bin_directory, venue_.bin_directory.empty() ? "" : ":",
+std::string SourceDatabase::SearchPath() const {
+  return absl::StrCat("PATH=", servers_.bin_directory, servers_.bin_directory.empty() ? "" : ":",
                       absl::NullSafeStringView(std::getenv("PATH")));
 }
 
-absl::StatusOr<std::string> Stage::RunClient(std::vector<std::string> arguments,
-                                             absl::string_view input,
-                                             const std::stop_token& stop) const {
+absl::StatusOr<std::string> SourceDatabase::RunClient(std::vector<std::string> arguments,
+                                                      absl::string_view input,
+                                                      const std::stop_token& stop) const {
   const Address address = source_address();
   arguments.insert(arguments.begin(), "/usr/bin/env");
   arguments.push_back(pg::WithoutSecrets(address.ConnectionString()));
@@ -111,9 +111,9 @@ absl::StatusOr<std::string> Stage::RunClient(std::vector<std::string> arguments,
                     input, stop);
 }
 
-absl::StatusOr<Child> Stage::StartPgbarge(const Address& source, const Address& target,
-                                          std::vector<std::string> arguments) const {
-  arguments.insert(arguments.begin(), venue_.pgbarge);
+absl::StatusOr<Child> SourceDatabase::StartPgbarge(const Address& source, const Address& target,
+                                                   std::vector<std::string> arguments) const {
+  arguments.insert(arguments.begin(), servers_.pgbarge);
   return Child::Start(arguments, {SearchPath(), "PGBARGE_SOURCE=" + source.ConnectionString(),
                                   "PGBARGE_TARGET=" + target.ConnectionString()});
 }

@@ -1,3 +1,4 @@
+// The database that the catch-up and lag benchmarks replicate from.
 #ifndef PGBARGE_BENCH_CATCHUP_SOURCE_DATABASE_H_
 #define PGBARGE_BENCH_CATCHUP_SOURCE_DATABASE_H_
 
@@ -16,8 +17,9 @@
 
 namespace pgbarge::bench {
 
-// Where races take place. The roles are superusers.
-struct Venue {
+// The two servers that a benchmark runs on, and the programs that it runs. The roles are
+// superusers.
+struct Servers {
   Address source;
   Address target;
   std::string pgbarge;                     // The program to measure.
@@ -30,24 +32,25 @@ struct Venue {
 // A source database with a schema and a publication of all its tables, and an equal database on the
 // target's server, from which each runner gets a copy. All that it makes goes with it, and is named
 // pgbarge_bench_ and a random number.
-class Stage {
+class SourceDatabase {
  public:
   static constexpr const char* kPublication = "everything";
 
-  // `schema` is a psql script. Tables without a key get REPLICA IDENTITY FULL. `venue` must outlive
-  // the result.
-  static absl::StatusOr<std::unique_ptr<Stage>> Create(const Venue& venue,
-                                                       const std::string& schema);
+  // `schema` is a psql script. Tables without a key get REPLICA IDENTITY FULL. `servers` must
+  // outlive the result.
+  static absl::StatusOr<std::unique_ptr<SourceDatabase>> Create(const Servers& servers,
+                                                                const std::string& schema);
 
-  const Venue& venue() const { return venue_; }
+  const Servers& servers() const { return servers_; }
   pg::Connection& source() { return *source_; }
   Address source_address() const { return source_database_->address(); }
   WalMeter& source_wal() { return *source_wal_; }
   WalMeter& target_wal() { return *target_wal_; }
 
-  // Both are as of Create(), whatever has been written since. The slot is named after the database.
+  // Creates a target database and a slot of the same name. Both are as of Create(), whatever has
+  // been written since.
   absl::StatusOr<std::unique_ptr<ScratchDatabase>> NewTargetAndSlot();
-  // Ends its reader, if it has one.
+  // Terminates the process that has `slot` in use, if there is one.
   absl::Status ReleaseSlot(const std::string& slot);
   // How many row changes the source has had since Create().
   absl::StatusOr<uint64_t> CountChanges();
@@ -59,13 +62,13 @@ class Stage {
                                      std::vector<std::string> arguments) const;
 
  private:
-  explicit Stage(const Venue& venue);
+  explicit SourceDatabase(const Servers& servers);
   absl::Status MakeSource(const std::string& schema);
   absl::Status MakeOriginal();
   absl::StatusOr<WalMeter> MakeMeter(const Address& server, absl::string_view role);
   std::string SearchPath() const;
 
-  const Venue& venue_;
+  const Servers& servers_;
   std::string name_;
   int targets_ = 0;
   std::unique_ptr<ScratchDatabase> source_database_;

@@ -15,25 +15,26 @@ class Drain : public cdc::Sink {
 
 }  // namespace
 
-absl::Status ReadFromSender(const Link& link, Lsn end, const std::stop_token& stop) {
+absl::Status ReadFromSender(const Replica& replica, Lsn end, const std::stop_token& stop) {
   Drain drain;
-  return cdc::Stream({.source = link.source_address().ConnectionString(),
-                      .slot = link.slot(),
-                      .publication = Stage::kPublication,
+  return cdc::Stream({.source = replica.source_address().ConnectionString(),
+                      .slot = replica.slot(),
+                      .publication = SourceDatabase::kPublication,
                       .end = end,
                       .catch_up = false},
                      drain, stop);
 }
 
-absl::Status ReadThroughSql(const Link& link, Lsn end, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection source, link.source_address().Connect(stop));
+absl::Status ReadThroughSql(const Replica& replica, Lsn end, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(pg::Connection source, replica.source_address().Connect(stop));
   RETURN_IF_ERROR(source.Run("SET logical_decoding_work_mem = '4MB'"));
-  return source.CopyOut(absl::StrFormat(R"(
+  return source.CopyOut(
+      absl::StrFormat(R"(
       COPY (SELECT data FROM pg_logical_slot_get_binary_changes(
                 '%s', '%s', NULL, 'proto_version', '2', 'publication_names', '%s', 'binary', 'true',
                 'streaming', 'on')) TO STDOUT (FORMAT binary))",
-                                        link.slot(), end.ToString(), Stage::kPublication),
-                        [](absl::string_view /*row*/) { return absl::OkStatus(); });
+                      replica.slot(), end.ToString(), SourceDatabase::kPublication),
+      [](absl::string_view /*row*/) { return absl::OkStatus(); });
 }
 
 }  // namespace pgbarge::bench

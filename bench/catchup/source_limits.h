@@ -1,4 +1,5 @@
-// Reading a slot up to `end`, with nothing done to the changes.
+// Each function reads a slot up to `end` and discards the changes, which measures the source alone:
+// through the walsender, or through SQL decoding.
 #ifndef PGBARGE_BENCH_CATCHUP_SOURCE_LIMITS_H_
 #define PGBARGE_BENCH_CATCHUP_SOURCE_LIMITS_H_
 
@@ -9,8 +10,8 @@
 
 namespace pgbarge::bench {
 
-absl::Status ReadFromSender(const Link& link, Lsn end, const std::stop_token& stop);
-absl::Status ReadThroughSql(const Link& link, Lsn end, const std::stop_token& stop);
+absl::Status ReadFromSender(const Replica& replica, Lsn end, const std::stop_token& stop);
+absl::Status ReadThroughSql(const Replica& replica, Lsn end, const std::stop_token& stop);
 
 }  // namespace pgbarge::bench
 

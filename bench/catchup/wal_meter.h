@@ -1,3 +1,4 @@
+// Measures how much WAL a server writes, in all and by record type.
 #ifndef PGBARGE_BENCH_CATCHUP_WAL_METER_H_
 #define PGBARGE_BENCH_CATCHUP_WAL_METER_H_
 

@@ -37,13 +37,13 @@ struct Workload {
 
 std::vector<std::string> WorkloadNames();
 
-// `name` is one of those. Without `rows`, it has its usual size.
+// Returns the workload `name`, one of WorkloadNames(). Without `rows`, it has its default size.
 Workload MakeWorkload(absl::string_view name, std::optional<uint64_t> rows);
 
 // pgbench's tables, with 100,000 accounts for each unit of `scale`.
 std::string BankSchema(uint64_t scale);
 
-// The most that a race on it has on disk at once, with both servers on one.
+// Estimates the peak disk use of a comparison on `workload`, with both servers on one disk.
 uint64_t DiskBytes(const Workload& workload);
 
 }  // namespace pgbarge::bench

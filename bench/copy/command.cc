@@ -18,7 +18,7 @@ namespace {
 
 struct Workload {
   std::string title;
-  absl::StatusOr<Scores> (*run)(const Tools& tools, uint64_t size, int runs);
+  absl::StatusOr<Scores> (*run)(const Programs& programs, uint64_t size, int runs);
   uint64_t size;
 };
 
@@ -44,17 +44,17 @@ absl::Status Run(const std::stop_token& /*stop*/) {
   ASSIGN_OR_RETURN(const std::string pgbarge, PgbargeFromFlags());
   ASSIGN_OR_RETURN(const sandbox::ClusterPair servers,
                    sandbox::StartClusterPair(FLAGS_pg_bin, FLAGS_shared_buffers));
-  const Tools::Options options = {.pgbarge = pgbarge,
-                                  .pgbarge_flags = MoreFlagsForPgbarge(),
-                                  .pgcopydb = FLAGS_pgcopydb,
-                                  .verbose = FLAGS_verbose};
-  ASSIGN_OR_RETURN(const Tools tools, Tools::Create(servers, options));
+  const Programs::Options options = {.pgbarge = pgbarge,
+                                     .pgbarge_flags = MoreFlagsForPgbarge(),
+                                     .pgcopydb = FLAGS_pgcopydb,
+                                     .verbose = FLAGS_verbose};
+  ASSIGN_OR_RETURN(const Programs programs, Programs::Create(servers, options));
   std::cout << absl::StreamFormat("PostgreSQL %s, shared_buffers = %s, %d cores, %d run(s)\n",
                                   servers.version, FLAGS_shared_buffers,
                                   std::thread::hardware_concurrency(), FLAGS_runs);
   for (const Workload& workload : workloads) {
     std::cout << "\n" << workload.title << std::endl;
-    ASSIGN_OR_RETURN(const Scores scores, workload.run(tools, workload.size, FLAGS_runs));
+    ASSIGN_OR_RETURN(const Scores scores, workload.run(programs, workload.size, FLAGS_runs));
     std::cout << scores.Table() << std::flush;
   }
   return absl::OkStatus();

@@ -14,7 +14,8 @@ namespace pgbarge::bench {
 namespace {
 
 std::string UriWithoutPassword(const sandbox::Cluster& cluster) {
-  return absl::StrFormat("postgresql://postgres@127.0.0.1:%d/%s", cluster.port(), Tools::kDatabase);
+  return absl::StrFormat("postgresql://postgres@127.0.0.1:%d/%s", cluster.port(),
+                         Programs::kDatabase);
 }
 
 std::string PasswordLine(const sandbox::Cluster& cluster) {
@@ -32,16 +33,16 @@ absl::Status WritePrivateFile(const std::string& path, const std::string& text) 
 
 }  // namespace
 
-absl::StatusOr<Tools> Tools::Create(const sandbox::ClusterPair& servers, Options options) {
-  Tools tools(servers, std::move(options));
-  RETURN_IF_ERROR(WritePrivateFile(tools.ScratchPath("pgpass"),
+absl::StatusOr<Programs> Programs::Create(const sandbox::ClusterPair& servers, Options options) {
+  Programs programs(servers, std::move(options));
+  RETURN_IF_ERROR(WritePrivateFile(programs.ScratchPath("pgpass"),
                                    PasswordLine(*servers.source) + PasswordLine(*servers.target)));
-  RETURN_IF_ERROR(WritePrivateFile(tools.ScratchPath("flags"),
-                                   absl::StrJoin(tools.options_.pgbarge_flags, "\n")));
-  return tools;
+  RETURN_IF_ERROR(WritePrivateFile(programs.ScratchPath("flags"),
+                                   absl::StrJoin(programs.options_.pgbarge_flags, "\n")));
+  return programs;
 }
 
-Tools::Tools(const sandbox::ClusterPair& servers, Options options)
+Programs::Programs(const sandbox::ClusterPair& servers, Options options)
     : servers_(&servers),
       options_(std::move(options)),
       source_(UriWithoutPassword(*servers.source)),
@@ -52,29 +53,29 @@ Tools::Tools(const sandbox::ClusterPair& servers, Options options)
                                  absl::NullSafeStringView(std::getenv("PATH")))}) {}
 
 // The cluster's directory goes however this process ends.
-std::string Tools::ScratchPath(absl::string_view name) const {
+std::string Programs::ScratchPath(absl::string_view name) const {
   return absl::StrCat(servers_->source->directory(), "/", name);
 }
 
-absl::StatusOr<Cost> Tools::Finish(absl::StatusOr<Child> child) const {
+absl::StatusOr<Cost> Programs::Finish(absl::StatusOr<Child> child) const {
   RETURN_IF_ERROR(child.status());
   ASSIGN_OR_RETURN(const Cost cost, child->Wait());
   if (options_.verbose) std::cerr << child->Output();
   return cost;
 }
 
-absl::StatusOr<Child> Tools::StartPgbarge(std::vector<std::string> arguments) const {
+absl::StatusOr<Child> Programs::StartPgbarge(std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), options_.pgbarge);
   arguments.insert(arguments.end(), {"--source=" + source_, "--target=" + target_,
                                      "--flagfile=" + ScratchPath("flags")});
   return Child::Start(arguments, environment_);
 }
 
-absl::StatusOr<Cost> Tools::Pgbarge(std::vector<std::string> arguments) const {
+absl::StatusOr<Cost> Programs::Pgbarge(std::vector<std::string> arguments) const {
   return Finish(StartPgbarge(std::move(arguments)));
 }
 
-absl::StatusOr<Cost> Tools::Pgcopydb() const {
+absl::StatusOr<Cost> Programs::Pgcopydb() const {
   const std::string work_directory = ScratchPath("pgcopydb");
   std::error_code ignored;
   std::filesystem::remove_all(work_directory, ignored);
@@ -83,7 +84,7 @@ absl::StatusOr<Cost> Tools::Pgcopydb() const {
                              environment_));
 }
 
-absl::StatusOr<Cost> Tools::DumpAndRestore() const {
+absl::StatusOr<Cost> Programs::DumpAndRestore() const {
   // Compressing into a pipe would only slow it down.
   constexpr const char* kPipeline =
       R"(pg_dump --format=custom --compress=0 "$1" | pg_restore --exit-on-error --dbname="$2")";

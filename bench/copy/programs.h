@@ -1,3 +1,4 @@
+// The programs that the copy benchmark compares: pgbarge, pgcopydb, and pg_dump with pg_restore.
 #ifndef PGBARGE_BENCH_COPY_PROGRAMS_H_
 #define PGBARGE_BENCH_COPY_PROGRAMS_H_
 
@@ -12,7 +13,7 @@ namespace pgbarge::bench {
 
 // Runs pgbarge and its peers, from kDatabase on the source to kDatabase on the target. Passwords
 // reach them through a file, as pgcopydb would put a URI's on pg_dump's command line.
-class Tools {
+class Programs {
  public:
   static constexpr const char* kDatabase = "bench";
 
@@ -24,7 +25,7 @@ class Tools {
   };
 
   // `servers` must outlive the result.
-  static absl::StatusOr<Tools> Create(const sandbox::ClusterPair& servers, Options options);
+  static absl::StatusOr<Programs> Create(const sandbox::ClusterPair& servers, Options options);
 
   absl::StatusOr<Child> StartPgbarge(std::vector<std::string> arguments) const;
   absl::StatusOr<Cost> Pgbarge(std::vector<std::string> arguments) const;
@@ -35,7 +36,7 @@ class Tools {
   bool has_pgcopydb() const { return !options_.pgcopydb.empty(); }
 
  private:
-  Tools(const sandbox::ClusterPair& servers, Options options);
+  Programs(const sandbox::ClusterPair& servers, Options options);
   std::string ScratchPath(absl::string_view name) const;
   absl::StatusOr<Cost> Finish(absl::StatusOr<Child> child) const;
 

@@ -13,12 +13,12 @@ namespace {
 
 enum class Copier { kPgbarge, kPgcopydb, kDumpAndRestore };
 
-absl::StatusOr<pg::Connection> NewSource(const Tools& tools) {
-  return sandbox::CreateDatabase(*tools.servers().source, Tools::kDatabase);
+absl::StatusOr<pg::Connection> NewSource(const Programs& programs) {
+  return sandbox::CreateDatabase(*programs.servers().source, Programs::kDatabase);
 }
 
-absl::StatusOr<pg::Connection> NewTarget(const Tools& tools) {
-  return sandbox::CreateDatabase(*tools.servers().target, Tools::kDatabase);
+absl::StatusOr<pg::Connection> NewTarget(const Programs& programs) {
+  return sandbox::CreateDatabase(*programs.servers().target, Programs::kDatabase);
 }
 
 absl::Status Checkpoint(pg::Connection& source, pg::Connection& target) {
@@ -31,18 +31,18 @@ absl::Status Record(Scores& scores, const std::string& runner, const absl::Statu
   return Annotate(cost.status(), runner);
 }
 
-absl::Status CopyOnce(const Tools& tools, Copier copier, pg::Connection& source,
+absl::Status CopyOnce(const Programs& programs, Copier copier, pg::Connection& source,
                       pg::Connection& target, Scores& scores) {
   RETURN_IF_ERROR(Checkpoint(source, target));
-  if (copier == Copier::kPgcopydb) return Record(scores, "pgcopydb clone", tools.Pgcopydb());
+  if (copier == Copier::kPgcopydb) return Record(scores, "pgcopydb clone", programs.Pgcopydb());
   if (copier == Copier::kDumpAndRestore) {
-    return Record(scores, "pg_dump | pg_restore", tools.DumpAndRestore());
+    return Record(scores, "pg_dump | pg_restore", programs.DumpAndRestore());
   }
   RETURN_IF_ERROR(
-      Record(scores, "pgbarge replicate", tools.Pgbarge({"replicate", "--endpos=now"})));
+      Record(scores, "pgbarge replicate", programs.Pgbarge({"replicate", "--endpos=now"})));
   RETURN_IF_ERROR(Checkpoint(source, target));
-  RETURN_IF_ERROR(Record(scores, "pgbarge verify", tools.Pgbarge({"verify"})));
-  return tools.Pgbarge({"drop"}).status();
+  RETURN_IF_ERROR(Record(scores, "pgbarge verify", programs.Pgbarge({"verify"})));
+  return programs.Pgbarge({"drop"}).status();
 }
 
 absl::StatusOr<std::string> Value(pg::Connection& server, const std::string& query) {
@@ -58,16 +58,16 @@ absl::Status CheckSameValue(pg::Connection& source, pg::Connection& target, absl
   return absl::DataLossError(absl::StrFormat("the target's %s differ from the source's", what));
 }
 
-absl::StatusOr<Scores> RaceCopiers(const Tools& tools, pg::Connection& source,
-                                   std::vector<Copier> copiers, int runs) {
+absl::StatusOr<Scores> CompareCopiers(const Programs& programs, pg::Connection& source,
+                                      std::vector<Copier> copiers, int runs) {
   // Or else the first reader would pay for setting hint bits.
   RETURN_IF_ERROR(source.Run("VACUUM (FREEZE, ANALYZE)"));
   ASSIGN_OR_RETURN(const auto expected, sandbox::DigestTables(source));
   Scores scores;
   for (int run = 0; run < runs; ++run) {
     for (const Copier copier : copiers) {
-      ASSIGN_OR_RETURN(pg::Connection target, NewTarget(tools));
-      RETURN_IF_ERROR(CopyOnce(tools, copier, source, target, scores));
+      ASSIGN_OR_RETURN(pg::Connection target, NewTarget(programs));
+      RETURN_IF_ERROR(CopyOnce(programs, copier, source, target, scores));
       RETURN_IF_ERROR(sandbox::CheckRows(expected, target));
       RETURN_IF_ERROR(
           CheckSameValue(source, target, "indexes",
@@ -88,22 +88,22 @@ absl::Status WaitForSameRows(pg::Connection& source, pg::Connection& target) {
   return same;
 }
 
-absl::Status CutOverOnce(const Tools& tools, bool is_running, pg::Connection& source,
+absl::Status CutOverOnce(const Programs& programs, bool is_running, pg::Connection& source,
                          Scores& scores) {
-  ASSIGN_OR_RETURN(pg::Connection target, NewTarget(tools));
-  RETURN_IF_ERROR(tools.Pgbarge({"replicate", "--endpos=now"}).status());
+  ASSIGN_OR_RETURN(pg::Connection target, NewTarget(programs));
+  RETURN_IF_ERROR(programs.Pgbarge({"replicate", "--endpos=now"}).status());
   RETURN_IF_ERROR(source.Run(
       "INSERT INTO drawn (value) SELECT nextval(seqrelid) FROM pg_sequence ORDER BY seqrelid"));
   std::optional<Child> replicate;
   if (is_running) {
-    ASSIGN_OR_RETURN(replicate, tools.StartPgbarge({"replicate"}));
+    ASSIGN_OR_RETURN(replicate, programs.StartPgbarge({"replicate"}));
     RETURN_IF_ERROR(WaitForSameRows(source, target));
   } else {
-    RETURN_IF_ERROR(tools.Pgbarge({"replicate", "--endpos=now"}).status());
+    RETURN_IF_ERROR(programs.Pgbarge({"replicate", "--endpos=now"}).status());
   }
   RETURN_IF_ERROR(Checkpoint(source, target));
   RETURN_IF_ERROR(Record(scores, is_running ? "cutover, replicate running" : "cutover, alone",
-                         tools.Pgbarge({"cutover"})));
+                         programs.Pgbarge({"cutover"})));
   RETURN_IF_ERROR(sandbox::CheckSameRows(source, target));
   RETURN_IF_ERROR(CheckSameValue(source, target, "sequences", R"(
       SELECT array_agg(last_value ORDER BY sequencename) FROM pg_sequences
@@ -111,13 +111,13 @@ absl::Status CutOverOnce(const Tools& tools, bool is_running, pg::Connection& so
   if (replicate) {
     RETURN_IF_ERROR(replicate->Terminate());
   }
-  return tools.Pgbarge({"drop"}).status();
+  return programs.Pgbarge({"drop"}).status();
 }
 
 }  // namespace
 
-absl::StatusOr<Scores> CopyLargeTable(const Tools& tools, uint64_t rows, int runs) {
-  ASSIGN_OR_RETURN(pg::Connection source, NewSource(tools));
+absl::StatusOr<Scores> CopyLargeTable(const Programs& programs, uint64_t rows, int runs) {
+  ASSIGN_OR_RETURN(pg::Connection source, NewSource(programs));
   RETURN_IF_ERROR(source.Run(absl::StrFormat(R"(
       CREATE TABLE large AS
         SELECT n AS id, n / 7.0::float8 AS val, md5(n::text) AS payload,
@@ -128,23 +128,23 @@ absl::StatusOr<Scores> CopyLargeTable(const Tools& tools, uint64_t rows, int run
       CREATE INDEX ON large (ts))",
                                              rows)));
   std::vector<Copier> copiers = {Copier::kPgbarge, Copier::kPgcopydb, Copier::kDumpAndRestore};
-  if (!tools.has_pgcopydb()) std::erase(copiers, Copier::kPgcopydb);
-  return RaceCopiers(tools, source, copiers, runs);
+  if (!programs.has_pgcopydb()) std::erase(copiers, Copier::kPgcopydb);
+  return CompareCopiers(programs, source, copiers, runs);
 }
 
-absl::StatusOr<Scores> CopySmallTables(const Tools& tools, uint64_t tables, int runs) {
-  ASSIGN_OR_RETURN(pg::Connection source, NewSource(tools));
+absl::StatusOr<Scores> CopySmallTables(const Programs& programs, uint64_t tables, int runs) {
+  ASSIGN_OR_RETURN(pg::Connection source, NewSource(programs));
   for (uint64_t table = 0; table < tables; ++table) {
     RETURN_IF_ERROR(source.Run(absl::StrFormat(R"(
         CREATE TABLE small_%1$d (id int PRIMARY KEY, payload text);
         INSERT INTO small_%1$d SELECT n, md5(n || '%1$d') FROM generate_series(1, 100) n)",
                                                table)));
   }
-  return RaceCopiers(tools, source, {Copier::kPgbarge, Copier::kDumpAndRestore}, runs);
+  return CompareCopiers(programs, source, {Copier::kPgbarge, Copier::kDumpAndRestore}, runs);
 }
 
-absl::StatusOr<Scores> CutOverSequences(const Tools& tools, uint64_t sequences, int runs) {
-  ASSIGN_OR_RETURN(pg::Connection source, NewSource(tools));
+absl::StatusOr<Scores> CutOverSequences(const Programs& programs, uint64_t sequences, int runs) {
+  ASSIGN_OR_RETURN(pg::Connection source, NewSource(programs));
   // The table's key takes the first sequence.
   RETURN_IF_ERROR(source.Run("CREATE TABLE drawn (id bigserial PRIMARY KEY, value bigint)"));
   for (uint64_t sequence = 1; sequence < sequences; ++sequence) {
@@ -153,7 +153,7 @@ absl::StatusOr<Scores> CutOverSequences(const Tools& tools, uint64_t sequences, 
   Scores scores;
   for (int run = 0; run < runs; ++run) {
     for (const bool is_running : {true, false}) {
-      RETURN_IF_ERROR(CutOverOnce(tools, is_running, source, scores));
+      RETURN_IF_ERROR(CutOverOnce(programs, is_running, source, scores));
     }
   }
   return scores;

@@ -1,4 +1,4 @@
-// The workloads of the migration benchmark. In each, the runners take turns `runs` times, into a
+// The workloads of the copy benchmark. In each, the programs alternate for `runs` runs, each into a
 // new database and after a checkpoint on both servers. A wrong result is an error.
 #ifndef PGBARGE_BENCH_COPY_WORKLOADS_H_
 #define PGBARGE_BENCH_COPY_WORKLOADS_H_
@@ -12,13 +12,13 @@
 namespace pgbarge::bench {
 
 // Copies and verifies one table with a primary key and two more indexes.
-absl::StatusOr<Scores> CopyLargeTable(const Tools& tools, uint64_t rows, int runs);
+absl::StatusOr<Scores> CopyLargeTable(const Programs& programs, uint64_t rows, int runs);
 
 // Copies and verifies tables of 100 rows with a primary key.
-absl::StatusOr<Scores> CopySmallTables(const Tools& tools, uint64_t tables, int runs);
+absl::StatusOr<Scores> CopySmallTables(const Programs& programs, uint64_t tables, int runs);
 
-// Cuts over on a link that has caught up, with and without a running replicate.
-absl::StatusOr<Scores> CutOverSequences(const Tools& tools, uint64_t sequences, int runs);
+// Times the cutover of a replication that has caught up, with and without a running replicate.
+absl::StatusOr<Scores> CutOverSequences(const Programs& programs, uint64_t sequences, int runs);
 
 }  // namespace pgbarge::bench
 

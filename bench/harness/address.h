@@ -1,3 +1,4 @@
+// Connection parameters that the benchmarks pass on to programs and subscriptions.
 #ifndef PGBARGE_BENCH_HARNESS_ADDRESS_H_
 #define PGBARGE_BENCH_HARNESS_ADDRESS_H_
 
@@ -18,11 +19,11 @@ class Address {
                                       const std::stop_token& stop);
 
   Address In(const std::string& database) const;
-  // The same database, by way of a port on loopback.
+  // Returns the address of this database through a proxy on a loopback port.
   Address Through(int port) const;
 
   absl::StatusOr<pg::Connection> Connect(const std::stop_token& stop) const;
-  // Has the password, so it belongs on no command line and in no message.
+  // The connection string. It has the password, so keep it out of command lines and messages.
   std::string ConnectionString() const;
   const std::string& password() const { return parameters_.at("password"); }
 

@@ -15,23 +15,23 @@
 #include "lib/base/status.h"
 
 DEFINE_string(workloads, "", "Which to run, separated by commas, or all.");
-DEFINE_int32(runs, 3, "How often each runner takes its turn.");
+DEFINE_int32(runs, 3, "How often each runner is measured.");
 DEFINE_string(rows, "", "How many rows.");
 DEFINE_string(transactions, "", "How many transactions.");
-DEFINE_int32(seconds, 4, "How long a turn measures.");
+DEFINE_int32(seconds, 4, "How long each run measures.");
 DEFINE_string(pg_bin, "",
               "The directory of PostgreSQL's programs. Default: $PGBARGE_PG_BIN, or else those in "
               "$PATH, or else Debian's newest.");
-DEFINE_string(shared_buffers, "1GB", "Of each throwaway cluster.");
+DEFINE_string(shared_buffers, "1GB", "The shared_buffers of each throwaway cluster.");
 DEFINE_string(pgbarge, "", "The program to measure. Default: the one beside this.");
 DEFINE_string(pgbarge_flags, "", "More --flag=value for it, separated by spaces.");
 
 namespace pgbarge::bench {
 
 absl::StatusOr<uint64_t> CountFromFlag(absl::string_view flag, const std::string& text) {
-  constexpr uint64_t kMost = 2'000'000'000;
+  constexpr uint64_t kMaxCount = 2'000'000'000;
   ASSIGN_OR_RETURN(const uint64_t count, Annotate(cli::ParseCount(text), flag));
-  if (count >= 1 && count <= kMost) return count;
+  if (count >= 1 && count <= kMaxCount) return count;
   return absl::InvalidArgumentError(absl::StrCat(flag, ": give from 1 to 2000M"));
 }
 

@@ -19,11 +19,11 @@ DECLARE_string(shared_buffers);
 
 namespace pgbarge::bench {
 
-// From 1 to two billion.
+// Parses a flag's count, which must be from 1 to two billion.
 absl::StatusOr<uint64_t> CountFromFlag(absl::string_view flag, const std::string& text);
 
-// The places in `known` of the names in the list `text`, in the order of `known`. "all" stands for
-// every one.
+// Returns the indexes in `known` of the names in the comma-separated `text`, ascending. "all"
+// stands for every name.
 absl::StatusOr<std::vector<size_t>> ChoicesFromFlag(absl::string_view flag, const std::string& text,
                                                     const std::vector<std::string>& known);
 

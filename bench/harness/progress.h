@@ -1,3 +1,4 @@
+// Shows on standard error that a long step of a benchmark is running.
 #ifndef PGBARGE_BENCH_HARNESS_PROGRESS_H_
 #define PGBARGE_BENCH_HARNESS_PROGRESS_H_
 

@@ -1,3 +1,4 @@
+// Writes the files that --json and --svg name.
 #ifndef PGBARGE_BENCH_HARNESS_RESULT_FILES_H_
 #define PGBARGE_BENCH_HARNESS_RESULT_FILES_H_
 
@@ -8,7 +9,8 @@
 
 namespace pgbarge::bench {
 
-// Both do nothing if `path` is empty. The first leaves a file as it is.
+// CheckWritable() and WriteResult() do nothing if `path` is empty. CheckWritable() leaves an
+// existing file as it is.
 absl::Status CheckWritable(const std::string& path);
 absl::Status WriteResult(const std::string& path, const std::string& text);
 

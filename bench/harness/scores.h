@@ -1,3 +1,4 @@
+// The table of times that the copy and stream benchmarks print.
 #ifndef PGBARGE_BENCH_HARNESS_SCORES_H_
 #define PGBARGE_BENCH_HARNESS_SCORES_H_
 
@@ -12,11 +13,11 @@ namespace pgbarge::bench {
 // The costs of each runner over several runs.
 class Scores {
  public:
-  // Also says so on standard error.
+  // Records one run, and prints its time on standard error.
   void Add(const std::string& runner, const Cost& cost);
 
-  // A line for each runner, in the order of their first runs: the median time and its range, that
-  // median over the first runner's, and the most memory.
+  // Returns a line for each runner, in the order of their first runs: the median time, the range,
+  // the ratio to the first runner's median, and the peak memory.
   std::string Table() const;
 
  private:

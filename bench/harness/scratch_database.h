@@ -1,3 +1,4 @@
+// Temporary databases for the benchmarks, on a throwaway cluster or on a user's server.
 #ifndef PGBARGE_BENCH_HARNESS_SCRATCH_DATABASE_H_
 #define PGBARGE_BENCH_HARNESS_SCRATCH_DATABASE_H_
 
@@ -14,7 +15,8 @@ namespace pgbarge::bench {
 // stop request.
 class ScratchDatabase {
  public:
-  // `server` leads to any other database. Fails if one of that name exists.
+  // Creates database `name` from template `original`. `server` is the address of any other database
+  // there. Fails if `name` exists.
   static absl::StatusOr<std::unique_ptr<ScratchDatabase>> Create(
       const Address& server, const std::string& name, const std::string& original = "template0");
   ScratchDatabase(const ScratchDatabase&) = delete;

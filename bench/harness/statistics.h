@@ -1,3 +1,4 @@
+// Percentiles of measurements.
 #ifndef PGBARGE_BENCH_HARNESS_STATISTICS_H_
 #define PGBARGE_BENCH_HARNESS_STATISTICS_H_
 

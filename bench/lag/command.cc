@@ -30,11 +30,11 @@ absl::Status Run(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::vector<Runner> runners,
                    RunnersFromFlags(static_cast<size_t>(Runner::Kind::kPgbarge) + 1));
   RETURN_IF_ERROR(CheckWritable(FLAGS_json));
-  ASSIGN_OR_RETURN(OpenVenue open, VenueFromFlags(2 * kKiB * kMiB, stop));
+  ASSIGN_OR_RETURN(OpenServers open, ServersFromFlags(2 * kKiB * kMiB, stop));
   std::cout << open.caption << std::endl;
   ASSIGN_OR_RETURN(
       const std::vector<LagResult> results,
-      MeasureLag(open.venue, runners, rates, absl::Seconds(FLAGS_seconds), FLAGS_runs));
+      MeasureLag(open.servers, runners, rates, absl::Seconds(FLAGS_seconds), FLAGS_runs));
 
   std::cout << absl::StreamFormat("\n%-32s%10s%8s%9s%9s%9s%9s\n", "Lag, ms", "pgbench/s", "probes",
                                   "median", "90%", "99%", "most");
@@ -66,7 +66,7 @@ cli::Command LagCommand() {
               "Lets each runner follow a source on which pgbench runs at a steady rate, and times "
               "probes from their insert on the source to their commit on the target.",
           .example = "pgbarge-bench lag --rates=0,2000 --seconds=10",
-          .flags = WithVenueFlags(
+          .flags = WithServerFlags(
               {{"rates", "LIST"},
                {"seconds", "COUNT"},
                {"runners", "LIST", "All, or some of stock, tuned, row-by-row and pgbarge.",

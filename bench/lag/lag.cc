@@ -48,8 +48,8 @@ absl::StatusOr<std::vector<double>> ReceiveProbes(pg::Connection& target, int64_
   return milliseconds;
 }
 
-absl::Status WaitUntilCaughtUp(Stage& stage, pg::Connection& listener) {
-  ASSIGN_OR_RETURN(const int64_t sent, SendProbe(stage.source()));
+absl::Status WaitUntilCaughtUp(SourceDatabase& database, pg::Connection& listener) {
+  ASSIGN_OR_RETURN(const int64_t sent, SendProbe(database.source()));
   return ReceiveProbes(listener, sent).status();
 }
 
@@ -62,25 +62,27 @@ absl::Status SendProbes(pg::Connection& source, int64_t last) {
 }
 
 // Returns the rate that it reached.
-absl::StatusOr<double> RunPgbench(const Stage& stage, uint64_t rate, absl::Duration time) {
+absl::StatusOr<double> RunPgbench(const SourceDatabase& database, uint64_t rate,
+                                  absl::Duration time) {
   if (rate == 0) return 0;
   ASSIGN_OR_RETURN(const std::string report,
-                   stage.RunClient({"pgbench", "--no-vacuum", "--client=4", "--protocol=prepared",
-                                    absl::StrCat("--rate=", rate),
-                                    absl::StrCat("--time=", absl::ToInt64Seconds(time))},
-                                   "", stage.venue().stop));
+                   database.RunClient({"pgbench", "--no-vacuum", "--client=4",
+                                       "--protocol=prepared", absl::StrCat("--rate=", rate),
+                                       absl::StrCat("--time=", absl::ToInt64Seconds(time))},
+                                      "", database.servers().stop));
   std::smatch match;
   if (std::regex_search(report, match, std::regex(R"(tps = (\d+))"))) return std::stod(match[1]);
   return absl::UnknownError("pgbench did not report its rate:\n" + report);
 }
 
-absl::Status Probe(Stage& stage, pg::Connection& listener, absl::Duration time, int runs,
-                   LagResult& result) {
-  RETURN_IF_ERROR(WaitUntilCaughtUp(stage, listener));
+absl::Status Probe(SourceDatabase& database, pg::Connection& listener, absl::Duration time,
+                   int runs, LagResult& result) {
+  RETURN_IF_ERROR(WaitUntilCaughtUp(database, listener));
   const int64_t last = Clock() + absl::ToInt64Microseconds(time);
-  auto load = std::async(std::launch::async, [&] { return RunPgbench(stage, result.rate, time); });
+  auto load =
+      std::async(std::launch::async, [&] { return RunPgbench(database, result.rate, time); });
   auto lags = std::async(std::launch::async, [&] { return ReceiveProbes(listener, last); });
-  RETURN_IF_ERROR(SendProbes(stage.source(), last));
+  RETURN_IF_ERROR(SendProbes(database.source(), last));
   ASSIGN_OR_RETURN(const std::vector<double> milliseconds, lags.get());
   result.milliseconds.insert(result.milliseconds.end(), milliseconds.begin(), milliseconds.end());
   ASSIGN_OR_RETURN(const double rate, load.get());
@@ -90,35 +92,37 @@ absl::Status Probe(Stage& stage, pg::Connection& listener, absl::Duration time, 
 
 }  // namespace
 
-absl::StatusOr<std::vector<LagResult>> MeasureLag(const Venue& venue,
+absl::StatusOr<std::vector<LagResult>> MeasureLag(const Servers& servers,
                                                   const std::vector<Runner>& runners,
                                                   const std::vector<uint64_t>& rates,
-                                                  absl::Duration turn, int runs) {
-  ASSIGN_OR_RETURN(const auto stage, Stage::Create(venue, BankSchema(kScale) + kProbeSql));
-  std::vector<std::unique_ptr<Link>> links;
+                                                  absl::Duration duration, int runs) {
+  ASSIGN_OR_RETURN(const auto database,
+                   SourceDatabase::Create(servers, BankSchema(kScale) + kProbeSql));
+  std::vector<std::unique_ptr<Replica>> replicas;
   for (const Runner runner : runners) {
-    ASSIGN_OR_RETURN(links.emplace_back(), Link::Create(*stage, runner));
-    RETURN_IF_ERROR(links.back()->target().Run("LISTEN probe"));
+    ASSIGN_OR_RETURN(replicas.emplace_back(), Replica::Create(*database, runner));
+    RETURN_IF_ERROR(replicas.back()->target().Run("LISTEN probe"));
   }
   std::vector<LagResult> results;
   for (const uint64_t rate : rates) {
     for (const Runner runner : runners) results.push_back({.runner = runner, .rate = rate});
   }
-  const size_t turns = runs * results.size();
-  for (size_t i = 0; i < turns; ++i) {
+  const size_t total = runs * results.size();
+  for (size_t i = 0; i < total; ++i) {
     LagResult& result = results[i % results.size()];
-    Link& link = *links[i % links.size()];
+    Replica& replica = *replicas[i % replicas.size()];
     RETURN_IF_ERROR(ShowProgress(
-        absl::StrFormat("%d of %d: %s, at %d/s", i + 1, turns, result.runner.Label(), result.rate),
+        absl::StrFormat("%d of %d: %s, at %d/s", i + 1, total, result.runner.Label(), result.rate),
         [&]() -> absl::StatusOr<std::string> {
-          RETURN_IF_ERROR(
-              link.Follow([&] { return Probe(*stage, link.target(), turn, runs, result); }));
+          RETURN_IF_ERROR(replica.Follow(
+              [&] { return Probe(*database, replica.target(), duration, runs, result); }));
           return absl::StrFormat("%.2f ms", Median(result.milliseconds));
         }));
   }
-  for (const std::unique_ptr<Link>& link : links) {
-    RETURN_IF_ERROR(link->Follow([&] { return WaitUntilCaughtUp(*stage, link->target()); }));
-    RETURN_IF_ERROR(sandbox::CheckSameRows(stage->source(), link->target()));
+  for (const std::unique_ptr<Replica>& replica : replicas) {
+    RETURN_IF_ERROR(
+        replica->Follow([&] { return WaitUntilCaughtUp(*database, replica->target()); }));
+    RETURN_IF_ERROR(sandbox::CheckSameRows(database->source(), replica->target()));
   }
   return results;
 }

@@ -14,18 +14,18 @@ namespace pgbarge::bench {
 
 struct LagResult {
   Runner runner;
-  uint64_t rate = 0;  // Of pgbench's transactions, per second, as asked for.
+  uint64_t rate = 0;  // The pgbench transactions per second that were asked for.
   double reached_rate = 0;
-  std::vector<double> milliseconds;  // Of each probe.
+  std::vector<double> milliseconds;  // The lag of each probe.
 };
 
-// The runners take turns, `runs` times at each rate. A probe is a transaction of one insert. Its
-// lag runs from sending it to the source until a notification says that the target has committed
-// it. DataLoss if a target ends up differing from the source.
-absl::StatusOr<std::vector<LagResult>> MeasureLag(const Venue& venue,
+// Measures each runner `runs` times at each rate, for `duration` each time. A probe is a
+// transaction of one insert. Its lag runs from sending it to the source until a notification says
+// that the target has committed it. Returns DataLoss if a target ends up differing from the source.
+absl::StatusOr<std::vector<LagResult>> MeasureLag(const Servers& servers,
                                                   const std::vector<Runner>& runners,
                                                   const std::vector<uint64_t>& rates,
-                                                  absl::Duration turn, int runs);
+                                                  absl::Duration duration, int runs);
 
 }  // namespace pgbarge::bench
 

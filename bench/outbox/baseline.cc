@@ -43,7 +43,7 @@ constexpr const char* kClaimSql = R"(
 constexpr const char* kCompleteSql =
     "DELETE FROM delivery WHERE subscription = 'billing' AND event = ANY ($1)";
 
-class Baseline : public Contender {
+class Baseline : public Implementation {
  public:
   explicit Baseline(BaselineOptions options) : options_(options) {}
 
@@ -123,7 +123,7 @@ class Baseline : public Contender {
 
 }  // namespace
 
-std::unique_ptr<Contender> NewBaseline(BaselineOptions options) {
+std::unique_ptr<Implementation> NewBaseline(BaselineOptions options) {
   return std::make_unique<Baseline>(options);
 }
 

@@ -22,9 +22,9 @@ struct Table {
   std::string workload;
   std::string title;
   std::array<const char*, 2> figures;
-  std::vector<std::pair<std::string, std::function<absl::StatusOr<Sampler>(const OutboxStage&)>>>
+  std::vector<std::pair<std::string, std::function<absl::StatusOr<Sampler>(const OutboxSetup&)>>>
       lines;
-  int slices = 1;  // Of each turn.
+  int slices = 1;  // Of each run.
 };
 
 constexpr int kSlices = 10;
@@ -32,7 +32,7 @@ constexpr std::array kRateAndWal = {"events/s", "WAL B/event"};
 
 Table Publishing(int connections) {
   const auto of = [=](auto make) {
-    return [=](const OutboxStage& stage) { return StartPublishing(stage, make(), connections); };
+    return [=](const OutboxSetup& setup) { return StartPublishing(setup, make(), connections); };
   };
   return {"publish",
           absl::StrFormat("Publishing on %d connection(s), a transaction each", connections),
@@ -45,8 +45,8 @@ Table Publishing(int connections) {
 
 Table Dispatching(const std::string& kind, const Backlog& backlog) {
   const auto of = [=](auto make) {
-    return [=](const OutboxStage& stage) {
-      return Sampler([=] { return MeasureDispatching(stage, *make(), backlog); });
+    return [=](const OutboxSetup& setup) {
+      return Sampler([=] { return MeasureDispatching(setup, *make(), backlog); });
     };
   };
   return {"dispatch",
@@ -58,8 +58,8 @@ Table Dispatching(const std::string& kind, const Backlog& backlog) {
 
 Table Latency(int rate) {
   const auto of = [=](auto make) {
-    return [=](const OutboxStage& stage) {
-      return Sampler([=] { return MeasureLatency(stage, *make(), rate); });
+    return [=](const OutboxSetup& setup) {
+      return Sampler([=] { return MeasureLatency(setup, *make(), rate); });
     };
   };
   return {"latency",
@@ -72,7 +72,7 @@ Table Latency(int rate) {
 
 Table Notifying(int listeners) {
   const auto of = [=](Notify notify) {
-    return [=](const OutboxStage& stage) { return StartNotifying(stage, notify, listeners); };
+    return [=](const OutboxSetup& setup) { return StartNotifying(setup, notify, listeners); };
   };
   return {"notify",
           absl::StrFormat("Publishing on 32 connections, with %d listener(s)", listeners),
@@ -97,7 +97,7 @@ absl::Status Measure(const Table& table, const sandbox::Cluster& cluster) {
                      table.lines[i].second({cluster, absl::StrCat("outbox", i),
                                             absl::Seconds(FLAGS_seconds) / table.slices}));
   }
-  for (int turn = 0; turn < FLAGS_runs * table.slices; ++turn) {
+  for (int run = 0; run < FLAGS_runs * table.slices; ++run) {
     for (Line& line : lines) {
       ASSIGN_OR_RETURN(const std::vector<double> figures, line.sample());
       line.first.push_back(figures[0]);
@@ -164,7 +164,7 @@ cli::Command OutboxCommand() {
       .flags = {{"workloads", "LIST", "All, or some of publish, dispatch, latency and notify.",
                  "all"},
                 {"events", "COUNT"},
-                {"seconds", "COUNT", "How long a turn measures. Publishing cuts each into ten."},
+                {"seconds", "COUNT", "How long each run measures. Publishing cuts each into ten."},
                 {"runs", "COUNT"},
                 {"pg_bin", "DIRECTORY"},
                 {"fsync", ""}},

@@ -9,7 +9,7 @@
 namespace pgbarge::bench {
 namespace {
 
-class Pgbarge : public Contender {
+class Pgbarge : public Implementation {
  public:
   explicit Pgbarge(bool notifies) : notifies_(notifies) {}
 
@@ -47,6 +47,8 @@ class Pgbarge : public Contender {
 
 }  // namespace
 
-std::unique_ptr<Contender> NewPgbarge(bool notifies) { return std::make_unique<Pgbarge>(notifies); }
+std::unique_ptr<Implementation> NewPgbarge(bool notifies) {
+  return std::make_unique<Pgbarge>(notifies);
+}
 
 }  // namespace pgbarge::bench

@@ -1,3 +1,4 @@
+// The database client of the outbox benchmark's publishers and baseline.
 #ifndef PGBARGE_BENCH_OUTBOX_PLAIN_CLIENT_H_
 #define PGBARGE_BENCH_OUTBOX_PLAIN_CLIENT_H_
 

@@ -24,9 +24,9 @@ std::string Payload(int64_t number) {
   return absl::StrFormat(R"([%10d,{"note":"%s"}])", number, std::string(216, 'x'));
 }
 
-absl::StatusOr<pg::Connection> Prepare(const OutboxStage& stage, Contender& contender) {
-  ASSIGN_OR_RETURN(pg::Connection admin, sandbox::CreateDatabase(stage.cluster, stage.database));
-  RETURN_IF_ERROR(contender.Install(stage.cluster.Uri(stage.database)));
+absl::StatusOr<pg::Connection> Prepare(const OutboxSetup& setup, Implementation& implementation) {
+  ASSIGN_OR_RETURN(pg::Connection admin, sandbox::CreateDatabase(setup.cluster, setup.database));
+  RETURN_IF_ERROR(implementation.Install(setup.cluster.Uri(setup.database)));
   return admin;
 }
 
@@ -49,13 +49,13 @@ Figures RateAndWal(const Reading& first, const Reading& last) {
 }
 
 Figures PublishFlatOut(absl::Duration time, pg::Connection& admin,
-                       const std::vector<Contender::Publish>& connections) {
+                       const std::vector<Implementation::Publish>& connections) {
   std::atomic<int64_t> events = 0;
   std::atomic<size_t> next = 0;
   const std::stop_source stop;
   auto publishing = std::async(std::launch::async, [&] {
     return RunInParallel(connections.size(), stop.get_token(), [&](const std::stop_token& done) {
-      const Contender::Publish& publish = connections[next++];
+      const Implementation::Publish& publish = connections[next++];
       const std::string payload = Payload(0);
       absl::Status status;
       while (status.ok() && !done.stop_requested()) {
@@ -76,16 +76,17 @@ Figures PublishFlatOut(absl::Duration time, pg::Connection& admin,
 }
 
 // `publishers` own all that they need.
-absl::StatusOr<Sampler> WarmUp(const OutboxStage& stage, pg::Connection connection,
-                               const std::vector<Contender::Publish>& publishers) {
+absl::StatusOr<Sampler> WarmUp(const OutboxSetup& setup, pg::Connection connection,
+                               const std::vector<Implementation::Publish>& publishers) {
   const auto admin = std::make_shared<pg::Connection>(std::move(connection));
   RETURN_IF_ERROR(PublishFlatOut(absl::Seconds(1), *admin, publishers).status());
-  return [=, time = stage.time] { return PublishFlatOut(time, *admin, publishers); };
+  return [=, time = setup.time] { return PublishFlatOut(time, *admin, publishers); };
 }
 
-absl::Status Fill(pg::Connection& admin, const Contender& contender, const Backlog& backlog) {
+absl::Status Fill(pg::Connection& admin, const Implementation& implementation,
+                  const Backlog& backlog) {
   const auto bulk = [&](int first, int last) {
-    return contender.BulkSql(
+    return implementation.BulkSql(
         absl::StrFormat("(SELECT %s AS key, '%s' AS payload FROM generate_series(%d, %d) n) rows",
                         backlog.is_keyed ? absl::StrCat("'order-' || n % ", kKeys) : "NULL::text",
                         Payload(0), first, last));
@@ -101,32 +102,33 @@ absl::Status Fill(pg::Connection& admin, const Contender& contender, const Backl
 
 }  // namespace
 
-absl::StatusOr<Sampler> StartPublishing(const OutboxStage& stage,
-                                        const std::shared_ptr<Contender>& contender,
+absl::StatusOr<Sampler> StartPublishing(const OutboxSetup& setup,
+                                        const std::shared_ptr<Implementation>& implementation,
                                         int connections) {
-  ASSIGN_OR_RETURN(pg::Connection admin, Prepare(stage, *contender));
-  std::vector<Contender::Publish> publishers(connections);
-  for (Contender::Publish& publisher : publishers) {
-    ASSIGN_OR_RETURN(const Contender::Publish publish, contender->Connect());
-    publisher = [contender, publish](const std::string& key, const std::string& payload) {
+  ASSIGN_OR_RETURN(pg::Connection admin, Prepare(setup, *implementation));
+  std::vector<Implementation::Publish> publishers(connections);
+  for (Implementation::Publish& publisher : publishers) {
+    ASSIGN_OR_RETURN(const Implementation::Publish publish, implementation->Connect());
+    publisher = [implementation, publish](const std::string& key, const std::string& payload) {
       return publish(key, payload);
     };
   }
-  return WarmUp(stage, std::move(admin), publishers);
+  return WarmUp(setup, std::move(admin), publishers);
 }
 
-Figures MeasureDispatching(const OutboxStage& stage, Contender& contender, const Backlog& backlog) {
-  ASSIGN_OR_RETURN(pg::Connection admin, Prepare(stage, contender));
+Figures MeasureDispatching(const OutboxSetup& setup, Implementation& implementation,
+                           const Backlog& backlog) {
+  ASSIGN_OR_RETURN(pg::Connection admin, Prepare(setup, implementation));
   ASSIGN_OR_RETURN(pg::Connection old,
-                   pg::Connection::Open({.connection_string = stage.cluster.Uri(stage.database)}));
+                   pg::Connection::Open({.connection_string = setup.cluster.Uri(setup.database)}));
   if (backlog.has_long_transaction) {
     RETURN_IF_ERROR(old.Run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()"));
   }
-  RETURN_IF_ERROR(Fill(admin, contender, backlog));
+  RETURN_IF_ERROR(Fill(admin, implementation, backlog));
 
   std::atomic<int64_t> events = 0;
   ASSIGN_OR_RETURN(Reading first, Read(admin, events));
-  const Timeout timeout(stage.time);
+  const Timeout timeout(setup.time);
   const std::stop_source stop;
   absl::Time end;
   int64_t handled = 0;
@@ -135,7 +137,7 @@ Figures MeasureDispatching(const OutboxStage& stage, Contender& contender, const
     end = MonotonicNow();
     handled = events;
   });
-  RETURN_IF_ERROR(contender.Dispatch(
+  RETURN_IF_ERROR(implementation.Dispatch(
       [&](absl::string_view /*payload*/) {
         const int64_t count = ++events;
         if (count == 1) first.time = MonotonicNow();
@@ -146,16 +148,17 @@ Figures MeasureDispatching(const OutboxStage& stage, Contender& contender, const
   return RateAndWal(first, {end, handled, last.wal});
 }
 
-Figures MeasureLatency(const OutboxStage& stage, Contender& contender, int events_per_second) {
-  RETURN_IF_ERROR(Prepare(stage, contender).status());
-  ASSIGN_OR_RETURN(const Contender::Publish publish, contender.Connect());
-  const auto count = static_cast<size_t>(absl::ToDoubleSeconds(stage.time) * events_per_second) + 1;
+Figures MeasureLatency(const OutboxSetup& setup, Implementation& implementation,
+                       int events_per_second) {
+  RETURN_IF_ERROR(Prepare(setup, implementation).status());
+  ASSIGN_OR_RETURN(const Implementation::Publish publish, implementation.Connect());
+  const auto count = static_cast<size_t>(absl::ToDoubleSeconds(setup.time) * events_per_second) + 1;
   std::vector<absl::Time> committed(count);
   std::vector<absl::Time> handled(count, absl::InfiniteFuture());
   std::atomic<size_t> events = 0;
   const std::stop_source stop;
   auto dispatching = std::async(std::launch::async, [&] {
-    return contender.Dispatch(
+    return implementation.Dispatch(
         [&](absl::string_view payload) {
           handled[std::stoul(std::string(payload.substr(1, 10)))] = MonotonicNow();
           if (++events == count) stop.request_stop();
@@ -183,9 +186,9 @@ Figures MeasureLatency(const OutboxStage& stage, Contender& contender, int event
   return std::vector{latencies[count / 2], latencies[count * 99 / 100]};
 }
 
-absl::StatusOr<Sampler> StartNotifying(const OutboxStage& stage, Notify notify, int listeners) {
-  const std::string database = stage.cluster.Uri(stage.database);
-  ASSIGN_OR_RETURN(pg::Connection admin, sandbox::CreateDatabase(stage.cluster, stage.database));
+absl::StatusOr<Sampler> StartNotifying(const OutboxSetup& setup, Notify notify, int listeners) {
+  const std::string database = setup.cluster.Uri(setup.database);
+  ASSIGN_OR_RETURN(pg::Connection admin, sandbox::CreateDatabase(setup.cluster, setup.database));
   RETURN_IF_ERROR(outbox::Install({.database = database}));
   const auto threads = std::make_shared<std::vector<std::jthread>>(listeners);
   for (std::jthread& thread : *threads) {
@@ -199,8 +202,8 @@ absl::StatusOr<Sampler> StartNotifying(const OutboxStage& stage, Notify notify, 
       notify == Notify::kInEachTransaction
           ? "SELECT pgbarge_outbox.publish('orders', $2, $1), pg_notify('pgbarge_outbox', '')"
           : "SELECT pgbarge_outbox.publish('orders', $2, $1)";
-  std::vector<Contender::Publish> publishers(32);
-  for (Contender::Publish& publisher : publishers) {
+  std::vector<Implementation::Publish> publishers(32);
+  for (Implementation::Publish& publisher : publishers) {
     ASSIGN_OR_RETURN(const auto client, PlainClient::Open(database));
     publisher = [sql, client, notifier, threads](const std::string& key,
                                                  const std::string& payload) {
@@ -209,7 +212,7 @@ absl::StatusOr<Sampler> StartNotifying(const OutboxStage& stage, Notify notify, 
       return status;
     };
   }
-  return WarmUp(stage, std::move(admin), publishers);
+  return WarmUp(setup, std::move(admin), publishers);
 }
 
 }  // namespace pgbarge::bench

@@ -15,21 +15,23 @@ using Figures = absl::StatusOr<std::vector<double>>;
 
 using Sampler = std::function<Figures()>;
 
-struct OutboxStage {
+struct OutboxSetup {
   const sandbox::Cluster& cluster;
   std::string database;  // It is created anew.
   absl::Duration time;   // For which one sample measures.
 };
 
-// Stays connected, so that contenders can take short turns, which a noisy machine treats alike.
-// Each sample has events a second, and WAL bytes for each.
-absl::StatusOr<Sampler> StartPublishing(const OutboxStage& stage,
-                                        const std::shared_ptr<Contender>& contender,
+// Returns a sampler that publishes from `connections` connections. It stays connected, so that
+// implementations can alternate in short runs, which a noisy machine treats alike. Each sample has
+// events per second, and WAL bytes per event.
+absl::StatusOr<Sampler> StartPublishing(const OutboxSetup& setup,
+                                        const std::shared_ptr<Implementation>& implementation,
                                         int connections);
 
 enum class Notify { kInEachTransaction, kCoalesced, kNever };
-// Likewise, into pgbarge's outbox from 32 connections.
-absl::StatusOr<Sampler> StartNotifying(const OutboxStage& stage, Notify notify, int listeners);
+// Returns a sampler that publishes into pgbarge's outbox from 32 connections, and notifies as
+// `notify` says. Each sample has events per second, and WAL bytes per event.
+absl::StatusOr<Sampler> StartNotifying(const OutboxSetup& setup, Notify notify, int listeners);
 
 struct Backlog {
   int events = 0;
@@ -37,11 +39,14 @@ struct Backlog {
   // A transaction that has written is open from the start, and one in 1,000 ids is rolled back.
   bool has_long_transaction = false;
 };
-// The same figures, from the first delivery until the last or the end of the time.
-Figures MeasureDispatching(const OutboxStage& stage, Contender& contender, const Backlog& backlog);
+// Measures events per second and WAL bytes per event, from the first delivery until the last or the
+// end of the time.
+Figures MeasureDispatching(const OutboxSetup& setup, Implementation& implementation,
+                           const Backlog& backlog);
 
 // Milliseconds from the commit's return to the handler: the median and the 99th percentile.
-Figures MeasureLatency(const OutboxStage& stage, Contender& contender, int events_per_second);
+Figures MeasureLatency(const OutboxSetup& setup, Implementation& implementation,
+                       int events_per_second);
 
 }  // namespace pgbarge::bench
 

@@ -123,17 +123,17 @@ absl::Status Run(const std::stop_token& /*stop*/) {
   RETURN_IF_ERROR(AllowWal2Json(*servers.source));
   std::cout << absl::StreamFormat("PostgreSQL %s, %d cores, %d run(s)\n", servers.version,
                                   std::thread::hardware_concurrency(), FLAGS_runs);
-  const auto race = [&](const char* title, uint64_t rows, const std::string& load) {
+  const auto compare = [&](const char* title, uint64_t rows, const std::string& load) {
     std::cout << "\n" << rows << title << std::endl;
     ASSIGN_OR_RETURN(pg::Connection source, sandbox::CreateDatabase(*servers.source, kDatabase));
     ASSIGN_OR_RETURN(const Scores scores, JsonRace(*servers.source, source).Run(load, rows));
     std::cout << scores.Table() << std::flush;
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(race(
+  RETURN_IF_ERROR(compare(
       " rows in one transaction", bulk_rows,
       absl::StrFormat("INSERT INTO t SELECT %s FROM generate_series(1, %d) g", kRow, bulk_rows)));
-  return race(
+  return compare(
       " transactions of one row", transactions,
       absl::StrFormat(
           "DO $$ BEGIN FOR g IN 1..%d LOOP INSERT INTO t VALUES (%s); COMMIT; END LOOP; END $$",

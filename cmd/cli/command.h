@@ -1,3 +1,4 @@
+// The description of one subcommand of a program: its name, help text, flags and function.
 #ifndef PGBARGE_CMD_CLI_COMMAND_H_
 #define PGBARGE_CMD_CLI_COMMAND_H_
 
@@ -16,18 +17,18 @@ struct Command {
     // or "COMMAND" for what may look like one, and "PATTERNS", "NAMES" or "IDS" for a list, to
     // which each use of the flag adds.
     std::string value_name;
-    std::string description;    // If the flag's own does not fit this command.
-    std::string default_value;  // Likewise.
+    std::string description;    // Overrides the flag's own description, if set.
+    std::string default_value;  // Overrides the flag's own default, if set.
   };
 
-  std::string name;      // One word, or a group's and its own.
+  std::string name;      // One word, or two as in "outbox status".
   std::string headline;  // For the list of commands.
   std::string summary;
   std::string example;
   std::vector<Flag> flags;
   // Runs once the flags are set. The status's code chooses the exit code.
   absl::Status (*run)(const std::stop_token& stop) = nullptr;
-  // Or else SIGINT and SIGTERM end the process at once.
+  // Whether SIGINT and SIGTERM stop the token. If not, they end the process at once.
   bool heeds_stop = true;
 };
 

@@ -21,7 +21,7 @@
 namespace pgbarge::cli {
 namespace {
 
-constexpr int kDeepestFlagFile = 8;
+constexpr int kMaxFlagFileDepth = 8;
 constexpr size_t kMaxTextFile = kMiB;
 
 struct Setting {
@@ -79,10 +79,10 @@ bool HasInnerQuote(const std::string& value) {
 
 absl::Status Apply(const Command& command, Setting setting, int depth);
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by kDeepestFlagFile.
+// NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxFlagFileDepth.
 absl::Status ApplyFlagFile(const Command& command, const std::string& path, int depth) {
   const std::string file = absl::StrFormat("flag file \"%s\"", path);
-  if (depth >= kDeepestFlagFile) return absl::InvalidArgumentError(file + " includes itself");
+  if (depth >= kMaxFlagFileDepth) return absl::InvalidArgumentError(file + " includes itself");
   ASSIGN_OR_RETURN(const std::string text, Annotate(ReadTextFile(path), file));
   const std::string unix_text = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
   int number = 0;
@@ -112,7 +112,7 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
   return absl::OkStatus();
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by kDeepestFlagFile.
+// NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxFlagFileDepth.
 absl::Status Apply(const Command& command, Setting setting, int depth) {
   const Command::Flag* flag = FindFlag(command, setting.name);
   if (flag == nullptr && setting.name != "flagfile") {
@@ -200,9 +200,9 @@ absl::StatusOr<uint64_t> ParseCount(absl::string_view text) {
       absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"_", ""}});
   // A decimal comma must not pass for a separator of thousands.
   static const std::regex form(R"((\d+|\d{1,3}(,\d{3})+)[km]?|\d+\.\d+[km])");
-  constexpr size_t kLongest = 15;
+  constexpr size_t kMaxLength = 15;
   double count = 0;
-  if (spelling.size() > kLongest || !std::regex_match(spelling, form) ||
+  if (spelling.size() > kMaxLength || !std::regex_match(spelling, form) ||
       !absl::SimpleAtod(absl::StrReplaceAll(spelling, {{",", ""}, {"k", "e3"}, {"m", "e6"}}),
                         &count) ||
       count > 1e15) {

@@ -1,5 +1,5 @@
-// Reads a command's arguments into gflags. gflags' own parser would take every command's flags,
-// and exit with the wrong code.
+// Parses a command's arguments into gflags, and parses the values of flags. gflags' own parser is
+// not used: it would accept every command's flags, and exit with the wrong code.
 #ifndef PGBARGE_CMD_CLI_FLAGS_H_
 #define PGBARGE_CMD_CLI_FLAGS_H_
 
@@ -14,9 +14,10 @@
 
 namespace pgbarge::cli {
 
-// Takes `--name value` and `--name=value`, with dashes or underscores and in any letter case, and
-// `--flagfile FILE`. The last setting of a flag wins, but for lists. Errors are InvalidArgument,
-// and never quote what might be part of a connection string.
+// Sets the flags of `command` from `arguments`. Accepts `--name value` and `--name=value`, with
+// dashes or underscores and in any letter case, and `--flagfile FILE`. The last setting of a flag
+// wins, except that lists add up. Errors are InvalidArgument, and never quote what might be part of
+// a connection string.
 absl::Status SetFlags(const Command& command, const std::vector<std::string>& arguments);
 
 // The items of a comma-separated list, without the spaces around them. A comma inside parentheses

@@ -1,3 +1,4 @@
+// Runs a program that has subcommands: picks the command, prints help, and chooses the exit code.
 #ifndef PGBARGE_CMD_CLI_PROGRAM_H_
 #define PGBARGE_CMD_CLI_PROGRAM_H_
 
@@ -11,7 +12,7 @@ namespace pgbarge::cli {
 struct Program {
   std::string name;
   std::string headline;
-  std::string footer;  // Of the list of commands.
+  std::string footer;  // Printed below the list of commands.
   std::vector<Command> commands;
 };
 

@@ -1,4 +1,4 @@
-// Words and figures for people.
+// Formats counts, times and names for display on a terminal.
 #ifndef PGBARGE_CMD_CLI_TEXT_H_
 #define PGBARGE_CMD_CLI_TEXT_H_
 
@@ -16,10 +16,10 @@ std::string Count(uint64_t count, absl::string_view noun);
 std::string Abbreviate(double number);
 // "0.4s", "12s", "3m05s", "2h10m", "3d04h".
 std::string FormatSpan(absl::Duration span);
-// Rounds down, so that "100%" means done.
+// Formats a fraction as a percentage. Rounds down, so that "100%" means done.
 std::string Percent(double fraction);
 
-// With a "?" for each control character, and for each byte that is not UTF-8.
+// Returns `text` with a "?" for each control character, and for each byte that is not UTF-8.
 std::string Printable(absl::string_view text);
 // How many columns of a terminal Printable(text) takes.
 int Width(absl::string_view text);

@@ -1,3 +1,4 @@
+// The subcommands of pgbarge. Each function returns one command's description for RunCommand().
 #ifndef PGBARGE_CMD_PGBARGE_COMMANDS_H_
 #define PGBARGE_CMD_PGBARGE_COMMANDS_H_
 

@@ -52,15 +52,15 @@ std::string TargetAndSlotArguments() {
   return absl::StrCat(Argument("--target", FLAGS_target), "--slot=", FLAGS_slot);
 }
 
-std::string LinkArguments(Direction direction) {
+std::string ReplicationArguments(Direction direction) {
   std::string source = Source().value_or("");
   std::string target = Target().value_or("");
-  if (direction == Direction::kBack) std::swap(source, target);
+  if (direction == Direction::kReverse) std::swap(source, target);
   return absl::StrCat(Argument("--source", source), Argument("--target", target),
                       "--slot=", FLAGS_slot);
 }
 
-bool LinkArgumentsLackSecrets() {
+bool ArgumentsLackSecrets() {
   return pg::MayHoldPassword(Source().value_or("")) || pg::MayHoldPassword(Target().value_or(""));
 }
 

@@ -11,23 +11,27 @@ DECLARE_string(slot);
 
 namespace pgbarge::cli {
 
-// From the flag, or else from the environment.
+// Returns `given`, the value of `flag`, or else the environment's `variable`. Returns
+// InvalidArgument if both are empty.
 absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::string_view flag,
                                              const char* variable);
 absl::StatusOr<std::string> Source();
 absl::StatusOr<std::string> Target();
-// Empty if there is none. An empty --target= overrides the environment.
+// Returns the target's connection string, or "" if there is none. An empty --target= overrides the
+// environment.
 std::string OptionalTarget();
 
-// --target, if it was given, and --slot, to paste into a shell. A password is left out.
+// Returns --target, if it was given, and --slot, as text to paste into a shell. A password is left
+// out.
 std::string TargetAndSlotArguments();
 
-enum class Direction { kForward, kBack };
-// Both ends and --slot, likewise. Ends from the environment are spelled out too, as the user swaps
-// those variables for the way back.
-std::string LinkArguments(Direction direction);
-// Whether those leave out a password that was given.
-bool LinkArgumentsLackSecrets();
+enum class Direction { kForward, kReverse };
+// Returns --source, --target and --slot, as text to paste into a shell, without passwords.
+// Connection strings from the environment are spelled out too, because the user swaps those
+// variables for reverse replication.
+std::string ReplicationArguments(Direction direction);
+// Whether ReplicationArguments() leaves out a password that was given.
+bool ArgumentsLackSecrets();
 
 }  // namespace pgbarge::cli
 

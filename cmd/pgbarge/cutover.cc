@@ -15,7 +15,7 @@
 DEFINE_uint64(sequence_gap, 0, "How many values each sequence passes over on the target.");
 DEFINE_bool(refresh, true, "Refresh the target's materialized views.");
 DEFINE_string(accept_missing, "",
-              "Cut over although these are not carried: comma-separated words that a refusal "
+              "Cut over although these are not replicated: comma-separated words that a refusal "
               "offers, or names of findings.");
 DEFINE_bool(reverse, false,
             "End this direction, and set up replication from the target back to the source, so "
@@ -33,8 +33,8 @@ struct Step {
 
 std::vector<Step> NextSteps(const CutoverReport& report) {
   if (!report.ok) return {};
-  const std::string forward = LinkArguments(Direction::kForward);
-  const std::string back = LinkArguments(Direction::kBack);
+  const std::string forward = ReplicationArguments(Direction::kForward);
+  const std::string back = ReplicationArguments(Direction::kReverse);
   const Step point = {"Point the application at the target."};
   if (!report.reversed) {
     return {point,
@@ -48,7 +48,7 @@ std::vector<Step> NextSteps(const CutoverReport& report) {
            {"pgbarge replicate " + back}},
           {"Only to roll back: stop writing to the new server, and cut over again.",
            {"pgbarge cutover " + back}},
-          {"When you need no way back, stop replicate, and drop both directions.",
+          {"When you no longer need to roll back, stop replicate, and drop both directions.",
            {"pgbarge drop " + back, "pgbarge drop " + forward}}};
 }
 
@@ -83,7 +83,7 @@ void PrintText(const CutoverReport& report) {
     for (const std::string& command : step.commands) std::cout << "\n     " << command;
     std::cout << "\n";
   }
-  if (LinkArgumentsLackSecrets()) {
+  if (ArgumentsLackSecrets()) {
     std::cout << "\nPasswords are left out of these commands: add them, or use ~/.pgpass.\n";
   }
 }
@@ -96,7 +96,7 @@ absl::Status RunCutover(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(cutover.timeout, TimeoutFromFlags());
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   const absl::StatusOr<CutoverReport> report = replicator::CutOver(options, cutover, stop);
-  RETURN_IF_ERROR(FailIfStopped(WithWaysOn(report.status()), "it is not safe to switch"));
+  RETURN_IF_ERROR(FailIfStopped(WithConflictHints(report.status()), "it is not safe to switch"));
   FLAGS_json ? PrintJson(ReportJson(*report)) : PrintText(*report);
   if (report->ok) return absl::OkStatus();
   return Refusal("it is not safe to switch: " + Count(CountBlockers(report->findings), "blocker"),

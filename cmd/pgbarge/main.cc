@@ -39,7 +39,8 @@ void StartLogging() {
   google::AddLogSink(&log);
 }
 
-// Or else a connection would take the place of one. Using it still fails.
+// Opens /dev/null for each standard stream that is closed, so that no connection takes its
+// descriptor. Using the stream still fails.
 void OccupyClosedStreams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);

@@ -12,8 +12,8 @@
 namespace pgbarge::cli {
 namespace {
 
-absl::StatusOr<replicator::Summary> ReplicateInView(replicator::Options options,
-                                                    const std::stop_token& stop) {
+absl::StatusOr<replicator::Summary> ReplicateWithProgress(replicator::Options options,
+                                                          const std::stop_token& stop) {
   UpdateMetrics update_metrics;
   if (!FLAGS_metrics_listen.empty()) {
     ASSIGN_OR_RETURN(update_metrics, Annotate(ServeMetrics(FLAGS_metrics_listen, options.slot),
@@ -29,8 +29,8 @@ absl::StatusOr<replicator::Summary> ReplicateInView(replicator::Options options,
 
 absl::Status RunReplicate(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  const absl::StatusOr<replicator::Summary> summary = ReplicateInView(options, stop);
-  RETURN_IF_ERROR(WithWaysOn(summary.status()));
+  const absl::StatusOr<replicator::Summary> summary = ReplicateWithProgress(options, stop);
+  RETURN_IF_ERROR(WithConflictHints(summary.status()));
   if (summary->position == Lsn()) return absl::CancelledError("stopped before replication began");
   std::cout << absl::StreamFormat(
       "%s at %s; applied %d changes in %d transactions%s\n",
@@ -48,7 +48,7 @@ Command ReplicateCommand() {
           .summary =
               "Sets up whatever is missing: the publication, the slot, and a copy of the schema "
               "and the rows. Then it applies the source's changes to the target, until it is "
-              "stopped. The same command resumes, and takes in tables that were created since.",
+              "stopped. The same command resumes, and adds tables that were created since.",
           .example =
               "pgbarge replicate --source=postgresql://old/shop \\\n"
               "      --target=postgresql://new/shop",

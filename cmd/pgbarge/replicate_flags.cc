@@ -28,7 +28,7 @@ DEFINE_string(pg_dump, "",
 DEFINE_string(endpos, "",
               "An LSN, or now: exit once everything up to there is durable on the target.");
 DEFINE_string(on_conflict, "stop",
-              "At a change that clashes with a row on the target: stop before its transaction, "
+              "At a change that conflicts with a row on the target: stop before its transaction, "
               "skip the change, or overwrite that row. The row that loses is recorded in table "
               "pgbarge.conflicts.");
 DEFINE_string(memory_limit, "256MB", "Memory for buffered changes; the rest spills to disk.");

@@ -19,11 +19,11 @@ inline constexpr const char* kGiveUpOnSilence =
     "Give up after about this much silence, unless the server is at work on the connection.";
 
 std::vector<Command::Flag> ReplicateFlags();
-// A flag that the command does not take has its default.
+// Returns the replicator's options. A flag that the command does not take has its default.
 absl::StatusOr<replicator::Options> OptionsFromFlags();
-// The same with no target.
+// Returns the replicator's options for a command that has no target.
 absl::StatusOr<replicator::Options> SourceOptionsFromFlags();
-// --timeout, of verify and cutover.
+// Returns --timeout, which verify and cutover take.
 absl::StatusOr<absl::Duration> TimeoutFromFlags();
 
 }  // namespace pgbarge::cli

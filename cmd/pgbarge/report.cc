@@ -46,17 +46,17 @@ size_t CountBlockers(const std::vector<Finding>& findings) {
   return absl::c_count_if(findings, IsBlocker);
 }
 
-void PrintFindings(const std::vector<Finding>& findings, size_t most_of_a_kind) {
+void PrintFindings(const std::vector<Finding>& findings, size_t max_per_kind) {
   std::map<std::pair<std::string, std::string>, size_t> counts;
   for (const Finding& finding : findings) {
-    if (++counts[{SeverityName(finding), finding.name}] > most_of_a_kind) continue;
+    if (++counts[{SeverityName(finding), finding.name}] > max_per_kind) continue;
     std::cout << SeverityName(finding) << ": " << finding.message << "\n";
     if (!finding.fix.empty()) std::cout << "    fix: " << finding.fix << "\n";
   }
   for (const auto& [kind, count] : counts) {
-    if (count <= most_of_a_kind) continue;
+    if (count <= max_per_kind) continue;
     std::cout << absl::StreamFormat("%s: %d more of kind %s, which --json lists\n", kind.first,
-                                    count - most_of_a_kind, kind.second);
+                                    count - max_per_kind, kind.second);
   }
 }
 
@@ -65,7 +65,7 @@ absl::Status FailIfStopped(const absl::Status& status, absl::string_view consequ
   return Refusal(absl::StrCat("interrupted, so ", consequence), "Run the same command again.");
 }
 
-absl::Status WithWaysOn(absl::Status error) {
+absl::Status WithConflictHints(absl::Status error) {
   const std::optional<Lsn> rejected = replicator::RejectedTransaction(error);
   if (!rejected) return error;
   if (absl::IsAlreadyExists(error)) {

@@ -1,4 +1,4 @@
-// What the commands that report have in common: --json, findings, and their ways to fail.
+// Output that several commands share: --json, lists of findings, and hints on errors.
 #ifndef PGBARGE_CMD_PGBARGE_REPORT_H_
 #define PGBARGE_CMD_PGBARGE_REPORT_H_
 
@@ -23,20 +23,22 @@ template <typename T>
 Json OrNull(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
-// Null for 0/0, which no position is.
+// Returns the LSN as a string, or null for 0/0, which means none.
 Json ToJson(Lsn position);
 Json ToJson(const std::vector<replicator::Finding>& findings);
 
 size_t CountBlockers(const std::vector<replicator::Finding>& findings);
-// Prints each with its fix. Beyond `most_of_a_kind` with one name, it only says how many there are.
+// Prints each finding with its fix. Beyond `max_per_kind` findings with one name, it only says how
+// many more there are.
 void PrintFindings(const std::vector<replicator::Finding>& findings,
-                   size_t most_of_a_kind = SIZE_MAX);
+                   size_t max_per_kind = SIZE_MAX);
 
-// For a command whose exit code 0 is a promise: turns a stop request into a failure.
+// Turns Cancelled into a failure, for a command whose exit code 0 promises that it has finished.
 absl::Status FailIfStopped(const absl::Status& status, absl::string_view consequence);
 
-// Adds the flags and the command that get past a transaction that the target rejects.
-absl::Status WithWaysOn(absl::Status error);
+// If `error` is about a transaction that the target rejects, adds hints with the flags and the
+// command that get past it.
+absl::Status WithConflictHints(absl::Status error);
 
 }  // namespace pgbarge::cli
 

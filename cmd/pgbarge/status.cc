@@ -100,9 +100,10 @@ void PrintTables(std::vector<TableProgress> tables) {
 
 void PrintText(const StatusReport& report) {
   PrintField("Slot:", FLAGS_slot);
-  PrintField("Phase:", report.phase == replicator::Phase::kFinished
-                           ? "finished, by a cutover. For the way back, swap --source and --target."
-                           : absl::StrReplaceAll(PhaseName(report.phase), {{"_", " "}}));
+  PrintField("Phase:",
+             report.phase == replicator::Phase::kFinished
+                 ? "finished, by a cutover. For reverse replication, swap --source and --target."
+                 : absl::StrReplaceAll(PhaseName(report.phase), {{"_", " "}}));
   PrintField("Replicate:", Activity(report));
   if (!report.running && !report.stop_reason.empty()) PrintField("Reason:", report.stop_reason);
   if (report.position != Lsn()) PrintField("Position:", report.position.ToString());

@@ -1,3 +1,4 @@
+// The version that `pgbarge --version` prints.
 #ifndef PGBARGE_CMD_PGBARGE_VERSION_H_
 #define PGBARGE_CMD_PGBARGE_VERSION_H_
 

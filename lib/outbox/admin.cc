@@ -35,7 +35,7 @@ constexpr const char* kSubscriptionsSql = R"(
              WHERE subscription = name AND due IS DISTINCT FROM 'infinity') parked
     ORDER BY name)";
 
-// In pages of 100 events or a few megabytes.
+// Reads dead events in pages of 100, or of a few megabytes.
 constexpr const char* kDeadSql = R"(
     SELECT id, at, key, headers::text, payload, attempts, error, died,
            EXISTS (SELECT FROM pgbarge_outbox.parked WHERE subscription = $1 AND id = page.id)
@@ -49,33 +49,35 @@ constexpr const char* kNotDeadSql = R"(
 
 using Topics = std::map<std::string, std::string>;
 
-absl::StatusOr<Session> Open(const std::string& database, const std::stop_token& stop) {
-  Session session(Endpoint(database, /*prepared_statements=*/false), {.stop = stop});
-  RETURN_IF_ERROR(CheckSchema(session));
-  return session;
+absl::StatusOr<Connection> Open(const std::string& database, const std::stop_token& stop) {
+  Connection connection(Endpoint(database, /*prepared_statements=*/false), {.stop = stop});
+  RETURN_IF_ERROR(CheckSchema(connection));
+  return connection;
 }
 
 // The topic of each subscription.
-absl::StatusOr<Topics> ListSubscriptions(Session& session) {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   session.Transact(Call{"SELECT name, topic FROM pgbarge_outbox.subscription"}));
+absl::StatusOr<Topics> ListSubscriptions(Connection& connection) {
+  ASSIGN_OR_RETURN(
+      const Rows rows,
+      connection.Transact(Statement{"SELECT name, topic FROM pgbarge_outbox.subscription"}));
   Topics topics;
   for (int i = 0; i < rows.size(); ++i) topics.emplace(rows.Text(i, 0), rows.Text(i, 1));
   return topics;
 }
 
-absl::StatusOr<Topics> FindSubscription(Session& session, const std::string& name) {
-  ASSIGN_OR_RETURN(const Topics all, ListSubscriptions(session));
+absl::StatusOr<Topics> FindSubscription(Connection& connection, const std::string& name) {
+  ASSIGN_OR_RETURN(const Topics all, ListSubscriptions(connection));
   if (const auto found = all.find(name); found != all.end()) return Topics{*found};
   return WithHint(absl::NotFoundError(absl::StrFormat("there is no subscription \"%s\"", name)),
                   "pgbarge outbox status lists them. Letter case counts.");
 }
 
-absl::Status VisitDead(Session& session, const std::string& subscription, const std::string& topic,
+absl::Status VisitDead(Connection& connection, const std::string& subscription,
+                       const std::string& topic,
                        const std::function<absl::Status(const DeadLetter&)>& visit) {
   for (int64_t last = 0;;) {
     ASSIGN_OR_RETURN(const Rows rows,
-                     session.Transact(Call{kDeadSql, {subscription, absl::StrCat(last)}}));
+                     connection.Transact(Statement{kDeadSql, {subscription, absl::StrCat(last)}}));
     if (rows.size() == 0) return absl::OkStatus();
     for (int i = 0; i < rows.size(); ++i) {
       DeadLetter letter = {.subscription = subscription,
@@ -93,28 +95,29 @@ absl::Status VisitDead(Session& session, const std::string& subscription, const 
 absl::StatusOr<int64_t> ReleaseDead(const std::string& database, const std::string& subscription,
                                     const std::vector<int64_t>& ids, bool is_redrive,
                                     const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(Session session, Open(database, stop));
-  RETURN_IF_ERROR(FindSubscription(session, subscription).status());
+  ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
+  RETURN_IF_ERROR(FindSubscription(connection, subscription).status());
   const std::string array = pg::ArrayLiteral(ids);
-  ASSIGN_OR_RETURN(const Rows living, session.Transact(Call{kNotDeadSql, {subscription, array}}));
+  ASSIGN_OR_RETURN(const Rows living,
+                   connection.Transact(Statement{kNotDeadSql, {subscription, array}}));
   if (living.size() > 0) {
     return WithHint(absl::NotFoundError(absl::StrFormat("subscription \"%s\" has no dead event %d",
                                                         subscription, living.Int(0, 0))),
                     "pgbarge outbox dead lists them.");
   }
-  ASSIGN_OR_RETURN(
-      const Rows count,
-      session.Transact(Call{"SELECT pgbarge_outbox.release_dead($1, nullif($2::int8[], '{}'), $3)",
-                            {subscription, array, is_redrive ? "t" : "f"}}));
+  ASSIGN_OR_RETURN(const Rows count,
+                   connection.Transact(Statement{
+                       "SELECT pgbarge_outbox.release_dead($1, nullif($2::int8[], '{}'), $3)",
+                       {subscription, array, is_redrive ? "t" : "f"}}));
   return count.Int(0, 0);
 }
 
 }  // namespace
 
 absl::StatusOr<OutboxStatus> ReadStatus(const std::string& database, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(Session session, Open(database, stop));
-  ASSIGN_OR_RETURN(const Rows log, session.Transact(Call{kLogSql}));
-  ASSIGN_OR_RETURN(const Rows rows, session.Transact(Call{kSubscriptionsSql}));
+  ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
+  ASSIGN_OR_RETURN(const Rows log, connection.Transact(Statement{kLogSql}));
+  ASSIGN_OR_RETURN(const Rows rows, connection.Transact(Statement{kSubscriptionsSql}));
   OutboxStatus status = {.retention = absl::Microseconds(log.Int(0, 0)),
                          .log_bytes = log.Int(0, 1)};
   for (int i = 0; i < rows.size(); ++i) {
@@ -133,11 +136,12 @@ absl::StatusOr<OutboxStatus> ReadStatus(const std::string& database, const std::
 absl::Status ListDead(const std::string& database, const std::string& subscription,
                       const std::function<absl::Status(const DeadLetter&)>& visit,
                       const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(Session session, Open(database, stop));
+  ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
   ASSIGN_OR_RETURN(const Topics topics, subscription.empty()
-                                            ? ListSubscriptions(session)
-                                            : FindSubscription(session, subscription));
-  for (const auto& [name, topic] : topics) RETURN_IF_ERROR(VisitDead(session, name, topic, visit));
+                                            ? ListSubscriptions(connection)
+                                            : FindSubscription(connection, subscription));
+  for (const auto& [name, topic] : topics)
+    RETURN_IF_ERROR(VisitDead(connection, name, topic, visit));
   return absl::OkStatus();
 }
 
@@ -153,10 +157,11 @@ absl::StatusOr<int64_t> Discard(const std::string& database, const std::string& 
 
 absl::Status Unsubscribe(const std::string& database, const std::string& subscription,
                          const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(Session session, Open(database, stop));
-  RETURN_IF_ERROR(FindSubscription(session, subscription).status());
+  ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
+  RETURN_IF_ERROR(FindSubscription(connection, subscription).status());
   return Annotate(
-      session.Transact(Call{"SELECT pgbarge_outbox.unsubscribe($1)", {subscription}}).status(),
+      connection.Transact(Statement{"SELECT pgbarge_outbox.unsubscribe($1)", {subscription}})
+          .status(),
       absl::StrFormat("cannot remove subscription \"%s\"", subscription));
 }
 

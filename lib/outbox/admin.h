@@ -1,6 +1,6 @@
-// What an operator does to an outbox. Each function connects to `database`, a libpq connection
-// string or URI, and fails as Dispatch() does; NotFound is a subscription or event that is not
-// there.
+// Administration of an outbox: its status, its dead events, and removing subscriptions. Each
+// function connects to `database`, a libpq connection string or URI, and returns the errors that
+// Dispatch() does. NotFound means that a subscription or an event does not exist.
 #ifndef PGBARGE_LIB_OUTBOX_ADMIN_H_
 #define PGBARGE_LIB_OUTBOX_ADMIN_H_
 
@@ -16,13 +16,13 @@
 
 namespace pgbarge::outbox {
 
-// As of its last checkpoints.
+// A subscription's backlog, as of the progress that its dispatchers last saved.
 struct SubscriptionStatus {
   std::string name;
   std::string topic;
-  int workers = 0;      // Whose lease runs.
+  int workers = 0;      // Dispatchers whose lease has not expired.
   int64_t pending = 0;  // In the log, and not finished.
-  int64_t parked = 0;   // Failed, or behind one that has.
+  int64_t parked = 0;   // Waiting for a retry, or behind an event of their key that is.
   int64_t dead = 0;
   absl::Duration lag;      // The age of the oldest event that is pending or parked.
   bool holds_log = false;  // Events past the retention time are kept for it.
@@ -34,35 +34,39 @@ struct OutboxStatus {
   std::vector<SubscriptionStatus> subscriptions;  // By name.
 };
 
-// It counts rows, so it takes as long as the backlog is large.
+// Returns the size of the event log and each subscription's backlog. It counts rows, so its time
+// grows with the backlog.
 absl::StatusOr<OutboxStatus> ReadStatus(const std::string& database,
                                         const std::stop_token& stop = {});
 
+// An event that has used up its attempts.
 struct DeadLetter {
   std::string subscription;
-  Event event;  // `attempt` is its last.
+  Event event;  // Its `attempt` is the number of the last attempt.
   std::string error;
   absl::Time died;
   bool blocks_key = false;
 };
 
-// Visits those of `subscription`, or of all if that is empty, by subscription and id. Stops at the
-// first error of `visit`.
+// Calls `visit` for each dead event (one that has used up its attempts) of `subscription`, or of
+// all subscriptions if that is empty, ordered by subscription and id. Stops at the first error of
+// `visit`.
 absl::Status ListDead(const std::string& database, const std::string& subscription,
                       const std::function<absl::Status(const DeadLetter&)>& visit,
                       const std::stop_token& stop = {});
 
-// These two take a subscription's dead events with `ids`, or all of them if that is empty, and
-// return how many there were. If one is not dead, nothing changes.
+// Redrive() and Discard() act on a subscription's dead events with `ids`, or on all of them if that
+// is empty, and return their number. If one of `ids` is not dead, nothing changes.
 
-// Each gets a fresh set of attempts, ahead of what its key has waiting.
+// Gives dead events a fresh set of attempts, ahead of the other waiting events of their keys.
 absl::StatusOr<int64_t> Redrive(const std::string& database, const std::string& subscription,
                                 const std::vector<int64_t>& ids, const std::stop_token& stop = {});
-// They are gone for good, and keys that they blocked go on.
+// Deletes dead events. The keys that they blocked continue.
 absl::StatusOr<int64_t> Discard(const std::string& database, const std::string& subscription,
                                 const std::vector<int64_t>& ids, const std::stop_token& stop = {});
 
-// Removes it with its progress, and its parked and dead events. Refused while it is being served.
+// Removes a subscription with its progress, and its parked and dead events. Fails while a
+// dispatcher serves it.
 absl::Status Unsubscribe(const std::string& database, const std::string& subscription,
                          const std::stop_token& stop = {});
 

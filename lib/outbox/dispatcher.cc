@@ -64,10 +64,10 @@ absl::Status Dispatch(const DispatcherOptions& options,
                       const std::vector<Subscription>& subscriptions, const std::stop_token& stop) {
   RETURN_IF_ERROR(Check(options, subscriptions));
   const Endpoint endpoint(options.database, options.prepared_statements);
-  TrialQueue trials;
+  RecordedAttemptQueue recorded_attempts;
   std::deque<Worker> workers;
   for (const Subscription& one : subscriptions)
-    workers.emplace_back(options, endpoint, one, trials);
+    workers.emplace_back(options, endpoint, one, recorded_attempts);
 
   const auto wake = [&] {
     for (Worker& worker : workers) worker.Wake();

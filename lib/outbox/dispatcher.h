@@ -1,4 +1,4 @@
-// Hands the outbox's events to handlers. docs/outbox.md has the whole picture.
+// Dispatch(), which reads the outbox's events and calls handlers for them. See docs/outbox.md.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCHER_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCHER_H_
 
@@ -19,7 +19,7 @@
 
 namespace pgbarge::outbox {
 
-// Its text is UTF-8.
+// A published event, as a handler receives it. All text is UTF-8.
 struct Event {
   int64_t id = 0;  // The same in every delivery. It rises within a key.
   absl::Time published;
@@ -36,18 +36,19 @@ struct Event {
 // The token is stopped when the result is no longer wanted: at the timeout, at shutdown, or with
 // the loss of the lease. The key waits until the call returns, and other keys go on.
 
-// At least once: after a crash, a key's latest events come again, in order.
+// Handles one event, at least once: after a crash, a key's latest events come again, in order.
 using Handler = std::function<absl::Status(const Event&, const std::stop_token&)>;
-// Likewise, for events in the order of their ids. If it fails for several, each is tried on its
-// own.
+// Handles several events, in the order of their ids, each at least once. If it fails for more than
+// one event, each is then tried on its own.
 using BatchHandler = std::function<absl::Status(absl::Span<const Event>, const std::stop_token&)>;
-// What it writes on the connection is committed exactly once. It must leave the transaction open,
-// which the server ends if it is idle for a lease, or if a statement outlasts the timeout.
+// Handles one event in a transaction, so that what it writes on the connection is committed exactly
+// once. It must leave the transaction open. The server ends the transaction if it is idle for the
+// lease time, or if a statement outlasts `handler_timeout`.
 using TransactionalHandler =
     std::function<absl::Status(const Event&, PGconn*, const std::stop_token&)>;
 
-// Gets every event of one topic. It is created at first use, and starts at the oldest event in the
-// log. Any number of processes can serve it; up to 32 get a share.
+// A named consumer of every event of one topic. It is created at first use, and starts at the
+// oldest event in the log. Any number of processes can serve it; up to 32 get a share of its keys.
 struct Subscription {
   std::string name;  // Like a topic: 1 to 255 bytes, with no white space at either end.
   std::string topic;
@@ -56,7 +57,8 @@ struct Subscription {
   int concurrency = 8;   // 1 to 1024. A transactional handler takes a connection for each.
   int batch_size = 100;  // The most events for a BatchHandler. It never waits for more.
   absl::Duration handler_timeout = absl::Minutes(1);
-  size_t memory_limit = size_t{32} << 20;  // For events in hand. One more event may go beyond it.
+  // Bytes of events in memory. One more event may go beyond it.
+  size_t memory_limit = size_t{32} << 20;
 
   // The delay doubles from the first to the longest, less up to half at random.
   absl::Duration first_retry_delay = absl::Seconds(1);
@@ -68,8 +70,8 @@ struct Subscription {
 
 struct DispatcherOptions {
   std::string database;  // A libpq connection string or URI. Each subscription connects to it.
-  // Waits for publishers' notifications, on one more connection. Behind a pooler, which cannot
-  // pass them on, that takes a direct `listen_database`.
+  // Whether to LISTEN for publishers' notifications, on one more connection. A pooler cannot pass
+  // them on, so behind one this needs a direct `listen_database`.
   bool listen = true;
   std::string listen_database;
   absl::Duration poll_interval = absl::Milliseconds(200);
@@ -77,15 +79,16 @@ struct DispatcherOptions {
   absl::Duration lease = absl::Seconds(10);
   // How long running handlers may go on after a stop request.
   absl::Duration shutdown_timeout = absl::Seconds(5);
-  bool prepared_statements = true;  // They turn themselves off where they do not work.
-  // Returns once no committed event is left in any process's share, but for dead and blocked ones.
+  bool prepared_statements = true;  // Turned off automatically where they do not work.
+  // Makes Dispatch() return once the subscriptions have no committed event left, except for dead
+  // events and those that they block.
   bool drain = false;
 };
 
-// Serves `subscriptions` until `stop` is requested, then stores their progress and hands their
-// lanes over. Once it has connected, it outlasts any outage. Returns:
+// Serves `subscriptions` until `stop` is requested, then stores their progress and lets other
+// processes take over. Once it has connected, it outlasts any outage. Returns:
 //   OK                  It has stopped cleanly, or drained.
-//   DeadlineExceeded    Likewise, but a handler that ignores its token is still running.
+//   DeadlineExceeded    It has stopped, but a handler that ignores its token is still running.
 //   InvalidArgument     The options are wrong.
 //   Unavailable         It could not connect at the start.
 //   FailedPrecondition  Anything else, such as a schema that is missing or newer.

@@ -1,3 +1,4 @@
+// Install(), which creates or upgrades the outbox's schema.
 #ifndef PGBARGE_LIB_OUTBOX_INSTALL_H_
 #define PGBARGE_LIB_OUTBOX_INSTALL_H_
 

@@ -49,8 +49,8 @@ class Publisher::State {
   Ids PublishOn(PGconn* connection, absl::Span<const Message> messages) const {
     RETURN_IF_ERROR(CheckInTransaction(connection));
     if (messages.empty()) return std::vector<int64_t>();
-    ASSIGN_OR_RETURN(const Call call, PublishingCall(messages));
-    return PublishedIds(Exchange(connection, {&call, 1}, *endpoint_.prepare, {}));
+    ASSIGN_OR_RETURN(const Statement statement, PublishStatement(messages));
+    return PublishedIds(RunInOneRoundTrip(connection, {&statement, 1}, *endpoint_.prepare, {}));
   }
 
   Ids PublishAlone(absl::Span<const Message> messages) {
@@ -59,10 +59,10 @@ class Publisher::State {
                      "Set `database` and a positive `max_connections` in its options.");
     }
     if (messages.empty()) return std::vector<int64_t>();
-    ASSIGN_OR_RETURN(const Call call, PublishingCall(messages));
-    Session session = Borrow();
-    Ids ids = PublishedIds(session.Run({&call, 1}));
-    GiveBack(std::move(session));
+    ASSIGN_OR_RETURN(const Statement statement, PublishStatement(messages));
+    Connection connection = Borrow();
+    Ids ids = PublishedIds(connection.Run({&statement, 1}));
+    GiveBack(std::move(connection));
     if (ids.ok()) Committed();
     return ids;
   }
@@ -72,19 +72,19 @@ class Publisher::State {
   }
 
  private:
-  Session Borrow() {
+  Connection Borrow() {
     std::unique_lock lock(mutex_);
     returned_.wait(lock, [this] { return borrowed_ < max_connections_; });
     ++borrowed_;
-    if (idle_.empty()) return Session(endpoint_);
-    Session session = std::move(idle_.back());
+    if (idle_.empty()) return Connection(endpoint_);
+    Connection connection = std::move(idle_.back());
     idle_.pop_back();
-    return session;
+    return connection;
   }
 
-  void GiveBack(Session session) {
+  void GiveBack(Connection connection) {
     const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(session));
+    idle_.push_back(std::move(connection));
     --borrowed_;
     returned_.notify_one();
   }
@@ -93,7 +93,7 @@ class Publisher::State {
   const int max_connections_;
   std::mutex mutex_;
   std::condition_variable returned_;
-  std::vector<Session> idle_;
+  std::vector<Connection> idle_;
   int borrowed_ = 0;
   std::optional<Notifier> notifier_;
 };

@@ -1,4 +1,4 @@
-// Writes events to the outbox. docs/outbox.md has the whole picture.
+// Publisher, which writes events to the outbox. See docs/outbox.md.
 #ifndef PGBARGE_LIB_OUTBOX_PUBLISHER_H_
 #define PGBARGE_LIB_OUTBOX_PUBLISHER_H_
 
@@ -20,10 +20,11 @@ namespace pgbarge::outbox {
 inline constexpr size_t kMaxPayload = size_t{8} << 20;
 inline constexpr size_t kMaxBatch = size_t{128} << 20;  // All text of one call.
 
-// In place of an id: the message was left out, as its dedupe key had been used.
+// Returned in place of an id for a message that was left out because its dedupe key had been used.
 inline constexpr int64_t kDuplicate = 0;
 
-// All of it is text without NUL bytes: in the encoding of the caller's connection, or else UTF-8.
+// An event to publish. All its strings are text without NUL bytes, in the encoding of the caller's
+// connection, or else in UTF-8.
 struct Message {
   std::string topic;  // 1 to 255 bytes, with no white space at either end.
   std::string payload;
@@ -40,14 +41,15 @@ struct PublisherOptions {
   // A libpq connection string or URI. Empty is for a publisher that only uses its callers'
   // connections, and wakes no dispatcher.
   std::string database;
-  int max_connections = 8;  // For transactions of its own. Further callers wait.
+  int max_connections = 8;  // For the publisher's own transactions. Further callers wait.
   // Wakes dispatchers with at most one NOTIFY in 10 ms, on one more connection. Without it, they
   // find events when they next poll.
   bool notify = true;
-  bool prepared_statements = true;  // They turn themselves off where they do not work.
+  bool prepared_statements = true;  // Turned off automatically where they do not work.
 };
 
-// Safe for any number of threads. It connects on demand, and again after a connection is lost.
+// Publishes events, from any number of threads. It connects on demand, and again after a connection
+// is lost.
 //
 // Each Publish() is one round trip, writes all of its messages or none, and returns their ids.
 // Errors:
@@ -62,16 +64,16 @@ class Publisher {
   // Takes up to a second to send a last notification.
   ~Publisher();
 
-  // In the transaction that is open on `connection`, which no other thread may use meanwhile. After
-  // an error, roll it back. After its commit, call Committed().
+  // Publishes in the transaction that is open on `connection`, which no other thread may use
+  // meanwhile. After an error, roll the transaction back. After its commit, call Committed().
   absl::StatusOr<int64_t> Publish(PGconn* connection, const Message& message);
   absl::StatusOr<std::vector<int64_t>> PublishBatch(PGconn* connection,
                                                     absl::Span<const Message> messages);
   // Wakes the dispatchers. Never waits.
   void Committed();
 
-  // In a transaction of its own. If the connection is lost, that may have committed all the same:
-  // a dedupe key makes it safe to try again.
+  // Publishes in a transaction of the publisher's own. If the connection is lost, the transaction
+  // may still have committed: a dedupe key makes it safe to try again.
   absl::StatusOr<int64_t> Publish(const Message& message);
   absl::StatusOr<std::vector<int64_t>> PublishBatch(absl::Span<const Message> messages);
 

@@ -24,8 +24,8 @@
 namespace pgbarge::sandbox {
 namespace {
 
-// The keeper runs every server program, one at a time. The end of its input, which comes however
-// this process dies, is its signal to clean up.
+// The keeper is a shell that runs every server program, one at a time. Its input ends however this
+// process dies, and it then stops the server and removes the directory.
 constexpr const char* kKeeperScript = R"(
     bin=$1 dir=$2
     trap '' PIPE

@@ -38,11 +38,11 @@ class Cluster {
   Cluster& operator=(const Cluster&) = delete;
   ~Cluster();
 
-  // Both return when it is done.
+  // Stop() and Start() wait until the server has stopped or started.
   absl::Status Stop(StopMode mode);
   absl::Status Start();
 
-  // Connects as the superuser.
+  // A connection URI for the superuser.
   std::string Uri(absl::string_view database = "postgres") const;
   int port() const { return port_; }
   const std::string& password() const { return password_; }

@@ -1,4 +1,5 @@
-// The two throwaway clusters that the demo and the benchmarks run on.
+// The throwaway source and target clusters that the demo and the benchmarks run on, and checks that
+// they hold the same rows.
 #ifndef PGBARGE_LIB_SANDBOX_CLUSTER_PAIR_H_
 #define PGBARGE_LIB_SANDBOX_CLUSTER_PAIR_H_
 
@@ -21,7 +22,7 @@ struct ClusterPair {
   std::string bin_directory;  // Has the pg_dump that fits them.
 };
 
-// Neither autovacuum nor a checkpoint runs on them unasked. For `bin_directory`, see
+// Starts both clusters, with autovacuum and timed checkpoints off. For `bin_directory`, see
 // ClusterOptions.
 absl::StatusOr<ClusterPair> StartClusterPair(const std::string& bin_directory,
                                              const std::string& shared_buffers,
@@ -31,9 +32,9 @@ absl::StatusOr<ClusterPair> StartClusterPair(const std::string& bin_directory,
 absl::StatusOr<pg::Connection> CreateDatabase(const Cluster& cluster, const std::string& name,
                                               const std::stop_token& stop = {});
 
-// DataLoss unless both have the same tables with the same rows.
+// Returns DataLoss unless both databases have the same tables with the same rows.
 absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target);
-// The same, given the source's DigestTables().
+// Returns DataLoss unless DigestTables() of `target` equals `expected`.
 absl::Status CheckRows(const std::map<std::string, std::string>& expected, pg::Connection& target,
                        Hashing hashing = Hashing::kOfText);
 

@@ -1,3 +1,4 @@
+// Checksums of whole tables, with which tests, benchmarks and the demo compare two databases.
 #ifndef PGBARGE_LIB_SANDBOX_DIGEST_H_
 #define PGBARGE_LIB_SANDBOX_DIGEST_H_
 
@@ -15,9 +16,9 @@ enum class Hashing {
   kOfValues,
 };
 
-// For each user table, its row count and a checksum that ignores the order of rows. Two databases
-// with like tables have equal digests if they hold the same rows. It uses none of the code that
-// replicates, so that it can judge that code.
+// Returns each user table's row count and a checksum that ignores the order of rows. Two databases
+// with the same table definitions have equal digests if they hold the same rows. It uses none of
+// the code that replicates, so that it can judge that code.
 absl::StatusOr<std::map<std::string, std::string>> DigestTables(pg::Connection& connection,
                                                                 Hashing hashing = Hashing::kOfText);
 

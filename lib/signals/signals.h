@@ -1,3 +1,4 @@
+// Turns SIGINT and SIGTERM into a stop request.
 #ifndef PGBARGE_LIB_SIGNALS_SIGNALS_H_
 #define PGBARGE_LIB_SIGNALS_SIGNALS_H_
 
@@ -5,8 +6,9 @@
 
 namespace pgbarge {
 
-// A token that SIGINT or SIGTERM stops, in place of ending the process. Call it once, before any
-// other thread starts: it blocks both signals, and later threads and children inherit that.
+// Returns a token that SIGINT or SIGTERM stops, in place of ending the process. Call it once,
+// before any other thread starts: it blocks both signals, and later threads and children inherit
+// that.
 std::stop_token StopOnSignal();
 
 }  // namespace pgbarge

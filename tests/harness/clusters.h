@@ -14,12 +14,12 @@ namespace pgbarge::test {
 
 using Settings = std::map<std::string, std::string>;
 
-// Their programs come from $PGBARGE_SOURCE_BIN and $PGBARGE_TARGET_BIN, where those are set. Only a
-// source decodes, and it streams any transaction above 1 MB.
+// Start a new cluster, with the programs in $PGBARGE_SOURCE_BIN or $PGBARGE_TARGET_BIN where those
+// are set. Only a source has wal_level = logical, and it streams any transaction above 1 MB.
 std::unique_ptr<sandbox::Cluster> NewSourceCluster(Settings settings = {});
 std::unique_ptr<sandbox::Cluster> NewTargetCluster(Settings settings = {});
 
-// Started on first use, and shared by the tests of one program.
+// The default clusters, which start on first use and are shared by the tests of one process.
 sandbox::Cluster& SourceCluster();
 sandbox::Cluster& TargetCluster();
 

@@ -1,3 +1,4 @@
+// Reads files in tests.
 #ifndef PGBARGE_TESTS_HARNESS_FILES_H_
 #define PGBARGE_TESTS_HARNESS_FILES_H_
 
@@ -7,7 +8,7 @@
 
 namespace pgbarge::test {
 
-// Empty if there is no such file.
+// Returns the file's contents, or "" if there is no such file.
 inline std::string ReadFile(const std::string& path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();

@@ -1,3 +1,4 @@
+// Runs `pgbarge stream` in tests, and parses its output.
 #ifndef PGBARGE_TESTS_HARNESS_JSON_STREAM_H_
 #define PGBARGE_TESTS_HARNESS_JSON_STREAM_H_
 
@@ -16,7 +17,7 @@ using Lines = std::vector<nlohmann::json>;
 
 // Fails the running test unless each line is JSON.
 Lines ParseLines(const std::string& text);
-// As in "BIC".
+// Returns the action letter of each line, as in "BIC".
 std::string Actions(const Lines& lines);
 
 // `pgbarge stream` on a database, appending to a file that is removed with this object.
@@ -34,7 +35,7 @@ class JsonStream {
   std::unique_ptr<Program> Start(const Flags& flags = {}) const;
   // Empties the file, runs with --endpos=now, and returns the lines.
   Lines Drain(const Flags& flags = {}) const;
-  // Expects that to fail, and returns the message.
+  // Runs with --endpos=now, expects it to fail, and returns the message.
   std::string Refusal(const Flags& flags = {}, int exit_code = 1) const;
 
  private:

@@ -1,3 +1,4 @@
+// Runs PgBouncer in front of a test database.
 #ifndef PGBARGE_TESTS_HARNESS_PGBOUNCER_H_
 #define PGBARGE_TESTS_HARNESS_PGBOUNCER_H_
 

@@ -1,3 +1,4 @@
+// Runs pgbarge, or another program, as a child process of a test.
 #ifndef PGBARGE_TESTS_HARNESS_PROGRAM_H_
 #define PGBARGE_TESTS_HARNESS_PROGRAM_H_
 
@@ -27,7 +28,8 @@ class Program {
   Program& operator=(const Program&) = delete;
   ~Program();
 
-  // Both fail the test unless it ends with `exit_code`. They return Output().
+  // Wait() and Signal() fail the test unless the program ends with `exit_code`. They return
+  // Output().
   std::string Wait(int exit_code);
   std::string Signal(int signal, int exit_code);
   void Send(int signal) const;
@@ -35,20 +37,21 @@ class Program {
   pid_t pid() const { return pid_; }
   // Fails the test if it has ended.
   void ExpectRunning();
-  // Until `text` has been printed that many times in all.
+  // Waits until `text` has been printed that many times in all.
   void WaitForOutput(const std::string& text, int times = 1);
   int CountInOutput(const std::string& text) const;
 
   // Stands in for a full disk: writes past this size of a file fail.
   void LimitFileSize(uint64_t bytes) const;
-  // Those that it has open, as paths under /proc.
+  // The spill files that the program has open, as paths under /proc.
   std::vector<std::string> SpillFiles() const;
-  // Flips a bit in the middle of each. False if there was none to flip.
+  // Flips a bit in the middle of each spill file. Returns false if there was none.
   bool DamageSpillFiles() const;
 
   // Standard output and standard error so far.
   std::string Output() const;
-  // Once it has ended. Under a sanitizer, whose own memory hides the program's, it does nothing.
+  // Checks the peak memory of a program that has ended. Under a sanitizer, whose own memory hides
+  // the program's, it does nothing.
   void ExpectPeakMemoryBelow(uint64_t bytes) const;
 
  private:

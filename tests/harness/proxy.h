@@ -1,3 +1,4 @@
+// A TCP proxy that injects network faults between pgbarge and a test database.
 #ifndef PGBARGE_TESTS_HARNESS_PROXY_H_
 #define PGBARGE_TESTS_HARNESS_PROXY_H_
 
@@ -15,7 +16,7 @@
 
 namespace pgbarge::test {
 
-// Stands before a database, on loopback. It counts round trips, and breaks connections on request.
+// Forwards a loopback port to a database. It counts round trips, and breaks connections on request.
 class Proxy {
  public:
   // The last three last for good. TCP cannot notice them, as the proxy keeps acknowledging.
@@ -26,7 +27,8 @@ class Proxy {
     kCutServer,  // Half-open: the client hears nothing more.
   };
 
-  // Strikes the one connection on which the client next sends a message with `text` in it.
+  // Injects a fault into the one connection on which the client next sends a message with `text` in
+  // it.
   struct Trap {
     enum class When {
       kBefore,  // The server never gets that message.
@@ -47,12 +49,12 @@ class Proxy {
   ~Proxy();
 
   std::string Uri() const;
-  // Messages after which a client must wait.
+  // The number of messages after which a client had to wait for the server.
   int round_trips() const { return round_trips_; }
   int commits() const { return commits_; }
   int parses() const { return parses_; }
 
-  // Strikes all open connections, and returns their number. New ones work.
+  // Injects `fault` into all open connections, and returns their number. New connections work.
   int Inject(Fault fault);
   // Holds back all bytes, of new connections too, and loses none.
   void SetStalled(bool stalled);

@@ -1,3 +1,4 @@
+// The fixture of most server tests: two databases, and pgbarge between them.
 #ifndef PGBARGE_TESTS_HARNESS_REPLICATION_FIXTURE_H_
 #define PGBARGE_TESTS_HARNESS_REPLICATION_FIXTURE_H_
 
@@ -51,9 +52,10 @@ class Replication {
   // pgbarge has to write them all as their owner.
   void GiveTargetTablesToAnOwner();
 
-  // Every table has the same rows on both sides, and no conflict was recorded.
+  // Expects that every table has the same rows on both sides, and that no conflict was recorded.
   void ExpectEqual();
-  // The publications and slots on the source, and schema pgbarge on the target.
+  // Lists what pgbarge has left: publications and slots on the source, and schema pgbarge on the
+  // target.
   std::string Traces();
 
   Database source;

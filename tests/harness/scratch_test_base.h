@@ -1,3 +1,4 @@
+// A fixture with a temporary directory.
 #ifndef PGBARGE_TESTS_HARNESS_SCRATCH_TEST_BASE_H_
 #define PGBARGE_TESTS_HARNESS_SCRATCH_TEST_BASE_H_
 

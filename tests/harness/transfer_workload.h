@@ -1,3 +1,4 @@
+// A workload of bank transfers, for tests that inject faults.
 #ifndef PGBARGE_TESTS_HARNESS_TRANSFER_WORKLOAD_H_
 #define PGBARGE_TESTS_HARNESS_TRANSFER_WORKLOAD_H_
 
@@ -10,8 +11,9 @@
 
 namespace pgbarge::test {
 
-// A link whose rows show a transaction that is lost, repeated or applied in part. After each whole
-// one, the balances sum to 0, and account 1 holds the length of the ledger, which has no key.
+// A replication whose rows show whether a transaction is lost, repeated or applied in part. After
+// each whole transaction, the balances sum to 0, and account 1 holds the length of the ledger,
+// which has no key.
 class BankTest : public ReplicationTest {
  protected:
   static constexpr const char* kTransfers = "CALL transfers(50)";

@@ -117,8 +117,8 @@ TEST(SetupTest, TheExampleRuns) {
 // It is moved while events are published, handled and retired, and arrives with all kinds of
 // unfinished business.
 TEST(SetupTest, AnOutboxGoesOnAfterACutover) {
-  Replication link;
-  Database& source = link.source;
+  Replication replication;
+  Database& source = replication.source;
   Must(outbox::Install({.database = source.Uri(), .retention = absl::Milliseconds(300)}));
   // The source's xids, like its OIDs, must mean nothing on the target.
   source.Sql(R"(CREATE TABLE effect (id int8 PRIMARY KEY, payload text);
@@ -149,8 +149,8 @@ TEST(SetupTest, AnOutboxGoesOnAfterACutover) {
       while (Sleep(absl::Milliseconds(5), stop).ok()) publish(on_source);
     });
     source.WaitForRow("TABLE pgbarge_outbox.dead");
-    replicate = link.Follow();
-    link.WaitUntilApplied(*replicate);
+    replicate = replication.Follow();
+    replication.WaitUntilApplied(*replicate);
     source.WaitForRow(
         absl::StrCat("SELECT FROM pgbarge_outbox.event HAVING min(id) > ", published.load()));
     late.Sql("BEGIN; SELECT pgbarge_outbox.publish('orders', 'undone')");
@@ -164,25 +164,26 @@ TEST(SetupTest, AnOutboxGoesOnAfterACutover) {
   source.WaitForRow("SELECT FROM pgbarge_outbox.progress WHERE worker IS NOT NULL");
   killed.Signal(SIGKILL, 128 + SIGKILL);
 
-  const outbox::DispatcherOptions on_target = {.database = link.target.Uri(), .drain = true};
+  const outbox::DispatcherOptions on_target = {.database = replication.target.Uri(), .drain = true};
   EXPECT_THAT(outbox::Dispatch(on_target, {subscription}, {}),
               Refused(StatusCode::kFailedPrecondition, "is behind the log", "cut over"));
-  link.Command("cutover");
-  link.Command("verify");
+  replication.Command("cutover");
+  replication.Command("verify");
   replicate->Signal(SIGTERM, 0);
   has_moved = true;
 
-  const int retained = std::stoi(link.target.Sql("SELECT count(*) FROM pgbarge_outbox.event"));
-  outbox::Publisher publisher({.database = link.target.Uri()});
+  const int retained =
+      std::stoi(replication.target.Sql("SELECT count(*) FROM pgbarge_outbox.event"));
+  outbox::Publisher publisher({.database = replication.target.Uri()});
   for (int i = 0; i < 100; ++i) publish(publisher);
-  EXPECT_EQ(Must(outbox::Redrive(link.target.Uri(), "billing", {})), 1);
+  EXPECT_EQ(Must(outbox::Redrive(replication.target.Uri(), "billing", {})), 1);
   Journal shipped;
   EXPECT_OK(
       outbox::Dispatch(on_target, {subscription, {"shipping", "orders", shipped.Handler()}}, {}));
-  EXPECT_EQ(link.target.Sql("SELECT count(*), count(DISTINCT payload) FROM effect"),
+  EXPECT_EQ(replication.target.Sql("SELECT count(*), count(DISTINCT payload) FROM effect"),
             absl::StrCat(published + 1, "|", published + 1));
   EXPECT_EQ(shipped.size(), retained + 100);
-  EXPECT_EQ(link.target.Sql("TABLE pgbarge_outbox.dead"), "");
+  EXPECT_EQ(replication.target.Sql("TABLE pgbarge_outbox.dead"), "");
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// A TCP proxy that adds network latency.
 #ifndef PGBARGE_TESTS_SUPPORT_DELAY_PROXY_H_
 #define PGBARGE_TESTS_SUPPORT_DELAY_PROXY_H_
 
@@ -20,7 +21,7 @@ class DelayProxy {
  public:
   static constexpr size_t kMaxBytesInFlight = 16 * kMiB;
 
-  // Leads to the other end of `socket`, which is TCP.
+  // Starts a proxy to the server that the TCP `socket` is connected to.
   static absl::StatusOr<std::unique_ptr<DelayProxy>> Start(int socket, absl::Duration round_trip);
 
   int port() const { return port_; }

@@ -9,7 +9,7 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 
-DEFINE_uint64(rows, 500000, "How many rows to load for the race, from 1 to 20 million.");
+DEFINE_uint64(rows, 500000, "How many rows to load for the comparison, from 1 to 20 million.");
 DEFINE_string(pg_bin, "",
               "The directory of PostgreSQL's server programs. Default: $PGBARGE_PG_BIN, or else "
               "those in $PATH, or else Debian's newest.");
@@ -26,12 +26,12 @@ absl::Status RunDemo(const std::stop_token& stop) {
   std::cout << "Starting two throwaway clusters." << std::endl;
   ASSIGN_OR_RETURN(const sandbox::ClusterPair servers,
                    sandbox::StartClusterPair(FLAGS_pg_bin, "256MB", stop));
-  // The story is told on standard output, and the library's log would tell it twice.
+  // The demo prints each step itself, and the library's log would repeat it.
   FLAGS_minloglevel = google::GLOG_ERROR;
   RETURN_IF_ERROR(ShowMigration(servers, stop));
 
-  std::cout << "\n5. A race with a built-in subscription: loading " << Count(FLAGS_rows, "row")
-            << " in one COPY" << std::endl;
+  std::cout << "\n5. A comparison with a built-in subscription: loading "
+            << Count(FLAGS_rows, "row") << " in one COPY" << std::endl;
   return CompareOnBulkLoad(servers, FLAGS_rows, stop);
 }
 
@@ -42,7 +42,8 @@ Command DemoCommand() {
           .headline = "Shows a whole migration on two throwaway clusters.",
           .summary =
               "Starts two throwaway clusters, and moves a shop that keeps selling from one to the "
-              "other: copy, conflict, verify and cutover. Then it races a built-in subscription on "
+              "other: copy, conflict, verify and cutover. Then it times pgbarge and a built-in "
+              "subscription on "
               "a bulk load, and cleans up.",
           .example = "pgbarge demo --rows=2000000",
           .flags = {{"rows", "COUNT"}, {"pg_bin", "DIRECTORY"}},

@@ -45,9 +45,9 @@ class Background {
   std::jthread thread_;
 };
 
-class Story {
+class Migration {
  public:
-  Story(const sandbox::ClusterPair& servers, pg::Connection source, pg::Connection target)
+  Migration(const sandbox::ClusterPair& servers, pg::Connection source, pg::Connection target)
       : options_{.source = servers.source->Uri(kShop),
                  .target = servers.target->Uri(kShop),
                  .slot = kShop,
@@ -80,7 +80,7 @@ class Story {
   std::optional<Background> replicate_;
 };
 
-void Story::StartReplicating(replicator::OnConflict on_conflict) {
+void Migration::StartReplicating(replicator::OnConflict on_conflict) {
   replicator::Options options = options_;
   options.on_conflict = on_conflict;
   options.on_progress = [this](const replicator::Progress& progress) {
@@ -92,7 +92,7 @@ void Story::StartReplicating(replicator::OnConflict on_conflict) {
   });
 }
 
-absl::Status Story::WaitUntil(absl::FunctionRef<bool(const replicator::Progress&)> condition) {
+absl::Status Migration::WaitUntil(absl::FunctionRef<bool(const replicator::Progress&)> condition) {
   while (!condition(Latest())) {
     if (application_->has_ended()) return Annotate(application_->Stop(), "the shop failed");
     if (replicate_->has_ended()) return replicate_->Stop();
@@ -101,7 +101,7 @@ absl::Status Story::WaitUntil(absl::FunctionRef<bool(const replicator::Progress&
   return absl::OkStatus();
 }
 
-absl::Status Story::Copy() {
+absl::Status Migration::Copy() {
   Heading("1. pgbarge replicate: copy a shop that keeps selling to an empty database");
   RETURN_IF_ERROR(CreateShop(source_));
   application_.emplace(std::bind_front(KeepSelling, options_.source));
@@ -115,7 +115,7 @@ absl::Status Story::Copy() {
   return absl::OkStatus();
 }
 
-absl::Status Story::Conflict() {
+absl::Status Migration::Conflict() {
   Heading("2. A conflict: product 1001 is entered on the target, and then on the source");
   RETURN_IF_ERROR(target_.Run("INSERT INTO product VALUES (1001, 'a mistake')"));
   RETURN_IF_ERROR(source_.Run("INSERT INTO product VALUES (1001, 'a teapot')"));
@@ -134,7 +134,7 @@ absl::Status Story::Conflict() {
   return absl::OkStatus();
 }
 
-absl::Status Story::Verify() {
+absl::Status Migration::Verify() {
   Heading("3. pgbarge verify: compare every row, while the shop is still selling");
   ASSIGN_OR_RETURN(const replicator::Verdict verdict, replicator::Verify(options_, {}, stop_));
   for (const replicator::TableVerdict& table : verdict.tables) {
@@ -144,7 +144,7 @@ absl::Status Story::Verify() {
   return absl::OkStatus();
 }
 
-absl::Status Story::CutOver() {
+absl::Status Migration::CutOver() {
   Heading("4. pgbarge cutover: stop selling, finish the target, and sell there");
   RETURN_IF_ERROR(application_->Stop());
   ASSIGN_OR_RETURN(const int64_t last_order, PlaceOrder(source_));
@@ -171,11 +171,11 @@ absl::Status Story::CutOver() {
 absl::Status ShowMigration(const sandbox::ClusterPair& servers, const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection source, sandbox::CreateDatabase(*servers.source, kShop, stop));
   ASSIGN_OR_RETURN(pg::Connection target, sandbox::CreateDatabase(*servers.target, kShop, stop));
-  Story story(servers, std::move(source), std::move(target));
-  RETURN_IF_ERROR(story.Copy());
-  RETURN_IF_ERROR(story.Conflict());
-  RETURN_IF_ERROR(story.Verify());
-  return story.CutOver();
+  Migration migration(servers, std::move(source), std::move(target));
+  RETURN_IF_ERROR(migration.Copy());
+  RETURN_IF_ERROR(migration.Conflict());
+  RETURN_IF_ERROR(migration.Verify());
+  return migration.CutOver();
 }
 
 }  // namespace pgbarge::cli

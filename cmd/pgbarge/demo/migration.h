@@ -1,3 +1,4 @@
+// The main part of the demo: a whole migration, from the initial copy to the cutover.
 #ifndef PGBARGE_CMD_PGBARGE_DEMO_MIGRATION_H_
 #define PGBARGE_CMD_PGBARGE_DEMO_MIGRATION_H_
 

@@ -11,10 +11,10 @@
 
 namespace pgbarge::cli {
 
-// Tables product, customer and orders, with rows, keys, indexes, sequences and a view.
+// Creates tables product, customer and orders, with rows, keys, indexes, sequences and a view.
 absl::Status CreateShop(pg::Connection& database);
 
-// Returns the new order's number.
+// Places one order, and returns its number.
 absl::StatusOr<int64_t> PlaceOrder(pg::Connection& database);
 
 // Places orders until a stop request, and leaves none in flight.

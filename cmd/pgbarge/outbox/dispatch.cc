@@ -114,7 +114,7 @@ absl::Status RunDispatch(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const outbox::DispatcherOptions options, OptionsFromFlags());
   ASSIGN_OR_RETURN(outbox::Subscription subscription, SubscriptionFromFlags());
   if (FLAGS_exec.empty()) return DispatchToOutput(options, std::move(subscription), stop);
-  ASSIGN_OR_RETURN(const std::shared_ptr<EventCommand> command, EventCommand::Create(FLAGS_exec));
+  ASSIGN_OR_RETURN(const std::shared_ptr<ExecHandler> command, ExecHandler::Create(FLAGS_exec));
   subscription.handler = [command](const outbox::Event& event, const std::stop_token& give_up) {
     return command->Run(event, give_up);
   };

@@ -43,12 +43,12 @@ bool Forward(const FileDescriptor& pipe, absl::Duration timeout, std::string& ta
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<EventCommand>> EventCommand::Create(std::string command) {
+absl::StatusOr<std::shared_ptr<ExecHandler>> ExecHandler::Create(std::string command) {
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return SystemError(errno, "could not create a socket");
   }
-  std::shared_ptr<EventCommand> created(new EventCommand());
+  std::shared_ptr<ExecHandler> created(new ExecHandler());
   created->command_ = std::move(command);
   created->watchdog_ = FileDescriptor(ends[0]);
   const FileDescriptor its_end(ends[1]);
@@ -59,7 +59,7 @@ absl::StatusOr<std::shared_ptr<EventCommand>> EventCommand::Create(std::string c
   return created;
 }
 
-void EventCommand::SetRunning(pid_t group, bool is_running) {
+void ExecHandler::SetRunning(pid_t group, bool is_running) {
   const std::scoped_lock lock(mutex_);
   groups_.erase(-group);
   if (is_running) groups_.insert(-group);
@@ -67,7 +67,7 @@ void EventCommand::SetRunning(pid_t group, bool is_running) {
   send(watchdog_.get(), line.data(), line.size(), MSG_NOSIGNAL);
 }
 
-absl::Status EventCommand::Run(const outbox::Event& event, const std::stop_token& stop) {
+absl::Status ExecHandler::Run(const outbox::Event& event, const std::stop_token& stop) {
   // A file, so that the command need not read it.
   const FileDescriptor input(memfd_create("payload", MFD_CLOEXEC));
   std::array<int, 2> ends = {};

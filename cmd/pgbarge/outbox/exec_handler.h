@@ -1,3 +1,4 @@
+// The handler behind `pgbarge outbox dispatch --exec`.
 #ifndef PGBARGE_CMD_PGBARGE_OUTBOX_EXEC_HANDLER_H_
 #define PGBARGE_CMD_PGBARGE_OUTBOX_EXEC_HANDLER_H_
 
@@ -16,24 +17,24 @@
 namespace pgbarge::cli {
 
 // Runs a shell command for events, on any number of threads.
-class EventCommand {
+class ExecHandler {
  public:
-  static absl::StatusOr<std::shared_ptr<EventCommand>> Create(std::string command);
+  static absl::StatusOr<std::shared_ptr<ExecHandler>> Create(std::string command);
 
-  // The payload is on its standard input, and the rest of the event in its environment. Its output
-  // is ours. If it fails, the error has the end of its standard error. It is killed with its
-  // children by a stop request, and when this process ends in any way: it must not act after its
-  // successor.
+  // Runs the command for `event`, with the payload on its standard input and the other fields in
+  // its environment. Its output goes to ours. If it fails, the error has the end of its standard
+  // error. A stop request kills it with its children. So does the end of this process, however that
+  // comes, so that it cannot act after another dispatcher has taken over.
   absl::Status Run(const outbox::Event& event, const std::stop_token& stop);
 
  private:
-  EventCommand() = default;
+  ExecHandler() = default;
   void SetRunning(pid_t group, bool is_running);
 
   std::string command_;
   FileDescriptor watchdog_;
   std::mutex mutex_;
-  std::set<pid_t> groups_;  // Negated, as kill takes them.
+  std::set<pid_t> groups_;  // Running process groups, negated as kill takes them.
 };
 
 }  // namespace pgbarge::cli

@@ -1,4 +1,4 @@
-// What the outbox's commands have in common.
+// The flags that the `pgbarge outbox` commands share.
 #ifndef PGBARGE_CMD_PGBARGE_OUTBOX_FLAGS_H_
 #define PGBARGE_CMD_PGBARGE_OUTBOX_FLAGS_H_
 
@@ -13,9 +13,10 @@ DECLARE_string(subscription);
 
 namespace pgbarge::cli {
 
-// From the flag, or else from the environment.
+// Returns --database, or else $PGBARGE_DATABASE.
 absl::StatusOr<std::string> Database();
-// Both refuse an empty one.
+// Topic() and SubscriptionName() return --topic and --subscription, or InvalidArgument if the name
+// is empty or invalid.
 absl::StatusOr<std::string> Topic();
 absl::StatusOr<std::string> SubscriptionName();
 

@@ -1,3 +1,4 @@
+// The JSON that the `pgbarge outbox` commands print.
 #ifndef PGBARGE_CMD_PGBARGE_OUTBOX_JSON_H_
 #define PGBARGE_CMD_PGBARGE_OUTBOX_JSON_H_
 
@@ -9,7 +10,7 @@
 
 namespace pgbarge::cli {
 
-// Each is one line, without its end.
+// These three return one line of JSON, without a newline.
 std::string JsonLine(const outbox::Event& event);
 std::string JsonLine(const outbox::DeadLetter& letter);
 std::string HeadersJson(const outbox::Event& event);

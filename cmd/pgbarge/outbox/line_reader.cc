@@ -27,13 +27,13 @@ absl::Status LineReader::Fill() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::optional<std::string>> LineReader::Next(absl::Duration patience,
+absl::StatusOr<std::optional<std::string>> LineReader::Next(absl::Duration timeout,
                                                             const std::stop_token& stop) {
   while (!has_ended()) {
     const size_t end = std::min(buffer_.find('\n', searched_), buffer_.size());
     absl::string_view line = absl::StripSuffix({&buffer_[start_], end - start_}, "\r");
     if (number_ == 0) absl::ConsumePrefix(&line, "\xEF\xBB\xBF");
-    if (line.size() > longest_line_) {
+    if (line.size() > max_line_) {
       ++number_;
       return absl::OutOfRangeError("the line is too long");
     }
@@ -47,7 +47,7 @@ absl::StatusOr<std::optional<std::string>> LineReader::Next(absl::Duration patie
       if (!absl::StripAsciiWhitespace(line).empty()) return std::string(line);
       continue;
     }
-    ASSIGN_OR_RETURN(const bool is_readable, WaitForEvents(fd_, POLLIN, patience, stop));
+    ASSIGN_OR_RETURN(const bool is_readable, WaitForEvents(fd_, POLLIN, timeout, stop));
     if (!is_readable) break;
     RETURN_IF_ERROR(Fill());
   }

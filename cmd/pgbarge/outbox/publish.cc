@@ -39,13 +39,13 @@ class LinePublisher {
   LinePublisher(const std::string& database, std::string topic, const std::stop_token& stop)
       : topic_(std::move(topic)),
         stop_(stop),
-        session_(outbox::Endpoint(database, /*prepared_statements=*/false), {.stop = stop}),
+        connection_(outbox::Endpoint(database, /*prepared_statements=*/false), {.stop = stop}),
         publisher_({.database = database, .prepared_statements = false}) {}
 
   absl::Status Run() {
-    RETURN_IF_ERROR(outbox::CheckSchema(session_));
+    RETURN_IF_ERROR(outbox::CheckSchema(connection_));
     const absl::Status status = PublishAll();
-    if (!status.ok()) return WithDetail(status, Extent());
+    if (!status.ok()) return WithDetail(status, PublishedLines());
     std::cout << "published " << Count(published_, "event") << "\n";
     return absl::OkStatus();
   }
@@ -85,17 +85,17 @@ class LinePublisher {
   absl::Status Send() {
     if (batch_.empty()) return absl::OkStatus();
     if (uncommitted_ == 0) {
-      RETURN_IF_ERROR(session_.Run({{"BEGIN"}}).status());
+      RETURN_IF_ERROR(connection_.Run({{"BEGIN"}}).status());
     }
     // It may be waiting for another transaction's key.
     const std::unique_ptr<PGcancel, decltype(&PQfreeCancel)> cancel(
-        PQgetCancel(session_.connection()), &PQfreeCancel);
+        PQgetCancel(connection_.handle()), &PQfreeCancel);
     const std::stop_callback on_stop(stop_, [&] {
       std::array<char, 256> error;
       PQcancel(cancel.get(), error.data(), error.size());
     });
     RETURN_IF_ERROR(CheckStop(stop_));
-    RETURN_IF_ERROR(publisher_.PublishBatch(session_.connection(), batch_).status());
+    RETURN_IF_ERROR(publisher_.PublishBatch(connection_.handle(), batch_).status());
     uncommitted_ += batch_.size();
     batch_.clear();
     batch_bytes_ = 0;
@@ -106,7 +106,7 @@ class LinePublisher {
     RETURN_IF_ERROR(Send());
     if (uncommitted_ == 0) return absl::OkStatus();
     is_in_doubt_ = true;
-    RETURN_IF_ERROR(Annotate(session_.Run({{"COMMIT"}}).status(), "could not commit"));
+    RETURN_IF_ERROR(Annotate(connection_.Run({{"COMMIT"}}).status(), "could not commit"));
     is_in_doubt_ = false;
     publisher_.Committed();
     published_ += std::exchange(uncommitted_, 0);
@@ -115,18 +115,18 @@ class LinePublisher {
     return absl::OkStatus();
   }
 
-  // How far it got.
-  std::string Extent() const {
-    const std::string doubt = absl::StrFormat("Lines %d to %d are either all published, or none.",
-                                              last_published_line_ + 1, lines_.number());
-    if (published_ == 0) return is_in_doubt_ ? doubt : "Nothing was published.";
+  // Says which lines were published, for an error message.
+  std::string PublishedLines() const {
+    const std::string unknown = absl::StrFormat("Lines %d to %d are either all published, or none.",
+                                                last_published_line_ + 1, lines_.number());
+    if (published_ == 0) return is_in_doubt_ ? unknown : "Nothing was published.";
     return absl::StrFormat("Lines 1 to %d were published. %s", last_published_line_,
-                           is_in_doubt_ ? doubt : "The rest were not.");
+                           is_in_doubt_ ? unknown : "The rest were not.");
   }
 
   const std::string topic_;
   const std::stop_token stop_;
-  outbox::Session session_;
+  outbox::Connection connection_;
   outbox::Publisher publisher_;
   LineReader lines_{STDIN_FILENO, outbox::kMaxPayload};
   std::vector<outbox::Message> batch_;

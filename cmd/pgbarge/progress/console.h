@@ -1,4 +1,5 @@
-// Standard error, which log lines share with a live display below them. For any thread.
+// Writes to standard error, where log lines scroll above a live progress display. Any thread may
+// call these functions.
 #ifndef PGBARGE_CMD_PGBARGE_PROGRESS_CONSOLE_H_
 #define PGBARGE_CMD_PGBARGE_PROGRESS_CONSOLE_H_
 
@@ -11,11 +12,11 @@
 
 namespace pgbarge::cli {
 
-// The room for a display right now. Unset unless it is a terminal that can move its cursor, and we
-// are in its foreground.
+// Returns the room for a display right now. Unset unless standard error is a terminal that can move
+// its cursor, and this process is in its foreground.
 std::optional<Area> DisplayArea();
 
-// Replaces the display. No lines remove it.
+// Replaces the display. An empty list removes it.
 void SetDisplay(std::vector<std::string> lines);
 
 // Writes whole lines above the display.

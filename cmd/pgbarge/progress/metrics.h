@@ -1,4 +1,5 @@
-// Prometheus metrics. Every one is there from the start, as NaN while it is unknown.
+// The Prometheus metrics of `pgbarge replicate`. Every metric exists from the start, as NaN while
+// it is unknown.
 #ifndef PGBARGE_CMD_PGBARGE_PROGRESS_METRICS_H_
 #define PGBARGE_CMD_PGBARGE_PROGRESS_METRICS_H_
 

@@ -11,7 +11,7 @@ using replicator::Progress;
 using replicator::TableProgress;
 
 constexpr absl::Duration kWindow = absl::Seconds(10);
-constexpr absl::Duration kShortestWindow = absl::Milliseconds(500);
+constexpr absl::Duration kMinWindow = absl::Milliseconds(500);
 
 struct Reading {
   uint64_t count = 0;
@@ -20,7 +20,7 @@ struct Reading {
 
 Speed Between(const Reading& before, const Reading& after, absl::Duration time) {
   // A copy that starts over counts from zero again.
-  if (time < kShortestWindow || after.count < before.count) return {};
+  if (time < kMinWindow || after.count < before.count) return {};
   Speed speed = {.per_second =
                      static_cast<double>(after.count - before.count) / absl::ToDoubleSeconds(time)};
   if (after.left < before.left) speed.time_left = time * (after.left / (before.left - after.left));

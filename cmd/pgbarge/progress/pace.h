@@ -1,4 +1,4 @@
-// Rates and estimates, from successive looks at a running replication.
+// Computes rates and the time left from successive progress reports of a running replication.
 #ifndef PGBARGE_CMD_PGBARGE_PROGRESS_PACE_H_
 #define PGBARGE_CMD_PGBARGE_PROGRESS_PACE_H_
 

@@ -1,3 +1,4 @@
+// Shows the progress of `pgbarge replicate`.
 #ifndef PGBARGE_CMD_PGBARGE_PROGRESS_REPORTER_H_
 #define PGBARGE_CMD_PGBARGE_PROGRESS_REPORTER_H_
 

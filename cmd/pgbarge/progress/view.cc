@@ -16,7 +16,7 @@ using Lines = std::vector<std::string>;
 
 // Other databases and the server's own housekeeping write WAL too, so the lag is seldom zero.
 constexpr uint64_t kSlightLag = kMiB;
-constexpr int kWidestBarLine = 120;
+constexpr int kMaxBarLineWidth = 120;
 
 bool IsCaughtUp(const Progress& progress) {
   return progress.lag_bytes && *progress.lag_bytes < kSlightLag && progress.lag < absl::Seconds(10);
@@ -46,7 +46,7 @@ std::string Bar(double fraction, int columns) {
 std::string BarLine(absl::string_view name, double fraction, const Speed& speed, int columns) {
   const std::string figures =
       absl::StrFormat(" %4s %10s %12s", Percent(fraction), ByteRate(speed), TimeLeft(speed));
-  const int room = std::min(columns, kWidestBarLine) - Width(figures);
+  const int room = std::min(columns, kMaxBarLineWidth) - Width(figures);
   const int bar = room * 2 / 5;
   if (bar < 10) return FitName(name, std::max(room, 12)) + figures;
   return absl::StrCat(FitName(name, room - bar - 1), " ", Bar(fraction, bar), figures);

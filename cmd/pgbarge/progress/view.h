@@ -25,7 +25,7 @@ std::vector<std::string> RenderDisplay(const replicator::Progress& progress, con
 std::string RenderLogLine(const replicator::Progress& progress, const Pace& pace,
                           uint64_t changes_at_last_line);
 
-// As in JSON and metrics, where it never changes.
+// Returns the phase's name as JSON and metrics spell it. These names never change.
 const char* PhaseName(replicator::Phase phase);
 
 }  // namespace pgbarge::cli

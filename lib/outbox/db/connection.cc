@@ -20,83 +20,86 @@ constexpr const char* kSettingsSql = R"(
            pg_catalog.set_config('jit', 'off', true))";
 
 // An idle server has something to say only if it is closing the connection, or to a listener.
-bool IsOpen(PGconn* connection) {
-  pollfd input = {.fd = PQsocket(connection), .events = POLLIN};
-  while (PQstatus(connection) == CONNECTION_OK && poll(&input, 1, 0) > 0) {
-    if (PQconsumeInput(connection) == 0) return false;
+bool IsOpen(PGconn* handle) {
+  pollfd input = {.fd = PQsocket(handle), .events = POLLIN};
+  while (PQstatus(handle) == CONNECTION_OK && poll(&input, 1, 0) > 0) {
+    if (PQconsumeInput(handle) == 0) return false;
   }
-  return PQstatus(connection) == CONNECTION_OK;
+  return PQstatus(handle) == CONNECTION_OK;
 }
 
-absl::Status RunOnce(PGconn* connection, const char* sql, const Patience& patience) {
+absl::Status RunOnce(PGconn* handle, const char* sql, const WaitLimit& limit) {
   std::atomic<bool> prepare = false;
-  return Exchange(connection, {{sql}}, prepare, patience).status();
+  return RunInOneRoundTrip(handle, {{sql}}, prepare, limit).status();
 }
 
 }  // namespace
 
-std::vector<Call> Preamble() { return {{"BEGIN ISOLATION LEVEL READ COMMITTED"}, {kSettingsSql}}; }
-
-bool Session::IsConnected() {
-  return connection_ != nullptr &&
-         (PQtransactionStatus(connection_.get()) == PQTRANS_INTRANS || IsOpen(connection_.get()));
+std::vector<Statement> Preamble() {
+  return {{"BEGIN ISOLATION LEVEL READ COMMITTED"}, {kSettingsSql}};
 }
 
-absl::StatusOr<PGconn*> Session::Connect() {
-  if (IsConnected()) return connection_.get();
-  connection_.reset();
-  ASSIGN_OR_RETURN(pg::Handle connection, pg::Dial({.connection_string = endpoint_.database,
-                                                    .allows_pooler = true,
-                                                    .stop = patience_.stop}));
+bool Connection::IsConnected() {
+  return handle_ != nullptr &&
+         (PQtransactionStatus(handle_.get()) == PQTRANS_INTRANS || IsOpen(handle_.get()));
+}
+
+absl::StatusOr<PGconn*> Connection::Connect() {
+  if (IsConnected()) return handle_.get();
+  handle_.reset();
+  ASSIGN_OR_RETURN(pg::Handle handle, pg::Dial({.connection_string = endpoint_.database,
+                                                .allows_pooler = true,
+                                                .stop = limit_.stop}));
   PQsetNoticeReceiver(
-      connection.get(), [](void* /*unused*/, const PGresult* /*notice*/) {}, nullptr);
-  if (absl::NullSafeStringView(PQparameterStatus(connection.get(), "client_encoding")) != "UTF8") {
+      handle.get(), [](void* /*unused*/, const PGresult* /*notice*/) {}, nullptr);
+  if (absl::NullSafeStringView(PQparameterStatus(handle.get(), "client_encoding")) != "UTF8") {
     // PgBouncer keeps this setting for each client.
-    RETURN_IF_ERROR(RunOnce(connection.get(), "SET client_encoding = 'UTF8'", patience_));
+    RETURN_IF_ERROR(RunOnce(handle.get(), "SET client_encoding = 'UTF8'", limit_));
   }
-  connection_ = std::move(connection);
-  return connection_.get();
+  handle_ = std::move(handle);
+  return handle_.get();
 }
 
-void Session::RollBack() {
-  const PGTransactionStatusType state = PQtransactionStatus(connection());
-  const bool is_usable = PQpipelineStatus(connection()) == PQ_PIPELINE_OFF &&
-                         state != PQTRANS_ACTIVE && state != PQTRANS_UNKNOWN;
-  if (!is_usable || (state != PQTRANS_IDLE && !RunOnce(connection(), "ROLLBACK", patience_).ok())) {
-    connection_.reset();
+void Connection::RollBack() {
+  const PGTransactionStatusType state = PQtransactionStatus(handle());
+  const bool is_usable = PQpipelineStatus(handle()) == PQ_PIPELINE_OFF && state != PQTRANS_ACTIVE &&
+                         state != PQTRANS_UNKNOWN;
+  if (!is_usable || (state != PQTRANS_IDLE && !RunOnce(handle(), "ROLLBACK", limit_).ok())) {
+    handle_.reset();
   }
 }
 
-absl::StatusOr<std::vector<Rows>> Session::Try(PGconn* connection, absl::Span<const Call> calls) {
+absl::StatusOr<std::vector<Rows>> Connection::Try(PGconn* handle,
+                                                  absl::Span<const Statement> statements) {
   absl::StatusOr<std::vector<Rows>> results =
-      Exchange(connection, calls, *endpoint_.prepare, patience_);
+      RunInOneRoundTrip(handle, statements, *endpoint_.prepare, limit_);
   if (!results.ok()) RollBack();
   return results;
 }
 
-absl::StatusOr<std::vector<Rows>> Session::Run(absl::Span<const Call> calls) {
-  ASSIGN_OR_RETURN(PGconn * connection, Connect());
-  const bool begins = PQtransactionStatus(connection) == PQTRANS_IDLE;
-  absl::StatusOr<std::vector<Rows>> results = Try(connection, calls);
+absl::StatusOr<std::vector<Rows>> Connection::Run(absl::Span<const Statement> statements) {
+  ASSIGN_OR_RETURN(PGconn * handle, Connect());
+  const bool begins = PQtransactionStatus(handle) == PQTRANS_IDLE;
+  absl::StatusOr<std::vector<Rows>> results = Try(handle, statements);
   if (results.ok() || !begins || !IsPreparationLost(results.status())) return results;
-  ASSIGN_OR_RETURN(connection, Connect());
-  return Try(connection, calls);
+  ASSIGN_OR_RETURN(handle, Connect());
+  return Try(handle, statements);
 }
 
-absl::StatusOr<std::vector<Rows>> Session::Transact(std::vector<Call> calls) {
-  const std::vector<Call> preamble = Preamble();
-  calls.insert(calls.begin(), preamble.begin(), preamble.end());
-  calls.push_back({"COMMIT"});
-  ASSIGN_OR_RETURN(std::vector<Rows> results, Run(calls));
+absl::StatusOr<std::vector<Rows>> Connection::Transact(std::vector<Statement> statements) {
+  const std::vector<Statement> preamble = Preamble();
+  statements.insert(statements.begin(), preamble.begin(), preamble.end());
+  statements.push_back({"COMMIT"});
+  ASSIGN_OR_RETURN(std::vector<Rows> results, Run(statements));
   results.pop_back();
   results.erase(results.begin(), results.begin() + std::ssize(preamble));
   return results;
 }
 
-absl::StatusOr<Rows> Session::Transact(Call call) {
-  std::vector<Call> calls;
-  calls.push_back(std::move(call));
-  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(calls)));
+absl::StatusOr<Rows> Connection::Transact(Statement statement) {
+  std::vector<Statement> statements;
+  statements.push_back(std::move(statement));
+  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(statements)));
   return std::move(results.front());
 }
 

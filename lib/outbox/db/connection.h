@@ -1,3 +1,4 @@
+// The outbox's own connections to the database, which reconnect on demand.
 #ifndef PGBARGE_LIB_OUTBOX_DB_CONNECTION_H_
 #define PGBARGE_LIB_OUTBOX_DB_CONNECTION_H_
 
@@ -13,7 +14,7 @@
 
 namespace pgbarge::outbox {
 
-// What the sessions of one publisher or dispatcher have in common.
+// The settings that all connections of one publisher or dispatcher share.
 struct Endpoint {
   Endpoint(std::string database, bool prepared_statements)
       : database(std::move(database)),
@@ -25,45 +26,46 @@ struct Endpoint {
 
 // A connection of the outbox's own, opened at first use and again after it is lost. It speaks
 // UTF-8, and sets nothing else beyond a transaction. For one thread at a time.
-class Session {
+class Connection {
  public:
-  explicit Session(Endpoint endpoint, Patience patience = {})
-      : endpoint_(std::move(endpoint)), patience_(std::move(patience)) {}
+  explicit Connection(Endpoint endpoint, WaitLimit limit = {})
+      : endpoint_(std::move(endpoint)), limit_(std::move(limit)) {}
 
-  // Outside a transaction, it first replaces a connection that the server has closed.
+  // Returns the libpq connection, and opens it if need be. Outside a transaction, it replaces a
+  // connection that the server has closed.
   absl::StatusOr<PGconn*> Connect();
-  // Whether that would keep the present connection.
+  // Whether the current connection is still open, so that Connect() would keep it.
   bool IsConnected();
-  // The present one, or null.
-  PGconn* connection() const { return connection_.get(); }
-  void Close() { connection_.reset(); }
+  // The current libpq connection, or null.
+  PGconn* handle() const { return handle_.get(); }
+  void Close() { handle_.reset(); }
   // Ends any transaction, if need be by closing the connection.
   void RollBack();
 
-  // Exchange(). An error ends the transaction. Calls that begin one are repeated if prepared
-  // statements turn out not to work.
-  absl::StatusOr<std::vector<Rows>> Run(absl::Span<const Call> calls);
+  // Runs `statements` in one round trip. An error ends the transaction. If they begin a transaction
+  // and prepared statements turn out not to work, they are sent again unprepared.
+  absl::StatusOr<std::vector<Rows>> Run(absl::Span<const Statement> statements);
 
-  // Runs `calls` as one READ COMMITTED transaction in one round trip, under planner settings that
-  // keep a plan good however its tables grow.
-  absl::StatusOr<std::vector<Rows>> Transact(std::vector<Call> calls);
-  absl::StatusOr<Rows> Transact(Call call);
+  // Runs `statements` as one READ COMMITTED transaction in one round trip, under planner settings
+  // that keep a cached plan good however its tables grow.
+  absl::StatusOr<std::vector<Rows>> Transact(std::vector<Statement> statements);
+  absl::StatusOr<Rows> Transact(Statement statement);
 
  private:
-  absl::StatusOr<std::vector<Rows>> Try(PGconn* connection, absl::Span<const Call> calls);
+  absl::StatusOr<std::vector<Rows>> Try(PGconn* handle, absl::Span<const Statement> statements);
 
   Endpoint endpoint_;
-  Patience patience_;
-  pg::Handle connection_;
+  WaitLimit limit_;
+  pg::Handle handle_;
 };
 
-// How long a dispatcher waits for a server that says nothing.
+// How long a dispatcher waits for a server that sends nothing.
 inline absl::Duration SilenceLimit(absl::Duration lease) {
   return std::max(lease, absl::Seconds(10));
 }
 
-// The first calls of Session::Transact().
-std::vector<Call> Preamble();
+// The statements with which Connection::Transact() begins a transaction.
+std::vector<Statement> Preamble();
 
 }  // namespace pgbarge::outbox
 

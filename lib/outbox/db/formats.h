@@ -1,4 +1,5 @@
-// The SQL in formats/, which the build turns into these strings.
+// The SQL scripts that create schema pgbarge_outbox. The build generates these functions from the
+// files in formats/.
 #ifndef PGBARGE_LIB_OUTBOX_DB_FORMATS_H_
 #define PGBARGE_LIB_OUTBOX_DB_FORMATS_H_
 

@@ -1,4 +1,4 @@
-// The outbox's uses of a JSON library.
+// The outbox's two uses of the JSON library, which is slow to compile and so stays out of headers.
 #ifndef PGBARGE_LIB_OUTBOX_DB_JSON_H_
 #define PGBARGE_LIB_OUTBOX_DB_JSON_H_
 
@@ -9,10 +9,10 @@
 
 namespace pgbarge::outbox {
 
-// The strings of a JSON object. Empty text has none.
+// Returns the members of a JSON object whose values are strings. Empty text has none.
 std::map<std::string, std::string> ParseHeaders(absl::string_view text);
 
-// With U+FFFD for what is not UTF-8.
+// Returns `text` with U+FFFD in place of each byte sequence that is not UTF-8.
 std::string AsUtf8(const std::string& text);
 
 }  // namespace pgbarge::outbox

@@ -48,12 +48,13 @@ std::string NameOf(const char* sql) {
 
 class RoundTrip {
  public:
-  RoundTrip(PGconn* connection, const Patience& patience)
-      : connection_(connection), patience_(patience), prepared_(PreparedOn(connection)) {}
+  RoundTrip(PGconn* connection, const WaitLimit& limit)
+      : connection_(connection), limit_(limit), prepared_(PreparedOn(connection)) {}
 
-  absl::Status Send(absl::Span<const Call> calls, bool prepare) {
+  absl::Status Send(absl::Span<const Statement> statements, bool prepare) {
     bool is_queued = PQenterPipelineMode(connection_) == 1;
-    for (const Call& call : calls) is_queued = is_queued && Queue(call, prepare);
+    for (const Statement& statement : statements)
+      is_queued = is_queued && Queue(statement, prepare);
     if (is_queued && PQpipelineSync(connection_) == 1) return absl::OkStatus();
     return pg::ConnectionError(connection_);
   }
@@ -61,29 +62,29 @@ class RoundTrip {
   absl::StatusOr<std::vector<Rows>> Receive() {
     std::vector<Rows> results;
     absl::Status error;
-    const absl::Status link = ReceiveInto(results, error);
+    const absl::Status transfer = ReceiveInto(results, error);
     // The server's last words explain a lost connection best.
-    if (!link.ok()) return error.ok() ? link : WithCode(error, link.code());
+    if (!transfer.ok()) return error.ok() ? transfer : WithCode(error, transfer.code());
     RETURN_IF_ERROR(error);
     return results;
   }
 
  private:
-  bool Queue(const Call& call, bool prepare) {
+  bool Queue(const Statement& statement, bool prepare) {
     std::vector<const char*> values;
-    values.reserve(call.parameters.size());
-    for (const std::string& value : call.parameters) values.push_back(value.c_str());
+    values.reserve(statement.parameters.size());
+    for (const std::string& value : statement.parameters) values.push_back(value.c_str());
     const int count = static_cast<int>(values.size());
     if (!prepare) {
       commands_.push_back(nullptr);
-      return PQsendQueryParams(connection_, call.sql, count, nullptr, values.data(), nullptr,
+      return PQsendQueryParams(connection_, statement.sql, count, nullptr, values.data(), nullptr,
                                nullptr, kBinaryFormat) == 1;
     }
-    std::string& name = prepared_[call.sql];
+    std::string& name = prepared_[statement.sql];
     if (name.empty()) {
-      name = NameOf(call.sql);
-      commands_.push_back(call.sql);
-      if (PQsendPrepare(connection_, name.c_str(), call.sql, 0, nullptr) != 1) return false;
+      name = NameOf(statement.sql);
+      commands_.push_back(statement.sql);
+      if (PQsendPrepare(connection_, name.c_str(), statement.sql, 0, nullptr) != 1) return false;
     }
     commands_.push_back(nullptr);
     return PQsendQueryPrepared(connection_, name.c_str(), count, values.data(), nullptr, nullptr,
@@ -116,14 +117,14 @@ class RoundTrip {
   absl::StatusOr<pg::Result> Next() {
     // libpq's own wait is cheaper, as it sets no timer.
     const bool may_give_up =
-        patience_.silence < absl::InfiniteDuration() || patience_.stop.stop_possible();
+        limit_.silence < absl::InfiniteDuration() || limit_.stop.stop_possible();
     while (may_give_up && PQisBusy(connection_) != 0) {
       const int unsent = PQflush(connection_);
       if (unsent < 0 || PQsocket(connection_) < 0) return pg::ConnectionError(connection_);
       if (PQisBusy(connection_) == 0) break;  // PQflush() also reads.
       ASSIGN_OR_RETURN(const bool is_ready,
                        WaitForEvents(PQsocket(connection_), unsent > 0 ? POLLIN | POLLOUT : POLLIN,
-                                     patience_.silence, patience_.stop));
+                                     limit_.silence, limit_.stop));
       if (!is_ready) return absl::UnavailableError("the connection has gone silent");
       if (PQconsumeInput(connection_) == 0) return pg::ConnectionError(connection_);
     }
@@ -131,7 +132,7 @@ class RoundTrip {
   }
 
   PGconn* connection_;
-  const Patience& patience_;
+  const WaitLimit& limit_;
   Prepared& prepared_;
   std::vector<const char*> commands_;  // The statement that each prepares, or null if it executes.
 };
@@ -140,8 +141,8 @@ class RoundTrip {
 
 std::string IntervalParameter(absl::Duration duration) {
   // Further than this, a timestamp would overflow.
-  constexpr absl::Duration kLongest = absl::Hours(1'000'000);
-  const int64_t microseconds = absl::ToInt64Microseconds(std::min(duration, kLongest));
+  constexpr absl::Duration kMaxInterval = absl::Hours(1'000'000);
+  const int64_t microseconds = absl::ToInt64Microseconds(std::min(duration, kMaxInterval));
   // Before PostgreSQL 15, each field is limited to 32 bits.
   constexpr int64_t kPerMinute = 60'000'000;
   return absl::StrCat(microseconds / kPerMinute, " min ", microseconds % kPerMinute, " us");
@@ -168,12 +169,14 @@ bool IsPreparationLost(const absl::Status& status) {
   return state == "26000" || state == "42P05";  // It does not exist; it already exists.
 }
 
-absl::StatusOr<std::vector<Rows>> Exchange(PGconn* connection, absl::Span<const Call> calls,
-                                           std::atomic<bool>& prepare, const Patience& patience) {
-  RoundTrip trip(connection, patience);
-  RETURN_IF_ERROR(trip.Send(calls, prepare));
-  for (const Call& call : calls) {
-    if (call.meanwhile) call.meanwhile();
+absl::StatusOr<std::vector<Rows>> RunInOneRoundTrip(PGconn* connection,
+                                                    absl::Span<const Statement> statements,
+                                                    std::atomic<bool>& prepare,
+                                                    const WaitLimit& limit) {
+  RoundTrip trip(connection, limit);
+  RETURN_IF_ERROR(trip.Send(statements, prepare));
+  for (const Statement& statement : statements) {
+    if (statement.meanwhile) statement.meanwhile();
   }
   absl::StatusOr<std::vector<Rows>> results = trip.Receive();
   if (results.ok() || !IsPreparationLost(results.status())) return results;

@@ -1,4 +1,5 @@
-// Round trips on any libpq connection, in a form that a pooler in transaction mode passes.
+// Runs several statements in one network round trip, using libpq's pipeline mode. It works on any
+// libpq connection, also through a pooler in transaction mode.
 #ifndef PGBARGE_LIB_OUTBOX_DB_ROUND_TRIP_H_
 #define PGBARGE_LIB_OUTBOX_DB_ROUND_TRIP_H_
 
@@ -19,7 +20,8 @@
 
 namespace pgbarge::outbox {
 
-struct Call {
+// An SQL statement with its parameters.
+struct Statement {
   const char* sql;                      // One statement, in static storage.
   std::vector<std::string> parameters;  // In text format.
   std::function<void()> meanwhile;      // If set, it runs while the server works.
@@ -35,7 +37,7 @@ class Rows {
   int size() const { return result_.size(); }
   bool IsNull(int row, int column) const { return PQgetisnull(result_.get(), row, column) != 0; }
   absl::string_view Text(int row, int column) const;
-  // Of any integer type that is not negative.
+  // Reads a value of any integer type. The value must not be negative.
   int64_t Int(int row, int column) const;
   bool Bool(int row, int column) const { return Int(row, column) != 0; }
   absl::Time Time(int row, int column) const;
@@ -45,22 +47,25 @@ class Rows {
 };
 
 // When to give up waiting for the server.
-struct Patience {
+struct WaitLimit {
   absl::Duration silence = absl::InfiniteDuration();
   std::stop_token stop;
 };
 
-// Sends all `calls` at once, and returns the rows of each, or the first error. Outside a
+// Sends all `statements` at once, and returns the rows of each, or the first error. Outside a
 // transaction block they form one transaction.
 //
-// While `prepare` is set they are named prepared statements. It is cleared, with a warning, once
-// the server turns out to have lost one or to have it already; that error is Unavailable.
+// While `prepare` is true, they run as named prepared statements. If the server turns out to have
+// lost one, or to have it already, this clears `prepare`, logs a warning and returns Unavailable.
 //
 // If the connection is left in pipeline mode, it is broken.
-absl::StatusOr<std::vector<Rows>> Exchange(PGconn* connection, absl::Span<const Call> calls,
-                                           std::atomic<bool>& prepare, const Patience& patience);
+absl::StatusOr<std::vector<Rows>> RunInOneRoundTrip(PGconn* connection,
+                                                    absl::Span<const Statement> statements,
+                                                    std::atomic<bool>& prepare,
+                                                    const WaitLimit& limit);
 
-// Whether `status` is that error.
+// Whether `status` says that a prepared statement is missing or exists already, as happens behind a
+// pooler.
 bool IsPreparationLost(const absl::Status& status);
 
 }  // namespace pgbarge::outbox

@@ -21,8 +21,8 @@ absl::Status CheckVersion(int64_t version) {
                  is_newer ? "Upgrade pgbarge." : "Run pgbarge outbox install.");
 }
 
-absl::Status CheckSchema(Session& session) {
-  const absl::StatusOr<Rows> version = session.Transact(Call{kVersionSql});
+absl::Status CheckSchema(Connection& connection) {
+  const absl::StatusOr<Rows> version = connection.Transact(Statement{kVersionSql});
   return version.ok() ? CheckVersion(version->Int(0, 0)) : ExplainMissingSchema(version.status());
 }
 

@@ -1,4 +1,5 @@
-// What all users of schema pgbarge_outbox know about it.
+// Checks of schema pgbarge_outbox: that it is installed in the right version, and that names fit
+// it.
 #ifndef PGBARGE_LIB_OUTBOX_DB_SCHEMA_H_
 #define PGBARGE_LIB_OUTBOX_DB_SCHEMA_H_
 
@@ -13,14 +14,15 @@ namespace pgbarge::outbox {
 inline constexpr int kFormatVersion = 1;
 inline constexpr const char* kVersionSql = "SELECT max(version) FROM pgbarge_outbox.version";
 
-// An error with its remedy, unless `version` is this release's.
+// Returns an error with a hint, unless `version` is this release's format version.
 absl::Status CheckVersion(int64_t version);
-absl::Status CheckSchema(Session& session);
+absl::Status CheckSchema(Connection& connection);
 
 // Rewords a server's complaint that the schema or a part of it is missing.
 absl::Status ExplainMissingSchema(const absl::Status& status);
 
-// InvalidArgument unless `name` can be a topic or a subscription, as `kind` says.
+// Returns InvalidArgument unless `name` is valid for a topic or a subscription. `kind` says which,
+// for the message.
 absl::Status CheckName(absl::string_view kind, absl::string_view name);
 
 }  // namespace pgbarge::outbox

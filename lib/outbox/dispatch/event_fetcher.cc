@@ -8,34 +8,35 @@
 namespace pgbarge::outbox {
 namespace {
 
-// A held page, a load and a read may add to these.
-constexpr size_t kEventsInHand = 2 * kEventsPerRead;
-// Beyond this, a few slow keys have filled the memory.
+// Nothing is fetched while more events than this are in memory. A deferred page, a load and a read
+// may go beyond it.
+constexpr size_t kMaxEventsInMemory = 2 * kEventsPerRead;
+// After this long without room, a few slow keys must have filled the memory.
 constexpr absl::Duration kMaxWaitForRoom = absl::Seconds(2);
-// Holes that stay open this long may be waiting for a transaction that publishes nothing.
-constexpr absl::Duration kHolePatience = absl::Seconds(1);
-// Nothing announces a redrive.
+// Id gaps that stay open this long may be waiting for a transaction that publishes nothing.
+constexpr absl::Duration kGapTimeout = absl::Seconds(1);
+// Parked events are polled at least this often, because a redrive sends no notification.
 constexpr absl::Duration kMaxLoadInterval = absl::Seconds(1);
 
 }  // namespace
 
-size_t Feed::BytesPerFetch() const {
+size_t EventFetcher::BytesPerFetch() const {
   return std::max<size_t>(scheduler_.subscription().memory_limit / 4, 1);
 }
 
-bool Feed::HasRoom(const Strands& strands) const {
-  return strands.size() <= kEventsInHand && strands.bytes() <= BytesPerFetch();
+bool EventFetcher::HasRoom(const KeyQueues& queues) const {
+  return queues.size() <= kMaxEventsInMemory && queues.bytes() <= BytesPerFetch();
 }
 
-void Feed::OnNewLanes() {
+void EventFetcher::OnNewLanes() {
   ReadNow();
   LoadNow();
-  is_read_out_ = false;
+  is_at_log_end_ = false;
 }
 
-absl::StatusOr<bool> Feed::Fetch(Lanes open, absl::Time now) {
+absl::StatusOr<bool> EventFetcher::Fetch(Lanes open, absl::Time now) {
   if (open.none() || !HasRoom(*scheduler_.Lock())) {
-    AddHeld();
+    AddDeferred();
     if (now - last_room_ >= kMaxWaitForRoom) scheduler_.MakeRoom();
     return false;
   }
@@ -48,48 +49,50 @@ absl::StatusOr<bool> Feed::Fetch(Lanes open, absl::Time now) {
   return Read(now);
 }
 
-absl::Status Feed::Load(Lanes open, absl::Time now) {
-  AddHeld();
+absl::Status EventFetcher::Load(Lanes open, absl::Time now) {
+  AddDeferred();
   const std::vector<std::string> busy = scheduler_.Lock()->BusyNames();
-  ASSIGN_OR_RETURN(std::vector<Delivery> parked, store_.LoadParked(open, BytesPerFetch(), busy));
-  is_loaded_out_ = parked.empty();
-  next_load_ = is_loaded_out_ ? now + std::min(poll_interval_, kMaxLoadInterval) : now;
+  ASSIGN_OR_RETURN(std::vector<Attempt> parked, store_.LoadParked(open, BytesPerFetch(), busy));
+  is_parked_exhausted_ = parked.empty();
+  next_load_ = is_parked_exhausted_ ? now + std::min(poll_interval_, kMaxLoadInterval) : now;
   if (now >= next_retry_) next_retry_ = absl::InfiniteFuture();
   scheduler_.Lock()->Add(std::move(parked));
   return absl::OkStatus();
 }
 
-Horizon Feed::ChooseHorizon(absl::Time now) {
+Horizon EventFetcher::ChooseHorizon(absl::Time now) {
   const int64_t barrier = cursor_.OldestBarrier();
   if (barrier != std::exchange(awaited_barrier_, barrier)) awaited_since_ = now;
   if (barrier == 0) return Horizon::kNone;
-  if (now - awaited_since_ < kHolePatience) return Horizon::kAllTransactions;
+  if (now - awaited_since_ < kGapTimeout) return Horizon::kAllTransactions;
   awaited_since_ = now;
   return Horizon::kPublishers;
 }
 
-absl::StatusOr<bool> Feed::Read(absl::Time now) {
+absl::StatusOr<bool> EventFetcher::Read(absl::Time now) {
   const IdSet unread = cursor_.Unread();
-  ASSIGN_OR_RETURN(held_, store_.ReadLog(unread, cursor_.lanes(), BytesPerFetch(),
-                                         ChooseHorizon(now), [this] { AddHeld(); }));
-  held_ids_ = cursor_.Advance(held_->sightings, held_->covered_end, held_->horizon);
-  is_read_out_ = held_->covered_end == kEndOfIds;
-  next_read_ = is_read_out_ ? now + poll_interval_ : now;
+  ASSIGN_OR_RETURN(deferred_page_, store_.ReadLog(unread, cursor_.lanes(), BytesPerFetch(),
+                                                  ChooseHorizon(now), [this] { AddDeferred(); }));
+  deferred_ids_ = cursor_.Advance(deferred_page_->events_read, deferred_page_->covered_end,
+                                  deferred_page_->horizon);
+  is_at_log_end_ = deferred_page_->covered_end == kEndOfIds;
+  next_read_ = is_at_log_end_ ? now + poll_interval_ : now;
   // Events of a parked key must have been parked before the next read.
-  if (is_read_out_ || held_->has_parked_key) AddHeld();
+  if (is_at_log_end_ || deferred_page_->has_parked_key) AddDeferred();
   return cursor_.Unread() != unread;
 }
 
-std::vector<Delivery> Feed::TakeHeld() {
-  if (!held_) return {};
-  return DeliveriesOf(*std::exchange(held_, std::nullopt), held_ids_, scheduler_.subscription());
+std::vector<Attempt> EventFetcher::TakeDeferred() {
+  if (!deferred_page_) return {};
+  return AttemptsOf(*std::exchange(deferred_page_, std::nullopt), deferred_ids_,
+                    scheduler_.subscription());
 }
 
-void Feed::AddHeld() {
-  std::vector<Delivery> deliveries = TakeHeld();  // Before taking the lock.
-  scheduler_.Lock()->Add(std::move(deliveries));
+void EventFetcher::AddDeferred() {
+  std::vector<Attempt> attempts = TakeDeferred();  // Before taking the lock.
+  scheduler_.Lock()->Add(std::move(attempts));
 }
 
-void Feed::Flush(Strands& strands) { strands.Add(TakeHeld()); }
+void EventFetcher::Flush(KeyQueues& queues) { queues.Add(TakeDeferred()); }
 
 }  // namespace pgbarge::outbox

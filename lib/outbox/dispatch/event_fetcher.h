@@ -1,3 +1,4 @@
+// Decides when a worker reads events from the database, and how many.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_EVENT_FETCHER_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_EVENT_FETCHER_H_
 
@@ -13,50 +14,53 @@
 
 namespace pgbarge::outbox {
 
-// Brings events to the scheduler, from the log and from the parked ones, as far as memory allows.
-// Times are MonotonicNow().
-class Feed {
+// Reads events from the log and from table `parked` into the scheduler, as far as the memory limit
+// allows. Times are MonotonicNow().
+class EventFetcher {
  public:
-  Feed(Store& store, Scheduler& scheduler, Cursor& cursor, absl::Duration poll_interval)
+  EventFetcher(WorkerStore& store, Scheduler& scheduler, Cursor& cursor,
+               absl::Duration poll_interval)
       : store_(store), scheduler_(scheduler), cursor_(cursor), poll_interval_(poll_interval) {}
 
-  // Fetches what is due for the `open` lanes, if there is room. True if the cursor has moved.
-  // Strands::MustSave() must have been heeded since the last call.
+  // Fetches the events that are due in the `open` lanes, if there is room. Returns true if the
+  // cursor has moved. If KeyQueues::MustSave() is true, a checkpoint must come first.
   absl::StatusOr<bool> Fetch(Lanes open, absl::Time now);
-  bool HasRoom(const Strands& strands) const;
+  bool HasRoom(const KeyQueues& queues) const;
   absl::Time next_fetch() const { return std::min({next_read_, next_load_, next_retry_}); }
 
-  // In a backlog, a page is held back, and unpacked while the server reads the next. It knows which
-  // keys were parked when it was read, so it must be flushed before more are, or lanes are dropped.
-  void Flush(Strands& strands);
+  // Adds the deferred page, if any, to `queues`. In a backlog, unpacking a page is deferred until
+  // the server is reading the next one. A page says which keys had parked events when it was read,
+  // so call this before more events are parked, or lanes are dropped.
+  void Flush(KeyQueues& queues);
 
-  // Each makes the next fetch come no later.
+  // These three bring forward the next read of the log, or the next load of parked events.
   void ReadNow() { next_read_ = absl::InfinitePast(); }
   void LoadNow() { next_load_ = absl::InfinitePast(); }
   void RetryAt(absl::Time time) { next_retry_ = std::min(next_retry_, time); }
 
-  // Whether the last read, and also the last load, left nothing behind.
-  bool is_read_out() const { return is_read_out_; }
-  bool is_exhausted() const { return is_read_out_ && is_loaded_out_; }
+  // Whether the last read reached the end of the log; and whether, besides, the last load found no
+  // parked event that is due.
+  bool is_at_log_end() const { return is_at_log_end_; }
+  bool is_exhausted() const { return is_at_log_end_ && is_parked_exhausted_; }
   void OnNewLanes();
 
  private:
   absl::Status Load(Lanes open, absl::Time now);
   absl::StatusOr<bool> Read(absl::Time now);
   Horizon ChooseHorizon(absl::Time now);
-  std::vector<Delivery> TakeHeld();
-  void AddHeld();
+  std::vector<Attempt> TakeDeferred();
+  void AddDeferred();
   size_t BytesPerFetch() const;
 
-  Store& store_;
+  WorkerStore& store_;
   Scheduler& scheduler_;
   Cursor& cursor_;
   const absl::Duration poll_interval_;
 
-  std::optional<Page> held_;
-  std::vector<int64_t> held_ids_;
-  bool is_read_out_ = false;
-  bool is_loaded_out_ = false;
+  std::optional<Page> deferred_page_;
+  std::vector<int64_t> deferred_ids_;
+  bool is_at_log_end_ = false;
+  bool is_parked_exhausted_ = false;
   absl::Time next_read_;
   absl::Time next_load_;
   absl::Time next_retry_ = absl::InfiniteFuture();

@@ -40,13 +40,13 @@ Outcome Invoke(const Function& handler, const Arguments&... arguments) {
   }
 }
 
-class Runner {
+class HandlerThread {
  public:
-  Runner(Scheduler& scheduler, const Endpoint& endpoint, absl::Duration lease,
-         const std::stop_token& give_up)
+  HandlerThread(Scheduler& scheduler, const Endpoint& endpoint, absl::Duration lease,
+                const std::stop_token& give_up)
       : scheduler_(scheduler),
         lease_(lease),
-        session_(endpoint, {.silence = SilenceLimit(lease), .stop = give_up}) {}
+        connection_(endpoint, {.silence = SilenceLimit(lease), .stop = give_up}) {}
 
   void Run() {
     for (Outcome outcome; scheduler_.Next(job_, outcome);) {
@@ -67,17 +67,17 @@ class Runner {
   Outcome Handle(const TransactionalHandler& handler) {
     const Subscription& subscription = scheduler_.subscription();
     const absl::StatusOr<std::vector<Rows>> opened =
-        session_.Run({{"BEGIN"},
-                      {kOpenSql,
-                       {subscription.name, absl::StrCat(job_.events[0].id),
-                        absl::StrCat(job_.tickets[0].strand->lane), Milliseconds(lease_),
-                        Milliseconds(subscription.handler_timeout)}}});
+        connection_.Run({{"BEGIN"},
+                         {kOpenSql,
+                          {subscription.name, absl::StrCat(job_.events[0].id),
+                           absl::StrCat(job_.origins[0].queue->lane), Milliseconds(lease_),
+                           Milliseconds(subscription.handler_timeout)}}});
     if (!opened.ok()) return NotTried(opened.status());
     backoff_.Reset();
     if (!opened->back().Bool(0, 0)) return RollBack({});
 
     if (!scheduler_.EnterHandler(job_)) return RollBack({Outcome::Kind::kNotTried});
-    PGconn* connection = session_.connection();
+    PGconn* connection = connection_.handle();
     const Outcome outcome = Invoke(handler, job_.events[0], connection, job_.stop.get_token());
     if (outcome.kind != Outcome::Kind::kHandled) return RollBack(outcome);
     if (PQtransactionStatus(connection) != PQTRANS_INTRANS) {
@@ -88,38 +88,38 @@ class Runner {
     const std::optional<std::string> worker = scheduler_.LeaveHandler(job_);
     if (!worker) return RollBack({Outcome::Kind::kNotTried});
     const absl::Status status =
-        session_.Run({{"SELECT pgbarge_outbox.fence($1)", {*worker}}, {"COMMIT"}}).status();
+        connection_.Run({{"SELECT pgbarge_outbox.fence($1)", {*worker}}, {"COMMIT"}}).status();
     if (IsPreparationLost(status)) return {Outcome::Kind::kNotTried};
     return status.ok() ? Outcome() : Failed(absl::StrCat("could not commit: ", status.message()));
   }
 
-  // The event is not to blame.
+  // Reports a failure to begin the transaction, which does not cost the event an attempt.
   Outcome NotTried(const absl::Status& status) {
     const absl::Duration delay = backoff_.Next();
     LOG(WARNING) << "subscription \"" << scheduler_.subscription().name
                  << "\" could not begin a handler's transaction: " << FirstLine(status);
-    session_.Close();
+    connection_.Close();
     Sleep(delay, job_.stop.get_token()).IgnoreError();
     return {Outcome::Kind::kNotTried};
   }
 
   Outcome RollBack(Outcome outcome) {
-    session_.RollBack();
+    connection_.RollBack();
     return outcome;
   }
 
   Scheduler& scheduler_;
   const absl::Duration lease_;
-  Session session_;
+  Connection connection_;
   Backoff backoff_{absl::Milliseconds(100), absl::Seconds(5)};
   Job job_;
 };
 
 }  // namespace
 
-void RunJobs(const std::shared_ptr<Scheduler>& scheduler, const Endpoint& endpoint,
-             absl::Duration lease, const std::stop_token& give_up) {
-  Runner(*scheduler, endpoint, lease, give_up).Run();
+void RunHandlerThread(const std::shared_ptr<Scheduler>& scheduler, const Endpoint& endpoint,
+                      absl::Duration lease, const std::stop_token& give_up) {
+  HandlerThread(*scheduler, endpoint, lease, give_up).Run();
 }
 
 }  // namespace pgbarge::outbox

@@ -1,3 +1,4 @@
+// The threads that call a subscription's handler.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_HANDLER_THREAD_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_HANDLER_THREAD_H_
 
@@ -12,8 +13,8 @@ namespace pgbarge::outbox {
 // The body of a handler thread: runs the scheduler's jobs until that is closed. It owns all that it
 // uses, so it can be left behind in a handler that never returns. `give_up` ends its own waits for
 // the database.
-void RunJobs(const std::shared_ptr<Scheduler>& scheduler, const Endpoint& endpoint,
-             absl::Duration lease, const std::stop_token& give_up);
+void RunHandlerThread(const std::shared_ptr<Scheduler>& scheduler, const Endpoint& endpoint,
+                      absl::Duration lease, const std::stop_token& give_up);
 
 }  // namespace pgbarge::outbox
 

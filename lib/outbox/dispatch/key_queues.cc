@@ -12,8 +12,8 @@ namespace {
 
 constexpr const char* kCrashed = "the process ended while it was handling this event";
 
-// As the statement in ParkedCall() has it.
-std::string StrandName(const Event& event) {
+// The name of the event's queue, as the SQL of ParkedStatement() spells it.
+std::string QueueName(const Event& event) {
   return event.key.empty() ? absl::StrCat("i", event.id) : absl::StrCat("k", event.key);
 }
 
@@ -25,107 +25,107 @@ size_t BytesOf(const Event& event) {
   return bytes;
 }
 
-// Whether the strand's job, unless it is abandoned, has an event of it that is or is not parked.
-bool IsRunning(const Strands::Strand& strand, bool parked) {
-  return strand.job != nullptr && !strand.job->is_abandoned &&
-         std::any_of(strand.job->tickets.begin(), strand.job->tickets.end(),
-                     [&](const Strands::Job::Ticket& ticket) {
-                       return ticket.strand == &strand && ticket.is_parked == parked;
+// Whether the queue's job is running one of the queue's events that is parked, or not parked, as
+// `parked` says. An abandoned job does not count.
+bool IsRunning(const KeyQueues::Queue& queue, bool parked) {
+  return queue.job != nullptr && !queue.job->is_abandoned &&
+         std::any_of(queue.job->origins.begin(), queue.job->origins.end(),
+                     [&](const KeyQueues::Job::Origin& origin) {
+                       return origin.queue == &queue && origin.is_parked == parked;
                      });
 }
 
-// Within a strand, parked events come first.
-bool HoldsParked(const Strands::Strand& strand) {
-  return (!strand.waiting.empty() && strand.waiting.front().delivery.is_parked) ||
-         IsRunning(strand, true);
+// Within a queue, parked events come first.
+bool HoldsParked(const KeyQueues::Queue& queue) {
+  return (!queue.waiting.empty() && queue.waiting.front().attempt.is_parked) ||
+         IsRunning(queue, true);
 }
 
-bool HoldsUnparked(const Strands::Strand& strand) {
-  return strand.waiting.empty() ? IsRunning(strand, false)
-                                : !strand.waiting.back().delivery.is_parked;
+bool HoldsUnparked(const KeyQueues::Queue& queue) {
+  return queue.waiting.empty() ? IsRunning(queue, false) : !queue.waiting.back().attempt.is_parked;
 }
 
 }  // namespace
 
-Strands::Strands(const Subscription& subscription)
+KeyQueues::KeyQueues(const Subscription& subscription)
     : subscription_(subscription), jitter_(std::random_device()()) {}
 
-void Strands::Add(std::vector<Delivery> deliveries) {
+void KeyQueues::Add(std::vector<Attempt> attempts) {
   std::string last_parked;
-  for (Delivery& delivery : deliveries) {
-    if (delivery.is_parked) {
-      const std::string name = StrandName(delivery.event);
-      AddParked(std::move(delivery), name != std::exchange(last_parked, name));
+  for (Attempt& attempt : attempts) {
+    if (attempt.is_parked) {
+      const std::string name = QueueName(attempt.event);
+      AddParked(std::move(attempt), name != std::exchange(last_parked, name));
     } else {
-      AddFromLog(std::move(delivery));
+      AddFromLog(std::move(attempt));
     }
   }
 }
 
-Strands::Strand& Strands::FindOrAdd(std::string name, int lane) {
-  const auto [entry, is_new] = strands_.try_emplace(std::move(name));
+KeyQueues::Queue& KeyQueues::FindOrAdd(std::string name, int lane) {
+  const auto [entry, is_new] = queues_.try_emplace(std::move(name));
   if (is_new) entry->second = {.name = entry->first, .lane = lane};
   return entry->second;
 }
 
-void Strands::AddFromLog(Delivery delivery) {
-  Strand& strand = FindOrAdd(StrandName(delivery.event), delivery.lane);
-  const bool is_behind = delivery.has_parked_company && !strand.is_whole;
-  if (is_behind && !HoldsUnparked(strand)) {
-    changes_.parked.push_back(delivery.event.id);
+void KeyQueues::AddFromLog(Attempt attempt) {
+  Queue& queue = FindOrAdd(QueueName(attempt.event), attempt.lane);
+  const bool is_behind = attempt.has_other_parked && !queue.has_all_parked;
+  if (is_behind && !HoldsUnparked(queue)) {
+    changes_.parked.push_back(attempt.event.id);
   } else {
-    // A redrive has parked an event ahead of those in hand.
-    if (is_behind) Halt(strand);
+    // A redrive has parked an event ahead of those in memory.
+    if (is_behind) Halt(queue);
     ++size_;
-    bytes_ += BytesOf(delivery.event);
-    strand.waiting.push_back({std::move(delivery)});
+    bytes_ += BytesOf(attempt.event);
+    queue.waiting.push_back({std::move(attempt)});
   }
-  Review(strand);
+  Relist(queue);
 }
 
-void Strands::AddParked(Delivery delivery, bool is_first) {
-  Strand& strand = FindOrAdd(StrandName(delivery.event), delivery.lane);
-  const Event& event = delivery.event;
-  if (is_first && (!strand.waiting.empty() || strand.job != nullptr)) {
-    Halt(strand);  // Likewise a redrive.
-  } else if (is_first && delivery.is_suspect && event.attempt > subscription_.max_attempts) {
+void KeyQueues::AddParked(Attempt attempt, bool is_first) {
+  Queue& queue = FindOrAdd(QueueName(attempt.event), attempt.lane);
+  const Event& event = attempt.event;
+  if (is_first && (!queue.waiting.empty() || queue.job != nullptr)) {
+    Halt(queue);  // A redrive has parked an event ahead of those in memory.
+  } else if (is_first && attempt.is_suspect && event.attempt > subscription_.max_attempts) {
     changes_.failures.push_back(FailureOf(event, event.attempt - 1, kCrashed));
-    Halt(strand);
-  } else if (!strand.is_halted) {
-    UseParked(strand);
-    strand.is_whole = !delivery.has_parked_company;
+    Halt(queue);
+  } else if (!queue.is_halted) {
+    UseParked(queue);
+    queue.has_all_parked = !attempt.has_other_parked;
     ++size_;
     bytes_ += BytesOf(event);
-    strand.waiting.push_back({std::move(delivery)});
+    queue.waiting.push_back({std::move(attempt)});
   }
-  Review(strand);
+  Relist(queue);
 }
 
-std::vector<std::string> Strands::BusyNames() const {
+std::vector<std::string> KeyQueues::BusyNames() const {
   std::vector<std::string> names;
-  names.reserve(troubled_.size());
-  for (const Strand* strand : troubled_) names.push_back(strand->name);
+  names.reserve(busy_.size());
+  for (const Queue* queue : busy_) names.push_back(queue->name);
   return names;
 }
 
-void Strands::SetLanes(Lanes open, Lanes suspect) {
+void KeyQueues::SetLanes(Lanes open, Lanes suspect) {
   if (open == open_ && suspect == suspect_) return;
   open_ = open;
   suspect_ = suspect;
-  ReviewAll();
+  RelistAll();
 }
 
-void Strands::Drop(Lanes lanes) {
-  for (auto& [name, strand] : strands_) {
-    if (!lanes[strand.lane]) continue;
-    ForgetWaiting(strand);
-    strand.is_halted = strand.uses_parked = strand.is_whole = false;
-    troubled_.erase(&strand);
+void KeyQueues::Drop(Lanes lanes) {
+  for (auto& [name, queue] : queues_) {
+    if (!lanes[queue.lane]) continue;
+    ForgetWaiting(queue);
+    queue.is_halted = queue.uses_parked = queue.has_all_parked = false;
+    busy_.erase(&queue);
   }
-  ReviewAll();
+  RelistAll();
 }
 
-void Strands::Clear() {
+void KeyQueues::Clear() {
   Drop(Lanes().set());
   open_ = suspect_ = {};
   changes_ = {};
@@ -133,166 +133,169 @@ void Strands::Clear() {
   recorded_ = nullptr;
 }
 
-void Strands::Start(Job& job, size_t most_events) {
-  while (!ready_.empty() && job.events.size() < most_events) {
-    Strand& strand = *ready_.begin()->second;
-    Waiting& first = strand.waiting.front();
-    const bool is_alone = first.runs_alone || first.is_cleared;
+void KeyQueues::Start(Job& job, size_t max_events) {
+  while (!ready_.empty() && job.events.size() < max_events) {
+    Queue& queue = *ready_.begin()->second;
+    Waiting& first = queue.waiting.front();
+    const bool is_alone = first.runs_alone || first.is_recorded;
     if (is_alone && !job.events.empty()) break;
-    Unlist(strand);
-    strand.job = &job;
-    job.tickets.push_back({&strand, first.delivery.is_parked, first.delivery.is_suspect,
-                           first.runs_alone, first.is_cleared});
-    job.events.push_back(std::move(first.delivery.event));
-    strand.waiting.pop_front();
+    Unlist(queue);
+    queue.job = &job;
+    job.origins.push_back({&queue, first.attempt.is_parked, first.attempt.is_suspect,
+                           first.runs_alone, first.is_recorded});
+    job.events.push_back(std::move(first.attempt.event));
+    queue.waiting.pop_front();
     if (is_alone) break;
     // Its next event may join this job, in its turn.
-    if (most_events > 1 && !strand.waiting.empty() && !strand.waiting.front().delivery.is_suspect) {
-      strand.listed_as = strand.waiting.front().delivery.event.id;
-      ready_.emplace(strand.listed_as, &strand);
+    if (max_events > 1 && !queue.waiting.empty() && !queue.waiting.front().attempt.is_suspect) {
+      queue.listed_as = queue.waiting.front().attempt.event.id;
+      ready_.emplace(queue.listed_as, &queue);
     }
   }
-  for (const Job::Ticket& ticket : job.tickets) Unlist(*ticket.strand);
+  for (const Job::Origin& origin : job.origins) Unlist(*origin.queue);
 }
 
-void Strands::Succeed(const Job& job) {
+void KeyQueues::Succeed(const Job& job) {
   for (size_t i = 0; i < job.events.size(); ++i) {
     changes_.handled.push_back(job.events[i].id);
-    if (job.tickets[i].is_parked) changes_.unparked.push_back(job.events[i].id);
+    if (job.origins[i].is_parked) changes_.unparked.push_back(job.events[i].id);
     Forget(job.events[i]);
   }
 }
 
-void Strands::Fail(const Job& job, const std::string& error) {
+void KeyQueues::Fail(const Job& job, const std::string& error) {
   PutBack(job);
   if (job.events.size() > 1) return;
   changes_.failures.push_back(FailureOf(job.events[0], job.events[0].attempt, error));
-  Halt(*job.tickets[0].strand);
+  Halt(*job.origins[0].queue);
 }
 
-void Strands::PutBack(const Job& job) {
+void KeyQueues::PutBack(const Job& job) {
   for (size_t i = job.events.size(); i-- > 0;) {
-    const Job::Ticket& ticket = job.tickets[i];
-    ticket.strand->waiting.push_front(
-        {.delivery = {job.events[i], ticket.strand->lane, ticket.is_parked, ticket.is_suspect},
-         .runs_alone = ticket.runs_alone || job.events.size() > 1});
-    if (ticket.is_cleared) Withdraw(ticket.strand->waiting.front());
+    const Job::Origin& origin = job.origins[i];
+    origin.queue->waiting.push_front(
+        {.attempt = {job.events[i], origin.queue->lane, origin.is_parked, origin.is_suspect},
+         .runs_alone = origin.runs_alone || job.events.size() > 1});
+    if (origin.is_recorded) Withdraw(origin.queue->waiting.front());
   }
 }
 
-void Strands::End(Job& job) {
+void KeyQueues::End(Job& job) {
   has_ended_ = true;
-  // Each strand once, as a review may remove it.
-  std::erase_if(job.tickets, [](const Job::Ticket& ticket) {
-    return std::exchange(ticket.strand->job, nullptr) == nullptr;
+  // Each queue once, as Relist() may remove it.
+  std::erase_if(job.origins, [](const Job::Origin& origin) {
+    return std::exchange(origin.queue->job, nullptr) == nullptr;
   });
-  for (const Job::Ticket& ticket : job.tickets) {
-    Strand& strand = *ticket.strand;
+  for (const Job::Origin& origin : job.origins) {
+    Queue& queue = *origin.queue;
     // Its next parked events can be loaded only after a checkpoint.
-    must_save_ |= strand.uses_parked && !strand.is_whole && strand.waiting.empty();
-    Review(strand);
+    must_save_ |= queue.uses_parked && !queue.has_all_parked && queue.waiting.empty();
+    Relist(queue);
   }
-  job.tickets.clear();
+  job.origins.clear();
   job.events.clear();
 }
 
-void Strands::Evict(const Job& job) {
-  for (const Job::Ticket& ticket : job.tickets) {
-    if (!ticket.strand->waiting.empty()) Halt(*ticket.strand);
+void KeyQueues::Evict(const Job& job) {
+  for (const Job::Origin& origin : job.origins) {
+    if (!origin.queue->waiting.empty()) Halt(*origin.queue);
   }
 }
 
-void Strands::Halt(Strand& strand) {
-  strand.is_halted = must_save_ = true;
-  troubled_.insert(&strand);
+void KeyQueues::Halt(Queue& queue) {
+  queue.is_halted = must_save_ = true;
+  busy_.insert(&queue);
 }
 
-void Strands::UseParked(Strand& strand) {
-  strand.uses_parked = true;
-  troubled_.insert(&strand);
+void KeyQueues::UseParked(Queue& queue) {
+  queue.uses_parked = true;
+  busy_.insert(&queue);
 }
 
-void Strands::Park(Strand& strand) {
-  if (strand.job != nullptr && !strand.job->is_abandoned) {
-    for (size_t i = 0; i < strand.job->tickets.size(); ++i) {
-      Job::Ticket& ticket = strand.job->tickets[i];
-      if (ticket.strand == &strand && !std::exchange(ticket.is_parked, true)) {
-        changes_.parked.push_back(strand.job->events[i].id);
+void KeyQueues::Park(Queue& queue) {
+  if (queue.job != nullptr && !queue.job->is_abandoned) {
+    for (size_t i = 0; i < queue.job->origins.size(); ++i) {
+      Job::Origin& origin = queue.job->origins[i];
+      if (origin.queue == &queue && !std::exchange(origin.is_parked, true)) {
+        changes_.parked.push_back(queue.job->events[i].id);
       }
     }
   }
-  for (const Waiting& waiting : strand.waiting) {
-    if (!waiting.delivery.is_parked) changes_.parked.push_back(waiting.delivery.event.id);
+  for (const Waiting& waiting : queue.waiting) {
+    if (!waiting.attempt.is_parked) changes_.parked.push_back(waiting.attempt.event.id);
   }
-  ForgetWaiting(strand);
-  strand.is_halted = strand.is_whole = false;
-  strand.uses_parked = true;
+  ForgetWaiting(queue);
+  queue.is_halted = queue.has_all_parked = false;
+  queue.uses_parked = true;
 }
 
-Changes Strands::TakeChanges() {
-  for (Strand* strand : std::exchange(troubled_, {})) {
-    if (strand->is_halted) Park(*strand);
+Changes KeyQueues::TakeChanges() {
+  for (Queue* queue : std::exchange(busy_, {})) {
+    if (queue->is_halted) Park(*queue);
     // It must not be loaded again while an abandoned job occupies it, either.
-    if (HoldsParked(*strand) || (strand->job != nullptr && strand->job->is_abandoned)) {
-      troubled_.insert(strand);
+    if (HoldsParked(*queue) || (queue->job != nullptr && queue->job->is_abandoned)) {
+      busy_.insert(queue);
     } else {
-      strand->uses_parked = strand->is_whole = false;
+      queue->uses_parked = queue->has_all_parked = false;
     }
-    Review(*strand);
+    Relist(*queue);
   }
   must_save_ = has_ended_ = false;
   return std::exchange(changes_, {});
 }
 
-void Strands::RecordTrial(Changes& changes) {
-  recorded_ = untried_.begin()->second;
-  Delivery& first = recorded_->waiting.front().delivery;
+void KeyQueues::RecordAttempt(Changes& changes) {
+  recorded_ = needs_record_.begin()->second;
+  Attempt& first = recorded_->waiting.front().attempt;
   if (!std::exchange(first.is_parked, true)) changes.parked.push_back(first.event.id);
-  if (!recorded_->uses_parked) recorded_->is_whole = true;
+  if (!recorded_->uses_parked) recorded_->has_all_parked = true;
   UseParked(*recorded_);
   changes.failures.push_back(FailureOf(first.event, first.event.attempt, kCrashed));
-  changes.failures.back().fate = Failure::XidStatus::kSuspect;
+  changes.failures.back().kind = Failure::Kind::kSuspect;
 }
 
-void Strands::Withdraw(Waiting& waiting) {
-  waiting.is_cleared = false;
-  const Event& event = waiting.delivery.event;
-  if (event.id == on_trial_) on_trial_ = 0;
-  const bool is_suspect = waiting.delivery.is_suspect;
+void KeyQueues::Withdraw(Waiting& waiting) {
+  waiting.is_recorded = false;
+  const Event& event = waiting.attempt.event;
+  if (event.id == recorded_id_) recorded_id_ = 0;
+  const bool is_suspect = waiting.attempt.is_suspect;
   changes_.failures.push_back(
       {.id = event.id,
-       .fate = is_suspect ? Failure::XidStatus::kSuspect : Failure::XidStatus::kWithdrawn,
+       .kind = is_suspect ? Failure::Kind::kSuspect : Failure::Kind::kWithdrawn,
        .attempts = event.attempt - 1,
        .error = is_suspect ? kCrashed : ""});
 }
 
-void Strands::BeginTrial() {
+void KeyQueues::BeginRecordedAttempt() {
   if (recorded_ == nullptr) return;
-  Strand& strand = *std::exchange(recorded_, nullptr);
-  Waiting& first = strand.waiting.front();
-  first.is_cleared = true;
-  on_trial_ = first.delivery.event.id;
-  // An event that is merely in a suspect lane, and slow, must not hold up all others. A crash that
-  // overlaps it costs it one attempt, and makes it a suspect, whose trials overlap nothing.
-  trial_over_ =
-      first.delivery.is_suspect ? absl::InfiniteFuture() : MonotonicNow() + absl::Seconds(1);
-  Review(strand);
+  Queue& queue = *std::exchange(recorded_, nullptr);
+  Waiting& first = queue.waiting.front();
+  first.is_recorded = true;
+  recorded_id_ = first.attempt.event.id;
+  // A slow event that is merely in a suspect lane must not hold up all others, so it runs alone for
+  // only a second. A crash after that costs it one attempt and marks it as a suspect, and a
+  // suspect's recorded attempts run alone to their end.
+  recorded_alone_until_ =
+      first.attempt.is_suspect ? absl::InfiniteFuture() : MonotonicNow() + absl::Seconds(1);
+  Relist(queue);
 }
 
-bool Strands::IsTrialOn(absl::Time now) const { return on_trial_ != 0 && now < trial_over_; }
+bool KeyQueues::IsRecordedAttemptRunning(absl::Time now) const {
+  return recorded_id_ != 0 && now < recorded_alone_until_;
+}
 
-void Strands::Forget(const Event& event) {
+void KeyQueues::Forget(const Event& event) {
   --size_;
   bytes_ -= BytesOf(event);
-  if (event.id == on_trial_) on_trial_ = 0;
+  if (event.id == recorded_id_) recorded_id_ = 0;
 }
 
-void Strands::ForgetWaiting(Strand& strand) {
-  for (const Waiting& waiting : strand.waiting) Forget(waiting.delivery.event);
-  strand.waiting.clear();
+void KeyQueues::ForgetWaiting(Queue& queue) {
+  for (const Waiting& waiting : queue.waiting) Forget(waiting.attempt.event);
+  queue.waiting.clear();
 }
 
-Failure Strands::FailureOf(const Event& event, int attempts, std::string error) {
+Failure KeyQueues::FailureOf(const Event& event, int attempts, std::string error) {
   const absl::Duration delay =
       std::min(subscription_.first_retry_delay * std::exp2(std::min(attempts - 1, 62)),
                subscription_.longest_retry_delay);
@@ -301,37 +304,36 @@ Failure Strands::FailureOf(const Event& event, int attempts, std::string error) 
                      .delay = delay * std::uniform_real_distribution(0.5, 1.0)(jitter_),
                      .error = std::move(error)};
   if (attempts >= subscription_.max_attempts) {
-    failure.fate =
-        subscription_.block_key_when_dead ? Failure::XidStatus::kBlock : Failure::XidStatus::kDead;
+    failure.kind = subscription_.block_key_when_dead ? Failure::Kind::kBlock : Failure::Kind::kDead;
   }
   return failure;
 }
 
-void Strands::Unlist(Strand& strand) {
-  const int64_t id = std::exchange(strand.listed_as, 0);
-  if (id != 0 && ready_.erase(id) == 0) untried_.erase(id);
+void KeyQueues::Unlist(Queue& queue) {
+  const int64_t id = std::exchange(queue.listed_as, 0);
+  if (id != 0 && ready_.erase(id) == 0) needs_record_.erase(id);
 }
 
-void Strands::Review(Strand& strand) {
-  Unlist(strand);
-  if ((strand.is_halted || !open_[strand.lane]) && !strand.waiting.empty() &&
-      strand.waiting.front().is_cleared) {
-    Withdraw(strand.waiting.front());
+void KeyQueues::Relist(Queue& queue) {
+  Unlist(queue);
+  if ((queue.is_halted || !open_[queue.lane]) && !queue.waiting.empty() &&
+      queue.waiting.front().is_recorded) {
+    Withdraw(queue.waiting.front());
   }
-  if (strand.job != nullptr || strand.is_halted) return;
-  if (strand.waiting.empty()) {
-    if (!strand.uses_parked) strands_.erase(strands_.find(strand.name));
-  } else if (open_[strand.lane]) {
-    const Waiting& first = strand.waiting.front();
-    const bool needs_trial =
-        (suspect_[strand.lane] || first.delivery.is_suspect) && !first.is_cleared;
-    strand.listed_as = first.delivery.event.id;
-    (needs_trial ? untried_ : ready_).emplace(strand.listed_as, &strand);
+  if (queue.job != nullptr || queue.is_halted) return;
+  if (queue.waiting.empty()) {
+    if (!queue.uses_parked) queues_.erase(queues_.find(queue.name));
+  } else if (open_[queue.lane]) {
+    const Waiting& first = queue.waiting.front();
+    const bool needs_record =
+        (suspect_[queue.lane] || first.attempt.is_suspect) && !first.is_recorded;
+    queue.listed_as = first.attempt.event.id;
+    (needs_record ? needs_record_ : ready_).emplace(queue.listed_as, &queue);
   }
 }
 
-void Strands::ReviewAll() {
-  for (auto entry = strands_.begin(); entry != strands_.end();) Review((entry++)->second);
+void KeyQueues::RelistAll() {
+  for (auto entry = queues_.begin(); entry != queues_.end();) Relist((entry++)->second);
 }
 
 }  // namespace pgbarge::outbox

@@ -1,3 +1,4 @@
+// The per-key queues that keep each key's events in order.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_KEY_QUEUES_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_KEY_QUEUES_H_
 
@@ -17,119 +18,129 @@
 
 namespace pgbarge::outbox {
 
-// The events that a worker has in hand, and the rules for which may run. No I/O, and no locking.
+// The events that a worker has in memory, and the rules for which may run. It does no I/O and no
+// locking.
 //
-// A strand is what must stay in order: the events of one key, or one event without a key. All that
-// a strand has parked comes before all that it has unfinished in the log. So once it fails, all of
-// its events in hand are parked together, and later ones follow them, until the parked ones are
-// through.
+// There is a queue for each key, and one for each event without a key. When an event fails, all of
+// its queue is parked: copied from the log into table `parked`. Later events of that key are parked
+// too, until the parked ones are handled. So a key's parked events are always older than its
+// unfinished events in the log, and they run first.
 //
-// The database must have taken each TakeChanges() before the next Add(), or else Clear() is due.
-class Strands {
+// The result of each TakeChanges() must be saved before the next Add(). If saving fails, call
+// Clear().
+class KeyQueues {
  public:
-  struct Strand;
+  struct Queue;
 
   // One call of a handler, which may read `events` without a lock.
   struct Job {
-    struct Ticket {
-      Strand* strand;
+    // Where one of the events came from, so that it can be put back.
+    struct Origin {
+      Queue* queue;
       bool is_parked;
       bool is_suspect;
       bool runs_alone;
-      bool is_cleared;
+      bool is_recorded;
     };
 
     std::vector<Event> events;
-    std::vector<Ticket> tickets;  // One for each.
+    std::vector<Origin> origins;  // One for each of `events`.
     absl::Time started;
     std::stop_source stop;
-    bool is_abandoned = false;  // Its result does not count. It still occupies its strands.
-    bool is_timed = false;      // It is in the handler.
+    bool is_abandoned = false;  // Its result is ignored, but its queues wait until it returns.
+    bool is_timed = false;      // The handler's timeout applies.
   };
 
   struct Waiting {
-    Delivery delivery;
-    bool runs_alone = false;  // It was in a batch that failed.
-    bool is_cleared = false;  // It is under suspicion, and its next attempt has been recorded.
+    Attempt attempt;
+    bool runs_alone = false;   // It was in a batch that failed.
+    bool is_recorded = false;  // Its next attempt has been recorded in advance.
   };
 
-  struct Strand {
+  struct Queue {
     std::string name;
     int lane = 0;
     std::list<Waiting> waiting;
     Job* job = nullptr;
-    int64_t listed_as = 0;     // Its key in `ready_` or `untried_`, or 0.
-    bool is_halted = false;    // Nothing starts, and the next checkpoint parks it all.
-    bool uses_parked = false;  // One of its parked events is in hand, or has just been.
-    bool is_whole = false;     // All of them are, so events from the log can queue here.
+    int64_t listed_as = 0;     // Its key in `ready_` or `needs_record_`, or 0.
+    bool is_halted = false;    // Nothing starts, and the next checkpoint parks its events.
+    bool uses_parked = false;  // One of its parked events is in memory, or has just been.
+    // All its parked events are in memory, so events from the log can follow them here.
+    bool has_all_parked = false;
   };
 
-  explicit Strands(const Subscription& subscription);
+  explicit KeyQueues(const Subscription& subscription);
 
   size_t size() const { return size_; }
   size_t bytes() const { return bytes_; }
   bool HasReady() const { return !ready_.empty(); }
 
-  // All from the log, or all parked; in order within each strand.
-  void Add(std::vector<Delivery> deliveries);
-  // Those whose parked events must not be added now.
+  // Adds events, either all from the log or all parked. The events of each key must be in order.
+  void Add(std::vector<Attempt> attempts);
+  // The names of the queues whose parked events must not be loaded now.
   std::vector<std::string> BusyNames() const;
 
-  // Events start only in `open` lanes. In `suspect` lanes, each attempt is first recorded.
+  // Lets events start only in `open` lanes. In `suspect` lanes, each attempt must be recorded
+  // first.
   void SetLanes(Lanes open, Lanes suspect);
   // Forgets the events of lanes that have been given up.
   void Drop(Lanes lanes);
   // Forgets everything. No job may be running, but for abandoned ones.
   void Clear();
 
-  // Fills an empty `job` with the lowest ids that may run. Needs HasReady().
-  void Start(Job& job, size_t most_events);
-  // One of these settles each job's events.
+  // Fills an empty `job` with the lowest ids that may run. Requires HasReady().
+  void Start(Job& job, size_t max_events);
+  // Call one of these three with each job's result. PutBack() returns its events to their queues
+  // without counting an attempt.
   void Succeed(const Job& job);
   void Fail(const Job& job, const std::string& error);
   void PutBack(const Job& job);
-  // Frees its strands, and empties it.
+  // Lets the job's queues continue, and empties the job.
   void End(Job& job);
-  // Has the events behind it parked, to make room for those of other strands.
+  // Parks the events that wait behind `job`, to make room for those of other keys.
   void Evict(const Job& job);
 
   size_t handled_count() const { return changes_.handled.size(); }
   bool HasChanges() const { return has_ended_ || MustSave(); }
-  // Whether a strand is waiting for them to be saved, or a read would mislead without that.
+  // Whether the changes must be saved now: a queue is waiting for that, or the next read would miss
+  // a key's newly parked events.
   bool MustSave() const { return must_save_ || !changes_.parked.empty(); }
   Changes TakeChanges();
 
-  // A trial is an attempt that is recorded before it is made. Trials run one at a time, so that a
-  // crash is blamed on the right event.
-  bool WantsTrial() const { return !untried_.empty(); }
-  // Adds the next one's record to what TakeChanges() has just returned. Needs WantsTrial().
-  void RecordTrial(Changes& changes);
-  // Lets it run, once that is saved.
-  void BeginTrial();
-  // Whether the last one still keeps others waiting.
-  bool IsTrialOn(absl::Time now) const;
+  // Whether an event waits for a recorded attempt: one that is stored as failed before it is made,
+  // so that it counts even if it crashes the process. Recorded attempts run one at a time, so that
+  // a crash is charged to the right event.
+  bool WantsRecordedAttempt() const { return !needs_record_.empty(); }
+  // Adds the record of the next such attempt to what TakeChanges() has just returned. Requires
+  // WantsRecordedAttempt().
+  void RecordAttempt(Changes& changes);
+  // Lets the attempt from RecordAttempt() run. Call it once the record is saved.
+  void BeginRecordedAttempt();
+  // Whether the last recorded attempt still keeps the next one waiting.
+  bool IsRecordedAttemptRunning(absl::Time now) const;
 
  private:
-  void AddFromLog(Delivery delivery);
-  void AddParked(Delivery delivery, bool is_first);
-  Strand& FindOrAdd(std::string name, int lane);
-  void Halt(Strand& strand);
-  void UseParked(Strand& strand);
-  void Park(Strand& strand);
+  void AddFromLog(Attempt attempt);
+  void AddParked(Attempt attempt, bool is_first);
+  Queue& FindOrAdd(std::string name, int lane);
+  void Halt(Queue& queue);
+  void UseParked(Queue& queue);
+  void Park(Queue& queue);
   void Withdraw(Waiting& waiting);
   void Forget(const Event& event);
-  void ForgetWaiting(Strand& strand);
+  void ForgetWaiting(Queue& queue);
   Failure FailureOf(const Event& event, int attempts, std::string error);
-  // After any change of a strand: lists it if it can run, and removes it if nothing is left.
-  void Review(Strand& strand);
-  void ReviewAll();
-  void Unlist(Strand& strand);
+  // Call after any change to a queue: lists it if it can run, and removes it if nothing is left.
+  void Relist(Queue& queue);
+  void RelistAll();
+  void Unlist(Queue& queue);
 
   const Subscription& subscription_;
-  std::unordered_map<std::string, Strand> strands_;
-  std::map<int64_t, Strand*> ready_;    // By the id of the first event.
-  std::map<int64_t, Strand*> untried_;  // Likewise, those that need a trial.
-  std::set<Strand*> troubled_;          // Those that are halted, or use parked events.
+  std::unordered_map<std::string, Queue> queues_;
+  std::map<int64_t, Queue*> ready_;  // Queues that can run, by the id of their first event.
+  // Queues that can run once their attempt is recorded, by the id of their first event.
+  std::map<int64_t, Queue*> needs_record_;
+  std::set<Queue*> busy_;  // Queues that are halted, or use parked events.
   Lanes open_;
   Lanes suspect_;
   size_t size_ = 0;
@@ -138,9 +149,9 @@ class Strands {
   bool must_save_ = false;
   bool has_ended_ = false;
 
-  Strand* recorded_ = nullptr;  // Between RecordTrial() and BeginTrial().
-  int64_t on_trial_ = 0;
-  absl::Time trial_over_;
+  Queue* recorded_ = nullptr;  // Set between RecordAttempt() and BeginRecordedAttempt().
+  int64_t recorded_id_ = 0;
+  absl::Time recorded_alone_until_;
   std::minstd_rand jitter_;
 };
 

@@ -18,25 +18,25 @@ constexpr size_t kEventsPerCheckpoint = 1000;
 // For a cursor that has only passed other topics' events.
 constexpr absl::Duration kLazyCheckpointInterval = absl::Seconds(1);
 
-class Shift {
+class LeaseLoop {
  public:
-  explicit Shift(const Workplace& workplace)
-      : options_(workplace.options),
-        subscription_(workplace.scheduler.subscription()),
-        store_(workplace.store),
-        scheduler_(workplace.scheduler),
-        add_threads_(workplace.add_threads),
-        stop_(workplace.stop),
-        trials_(workplace.trials),
-        feed_(store_, scheduler_, cursor_, options_.poll_interval) {}
-  Shift(const Shift&) = delete;
-  Shift& operator=(const Shift&) = delete;
-  ~Shift() { trials_.Leave(this); }
+  explicit LeaseLoop(const LeaseContext& context)
+      : options_(context.options),
+        subscription_(context.scheduler.subscription()),
+        store_(context.store),
+        scheduler_(context.scheduler),
+        add_threads_(context.add_threads),
+        stop_(context.stop),
+        recorded_attempts_(context.recorded_attempts),
+        fetcher_(store_, scheduler_, cursor_, options_.poll_interval) {}
+  LeaseLoop(const LeaseLoop&) = delete;
+  LeaseLoop& operator=(const LeaseLoop&) = delete;
+  ~LeaseLoop() { recorded_attempts_.Leave(this); }
 
   absl::Status Run() {
     while (!stop_.stop_requested() && !is_drained_) {
       RETURN_IF_ERROR(Maintain());
-      ASSIGN_OR_RETURN(const bool has_moved, feed_.Fetch(OpenLanes(), now_));
+      ASSIGN_OR_RETURN(const bool has_moved, fetcher_.Fetch(OpenLanes(), now_));
       if (has_moved) CheckpointWithin(kLazyCheckpointInterval);
       RETURN_IF_ERROR(CheckDrained());
       Wait();
@@ -45,7 +45,7 @@ class Shift {
   }
 
  private:
-  // All but taking in events.
+  // Does everything but fetch events: renews the lease, times out handlers, and checkpoints.
   absl::Status Maintain() {
     now_ = MonotonicNow();
     if (now_ >= next_renewal_) {
@@ -54,7 +54,7 @@ class Shift {
     const Scheduler::Activity activity = scheduler_.Supervise();
     add_threads_(activity.abandoned);
     running_ = activity.running;
-    ReviewProbation(activity);
+    EndObservationIfOver(activity);
 
     // These were closed before that look at the jobs, so they stay idle.
     Lanes idle_leaving;
@@ -69,29 +69,30 @@ class Shift {
     ASSIGN_OR_RETURN(const size_t share, store_.Renew());
     scheduler_.SetLease(store_.worker(), now_ + options_.lease);
     if (cursor_.lanes().count() < share && !stop_.stop_requested()) {
-      ASSIGN_OR_RETURN(const std::vector<Share> claimed, store_.Claim());
-      for (const Share& one : claimed) Adopt(one);
+      ASSIGN_OR_RETURN(const std::vector<LaneProgress> claimed, store_.Claim());
+      for (const LaneProgress& one : claimed) AddLanes(one);
     }
     ChooseLeaving(share);
     if (!cursor_.lanes()[0]) return absl::OkStatus();
-    absl::Status tidied = store_.Tidy();
-    if (IsInterruption(tidied)) return tidied;
-    LOG_IF(WARNING, !tidied.ok() && tidied != last_tidied_) << FirstLine(tidied);
-    last_tidied_ = tidied;
+    absl::Status removal = store_.RemoveOldEvents();
+    if (IsInterruption(removal)) return removal;
+    LOG_IF(WARNING, !removal.ok() && removal != last_removal_) << FirstLine(removal);
+    last_removal_ = removal;
     return absl::OkStatus();
   }
 
-  void Adopt(const Share& share) {
-    cursor_.Adopt(share);
-    feed_.OnNewLanes();
-    next_checkpoint_ = now_;  // It is the barrier for their holes.
+  void AddLanes(const LaneProgress& share) {
+    cursor_.AddLanes(share);
+    fetcher_.OnNewLanes();
+    next_checkpoint_ = now_;  // The checkpoint's xid is the barrier for their id gaps.
     if (share.takeovers == 0) return;
     LOG(INFO) << "subscription \"" << subscription_.name << "\" takes over " << share.lanes.count()
               << " lane(s) from a dispatcher that has died or frozen";
-    probation_ = Probation(now_, scheduler_.events_at_once());
+    observation_ = ObservationPeriod(now_, scheduler_.events_at_once());
   }
 
-  // Those that will be idle soonest, so that a hung handler does not hold up its lane.
+  // Chooses the lanes to give up so that `share` remain. It prefers those that will be idle
+  // soonest, so that a hung handler does not delay the handover.
   void ChooseLeaving(size_t share) {
     const size_t owned = cursor_.lanes().count();
     const Scheduler::Activity activity = scheduler_.Supervise();
@@ -112,44 +113,46 @@ class Shift {
     scheduler_.Lock()->SetLanes(OpenLanes(), cursor_.LanesTakenOver(kSuspectTakeovers));
   }
 
-  void ReviewProbation(const Scheduler::Activity& activity) {
+  void EndObservationIfOver(const Scheduler::Activity& activity) {
     if (cursor_.LanesTakenOver(1).none()) return;
-    const bool is_caught_up = feed_.is_exhausted() && scheduler_.Lock()->size() == 0;
-    if (!probation_.IsOver(now_, is_caught_up, *absl::c_min_element(activity.since))) return;
+    const bool is_caught_up = fetcher_.is_exhausted() && scheduler_.Lock()->size() == 0;
+    if (!observation_.IsOver(now_, is_caught_up, *absl::c_min_element(activity.since))) return;
     cursor_.ForgetTakeovers();
     SetLanes();
     next_checkpoint_ = now_;
   }
 
-  bool MustCheckpoint(const Strands& strands) const {
-    return strands.MustSave() || strands.handled_count() >= kEventsPerCheckpoint;
+  bool MustCheckpoint(const KeyQueues& queues) const {
+    return queues.MustSave() || queues.handled_count() >= kEventsPerCheckpoint;
   }
 
   absl::Status CheckpointIfDue(Lanes releasing) {
     bool is_due = releasing.any();
     {
-      const Scheduler::Access strands = scheduler_.Lock();
-      if (strands->HasChanges()) CheckpointWithin(kCheckpointInterval);
-      is_due |= MustCheckpoint(*strands) || now_ >= next_checkpoint_;
-      if (!strands->IsTrialOn(now_)) QueueForTrial(strands->WantsTrial());
+      const Scheduler::Access queues = scheduler_.Lock();
+      if (queues->HasChanges()) CheckpointWithin(kCheckpointInterval);
+      is_due |= MustCheckpoint(*queues) || now_ >= next_checkpoint_;
+      if (!queues->IsRecordedAttemptRunning(now_))
+        QueueForRecordedAttempt(queues->WantsRecordedAttempt());
     }
-    is_due |= turn_ == Turn::kStarting || turn_ == Turn::kEnding;
+    is_due |= recording_ == Recording::kStarting || recording_ == Recording::kEnding;
     return is_due ? Checkpoint(releasing) : absl::OkStatus();
   }
 
-  void QueueForTrial(bool wants_one) {
-    if (turn_ == Turn::kTaken) {
-      turn_ = Turn::kEnding;  // Its result must be safe before another can crash the process.
+  void QueueForRecordedAttempt(bool wants_one) {
+    if (recording_ == Recording::kRunning) {
+      recording_ =
+          Recording::kEnding;  // Its result must be safe before another can crash the process.
     } else if (wants_one && !stop_.stop_requested()) {
-      turn_ = trials_.Enter(this) ? Turn::kStarting : Turn::kWaiting;
-    } else if (turn_ == Turn::kWaiting) {
-      LeaveTrialQueue();
+      recording_ = recorded_attempts_.Enter(this) ? Recording::kStarting : Recording::kWaiting;
+    } else if (recording_ == Recording::kWaiting) {
+      LeaveRecordedAttemptQueue();
     }
   }
 
-  void LeaveTrialQueue() {
-    trials_.Leave(this);
-    turn_ = Turn::kNone;
+  void LeaveRecordedAttemptQueue() {
+    recorded_attempts_.Leave(this);
+    recording_ = Recording::kNone;
   }
 
   void CheckpointWithin(absl::Duration interval) {
@@ -159,44 +162,43 @@ class Shift {
   absl::Status Checkpoint(Lanes releasing) {
     Changes changes;
     {
-      const Scheduler::Access strands = scheduler_.Lock();
-      if (strands->MustSave() || releasing.any()) feed_.Flush(*strands);
-      changes = strands->TakeChanges();
-      if (turn_ == Turn::kStarting) {
-        turn_ = Turn::kTaken;
-        if (strands->WantsTrial()) strands->RecordTrial(changes);
+      const Scheduler::Access queues = scheduler_.Lock();
+      if (queues->MustSave() || releasing.any()) fetcher_.Flush(*queues);
+      changes = queues->TakeChanges();
+      if (recording_ == Recording::kStarting) {
+        recording_ = Recording::kRunning;
+        if (queues->WantsRecordedAttempt()) queues->RecordAttempt(changes);
       }
     }
     for (const int64_t id : changes.handled) cursor_.Finish(id);
     for (const int64_t id : changes.parked) cursor_.Finish(id);
     last_checkpoint_ = MonotonicNow();
     next_checkpoint_ = absl::InfiniteFuture();
-    ASSIGN_OR_RETURN(const int64_t xid, store_.Checkpoint(cursor_.SharesOf(~releasing),
-                                                          cursor_.SharesOf(releasing), changes));
-    if (turn_ == Turn::kEnding) LeaveTrialQueue();
+    ASSIGN_OR_RETURN(const int64_t xid, store_.Checkpoint(cursor_.ProgressOf(~releasing),
+                                                          cursor_.ProgressOf(releasing), changes));
+    if (recording_ == Recording::kEnding) LeaveRecordedAttemptQueue();
     cursor_.Drop(releasing);
     cursor_.AddBarrier(xid);
     leaving_ &= ~releasing;
     {
-      const Scheduler::Access strands = scheduler_.Lock();
-      strands->BeginTrial();
-      if (releasing.any()) strands->Drop(releasing);
+      const Scheduler::Access queues = scheduler_.Lock();
+      queues->BeginRecordedAttempt();
+      if (releasing.any()) queues->Drop(releasing);
     }
-    probation_.Count(changes.handled.size());
-    if (!changes.parked.empty() || !changes.unparked.empty()) feed_.LoadNow();
+    observation_.Count(changes.handled.size());
+    if (!changes.parked.empty() || !changes.unparked.empty()) fetcher_.LoadNow();
     for (const Failure& failure : changes.failures) OnSaved(failure);
     next_drain_check_ = now_;
     return absl::OkStatus();
   }
 
   void OnSaved(const Failure& failure) {
-    if (failure.fate == Failure::XidStatus::kSuspect ||
-        failure.fate == Failure::XidStatus::kWithdrawn)
+    if (failure.kind == Failure::Kind::kSuspect || failure.kind == Failure::Kind::kWithdrawn)
       return;
-    const bool is_dead = failure.fate != Failure::XidStatus::kRetry;
-    feed_.RetryAt(is_dead ? now_ : MonotonicNow() + failure.delay);
-    if (!is_dead && now_ < next_complaint_) return;  // An outage must not flood the log.
-    next_complaint_ = now_ + absl::Seconds(1);
+    const bool is_dead = failure.kind != Failure::Kind::kRetry;
+    fetcher_.RetryAt(is_dead ? now_ : MonotonicNow() + failure.delay);
+    if (!is_dead && now_ < next_warning_) return;  // An outage must not flood the log.
+    next_warning_ = now_ + absl::Seconds(1);
     LOG(WARNING) << "subscription \"" << subscription_.name << "\": event " << failure.id
                  << (is_dead ? " is dead after attempt " : " failed in attempt ")
                  << failure.attempts << ": " << failure.error;
@@ -204,7 +206,7 @@ class Shift {
 
   absl::Status CheckDrained() {
     if (!options_.drain || now_ < next_drain_check_ ||
-        (OpenLanes().any() && !feed_.is_read_out()) || scheduler_.Lock()->size() > 0) {
+        (OpenLanes().any() && !fetcher_.is_at_log_end()) || scheduler_.Lock()->size() > 0) {
       return absl::OkStatus();
     }
     next_drain_check_ = now_ + kCheckpointInterval;
@@ -213,20 +215,22 @@ class Shift {
   }
 
   void Wait() {
-    const absl::Time next_fetch = OpenLanes().none() ? absl::InfiniteFuture() : feed_.next_fetch();
+    const absl::Time next_fetch =
+        OpenLanes().none() ? absl::InfiniteFuture() : fetcher_.next_fetch();
     const bool wants_room = next_fetch <= MonotonicNow();
     absl::Time deadline = std::min(next_renewal_, next_checkpoint_);
     if (!wants_room) deadline = std::min(deadline, next_fetch);
     if (options_.drain || leaving_.any() || scheduler_.Lock()->size() > 0) {
       deadline = std::min(deadline, now_ + kCheckpointInterval);
     }
-    if (turn_ == Turn::kWaiting) deadline = now_ + absl::Milliseconds(2);
-    const bool is_nudged = scheduler_.Await(deadline, [&](const Strands& strands) {
-      return MustCheckpoint(strands) || (wants_room && feed_.HasRoom(strands)) ||
-             (strands.HasChanges() && next_checkpoint_ > last_checkpoint_ + kCheckpointInterval) ||
-             (strands.WantsTrial() && turn_ != Turn::kWaiting && !strands.IsTrialOn(now_));
+    if (recording_ == Recording::kWaiting) deadline = now_ + absl::Milliseconds(2);
+    const bool is_woken = scheduler_.Await(deadline, [&](const KeyQueues& queues) {
+      return MustCheckpoint(queues) || (wants_room && fetcher_.HasRoom(queues)) ||
+             (queues.HasChanges() && next_checkpoint_ > last_checkpoint_ + kCheckpointInterval) ||
+             (queues.WantsRecordedAttempt() && recording_ != Recording::kWaiting &&
+              !queues.IsRecordedAttemptRunning(now_));
     });
-    if (is_nudged) feed_.ReadNow();
+    if (is_woken) fetcher_.ReadNow();
   }
 
   absl::Status Close() {
@@ -237,7 +241,7 @@ class Shift {
       if (running_ == 0 || now_ >= abandon) break;
       if (now_ >= interrupt) scheduler_.Interrupt();
       scheduler_.Await(now_ + absl::Milliseconds(20),
-                       [](const Strands& /*unused*/) { return false; });
+                       [](const KeyQueues& /*unused*/) { return false; });
     }
     scheduler_.Abandon();
     scheduler_.Lock()->SetLanes({}, {});
@@ -246,38 +250,46 @@ class Shift {
 
   const DispatcherOptions& options_;
   const Subscription& subscription_;
-  Store& store_;
+  WorkerStore& store_;
   Scheduler& scheduler_;
   const std::function<void(int)>& add_threads_;
   const std::stop_token stop_;
-  TrialQueue& trials_;
+  RecordedAttemptQueue& recorded_attempts_;
 
   Cursor cursor_;
-  Feed feed_;
-  Lanes leaving_;  // Beyond its share. Nothing starts in them, and each goes once it is idle.
+  EventFetcher fetcher_;
+  // Lanes beyond the worker's share. Nothing starts in them, and each is freed once it is idle.
+  Lanes leaving_;
   int running_ = 0;
   bool is_drained_ = false;
-  absl::Status last_tidied_;
+  absl::Status last_removal_;
 
   absl::Time now_;
   absl::Time last_checkpoint_;
   absl::Time next_checkpoint_ = absl::InfiniteFuture();
   absl::Time next_renewal_;
   absl::Time next_drain_check_;
-  absl::Time next_complaint_;
+  absl::Time next_warning_;
 
-  Probation probation_;
-  enum class Turn { kNone, kWaiting, kStarting, kTaken, kEnding } turn_ = Turn::kNone;
+  ObservationPeriod observation_;
+  // Where this worker is on its way through the queue for recorded attempts.
+  enum class Recording {
+    kNone,
+    kWaiting,
+    kStarting,
+    kRunning,
+    kEnding
+  } recording_ = Recording::kNone;
 };
 
 }  // namespace
 
-absl::Status WorkShift(const Workplace& workplace) {
-  absl::Status status = Shift(workplace).Run();
-  workplace.scheduler.Abandon();
-  workplace.scheduler.Lock()->Clear();
-  // The next shift's Enlist() does this too.
-  if (!absl::IsUnavailable(status)) status.Update(workplace.store.Retire());
+absl::Status RunLeaseLoop(const LeaseContext& context) {
+  absl::Status status = LeaseLoop(context).Run();
+  context.scheduler.Abandon();
+  context.scheduler.Lock()->Clear();
+  // The next lease's Register() does this too.
+  if (!absl::IsUnavailable(status)) status.Update(context.store.Deregister());
   return status;
 }
 

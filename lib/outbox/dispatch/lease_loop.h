@@ -1,5 +1,6 @@
-// A shift is the life of one row in pgbarge_outbox.worker: it takes a share of the lanes, feeds the
-// scheduler, and stores what comes back.
+// A worker's main loop, which lasts as long as its lease, a row in pgbarge_outbox.worker. It renews
+// the lease, claims its share of the 32 lanes that the keys are divided into, fetches their events
+// for the scheduler, and saves the results in checkpoints.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_LEASE_LOOP_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_LEASE_LOOP_H_
 
@@ -14,18 +15,18 @@
 
 namespace pgbarge::outbox {
 
-struct Workplace {
+struct LeaseContext {
   const DispatcherOptions& options;
-  Store& store;  // Just enlisted.
+  WorkerStore& store;  // Has just registered.
   Scheduler& scheduler;
-  TrialQueue& trials;
+  RecordedAttemptQueue& recorded_attempts;
   std::function<void(int abandoned_jobs)> add_threads;
-  std::stop_token stop;  // It has also closed the scheduler.
+  std::stop_token stop;  // A stop request must also close the scheduler.
 };
 
-// OK once it has stopped or drained, and has handed its lanes over. However it ends, it leaves the
-// scheduler empty, but for abandoned jobs.
-absl::Status WorkShift(const Workplace& workplace);
+// Runs the loop. Returns OK once it has stopped or drained, and has freed its lanes. However it
+// ends, it leaves the scheduler empty, except for abandoned jobs.
+absl::Status RunLeaseLoop(const LeaseContext& context);
 
 }  // namespace pgbarge::outbox
 

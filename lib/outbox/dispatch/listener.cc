@@ -25,26 +25,26 @@ bool TakeNotifications(PGconn* connection) {
 absl::Status ListenOnce(const DispatcherOptions& options, absl::FunctionRef<void()> wake,
                         bool& is_failing, const std::stop_token& stop) {
   const bool is_direct = !options.listen_database.empty();
-  Session session(Endpoint(is_direct ? options.listen_database : options.database,
-                           /*prepared_statements=*/false),
-                  {.silence = SilenceLimit(options.lease), .stop = stop});
+  Connection connection(Endpoint(is_direct ? options.listen_database : options.database,
+                                 /*prepared_statements=*/false),
+                        {.silence = SilenceLimit(options.lease), .stop = stop});
   ASSIGN_OR_RETURN(const std::vector<Rows> server,
-                   session.Run({{"SELECT pg_catalog.pg_backend_pid()"}}));
+                   connection.Run({{"SELECT pg_catalog.pg_backend_pid()"}}));
   // A pooler makes up the process id that it reports. It would leave LISTEN behind on a server
   // connection, for other clients to get the notifications.
-  if (!is_direct && server[0].Int(0, 0) != PQbackendPID(session.connection())) {
+  if (!is_direct && server[0].Int(0, 0) != PQbackendPID(connection.handle())) {
     LOG(INFO) << "the outbox is reached through a pooler, so it is polled; to be notified, also "
                  "give a direct connection to listen on";
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(session.Run({{"LISTEN pgbarge_outbox"}}).status());
+  RETURN_IF_ERROR(connection.Run({{"LISTEN pgbarge_outbox"}}).status());
   is_failing = false;
   wake();
-  PGconn* connection = session.connection();
   while (true) {
-    if (TakeNotifications(connection)) wake();
-    RETURN_IF_ERROR(WaitForEvents(PQsocket(connection), POLLIN, absl::Hours(1), stop).status());
-    if (PQconsumeInput(connection) == 0) return pg::ConnectionError(connection);
+    if (TakeNotifications(connection.handle())) wake();
+    RETURN_IF_ERROR(
+        WaitForEvents(PQsocket(connection.handle()), POLLIN, absl::Hours(1), stop).status());
+    if (PQconsumeInput(connection.handle()) == 0) return pg::ConnectionError(connection.handle());
   }
 }
 

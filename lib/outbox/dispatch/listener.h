@@ -1,3 +1,4 @@
+// The LISTEN connection that wakes a dispatcher when events are published.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_LISTENER_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_LISTENER_H_
 

@@ -1,4 +1,6 @@
-// How a worker finds the event that crashes its process. No I/O.
+// Helpers for finding a poison event: one whose handler crashes the process. A crash shows as a
+// takeover, in which another worker claims the lanes (groups of keys) of one whose lease has
+// expired. Nothing here does I/O.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_POISON_EVENTS_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_POISON_EVENTS_H_
 
@@ -11,36 +13,38 @@
 
 namespace pgbarge::outbox {
 
-// Lanes that are taken over this often without progress have each attempt recorded first.
+// In lanes that are taken over this often without progress, each attempt is recorded before it is
+// made.
 inline constexpr int kSuspectTakeovers = 2;
 
-// Tells when lanes that were taken over have made progress: once all that their last worker may
-// have been handling has been through. That is what it was running, and what it got through after
-// its last checkpoint, for which two seconds are ample. Progress of other keys alone proves
-// nothing.
-class Probation {
+// The time for which lanes are watched after a takeover. It ends once every event that the previous
+// worker may have been handling has been handled again: those that it was running, and those that
+// it finished after its last checkpoint, for which two seconds are ample. Progress of other keys
+// alone proves nothing.
+class ObservationPeriod {
  public:
-  Probation() = default;
-  Probation(absl::Time now, size_t events_at_once)
+  ObservationPeriod() = default;
+  ObservationPeriod(absl::Time now, size_t events_at_once)
       : earliest_(now + absl::Seconds(2)), left_(2 * events_at_once) {}
 
   void Count(size_t events) { left_ -= std::min(left_, events); }
 
   bool IsOver(absl::Time now, bool is_caught_up, absl::Time oldest_job) {
-    if (is_caught_up || (left_ == 0 && now >= earliest_)) served_ = std::min(served_, now);
-    return oldest_job > served_;
+    if (is_caught_up || (left_ == 0 && now >= earliest_)) ended_ = std::min(ended_, now);
+    return oldest_job > ended_;
   }
 
  private:
   absl::Time earliest_;
   size_t left_ = 0;
-  absl::Time served_ = absl::InfiniteFuture();
+  absl::Time ended_ = absl::InfiniteFuture();
 };
 
-// Gives the workers of a process turns at trials (strands.h), first come first served.
-class TrialQueue {
+// Lets only one worker of a process at a time make a recorded attempt (see key_queues.h), first
+// come first served.
+class RecordedAttemptQueue {
  public:
-  // Joins the queue, unless `worker` is in it. True if it is its turn.
+  // Joins the queue, unless `worker` is in it. Returns true if `worker` is first.
   bool Enter(const void* worker) {
     const std::scoped_lock lock(mutex_);
     if (std::find(queue_.begin(), queue_.end(), worker) == queue_.end()) queue_.push_back(worker);

@@ -18,13 +18,13 @@ void StopAll(const std::vector<std::stop_source>& sources) {
 
 Scheduler::Scheduler(Subscription subscription)
     : subscription_(std::move(subscription)),
-      most_events_(std::holds_alternative<BatchHandler>(subscription_.handler)
-                       ? subscription_.batch_size
-                       : 1),
-      strands_(subscription_) {}
+      max_events_(std::holds_alternative<BatchHandler>(subscription_.handler)
+                      ? subscription_.batch_size
+                      : 1),
+      queues_(subscription_) {}
 
 bool Scheduler::CanStart() const {
-  return strands_.HasReady() && std::ssize(running_) < subscription_.concurrency;
+  return queues_.HasReady() && std::ssize(running_) < subscription_.concurrency;
 }
 
 void Scheduler::WakeThread() {
@@ -37,19 +37,19 @@ void Scheduler::Settle(Job& job, const Outcome& outcome) {
   } else {
     std::erase(running_, &job);
     if (outcome.kind == Outcome::Kind::kHandled) {
-      strands_.Succeed(job);
+      queues_.Succeed(job);
     } else if (outcome.kind == Outcome::Kind::kFailed && !is_closed_) {
-      strands_.Fail(job, outcome.error);
+      queues_.Fail(job, outcome.error);
     } else {
-      strands_.PutBack(job);
+      queues_.PutBack(job);
     }
   }
-  strands_.End(job);
+  queues_.End(job);
   // A source that was stopped, or is about to be, cannot serve again.
   if (std::exchange(job.is_abandoned, false)) job.stop = {};
-  if (is_due_ != nullptr && (is_closed_ || (*is_due_)(strands_))) {
+  if (is_due_ != nullptr && (is_closed_ || (*is_due_)(queues_))) {
     is_due_ = nullptr;
-    attention_.notify_one();
+    worker_wakeup_.notify_one();
   }
 }
 
@@ -61,7 +61,7 @@ bool Scheduler::Next(Job& job, const Outcome& outcome) {
     return is_closed_ || (CanStart() && job.started < expiry_);
   });
   if (is_closed_) return false;
-  strands_.Start(job, most_events_);
+  queues_.Start(job, max_events_);
   job.is_timed = !std::holds_alternative<TransactionalHandler>(subscription_.handler);
   running_.push_back(&job);
   WakeThread();
@@ -97,21 +97,21 @@ Scheduler::Activity Scheduler::Supervise() {
   const absl::Time now = MonotonicNow();
   for (Job* job : std::vector(running_)) {
     if (now - job->started >= subscription_.handler_timeout && job->is_timed) {
-      strands_.Fail(*job, absl::StrCat("the handler did not return within ",
-                                       absl::FormatDuration(subscription_.handler_timeout)));
+      queues_.Fail(*job, absl::StrCat("the handler did not return within ",
+                                      absl::FormatDuration(subscription_.handler_timeout)));
       job->is_abandoned = true;
       abandoned_.push_back(job);
       std::erase(running_, job);
       late.push_back(job->stop);
       continue;
     }
-    for (const Job::Ticket& ticket : job->tickets) {
-      absl::Time& since = activity.since[ticket.strand->lane];
+    for (const Job::Origin& origin : job->origins) {
+      absl::Time& since = activity.since[origin.queue->lane];
       since = std::min(since, job->started);
     }
   }
   for (const Job* job : abandoned_) {
-    for (const Job::Ticket& ticket : job->tickets) activity.with_abandoned.set(ticket.strand->lane);
+    for (const Job::Origin& origin : job->origins) activity.with_abandoned.set(origin.queue->lane);
   }
   activity.running = static_cast<int>(running_.size());
   activity.abandoned = static_cast<int>(abandoned_.size());
@@ -123,9 +123,9 @@ Scheduler::Activity Scheduler::Supervise() {
 
 void Scheduler::MakeRoom() {
   const std::scoped_lock lock(mutex_);
-  for (const Job* job : abandoned_) strands_.Evict(*job);
+  for (const Job* job : abandoned_) queues_.Evict(*job);
   if (std::ssize(running_) == subscription_.concurrency) return;
-  for (const Job* job : running_) strands_.Evict(*job);
+  for (const Job* job : running_) queues_.Evict(*job);
 }
 
 void Scheduler::Interrupt() {
@@ -142,7 +142,7 @@ void Scheduler::Abandon() {
   std::unique_lock lock(mutex_);
   expiry_ = absl::InfinitePast();
   for (Job* job : std::exchange(running_, {})) {
-    strands_.PutBack(*job);
+    queues_.PutBack(*job);
     job->is_abandoned = true;
     abandoned_.push_back(job);
     sources.push_back(job->stop);
@@ -151,28 +151,28 @@ void Scheduler::Abandon() {
   StopAll(sources);
 }
 
-bool Scheduler::Await(absl::Time deadline, const std::function<bool(const Strands&)>& is_due) {
+bool Scheduler::Await(absl::Time deadline, const std::function<bool(const KeyQueues&)>& is_due) {
   std::unique_lock lock(mutex_);
-  if (!is_due(strands_)) {
+  if (!is_due(queues_)) {
     is_due_ = &is_due;
-    attention_.wait_for(lock, absl::ToChronoNanoseconds(deadline - MonotonicNow()),
-                        [this] { return is_nudged_ || is_due_ == nullptr; });
+    worker_wakeup_.wait_for(lock, absl::ToChronoNanoseconds(deadline - MonotonicNow()),
+                            [this] { return is_woken_ || is_due_ == nullptr; });
     is_due_ = nullptr;
   }
-  return std::exchange(is_nudged_, false);
+  return std::exchange(is_woken_, false);
 }
 
-void Scheduler::Nudge() {
+void Scheduler::WakeWorker() {
   const std::scoped_lock lock(mutex_);
-  is_nudged_ = true;
-  attention_.notify_one();
+  is_woken_ = true;
+  worker_wakeup_.notify_one();
 }
 
 void Scheduler::Close() {
   const std::scoped_lock lock(mutex_);
-  is_closed_ = is_nudged_ = true;
+  is_closed_ = is_woken_ = true;
   work_.notify_all();
-  attention_.notify_one();
+  worker_wakeup_.notify_one();
 }
 
 }  // namespace pgbarge::outbox

@@ -1,3 +1,4 @@
+// The state that a worker shares with its handler threads.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_SCHEDULER_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_SCHEDULER_H_
 
@@ -14,7 +15,7 @@
 
 namespace pgbarge::outbox {
 
-using Job = Strands::Job;
+using Job = KeyQueues::Job;
 
 struct Outcome {
   enum class Kind { kHandled, kFailed, kNotTried };
@@ -23,10 +24,11 @@ struct Outcome {
   std::string error;
 };
 
-// Where a worker and its handler threads meet. Times are MonotonicNow().
+// Hands jobs from a worker's key queues to its handler threads, and collects their results. A job
+// is one call of the handler. Times are MonotonicNow().
 class Scheduler {
  public:
-  // The strands, locked for as long as this lives.
+  // Access to the key queues, which are locked for as long as this object lives.
   class Access {
    public:
     explicit Access(Scheduler& scheduler) : scheduler_(scheduler), lock_(scheduler.mutex_) {}
@@ -34,8 +36,8 @@ class Scheduler {
     Access& operator=(const Access&) = delete;
     ~Access() { scheduler_.WakeThread(); }
 
-    Strands* operator->() const { return &scheduler_.strands_; }
-    Strands& operator*() const { return scheduler_.strands_; }
+    KeyQueues* operator->() const { return &scheduler_.queues_; }
+    KeyQueues& operator*() const { return scheduler_.queues_; }
 
    private:
     Scheduler& scheduler_;
@@ -52,39 +54,42 @@ class Scheduler {
 
   explicit Scheduler(Subscription subscription);
   const Subscription& subscription() const { return subscription_; }
-  size_t events_at_once() const { return subscription_.concurrency * most_events_; }
+  size_t events_at_once() const { return subscription_.concurrency * max_events_; }
 
   // For handler threads.
 
-  // Reports the `outcome` of `job` unless that is empty, and waits to fill it anew. False once
-  // closed.
+  // Reports the `outcome` of `job`, unless the job is empty, and waits for events to fill it with.
+  // Returns false after Close().
   bool Next(Job& job, const Outcome& outcome);
-  // A transactional job can time out only between these two. The first is false if it must not run
-  // after all. The second gives the worker in whose name it may commit, unless it is abandoned.
+  // A transactional job can time out only between EnterHandler() and LeaveHandler(). EnterHandler()
+  // returns false if the job must not run after all. LeaveHandler() returns the id of the worker in
+  // whose name the job may commit, or nothing if the job is abandoned.
   bool EnterHandler(Job& job);
   std::optional<std::string> LeaveHandler(Job& job);
 
   // For the worker.
 
   Access Lock() { return Access(*this); }
-  // Jobs start only until `expiry`, so that a process that thaws does not run what others have.
+  // Lets jobs start only until `expiry`, so that a process that was frozen does not run events that
+  // others have taken over.
   void SetLease(const std::string& worker, absl::Time expiry);
-  // Fails the jobs that are past the timeout.
+  // Fails and abandons the jobs that are past the timeout, and reports what is running.
   Activity Supervise();
-  // If a thread is idle, has all that waits behind a job parked, so that other keys can be read.
+  // Parks the events that wait behind an abandoned job, and behind any job if a thread is idle, so
+  // that other keys' events can be read.
   void MakeRoom();
-  // Stops the tokens of all jobs.
+  // Requests all running jobs to stop.
   void Interrupt();
-  // Also discards their results, and leaves their events unfinished.
+  // Requests all running jobs to stop, discards their results, and leaves their events unfinished.
   void Abandon();
-  // Returns at `deadline`, after a Nudge(), or once a job's end makes `is_due` true. True if
-  // nudged.
-  bool Await(absl::Time deadline, const std::function<bool(const Strands&)>& is_due);
+  // Waits until `deadline`, until WakeWorker() is called, or until a job's end makes `is_due` true.
+  // Returns true after WakeWorker().
+  bool Await(absl::Time deadline, const std::function<bool(const KeyQueues&)>& is_due);
 
   // For any thread.
 
-  void Nudge();
-  // No more jobs start, and a failure no longer counts as an attempt.
+  void WakeWorker();
+  // Starts no more jobs. From now on, a failure does not count as an attempt.
   void Close();
 
  private:
@@ -93,18 +98,18 @@ class Scheduler {
   void Settle(Job& job, const Outcome& outcome);
 
   const Subscription subscription_;
-  const size_t most_events_;
+  const size_t max_events_;
 
   std::mutex mutex_;
   std::condition_variable work_;
-  std::condition_variable attention_;
-  Strands strands_;
+  std::condition_variable worker_wakeup_;
+  KeyQueues queues_;
   std::vector<Job*> running_;
   std::vector<Job*> abandoned_;
   std::string worker_;
   absl::Time expiry_ = absl::InfinitePast();
-  const std::function<bool(const Strands&)>* is_due_ = nullptr;
-  bool is_nudged_ = false;
+  const std::function<bool(const KeyQueues&)>* is_due_ = nullptr;
+  bool is_woken_ = false;
   bool is_closed_ = false;
 };
 

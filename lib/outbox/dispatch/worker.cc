@@ -18,7 +18,7 @@ constexpr int kMaxSpareThreads = 64;
 // checkpoint.
 constexpr absl::Duration kClosingTime = absl::Seconds(4);
 
-bool MayPass(const absl::Status& status) {
+bool IsTransient(const absl::Status& status) {
   // A standby, during a failover; a server out of memory; any complaint of PgBouncer's.
   const std::string state = pg::SqlState(status);
   return absl::IsUnavailable(status) || state == "25006" || state == "53200" || state == "08P01";
@@ -27,10 +27,10 @@ bool MayPass(const absl::Status& status) {
 }  // namespace
 
 Worker::Worker(const DispatcherOptions& options, const Endpoint& endpoint,
-               const Subscription& subscription, TrialQueue& trials)
+               const Subscription& subscription, RecordedAttemptQueue& recorded_attempts)
     : options_(options),
       endpoint_(endpoint),
-      trials_(trials),
+      recorded_attempts_(recorded_attempts),
       scheduler_(std::make_shared<Scheduler>(subscription)) {}
 
 absl::Status Worker::Run(const std::stop_token& stop) {
@@ -44,29 +44,29 @@ absl::Status Worker::Run(const std::stop_token& stop) {
   });
 
   const Subscription& subscription = scheduler_->subscription();
-  Store store(endpoint_, subscription, options_.lease, give_up_.get_token());
-  absl::Status status = WorkShifts(store, stop);
+  WorkerStore store(endpoint_, subscription, options_.lease, give_up_.get_token());
+  absl::Status status = RunAndReconnect(store, stop);
   scheduler_->Close();
   give_up_.request_stop();
   status.Update(EndThreads());
   return Annotate(status, absl::StrFormat("subscription \"%s\"", subscription.name));
 }
 
-absl::Status Worker::WorkShifts(Store& store, const std::stop_token& stop) {
+absl::Status Worker::RunAndReconnect(WorkerStore& store, const std::stop_token& stop) {
   Backoff backoff(absl::Milliseconds(100), absl::Seconds(2));
   do {
-    absl::Status status = store.Enlist();
+    absl::Status status = store.Register();
     if (status.ok()) {
       backoff.Reset();
-      status = WorkShift({.options = options_,
-                          .store = store,
-                          .scheduler = *scheduler_,
-                          .trials = trials_,
-                          .add_threads = [this](int abandoned) { AddThreads(abandoned); },
-                          .stop = stop});
+      status = RunLeaseLoop({.options = options_,
+                             .store = store,
+                             .scheduler = *scheduler_,
+                             .recorded_attempts = recorded_attempts_,
+                             .add_threads = [this](int abandoned) { AddThreads(abandoned); },
+                             .stop = stop});
     }
     if (absl::IsCancelled(status)) break;
-    if (!MayPass(status) || store.worker().empty()) return status;
+    if (!IsTransient(status) || store.worker().empty()) return status;
     LOG(WARNING) << "subscription \"" << scheduler_->subscription().name
                  << "\" starts again from its last checkpoint: " << FirstLine(status);
   } while (Sleep(backoff.Next(), stop).ok());
@@ -76,7 +76,8 @@ absl::Status Worker::WorkShifts(Store& store, const std::stop_token& stop) {
 void Worker::AddThreads(int abandoned) {
   const int wanted = scheduler_->subscription().concurrency + std::min(abandoned, kMaxSpareThreads);
   while (std::ssize(threads_) < wanted) {
-    threads_.emplace_back(&RunJobs, scheduler_, endpoint_, options_.lease, give_up_.get_token());
+    threads_.emplace_back(&RunHandlerThread, scheduler_, endpoint_, options_.lease,
+                          give_up_.get_token());
   }
 }
 
@@ -84,7 +85,7 @@ absl::Status Worker::EndThreads() {
   const absl::Time deadline = MonotonicNow() + absl::Seconds(1);
   const auto stuck = [this] { return scheduler_->Supervise().abandoned; };
   while (stuck() > 0 && MonotonicNow() < deadline) {
-    scheduler_->Await(deadline, [](const Strands& /*unused*/) { return false; });
+    scheduler_->Await(deadline, [](const KeyQueues& /*unused*/) { return false; });
   }
   const int count = stuck();
   for (std::thread& thread : threads_) count > 0 ? thread.detach() : thread.join();

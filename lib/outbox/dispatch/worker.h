@@ -1,3 +1,4 @@
+// A worker: the part of a dispatcher process that serves one subscription.
 #ifndef PGBARGE_LIB_OUTBOX_DISPATCH_WORKER_H_
 #define PGBARGE_LIB_OUTBOX_DISPATCH_WORKER_H_
 
@@ -14,26 +15,26 @@
 
 namespace pgbarge::outbox {
 
-// One process's part in one subscription: its handler threads, and one shift after another.
+// Owns a subscription's handler threads, and runs its lease loop, again after each lost connection.
 class Worker {
  public:
-  // `trials` is shared by the process's workers.
+  // `recorded_attempts` is shared by all workers of the process.
   Worker(const DispatcherOptions& options, const Endpoint& endpoint,
-         const Subscription& subscription, TrialQueue& trials);
+         const Subscription& subscription, RecordedAttemptQueue& recorded_attempts);
 
-  // As Dispatch(). Call it once.
+  // Serves the subscription, with the results that Dispatch() lists. Call it once.
   absl::Status Run(const std::stop_token& stop);
-  // Makes it read the log. For any thread.
-  void Wake() { scheduler_->Nudge(); }
+  // Makes the worker read the log now. Any thread may call it.
+  void Wake() { scheduler_->WakeWorker(); }
 
  private:
-  absl::Status WorkShifts(Store& store, const std::stop_token& stop);
+  absl::Status RunAndReconnect(WorkerStore& store, const std::stop_token& stop);
   void AddThreads(int abandoned);
   absl::Status EndThreads();
 
   const DispatcherOptions& options_;
   const Endpoint& endpoint_;
-  TrialQueue& trials_;
+  RecordedAttemptQueue& recorded_attempts_;
   std::shared_ptr<Scheduler> scheduler_;
   std::stop_source give_up_;
   std::vector<std::thread> threads_;

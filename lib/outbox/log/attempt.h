@@ -1,4 +1,8 @@
-// What passes between a worker's database side and its scheduler.
+// The data that passes between a worker's SQL and its scheduler: events to handle, and what became
+// of them.
+//
+// An event is "parked" once it is copied from the log into table `parked`. That happens when it
+// fails, or must wait behind an event of its key that has failed.
 #ifndef PGBARGE_LIB_OUTBOX_LOG_ATTEMPT_H_
 #define PGBARGE_LIB_OUTBOX_LOG_ATTEMPT_H_
 
@@ -11,39 +15,42 @@
 
 namespace pgbarge::outbox {
 
-// An event on its way to a handler.
-struct Delivery {
+// One coming attempt to handle an event.
+struct Attempt {
   Event event;
   int lane = 0;
-  bool is_parked = false;   // Or else only the log has it.
-  bool is_suspect = false;  // A process may have crashed on it.
-  // As the read saw it. For one from the log: its key has parked events. For a parked one: more of
-  // them follow it.
-  bool has_parked_company = false;
+  bool is_parked = false;   // It has a row in table `parked`, and not only in the log.
+  bool is_suspect = false;  // A process may have crashed while handling it.
+  // Whether the read saw other parked events of its key: any, for an event from the log; later
+  // ones, for a parked event.
+  bool has_other_parked = false;
 };
 
+// A failed attempt, as it is to be stored with its parked event.
 struct Failure {
-  enum class XidStatus {
+  enum class Kind {
     kRetry,
-    kSuspect,  // The attempt is yet to be made. If this record stands, it ended the process.
+    kSuspect,  // Written before an attempt. If it stays, the attempt crashed the process.
     kDead,
-    kBlock,      // Dead, and its key waits.
-    kWithdrawn,  // The attempt that was recorded has not been made after all.
+    kBlock,      // Dead, and the later events of its key wait.
+    kWithdrawn,  // Takes back a kSuspect whose attempt was never made.
   };
 
   int64_t id = 0;
-  XidStatus fate = XidStatus::kRetry;
+  Kind kind = Kind::kRetry;
   int attempts = 0;
   absl::Duration delay;
   std::string error;
 };
 
-// What has happened since the last checkpoint.
+// What has happened to events since the worker's last checkpoint, which is when it saves its
+// progress.
 struct Changes {
   std::vector<int64_t> handled;
-  std::vector<int64_t> parked;    // To be copied from the log.
-  std::vector<int64_t> unparked;  // Those of `handled` that are parked.
-  std::vector<Failure> failures;  // All of parked events, counting `parked`.
+  std::vector<int64_t> parked;  // To be copied from the log into table `parked`.
+  // The ids in `handled` that are to be deleted from table `parked`.
+  std::vector<int64_t> unparked;
+  std::vector<Failure> failures;  // Each is of an event that is parked already, or is in `parked`.
 };
 
 }  // namespace pgbarge::outbox

@@ -5,16 +5,16 @@
 
 namespace pgbarge::outbox {
 
-void Cursor::Adopt(const Share& share) {
+void Cursor::AddLanes(const LaneProgress& share) {
   groups_.push_back({share.lanes, share.takeovers, share.unfinished});
   // Some of the ids that were not ours now are.
-  for (auto& [id, event] : in_hand_) event.from = id;
+  for (auto& [id, event] : unfinished_) event.from = id;
 }
 
 void Cursor::Drop(Lanes lanes) {
   for (Group& group : groups_) group.lanes &= ~lanes;
   std::erase_if(groups_, [](const Group& group) { return group.lanes.none(); });
-  std::erase_if(in_hand_, [&](const auto& entry) { return lanes[entry.second.lane]; });
+  std::erase_if(unfinished_, [&](const auto& entry) { return lanes[entry.second.lane]; });
 }
 
 Lanes Cursor::lanes() const { return LanesTakenOver(0); }
@@ -38,13 +38,13 @@ IdSet Cursor::Unread() const {
   return unread;
 }
 
-bool Cursor::IsUnread(const Sighting& sighting) const {
+bool Cursor::IsUnread(const EventRead& read) const {
   return std::any_of(groups_.begin(), groups_.end(), [&](const Group& group) {
-    return group.lanes[sighting.lane] && group.unread.Contains(sighting.id);
+    return group.lanes[read.lane] && group.unread.Contains(read.id);
   });
 }
 
-std::vector<int64_t> Cursor::Advance(absl::Span<const Sighting> sightings, int64_t covered_end,
+std::vector<int64_t> Cursor::Advance(absl::Span<const EventRead> events_read, int64_t covered_end,
                                      int64_t horizon) {
   for (; !barriers_.empty() && barriers_.front().xid < horizon; barriers_.pop_front()) {
     settled_end_ = std::max(settled_end_, barriers_.front().end);
@@ -54,13 +54,13 @@ std::vector<int64_t> Cursor::Advance(absl::Span<const Sighting> sightings, int64
   int64_t next = 0;
   int64_t from = 0;
   std::vector<int64_t> fresh;
-  for (const Sighting& sighting : sightings) {
-    if (sighting.id != std::exchange(next, sighting.id + 1)) from = sighting.id;
-    passed.Append({sighting.id, next});
-    if (!sighting.is_wanted) continue;
-    if (IsUnread(sighting)) {
-      in_hand_.insert(in_hand_.end(), {sighting.id, {sighting.lane, from}});
-      fresh.push_back(sighting.id);
+  for (const EventRead& read : events_read) {
+    if (read.id != std::exchange(next, read.id + 1)) from = read.id;
+    passed.Append({read.id, next});
+    if (!read.is_wanted) continue;
+    if (IsUnread(read)) {
+      unfinished_.insert(unfinished_.end(), {read.id, {read.lane, from}});
+      fresh.push_back(read.id);
     }
     from = next;
   }
@@ -85,7 +85,7 @@ void Cursor::MergeGroups() {
 }
 
 void Cursor::AddBarrier(int64_t xid) {
-  int64_t end = 0;  // Of the last hole.
+  int64_t end = 0;  // Of the last id gap.
   for (const Group& group : groups_) {
     const std::vector<IdSet::Range>& ranges = group.unread.ranges();
     if (ranges.size() > 1) end = std::max(end, ranges[ranges.size() - 2].end);
@@ -95,16 +95,16 @@ void Cursor::AddBarrier(int64_t xid) {
   }
 }
 
-std::vector<Share> Cursor::SharesOf(Lanes lanes) const {
-  std::vector<Share> shares;
+std::vector<LaneProgress> Cursor::ProgressOf(Lanes lanes) const {
+  std::vector<LaneProgress> shares;
   for (const Group& group : groups_) {
     const Lanes chosen = group.lanes & lanes;
     if (chosen.none()) continue;
-    IdSet in_hand;
-    for (const auto& [id, event] : in_hand_) {
-      if (chosen[event.lane]) in_hand.Append({event.from, id + 1});
+    IdSet unfinished;
+    for (const auto& [id, event] : unfinished_) {
+      if (chosen[event.lane]) unfinished.Append({event.from, id + 1});
     }
-    shares.push_back({chosen, group.takeovers, group.unread.Plus(in_hand)});
+    shares.push_back({chosen, group.takeovers, group.unread.Plus(unfinished)});
   }
   return shares;
 }

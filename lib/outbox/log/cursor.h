@@ -1,3 +1,5 @@
+// Which events of the log a worker has yet to read or finish. Each event belongs to one of 32
+// lanes, by a hash of its key. The workers of a subscription divide the lanes among themselves.
 #ifndef PGBARGE_LIB_OUTBOX_LOG_CURSOR_H_
 #define PGBARGE_LIB_OUTBOX_LOG_CURSOR_H_
 
@@ -16,30 +18,31 @@ inline constexpr int kLaneCount = 32;
 using Lanes = std::bitset<kLaneCount>;
 
 // The progress of some lanes, as a checkpoint stores it.
-struct Share {
+struct LaneProgress {
   Lanes lanes;
-  int takeovers = 0;
-  // Has each event of these lanes that is not finished, and none that is. It runs to kEndOfIds.
+  int takeovers = 0;  // How often a worker died holding them, since they last made progress.
+  // Contains the id of each unfinished event of these lanes, and of no finished one. Its last range
+  // ends at kEndOfIds.
   IdSet unfinished;
 };
 
-// An event that a read has seen.
-struct Sighting {
+// The id and the lane of an event that a read of the log has returned.
+struct EventRead {
   int64_t id = 0;
   int lane = 0;
   bool is_wanted = false;  // It has the subscription's topic, and is in one of the cursor's lanes.
 };
 
-// Where one worker stands in the log. No I/O.
+// One worker's position in the log. It does no I/O.
 //
-// Ids are drawn in one order and committed in another, so what is unread is a tail and the holes
-// below it. A hole is a transaction that is still open, or one that rolled back. To tell which, the
-// worker takes a barrier: an xid that is assigned after the read that found the hole, and so is
-// later than its publisher's. Once every publisher before the barrier has ended, a read that covers
-// the hole and sees nothing there closes it.
+// Ids come from a sequence, and commit in another order. So the unread ids are the log's tail and
+// the gaps below it. A gap belongs to a transaction that is still open, or that rolled back. To
+// tell which, the worker takes a barrier: an xid that is assigned after the read that found the
+// gap, and so is later than the xid of the gap's publisher. Once every publisher before the barrier
+// has ended, a read that covers the gap and finds nothing there closes it.
 class Cursor {
  public:
-  void Adopt(const Share& share);
+  void AddLanes(const LaneProgress& share);
   // Forgets these lanes, with their unfinished events.
   void Drop(Lanes lanes);
   Lanes lanes() const;
@@ -47,31 +50,34 @@ class Cursor {
   void ForgetTakeovers();
 
   IdSet Unread() const;
-  // Takes all that one snapshot shows of Unread() below `covered_end`, in order. All publishers
-  // with an xid below `horizon` had ended before that snapshot. Returns the ids of the wanted
-  // events that are new, which stay unfinished until Finish().
-  std::vector<int64_t> Advance(absl::Span<const Sighting> sightings, int64_t covered_end,
+  // Moves past one read of the log. `events_read` is all that one snapshot shows of Unread() below
+  // `covered_end`, in order. All publishers with an xid below `horizon` had ended before that
+  // snapshot. Returns the ids of the wanted events that are new, which stay unfinished until
+  // Finish().
+  std::vector<int64_t> Advance(absl::Span<const EventRead> events_read, int64_t covered_end,
                                int64_t horizon);
-  void Finish(int64_t id) { in_hand_.erase(id); }
+  void Finish(int64_t id) { unfinished_.erase(id); }
 
-  // `xid` was assigned after every Adopt() and Advance() so far.
+  // Sets a barrier for the gaps known so far. `xid` must have been assigned after every AddLanes()
+  // and Advance() so far.
   void AddBarrier(int64_t xid);
-  // The oldest that holes are waiting for, or 0.
+  // The xid of the oldest barrier that gaps are waiting for, or 0.
   int64_t OldestBarrier() const { return barriers_.empty() ? 0 : barriers_.front().xid; }
 
-  std::vector<Share> SharesOf(Lanes lanes) const;
+  std::vector<LaneProgress> ProgressOf(Lanes lanes) const;
 
  private:
-  // Lanes that came from different workers stand at different places, until reading evens them out.
+  // Lanes that have the same position. Lanes taken from different workers start at different
+  // positions, until reading evens them out.
   struct Group {
     Lanes lanes;
     int takeovers = 0;
     IdSet unread;
   };
-  struct InHand {
+  struct Unfinished {
     int lane = 0;
-    // The ids from here up to the event's are not ours. Counting them in keeps a checkpoint to a
-    // few ranges, however topics and lanes interleave.
+    // The ids from here up to the event's own belong to other topics or lanes. Storing them as
+    // unfinished keeps a checkpoint to a few ranges, however topics and lanes interleave.
     int64_t from = 0;
   };
   struct Barrier {
@@ -79,11 +85,11 @@ class Cursor {
     int64_t end = 0;  // Every id below this had been drawn.
   };
 
-  bool IsUnread(const Sighting& sighting) const;
+  bool IsUnread(const EventRead& read) const;
   void MergeGroups();
 
   std::vector<Group> groups_;
-  std::map<int64_t, InHand> in_hand_;
+  std::map<int64_t, Unfinished> unfinished_;
   std::deque<Barrier> barriers_;
   int64_t settled_end_ = 0;  // No id below this can still be committed.
 };

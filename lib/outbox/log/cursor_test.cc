@@ -29,7 +29,7 @@ TEST(IdSetTest, AgreesWithABitSet) {
 // Publishers, and two workers that pass lanes to each other, in random interleavings.
 class Model {
  public:
-  Model() { Adopt(0, {{Lanes().set(), 0, Must(IdSet::Parse("{[1,9223372036854775807)}"))}}); }
+  Model() { AddLanes(0, {{Lanes().set(), 0, Must(IdSet::Parse("{[1,9223372036854775807)}"))}}); }
 
   void Step(bool publishes) {
     const int worker = static_cast<int>(random_() % 2);
@@ -57,7 +57,7 @@ class Model {
     EXPECT_GT(finished_.size(), 100);
     for (const auto& [id, event] : log_) EXPECT_EQ(finished_.contains(id), event.is_wanted) << id;
     for (const Cursor& cursor : cursors_) {
-      for (const Share& share : cursor.SharesOf(Lanes().set())) {
+      for (const LaneProgress& share : cursor.ProgressOf(Lanes().set())) {
         EXPECT_EQ(share.unfinished.ranges().size(), 1) << share.unfinished.ToString();
       }
     }
@@ -78,7 +78,7 @@ class Model {
     if (open_.empty()) return;
     const auto transaction = Any(open_);
     if (random_() % 4 == 0) transaction->second.clear();
-    for (const Sighting& event : transaction->second) log_[event.id] = event;
+    for (const EventRead& event : transaction->second) log_[event.id] = event;
     open_.erase(transaction);
   }
 
@@ -86,7 +86,7 @@ class Model {
     Cursor& cursor = cursors_[worker];
     const IdSet unread = cursor.Unread();
     const size_t limit = 1 + random_() % 6;
-    std::vector<Sighting> seen;
+    std::vector<EventRead> seen;
     for (const IdSet::Range& range : unread.ranges()) {
       for (auto entry = log_.lower_bound(range.begin);
            entry != log_.end() && entry->first < range.end && seen.size() < limit; ++entry) {
@@ -97,35 +97,35 @@ class Model {
     const int64_t horizon = open_.empty() ? last_xid_ + 1 : open_.begin()->first;
     for (const int64_t id :
          cursor.Advance(seen, seen.size() == limit ? seen.back().id + 1 : kEndOfIds, horizon)) {
-      EXPECT_TRUE(in_hand_[worker].insert(id).second) << id;
+      EXPECT_TRUE(unfinished_[worker].insert(id).second) << id;
     }
   }
 
   void Finish(int worker) {
-    if (in_hand_[worker].empty()) return;
-    const int64_t id = in_hand_[worker].extract(Any(in_hand_[worker])).value();
+    if (unfinished_[worker].empty()) return;
+    const int64_t id = unfinished_[worker].extract(Any(unfinished_[worker])).value();
     cursors_[worker].Finish(id);
     EXPECT_TRUE(finished_.insert(id).second) << id;
   }
 
   void HandOver(int worker) {
     const Lanes lanes = random_();
-    Adopt(1 - worker, cursors_[worker].SharesOf(lanes));
+    AddLanes(1 - worker, cursors_[worker].ProgressOf(lanes));
     cursors_[worker].Drop(lanes);
-    std::erase_if(in_hand_[worker], [&](int64_t id) { return lanes[log_[id].lane]; });
+    std::erase_if(unfinished_[worker], [&](int64_t id) { return lanes[log_[id].lane]; });
   }
 
-  void Adopt(int worker, const std::vector<Share>& shares) {
-    for (const Share& share : shares) cursors_[worker].Adopt(share);
+  void AddLanes(int worker, const std::vector<LaneProgress>& shares) {
+    for (const LaneProgress& share : shares) cursors_[worker].AddLanes(share);
   }
 
   std::mt19937_64 random_ = SeededRandom();
   int64_t last_xid_ = 0;
   int64_t last_id_ = 0;
-  std::map<int64_t, std::vector<Sighting>> open_;
-  std::map<int64_t, Sighting> log_;
+  std::map<int64_t, std::vector<EventRead>> open_;
+  std::map<int64_t, EventRead> log_;
   std::array<Cursor, 2> cursors_;
-  std::array<std::set<int64_t>, 2> in_hand_;
+  std::array<std::set<int64_t>, 2> unfinished_;
   std::set<int64_t> finished_;
 };
 

@@ -1,3 +1,4 @@
+// A set of event ids, stored in the database as an int8multirange.
 #ifndef PGBARGE_LIB_OUTBOX_LOG_ID_SET_H_
 #define PGBARGE_LIB_OUTBOX_LOG_ID_SET_H_
 
@@ -23,7 +24,7 @@ class IdSet {
     int64_t end = 0;  // Not included.
   };
 
-  // From and to the text of an int8multirange.
+  // Parse() and ToString() use the text form of an int8multirange.
   static absl::StatusOr<IdSet> Parse(absl::string_view text);
   std::string ToString() const;
 
@@ -31,7 +32,7 @@ class IdSet {
   const std::vector<Range>& ranges() const { return ranges_; }
   bool Contains(int64_t id) const;
 
-  // `range` must not begin before the last one does.
+  // Adds `range`, which must not begin before the set's last range does.
   void Append(Range range);
   IdSet Plus(const IdSet& other) const;
   IdSet Minus(const IdSet& other) const;

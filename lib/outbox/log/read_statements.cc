@@ -8,7 +8,7 @@ namespace pgbarge::outbox {
 namespace {
 
 // nextval() locks its sequence until the transaction ends, so a transaction without that lock owns
-// no hole. One whose xid is not seen with it is changing state, and then nothing is assumed.
+// no id gap. One whose xid is not seen with it is changing state, and then nothing is assumed.
 constexpr const char* kPublishersHorizonSql = R"(
     WITH locks AS MATERIALIZED (TABLE pg_locks),
     publishers AS MATERIALIZED (
@@ -26,7 +26,7 @@ constexpr const char* kPublishersHorizonSql = R"(
 
 static_assert(kEventsPerRead == 1000);
 
-// Other topics' and lanes' events come as bare ids, which tell them from holes.
+// Other topics' and lanes' events come as bare ids, which tell them from id gaps.
 constexpr const char* kLogSql = R"(
     SELECT id, at, key, headers, payload, lane,
            key IS NOT NULL
@@ -49,8 +49,9 @@ constexpr const char* kLogSql = R"(
           ORDER BY place, id LIMIT 1000) page
     WHERE total - size < $6)";
 
-// An event that has failed will likely fail again, so those behind it stay where they are.
-// Otherwise a strand brings up to 100, which leaves room for others if it is slow.
+// An event that has failed will likely fail again, so the events behind it are not read. Otherwise
+// a key brings up to 100, which leaves room for other keys if it is slow. Column `strand`
+// identifies a key's queue, and `place` orders the events within it.
 constexpr const char* kParkedSql = R"(
     SELECT id, at, key, headers, payload, lane,
            (SELECT place FROM pgbarge_outbox.parked WHERE strand = page.strand AND place > page.id
@@ -72,20 +73,21 @@ constexpr const char* kParkedSql = R"(
           ORDER BY first.due, first.id, event.id LIMIT 1000) page
     WHERE total - size < $4)";
 
-Delivery DeliveryOf(const Rows& rows, int row, const Subscription& subscription) {
+Attempt AttemptOf(const Rows& rows, int row, const Subscription& subscription) {
   return {.event = EventOf(rows, row, subscription.topic),
           .lane = static_cast<int>(rows.Int(row, 5)),
-          .has_parked_company = rows.Bool(row, 6)};
+          .has_other_parked = rows.Bool(row, 6)};
 }
 
 }  // namespace
 
-Call HorizonCall(Horizon horizon) {
+Statement HorizonStatement(Horizon horizon) {
   return {horizon == Horizon::kPublishers ? kPublishersHorizonSql
                                           : "SELECT pg_snapshot_xmin(pg_current_snapshot())"};
 }
 
-Call LogCall(const Subscription& subscription, const IdSet& unread, Lanes lanes, size_t bytes) {
+Statement LogStatement(const Subscription& subscription, const IdSet& unread, Lanes lanes,
+                       size_t bytes) {
   std::vector<int64_t> begins;
   std::vector<int64_t> ends;
   for (const IdSet::Range& range : unread.ranges()) {
@@ -109,46 +111,46 @@ Event EventOf(const Rows& rows, int row, const std::string& topic) {
 Page PageOf(Rows result) {
   Page page = {std::move(result)};
   const Rows& rows = page.rows;
-  page.sightings.reserve(rows.size());
+  page.events_read.reserve(rows.size());
   for (int i = 0; i < rows.size(); ++i) {
-    page.sightings.push_back({.id = rows.Int(i, 0),
-                              .lane = static_cast<int>(rows.Int(i, 5)),
-                              .is_wanted = !rows.IsNull(i, 4)});
+    page.events_read.push_back({.id = rows.Int(i, 0),
+                                .lane = static_cast<int>(rows.Int(i, 5)),
+                                .is_wanted = !rows.IsNull(i, 4)});
     page.has_parked_key |= rows.Bool(i, 6);
   }
   if (rows.size() == kEventsPerRead || (rows.size() > 0 && rows.Bool(rows.size() - 1, 7))) {
-    page.covered_end = page.sightings.back().id + 1;
+    page.covered_end = page.events_read.back().id + 1;
   }
   return page;
 }
 
-std::vector<Delivery> DeliveriesOf(const Page& page, const std::vector<int64_t>& ids,
-                                   const Subscription& subscription) {
-  std::vector<Delivery> deliveries;
-  deliveries.reserve(ids.size());
-  for (int row = 0; deliveries.size() < ids.size(); ++row) {
-    if (page.sightings[row].id != ids[deliveries.size()]) continue;
-    deliveries.push_back(DeliveryOf(page.rows, row, subscription));
+std::vector<Attempt> AttemptsOf(const Page& page, const std::vector<int64_t>& ids,
+                                const Subscription& subscription) {
+  std::vector<Attempt> attempts;
+  attempts.reserve(ids.size());
+  for (int row = 0; attempts.size() < ids.size(); ++row) {
+    if (page.events_read[row].id != ids[attempts.size()]) continue;
+    attempts.push_back(AttemptOf(page.rows, row, subscription));
   }
-  return deliveries;
+  return attempts;
 }
 
-Call ParkedCall(const Subscription& subscription, Lanes lanes, size_t bytes,
-                const std::vector<std::string>& busy_strands) {
+Statement ParkedStatement(const Subscription& subscription, Lanes lanes, size_t bytes,
+                          const std::vector<std::string>& busy_queues) {
   return {kParkedSql,
-          {subscription.name, absl::StrCat(lanes.to_ullong()), pg::ArrayLiteral(busy_strands),
+          {subscription.name, absl::StrCat(lanes.to_ullong()), pg::ArrayLiteral(busy_queues),
            absl::StrCat(bytes)}};
 }
 
-std::vector<Delivery> ParkedOf(const Rows& rows, const Subscription& subscription) {
-  std::vector<Delivery> deliveries;
+std::vector<Attempt> ParkedOf(const Rows& rows, const Subscription& subscription) {
+  std::vector<Attempt> attempts;
   for (int i = 0; i < rows.size(); ++i) {
-    Delivery& delivery = deliveries.emplace_back(DeliveryOf(rows, i, subscription));
-    delivery.event.attempt = static_cast<int>(rows.Int(i, 7)) + 1;
-    delivery.is_parked = true;
-    delivery.is_suspect = rows.Bool(i, 8);
+    Attempt& attempt = attempts.emplace_back(AttemptOf(rows, i, subscription));
+    attempt.event.attempt = static_cast<int>(rows.Int(i, 7)) + 1;
+    attempt.is_parked = true;
+    attempt.is_suspect = rows.Bool(i, 8);
   }
-  return deliveries;
+  return attempts;
 }
 
 }  // namespace pgbarge::outbox

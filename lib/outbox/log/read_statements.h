@@ -1,4 +1,4 @@
-// The statements that fetch events, and what they return.
+// The SQL statements that read events from the log and from table `parked`, and their results.
 #ifndef PGBARGE_LIB_OUTBOX_LOG_READ_STATEMENTS_H_
 #define PGBARGE_LIB_OUTBOX_LOG_READ_STATEMENTS_H_
 
@@ -14,36 +14,39 @@ namespace pgbarge::outbox {
 
 inline constexpr size_t kEventsPerRead = 1000;
 
-// How to find an xid below which no transaction can fill a hole that is already known.
+// How a read finds its horizon: an xid below which no transaction can still fill a known gap in the
+// event ids.
 enum class Horizon {
   kNone,
-  kAllTransactions,  // Costs nothing, but any long transaction holds it back.
-  kPublishers,       // Reads the server's locks.
+  kAllTransactions,  // The snapshot's xmin. It is free, but any long transaction holds it back.
+  kPublishers,       // The oldest publishing transaction, found in pg_locks.
 };
 
-// One read of the log, in the terms of Cursor::Advance().
+// The result of one read of the log. Cursor::Advance() describes the fields.
 struct Page {
   Rows rows;
-  std::vector<Sighting> sightings;
+  std::vector<EventRead> events_read;
   int64_t covered_end = kEndOfIds;
   int64_t horizon = 0;
   bool has_parked_key = false;
 };
 
-Call HorizonCall(Horizon horizon);
+Statement HorizonStatement(Horizon horizon);
 
-Call LogCall(const Subscription& subscription, const IdSet& unread, Lanes lanes, size_t bytes);
+Statement LogStatement(const Subscription& subscription, const IdSet& unread, Lanes lanes,
+                       size_t bytes);
 Page PageOf(Rows result);
-// Its events with these `ids`, which are in order.
-std::vector<Delivery> DeliveriesOf(const Page& page, const std::vector<int64_t>& ids,
-                                   const Subscription& subscription);
+// Returns the events of `page` with these `ids`, which must be ascending.
+std::vector<Attempt> AttemptsOf(const Page& page, const std::vector<int64_t>& ids,
+                                const Subscription& subscription);
 
-// The first events of each strand that is due, but for `busy_strands`.
-Call ParkedCall(const Subscription& subscription, Lanes lanes, size_t bytes,
-                const std::vector<std::string>& busy_strands);
-std::vector<Delivery> ParkedOf(const Rows& rows, const Subscription& subscription);
+// Reads the first parked events of each key that is due for a retry, except for the key queues
+// named in `busy_queues`.
+Statement ParkedStatement(const Subscription& subscription, Lanes lanes, size_t bytes,
+                          const std::vector<std::string>& busy_queues);
+std::vector<Attempt> ParkedOf(const Rows& rows, const Subscription& subscription);
 
-// From columns 0 to 4: id, at, key, headers as text, payload.
+// Reads an event from columns 0 to 4 of a row: id, at, key, headers as text, payload.
 Event EventOf(const Rows& rows, int row, const std::string& topic);
 
 }  // namespace pgbarge::outbox

@@ -43,40 +43,40 @@ std::string Column(const std::vector<Item>& items, Function value_of) {
   return pg::ArrayLiteral(values);
 }
 
-const char* StatusName(const Failure& failure) {
-  return std::array{"retry", "suspect", "dead", "block", "retry"}[static_cast<int>(failure.fate)];
+const char* KindName(const Failure& failure) {
+  return std::array{"retry", "suspect", "dead", "block", "retry"}[static_cast<int>(failure.kind)];
 }
 
 }  // namespace
 
-Store::Store(const Endpoint& endpoint, const Subscription& subscription, absl::Duration lease,
-             const std::stop_token& give_up)
+WorkerStore::WorkerStore(const Endpoint& endpoint, const Subscription& subscription,
+                         absl::Duration lease, const std::stop_token& give_up)
     : subscription_(subscription),
       lease_(IntervalParameter(lease)),
-      session_(endpoint, {.silence = SilenceLimit(lease), .stop = give_up}) {}
+      connection_(endpoint, {.silence = SilenceLimit(lease), .stop = give_up}) {}
 
-absl::StatusOr<std::vector<Rows>> Store::Transact(std::vector<Call> calls) {
-  if (!session_.IsConnected()) return absl::UnavailableError("the connection was lost");
-  return session_.Transact(std::move(calls));
+absl::StatusOr<std::vector<Rows>> WorkerStore::Transact(std::vector<Statement> statements) {
+  if (!connection_.IsConnected()) return absl::UnavailableError("the connection was lost");
+  return connection_.Transact(std::move(statements));
 }
 
-absl::Status Store::Enlist() {
-  session_.Close();  // After a failover, it may lead to a standby.
-  RETURN_IF_ERROR(CheckSchema(session_));
-  ASSIGN_OR_RETURN(
-      const Rows worker,
-      session_.Transact(Call{"SELECT pgbarge_outbox.enlist($1, $2, nullif($3, '')::uuid, $4)::text",
-                             {subscription_.name, subscription_.topic, worker_, lease_}}));
+absl::Status WorkerStore::Register() {
+  connection_.Close();  // After a failover, it may lead to a standby.
+  RETURN_IF_ERROR(CheckSchema(connection_));
+  ASSIGN_OR_RETURN(const Rows worker,
+                   connection_.Transact(Statement{
+                       "SELECT pgbarge_outbox.enlist($1, $2, nullif($3, '')::uuid, $4)::text",
+                       {subscription_.name, subscription_.topic, worker_, lease_}}));
   worker_ = std::string(worker.Text(0, 0));
   rows_.clear();
   return absl::OkStatus();
 }
 
-absl::Status Store::Retire() {
+absl::Status WorkerStore::Deregister() {
   return Transact({{"SELECT pgbarge_outbox.retire($1, false)", {worker_}}}).status();
 }
 
-absl::StatusOr<int> Store::Renew() {
+absl::StatusOr<int> WorkerStore::Renew() {
   ASSIGN_OR_RETURN(
       const std::vector<Rows> results,
       Transact({{kVersionSql}, {"SELECT pgbarge_outbox.renew($1, $2)", {worker_, lease_}}}));
@@ -84,13 +84,13 @@ absl::StatusOr<int> Store::Renew() {
   return static_cast<int>(results[1].Int(0, 0));
 }
 
-absl::StatusOr<std::vector<Share>> Store::Claim() {
+absl::StatusOr<std::vector<LaneProgress>> WorkerStore::Claim() {
   ASSIGN_OR_RETURN(
       const std::vector<Rows> results,
       Transact({{"SELECT id, lanes, takeovers, unfinished::text FROM pgbarge_outbox.claim($1)",
                  {worker_}}}));
   const Rows& rows = results[0];
-  std::vector<Share> shares;
+  std::vector<LaneProgress> shares;
   for (int i = 0; i < rows.size(); ++i) {
     rows_.push_back(rows.Int(i, 0));
     ASSIGN_OR_RETURN(IdSet unfinished, IdSet::Parse(rows.Text(i, 3)));
@@ -101,10 +101,10 @@ absl::StatusOr<std::vector<Share>> Store::Claim() {
 }
 
 // A handler's error can hold anything, and the server must not refuse it.
-std::string Store::Storable(absl::string_view error) {
+std::string WorkerStore::Storable(absl::string_view error) {
   constexpr size_t kMaxError = 2000;
   const bool takes_unicode = absl::NullSafeStringView(PQparameterStatus(
-                                 session_.connection(), "server_encoding")) == "UTF8";
+                                 connection_.handle(), "server_encoding")) == "UTF8";
   std::string text(error.substr(0, kMaxError));
   std::replace_if(
       text.begin(), text.end(),
@@ -112,65 +112,67 @@ std::string Store::Storable(absl::string_view error) {
   return AsUtf8(text);
 }
 
-absl::StatusOr<int64_t> Store::Checkpoint(const std::vector<Share>& kept,
-                                          const std::vector<Share>& released,
-                                          const Changes& changes) {
-  std::vector<Share> shares = kept;
+absl::StatusOr<int64_t> WorkerStore::Checkpoint(const std::vector<LaneProgress>& kept,
+                                                const std::vector<LaneProgress>& released,
+                                                const Changes& changes) {
+  std::vector<LaneProgress> shares = kept;
   shares.insert(shares.end(), released.begin(), released.end());
   const std::vector<Failure>& failures = changes.failures;
   const bool has_receipts = std::holds_alternative<TransactionalHandler>(subscription_.handler);
-  std::vector<Call> calls = {{kCheckpointSql}, {"SELECT pg_current_xact_id()"}};
-  calls[0].parameters = {
+  std::vector<Statement> statements = {{kCheckpointSql}, {"SELECT pg_current_xact_id()"}};
+  statements[0].parameters = {
       worker_,
       pg::ArrayLiteral(rows_),
-      Column(shares, [](const Share& share) { return share.lanes.to_ullong(); }),
+      Column(shares, [](const LaneProgress& share) { return share.lanes.to_ullong(); }),
       Column(shares,
-             [&](const Share& share) { return &share < shares.data() + kept.size() ? "t" : "f"; }),
-      Column(shares, [](const Share& share) { return share.takeovers; }),
-      Column(shares, [](const Share& share) { return share.unfinished.ToString(); }),
+             [&](const LaneProgress& share) {
+               return &share < shares.data() + kept.size() ? "t" : "f";
+             }),
+      Column(shares, [](const LaneProgress& share) { return share.takeovers; }),
+      Column(shares, [](const LaneProgress& share) { return share.unfinished.ToString(); }),
       has_receipts ? pg::ArrayLiteral(changes.handled) : "{}",
       pg::ArrayLiteral(changes.parked),
       pg::ArrayLiteral(changes.unparked),
       Column(failures, [](const Failure& failure) { return failure.id; }),
-      Column(failures, &StatusName),
+      Column(failures, &KindName),
       Column(failures, [](const Failure& failure) { return failure.attempts; }),
       Column(failures, [](const Failure& failure) { return IntervalParameter(failure.delay); }),
       Column(failures, [this](const Failure& failure) { return Storable(failure.error); })};
   // If the server loses this one, events only come again, and the next renewal flushes it.
-  if (failures.empty()) calls.push_back({"SET LOCAL synchronous_commit = off"});
-  ASSIGN_OR_RETURN(const std::vector<Rows> results, Transact(std::move(calls)));
+  if (failures.empty()) statements.push_back({"SET LOCAL synchronous_commit = off"});
+  ASSIGN_OR_RETURN(const std::vector<Rows> results, Transact(std::move(statements)));
   rows_.clear();
   for (int i = 0; i < results[0].size(); ++i) rows_.push_back(results[0].Int(i, 0));
   return results[1].Int(0, 0);
 }
 
-absl::StatusOr<Page> Store::ReadLog(const IdSet& unread, Lanes lanes, size_t bytes, Horizon horizon,
-                                    std::function<void()> meanwhile) {
+absl::StatusOr<Page> WorkerStore::ReadLog(const IdSet& unread, Lanes lanes, size_t bytes,
+                                          Horizon horizon, std::function<void()> meanwhile) {
   // In this order: what had ended before the first statement is visible to the second.
-  std::vector<Call> calls;
-  if (horizon != Horizon::kNone) calls.push_back(HorizonCall(horizon));
-  calls.push_back(LogCall(subscription_, unread, lanes, bytes));
-  calls.back().meanwhile = std::move(meanwhile);
-  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(calls)));
+  std::vector<Statement> statements;
+  if (horizon != Horizon::kNone) statements.push_back(HorizonStatement(horizon));
+  statements.push_back(LogStatement(subscription_, unread, lanes, bytes));
+  statements.back().meanwhile = std::move(meanwhile);
+  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(statements)));
   Page page = PageOf(std::move(results.back()));
   if (horizon != Horizon::kNone) page.horizon = results.front().Int(0, 0);
   return page;
 }
 
-absl::StatusOr<std::vector<Delivery>> Store::LoadParked(
-    Lanes lanes, size_t bytes, const std::vector<std::string>& busy_strands) {
+absl::StatusOr<std::vector<Attempt>> WorkerStore::LoadParked(
+    Lanes lanes, size_t bytes, const std::vector<std::string>& busy_queues) {
   ASSIGN_OR_RETURN(const std::vector<Rows> results,
-                   Transact({ParkedCall(subscription_, lanes, bytes, busy_strands)}));
+                   Transact({ParkedStatement(subscription_, lanes, bytes, busy_queues)}));
   return ParkedOf(results[0], subscription_);
 }
 
-absl::StatusOr<bool> Store::IsDrained() {
+absl::StatusOr<bool> WorkerStore::IsDrained() {
   ASSIGN_OR_RETURN(const std::vector<Rows> results,
                    Transact({{kIsDrainedSql, {subscription_.name}}}));
   return results[0].Bool(0, 0);
 }
 
-absl::Status Store::Tidy() {
+absl::Status WorkerStore::RemoveOldEvents() {
   // Last, so that a truncated table is locked no longer than it must be.
   const absl::Status status =
       Transact({{kSweepSql}, {"SELECT pgbarge_outbox.turn_ring()"}}).status();

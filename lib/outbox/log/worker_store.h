@@ -1,3 +1,4 @@
+// The SQL that a dispatcher's worker runs: its lease, its checkpoints, and its reads.
 #ifndef PGBARGE_LIB_OUTBOX_LOG_WORKER_STORE_H_
 #define PGBARGE_LIB_OUTBOX_LOG_WORKER_STORE_H_
 
@@ -13,48 +14,54 @@
 
 namespace pgbarge::outbox {
 
-// One worker's dealings with schema pgbarge_outbox, each in one round trip.
+// One worker's reads and writes in schema pgbarge_outbox. Each takes one round trip.
 //
-// After Unavailable, nothing that the worker remembers can be trusted: it may have been taken over,
-// or the server may have lost its last commits. It starts afresh with Enlist().
-class Store {
+// After an Unavailable error, nothing that the worker remembers can be trusted: another may have
+// taken over its lanes, or the server may have lost its last commits. It must start again with
+// Register().
+class WorkerStore {
  public:
-  Store(const Endpoint& endpoint, const Subscription& subscription, absl::Duration lease,
-        const std::stop_token& give_up);
+  WorkerStore(const Endpoint& endpoint, const Subscription& subscription, absl::Duration lease,
+              const std::stop_token& give_up);
 
-  // Becomes a new worker, without lanes. The first time, it creates the subscription if need be.
-  absl::Status Enlist();
-  // Empty before that.
+  // Registers as a new worker, without lanes, in place of any earlier registration. Creates the
+  // subscription if need be.
+  absl::Status Register();
+  // The worker's id. Empty before the first Register().
   const std::string& worker() const { return worker_; }
-  // Frees its lanes, as of its last checkpoint.
-  absl::Status Retire();
+  // Ends the registration, and frees the worker's lanes as of its last checkpoint.
+  absl::Status Deregister();
 
   // Extends the lease, and returns how many lanes are this worker's share.
   absl::StatusOr<int> Renew();
   // Takes all lanes that are free.
-  absl::StatusOr<std::vector<Share>> Claim();
-  // `kept` and `released` together have all its lanes. Returns the transaction's xid.
-  absl::StatusOr<int64_t> Checkpoint(const std::vector<Share>& kept,
-                                     const std::vector<Share>& released, const Changes& changes);
+  absl::StatusOr<std::vector<LaneProgress>> Claim();
+  // Saves the worker's progress and `changes`, and frees the `released` lanes. `kept` and
+  // `released` together must have all its lanes. Returns the transaction's xid.
+  absl::StatusOr<int64_t> Checkpoint(const std::vector<LaneProgress>& kept,
+                                     const std::vector<LaneProgress>& released,
+                                     const Changes& changes);
 
-  // Both return a bounded number of events, and stop after the one that reaches `bytes`.
+  // ReadLog() and LoadParked() return a bounded number of events, and stop after the one that
+  // reaches `bytes`.
   absl::StatusOr<Page> ReadLog(const IdSet& unread, Lanes lanes, size_t bytes, Horizon horizon,
                                std::function<void()> meanwhile);
-  absl::StatusOr<std::vector<Delivery>> LoadParked(Lanes lanes, size_t bytes,
-                                                   const std::vector<std::string>& busy_strands);
+  absl::StatusOr<std::vector<Attempt>> LoadParked(Lanes lanes, size_t bytes,
+                                                  const std::vector<std::string>& busy_queues);
 
-  // As of all workers' last checkpoints.
+  // Whether the subscription has no event left to handle, as of all workers' last checkpoints.
   absl::StatusOr<bool> IsDrained();
-  // Turns the ring if it is time, and removes some expired dedupe keys.
-  absl::Status Tidy();
+  // Truncates the log's oldest partition if its time has come, and deletes some expired dedupe
+  // keys.
+  absl::Status RemoveOldEvents();
 
  private:
-  absl::StatusOr<std::vector<Rows>> Transact(std::vector<Call> calls);
+  absl::StatusOr<std::vector<Rows>> Transact(std::vector<Statement> statements);
   std::string Storable(absl::string_view error);
 
   const Subscription& subscription_;
   const std::string lease_;
-  Session session_;
+  Connection connection_;
   std::string worker_;
   std::vector<int64_t> rows_;  // Its rows in pgbarge_outbox.progress.
 };

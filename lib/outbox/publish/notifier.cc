@@ -15,7 +15,7 @@ constexpr absl::Duration kIntervalAfterFailure = absl::Seconds(1);
 }  // namespace
 
 Notifier::Notifier(const Endpoint& endpoint)
-    : session_(endpoint, {.silence = absl::Seconds(10), .stop = give_up_.get_token()}),
+    : connection_(endpoint, {.silence = absl::Seconds(10), .stop = give_up_.get_token()}),
       thread_([this](const std::stop_token& closing) { Run(closing); }) {}
 
 Notifier::~Notifier() {
@@ -38,7 +38,7 @@ void Notifier::Run(const std::stop_token& closing) {
   while (requested_.wait(lock, closing, [this] { return is_requested_; })) {
     is_requested_ = false;
     lock.unlock();
-    const absl::Status status = session_.Run({{"NOTIFY pgbarge_outbox"}}).status();
+    const absl::Status status = connection_.Run({{"NOTIFY pgbarge_outbox"}}).status();
     LOG_IF(WARNING, !status.ok() && !has_failed)
         << "could not wake the outbox's dispatchers, which will poll: " << FirstLine(status);
     has_failed = !status.ok();

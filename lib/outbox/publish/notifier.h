@@ -1,3 +1,4 @@
+// The NOTIFY that wakes dispatchers after events are published.
 #ifndef PGBARGE_LIB_OUTBOX_PUBLISH_NOTIFIER_H_
 #define PGBARGE_LIB_OUTBOX_PUBLISH_NOTIFIER_H_
 
@@ -20,14 +21,14 @@ class Notifier {
   Notifier& operator=(const Notifier&) = delete;
   ~Notifier();
 
-  // For any thread.
+  // Asks for a NOTIFY. Any thread may call it.
   void Request();
 
  private:
   void Run(const std::stop_token& closing);
 
   std::stop_source give_up_;
-  Session session_;
+  Connection connection_;
   std::mutex mutex_;
   std::condition_variable_any requested_;
   bool is_requested_ = false;

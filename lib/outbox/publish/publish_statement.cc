@@ -52,8 +52,8 @@ absl::StatusOr<std::vector<std::string>> ParametersOf(const Message& message) {
 
 }  // namespace
 
-absl::StatusOr<Call> PublishingCall(absl::Span<const Message> messages) {
-  Call call = {kPublishBatchSql, std::vector<std::string>(kParameters, "{")};
+absl::StatusOr<Statement> PublishStatement(absl::Span<const Message> messages) {
+  Statement statement = {kPublishBatchSql, std::vector<std::string>(kParameters, "{")};
   size_t bytes = 0;
   for (const Message& message : messages) {
     absl::StatusOr<std::vector<std::string>> values = ParametersOf(message);
@@ -65,13 +65,13 @@ absl::StatusOr<Call> PublishingCall(absl::Span<const Message> messages) {
     if (bytes > kMaxBatch) {
       return Invalid("the batch is larger than 128 MB", "Publish it in several calls.");
     }
-    if (messages.size() == 1) return Call{kPublishSql, *std::move(values)};
+    if (messages.size() == 1) return Statement{kPublishSql, *std::move(values)};
     for (size_t i = 0; i < kParameters; ++i) {
-      absl::StrAppend(&call.parameters[i], pg::QuoteArrayElement((*values)[i]), ",");
+      absl::StrAppend(&statement.parameters[i], pg::QuoteArrayElement((*values)[i]), ",");
     }
   }
-  for (std::string& array : call.parameters) array.back() = '}';
-  return call;
+  for (std::string& array : statement.parameters) array.back() = '}';
+  return statement;
 }
 
 absl::StatusOr<std::vector<int64_t>> PublishedIds(

@@ -1,4 +1,4 @@
-// Messages as a statement.
+// Builds the SQL statement that publishes messages, and reads its result.
 #ifndef PGBARGE_LIB_OUTBOX_PUBLISH_PUBLISH_STATEMENT_H_
 #define PGBARGE_LIB_OUTBOX_PUBLISH_PUBLISH_STATEMENT_H_
 
@@ -11,10 +11,12 @@
 
 namespace pgbarge::outbox {
 
-// InvalidArgument for what can be refused without sending it. `messages` is not empty.
-absl::StatusOr<Call> PublishingCall(absl::Span<const Message> messages);
+// Returns the statement that publishes `messages`, which must not be empty. Returns InvalidArgument
+// for a message that is known to be invalid without asking the server.
+absl::StatusOr<Statement> PublishStatement(absl::Span<const Message> messages);
 
-// The ids from that call's outcome, or the error as publisher.h states it.
+// Returns the event ids from the result of a PublishStatement(), or one of the errors that
+// publisher.h lists.
 absl::StatusOr<std::vector<int64_t>> PublishedIds(const absl::StatusOr<std::vector<Rows>>& outcome);
 
 }  // namespace pgbarge::outbox

@@ -8,8 +8,9 @@
 namespace pgbarge::cdc {
 namespace {
 
-// A stop request lets this much of a transaction be finished.
-constexpr uint64_t kMaxUncut = 16 * kMiB;
+// After a stop request, a transaction is still written to its end if its lines are at most this
+// long.
+constexpr uint64_t kMaxBytesAfterStop = 16 * kMiB;
 
 // A reader would take an empty identity to mean every row.
 absl::Status CheckHasKey(const Change& change) {
@@ -33,7 +34,7 @@ absl::Status JsonSink::Write(const Transaction& transaction) {
     if (transaction.xid != 0 && output_.size() == start) format_.Begin(transaction, out);
     RETURN_IF_ERROR(CheckHasKey(change));
     format_.Append(change, out);
-    if (output_.size() - start > kMaxUncut) {
+    if (output_.size() - start > kMaxBytesAfterStop) {
       RETURN_IF_ERROR(CheckStop(stop_));
     }
     return output_.WriteIfFull();

@@ -1,3 +1,4 @@
+// The Sink behind `pgbarge stream`.
 #ifndef PGBARGE_LIB_SINKS_JSON_JSON_SINK_H_
 #define PGBARGE_LIB_SINKS_JSON_JSON_SINK_H_
 
@@ -11,7 +12,8 @@
 
 namespace pgbarge::cdc {
 
-// Writes what `pgbarge stream` prints. A position is durable once LineOutput finds its lines safe.
+// Writes transactions to a file descriptor as wal2json lines. It reports an LSN as durable once
+// LineOutput says that all lines up to it have arrived.
 class JsonSink : public Sink {
  public:
   JsonSink(int descriptor, const std::stop_token& stop) : output_(descriptor, stop), stop_(stop) {}
@@ -28,7 +30,7 @@ class JsonSink : public Sink {
   Wal2Json format_;
   LineOutput output_;
   std::stop_token stop_;
-  std::deque<Mark> marks_;  // That are not durable yet.
+  std::deque<Mark> marks_;  // The output size at each flushed LSN that is not durable yet.
   Lsn durable_;
 };
 

@@ -29,7 +29,8 @@ constexpr absl::Duration kReaderGrace = absl::Milliseconds(250);
 // After a stop request, the reader has this long to take the rest.
 constexpr absl::Duration kStopGrace = absl::Seconds(2);
 
-// A crash or a full disk can leave that. The descriptor itself need not be open for reading.
+// Whether the file ends without a newline, as after a crash or on a full disk. The descriptor
+// itself need not be open for reading.
 bool EndsInMidLine(int descriptor) {
   std::ifstream file(absl::StrCat("/proc/self/fd/", descriptor));
   char last = '\n';
@@ -104,7 +105,7 @@ absl::Status LineOutput::Write() {
 
 absl::StatusOr<uint64_t> LineOutput::Flush() {
   RETURN_IF_ERROR(Write());
-  RETURN_IF_ERROR(kind_ == Kind::kPipe || kind_ == Kind::kSocket ? LookAtReader() : Sync());
+  RETURN_IF_ERROR(kind_ == Kind::kPipe || kind_ == Kind::kSocket ? CheckReader() : Sync());
   return safe_;
 }
 
@@ -115,16 +116,18 @@ absl::Status LineOutput::Sync() {
   return absl::OkStatus();
 }
 
-absl::Status LineOutput::LookAtReader() {
+absl::Status LineOutput::CheckReader() {
   int unread = 0;
   if (ioctl(descriptor_, kind_ == Kind::kPipe ? FIONREAD : TIOCOUTQ, &unread) != 0)
     return Failure(errno);
   const absl::Time now = MonotonicNow();
   if (IsReaderGone(descriptor_)) return Failure(EPIPE);
   const uint64_t taken = written_ - std::min<uint64_t>(written_, unread);
-  if (taken > (looks_.empty() ? safe_ : looks_.back().taken)) looks_.push_back({now, taken});
-  for (; !looks_.empty() && looks_.front().time + kReaderGrace <= now; looks_.pop_front()) {
-    safe_ = looks_.front().taken;
+  if (taken > (read_samples_.empty() ? safe_ : read_samples_.back().taken))
+    read_samples_.push_back({now, taken});
+  for (; !read_samples_.empty() && read_samples_.front().time + kReaderGrace <= now;
+       read_samples_.pop_front()) {
+    safe_ = read_samples_.front().taken;
   }
   return absl::OkStatus();
 }

@@ -1,4 +1,6 @@
-// Lines on their way to a file, pipe or socket, and how many of them have safely arrived.
+// Writes lines to a file, pipe or socket, and tracks how many bytes have safely arrived. The
+// process must ignore SIGPIPE. After a stop request, a write that fails or takes long returns
+// Cancelled.
 #ifndef PGBARGE_LIB_SINKS_JSON_LINE_OUTPUT_H_
 #define PGBARGE_LIB_SINKS_JSON_LINE_OUTPUT_H_
 
@@ -17,21 +19,21 @@ class LineOutput {
  public:
   LineOutput(int descriptor, std::stop_token stop);
 
-  // To append whole lines to.
+  // The buffer, to which the caller appends whole lines.
   std::string& buffer() { return buffer_; }
   // How many bytes were ever appended.
   uint64_t size() const { return written_ + buffer_.size(); }
 
-  // Blocks for as long as the reader takes.
+  // Writes the buffer if it is full. Blocks for as long as the reader takes.
   absl::Status WriteIfFull();
-  // Writes all, and returns how many bytes are safe: on disk or, for a pipe or a socket, taken a
-  // moment ago by a reader that is still there.
+  // Writes the buffer, and returns how many bytes are safe. Bytes are safe once they are on disk
+  // or, for a pipe or a socket, were read a moment ago by a reader that is still there.
   absl::StatusOr<uint64_t> Flush();
 
  private:
   enum class Kind { kFile, kPipe, kSocket, kOther };
 
-  struct Look {
+  struct ReadSample {
     absl::Time time;
     uint64_t taken = 0;
   };
@@ -39,7 +41,7 @@ class LineOutput {
   absl::Status WaitForRoom();
   absl::Status Write();
   absl::Status Sync();
-  absl::Status LookAtReader();
+  absl::Status CheckReader();
   absl::Status Failure(int error_number) const;
 
   int descriptor_;
@@ -49,7 +51,7 @@ class LineOutput {
   std::string buffer_;
   uint64_t written_ = 0;
   uint64_t safe_ = 0;
-  std::deque<Look> looks_;
+  std::deque<ReadSample> read_samples_;
 };
 
 }  // namespace pgbarge::cdc

@@ -1,4 +1,6 @@
-// Transactions as lines in wal2json's format 2. Values must have arrived as text.
+// Formats transactions as lines in wal2json's format 2. Values must have arrived as text. Each
+// function appends whole lines to `out`. An object caches by table, so it serves only one Consume()
+// call.
 #ifndef PGBARGE_LIB_SINKS_JSON_WAL2JSON_H_
 #define PGBARGE_LIB_SINKS_JSON_WAL2JSON_H_
 
@@ -14,14 +16,14 @@ namespace pgbarge::cdc {
 class Wal2Json {
  public:
   void Begin(const Transaction& transaction, std::string& out);
-  void Commit(std::string& out) const;  // Of the transaction that began last.
+  void Commit(std::string& out) const;  // Ends the transaction of the last Begin().
   void Append(const Change& change, std::string& out);
 
  private:
   // The parts of a table's lines that never change.
   struct Fragments {
     std::string names;
-    std::vector<std::string> columns;  // Each up to its value.
+    std::vector<std::string> columns;  // Each column's JSON, up to where its value goes.
   };
 
   const Fragments& FragmentsOf(const Table& table);
