@@ -1,10 +1,10 @@
 #include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "bench/outbox/implementation.h"
 #include "bench/outbox/plain_client.h"
+#include "lib/base/mutex.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
 #include "lib/pg/connection.h"
@@ -89,7 +89,7 @@ class Baseline : public Implementation {
   }
 
   void Wake() {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     has_news_ = true;
     news_.notify_one();
   }
@@ -99,9 +99,11 @@ class Baseline : public Implementation {
     while (!stop.stop_requested()) {
       ASSIGN_OR_RETURN(const pg::Result claimed, client->Run(kClaimSql));
       if (claimed.empty()) {
-        std::unique_lock lock(mutex_);
+        MutexLock lock(mutex_);
         news_.wait_for(lock, stop, std::chrono::milliseconds(200),
-                       [this] { return std::exchange(has_news_, false); });
+                       [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                         return std::exchange(has_news_, false);
+                       });
         continue;
       }
       std::vector<int64_t> ids;
@@ -116,9 +118,9 @@ class Baseline : public Implementation {
 
   const BaselineOptions options_;
   std::string database_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any news_;
-  bool has_news_ = false;
+  bool has_news_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "lib/outbox/publisher.h"
 
 #include <condition_variable>
-#include <mutex>
 #include <optional>
 
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/outbox/db/connection.h"
 #include "lib/outbox/publish/notifier.h"
@@ -73,8 +73,10 @@ class Publisher::State {
 
  private:
   Connection Borrow() {
-    std::unique_lock lock(mutex_);
-    returned_.wait(lock, [this] { return borrowed_ < max_connections_; });
+    MutexLock lock(mutex_);
+    returned_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return borrowed_ < max_connections_;
+    });
     ++borrowed_;
     if (idle_.empty()) return Connection(endpoint_);
     Connection connection = std::move(idle_.back());
@@ -83,7 +85,7 @@ class Publisher::State {
   }
 
   void GiveBack(Connection connection) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     idle_.push_back(std::move(connection));
     --borrowed_;
     returned_.notify_one();
@@ -91,10 +93,10 @@ class Publisher::State {
 
   const Endpoint endpoint_;
   const int max_connections_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable returned_;
-  std::vector<Connection> idle_;
-  int borrowed_ = 0;
+  std::vector<Connection> idle_ ABSL_GUARDED_BY(mutex_);
+  int borrowed_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<Notifier> notifier_;
 };
 

@@ -76,7 +76,7 @@ std::string Proxy::Uri() const {
 }
 
 int Proxy::Inject(Fault fault) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   int count = 0;
   for (Session& session : sessions_) {
     if (!session.ended && !session.struck) ++count;
@@ -86,13 +86,13 @@ int Proxy::Inject(Fault fault) {
 }
 
 void Proxy::SetStalled(bool stalled) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   stalled_ = stalled;
   resumed_.notify_all();
 }
 
 void Proxy::SetTrap(Trap trap) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   sprung_ = false;
   trap_ = std::move(trap);
 }
@@ -104,7 +104,7 @@ void Proxy::Accept() {
   if (connect(server.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
     return;  // The server is down.
   }
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   sessions_.remove_if([](const Session& session) { return session.ended.load(); });
   Session& session = sessions_.emplace_back();
   session.client = std::move(client);
@@ -144,7 +144,7 @@ void Proxy::RelayRequests(Session& session) {
 
 void Proxy::RelayReplies(Session& session) {
   for (std::string bytes; Receive(session.server, bytes);) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!session.after_reply) {
       lock.unlock();
       Pass(session, session.client, std::exchange(bytes, {}));
@@ -163,7 +163,7 @@ std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::string_view m
   if (absl::StrContains("QP", message[0])) ++parses_;
   if (message[0] == 'Q' && absl::StartsWith(message.substr(5), "COMMIT")) ++commits_;
 
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!trap_ || !absl::StrContains(message, trap_->text) || trap_->skip-- > 0) return std::nullopt;
   const Trap trap = *std::exchange(trap_, std::nullopt);
   if (trap.when == Trap::When::kBefore) return trap.fault;
@@ -173,8 +173,8 @@ std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::string_view m
 
 void Proxy::Pass(const Session& session, const FileDescriptor& to, absl::string_view bytes) {
   {
-    std::unique_lock lock(mutex_);
-    resumed_.wait(lock, [&] { return !stalled_; });
+    MutexLock lock(mutex_);
+    resumed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !stalled_; });
   }
   // If the peer is gone, the thread that reads from it finds out.
   if (!session.struck) send(to.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);

@@ -5,13 +5,13 @@
 #include <atomic>
 #include <condition_variable>
 #include <list>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
 #include "absl/strings/string_view.h"
 #include "lib/base/file_descriptor.h"
+#include "lib/base/mutex.h"
 #include "tests/harness/database.h"
 
 namespace pgbarge::test {
@@ -88,11 +88,11 @@ class Proxy {
   std::atomic<int> parses_ = 0;
   std::atomic<bool> sprung_ = false;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable resumed_;
-  bool stalled_ = false;
-  std::optional<Trap> trap_;
-  std::list<Session> sessions_;
+  bool stalled_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<Trap> trap_ ABSL_GUARDED_BY(mutex_);
+  std::list<Session> sessions_ ABSL_GUARDED_BY(mutex_);
   std::jthread acceptor_;
 };
 

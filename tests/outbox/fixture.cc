@@ -16,17 +16,17 @@ void Client::Sql(const std::string& sql) const {
 }
 
 void Journal::Add(const std::string& entry) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   entries_.push_back(entry);
 }
 
 Strings Journal::Entries() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return entries_;
 }
 
 size_t Journal::size() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return entries_.size();
 }
 

@@ -4,11 +4,11 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "lib/base/mutex.h"
 #include "lib/outbox/admin.h"
 #include "lib/outbox/dispatcher.h"
 #include "lib/outbox/install.h"
@@ -33,7 +33,7 @@ class Client {
   pg::Handle connection_;
 };
 
-// The payloads that handlers have taken, in order. For any thread.
+// The payloads that handlers have handled, in order. Any thread may use it.
 class Journal {
  public:
   void Add(const std::string& entry);
@@ -44,8 +44,8 @@ class Journal {
   outbox::Handler Handler(outbox::Handler decide = nullptr);
 
  private:
-  mutable std::mutex mutex_;
-  Strings entries_;
+  mutable Mutex mutex_;
+  Strings entries_ ABSL_GUARDED_BY(mutex_);
 };
 
 // outbox::Dispatch() on a thread, stopped with this object.
@@ -80,9 +80,10 @@ class Outbox {
  public:
   explicit Outbox(sandbox::Cluster& cluster = TargetCluster(), const std::string& options = "");
 
-  // To topic "orders", from SQL.
+  // Publishes to topic "orders", from SQL.
   void Publish(const std::string& payload, const std::string& key = "");
-  // Payloads `first` to `last` in one transaction. `key` is an expression of that number, n.
+  // Publishes payloads `first` to `last` in one transaction. `key` is an expression of that number,
+  // n.
   void PublishNumbers(int first, int last, const std::string& key = "NULL");
   // With short delays.
   outbox::DispatcherOptions Options() const;

@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include <iostream>
-#include <mutex>
 #include <random>
 #include <stdexcept>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "glog/logging.h"
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/outbox/dispatcher.h"
@@ -28,7 +28,7 @@ class Mischief {
   explicit Mischief(uint64_t seed) : random_(seed) {}
 
   absl::Status operator()(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const uint64_t roll = random_() % 1000;
     lock.unlock();
     if (roll < 10) throw std::runtime_error("on purpose");
@@ -38,8 +38,8 @@ class Mischief {
   }
 
  private:
-  std::mutex mutex_;
-  std::mt19937_64 random_;
+  Mutex mutex_;
+  std::mt19937_64 random_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::Status Serve(const std::string& database, int journal, uint64_t seed,

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <functional>
 #include <iostream>
-#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -11,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "cmd/cli/text.h"
 #include "cmd/pgbarge/demo/shop.h"
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/migration.h"
@@ -66,7 +66,7 @@ class Migration {
   // Fails if replication ends first.
   absl::Status WaitUntil(absl::FunctionRef<bool(const replicator::Progress&)> condition);
   replicator::Progress Latest() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return progress_;
   }
 
@@ -74,8 +74,8 @@ class Migration {
   const std::stop_token stop_;
   pg::Connection source_;
   pg::Connection target_;
-  std::mutex mutex_;
-  replicator::Progress progress_;
+  Mutex mutex_;
+  replicator::Progress progress_ ABSL_GUARDED_BY(mutex_);
   std::optional<Background> application_;
   std::optional<Background> replicate_;
 };
@@ -84,7 +84,7 @@ void Migration::StartReplicating(replicator::OnConflict on_conflict) {
   replicator::Options options = options_;
   options.on_conflict = on_conflict;
   options.on_progress = [this](const replicator::Progress& progress) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     progress_ = progress;
   };
   replicate_.emplace([options](const std::stop_token& stop) {

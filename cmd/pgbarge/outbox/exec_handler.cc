@@ -60,7 +60,7 @@ absl::StatusOr<std::shared_ptr<ExecHandler>> ExecHandler::Create(std::string com
 }
 
 void ExecHandler::SetRunning(pid_t group, bool is_running) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   groups_.erase(-group);
   if (is_running) groups_.insert(-group);
   const std::string line = absl::StrJoin(groups_, " ") + "\n";

@@ -5,13 +5,13 @@
 #include <sys/types.h>
 
 #include <memory>
-#include <mutex>
 #include <set>
 #include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "lib/base/file_descriptor.h"
+#include "lib/base/mutex.h"
 #include "lib/outbox/dispatcher.h"
 
 namespace pgbarge::cli {
@@ -33,8 +33,9 @@ class ExecHandler {
 
   std::string command_;
   FileDescriptor watchdog_;
-  std::mutex mutex_;
-  std::set<pid_t> groups_;  // Running process groups, negated as kill takes them.
+  Mutex mutex_;
+  std::set<pid_t> groups_
+      ABSL_GUARDED_BY(mutex_);  // Running process groups, negated as kill takes them.
 };
 
 }  // namespace pgbarge::cli

@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 #include <iostream>
-#include <mutex>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/mutex.h"
 
 // Between writes the cursor rests on an empty line above the display. Erasing from there down is
 // right even after a resize has rewrapped the display's lines, and an echoed ^C does no harm.
@@ -22,8 +22,8 @@ constexpr absl::string_view kNoWrap = "\x1b[?7l";
 constexpr absl::string_view kWrap = "\x1b[?7h";
 
 struct Display {
-  std::mutex mutex;
-  std::vector<std::string> lines;
+  Mutex mutex;
+  std::vector<std::string> lines ABSL_GUARDED_BY(mutex);
 };
 
 Display& TheDisplay() {
@@ -62,7 +62,7 @@ std::optional<Area> DisplayArea() {
 
 void SetDisplay(std::vector<std::string> lines) {
   Display& display = TheDisplay();
-  const std::lock_guard lock(display.mutex);
+  const MutexLock lock(display.mutex);
   if (lines == display.lines) return;
   display.lines = std::move(lines);
   if (!IsInBackground()) std::cerr << (display.lines.empty() ? Erase() : Draw(display.lines));
@@ -70,7 +70,7 @@ void SetDisplay(std::vector<std::string> lines) {
 
 void WriteLog(absl::string_view text) {
   Display& display = TheDisplay();
-  const std::lock_guard lock(display.mutex);
+  const MutexLock lock(display.mutex);
   if (display.lines.empty() || IsInBackground()) {
     std::cerr << text;
   } else {

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <cmath>
 #include <memory>
-#include <mutex>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -16,6 +15,7 @@
 #include "cmd/cli/text.h"
 #include "cmd/pgbarge/progress/view.h"
 #include "lib/base/file_descriptor.h"
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "prometheus/exposer.h"
 #include "prometheus/metric_family.h"
@@ -132,12 +132,12 @@ class Collector : public prometheus::Collectable {
   explicit Collector(std::string slot) : slot_(std::move(slot)) {}
 
   void Update(const Progress& progress) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     progress_ = progress;
   }
 
   std::vector<MetricFamily> Collect() const override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::vector<MetricFamily> families = Families(progress_);
     for (MetricFamily& family : families) {
       for (prometheus::ClientMetric& metric : family.metric)
@@ -148,8 +148,8 @@ class Collector : public prometheus::Collectable {
 
  private:
   const std::string slot_;
-  mutable std::mutex mutex_;
-  Progress progress_;
+  mutable Mutex mutex_;
+  Progress progress_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

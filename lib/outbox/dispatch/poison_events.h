@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <mutex>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "lib/base/mutex.h"
 
 namespace pgbarge::outbox {
 
@@ -46,19 +46,19 @@ class RecordedAttemptQueue {
  public:
   // Joins the queue, unless `worker` is in it. Returns true if `worker` is first.
   bool Enter(const void* worker) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (std::find(queue_.begin(), queue_.end(), worker) == queue_.end()) queue_.push_back(worker);
     return queue_.front() == worker;
   }
 
   void Leave(const void* worker) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase(queue_, worker);
   }
 
  private:
-  std::mutex mutex_;
-  std::vector<const void*> queue_;
+  Mutex mutex_;
+  std::vector<const void*> queue_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace pgbarge::outbox

@@ -54,9 +54,9 @@ void Scheduler::Settle(Job& job, const Outcome& outcome) {
 }
 
 bool Scheduler::Next(Job& job, const Outcome& outcome) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!job.events.empty()) Settle(job, outcome);
-  work_.wait(lock, [&] {
+  work_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     job.started = MonotonicNow();
     return is_closed_ || (CanStart() && job.started < expiry_);
   });
@@ -69,21 +69,21 @@ bool Scheduler::Next(Job& job, const Outcome& outcome) {
 }
 
 bool Scheduler::EnterHandler(Job& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   job.started = MonotonicNow();
   job.is_timed = true;
   return !job.is_abandoned && job.started < expiry_;
 }
 
 std::optional<std::string> Scheduler::LeaveHandler(Job& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (job.is_abandoned) return std::nullopt;
   job.is_timed = false;
   return worker_;
 }
 
 void Scheduler::SetLease(const std::string& worker, absl::Time expiry) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   worker_ = worker;
   expiry_ = expiry;
   WakeThread();
@@ -93,7 +93,7 @@ Scheduler::Activity Scheduler::Supervise() {
   Activity activity;
   activity.since.fill(absl::InfiniteFuture());
   std::vector<std::stop_source> late;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const absl::Time now = MonotonicNow();
   for (Job* job : std::vector(running_)) {
     if (now - job->started >= subscription_.handler_timeout && job->is_timed) {
@@ -122,7 +122,7 @@ Scheduler::Activity Scheduler::Supervise() {
 }
 
 void Scheduler::MakeRoom() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Job* job : abandoned_) queues_.Evict(*job);
   if (std::ssize(running_) == subscription_.concurrency) return;
   for (const Job* job : running_) queues_.Evict(*job);
@@ -130,7 +130,7 @@ void Scheduler::MakeRoom() {
 
 void Scheduler::Interrupt() {
   std::vector<std::stop_source> sources;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   sources.reserve(running_.size());
   for (const Job* job : running_) sources.push_back(job->stop);
   lock.unlock();
@@ -139,7 +139,7 @@ void Scheduler::Interrupt() {
 
 void Scheduler::Abandon() {
   std::vector<std::stop_source> sources;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   expiry_ = absl::InfinitePast();
   for (Job* job : std::exchange(running_, {})) {
     queues_.PutBack(*job);
@@ -152,24 +152,25 @@ void Scheduler::Abandon() {
 }
 
 bool Scheduler::Await(absl::Time deadline, const std::function<bool(const KeyQueues&)>& is_due) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!is_due(queues_)) {
     is_due_ = &is_due;
-    worker_wakeup_.wait_for(lock, absl::ToChronoNanoseconds(deadline - MonotonicNow()),
-                            [this] { return is_woken_ || is_due_ == nullptr; });
+    worker_wakeup_.wait_for(
+        lock, absl::ToChronoNanoseconds(deadline - MonotonicNow()),
+        [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return is_woken_ || is_due_ == nullptr; });
     is_due_ = nullptr;
   }
   return std::exchange(is_woken_, false);
 }
 
 void Scheduler::WakeWorker() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   is_woken_ = true;
   worker_wakeup_.notify_one();
 }
 
 void Scheduler::Close() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   is_closed_ = is_woken_ = true;
   work_.notify_all();
   worker_wakeup_.notify_one();

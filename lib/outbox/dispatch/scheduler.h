@@ -5,12 +5,12 @@
 #include <array>
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "lib/base/mutex.h"
 #include "lib/outbox/dispatch/key_queues.h"
 
 namespace pgbarge::outbox {
@@ -36,12 +36,12 @@ class Scheduler {
     Access& operator=(const Access&) = delete;
     ~Access() { scheduler_.WakeThread(); }
 
-    KeyQueues* operator->() const { return &scheduler_.queues_; }
-    KeyQueues& operator*() const { return scheduler_.queues_; }
+    KeyQueues* operator->() const ABSL_NO_THREAD_SAFETY_ANALYSIS { return &scheduler_.queues_; }
+    KeyQueues& operator*() const ABSL_NO_THREAD_SAFETY_ANALYSIS { return scheduler_.queues_; }
 
    private:
     Scheduler& scheduler_;
-    std::scoped_lock<std::mutex> lock_;
+    MutexLock lock_;
   };
 
   struct Activity {
@@ -93,24 +93,24 @@ class Scheduler {
   void Close();
 
  private:
-  bool CanStart() const;
-  void WakeThread();
-  void Settle(Job& job, const Outcome& outcome);
+  bool CanStart() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Settle(Job& job, const Outcome& outcome) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Subscription subscription_;
   const size_t max_events_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable work_;
   std::condition_variable worker_wakeup_;
-  KeyQueues queues_;
-  std::vector<Job*> running_;
-  std::vector<Job*> abandoned_;
-  std::string worker_;
-  absl::Time expiry_ = absl::InfinitePast();
-  const std::function<bool(const KeyQueues&)>* is_due_ = nullptr;
-  bool is_woken_ = false;
-  bool is_closed_ = false;
+  KeyQueues queues_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Job*> running_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Job*> abandoned_ ABSL_GUARDED_BY(mutex_);
+  std::string worker_ ABSL_GUARDED_BY(mutex_);
+  absl::Time expiry_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  const std::function<bool(const KeyQueues&)>* is_due_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  bool is_woken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace pgbarge::outbox

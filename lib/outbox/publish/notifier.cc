@@ -26,7 +26,7 @@ Notifier::~Notifier() {
 }
 
 void Notifier::Request() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (std::exchange(is_requested_, true)) return;
   lock.unlock();
   requested_.notify_one();
@@ -34,8 +34,9 @@ void Notifier::Request() {
 
 void Notifier::Run(const std::stop_token& closing) {
   bool has_failed = false;
-  std::unique_lock lock(mutex_);
-  while (requested_.wait(lock, closing, [this] { return is_requested_; })) {
+  MutexLock lock(mutex_);
+  while (requested_.wait(
+      lock, closing, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return is_requested_; })) {
     is_requested_ = false;
     lock.unlock();
     const absl::Status status = connection_.Run({{"NOTIFY pgbarge_outbox"}}).status();

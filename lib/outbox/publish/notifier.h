@@ -3,10 +3,10 @@
 #define PGBARGE_LIB_OUTBOX_PUBLISH_NOTIFIER_H_
 
 #include <condition_variable>
-#include <mutex>
 #include <stop_token>
 #include <thread>
 
+#include "lib/base/mutex.h"
 #include "lib/outbox/db/connection.h"
 
 namespace pgbarge::outbox {
@@ -29,9 +29,9 @@ class Notifier {
 
   std::stop_source give_up_;
   Connection connection_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any requested_;
-  bool is_requested_ = false;
+  bool is_requested_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread thread_;
 };
 
