@@ -54,7 +54,7 @@ absl::StatusOr<std::vector<Workload>> WorkloadsFromFlags() {
   if (FLAGS_script.empty() && !FLAGS_schema.empty()) {
     return absl::InvalidArgumentError("--schema needs a --script to run on it");
   }
-  if (FLAGS_script.empty() || !gflags::GetCommandLineFlagInfoOrDie("workloads").is_default) {
+  if (FLAGS_script.empty() || cli::WasGiven("workloads")) {
     std::optional<uint64_t> rows;
     if (!FLAGS_rows.empty()) {
       ASSIGN_OR_RETURN(rows, CountFromFlag("--rows", FLAGS_rows));

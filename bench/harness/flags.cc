@@ -2,11 +2,14 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <filesystem>
+#include <regex>
 #include <set>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -28,9 +31,26 @@ DEFINE_string(pgbarge_flags, "", "More --flag=value for it, separated by spaces.
 
 namespace pgbarge::bench {
 
+absl::StatusOr<uint64_t> ParseCount(absl::string_view text) {
+  const std::string spelling =
+      absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"_", ""}});
+  // A decimal comma must not pass for a separator of thousands.
+  static const std::regex form(R"((\d+|\d{1,3}(,\d{3})+)[km]?|\d+\.\d+[km])");
+  constexpr size_t kMaxLength = 15;
+  double count = 0;
+  if (spelling.size() > kMaxLength || !std::regex_match(spelling, form) ||
+      !absl::SimpleAtod(absl::StrReplaceAll(spelling, {{",", ""}, {"k", "e3"}, {"m", "e6"}}),
+                        &count) ||
+      count > 1e15) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("\"%s\" is not a count such as 2500, 500k or 10M", text));
+  }
+  return std::llround(count);
+}
+
 absl::StatusOr<uint64_t> CountFromFlag(absl::string_view flag, const std::string& text) {
   constexpr uint64_t kMaxCount = 2'000'000'000;
-  ASSIGN_OR_RETURN(const uint64_t count, Annotate(cli::ParseCount(text), flag));
+  ASSIGN_OR_RETURN(const uint64_t count, Annotate(ParseCount(text), flag));
   if (count >= 1 && count <= kMaxCount) return count;
   return absl::InvalidArgumentError(absl::StrCat(flag, ": give from 1 to 2000M"));
 }

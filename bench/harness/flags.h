@@ -19,6 +19,9 @@ DECLARE_string(shared_buffers);
 
 namespace pgbarge::bench {
 
+// Reads "2500", "2,500", "500k" or "1.5M".
+absl::StatusOr<uint64_t> ParseCount(absl::string_view text);
+
 // Parses a flag's count, which must be from 1 to two billion.
 absl::StatusOr<uint64_t> CountFromFlag(absl::string_view flag, const std::string& text);
 

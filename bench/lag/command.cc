@@ -19,7 +19,7 @@ namespace {
 absl::StatusOr<std::vector<uint64_t>> RatesFromFlags() {
   std::vector<uint64_t> rates;
   for (const std::string& rate : cli::SplitList(FLAGS_rates)) {
-    ASSIGN_OR_RETURN(rates.emplace_back(), Annotate(cli::ParseCount(rate), "--rates"));
+    ASSIGN_OR_RETURN(rates.emplace_back(), Annotate(ParseCount(rate), "--rates"));
   }
   if (rates.empty()) return absl::InvalidArgumentError("--rates: give some, as in 0,500,2000");
   return rates;

@@ -1,15 +1,12 @@
 #include "cmd/cli/flags.h"
 
 #include <cerrno>
-#include <cmath>
 #include <fstream>
 #include <optional>
-#include <regex>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -176,6 +173,8 @@ absl::Status SetFlags(const Command& command, const std::vector<std::string>& ar
   return absl::OkStatus();
 }
 
+bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
+
 std::vector<std::string> SplitList(absl::string_view list) {
   std::vector<std::string> items(1);
   bool is_quoted = false;
@@ -193,23 +192,6 @@ std::vector<std::string> SplitList(absl::string_view list) {
   for (std::string& item : items) absl::StripAsciiWhitespace(&item);
   std::erase(items, "");
   return items;
-}
-
-absl::StatusOr<uint64_t> ParseCount(absl::string_view text) {
-  const std::string spelling =
-      absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"_", ""}});
-  // A decimal comma must not pass for a separator of thousands.
-  static const std::regex form(R"((\d+|\d{1,3}(,\d{3})+)[km]?|\d+\.\d+[km])");
-  constexpr size_t kMaxLength = 15;
-  double count = 0;
-  if (spelling.size() > kMaxLength || !std::regex_match(spelling, form) ||
-      !absl::SimpleAtod(absl::StrReplaceAll(spelling, {{",", ""}, {"k", "e3"}, {"m", "e6"}}),
-                        &count) ||
-      count > 1e15) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("\"%s\" is not a count such as 2500, 500k or 10M", text));
-  }
-  return std::llround(count);
 }
 
 absl::StatusOr<std::string> ReadTextFile(const std::string& path) {

@@ -20,12 +20,12 @@ namespace pgbarge::cli {
 // a connection string.
 absl::Status SetFlags(const Command& command, const std::vector<std::string>& arguments);
 
+// Whether `flag` was set, even if to its default value.
+bool WasGiven(const char* flag);
+
 // The items of a comma-separated list, without the spaces around them. A comma inside parentheses
 // or double quotes belongs to its item.
 std::vector<std::string> SplitList(absl::string_view list);
-
-// Reads "2500", "2,500", "500k" or "1.5M".
-absl::StatusOr<uint64_t> ParseCount(absl::string_view text);
 
 // The text of a file that a user has saved, of at most 1 MB, without a byte order mark.
 absl::StatusOr<std::string> ReadTextFile(const std::string& path);

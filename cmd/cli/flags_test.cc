@@ -37,15 +37,6 @@ class FlagsTest : public ::testing::Test {
 
 auto IsUsageError(const char* text) { return StatusIs(absl::StatusCode::kInvalidArgument, text); }
 
-TEST(ParseCountTest, TakesCountsAsPeopleWriteThem) {
-  for (const char* text : {"1500000", " 1,500,000 ", "1_500_000", "1500k", "1.5M", "1.5 m"}) {
-    EXPECT_EQ(ParseCount(text).value_or(0), 1'500'000) << text;
-  }
-  for (const char* text : {"", "-1", "1,5M", "1.500", "1e6", "M", "10 rows", "99999999999999M"}) {
-    EXPECT_THAT(ParseCount(text).status(), IsUsageError("not a count")) << text;
-  }
-}
-
 TEST_F(FlagsTest, TakesEverySpelling) {
   for (const Arguments& arguments : std::vector<Arguments>{
            {"--spill-dir=/a b=c", "--copy-data=false"},

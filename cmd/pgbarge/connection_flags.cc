@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "cmd/cli/flags.h"
 #include "lib/pg/connection_string.h"
 
 DEFINE_string(source, "",
@@ -43,8 +44,7 @@ absl::StatusOr<std::string> Target() {
 }
 
 std::string OptionalTarget() {
-  const bool is_cleared =
-      FLAGS_target.empty() && !gflags::GetCommandLineFlagInfoOrDie("target").is_default;
+  const bool is_cleared = FLAGS_target.empty() && WasGiven("target");
   return is_cleared ? "" : Target().value_or("");
 }
 

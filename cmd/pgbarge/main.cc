@@ -53,14 +53,6 @@ int Main(std::vector<std::string> arguments) {
   StartLogging();
   // A spill file that meets the limit on file sizes is then a full disk like any other.
   std::signal(SIGXFSZ, SIG_IGN);
-  std::vector<Command> commands = {CheckCommand(),         ReplicateCommand(),
-                                   StatusCommand(),        VerifyCommand(),
-                                   CutoverCommand(),       SkipCommand(),
-                                   DropCommand(),          StreamCommand(),
-                                   DemoCommand(),          OutboxInstallCommand(),
-                                   OutboxPublishCommand(), OutboxDispatchCommand(),
-                                   OutboxStatusCommand(),  OutboxDeadCommand(),
-                                   OutboxRedriveCommand(), OutboxUnsubscribeCommand()};
   if (!arguments.empty() &&
       (arguments[0] == "--version" || arguments[0] == "-V" || arguments[0] == "version")) {
     std::cout << "pgbarge " << Version() << "\n";
@@ -71,7 +63,11 @@ int Main(std::vector<std::string> arguments) {
        .headline = "PostgreSQL logical replication, applied in batches.",
        .footer =
            "pgbarge COMMAND --help shows a command's flags, and pgbarge --version the version.",
-       .commands = std::move(commands)},
+       .commands = {CheckCommand(), ReplicateCommand(), StatusCommand(), VerifyCommand(),
+                    CutoverCommand(), SkipCommand(), DropCommand(), StreamCommand(), DemoCommand(),
+                    OutboxInstallCommand(), OutboxPublishCommand(), OutboxDispatchCommand(),
+                    OutboxStatusCommand(), OutboxDeadCommand(), OutboxRedriveCommand(),
+                    OutboxUnsubscribeCommand()}},
       std::move(arguments));
 }
 

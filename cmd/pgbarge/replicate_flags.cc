@@ -74,8 +74,6 @@ absl::StatusOr<T> ParseChoice(absl::string_view flag, absl::string_view text,
                       absl::StrJoin(words.begin(), words.end() - 1, ", "), words.back(), text));
 }
 
-bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
-
 }  // namespace
 
 std::vector<Command::Flag> ReplicateFlags() {

@@ -52,26 +52,105 @@ class Migration {
                  .target = servers.target->Uri(kShop),
                  .slot = kShop,
                  .pg_dump = servers.bin_directory + "/pg_dump"},
-        stop_(source.stop()),
         source_(std::move(source)),
         target_(std::move(target)) {}
 
-  absl::Status Copy();
-  absl::Status Conflict();
-  absl::Status Verify();
-  absl::Status CutOver();
+  absl::Status Copy() {
+    Heading("1. pgbarge replicate: copy a shop that keeps selling to an empty database");
+    RETURN_IF_ERROR(CreateShop(source_));
+    application_.emplace(std::bind_front(KeepSelling, options_.source));
+    const absl::Time start = MonotonicNow();
+    StartReplicating(replicator::OnConflict::kStop);
+    RETURN_IF_ERROR(WaitUntil([](const auto& progress) { return progress.transactions > 0; }));
+    const replicator::Progress progress = Latest();
+    Say(absl::StrFormat("Copied the schema and %s of %s in %s. New orders follow.",
+                        Count(progress.copied_rows, "row"), Count(progress.tables, "table"),
+                        FormatSpan(MonotonicNow() - start)));
+    return absl::OkStatus();
+  }
+
+  absl::Status Conflict() {
+    Heading("2. A conflict: product 1001 is entered on the target, and then on the source");
+    RETURN_IF_ERROR(target_.Run("INSERT INTO product VALUES (1001, 'a mistake')"));
+    RETURN_IF_ERROR(source_.Run("INSERT INTO product VALUES (1001, 'a teapot')"));
+    absl::Status conflict = WaitUntil([](const auto& /*progress*/) { return false; });
+    if (!absl::IsAlreadyExists(conflict)) return conflict;
+    Say("Replication stops before that transaction, and says:");
+    Say(absl::StrCat("  ", FirstLine(conflict)));
+
+    Say("Run again with --on-conflict=overwrite, it lets the source's row win.");
+    StartReplicating(replicator::OnConflict::kOverwrite);
+    RETURN_IF_ERROR(WaitUntil([](const auto& progress) { return progress.conflicts > 0; }));
+    ASSIGN_OR_RETURN(const pg::Result lost,
+                     target_.Execute("SELECT lost_row FROM pgbarge.conflicts"));
+    Say("Table pgbarge.conflicts keeps the row that lost:");
+    Say("  " + lost.front().Text(0));
+    return absl::OkStatus();
+  }
+
+  absl::Status Verify() {
+    Heading("3. pgbarge verify: compare every row, while the shop is still selling");
+    ASSIGN_OR_RETURN(const replicator::Verdict verdict,
+                     replicator::Verify(options_, {}, source_.stop()));
+    for (const replicator::TableVerdict& table : verdict.tables) {
+      if (!table.is_equal())
+        return absl::DataLossError("verify found a difference in " + table.name);
+      Say(absl::StrFormat("%-16s%14s, equal", table.name, Count(table.source_rows, "row")));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CutOver() {
+    Heading("4. pgbarge cutover: stop selling, finish the target, and sell there");
+    RETURN_IF_ERROR(application_->Stop());
+    ASSIGN_OR_RETURN(const int64_t last_order, PlaceOrder(source_));
+    const absl::Time start = MonotonicNow();
+    ASSIGN_OR_RETURN(const auto report, replicator::CutOver(options_, {}, source_.stop()));
+    const absl::Duration downtime = MonotonicNow() - start;
+    if (!report.ok) return absl::InternalError("cutover refused: " + report.findings[0].message);
+    Say(absl::StrFormat("Safe to switch after %s, with %s and %s up to date.", FormatSpan(downtime),
+                        Count(report.sequences, "sequence"),
+                        Count(report.materialized_views, "view")));
+    RETURN_IF_ERROR(sandbox::CheckSameRows(source_, target_));
+    ASSIGN_OR_RETURN(const int64_t next_order, PlaceOrder(target_));
+    Say(absl::StrFormat("Order %d was the old server's last, and %d is the new one's first.",
+                        last_order, next_order));
+
+    RETURN_IF_ERROR(replicate_->Stop());
+    RETURN_IF_ERROR(replicator::Drop(options_, source_.stop()).status());
+    Say("pgbarge drop has freed the old server of the slot.");
+    return absl::OkStatus();
+  }
 
  private:
-  void StartReplicating(replicator::OnConflict on_conflict);
+  void StartReplicating(replicator::OnConflict on_conflict) {
+    replicator::Options options = options_;
+    options.on_conflict = on_conflict;
+    options.on_progress = [this](const replicator::Progress& progress) {
+      const MutexLock lock(mutex_);
+      progress_ = progress;
+    };
+    replicate_.emplace([options](const std::stop_token& stop) {
+      return replicator::Replicate(options, stop).status();
+    });
+  }
+
   // Fails if replication ends first.
-  absl::Status WaitUntil(absl::FunctionRef<bool(const replicator::Progress&)> condition);
+  absl::Status WaitUntil(absl::FunctionRef<bool(const replicator::Progress&)> condition) {
+    while (!condition(Latest())) {
+      if (application_->has_ended()) return Annotate(application_->Stop(), "the shop failed");
+      if (replicate_->has_ended()) return replicate_->Stop();
+      RETURN_IF_ERROR(Sleep(absl::Milliseconds(10), source_.stop()));
+    }
+    return absl::OkStatus();
+  }
+
   replicator::Progress Latest() {
     const MutexLock lock(mutex_);
     return progress_;
   }
 
   const replicator::Options options_;
-  const std::stop_token stop_;
   pg::Connection source_;
   pg::Connection target_;
   Mutex mutex_;
@@ -79,92 +158,6 @@ class Migration {
   std::optional<Background> application_;
   std::optional<Background> replicate_;
 };
-
-void Migration::StartReplicating(replicator::OnConflict on_conflict) {
-  replicator::Options options = options_;
-  options.on_conflict = on_conflict;
-  options.on_progress = [this](const replicator::Progress& progress) {
-    const MutexLock lock(mutex_);
-    progress_ = progress;
-  };
-  replicate_.emplace([options](const std::stop_token& stop) {
-    return replicator::Replicate(options, stop).status();
-  });
-}
-
-absl::Status Migration::WaitUntil(absl::FunctionRef<bool(const replicator::Progress&)> condition) {
-  while (!condition(Latest())) {
-    if (application_->has_ended()) return Annotate(application_->Stop(), "the shop failed");
-    if (replicate_->has_ended()) return replicate_->Stop();
-    RETURN_IF_ERROR(Sleep(absl::Milliseconds(10), stop_));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Migration::Copy() {
-  Heading("1. pgbarge replicate: copy a shop that keeps selling to an empty database");
-  RETURN_IF_ERROR(CreateShop(source_));
-  application_.emplace(std::bind_front(KeepSelling, options_.source));
-  const absl::Time start = MonotonicNow();
-  StartReplicating(replicator::OnConflict::kStop);
-  RETURN_IF_ERROR(WaitUntil([](const auto& progress) { return progress.transactions > 0; }));
-  const replicator::Progress progress = Latest();
-  Say(absl::StrFormat("Copied the schema and %s of %s in %s. New orders follow.",
-                      Count(progress.copied_rows, "row"), Count(progress.tables, "table"),
-                      FormatSpan(MonotonicNow() - start)));
-  return absl::OkStatus();
-}
-
-absl::Status Migration::Conflict() {
-  Heading("2. A conflict: product 1001 is entered on the target, and then on the source");
-  RETURN_IF_ERROR(target_.Run("INSERT INTO product VALUES (1001, 'a mistake')"));
-  RETURN_IF_ERROR(source_.Run("INSERT INTO product VALUES (1001, 'a teapot')"));
-  absl::Status conflict = WaitUntil([](const auto& /*progress*/) { return false; });
-  if (!absl::IsAlreadyExists(conflict)) return conflict;
-  Say("Replication stops before that transaction, and says:");
-  Say(absl::StrCat("  ", FirstLine(conflict)));
-
-  Say("Run again with --on-conflict=overwrite, it lets the source's row win.");
-  StartReplicating(replicator::OnConflict::kOverwrite);
-  RETURN_IF_ERROR(WaitUntil([](const auto& progress) { return progress.conflicts > 0; }));
-  ASSIGN_OR_RETURN(const pg::Result lost,
-                   target_.Execute("SELECT lost_row FROM pgbarge.conflicts"));
-  Say("Table pgbarge.conflicts keeps the row that lost:");
-  Say("  " + lost.front().Text(0));
-  return absl::OkStatus();
-}
-
-absl::Status Migration::Verify() {
-  Heading("3. pgbarge verify: compare every row, while the shop is still selling");
-  ASSIGN_OR_RETURN(const replicator::Verdict verdict, replicator::Verify(options_, {}, stop_));
-  for (const replicator::TableVerdict& table : verdict.tables) {
-    if (!table.is_equal()) return absl::DataLossError("verify found a difference in " + table.name);
-    Say(absl::StrFormat("%-16s%14s, equal", table.name, Count(table.source_rows, "row")));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Migration::CutOver() {
-  Heading("4. pgbarge cutover: stop selling, finish the target, and sell there");
-  RETURN_IF_ERROR(application_->Stop());
-  ASSIGN_OR_RETURN(const int64_t last_order, PlaceOrder(source_));
-  const absl::Time start = MonotonicNow();
-  ASSIGN_OR_RETURN(const auto report, replicator::CutOver(options_, {}, stop_));
-  const absl::Duration downtime = MonotonicNow() - start;
-  if (!report.ok) return absl::InternalError("cutover refused: " + report.findings[0].message);
-  Say(absl::StrFormat("Safe to switch after %s, with %s and %s up to date.", FormatSpan(downtime),
-                      Count(report.sequences, "sequence"),
-                      Count(report.materialized_views, "view")));
-  RETURN_IF_ERROR(sandbox::CheckSameRows(source_, target_));
-  ASSIGN_OR_RETURN(const int64_t next_order, PlaceOrder(target_));
-  Say(absl::StrFormat("Order %d was the old server's last, and %d is the new one's first.",
-                      last_order, next_order));
-
-  RETURN_IF_ERROR(replicate_->Stop());
-  RETURN_IF_ERROR(replicator::Drop(options_, stop_).status());
-  Say("pgbarge drop has freed the old server of the slot.");
-  return absl::OkStatus();
-}
 
 }  // namespace
 

@@ -33,7 +33,7 @@ absl::Status OnDatabase(const std::stop_token& stop) {
 absl::Status Install(const std::string& database, const std::stop_token& stop) {
   outbox::InstallOptions options = {.database = database};
   if (!FLAGS_retention.empty()) {
-    ASSIGN_OR_RETURN(options.retention, DurationFlag("--retention", FLAGS_retention));
+    ASSIGN_OR_RETURN(options.retention, Annotate(ParseDuration(FLAGS_retention), "--retention"));
   }
   RETURN_IF_ERROR(outbox::Install(options, stop));
   std::cout << "schema pgbarge_outbox is installed\n";
@@ -78,7 +78,7 @@ absl::StatusOr<std::vector<int64_t>> ChosenIds() {
     }
   }
   // A script's empty variable must not stand for all.
-  if (ids.empty() && !gflags::GetCommandLineFlagInfoOrDie("id").is_default) {
+  if (ids.empty() && WasGiven("id")) {
     return absl::InvalidArgumentError("--id is empty; for all dead events, leave it out");
   }
   return ids;

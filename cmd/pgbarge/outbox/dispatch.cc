@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "cmd/cli/flags.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/outbox/exec_handler.h"
 #include "cmd/pgbarge/outbox/flags.h"
@@ -41,10 +42,11 @@ absl::StatusOr<outbox::DispatcherOptions> OptionsFromFlags() {
                                        .prepared_statements = FLAGS_prepared_statements,
                                        .drain = FLAGS_drain};
   ASSIGN_OR_RETURN(options.database, Database());
-  ASSIGN_OR_RETURN(options.poll_interval, DurationFlag("--poll-interval", FLAGS_poll_interval));
-  ASSIGN_OR_RETURN(options.lease, DurationFlag("--lease", FLAGS_lease));
+  ASSIGN_OR_RETURN(options.poll_interval,
+                   Annotate(ParseDuration(FLAGS_poll_interval), "--poll-interval"));
+  ASSIGN_OR_RETURN(options.lease, Annotate(ParseDuration(FLAGS_lease), "--lease"));
   ASSIGN_OR_RETURN(options.shutdown_timeout,
-                   DurationFlag("--shutdown-timeout", FLAGS_shutdown_timeout));
+                   Annotate(ParseDuration(FLAGS_shutdown_timeout), "--shutdown-timeout"));
   return options;
 }
 
@@ -54,7 +56,7 @@ absl::StatusOr<outbox::Subscription> SubscriptionFromFlags() {
     return absl::InvalidArgumentError("--on-dead takes continue or block");
   }
   // A script's empty variable must not send the events to standard output.
-  if (FLAGS_exec.empty() && !gflags::GetCommandLineFlagInfoOrDie("exec").is_default) {
+  if (FLAGS_exec.empty() && WasGiven("exec")) {
     return absl::InvalidArgumentError("--exec is empty; to print the events, leave it out");
   }
   outbox::Subscription subscription = {.concurrency = FLAGS_concurrency,
@@ -63,11 +65,11 @@ absl::StatusOr<outbox::Subscription> SubscriptionFromFlags() {
   ASSIGN_OR_RETURN(subscription.name, SubscriptionName());
   ASSIGN_OR_RETURN(subscription.topic, Topic());
   ASSIGN_OR_RETURN(subscription.handler_timeout,
-                   DurationFlag("--handler-timeout", FLAGS_handler_timeout));
+                   Annotate(ParseDuration(FLAGS_handler_timeout), "--handler-timeout"));
   ASSIGN_OR_RETURN(subscription.first_retry_delay,
-                   DurationFlag("--first-retry-delay", FLAGS_first_retry_delay));
+                   Annotate(ParseDuration(FLAGS_first_retry_delay), "--first-retry-delay"));
   ASSIGN_OR_RETURN(subscription.longest_retry_delay,
-                   DurationFlag("--longest-retry-delay", FLAGS_longest_retry_delay));
+                   Annotate(ParseDuration(FLAGS_longest_retry_delay), "--longest-retry-delay"));
   return subscription;
 }
 

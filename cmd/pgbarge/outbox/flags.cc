@@ -28,8 +28,4 @@ absl::StatusOr<std::string> SubscriptionName() {
   return FLAGS_subscription;
 }
 
-absl::StatusOr<absl::Duration> DurationFlag(absl::string_view flag, absl::string_view value) {
-  return Annotate(ParseDuration(value), flag);
-}
-
 }  // namespace pgbarge::cli

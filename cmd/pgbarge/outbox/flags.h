@@ -20,8 +20,6 @@ absl::StatusOr<std::string> Database();
 absl::StatusOr<std::string> Topic();
 absl::StatusOr<std::string> SubscriptionName();
 
-absl::StatusOr<absl::Duration> DurationFlag(absl::string_view flag, absl::string_view value);
-
 }  // namespace pgbarge::cli
 
 #endif  // PGBARGE_CMD_PGBARGE_OUTBOX_FLAGS_H_

@@ -51,12 +51,4 @@ void PrintJson(const outbox::OutboxStatus& status) {
                  {"subscriptions", subscriptions}});
 }
 
-bool IsUtf8(absl::string_view text) {
-  try {
-    return !Json(std::string(text)).dump().empty();
-  } catch (const Json::type_error&) {
-    return false;
-  }
-}
-
 }  // namespace pgbarge::cli

@@ -17,8 +17,6 @@ std::string HeadersJson(const outbox::Event& event);
 
 void PrintJson(const outbox::OutboxStatus& status);
 
-bool IsUtf8(absl::string_view text);
-
 }  // namespace pgbarge::cli
 
 #endif  // PGBARGE_CMD_PGBARGE_OUTBOX_JSON_H_

@@ -6,15 +6,16 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "cmd/cli/flags.h"
 #include "cmd/cli/text.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/outbox/flags.h"
-#include "cmd/pgbarge/outbox/json.h"
 #include "cmd/pgbarge/outbox/line_reader.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/outbox/db/connection.h"
+#include "lib/outbox/db/json.h"
 #include "lib/outbox/db/schema.h"
 #include "lib/outbox/publisher.h"
 
@@ -30,7 +31,7 @@ constexpr absl::Duration kPause = absl::Milliseconds(100);
 constexpr absl::Duration kCommitInterval = absl::Seconds(1);
 
 absl::Status CheckLine(const std::string& line) {
-  if (IsUtf8(line) && !absl::StrContains(line, '\0')) return absl::OkStatus();
+  if (outbox::AsUtf8(line) == line && !absl::StrContains(line, '\0')) return absl::OkStatus();
   return Refusal("it is not UTF-8 text", "Save the input as UTF-8, and not as UTF-16 or Latin-1.");
 }
 
@@ -141,7 +142,7 @@ class LinePublisher {
 absl::Status RunPublish(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::string database, Database());
   ASSIGN_OR_RETURN(const std::string topic, Topic());
-  if (FLAGS_key.empty() && !gflags::GetCommandLineFlagInfoOrDie("key").is_default) {
+  if (FLAGS_key.empty() && WasGiven("key")) {
     return absl::InvalidArgumentError("--key is empty; for events in no order, leave it out");
   }
   const absl::Status status = LinePublisher(database, topic, stop).Run();

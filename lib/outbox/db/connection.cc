@@ -35,10 +35,6 @@ absl::Status RunOnce(PGconn* handle, const char* sql, const WaitLimit& limit) {
 
 }  // namespace
 
-std::vector<Statement> Preamble() {
-  return {{"BEGIN ISOLATION LEVEL READ COMMITTED"}, {kSettingsSql}};
-}
-
 bool Connection::IsConnected() {
   return handle_ != nullptr &&
          (PQtransactionStatus(handle_.get()) == PQTRANS_INTRANS || IsOpen(handle_.get()));
@@ -69,8 +65,8 @@ void Connection::RollBack() {
   }
 }
 
-absl::StatusOr<std::vector<Rows>> Connection::Try(PGconn* handle,
-                                                  absl::Span<const Statement> statements) {
+absl::StatusOr<std::vector<Rows>> Connection::Try(absl::Span<const Statement> statements) {
+  ASSIGN_OR_RETURN(PGconn * handle, Connect());
   absl::StatusOr<std::vector<Rows>> results =
       RunInOneRoundTrip(handle, statements, *endpoint_.prepare, limit_);
   if (!results.ok()) RollBack();
@@ -78,16 +74,15 @@ absl::StatusOr<std::vector<Rows>> Connection::Try(PGconn* handle,
 }
 
 absl::StatusOr<std::vector<Rows>> Connection::Run(absl::Span<const Statement> statements) {
-  ASSIGN_OR_RETURN(PGconn * handle, Connect());
-  const bool begins = PQtransactionStatus(handle) == PQTRANS_IDLE;
-  absl::StatusOr<std::vector<Rows>> results = Try(handle, statements);
+  const bool begins = PQtransactionStatus(handle()) != PQTRANS_INTRANS;
+  absl::StatusOr<std::vector<Rows>> results = Try(statements);
   if (results.ok() || !begins || !IsPreparationLost(results.status())) return results;
-  ASSIGN_OR_RETURN(handle, Connect());
-  return Try(handle, statements);
+  return Try(statements);
 }
 
 absl::StatusOr<std::vector<Rows>> Connection::Transact(std::vector<Statement> statements) {
-  const std::vector<Statement> preamble = Preamble();
+  const std::vector<Statement> preamble = {{"BEGIN ISOLATION LEVEL READ COMMITTED"},
+                                           {kSettingsSql}};
   statements.insert(statements.begin(), preamble.begin(), preamble.end());
   statements.push_back({"COMMIT"});
   ASSIGN_OR_RETURN(std::vector<Rows> results, Run(statements));
@@ -97,9 +92,7 @@ absl::StatusOr<std::vector<Rows>> Connection::Transact(std::vector<Statement> st
 }
 
 absl::StatusOr<Rows> Connection::Transact(Statement statement) {
-  std::vector<Statement> statements;
-  statements.push_back(std::move(statement));
-  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(statements)));
+  ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::vector{std::move(statement)}));
   return std::move(results.front());
 }
 

@@ -52,7 +52,7 @@ class Connection {
   absl::StatusOr<Rows> Transact(Statement statement);
 
  private:
-  absl::StatusOr<std::vector<Rows>> Try(PGconn* handle, absl::Span<const Statement> statements);
+  absl::StatusOr<std::vector<Rows>> Try(absl::Span<const Statement> statements);
 
   Endpoint endpoint_;
   WaitLimit limit_;
@@ -63,9 +63,6 @@ class Connection {
 inline absl::Duration SilenceLimit(absl::Duration lease) {
   return std::max(lease, absl::Seconds(10));
 }
-
-// The statements with which Connection::Transact() begins a transaction.
-std::vector<Statement> Preamble();
 
 }  // namespace pgbarge::outbox
 

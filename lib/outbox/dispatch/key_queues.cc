@@ -37,12 +37,11 @@ bool IsRunning(const KeyQueues::Queue& queue, bool parked) {
 
 // Within a queue, parked events come first.
 bool HoldsParked(const KeyQueues::Queue& queue) {
-  return (!queue.waiting.empty() && queue.waiting.front().attempt.is_parked) ||
-         IsRunning(queue, true);
+  return (!queue.waiting.empty() && queue.waiting.front().is_parked) || IsRunning(queue, true);
 }
 
 bool HoldsUnparked(const KeyQueues::Queue& queue) {
-  return queue.waiting.empty() ? IsRunning(queue, false) : !queue.waiting.back().attempt.is_parked;
+  return queue.waiting.empty() ? IsRunning(queue, false) : !queue.waiting.back().is_parked;
 }
 
 }  // namespace
@@ -78,7 +77,7 @@ void KeyQueues::AddFromLog(Attempt attempt) {
     if (is_behind) Halt(queue);
     ++size_;
     bytes_ += BytesOf(attempt.event);
-    queue.waiting.push_back({std::move(attempt)});
+    queue.waiting.push_back(std::move(attempt));
   }
   Relist(queue);
 }
@@ -96,7 +95,7 @@ void KeyQueues::AddParked(Attempt attempt, bool is_first) {
     queue.has_all_parked = !attempt.has_other_parked;
     ++size_;
     bytes_ += BytesOf(event);
-    queue.waiting.push_back({std::move(attempt)});
+    queue.waiting.push_back(std::move(attempt));
   }
   Relist(queue);
 }
@@ -136,19 +135,19 @@ void KeyQueues::Clear() {
 void KeyQueues::Start(Job& job, size_t max_events) {
   while (!ready_.empty() && job.events.size() < max_events) {
     Queue& queue = *ready_.begin()->second;
-    Waiting& first = queue.waiting.front();
+    Attempt& first = queue.waiting.front();
     const bool is_alone = first.runs_alone || first.is_recorded;
     if (is_alone && !job.events.empty()) break;
     Unlist(queue);
     queue.job = &job;
-    job.origins.push_back({&queue, first.attempt.is_parked, first.attempt.is_suspect,
-                           first.runs_alone, first.is_recorded});
-    job.events.push_back(std::move(first.attempt.event));
+    job.origins.push_back(
+        {&queue, first.is_parked, first.is_suspect, first.runs_alone, first.is_recorded});
+    job.events.push_back(std::move(first.event));
     queue.waiting.pop_front();
     if (is_alone) break;
     // Its next event may join this job, in its turn.
-    if (max_events > 1 && !queue.waiting.empty() && !queue.waiting.front().attempt.is_suspect) {
-      queue.listed_as = queue.waiting.front().attempt.event.id;
+    if (max_events > 1 && !queue.waiting.empty() && !queue.waiting.front().is_suspect) {
+      queue.listed_as = queue.waiting.front().event.id;
       ready_.emplace(queue.listed_as, &queue);
     }
   }
@@ -173,9 +172,11 @@ void KeyQueues::Fail(const Job& job, const std::string& error) {
 void KeyQueues::PutBack(const Job& job) {
   for (size_t i = job.events.size(); i-- > 0;) {
     const Job::Origin& origin = job.origins[i];
-    origin.queue->waiting.push_front(
-        {.attempt = {job.events[i], origin.queue->lane, origin.is_parked, origin.is_suspect},
-         .runs_alone = origin.runs_alone || job.events.size() > 1});
+    origin.queue->waiting.push_front({.event = job.events[i],
+                                      .lane = origin.queue->lane,
+                                      .is_parked = origin.is_parked,
+                                      .is_suspect = origin.is_suspect,
+                                      .runs_alone = origin.runs_alone || job.events.size() > 1});
     if (origin.is_recorded) Withdraw(origin.queue->waiting.front());
   }
 }
@@ -221,8 +222,8 @@ void KeyQueues::Park(Queue& queue) {
       }
     }
   }
-  for (const Waiting& waiting : queue.waiting) {
-    if (!waiting.attempt.is_parked) changes_.parked.push_back(waiting.attempt.event.id);
+  for (const Attempt& attempt : queue.waiting) {
+    if (!attempt.is_parked) changes_.parked.push_back(attempt.event.id);
   }
   ForgetWaiting(queue);
   queue.is_halted = queue.has_all_parked = false;
@@ -246,7 +247,7 @@ Changes KeyQueues::TakeChanges() {
 
 void KeyQueues::RecordAttempt(Changes& changes) {
   recorded_ = needs_record_.begin()->second;
-  Attempt& first = recorded_->waiting.front().attempt;
+  Attempt& first = recorded_->waiting.front();
   if (!std::exchange(first.is_parked, true)) changes.parked.push_back(first.event.id);
   if (!recorded_->uses_parked) recorded_->has_all_parked = true;
   UseParked(*recorded_);
@@ -254,11 +255,11 @@ void KeyQueues::RecordAttempt(Changes& changes) {
   changes.failures.back().kind = Failure::Kind::kSuspect;
 }
 
-void KeyQueues::Withdraw(Waiting& waiting) {
-  waiting.is_recorded = false;
-  const Event& event = waiting.attempt.event;
+void KeyQueues::Withdraw(Attempt& attempt) {
+  attempt.is_recorded = false;
+  const Event& event = attempt.event;
   if (event.id == recorded_id_) recorded_id_ = 0;
-  const bool is_suspect = waiting.attempt.is_suspect;
+  const bool is_suspect = attempt.is_suspect;
   changes_.failures.push_back(
       {.id = event.id,
        .kind = is_suspect ? Failure::Kind::kSuspect : Failure::Kind::kWithdrawn,
@@ -269,14 +270,14 @@ void KeyQueues::Withdraw(Waiting& waiting) {
 void KeyQueues::BeginRecordedAttempt() {
   if (recorded_ == nullptr) return;
   Queue& queue = *std::exchange(recorded_, nullptr);
-  Waiting& first = queue.waiting.front();
+  Attempt& first = queue.waiting.front();
   first.is_recorded = true;
-  recorded_id_ = first.attempt.event.id;
+  recorded_id_ = first.event.id;
   // A slow event that is merely in a suspect lane must not hold up all others, so it runs alone for
   // only a second. A crash after that costs it one attempt and marks it as a suspect, and a
   // suspect's recorded attempts run alone to their end.
   recorded_alone_until_ =
-      first.attempt.is_suspect ? absl::InfiniteFuture() : MonotonicNow() + absl::Seconds(1);
+      first.is_suspect ? absl::InfiniteFuture() : MonotonicNow() + absl::Seconds(1);
   Relist(queue);
 }
 
@@ -291,7 +292,7 @@ void KeyQueues::Forget(const Event& event) {
 }
 
 void KeyQueues::ForgetWaiting(Queue& queue) {
-  for (const Waiting& waiting : queue.waiting) Forget(waiting.attempt.event);
+  for (const Attempt& attempt : queue.waiting) Forget(attempt.event);
   queue.waiting.clear();
 }
 
@@ -324,10 +325,9 @@ void KeyQueues::Relist(Queue& queue) {
   if (queue.waiting.empty()) {
     if (!queue.uses_parked) queues_.erase(queues_.find(queue.name));
   } else if (open_[queue.lane]) {
-    const Waiting& first = queue.waiting.front();
-    const bool needs_record =
-        (suspect_[queue.lane] || first.attempt.is_suspect) && !first.is_recorded;
-    queue.listed_as = first.attempt.event.id;
+    const Attempt& first = queue.waiting.front();
+    const bool needs_record = (suspect_[queue.lane] || first.is_suspect) && !first.is_recorded;
+    queue.listed_as = first.event.id;
     (needs_record ? needs_record_ : ready_).emplace(queue.listed_as, &queue);
   }
 }

@@ -51,16 +51,10 @@ class KeyQueues {
     bool is_timed = false;      // The handler's timeout applies.
   };
 
-  struct Waiting {
-    Attempt attempt;
-    bool runs_alone = false;   // It was in a batch that failed.
-    bool is_recorded = false;  // Its next attempt has been recorded in advance.
-  };
-
   struct Queue {
     std::string name;
     int lane = 0;
-    std::list<Waiting> waiting;
+    std::list<Attempt> waiting;
     Job* job = nullptr;
     int64_t listed_as = 0;     // Its key in `ready_` or `needs_record_`, or 0.
     bool is_halted = false;    // Nothing starts, and the next checkpoint parks its events.
@@ -126,7 +120,7 @@ class KeyQueues {
   void Halt(Queue& queue);
   void UseParked(Queue& queue);
   void Park(Queue& queue);
-  void Withdraw(Waiting& waiting);
+  void Withdraw(Attempt& attempt);
   void Forget(const Event& event);
   void ForgetWaiting(Queue& queue);
   Failure FailureOf(const Event& event, int attempts, std::string error);

@@ -20,14 +20,16 @@ constexpr absl::Duration kLazyCheckpointInterval = absl::Seconds(1);
 
 class LeaseLoop {
  public:
-  explicit LeaseLoop(const LeaseContext& context)
-      : options_(context.options),
-        subscription_(context.scheduler.subscription()),
-        store_(context.store),
-        scheduler_(context.scheduler),
-        add_threads_(context.add_threads),
-        stop_(context.stop),
-        recorded_attempts_(context.recorded_attempts),
+  LeaseLoop(const DispatcherOptions& options, WorkerStore& store, Scheduler& scheduler,
+            RecordedAttemptQueue& recorded_attempts,
+            const std::function<void(int abandoned_jobs)>& add_threads, const std::stop_token& stop)
+      : options_(options),
+        subscription_(scheduler.subscription()),
+        store_(store),
+        scheduler_(scheduler),
+        add_threads_(add_threads),
+        stop_(stop),
+        recorded_attempts_(recorded_attempts),
         fetcher_(store_, scheduler_, cursor_, options_.poll_interval) {}
   LeaseLoop(const LeaseLoop&) = delete;
   LeaseLoop& operator=(const LeaseLoop&) = delete;
@@ -284,12 +286,16 @@ class LeaseLoop {
 
 }  // namespace
 
-absl::Status RunLeaseLoop(const LeaseContext& context) {
-  absl::Status status = LeaseLoop(context).Run();
-  context.scheduler.Abandon();
-  context.scheduler.Lock()->Clear();
+absl::Status RunLeaseLoop(const DispatcherOptions& options, WorkerStore& store,
+                          Scheduler& scheduler, RecordedAttemptQueue& recorded_attempts,
+                          const std::function<void(int abandoned_jobs)>& add_threads,
+                          const std::stop_token& stop) {
+  absl::Status status =
+      LeaseLoop(options, store, scheduler, recorded_attempts, add_threads, stop).Run();
+  scheduler.Abandon();
+  scheduler.Lock()->Clear();
   // The next lease's Register() does this too.
-  if (!absl::IsUnavailable(status)) status.Update(context.store.Deregister());
+  if (!absl::IsUnavailable(status)) status.Update(store.Deregister());
   return status;
 }
 

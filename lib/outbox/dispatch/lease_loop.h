@@ -15,18 +15,15 @@
 
 namespace pgbarge::outbox {
 
-struct LeaseContext {
-  const DispatcherOptions& options;
-  WorkerStore& store;  // Has just registered.
-  Scheduler& scheduler;
-  RecordedAttemptQueue& recorded_attempts;
-  std::function<void(int abandoned_jobs)> add_threads;
-  std::stop_token stop;  // A stop request must also close the scheduler.
-};
-
-// Runs the loop. Returns OK once it has stopped or drained, and has freed its lanes. However it
-// ends, it leaves the scheduler empty, except for abandoned jobs.
-absl::Status RunLeaseLoop(const LeaseContext& context);
+// Runs the loop. `store` must have just registered, and `stop` must also close the scheduler.
+// `add_threads` is called regularly, to replace the threads that are stuck in abandoned jobs.
+//
+// Returns OK once the loop has stopped or drained, and has freed its lanes. However it ends, it
+// leaves the scheduler empty, except for abandoned jobs.
+absl::Status RunLeaseLoop(const DispatcherOptions& options, WorkerStore& store,
+                          Scheduler& scheduler, RecordedAttemptQueue& recorded_attempts,
+                          const std::function<void(int abandoned_jobs)>& add_threads,
+                          const std::stop_token& stop);
 
 }  // namespace pgbarge::outbox
 

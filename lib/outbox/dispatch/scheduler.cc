@@ -9,8 +9,12 @@
 namespace pgbarge::outbox {
 namespace {
 
-// Call it without the lock: it runs the handlers' own callbacks.
-void StopAll(const std::vector<std::stop_source>& sources) {
+// Releases `lock`, and then requests `jobs` to stop, which runs the handlers' own callbacks.
+void UnlockAndStop(MutexLock& lock, const std::vector<Job*>& jobs) {
+  std::vector<std::stop_source> sources;
+  sources.reserve(jobs.size());
+  for (const Job* job : jobs) sources.push_back(job->stop);
+  lock.unlock();
   for (const std::stop_source& source : sources) source.request_stop();
 }
 
@@ -92,7 +96,7 @@ void Scheduler::SetLease(const std::string& worker, absl::Time expiry) {
 Scheduler::Activity Scheduler::Supervise() {
   Activity activity;
   activity.since.fill(absl::InfiniteFuture());
-  std::vector<std::stop_source> late;
+  std::vector<Job*> late;
   MutexLock lock(mutex_);
   const absl::Time now = MonotonicNow();
   for (Job* job : std::vector(running_)) {
@@ -102,7 +106,7 @@ Scheduler::Activity Scheduler::Supervise() {
       job->is_abandoned = true;
       abandoned_.push_back(job);
       std::erase(running_, job);
-      late.push_back(job->stop);
+      late.push_back(job);
       continue;
     }
     for (const Job::Origin& origin : job->origins) {
@@ -116,8 +120,7 @@ Scheduler::Activity Scheduler::Supervise() {
   activity.running = static_cast<int>(running_.size());
   activity.abandoned = static_cast<int>(abandoned_.size());
   WakeThread();
-  lock.unlock();
-  StopAll(late);
+  UnlockAndStop(lock, late);
   return activity;
 }
 
@@ -129,26 +132,19 @@ void Scheduler::MakeRoom() {
 }
 
 void Scheduler::Interrupt() {
-  std::vector<std::stop_source> sources;
   MutexLock lock(mutex_);
-  sources.reserve(running_.size());
-  for (const Job* job : running_) sources.push_back(job->stop);
-  lock.unlock();
-  StopAll(sources);
+  UnlockAndStop(lock, running_);
 }
 
 void Scheduler::Abandon() {
-  std::vector<std::stop_source> sources;
   MutexLock lock(mutex_);
   expiry_ = absl::InfinitePast();
-  for (Job* job : std::exchange(running_, {})) {
+  for (Job* job : running_) {
     queues_.PutBack(*job);
     job->is_abandoned = true;
     abandoned_.push_back(job);
-    sources.push_back(job->stop);
   }
-  lock.unlock();
-  StopAll(sources);
+  UnlockAndStop(lock, std::exchange(running_, {}));
 }
 
 bool Scheduler::Await(absl::Time deadline, const std::function<bool(const KeyQueues&)>& is_due) {

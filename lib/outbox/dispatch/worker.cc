@@ -58,12 +58,9 @@ absl::Status Worker::RunAndReconnect(WorkerStore& store, const std::stop_token& 
     absl::Status status = store.Register();
     if (status.ok()) {
       backoff.Reset();
-      status = RunLeaseLoop({.options = options_,
-                             .store = store,
-                             .scheduler = *scheduler_,
-                             .recorded_attempts = recorded_attempts_,
-                             .add_threads = [this](int abandoned) { AddThreads(abandoned); },
-                             .stop = stop});
+      status = RunLeaseLoop(
+          options_, store, *scheduler_, recorded_attempts_,
+          [this](int abandoned) { AddThreads(abandoned); }, stop);
     }
     if (absl::IsCancelled(status)) break;
     if (!IsTransient(status) || store.worker().empty()) return status;

@@ -24,6 +24,8 @@ struct Attempt {
   // Whether the read saw other parked events of its key: any, for an event from the log; later
   // ones, for a parked event.
   bool has_other_parked = false;
+  bool runs_alone = false;   // It was in a batch that failed, so it is not batched again.
+  bool is_recorded = false;  // It has been stored in advance, in case it crashes the process.
 };
 
 // A failed attempt, as it is to be stored with its parked event.

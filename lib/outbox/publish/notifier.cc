@@ -26,10 +26,8 @@ Notifier::~Notifier() {
 }
 
 void Notifier::Request() {
-  MutexLock lock(mutex_);
-  if (std::exchange(is_requested_, true)) return;
-  lock.unlock();
-  requested_.notify_one();
+  const MutexLock lock(mutex_);
+  if (!std::exchange(is_requested_, true)) requested_.notify_one();
 }
 
 void Notifier::Run(const std::stop_token& closing) {

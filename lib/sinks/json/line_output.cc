@@ -105,15 +105,14 @@ absl::Status LineOutput::Write() {
 
 absl::StatusOr<uint64_t> LineOutput::Flush() {
   RETURN_IF_ERROR(Write());
-  RETURN_IF_ERROR(kind_ == Kind::kPipe || kind_ == Kind::kSocket ? CheckReader() : Sync());
-  return safe_;
-}
-
-absl::Status LineOutput::Sync() {
-  if (kind_ == Kind::kFile && safe_ < written_ && fdatasync(descriptor_) != 0)
+  if (kind_ == Kind::kPipe || kind_ == Kind::kSocket) {
+    RETURN_IF_ERROR(CheckReader());
+  } else if (kind_ == Kind::kFile && safe_ < written_ && fdatasync(descriptor_) != 0) {
     return Failure(errno);
-  safe_ = written_;
-  return absl::OkStatus();
+  } else {
+    safe_ = written_;
+  }
+  return safe_;
 }
 
 absl::Status LineOutput::CheckReader() {

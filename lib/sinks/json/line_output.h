@@ -40,7 +40,6 @@ class LineOutput {
 
   absl::Status WaitForRoom();
   absl::Status Write();
-  absl::Status Sync();
   absl::Status CheckReader();
   absl::Status Failure(int error_number) const;
 
