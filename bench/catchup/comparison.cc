@@ -99,8 +99,8 @@ class Backlog {
     return Mark(source);
   }
 
-  absl::StatusOr<Cost> TimeLimit(Runner runner, Replica& replica,
-                                 std::optional<PreparedBatches>& batches) {
+  absl::StatusOr<support::Cost> TimeLimit(Runner runner, Replica& replica,
+                                          std::optional<PreparedBatches>& batches) {
     const absl::Time start = MonotonicNow();
     const std::stop_token& stop = source_database_.servers().stop;
     if (batches) {
@@ -110,7 +110,7 @@ class Backlog {
       RETURN_IF_ERROR(runner.kind == Runner::Kind::kSend ? ReadFromSender(replica, end_, stop)
                                                          : ReadThroughSql(replica, end_, stop));
     }
-    return Cost{.time = MonotonicNow() - start};
+    return support::Cost{.time = MonotonicNow() - start};
   }
 
   SourceDatabase& source_database_;

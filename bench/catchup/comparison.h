@@ -16,7 +16,7 @@ namespace pgbarge::bench {
 
 // One timed catch-up of one runner.
 struct RunResult {
-  Cost cost;                      // Includes start-up. Memory is measured only for pgbarge.
+  support::Cost cost;             // Includes start-up. Memory is measured only for pgbarge.
   uint64_t source_wal_bytes = 0;  // The backlog's WAL, plus what the runner added.
   WalUse target_wal;
 };

@@ -74,11 +74,12 @@ absl::Status Replica::Subscribe() {
 absl::Status Replica::AdoptSlot() {
   ASSIGN_OR_RETURN(const auto state, source::FindSlot(source_database_.source(), slot()));
   if (!state) return absl::NotFoundError("slot " + slot() + " has been dropped");
-  ASSIGN_OR_RETURN(Child child, StartPgbarge({"--endpos=" + state->confirmed.ToString()}));
-  return child.Wait(source_database_.servers().stop).status();
+  ASSIGN_OR_RETURN(support::Process process,
+                   StartPgbarge({"--endpos=" + state->confirmed.ToString()}));
+  return process.Wait(source_database_.servers().stop).status();
 }
 
-absl::StatusOr<Child> Replica::StartPgbarge(std::vector<std::string> arguments) const {
+absl::StatusOr<support::Process> Replica::StartPgbarge(std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(),
                    {"replicate", "--slot=" + slot(), "--copy-data=false",
                     absl::StrCat("--publication=", SourceDatabase::kPublication)});
@@ -88,7 +89,7 @@ absl::StatusOr<Child> Replica::StartPgbarge(std::vector<std::string> arguments) 
   return source_database_.StartPgbarge(source_address_, target_address_, std::move(arguments));
 }
 
-absl::StatusOr<Cost> Replica::CatchUp(const std::string& mark) {
+absl::StatusOr<support::Cost> Replica::CatchUp(const std::string& mark) {
   ASSIGN_OR_RETURN(pg::Connection source,
                    source_database_.source_address().Connect(source_database_.servers().stop));
   absl::Time reading = absl::InfiniteFuture();
@@ -104,20 +105,20 @@ absl::StatusOr<Cost> Replica::CatchUp(const std::string& mark) {
     }
   });
   absl::Time end;
-  ASSIGN_OR_RETURN(Cost cost, RunToMark(mark, end));
+  ASSIGN_OR_RETURN(support::Cost cost, RunToMark(mark, end));
   watcher = {};
   cost.start_up = std::min(cost.time, cost.time - (end - reading));
   return cost;
 }
 
-absl::StatusOr<Cost> Replica::RunToMark(const std::string& mark, absl::Time& end) {
+absl::StatusOr<support::Cost> Replica::RunToMark(const std::string& mark, absl::Time& end) {
   if (runner_.is_pgbarge()) {
-    ASSIGN_OR_RETURN(Child child, StartPgbarge({"--endpos=now"}));
-    absl::StatusOr<Cost> cost = child.Wait(source_database_.servers().stop);
+    ASSIGN_OR_RETURN(support::Process process, StartPgbarge({"--endpos=now"}));
+    absl::StatusOr<support::Cost> cost = process.Wait(source_database_.servers().stop);
     end = MonotonicNow();
     return cost;
   }
-  Cost cost;
+  support::Cost cost;
   RETURN_IF_ERROR(Follow([&] {
     ASSIGN_OR_RETURN(cost.time, WaitForWorker(mark));
     end = MonotonicNow();
@@ -150,9 +151,9 @@ absl::StatusOr<absl::Duration> Replica::WaitForWorker(const std::string& mark) {
 
 absl::Status Replica::Follow(absl::FunctionRef<absl::Status()> meanwhile) {
   if (runner_.is_pgbarge()) {
-    ASSIGN_OR_RETURN(Child child, StartPgbarge({}));
+    ASSIGN_OR_RETURN(support::Process process, StartPgbarge({}));
     absl::Status status = meanwhile();
-    RETURN_IF_ERROR(child.Terminate());
+    RETURN_IF_ERROR(process.Terminate());
     return status;
   }
   RETURN_IF_ERROR(target().Run("ALTER SUBSCRIPTION " + slot() + " ENABLE"));

@@ -33,7 +33,7 @@ class Replica {
   // CatchUp() and Follow() work only for subscriptions and pgbarge.
 
   // Starts the runner, and times it up to the last commit, which puts a row into table `mark`.
-  absl::StatusOr<Cost> CatchUp(const std::string& mark);
+  absl::StatusOr<support::Cost> CatchUp(const std::string& mark);
   // Has the runner follow the source until `meanwhile` returns.
   absl::Status Follow(absl::FunctionRef<absl::Status()> meanwhile);
 
@@ -41,8 +41,8 @@ class Replica {
   Replica(SourceDatabase& database, Runner runner) : source_database_(database), runner_(runner) {}
   absl::Status Subscribe();
   absl::Status AdoptSlot();
-  absl::StatusOr<Child> StartPgbarge(std::vector<std::string> arguments) const;
-  absl::StatusOr<Cost> RunToMark(const std::string& mark, absl::Time& end);
+  absl::StatusOr<support::Process> StartPgbarge(std::vector<std::string> arguments) const;
+  absl::StatusOr<support::Cost> RunToMark(const std::string& mark, absl::Time& end);
   absl::StatusOr<absl::Duration> WaitForWorker(const std::string& mark);
 
   SourceDatabase& source_database_;

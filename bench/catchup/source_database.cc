@@ -54,9 +54,9 @@ absl::Status SourceDatabase::MakeOriginal() {
   ASSIGN_OR_RETURN(original_, ScratchDatabase::Create(servers_.target, name_ + "_original"));
   const auto run = [&](std::vector<std::string> arguments) {
     arguments.push_back("--slot=" + original_->name());
-    ASSIGN_OR_RETURN(Child child,
+    ASSIGN_OR_RETURN(support::Process process,
                      StartPgbarge(source_address(), original_->address(), std::move(arguments)));
-    return child.Wait(servers_.stop).status();
+    return process.Wait(servers_.stop).status();
   };
   RETURN_IF_ERROR(run({"replicate", absl::StrCat("--publication=", kPublication), "--endpos=now",
                        "--no-owner", "--no-acl"}));
@@ -111,10 +111,11 @@ absl::StatusOr<std::string> SourceDatabase::RunClient(std::vector<std::string> a
                     input, stop);
 }
 
-absl::StatusOr<Child> SourceDatabase::StartPgbarge(const Address& source, const Address& target,
-                                                   std::vector<std::string> arguments) const {
+absl::StatusOr<support::Process> SourceDatabase::StartPgbarge(
+    const Address& source, const Address& target, std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), servers_.pgbarge);
-  return Child::Start(arguments, {SearchPath(), "PGBARGE_SOURCE=" + source.ConnectionString(),
+  return support::Process::Start(arguments,
+                                 {SearchPath(), "PGBARGE_SOURCE=" + source.ConnectionString(),
                                   "PGBARGE_TARGET=" + target.ConnectionString()});
 }
 

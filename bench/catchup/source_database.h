@@ -12,8 +12,8 @@
 #include "absl/time/time.h"
 #include "bench/catchup/wal_meter.h"
 #include "bench/harness/address.h"
-#include "bench/harness/process.h"
 #include "bench/harness/scratch_database.h"
+#include "tests/support/process.h"
 
 namespace pgbarge::bench {
 
@@ -58,8 +58,8 @@ class SourceDatabase {
   // Runs one of PostgreSQL's clients on the source, and returns its output.
   absl::StatusOr<std::string> RunClient(std::vector<std::string> arguments, absl::string_view input,
                                         const std::stop_token& stop) const;
-  absl::StatusOr<Child> StartPgbarge(const Address& source, const Address& target,
-                                     std::vector<std::string> arguments) const;
+  absl::StatusOr<support::Process> StartPgbarge(const Address& source, const Address& target,
+                                                std::vector<std::string> arguments) const;
 
  private:
   explicit SourceDatabase(const Servers& servers);

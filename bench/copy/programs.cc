@@ -57,38 +57,38 @@ std::string Programs::ScratchPath(absl::string_view name) const {
   return absl::StrCat(servers_->source->directory(), "/", name);
 }
 
-absl::StatusOr<Cost> Programs::Finish(absl::StatusOr<Child> child) const {
-  RETURN_IF_ERROR(child.status());
-  ASSIGN_OR_RETURN(const Cost cost, child->Wait());
-  if (options_.verbose) std::cerr << child->Output();
+absl::StatusOr<support::Cost> Programs::Finish(absl::StatusOr<support::Process> process) const {
+  RETURN_IF_ERROR(process.status());
+  ASSIGN_OR_RETURN(const support::Cost cost, process->Wait());
+  if (options_.verbose) std::cerr << process->Output();
   return cost;
 }
 
-absl::StatusOr<Child> Programs::StartPgbarge(std::vector<std::string> arguments) const {
+absl::StatusOr<support::Process> Programs::StartPgbarge(std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), options_.pgbarge);
   arguments.insert(arguments.end(), {"--source=" + source_, "--target=" + target_,
                                      "--flagfile=" + ScratchPath("flags")});
-  return Child::Start(arguments, environment_);
+  return support::Process::Start(arguments, environment_);
 }
 
-absl::StatusOr<Cost> Programs::Pgbarge(std::vector<std::string> arguments) const {
+absl::StatusOr<support::Cost> Programs::Pgbarge(std::vector<std::string> arguments) const {
   return Finish(StartPgbarge(std::move(arguments)));
 }
 
-absl::StatusOr<Cost> Programs::Pgcopydb() const {
+absl::StatusOr<support::Cost> Programs::Pgcopydb() const {
   const std::string work_directory = ScratchPath("pgcopydb");
   std::error_code ignored;
   std::filesystem::remove_all(work_directory, ignored);
-  return Finish(Child::Start({options_.pgcopydb, "clone", "--source", source_, "--target", target_,
-                              "--dir", work_directory},
-                             environment_));
+  return Finish(support::Process::Start({options_.pgcopydb, "clone", "--source", source_,
+                                         "--target", target_, "--dir", work_directory},
+                                        environment_));
 }
 
-absl::StatusOr<Cost> Programs::DumpAndRestore() const {
+absl::StatusOr<support::Cost> Programs::DumpAndRestore() const {
   // Compressing into a pipe would only slow it down.
   constexpr const char* kPipeline =
       R"(pg_dump --format=custom --compress=0 "$1" | pg_restore --exit-on-error --dbname="$2")";
-  return Finish(Child::Start(
+  return Finish(support::Process::Start(
       {"/bin/bash", "-o", "pipefail", "-c", kPipeline, "bash", source_, target_}, environment_));
 }
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "bench/harness/process.h"
 #include "lib/sandbox/cluster_pair.h"
+#include "tests/support/process.h"
 
 namespace pgbarge::bench {
 
@@ -27,10 +27,10 @@ class Programs {
   // `servers` must outlive the result.
   static absl::StatusOr<Programs> Create(const sandbox::ClusterPair& servers, Options options);
 
-  absl::StatusOr<Child> StartPgbarge(std::vector<std::string> arguments) const;
-  absl::StatusOr<Cost> Pgbarge(std::vector<std::string> arguments) const;
-  absl::StatusOr<Cost> Pgcopydb() const;
-  absl::StatusOr<Cost> DumpAndRestore() const;
+  absl::StatusOr<support::Process> StartPgbarge(std::vector<std::string> arguments) const;
+  absl::StatusOr<support::Cost> Pgbarge(std::vector<std::string> arguments) const;
+  absl::StatusOr<support::Cost> Pgcopydb() const;
+  absl::StatusOr<support::Cost> DumpAndRestore() const;
 
   const sandbox::ClusterPair& servers() const { return *servers_; }
   bool has_pgcopydb() const { return !options_.pgcopydb.empty(); }
@@ -38,7 +38,7 @@ class Programs {
  private:
   Programs(const sandbox::ClusterPair& servers, Options options);
   std::string ScratchPath(absl::string_view name) const;
-  absl::StatusOr<Cost> Finish(absl::StatusOr<Child> child) const;
+  absl::StatusOr<support::Cost> Finish(absl::StatusOr<support::Process> process) const;
 
   const sandbox::ClusterPair* servers_;
   Options options_;

@@ -26,7 +26,8 @@ absl::Status Checkpoint(pg::Connection& source, pg::Connection& target) {
   return target.Run("CHECKPOINT");
 }
 
-absl::Status Record(Scores& scores, const std::string& runner, const absl::StatusOr<Cost>& cost) {
+absl::Status Record(Scores& scores, const std::string& runner,
+                    const absl::StatusOr<support::Cost>& cost) {
   if (cost.ok()) scores.Add(runner, *cost);
   return Annotate(cost.status(), runner);
 }
@@ -94,7 +95,7 @@ absl::Status CutOverOnce(const Programs& programs, bool is_running, pg::Connecti
   RETURN_IF_ERROR(programs.Pgbarge({"replicate", "--endpos=now"}).status());
   RETURN_IF_ERROR(source.Run(
       "INSERT INTO drawn (value) SELECT nextval(seqrelid) FROM pg_sequence ORDER BY seqrelid"));
-  std::optional<Child> replicate;
+  std::optional<support::Process> replicate;
   if (is_running) {
     ASSIGN_OR_RETURN(replicate, programs.StartPgbarge({"replicate"}));
     RETURN_IF_ERROR(WaitForSameRows(source, target));

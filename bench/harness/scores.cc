@@ -10,7 +10,7 @@
 
 namespace pgbarge::bench {
 
-void Scores::Add(const std::string& runner, const Cost& cost) {
+void Scores::Add(const std::string& runner, const support::Cost& cost) {
   std::cerr << absl::StreamFormat("  %s: %.2f s\n", runner, absl::ToDoubleSeconds(cost.time));
   auto known = absl::c_find_if(runners_, [&](const auto& other) { return other.first == runner; });
   if (known == runners_.end()) known = runners_.insert(known, {runner, {}});
@@ -24,7 +24,7 @@ std::string Scores::Table() const {
   for (const auto& [runner, costs] : runners_) {
     std::vector<double> seconds;
     uint64_t memory = 0;
-    for (const Cost& cost : costs) {
+    for (const support::Cost& cost : costs) {
       seconds.push_back(absl::ToDoubleSeconds(cost.time));
       memory = std::max(memory, cost.peak_memory_bytes);
     }

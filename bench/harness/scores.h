@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "bench/harness/process.h"
+#include "tests/support/process.h"
 
 namespace pgbarge::bench {
 
@@ -14,14 +14,14 @@ namespace pgbarge::bench {
 class Scores {
  public:
   // Records one run, and prints its time on standard error.
-  void Add(const std::string& runner, const Cost& cost);
+  void Add(const std::string& runner, const support::Cost& cost);
 
   // Returns a line for each runner, in the order of their first runs: the median time, the range,
   // the ratio to the first runner's median, and the peak memory.
   std::string Table() const;
 
  private:
-  std::vector<std::pair<std::string, std::vector<Cost>>> runners_;
+  std::vector<std::pair<std::string, std::vector<support::Cost>>> runners_;
 };
 
 }  // namespace pgbarge::bench

@@ -7,10 +7,10 @@
 #include "absl/strings/str_format.h"
 #include "bench/commands.h"
 #include "bench/harness/flags.h"
-#include "bench/harness/process.h"
 #include "bench/harness/scores.h"
 #include "lib/base/status.h"
 #include "lib/sandbox/cluster_pair.h"
+#include "tests/support/process.h"
 
 namespace pgbarge::bench {
 namespace {
@@ -88,8 +88,8 @@ class JsonRace {
         source_
             .Query("SELECT pg_copy_logical_replication_slot('backlog', 'run', false, $1)", {plugin})
             .status());
-    ASSIGN_OR_RETURN(Child child, Child::Start(command, {password_}));
-    ASSIGN_OR_RETURN(const Cost cost, child.Wait());
+    ASSIGN_OR_RETURN(support::Process process, support::Process::Start(command, {password_}));
+    ASSIGN_OR_RETURN(const support::Cost cost, process.Wait());
     scores.Add(runner, cost);
     return source_.Run(R"(SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots;
                           SELECT pg_drop_replication_slot('run'))");

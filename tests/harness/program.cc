@@ -1,7 +1,6 @@
 #include "tests/harness/program.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -21,14 +20,11 @@
 #include "tests/harness/files.h"
 
 namespace pgbarge::test {
+namespace {
 
-Program::Program(const std::vector<std::string>& arguments,
-                 const std::vector<std::string>& environment)
-    : Program(kPgbarge, arguments, environment, -1) {}
-
-Program::Program(const std::string& path, const std::vector<std::string>& arguments,
-                 const std::vector<std::string>& environment, int input)
-    : output_(memfd_create("output", MFD_CLOEXEC)) {
+std::vector<std::string> CommandLine(const std::string& path,
+                                     const std::vector<std::string>& arguments,
+                                     const std::vector<std::string>& environment) {
   std::vector<std::string> command = {"/usr/bin/env"};
   // Where pgbarge finds a pg_dump that fits either end.
   const auto variable = [](const char* name) {
@@ -40,35 +36,35 @@ Program::Program(const std::string& path, const std::vector<std::string>& argume
   command.insert(command.end(), environment.begin(), environment.end());
   command.push_back(path);
   command.insert(command.end(), arguments.begin(), arguments.end());
-  pid_ = Must(Spawn(
-      {.arguments = command, .input = input, .output = output_.get(), .errors = output_.get()}));
+  return command;
 }
+
+}  // namespace
+
+Program::Program(const std::vector<std::string>& arguments,
+                 const std::vector<std::string>& environment)
+    : Program(kPgbarge, arguments, environment, -1) {}
+
+Program::Program(const std::string& path, const std::vector<std::string>& arguments,
+                 const std::vector<std::string>& environment, int input)
+    : process_(
+          Must(support::Process::Start(CommandLine(path, arguments, environment), {}, input))) {}
 
 Program::~Program() {
   // A report need not change the exit code that a test expects.
   EXPECT_THAT(Output(), ::testing::Not(::testing::HasSubstr("Sanitizer")));
   if (HasEnded()) return;
-  kill(pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  kill(pid(), SIGKILL);
+  waitpid(pid(), nullptr, 0);
   if (std::uncaught_exceptions() > 0 || ::testing::Test::HasFailure())
     std::cout << "pgbarge had printed:\n" << Output();
 }
 
-bool Program::HasEnded() {
-  int status = 0;
-  rusage usage = {};
-  if (!exit_code_ && wait4(pid_, &status, WNOHANG, &usage) == pid_) {
-    exit_code_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    peak_memory_bytes_ = usage.ru_maxrss * kKiB;
-  }
-  return exit_code_.has_value();
-}
-
 std::string Program::Wait(int exit_code) {
   WaitUntil("pgbarge to end", [&] { return HasEnded(); });
-  if (exit_code_ != exit_code) {
+  if (process_.exit_code() != exit_code) {
     Must(absl::UnknownError(
-        absl::StrCat("wanted exit ", exit_code, ", got ", *exit_code_, ":\n", Output())));
+        absl::StrCat("wanted exit ", exit_code, ", got ", *process_.exit_code(), ":\n", Output())));
   }
   return Output();
 }
@@ -79,10 +75,11 @@ std::string Program::Signal(int signal, int exit_code) {
   return Wait(exit_code);
 }
 
-void Program::Send(int signal) const { kill(pid_, signal); }
+void Program::Send(int signal) const { kill(pid(), signal); }
 
 void Program::ExpectRunning() {
-  if (HasEnded()) Must(absl::UnknownError(absl::StrCat("exit ", *exit_code_, ":\n", Output())));
+  if (HasEnded())
+    Must(absl::UnknownError(absl::StrCat("exit ", *process_.exit_code(), ":\n", Output())));
 }
 
 void Program::WaitForOutput(const std::string& text, int times) {
@@ -99,13 +96,13 @@ int Program::CountInOutput(const std::string& text) const {
 
 void Program::LimitFileSize(uint64_t bytes) const {
   const rlimit limit = {.rlim_cur = bytes, .rlim_max = RLIM_INFINITY};
-  EXPECT_EQ(prlimit(pid_, RLIMIT_FSIZE, &limit, nullptr), 0);
+  EXPECT_EQ(prlimit(pid(), RLIMIT_FSIZE, &limit, nullptr), 0);
 }
 
 std::vector<std::string> Program::SpillFiles() const {
   std::vector<std::string> paths;
   for (const auto& entry :
-       std::filesystem::directory_iterator(absl::StrCat("/proc/", pid_, "/fd"))) {
+       std::filesystem::directory_iterator(absl::StrCat("/proc/", pid(), "/fd"))) {
     std::error_code closed;
     if (absl::StrContains(read_symlink(entry.path(), closed).string(), "pgbarge-spill-")) {
       paths.push_back(entry.path());
@@ -133,12 +130,8 @@ bool Program::DamageSpillFiles() const {
 
 void Program::ExpectPeakMemoryBelow([[maybe_unused]] uint64_t bytes) const {
 #ifndef PGBARGE_SANITIZED
-  EXPECT_LT(peak_memory_bytes_, bytes);
+  EXPECT_LT(process_.cost().peak_memory_bytes, bytes);
 #endif
-}
-
-std::string Program::Output() const {
-  return ReadFile(absl::StrCat("/proc/self/fd/", output_.get()));
 }
 
 }  // namespace pgbarge::test

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/base/file_descriptor.h"
+#include "tests/support/process.h"
 
 namespace pgbarge::test {
 
@@ -33,8 +33,8 @@ class Program {
   std::string Wait(int exit_code);
   std::string Signal(int signal, int exit_code);
   void Send(int signal) const;
-  bool HasEnded();
-  pid_t pid() const { return pid_; }
+  bool HasEnded() { return process_.HasEnded(); }
+  pid_t pid() const { return process_.pid(); }
   // Fails the test if it has ended.
   void ExpectRunning();
   // Waits until `text` has been printed that many times in all.
@@ -49,16 +49,13 @@ class Program {
   bool DamageSpillFiles() const;
 
   // Standard output and standard error so far.
-  std::string Output() const;
+  std::string Output() const { return process_.Output(); }
   // Checks the peak memory of a program that has ended. Under a sanitizer, whose own memory hides
   // the program's, it does nothing.
   void ExpectPeakMemoryBelow(uint64_t bytes) const;
 
  private:
-  FileDescriptor output_;
-  pid_t pid_;
-  std::optional<int> exit_code_;  // 128 + N for signal N, as in a shell.
-  uint64_t peak_memory_bytes_ = 0;
+  support::Process process_;
 };
 
 }  // namespace pgbarge::test
