@@ -7,20 +7,13 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/quote.h"
+#include "lib/sandbox/cluster_pair.h"
 #include "lib/source/slots.h"
 
 namespace pgbarge::bench {
 namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
-constexpr absl::Duration kWorkerCheckInterval = absl::Seconds(1);
-constexpr absl::Duration kMaxWorkerStart = absl::Seconds(30);
-
-// The age of the worker that reads the slot, which is older than any of its helpers.
-constexpr const char* kWorkerSql = R"(
-    SELECT pid, (extract(epoch FROM clock_timestamp() - backend_start) * 1e6)::bigint
-    FROM pg_stat_subscription JOIN pg_stat_activity USING (pid)
-    WHERE subname = current_database() ORDER BY backend_start LIMIT 1)";
 
 }  // namespace
 
@@ -120,33 +113,11 @@ absl::StatusOr<support::Cost> Replica::RunToMark(const std::string& mark, absl::
   }
   support::Cost cost;
   RETURN_IF_ERROR(Follow([&] {
-    ASSIGN_OR_RETURN(cost.time, WaitForWorker(mark));
+    ASSIGN_OR_RETURN(cost.time, sandbox::WaitForSubscription(target(), mark));
     end = MonotonicNow();
     return absl::OkStatus();
   }));
   return cost;
-}
-
-// The time counts from the worker's start, as the server may put that off for seconds.
-absl::StatusOr<absl::Duration> Replica::WaitForWorker(const std::string& mark) {
-  const absl::Time start = MonotonicNow();
-  absl::Time next_check = start;
-  int64_t known_pid = 0;
-  while (true) {
-    RETURN_IF_ERROR(Sleep(kPollInterval, source_database_.servers().stop));
-    ASSIGN_OR_RETURN(const pg::Result marks, target().Execute("TABLE " + mark));
-    if (marks.empty() && MonotonicNow() < next_check) continue;
-    next_check = MonotonicNow() + kWorkerCheckInterval;
-    ASSIGN_OR_RETURN(const pg::Result worker, target().Execute(kWorkerSql));
-    const int64_t pid = worker.empty() ? 0 : worker.front().Int(0);
-    if (known_pid == 0 ? pid == 0 && MonotonicNow() > start + kMaxWorkerStart : pid != known_pid) {
-      return Refusal("the subscription's worker does not start, or has failed",
-                     "The target's log says why. Its server must be able to reach the source at "
-                     "the same address as this program, and have a worker to spare.");
-    }
-    known_pid = pid;
-    if (!marks.empty() && pid != 0) return absl::Microseconds(worker.front().Int(1));
-  }
 }
 
 absl::Status Replica::Follow(absl::FunctionRef<absl::Status()> meanwhile) {

@@ -43,7 +43,6 @@ class Replica {
   absl::Status AdoptSlot();
   absl::StatusOr<support::Process> StartPgbarge(std::vector<std::string> arguments) const;
   absl::StatusOr<support::Cost> RunToMark(const std::string& mark, absl::Time& end);
-  absl::StatusOr<absl::Duration> WaitForWorker(const std::string& mark);
 
   SourceDatabase& source_database_;
   Runner runner_;

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::sandbox {
@@ -42,6 +43,31 @@ absl::StatusOr<pg::Connection> CreateDatabase(const Cluster& cluster, const std:
       absl::StrCat("DROP DATABASE IF EXISTS ", pg::QuoteIdentifier(name), " WITH (FORCE)")));
   RETURN_IF_ERROR(admin.Run("CREATE DATABASE " + pg::QuoteIdentifier(name)));
   return pg::Connection::Open({.connection_string = cluster.Uri(name), .stop = stop});
+}
+
+absl::StatusOr<absl::Duration> WaitForSubscription(pg::Connection& subscriber,
+                                                   const std::string& table) {
+  const absl::Time start_deadline = MonotonicNow() + absl::Seconds(30);
+  int64_t known_pid = 0;
+  for (int polls = 0;; ++polls) {
+    RETURN_IF_ERROR(Sleep(absl::Milliseconds(5), subscriber.stop()));
+    ASSIGN_OR_RETURN(const pg::Result rows, subscriber.Execute("TABLE " + table));
+    // The statistics views cost more, and reading them often would slow the worker down.
+    if (rows.empty() && polls % 200 != 0) continue;
+    // The worker that reads the slot is older than any of its parallel workers.
+    ASSIGN_OR_RETURN(const pg::Result worker, subscriber.Execute(R"(
+        SELECT pid, (extract(epoch FROM clock_timestamp() - backend_start) * 1e6)::bigint
+        FROM pg_stat_subscription JOIN pg_stat_activity USING (pid)
+        WHERE subname = current_database() ORDER BY backend_start LIMIT 1)"));
+    const int64_t pid = worker.empty() ? 0 : worker.front().Int(0);
+    if (known_pid == 0 ? pid == 0 && MonotonicNow() > start_deadline : pid != known_pid) {
+      return Refusal("the subscription's worker does not start, or has failed",
+                     "The target's log says why. Its server must be able to reach the source at "
+                     "the same address as this program, and have a worker to spare.");
+    }
+    known_pid = pid;
+    if (!rows.empty() && pid != 0) return absl::Microseconds(worker.front().Int(1));
+  }
 }
 
 absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target) {

@@ -32,6 +32,13 @@ absl::StatusOr<ClusterPair> StartClusterPair(const std::string& bin_directory,
 absl::StatusOr<pg::Connection> CreateDatabase(const Cluster& cluster, const std::string& name,
                                               const std::stop_token& stop = {});
 
+// Waits until a built-in subscription has put a row into `table`, and returns how long its apply
+// worker had run by then. The server may start the worker seconds late, which does not count. The
+// subscription must be enabled, and be named after the database of `subscriber`. Fails if the
+// worker exits, or does not start within 30 seconds.
+absl::StatusOr<absl::Duration> WaitForSubscription(pg::Connection& subscriber,
+                                                   const std::string& table);
+
 // Returns DataLoss unless both databases have the same tables with the same rows.
 absl::Status CheckSameRows(pg::Connection& source, pg::Connection& target);
 // Returns DataLoss unless DigestTables() of `target` equals `expected`.

@@ -14,7 +14,7 @@ namespace pgbarge::cli {
 namespace {
 
 constexpr const char* kBulkDatabase = "bulk";
-constexpr const char* kSubscriberDatabase = "bulk_subscriber";
+constexpr const char* kSubscriberDatabase = "bulk_subscriber";  // Also the subscription's name.
 
 // A row in load_done follows the load, and shows that a target has caught up.
 constexpr const char* kBulkSchema = R"(
@@ -34,32 +34,31 @@ absl::StatusOr<int64_t> WalBytes(pg::Connection& server) {
   return lsn.front().Int(0);
 }
 
-// Runs `catch_up` after a checkpoint, so that both runs write the same full-page images.
-absl::StatusOr<CatchUpCost> Measure(pg::Connection& source, pg::Connection& target,
-                                    absl::FunctionRef<absl::Status()> catch_up) {
+// Runs `catch_up`, which returns its own time, and checks that the target then has the `expected`
+// table digests. A checkpoint comes first, so that both runs write the same full-page images.
+absl::StatusOr<CatchUpCost> Measure(pg::Connection& target,
+                                    const std::map<std::string, std::string>& expected,
+                                    absl::FunctionRef<absl::StatusOr<absl::Duration>()> catch_up) {
   RETURN_IF_ERROR(target.Run("CHECKPOINT"));
   ASSIGN_OR_RETURN(const int64_t before, WalBytes(target));
-  const absl::Time start = MonotonicNow();
-  RETURN_IF_ERROR(catch_up());
-  const double seconds = absl::ToDoubleSeconds(MonotonicNow() - start);
+  ASSIGN_OR_RETURN(const absl::Duration time, catch_up());
   ASSIGN_OR_RETURN(const int64_t after, WalBytes(target));
-  RETURN_IF_ERROR(sandbox::CheckSameRows(source, target));
-  return CatchUpCost{seconds, static_cast<uint64_t>(after - before)};
+  RETURN_IF_ERROR(sandbox::CheckRows(expected, target));
+  return CatchUpCost{absl::ToDoubleSeconds(time), static_cast<uint64_t>(after - before)};
 }
 
-// Returns for how many seconds the apply worker had run when the load arrived. The launcher may
-// start the worker seconds late, which is not the subscription's work.
-absl::StatusOr<double> RunSubscription(pg::Connection& subscriber) {
-  RETURN_IF_ERROR(subscriber.Run("ALTER SUBSCRIPTION built_in ENABLE"));
-  while (true) {
-    RETURN_IF_ERROR(Sleep(absl::Milliseconds(5), subscriber.stop()));
-    ASSIGN_OR_RETURN(const pg::Result worker, subscriber.Execute(R"(
-        SELECT enabled, (SELECT (extract(epoch FROM clock_timestamp() - min(backend_start)) * 1e6)::bigint
-                         FROM pg_stat_subscription JOIN pg_stat_activity USING (pid), load_done)
-        FROM (SELECT subenabled FROM pg_subscription) subscription (enabled))"));
-    if (!worker.front().Bool(0)) return absl::InternalError("the built-in subscription has failed");
-    if (!worker.front().IsNull(1)) return static_cast<double>(worker.front().Int(1)) / 1e6;
-  }
+absl::StatusOr<absl::Duration> RunPgbarge(const replicator::Options& options,
+                                          const std::stop_token& stop) {
+  const absl::Time start = MonotonicNow();
+  RETURN_IF_ERROR(replicator::Replicate(options, stop).status());
+  RETURN_IF_ERROR(CheckStop(stop));
+  return MonotonicNow() - start;
+}
+
+absl::StatusOr<absl::Duration> RunSubscription(pg::Connection& subscriber) {
+  RETURN_IF_ERROR(
+      subscriber.Run(absl::StrFormat("ALTER SUBSCRIPTION %s ENABLE", kSubscriberDatabase)));
+  return sandbox::WaitForSubscription(subscriber, "load_done");
 }
 
 void PrintCosts(const std::string& version, uint64_t rows, const CatchUpCost& built_in,
@@ -95,29 +94,26 @@ absl::Status CompareOnBulkLoad(const sandbox::ClusterPair& servers, uint64_t row
                                        .slot = kBulkDatabase,
                                        .copy_data = false,
                                        .end = replicator::Now()};
-  const auto replicate = [&] {
-    RETURN_IF_ERROR(replicator::Replicate(options, stop).status());
-    return CheckStop(stop);
-  };
-  RETURN_IF_ERROR(replicate());
+  RETURN_IF_ERROR(RunPgbarge(options, stop).status());  // Creates the publication and the slot.
   RETURN_IF_ERROR(subscriber.Run(
-      absl::StrFormat("CREATE SUBSCRIPTION built_in CONNECTION %s PUBLICATION %s "
-                      "WITH (enabled = false, copy_data = false, binary, streaming = %s%s)",
-                      pg::QuoteLiteral(options.source), options.slot,
-                      subscriber.server_version() >= 160000 ? "parallel" : "on",
-                      subscriber.server_version() >= 150000 ? ", disable_on_error" : "")));
+      absl::StrFormat("CREATE SUBSCRIPTION %s CONNECTION %s PUBLICATION %s "
+                      "WITH (enabled = false, copy_data = false, binary, streaming = %s)",
+                      kSubscriberDatabase, pg::QuoteLiteral(options.source), options.slot,
+                      subscriber.server_version() >= 160000 ? "parallel" : "on")));
+  // Otherwise the second run would reuse the WAL files that the first has paid to create.
+  RETURN_IF_ERROR(target.Run("ALTER SYSTEM SET wal_recycle = off"));
+  RETURN_IF_ERROR(target.Run("SELECT pg_reload_conf()"));
 
   RETURN_IF_ERROR(source.Run(absl::StrFormat("COPY reading (id) FROM PROGRAM 'seq %d'", rows)));
   RETURN_IF_ERROR(source.Run("INSERT INTO load_done VALUES (true)"));
+  // Reading the rows sets their hint bits. The checkpoint writes them, so that neither run pays.
+  ASSIGN_OR_RETURN(const auto expected, sandbox::DigestTables(source));
   RETURN_IF_ERROR(source.Run("CHECKPOINT"));
 
-  ASSIGN_OR_RETURN(const CatchUpCost ours, Measure(source, target, replicate));
-  double worker_seconds = 0;
-  ASSIGN_OR_RETURN(CatchUpCost built_in, Measure(source, subscriber, [&] {
-                     ASSIGN_OR_RETURN(worker_seconds, RunSubscription(subscriber));
-                     return absl::OkStatus();
-                   }));
-  built_in.seconds = worker_seconds;
+  ASSIGN_OR_RETURN(const CatchUpCost ours,
+                   Measure(target, expected, [&] { return RunPgbarge(options, stop); }));
+  ASSIGN_OR_RETURN(const CatchUpCost built_in,
+                   Measure(subscriber, expected, [&] { return RunSubscription(subscriber); }));
   PrintCosts(servers.version, rows, built_in, ours);
   return absl::OkStatus();
 }
