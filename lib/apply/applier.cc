@@ -38,9 +38,12 @@ uint64_t ApplierMemory(uint64_t memory_limit) {
 }
 
 absl::StatusOr<bool> HasChanges(const cdc::Transaction& transaction) {
-  absl::Status read = transaction.changes->ForEach(
-      [](const cdc::Change& /*first*/) { return absl::AbortedError(""); });
-  if (read.ok() || absl::IsAborted(read)) return !read.ok();
+  bool has_changes = false;
+  absl::Status read = transaction.changes->ForEach([&](const cdc::Change& /*first*/) {
+    has_changes = true;
+    return absl::CancelledError("");  // Only ends the loop.
+  });
+  if (read.ok() || has_changes) return has_changes;
   return read;
 }
 
@@ -90,12 +93,13 @@ absl::Status Applier::WriteEarly(uint32_t xid, const cdc::Changes& part) {
     LOG(INFO) << "applying large transaction " << xid << " while it arrives";
     early_ = Early::kWriting;
   }
-  return Recover(writer_.Add(part, Lsn()));
+  return Recover(writer_.Add(part, /*commit_lsn=*/std::nullopt));
 }
 
 absl::Status Applier::FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) {
   if (early_ == Early::kWriting && skips_.contains(transaction.commit_lsn)) {
-    RETURN_IF_ERROR(Recover(absl::AbortedError("the large transaction is to be skipped")));
+    RETURN_IF_ERROR(
+        Recover(NeedsRetry(Retry::kInCommitOrder, "the large transaction is to be skipped")));
   }
   const bool was_writing = std::exchange(early_, Early::kNone) == Early::kWriting;
   RETURN_IF_ERROR(Add(transaction, was_writing ? rest : *transaction.changes));
@@ -104,7 +108,8 @@ absl::Status Applier::FinishEarly(const cdc::Transaction& transaction, const cdc
 
 absl::Status Applier::AbandonEarly() {
   if (early_ == Early::kWriting) {
-    RETURN_IF_ERROR(Recover(absl::AbortedError("the large transaction does not end here")));
+    RETURN_IF_ERROR(
+        Recover(NeedsRetry(Retry::kInCommitOrder, "the large transaction does not end here")));
   }
   early_ = Early::kNone;
   return absl::OkStatus();
@@ -129,7 +134,8 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
   if (early_ == Early::kWriting) {
     // The batch cannot close. Giving up wastes the early work, so it is allowed to grow further.
     return too_many || batch_merge_obstacles_ >= 10 * kMaxMergeObstacles
-               ? Recover(absl::AbortedError("too many others commit before the large one"))
+               ? Recover(NeedsRetry(Retry::kInCommitOrder,
+                                    "too many others commit before the large one"))
                : absl::OkStatus();
   }
   const bool full = too_many || batch_bytes_ >= largest_batch_bytes_ ||
@@ -146,7 +152,8 @@ absl::Status Applier::CloseBatch(Lsn position) {
   RETURN_IF_ERROR(Recover(writer_.Drain()));
   if (position <= position_) return absl::OkStatus();
   absl::Status committed = Commit(position);
-  if (!absl::IsAborted(committed) && !pg::IsServerTrouble(committed)) return committed;
+  if (RetryOf(committed) != Retry::kWithNewPlans && !pg::IsServerTrouble(committed))
+    return committed;
   RETURN_IF_ERROR(Recover(committed));
   return position > position_ ? Commit(position) : absl::OkStatus();
 }
@@ -215,7 +222,7 @@ absl::Status Applier::Commit(Lsn position) {
   absl::Status status = writer_.Commit(
       state::MoveProgressRequest(policy_.slot, position_, position, last),
       [&](const pg::Result& moved) { return CheckProgress(moved, position); }, stats_);
-  if (absl::IsAborted(status)) return status;
+  if (RetryOf(status) == Retry::kWithNewPlans) return status;
   RETURN_IF_ERROR(Annotate(status, "could not commit on the target"));
   LOG_IF(WARNING, stats_.conflicts > conflicts_before)
       << "conflicts added to table pgbarge.conflicts: " << stats_.conflicts - conflicts_before;

@@ -27,6 +27,26 @@ bool CouldMatchTheWrongRow(const Operation& operation) {
          !operation.plan->matches_whole_rows;
 }
 
+void CountSkipped(const cdc::Change& change,
+                  std::map<catalog::TableName, state::SkippedChanges>& tables) {
+  switch (change.kind) {
+    case cdc::Change::Kind::kInsert:
+      ++tables[NameOf(*change.table)].inserts;
+      break;
+    case cdc::Change::Kind::kUpdate:
+      ++tables[NameOf(*change.table)].updates;
+      break;
+    case cdc::Change::Kind::kDelete:
+      ++tables[NameOf(*change.table)].deletes;
+      break;
+    case cdc::Change::Kind::kTruncate:
+      for (const cdc::Table* table : change.truncated) ++tables[NameOf(*table)].truncates;
+      break;
+    case cdc::Change::Kind::kMessage:
+      break;
+  }
+}
+
 }  // namespace
 
 Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
@@ -42,9 +62,10 @@ Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& pol
       buffer_bytes_(buffer_bytes),
       rows_(new char[buffer_bytes]) {}
 
-absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
-  blamed_ = commit_lsn;
-  transaction_.has_early_part |= commit_lsn == Lsn();
+absl::Status Writer::Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn) {
+  const Lsn lsn = commit_lsn.value_or(Lsn());
+  blamed_ = lsn;
+  transaction_.has_early_part |= !commit_lsn.has_value();
   bool end_may_matter = false;
   RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     ++transaction_.stats.changes;
@@ -54,7 +75,7 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
     }
     RETURN_IF_ERROR(CountLocks(change));
     RETURN_IF_ERROR(ChooseCopy(change));
-    ASSIGN_OR_RETURN(Operation operation, ToOperation(change, commit_lsn));
+    ASSIGN_OR_RETURN(Operation operation, ToOperation(change, lsn));
     if (CopyEncoder* copy = executor_.open_copy()) {
       RETURN_IF_ERROR(planner_.Prepare(operation));
       return copy->Add(operation.new_row);
@@ -67,7 +88,7 @@ absl::Status Writer::Add(const cdc::Changes& changes, Lsn commit_lsn) {
     }
     return Buffer(operation);
   }));
-  return end_may_matter ? Buffer({.kind = Operation::Kind::kBarrier, .commit_lsn = commit_lsn})
+  return end_may_matter ? Buffer({.kind = Operation::Kind::kBarrier, .commit_lsn = lsn})
                         : absl::OkStatus();
 }
 
@@ -83,14 +104,7 @@ absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   blamed_ = commit_lsn;
   std::map<catalog::TableName, state::SkippedChanges> tables;
   RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
-    for (const cdc::Table* table : change.truncated) {
-      ++tables[NameOf(*table)].truncates;
-    }
-    if (change.table == nullptr) return absl::OkStatus();
-    state::SkippedChanges& counts = tables[NameOf(*change.table)];
-    counts.inserts += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kInsert);
-    counts.updates += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kUpdate);
-    counts.deletes += static_cast<uint64_t>(change.kind == cdc::Change::Kind::kDelete);
+    CountSkipped(change, tables);
     return absl::OkStatus();
   }));
   RETURN_IF_ERROR(Flush());  // So that buffering does not clear the barrier.
@@ -104,20 +118,31 @@ absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
 }
 
 absl::StatusOr<Operation> Writer::ToOperation(const cdc::Change& change, Lsn commit_lsn) {
-  if (change.kind == cdc::Change::Kind::kTruncate) {
-    ASSIGN_OR_RETURN(const Barrier* barrier, planner_.Truncation(change));
-    return Operation{
-        .kind = Operation::Kind::kBarrier, .barrier = barrier, .commit_lsn = commit_lsn};
+  const auto row_change = [&](Operation::Kind kind) {
+    return Operation{.kind = kind,
+                     .has_old_row = change.old_kind != proto::OldRow::kAbsent,
+                     .table = change.table,
+                     .plan = planner_.Find(change.table),
+                     .old_row = change.old_row,
+                     .new_row = change.new_row,
+                     .commit_lsn = commit_lsn};
+  };
+  switch (change.kind) {
+    case cdc::Change::Kind::kInsert:
+      return row_change(Operation::Kind::kInsert);
+    case cdc::Change::Kind::kUpdate:
+      return row_change(Operation::Kind::kUpdate);
+    case cdc::Change::Kind::kDelete:
+      return row_change(Operation::Kind::kDelete);
+    case cdc::Change::Kind::kTruncate: {
+      ASSIGN_OR_RETURN(const Barrier* barrier, planner_.Truncation(change));
+      return Operation{
+          .kind = Operation::Kind::kBarrier, .barrier = barrier, .commit_lsn = commit_lsn};
+    }
+    case cdc::Change::Kind::kMessage:
+      break;  // SyncFilter leaves these out.
   }
-  Operation operation = {.has_old_row = change.old_kind != proto::OldRow::kAbsent,
-                         .table = change.table,
-                         .plan = planner_.Find(change.table),
-                         .old_row = change.old_row,
-                         .new_row = change.new_row,
-                         .commit_lsn = commit_lsn};
-  if (change.kind == cdc::Change::Kind::kUpdate) operation.kind = Operation::Kind::kUpdate;
-  if (change.kind == cdc::Change::Kind::kDelete) operation.kind = Operation::Kind::kDelete;
-  return operation;
+  return absl::InternalError("cannot apply a logical decoding message");
 }
 
 absl::Status Writer::ChooseCopy(const cdc::Change& change) {
@@ -220,7 +245,7 @@ absl::Status Writer::Prepare(Operation& operation) {
     EndSourceTransaction(operation);
   }
   if (transaction_.has_early_part && (runs_replica_actions || CouldMatchTheWrongRow(operation))) {
-    return absl::AbortedError("a change must be applied in commit order");
+    return NeedsRetry(Retry::kInCommitOrder, "a change must be applied in commit order");
   }
   transaction_.owes_deferred_triggers |= runs_replica_actions;
 

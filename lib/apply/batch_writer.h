@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,7 @@ class Writer {
          size_t buffer_bytes, const SyncFilter& filter);
 
   // `commit_lsn` is 0/0 for an early part, which fails at anything that depends on commit order.
-  absl::Status Add(const cdc::Changes& changes, Lsn commit_lsn);
+  absl::Status Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn);
   // Only records what the transaction would have changed.
   absl::Status Skip(const cdc::Changes& changes, Lsn commit_lsn);
   // Writes what is buffered, and makes sure that the transaction could commit.

@@ -43,7 +43,7 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
         RemedyFor(error));
   }
   const std::string row = RowName(*operation.plan, key);
-  if (absl::IsAborted(error)) {
+  if (RetryOf(error) == Retry::kWithConflictHandling) {
     return absl::UnavailableError(absl::StrCat("another session is changing ", row));
   }
   const std::string state = pg::SqlState(error);
@@ -52,8 +52,8 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
     return Conflict(is_insert, row, error);
   }
   if (operation.plan->binary && pg::MayRefuseBinary(error)) {
-    return NeedsText(absl::StrCat("the target refuses a binary value of table ",
-                                  operation.plan->target.name.ToString()));
+    return NeedsRetry(Retry::kInText, absl::StrCat("the target refuses a binary value of table ",
+                                                   operation.plan->target.name.ToString()));
   }
   const char* verb =
       is_insert ? "INSERT" : (operation.kind == Operation::Kind::kUpdate ? "UPDATE" : "DELETE");

@@ -136,11 +136,12 @@ absl::Status Executor::Judge(const Execution& execution, const pg::Result& resul
   } else if (execution.finds && !result.empty()) {
     return execution.settled != nullptr
                ? ExplainDeferredClash(*execution.settled, result.front(), policy_.on_conflict)
-               : absl::AbortedError("a row that was inserted and deleted again is in conflict");
+               : NeedsRetry(Retry::kWithConflictHandling,
+                            "a row that was inserted and deleted again is in conflict");
   } else if (execution.is_last && execution.settled == nullptr &&
              std::exchange(settled_changes, 0) != execution.rows.size() &&
              CountsRows(*execution.step)) {
-    return absl::AbortedError("a row is missing");
+    return NeedsRetry(Retry::kWithConflictHandling, "a row is missing");
   }
   return absl::OkStatus();
 }

@@ -95,8 +95,7 @@ class Round {
         in_text.binary = false;
         status = CopyPart(source, target, in_text, table, part);
       }
-      LOG_IF(INFO, absl::IsAborted(status)) << status.message() << ", and gets a new one";
-      if (status.ok() || absl::IsAborted(status)) continue;
+      if (status.ok()) continue;
       status = Annotate(status, "could not copy table " + plans_[table].source.name.ToString());
       if (!IsAboutAValue(status)) return status;
       return WithHint(
@@ -118,7 +117,10 @@ class Round {
             source::BeginReading(source, snapshot_.access.id, plan.source, plan.access());
         !begun.ok()) {
       RETURN_IF_ERROR(target.Run("ROLLBACK"));
-      return begun;
+      if (!absl::IsAborted(begun)) return begun;
+      // DDL has overtaken the snapshot. The table stays pending, so the next round copies it.
+      LOG(INFO) << begun.message() << ", and gets a new one";
+      return absl::OkStatus();
     }
     Note(plan, [](Meter::Table& meter) { meter.is_begun = true; });
     Load load(target, plan);

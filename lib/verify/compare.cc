@@ -78,7 +78,7 @@ absl::Status ListDifferences(Comparison& comparison, const CompareOptions& optio
   result.changed = tallies[Difference::Kind::kChanged].count;
   // Something that the snapshot does not cover has changed, such as the label of an enum.
   if (result.missing + result.extra + result.changed == 0) {
-    return absl::AbortedError("two scans of the table disagree");
+    return TableChanged();
   }
   ASSIGN_OR_RETURN(result.rows, LabelDifferences(comparison.plan, tallies, options.most_keys,
                                                  client_encoding, jobs));
@@ -112,10 +112,10 @@ absl::Status ListAllDifferences(const std::vector<Comparison*>& comparisons,
 
 TableResult Conclude(const Comparison& comparison) {
   const absl::Status& error = comparison.error();
-  if (absl::IsAborted(error)) return {.name = comparison.result.name, .unstable = true};
+  if (IsTableChanged(error)) return {.name = comparison.result.name, .unstable = true};
   if (!error.ok()) return {.name = comparison.result.name, .problem = std::string(error.message())};
   TableResult result = std::move(comparison.result);
-  result.name = comparison.result.name;
+
   result.source_rows = comparison.checksums[kSource].rows;
   result.target_rows = comparison.checksums[kTarget].rows;
   return result;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
@@ -22,10 +23,12 @@ constexpr const char* kSettingsSql = R"(
     SET enable_sort = off;
     SET work_mem = '32MB')";
 
+constexpr absl::string_view kTableChangedPayload = "pgbarge/table_changed";
+
 absl::Status Explain(const absl::Status& status, const catalog::Table& table, size_t side) {
   const std::string state = pg::SqlState(status);
   // The snapshot had the column.
-  if (state == pg::sqlstate::kUndefinedColumn) return WithCode(status, absl::StatusCode::kAborted);
+  if (state == pg::sqlstate::kUndefinedColumn) return TableChanged();
   absl::Status named =
       Annotate(status, absl::StrFormat("%s read table %s on the %s",
                                        IsInterruption(status) ? "could not" : "cannot",
@@ -44,6 +47,16 @@ absl::Status Explain(const absl::Status& status, const catalog::Table& table, si
 }
 
 }  // namespace
+
+absl::Status TableChanged() {
+  absl::Status status = absl::AbortedError("the table has changed since the snapshot");
+  status.SetPayload(kTableChangedPayload, absl::Cord());
+  return status;
+}
+
+bool IsTableChanged(const absl::Status& status) {
+  return status.GetPayload(kTableChangedPayload).has_value();
+}
 
 void Halt::Raise(const absl::Status& cause) {
   {
@@ -73,9 +86,11 @@ absl::Status Reader::Begin(const Scan& scan) {
       return halt_->cause();
     }
   }
+  const absl::Status begun =
+      source::BeginReading(*connection_, access_->id, *scan.table, source::Access::kQuery);
+  if (absl::IsAborted(begun)) return TableChanged();  // BeginReading() has rolled back.
   table_ = scan.table;
-  RETURN_IF_ERROR(
-      Check(source::BeginReading(*connection_, access_->id, *table_, source::Access::kQuery)));
+  RETURN_IF_ERROR(Check(begun));
   if (scan.time_zone.empty()) return absl::OkStatus();
   return Check(connection_->Run(R"(SET LOCAL "TimeZone" = )" + pg::QuoteLiteral(scan.time_zone)));
 }
@@ -84,8 +99,7 @@ absl::Status Reader::Check(const absl::Status& status) {
   if (status.ok()) return status;
   absl::Status explained = Explain(status, *table_, side_);
   if (IsInterruption(status)) halt_->Raise(explained);
-  // BeginReading() has rolled back itself.
-  if (absl::IsAborted(status)) table_ = nullptr;
+
   RETURN_IF_ERROR(Close());
   return explained;
 }

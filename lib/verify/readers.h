@@ -20,6 +20,11 @@
 
 namespace pgbarge::verify {
 
+// Returns the error for a table that DDL or TRUNCATE has changed since the snapshot. Comparing it
+// again under new snapshots can succeed.
+absl::Status TableChanged();
+bool IsTableChanged(const absl::Status& status);
+
 // Stops all readers once one of them is interrupted, or along with `parent`. Thread-safe.
 class Halt {
  public:

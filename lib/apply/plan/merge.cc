@@ -34,9 +34,10 @@ Kind KindOf(const Operation& operation) {
       return Kind::kUpdate;
     case Operation::Kind::kDelete:
       return Kind::kDelete;
-    default:
-      return Kind::kBarrier;
+    case Operation::Kind::kBarrier:
+      break;
   }
+  return Kind::kBarrier;
 }
 
 Step StepOfOne(const Row& row, bool resolving) {

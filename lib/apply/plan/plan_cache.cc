@@ -37,8 +37,9 @@ absl::Status CheckValues(const Operation& change) {
     auto column = change.table->columns.begin();
     for (const proto::Value value : row) {
       if (value.kind == wrong_format) {
-        return NeedsText(absl::StrFormat("column \"%s\" of table %s arrived in another format",
-                                         column->name, plan.target.name.ToString()));
+        return NeedsRetry(Retry::kInText,
+                          absl::StrFormat("column \"%s\" of table %s arrived in another format",
+                                          column->name, plan.target.name.ToString()));
       }
       if (value.kind == ValueKind::kUnchangedToast &&
           (is_insert || (holds_key && column->is_key))) {
@@ -139,8 +140,8 @@ absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans,
   const std::vector<pg::Row> fingerprints = result.rows();
   for (size_t i = 0; i < plans.size(); ++i) {
     if (fingerprints[i].Text(0) == plans[i]->fingerprint) continue;
-    return absl::AbortedError(
-        absl::StrFormat("table %s was altered on the target", plans[i]->target.name.ToString()));
+    return NeedsRetry(Retry::kWithNewPlans, absl::StrFormat("table %s was altered on the target",
+                                                            plans[i]->target.name.ToString()));
   }
   return absl::OkStatus();
 }

@@ -20,7 +20,7 @@ SyncFilter::SyncFilter(const state::Tables& tables, Lsn listed, std::set<Oid> ig
   }
 }
 
-absl::Status SyncFilter::ForEach(const cdc::Changes& changes, Lsn commit_lsn,
+absl::Status SyncFilter::ForEach(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
                                  cdc::Changes::Visitor visit) const {
   const cdc::Table* judged = nullptr;
   bool is_lacking = false;
@@ -72,22 +72,23 @@ absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePl
           occupant->second.first));
 }
 
-absl::StatusOr<bool> SyncFilter::Has(const cdc::Table& table, Lsn commit_lsn) const {
+absl::StatusOr<bool> SyncFilter::Has(const cdc::Table& table, std::optional<Lsn> commit_lsn) const {
   if (ignored_.contains(table.oid)) return false;
-  const bool is_early = commit_lsn == Lsn();
+
   if (const auto known = by_oid_.find(table.oid); known != by_oid_.end()) {
-    return is_early || commit_lsn >= known->second;
+    return !commit_lsn || *commit_lsn >= known->second;
   }
   // The source may itself be a target. Its record of that must not overwrite ours.
   if (table.schema == catalog::kStateSchema) return false;
   const catalog::TableName name = NameOf(table);
-  if (is_early) return absl::AbortedError("table " + name.ToString() + " may be new");
-  if (commit_lsn >= listed_) {
+  if (!commit_lsn)
+    return NeedsRetry(Retry::kInCommitOrder, "table " + name.ToString() + " may be new");
+  if (*commit_lsn >= listed_) {
     return Outdated("table " + name.ToString() + " is new in the publication");
   }
   // It has been dropped since. The copy of a table that has taken its name replaces its rows.
   const auto successor = by_name_.find(name);
-  return successor == by_name_.end() || commit_lsn >= successor->second;
+  return successor == by_name_.end() || *commit_lsn >= successor->second;
 }
 
 }  // namespace pgbarge::apply

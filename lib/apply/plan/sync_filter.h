@@ -2,6 +2,7 @@
 #define PGBARGE_LIB_APPLY_PLAN_SYNC_FILTER_H_
 
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -26,7 +27,7 @@ class SyncFilter {
   //
   // `commit_lsn` is 0/0 for an early part, which must commit after newest_snapshot(). Outdated
   // for a table that is published since `listed`, as it may have to be copied first.
-  absl::Status ForEach(const cdc::Changes& changes, Lsn commit_lsn,
+  absl::Status ForEach(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
                        cdc::Changes::Visitor visit) const;
 
   // Refuses to put a table's changes among the rows of another, whose name it has taken; and to
@@ -34,7 +35,7 @@ class SyncFilter {
   absl::Status CheckDestination(const cdc::Table& table, const TablePlan& plan) const;
 
  private:
-  absl::StatusOr<bool> Has(const cdc::Table& table, Lsn commit_lsn) const;
+  absl::StatusOr<bool> Has(const cdc::Table& table, std::optional<Lsn> commit_lsn) const;
 
   absl::flat_hash_map<Oid, Lsn> by_oid_;
   std::map<catalog::TableName, Lsn> by_name_;

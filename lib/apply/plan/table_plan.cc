@@ -12,8 +12,6 @@
 namespace pgbarge::apply {
 namespace {
 
-constexpr absl::string_view kNeedsTextPayload = "pgbarge/needs_text";
-
 // Of a table. A query may select 64 more.
 constexpr size_t kMaxColumns = 1600;
 
@@ -177,8 +175,8 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
                                   plan.runs_as_owner, column_plan)
                : "";
     if (!obstacle.empty()) {
-      return NeedsText(absl::StrFormat("column \"%s\" of table %s %s", column.name,
-                                       plan.target.name.ToString(), obstacle));
+      return NeedsRetry(Retry::kInText, absl::StrFormat("column \"%s\" of table %s %s", column.name,
+                                                        plan.target.name.ToString(), obstacle));
     }
     if (!namesake.generated) plan.columns.push_back(column_plan);
     // Under FULL a generated column adds nothing, and the target may compute it differently.
@@ -202,16 +200,6 @@ bool TablePlan::takes_copy() const {
          (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
            return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
          }));
-}
-
-absl::Status NeedsText(absl::string_view reason) {
-  absl::Status status = absl::FailedPreconditionError(reason);
-  status.SetPayload(kNeedsTextPayload, absl::Cord());
-  return status;
-}
-
-bool IsNeedsText(const absl::Status& status) {
-  return status.GetPayload(kNeedsTextPayload).has_value();
 }
 
 }  // namespace pgbarge::apply

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "lib/apply/plan/retry.h"
 #include "lib/catalog/constraints.h"
 #include "lib/catalog/tables.h"
 #include "lib/catalog/types.h"
@@ -74,10 +75,6 @@ bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
                                     const catalog::Catalog& source, const catalog::Catalog& target,
                                     bool binary, const mapping::TableMapping& mapping = {});
-
-// The error that asks for the stream to be started again with values in text.
-absl::Status NeedsText(absl::string_view reason);
-bool IsNeedsText(const absl::Status& status);
 
 }  // namespace pgbarge::apply
 
