@@ -1,8 +1,9 @@
 #include "lib/base/parallel.h"
 
-#include <mutex>
 #include <thread>
 #include <vector>
+
+#include "lib/base/mutex.h"
 
 namespace pgbarge {
 
@@ -10,14 +11,14 @@ absl::Status RunInParallel(size_t count, const std::stop_token& stop,
                            absl::FunctionRef<absl::Status(const std::stop_token&)> work) {
   std::stop_source stop_all;
   const std::stop_callback forward_stop(stop, [&] { stop_all.request_stop(); });
-  std::mutex mutex;
+  Mutex mutex;
   absl::Status first_error;
   std::vector<std::jthread> threads(count);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
       const absl::Status status = work(stop_all.get_token());
       if (status.ok()) return;
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       first_error.Update(status);
       stop_all.request_stop();
     });

@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
-#include <mutex>
 
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 
 namespace pgbarge {
@@ -21,8 +21,8 @@ absl::Status CheckStop(const std::stop_token& stop) {
 }
 
 absl::Status Sleep(absl::Duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
+  Mutex mutex;
+  MutexLock lock(mutex);
   // The longest wait is short of where the clock's nanoseconds overflow.
   std::condition_variable_any().wait_for(
       lock, stop, absl::ToChronoNanoseconds(std::min(duration, absl::Hours(1'000'000))),

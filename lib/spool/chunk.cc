@@ -22,7 +22,7 @@ Buffer Memory::Allocate(size_t size) {
 }
 
 void Memory::KeepAWhile(Buffer buffer) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   kept_[1] = std::exchange(kept_[0], std::move(buffer));
 }
 
@@ -48,14 +48,14 @@ char* Chunk::Extend(size_t count) {
 
 absl::Status Chunk::Spill(SpillWriter& writer) {
   ASSIGN_OR_RETURN(Frame frame, writer.Write({absl::string_view(resident_.get(), size_)}));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   frame_ = std::move(frame);
   resident_.reset();
   return absl::OkStatus();
 }
 
 absl::StatusOr<Buffer> Chunk::Load() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Buffer buffer = pinned_.lock()) return buffer;
   Buffer buffer = memory_->Allocate(size_);
   RETURN_IF_ERROR(ReadFrame(frame_, {buffer.get(), size_}));

@@ -5,9 +5,9 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 
 #include "absl/status/statusor.h"
+#include "lib/base/mutex.h"
 #include "lib/spool/spill_file.h"
 
 namespace pgbarge::spool {
@@ -32,8 +32,8 @@ class Memory {
 
   size_t chunk_size_;
   std::shared_ptr<std::atomic<size_t>> used_ = std::make_shared<std::atomic<size_t>>(0);
-  std::mutex mutex_;
-  std::array<Buffer, 2> kept_;
+  Mutex mutex_;
+  std::array<Buffer, 2> kept_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Whole records, back to back, in memory or in one spill frame.
@@ -61,10 +61,11 @@ class Chunk {
   size_t capacity_;
   size_t size_ = 0;
 
-  std::mutex mutex_;
-  Buffer resident_;             // Null once spilled.
-  std::weak_ptr<char> pinned_;  // The bytes, while any reader still holds them.
-  Frame frame_;
+  Buffer resident_;  // Null once spilled. Only the appending thread uses it.
+  Mutex mutex_;
+  std::weak_ptr<char> pinned_
+      ABSL_GUARDED_BY(mutex_);  // The bytes, while any reader still holds them.
+  Frame frame_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace pgbarge::spool

@@ -3,11 +3,11 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "lib/base/mutex.h"
 #include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/state/tables.h"
@@ -32,13 +32,13 @@ class Meter {
   // Calls `use` on the Reading, under a lock.
   template <typename Function>
   auto With(Function use) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return use(reading_);
   }
 
  private:
-  std::mutex mutex_;
-  Reading reading_;
+  Mutex mutex_;
+  Reading reading_ ABSL_GUARDED_BY(mutex_);
 };
 
 // What all parts of a copy share.

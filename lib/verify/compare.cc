@@ -1,11 +1,11 @@
 #include "lib/verify/compare.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "lib/base/collect.h"
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/verify/checksum.h"
 #include "lib/verify/differences.h"
@@ -52,7 +52,7 @@ absl::Status SumSide(size_t side, const std::vector<Comparison*>& comparisons,
       parts.emplace_back(comparison, &part);
     }
   }
-  std::mutex mutex;
+  Mutex mutex;
   return ForEach(jobs, parts.size(), [&](size_t i, Job& job) {
     Comparison& comparison = *parts[i].first;
     const Scan& scan = comparison.plan.scans[side];
@@ -60,7 +60,7 @@ absl::Status SumSide(size_t side, const std::vector<Comparison*>& comparisons,
         job[side].Read(scan, absl::StrFormat("SELECT count(*), sum(%s) %s AND %s", scan.row_hash,
                                              scan.rows, *parts[i].second));
     if (IsInterruption(sum.status())) return sum.status();
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     comparison.errors[side].Update(sum.status());
     if (sum.ok()) comparison.checksums[side].Add(sum->front());
     return absl::OkStatus();

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/verify/checksum.h"
 
@@ -113,7 +113,7 @@ absl::StatusOr<Both<std::vector<Checksum>>> SumBuckets(const Plan& plan, uint64_
   RETURN_IF_ERROR(OnBothSides([&](size_t side) {
     const Scan& scan = plan.scans[side];
     sums[side].resize(count);
-    std::mutex mutex;
+    Mutex mutex;
     return ForEach(jobs, scan.parts.size(), [&](size_t part, Job& job) -> absl::Status {
       // OFFSET keeps a hash that is used twice from being computed twice.
       const std::string sql = absl::StrFormat(
@@ -122,7 +122,7 @@ absl::StatusOr<Both<std::vector<Checksum>>> SumBuckets(const Plan& plan, uint64_
           plan.key.empty() ? "k" : "r", count - 1, scan.key_hash,
           plan.key.empty() ? "0" : scan.row_hash, scan.rows, scan.parts[part]);
       ASSIGN_OR_RETURN(const pg::Result result, job[side].Read(scan, sql));
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       for (const pg::Row row : result.rows()) sums[side][row.Int(2) & (count - 1)].Add(row);
       return absl::OkStatus();
     });
@@ -183,11 +183,11 @@ absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& 
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> shares,
                    ShareOutBuckets(plan, std::max(rows[kSource], rows[kTarget]), options, jobs));
-  std::mutex mutex;
+  Mutex mutex;
   RETURN_IF_ERROR(ForEach(jobs, shares.size(), [&](size_t share, Job& job) -> absl::Status {
     ASSIGN_OR_RETURN(const Tallies found,
                      CompareBuckets(plan, shares[share], options.most_keys, job));
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     for (const Kind kind : {Kind::kMissing, Kind::kExtra, Kind::kChanged}) {
       Add(found[kind], options.most_keys, total[kind]);
     }

@@ -60,14 +60,14 @@ bool IsTableChanged(const absl::Status& status) {
 
 void Halt::Raise(const absl::Status& cause) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     cause_.Update(cause);
   }
   source_.request_stop();
 }
 
 absl::Status Halt::cause() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return cause_;
 }
 

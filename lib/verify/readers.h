@@ -3,7 +3,6 @@
 #define PGBARGE_LIB_VERIFY_READERS_H_
 
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -12,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "lib/base/mutex.h"
 #include "lib/base/wait.h"
 #include "lib/pg/connection.h"
 #include "lib/source/snapshot.h"
@@ -36,8 +36,8 @@ class Halt {
   std::stop_token token() const { return source_.get_token(); }
 
  private:
-  mutable std::mutex mutex_;
-  absl::Status cause_;
+  mutable Mutex mutex_;
+  absl::Status cause_ ABSL_GUARDED_BY(mutex_);
   std::stop_source source_;
   std::stop_callback<std::function<void()>> forward_;
 };

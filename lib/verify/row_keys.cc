@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <tuple>
 #include <utility>
 
@@ -14,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/collect.h"
+#include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -79,12 +79,12 @@ absl::StatusOr<Labels> ReadLabels(const Plan& plan, size_t side, const std::vect
   if (keys.empty()) return labels;
   const Scan& scan = plan.scans[side];
   const size_t most_bytes = plan.key.empty() ? kRowBytes : kKeyBytes;
-  std::mutex mutex;
+  Mutex mutex;
   RETURN_IF_ERROR(ForEach(jobs, scan.parts.size(), [&](size_t part, Job& job) -> absl::Status {
     ASSIGN_OR_RETURN(const pg::Result result,
                      job[side].Read(scan, LabelSql(scan, scan.parts[part], most_bytes),
                                     {pg::ArrayLiteral(keys)}));
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     for (const pg::Row row : result.rows()) {
       labels[row.Int(0)] = Label(plan, row, most_bytes, encoding);
     }
