@@ -124,22 +124,22 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
                                                transaction.commit_lsn.ToString()));
   }
   batch_.push_back(transaction);
-  batch_bytes_ += transaction.changes->byte_size();
+  load_.bytes += transaction.changes->byte_size();
   const size_t obstacles_before = writer_.merge_obstacles();
   const absl::Status added = WriteOrSkip(transaction.commit_lsn, unwritten);
-  batch_merge_obstacles_ += writer_.merge_obstacles() - obstacles_before;
+  load_.merge_obstacles += writer_.merge_obstacles() - obstacles_before;
   RETURN_IF_ERROR(Recover(added));
 
   const bool too_many = batch_.size() >= most_transactions_ || writer_.locks().is_spent();
   if (early_ == Early::kWriting) {
     // The batch cannot close. Giving up wastes the early work, so it is allowed to grow further.
-    return too_many || batch_merge_obstacles_ >= 10 * kMaxMergeObstacles
+    return too_many || load_.merge_obstacles >= 10 * kMaxMergeObstacles
                ? Recover(NeedsRetry(Retry::kInCommitOrder,
                                     "too many others commit before the large one"))
                : absl::OkStatus();
   }
-  const bool full = too_many || batch_bytes_ >= largest_batch_bytes_ ||
-                    batch_merge_obstacles_ >= kMaxMergeObstacles;
+  const bool full = too_many || load_.bytes >= largest_batch_bytes_ ||
+                    load_.merge_obstacles >= kMaxMergeObstacles;
   return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
 }
 
@@ -193,8 +193,7 @@ absl::Status Applier::RecoverInHalves() {
   writer_.locks().Halve();
   RETURN_IF_ERROR(writer_.Restart(Writer::Mode::kFast));
   const std::vector<cdc::Transaction> transactions = std::exchange(batch_, {});
-  batch_bytes_ = 0;
-  batch_merge_obstacles_ = 0;
+  load_ = {};
   for (size_t count = 1; count <= transactions.size(); ++count) {
     const cdc::Transaction& transaction = transactions[count - 1];
     RETURN_IF_ERROR(Add(transaction, *transaction.changes));
@@ -229,8 +228,7 @@ absl::Status Applier::Commit(Lsn position) {
   stats_.transactions += batch_.size();
   position_ = position;
   batch_.clear();
-  batch_bytes_ = 0;
-  batch_merge_obstacles_ = 0;
+  load_ = {};
   return absl::OkStatus();
 }
 

@@ -65,6 +65,12 @@ class Applier : public cdc::Sink {
     kGivenUp,  // They were rolled back. That transaction will be written whole.
   };
 
+  // The totals that decide when a batch is full.
+  struct BatchLoad {
+    uint64_t bytes = 0;
+    size_t merge_obstacles = 0;
+  };
+
   absl::Status Add(const cdc::Transaction& transaction, const cdc::Changes& unwritten);
   absl::Status WriteOrSkip(Lsn commit_lsn, const cdc::Changes& changes);
   absl::Status CloseBatch(Lsn position);
@@ -85,8 +91,7 @@ class Applier : public cdc::Sink {
   Lsn position_;
   state::Skips skips_;
   std::vector<cdc::Transaction> batch_;  // In commit order, to replay after a failure.
-  uint64_t batch_bytes_ = 0;
-  size_t batch_merge_obstacles_ = 0;
+  BatchLoad load_;
   Early early_ = Early::kNone;
 };
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "lib/apply/sql/deferrable.h"
 #include "lib/apply/sql/fragments.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/state/conflicts.h"
 
@@ -108,13 +109,14 @@ absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
     return absl::OkStatus();
   }));
   RETURN_IF_ERROR(Flush());  // So that buffering does not clear the barrier.
-  Barrier& record = barriers_.emplace_back();
-  record.description = "the record of a skipped transaction";
-  for (const auto& [table, counts] : tables) {
-    record.statements.push_back(
-        state::RecordSkipSql(policy_.slot, policy_.mapping.TargetTable(table), commit_lsn, counts));
-  }
-  return Buffer({.kind = Operation::Kind::kBarrier, .barrier = &record, .commit_lsn = commit_lsn});
+  const auto record_sql = [&](const auto& entry) {
+    return state::RecordSkipSql(policy_.slot, policy_.mapping.TargetTable(entry.first), commit_lsn,
+                                entry.second);
+  };
+  barriers_.push_back({.statements = Collect(tables, record_sql),
+                       .description = "the record of a skipped transaction"});
+  return Buffer(
+      {.kind = Operation::Kind::kBarrier, .barrier = &barriers_.back(), .commit_lsn = commit_lsn});
 }
 
 absl::StatusOr<Operation> Writer::ToOperation(const cdc::Change& change, Lsn commit_lsn) {

@@ -104,10 +104,7 @@ absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing,
   pg::Pipeline pipeline(target_);
   executions_.clear();
   owner_ = {};
-  for (const std::string& sql : std::exchange(preamble_, {})) {
-    executions_.emplace_back();
-    RETURN_IF_ERROR(pipeline.Run(sql));
-  }
+  RETURN_IF_ERROR(QueueSql(pipeline, std::exchange(preamble_, {}), nullptr));
   for (const Step& step : steps) {
     RETURN_IF_ERROR(step.kind == Step::Kind::kBarrier ? QueueBarrier(pipeline, step)
                                                       : QueueRows(pipeline, step, probing));
@@ -129,11 +126,11 @@ absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing,
 
 absl::Status Executor::Judge(const Execution& execution, const pg::Result& result,
                              size_t& settled_changes, Outcome& outcome) const {
-  if (execution.records) outcome.conflicts += result.affected_rows();
-  if (execution.settles_changes) settled_changes += result.affected_rows();
+  if (execution.result.records) outcome.conflicts += result.affected_rows();
+  if (execution.result.settles_changes) settled_changes += result.affected_rows();
   if (execution.probes) {
     for (const pg::Row row : result.rows()) outcome.found.push_back(execution.rows[row.Int(0)]);
-  } else if (execution.finds && !result.empty()) {
+  } else if (execution.result.finds && !result.empty()) {
     return execution.settled != nullptr
                ? ExplainDeferredClash(*execution.settled, result.front(), policy_.on_conflict)
                : NeedsRetry(Retry::kWithConflictHandling,
@@ -162,8 +159,7 @@ absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool 
     // Such a statement can be very large.
     for (const Prepared& prepared : once) {
       if (prepared.name.empty()) continue;
-      executions_.push_back({.step = &step});
-      RETURN_IF_ERROR(pipeline.Run("DEALLOCATE " + prepared.name));
+      RETURN_IF_ERROR(QueueSql(pipeline, {"DEALLOCATE " + prepared.name}, &step));
     }
   }
   return absl::OkStatus();
@@ -172,10 +168,7 @@ absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool 
 absl::Status Executor::QueueBarrier(pg::Pipeline& pipeline, const Step& step) {
   const Operation& operation = *step.rows.front()->operation;
   RETURN_IF_ERROR(SwitchRights(pipeline, nullptr, &step));
-  for (const std::string& sql : operation.barrier->statements) {
-    executions_.push_back({.step = &step});
-    RETURN_IF_ERROR(pipeline.Run(sql));
-  }
+  RETURN_IF_ERROR(QueueSql(pipeline, operation.barrier->statements, &step));
   parameters_.Clear();
   parameters_.AddText(operation.commit_lsn.ToString());
   for (const TablePlan* plan : operation.barrier->to_settle) {
@@ -194,7 +187,12 @@ absl::Status Executor::SwitchRights(pg::Pipeline& pipeline, const TablePlan* pla
   const bool leaves =
       !owner_.role().empty() && !(as_owner && plan->target.owner.role == owner_.role());
   if (leaves) step = executions_.back().step;
-  for (const std::string& sql : as_owner ? owner_.Enter(plan->target) : owner_.Leave()) {
+  return QueueSql(pipeline, as_owner ? owner_.Enter(plan->target) : owner_.Leave(), step);
+}
+
+absl::Status Executor::QueueSql(pg::Pipeline& pipeline, const std::vector<std::string>& statements,
+                                const Step* step) {
+  for (const std::string& sql : statements) {
     executions_.push_back({.step = step});
     RETURN_IF_ERROR(pipeline.Run(sql));
   }
@@ -204,8 +202,9 @@ absl::Status Executor::SwitchRights(pg::Pipeline& pipeline, const TablePlan* pla
 std::string Executor::FinalSql(const TablePlan& plan, const Statement& statement,
                                absl::FunctionRef<std::string()> input) const {
   const auto recorded = [&](const std::string& query) {
-    return statement.records ? state::RecordConflictsSql(policy_.slot, plan.target.name, query)
-                             : query;
+    return statement.result.records
+               ? state::RecordConflictsSql(policy_.slot, plan.target.name, query)
+               : query;
   };
   // The owner has no rights on pgbarge.conflicts.
   return plan.runs_as_owner
@@ -234,9 +233,7 @@ absl::Status Executor::Queue(pg::Pipeline& pipeline, const TablePlan& plan, Scri
     if (prepared.name.empty()) {
       RETURN_IF_ERROR(pipeline.Prepare("", prepared.statement.sql, parameter_types));
     }
-    execution.settles_changes = prepared.statement.settles_changes;
-    execution.records = prepared.statement.records;
-    execution.finds = prepared.statement.finds;
+    execution.result = prepared.statement.result;
     execution.is_last = &prepared == &script.back();
     executions_.push_back(execution);
     RETURN_IF_ERROR(pipeline.Execute(prepared.name, parameters_));

@@ -67,9 +67,7 @@ class Executor {
     absl::Span<const Row* const> rows;
     const TablePlan* settled = nullptr;  // In a barrier.
     bool probes = false;
-    bool settles_changes = false;
-    bool records = false;
-    bool finds = false;
+    ResultMeaning result;
     bool is_last = false;  // Of those for `rows`.
   };
 
@@ -81,6 +79,9 @@ class Executor {
   // `settled_changes` is summed up over the executions for the same rows.
   absl::Status Judge(const Execution& execution, const pg::Result& result, size_t& settled_changes,
                      Outcome& outcome) const;
+  // Queues `statements`, which take no parameters. A failure counts against `step`, if it is set.
+  absl::Status QueueSql(pg::Pipeline& pipeline, const std::vector<std::string>& statements,
+                        const Step* step);
   absl::Status QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing);
   absl::Status QueueBarrier(pg::Pipeline& pipeline, const Step& step);
   // Executes `script` with `parameters_`. If it is empty, prepares it first from `statements`.

@@ -210,10 +210,11 @@ absl::StatusOr<std::map<Oid, Relation>> ListRelations(pg::Connection& connection
                                                              {}));
   std::map<Oid, Relation> relations;
   for (const pg::Row row : result.rows()) {
-    Relation& relation = relations[row.ObjectId(0)];
-    relation.name = {row.Text(1), row.Text(2)};
-    relation.is_partitioned = row.Bool(3);
-    relation.is_logged = row.Bool(4);
+    // A table has a row for each of its parents.
+    const Relation described = {.name = {row.Text(1), row.Text(2)},
+                                .is_partitioned = row.Bool(3),
+                                .is_logged = row.Bool(4)};
+    Relation& relation = relations.try_emplace(row.ObjectId(0), described).first->second;
     if (!row.IsNull(5)) relation.parents.push_back(row.ObjectId(5));
   }
   return relations;

@@ -3,6 +3,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -108,16 +109,17 @@ std::string WithCodeSql(absl::string_view wanted, absl::string_view query) {
 absl::Status FindOwnerCode(pg::Connection& connection,
                            const std::vector<std::pair<Table*, Oid>>& members) {
   if (members.empty()) return absl::OkStatus();
-  std::vector<Oid> oids;
+
   absl::flat_hash_map<Oid, std::vector<Table*>> tables;
   for (const auto& [table, member] : members) {
     table->owner.has_code = table->has_replica_actions;
-    oids.push_back(member);
+
     tables[member].push_back(table);
   }
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   connection.Query(WithCodeSql("SELECT unnest($1::oid[])", kTablesSql),
-                                    {pg::ArrayLiteral(oids)}));
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      connection.Query(WithCodeSql("SELECT unnest($1::oid[])", kTablesSql),
+                       {pg::ArrayLiteral(Collect(members, &std::pair<Table*, Oid>::second))}));
   for (const pg::Row row : result.rows()) {
     const std::string kind = row.Text(1);
     for (Table* table : tables[row.ObjectId(0)]) {

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -100,16 +101,16 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kTypesSql, {pg::ArrayLiteral(oids)}));
   Nodes nodes;
   for (const pg::Row row : result.rows()) {
-    Node& node = nodes[row.ObjectId(0)];
-    node = {.kind = row.Text(1)[0],
-            .schema = row.Text(2),
-            .name = row.Text(3),
-            .has_binary_io = row.Bool(4),
-            .array_oid = row.ObjectId(6),
-            .integer_size = static_cast<size_t>(row.Int(7)),
-            .is_quick_to_hash = row.Bool(8)};
     const std::vector<std::string> parts = absl::StrSplit(row.Text(5), ',', absl::SkipEmpty());
-    for (const std::string& part : parts) node.parts.push_back(std::stoul(part));
+    nodes[row.ObjectId(0)] = {
+        .kind = row.Text(1)[0],
+        .schema = row.Text(2),
+        .name = row.Text(3),
+        .has_binary_io = row.Bool(4),
+        .parts = Collect(parts, [](const std::string& part) -> Oid { return std::stoul(part); }),
+        .array_oid = row.ObjectId(6),
+        .integer_size = static_cast<size_t>(row.Int(7)),
+        .is_quick_to_hash = row.Bool(8)};
   }
 
   // Binary xml in any other encoding gains a declaration, which the reader then stores.

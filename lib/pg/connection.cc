@@ -82,6 +82,11 @@ absl::StatusOr<Connection> Connection::Open(const ConnectOptions& options) {
   return connection;
 }
 
+absl::StatusOr<Connection> Connection::Open(ConnectOptions options, const std::stop_token& stop) {
+  options.stop = stop;
+  return Open(options);
+}
+
 absl::Status Connection::Configure(const ConnectOptions& options) {
   if (server_version() < kOldestServerVersion) {
     return Refusal(absl::StrCat("the server runs PostgreSQL ", Setting("server_version")),

@@ -38,6 +38,8 @@ class Connection {
  public:
   // Unavailable on any failure to connect: libpq does not tell a refusal from an outage.
   static absl::StatusOr<Connection> Open(const ConnectOptions& options);
+  // Opens a connection whose waits are interrupted by `stop` instead of `options.stop`.
+  static absl::StatusOr<Connection> Open(ConnectOptions options, const std::stop_token& stop);
   // With the server's own settings, and no second connection to explain a silence.
   static absl::StatusOr<Connection> OpenBare(const ConnectOptions& options);
 

@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/connection_string.h"
@@ -27,7 +28,8 @@ auto CallWithParameters(const ConnectOptions& options, const char* session_attrs
       absl::StrCat(std::clamp<int64_t>(absl::ToInt64Seconds(options.network_timeout / 3), 2, 10));
   const char* not_replication = options.allows_pooler ? "" : "false";
   // The user's string is expanded at "dbname": it overrides what is before, and not what is after.
-  const std::initializer_list<std::pair<const char*, const char*>> settings = {
+  using Setting = std::pair<const char*, const char*>;
+  const std::initializer_list<Setting> settings = {
       {"fallback_application_name", "pgbarge"},
       {"connect_timeout", timeout.c_str()},
       {"keepalives_idle", "20"},
@@ -38,13 +40,8 @@ auto CallWithParameters(const ConnectOptions& options, const char* session_attrs
       {"replication", options.replication ? "database" : not_replication},
       {"target_session_attrs", session_attrs},
       {nullptr, nullptr}};
-  std::vector<const char*> keywords;
-  std::vector<const char*> values;
-  for (const auto& [keyword, value] : settings) {
-    keywords.push_back(keyword);
-    values.push_back(value);
-  }
-  return function(keywords.data(), values.data(), 1);
+  return function(Collect(settings, &Setting::first).data(),
+                  Collect(settings, &Setting::second).data(), 1);
 }
 
 // On a thread that a stop request leaves to its timeout. libpq's own non-blocking calls would not

@@ -21,22 +21,20 @@ void Parameters::Clear() {
   text_.clear();
 }
 
-void Parameters::AddNull() {
-  values_.push_back(nullptr);
-  lengths_.push_back(0);
-  formats_.push_back(kBinaryFormat);
+void Parameters::Add(const char* value, size_t length, int format) {
+  values_.push_back(value);
+  lengths_.push_back(static_cast<int>(length));
+  formats_.push_back(format);
 }
 
+void Parameters::AddNull() { Add(nullptr, 0, kBinaryFormat); }
+
 void Parameters::AddBinary(absl::string_view bytes) {
-  values_.push_back(bytes.empty() ? "" : bytes.data());
-  lengths_.push_back(static_cast<int>(bytes.size()));
-  formats_.push_back(kBinaryFormat);
+  Add(bytes.empty() ? "" : bytes.data(), bytes.size(), kBinaryFormat);
 }
 
 void Parameters::AddText(absl::string_view text) {
-  values_.push_back(nullptr);
-  lengths_.push_back(static_cast<int>(text.size()));
-  formats_.push_back(kTextFormat);
+  Add(nullptr, text.size(), kTextFormat);
   text_.append(text.data(), text.size()).push_back('\0');
 }
 

@@ -23,6 +23,8 @@ class Parameters {
  private:
   friend class Pipeline;
 
+  void Add(const char* value, size_t length, int format);
+
   std::vector<const char*> values_;  // Null for text, until Pipeline points them into `text_`.
   std::vector<int> lengths_;
   std::vector<int> formats_;

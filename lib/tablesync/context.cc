@@ -6,10 +6,8 @@
 namespace pgbarge::tablesync {
 
 absl::StatusOr<pg::Connection> Job::ConnectToTarget(const std::stop_token& stop) const {
-  pg::ConnectOptions options = target;
-  options.stop = stop;
   ASSIGN_OR_RETURN(pg::Connection connection,
-                   Annotate(pg::Connection::Open(options), "could not connect to the target"));
+                   Annotate(pg::Connection::Open(target, stop), "could not connect to the target"));
   // All sessions together sort in at most a quarter of the memory that the server says it has.
   RETURN_IF_ERROR(connection.Run(absl::StrFormat(R"(
       SET session_replication_role = replica; SET synchronous_commit = off;

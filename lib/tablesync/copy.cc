@@ -73,10 +73,9 @@ class Round {
 
  private:
   absl::Status Work(const std::stop_token& stop) {
-    pg::ConnectOptions options = snapshot_.access.connect;
-    options.stop = stop;
     ASSIGN_OR_RETURN(pg::Connection source,
-                     Annotate(pg::Connection::Open(options), "could not connect to the source"));
+                     Annotate(pg::Connection::Open(snapshot_.access.connect, stop),
+                              "could not connect to the source"));
     // Rows keep their order, and a part reads only its own pages.
     RETURN_IF_ERROR(source.Run(R"(
         SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;
@@ -233,10 +232,9 @@ absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
   ASSIGN_OR_RETURN(std::vector<source::PublishedTable> tables,
                    source::ListPublishedTables(snapshot.holder, publication));
   std::erase_if(tables, [&](const auto& table) { return !pending.contains(table.oid); });
-  std::set<Oid> present;
-  for (const source::PublishedTable& table : tables) present.insert(table.oid);
-  for (const auto& [oid, table] : pending) {
-    if (present.contains(oid)) continue;
+  state::Tables gone = pending;
+  for (const source::PublishedTable& table : tables) gone.erase(table.oid);
+  for (const auto& [oid, table] : gone) {
     LOG(WARNING) << "table " << table.name.ToString()
                  << " is not copied, as it was dropped or is no longer published";
     RETURN_IF_ERROR(target.Run(state::CopySql(job.slot, oid).Finish(snapshot.position)));

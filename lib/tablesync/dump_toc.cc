@@ -60,8 +60,7 @@ class Reader {
 Entry ReadEntry(Reader& reader, int format, int offset_size) {
   Entry entry = {.id = static_cast<int>(reader.Int())};
   reader.Int();  // Whether it has data.
-  entry.address.first = reader.ObjectId();
-  entry.address.second = reader.ObjectId();
+  entry.address = {reader.ObjectId(), reader.ObjectId()};
   entry.tag = reader.Text();
   entry.type = reader.Text();
   entry.follows_data = reader.Int() == kPostDataSection;

@@ -24,10 +24,10 @@ absl::StatusOr<LargeIndexes> ListLargeIndexes(pg::Connection& source) {
                                                          {}));
   LargeIndexes indexes;
   for (const pg::Row row : result.rows()) {
-    LargeIndex& index = indexes[{row.ObjectId(0), row.ObjectId(1)}] = {.pages = row.Int(2)};
-    if (!row.Bool(3)) continue;
-    index.build_sql = row.Text(4);
-    index.adopt_sql = row.Text(5);
+    const bool is_plain_key = row.Bool(3);
+    indexes[{row.ObjectId(0), row.ObjectId(1)}] = {.pages = row.Int(2),
+                                                   .build_sql = is_plain_key ? row.Text(4) : "",
+                                                   .adopt_sql = is_plain_key ? row.Text(5) : ""};
   }
   return indexes;
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/verify/checksum.h"
@@ -158,9 +159,8 @@ absl::StatusOr<Tally> TallyAll(const Scan& scan, uint64_t rows, uint64_t most_ke
       const pg::Result lowest,
       reader.Read(scan, absl::StrFormat("SELECT %s %s ORDER BY 1 LIMIT %d", scan.key_hash,
                                         scan.rows, std::min(rows, most_keys))));
-  Tally tally = {.count = rows};
-  for (const pg::Row row : lowest.rows()) tally.sample.push_back(row.Int(0));
-  return tally;
+  return Tally{.count = rows,
+               .sample = Collect(lowest.rows(), [](const pg::Row& row) { return row.Int(0); })};
 }
 
 void Add(const Tally& share, uint64_t most_keys, Tally& total) {

@@ -145,16 +145,12 @@ std::vector<std::string> LabelOf(const ComparedColumns& columns, size_t side) {
 
 absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Preflight>& surveys,
                               const CompareOptions& options) {
-  Plan plan;
-  ASSIGN_OR_RETURN(plan.scans[kSource].table, FindTable(table.name, surveys, kSource));
-  ASSIGN_OR_RETURN(plan.scans[kTarget].table,
+  ASSIGN_OR_RETURN(const catalog::Table* source, FindTable(table.name, surveys, kSource));
+  ASSIGN_OR_RETURN(const catalog::Table* target,
                    FindTable(options.mapping.TargetTable(table.name), surveys, kTarget));
-  const catalog::Table& source = *plan.scans[kSource].table;
-  ASSIGN_OR_RETURN(
-      const ComparedColumns columns,
-      ChooseColumns(table, source, *plan.scans[kTarget].table, surveys, options.mapping));
-  const ComparedColumns key = ChooseKey(source, surveys[kSource].storage.at(source.oid), columns);
-  plan.key = Collect(key, &ComparedColumn::name);
+  ASSIGN_OR_RETURN(const ComparedColumns columns,
+                   ChooseColumns(table, *source, *target, surveys, options.mapping));
+  const ComparedColumns key = ChooseKey(*source, surveys[kSource].storage.at(source->oid), columns);
   const ComparedColumns& naming = key.empty() ? columns : key;
   const HashMethod method = ChooseHashMethod(surveys, options);
   const Both<std::string> row_hashes = HashesOf(columns, surveys, method);
@@ -164,18 +160,18 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Pr
     const std::optional<size_t> side = SideOfTimeZone(column.values);
     if (side.has_value()) time_zone = surveys[*side].time_zone;
   }
-  for (const size_t side : {kSource, kTarget}) {
-    Scan& scan = plan.scans[side];
-    const bool is_filtered = side == kSource && !table.row_filter.empty();
-    scan.rows = absl::StrFormat("FROM %s t WHERE (%s)", source::RowsSql(*scan.table),
-                                is_filtered ? table.row_filter : "true");
-    scan.parts = Divide(surveys[side].storage.at(scan.table->oid), options);
-    scan.row_hash = row_hashes[side];
-    scan.key_hash = key_hashes[side];
-    scan.label = LabelOf(naming, side);
-    scan.time_zone = time_zone;
-  }
-  return plan;
+  const auto scan = [&](size_t side, const catalog::Table* scanned, const std::string& filter) {
+    return Scan{.table = scanned,
+                .rows = absl::StrFormat("FROM %s t WHERE (%s)", source::RowsSql(*scanned),
+                                        filter.empty() ? "true" : filter),
+                .parts = Divide(surveys[side].storage.at(scanned->oid), options),
+                .row_hash = row_hashes[side],
+                .key_hash = key_hashes[side],
+                .label = LabelOf(naming, side),
+                .time_zone = time_zone};
+  };
+  return Plan{.key = Collect(key, &ComparedColumn::name),
+              .scans = {scan(kSource, source, table.row_filter), scan(kTarget, target, "")}};
 }
 
 }  // namespace pgbarge::verify

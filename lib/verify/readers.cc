@@ -72,9 +72,7 @@ absl::Status Halt::cause() const {
 }
 
 absl::Status Reader::Connect() {
-  pg::ConnectOptions options = access_->connect;
-  options.stop = halt_->token();
-  ASSIGN_OR_RETURN(connection_, pg::Connection::Open(options));
+  ASSIGN_OR_RETURN(connection_, pg::Connection::Open(access_->connect, halt_->token()));
   return connection_->Run(kSettingsSql);
 }
 

@@ -42,10 +42,9 @@ constexpr const char* kTypesSql = R"(
 absl::Status AddStorage(pg::Connection& connection, Preflight& preflight) {
   std::vector<Oid> roots;
   std::vector<Oid> leaves;
-  std::set<Oid> read_as_owner;
   for (const auto& [name, table] : preflight.tables) {
-    if (table.owner.has_code_in_planning) read_as_owner.insert(table.oid);
-    preflight.storage.try_emplace(table.oid);
+    // source::RowsSql() has no ctid for a table that it reads as the owner.
+    preflight.storage[table.oid].can_read_ctid = !table.owner.has_code_in_planning;
     roots.insert(roots.end(), table.leaves.size(), table.oid);
     leaves.insert(leaves.end(), table.leaves.begin(), table.leaves.end());
   }
@@ -56,7 +55,7 @@ absl::Status AddStorage(pg::Connection& connection, Preflight& preflight) {
     Storage& storage = preflight.storage[row.ObjectId(0)];
     storage.pages += row.Int(1);
     storage.longest_leaf_pages = std::max<uint64_t>(storage.longest_leaf_pages, row.Int(1));
-    storage.can_read_ctid = row.Bool(2) && !read_as_owner.contains(row.ObjectId(0));
+    storage.can_read_ctid &= row.Bool(2);
     storage.has_foreign_leaf |= row.Bool(3);
   }
   return absl::OkStatus();

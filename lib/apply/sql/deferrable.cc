@@ -84,7 +84,7 @@ std::vector<Statement> BuildSettlement(const TablePlan& plan, const Policy& poli
   statements.push_back({.sql = absl::StrFormat("SELECT v.inserted, %s, other.name FROM %s LIMIT 1",
                                                KeyText(plan.key, InFresh), Clashes(plan)),
                         .columns = "inserted boolean, key pg_catalog.text, name pg_catalog.text",
-                        .finds = true});
+                        .result = {.finds = true}});
   return statements;
 }
 

@@ -110,7 +110,8 @@ class Write {
   Statement Finish() const {
     const bool tracks = plan_.tracks_rows() && shape_.kind != Kind::kDelete;
     if (parts_.size() == 1 && !tracks) {
-      return {.sql = parts_[0].head + source_ + parts_[0].tail, .settles_changes = true};
+      return {.sql = parts_[0].head + source_ + parts_[0].tail,
+              .result = {.settles_changes = true}};
     }
     std::string sql = "WITH changes AS MATERIALIZED " + source_;
     std::vector<std::string> settled;
@@ -125,7 +126,8 @@ class Write {
                         TrackSql(plan_, name, "changes", part.inserts), ")");
       }
     }
-    return {.sql = sql + " " + absl::StrJoin(settled, " UNION ALL "), .settles_changes = true};
+    return {.sql = sql + " " + absl::StrJoin(settled, " UNION ALL "),
+            .result = {.settles_changes = true}};
   }
 
  private:
@@ -273,7 +275,7 @@ class Resolver {
                             const std::string& source, const std::string& where) const {
     Statement statement = Record(kind, resolution, KeyJson(), SourceRowJson(),
                                  absl::StrCat(source, " v WHERE ", where));
-    statement.settles_changes = true;
+    statement.result.settles_changes = true;
     return statement;
   }
 
@@ -327,7 +329,7 @@ std::vector<Statement> BuildProbe(const RowSet& rows) {
   return {{.sql = absl::StrFormat("SELECT v.ordinal FROM %s v WHERE %s",
                                   inserts ? rows.Sql() : LocatedSql(rows), where),
            .columns = "ordinal pg_catalog.int4",
-           .finds = true}};
+           .result = {.finds = true}}};
 }
 
 Statement BuildKeyText(const RowSet& rows) {
@@ -341,7 +343,7 @@ Statement BuildRecord(const state::ConflictValues& values, const std::string& fr
   return {.with = std::move(with),
           .sql = state::SelectConflictsSql(values, from),
           .columns = state::kConflictColumns,
-          .records = true};
+          .result = {.records = true}};
 }
 
 }  // namespace pgbarge::apply

@@ -11,14 +11,21 @@
 
 namespace pgbarge::apply {
 
-// The flags say what the rows that it affects or returns stand for.
+// What the rows that a statement affects or returns stand for.
+struct ResultMeaning {
+  // Changes that the statement has applied or skipped. Over all the statements for a set of rows,
+  // these add up to the size of the set, unless a row is missing.
+  bool settles_changes = false;
+  bool records = false;  // Conflicts to insert into table pgbarge.conflicts.
+  bool finds = false;    // Conflicts that remain unresolved.
+};
+
+// One SQL statement, and how to read its result.
 struct Statement {
-  std::string with;  // A WITH clause that goes before `sql`, if that is for pgbarge.conflicts.
+  std::string with;  // A WITH clause that must stay outermost if `sql` is wrapped in an INSERT.
   std::string sql;
   std::string columns;  // The definitions of the columns that it returns, if those are used.
-  bool settles_changes = false;  // Changes that are dealt with. A step's statements cover all.
-  bool records = false;          // Rows for pgbarge.conflicts.
-  bool finds = false;            // Conflicts that are not dealt with.
+  ResultMeaning result;
 };
 
 // Each statement takes the parameters of `rows`. Resolving ones raise no error at a conflict that
