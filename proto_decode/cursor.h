@@ -1,3 +1,4 @@
+// A bounds-checked reader for the fields of a replication protocol message.
 #ifndef PGBARGE_PROTO_DECODE_CURSOR_H_
 #define PGBARGE_PROTO_DECODE_CURSOR_H_
 

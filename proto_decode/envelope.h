@@ -1,4 +1,5 @@
-// The streaming replication protocol around pgoutput: the contents of each CopyData message.
+// The messages of the streaming replication protocol, which wrap those of pgoutput. Each is the
+// content of one CopyData message.
 #ifndef PGBARGE_PROTO_DECODE_ENVELOPE_H_
 #define PGBARGE_PROTO_DECODE_ENVELOPE_H_
 
@@ -12,7 +13,8 @@
 
 namespace pgbarge::proto {
 
-// In logical replication the two positions are not monotonic, and are 0/0 for some messages.
+// One pgoutput message. In logical replication its two LSNs are not monotonic, and are 0/0 for some
+// messages.
 struct XLogData {
   Lsn start_lsn;
   Lsn end_lsn;
@@ -28,13 +30,13 @@ struct Keepalive {
 
 using Envelope = std::variant<XLogData, Keepalive>;
 
-// Anything cut short, too long or malformed is DataLoss.
+// Decodes one message from the server. DataLoss if it is truncated, too long or malformed.
 absl::StatusOr<Envelope> DecodeEnvelope(absl::string_view bytes);
 
-// The client's report to the server.
+// The standby status update that the client sends to the server.
 struct StatusUpdate {
   Lsn write_lsn;
-  Lsn flush_lsn;  // Moves the slot for good. The server ignores 0/0.
+  Lsn flush_lsn;  // Advances the slot's confirmed_flush_lsn. The server ignores 0/0.
   Lsn apply_lsn;
   absl::Time send_time;
   bool reply_wanted = false;

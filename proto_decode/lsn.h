@@ -1,3 +1,4 @@
+// The type for a log sequence number (LSN), PostgreSQL's pg_lsn.
 #ifndef PGBARGE_PROTO_DECODE_LSN_H_
 #define PGBARGE_PROTO_DECODE_LSN_H_
 

@@ -1,3 +1,4 @@
+// The column values of a row in a pgoutput message (TupleData), as views over the message's bytes.
 #ifndef PGBARGE_PROTO_DECODE_TUPLE_H_
 #define PGBARGE_PROTO_DECODE_TUPLE_H_
 

@@ -16,8 +16,9 @@ namespace {
 // What it costs to hold on to a transaction, besides its changes.
 constexpr uint64_t kTransactionOverhead = 256;
 
-// The target cannot prune a row's old versions before the commit, so within one transaction each
-// write to a busy row is slower than the last. It is written once between two obstacles to merging.
+// Limits a batch, because the target cannot prune a row's old versions before the commit. Within
+// one transaction, each write to a busy row is therefore slower than the last. Such a row is
+// written once between any two changes that prevent merging.
 constexpr size_t kMaxMergeObstacles = 2000;
 
 // Large enough that the target's pause between two buffers is lost in the noise.
@@ -66,8 +67,8 @@ Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOp
               filter),
       stats_(stats),
       // A batch stays in the spool until it commits, and should not have to be spilled for that.
-      largest_batch_bytes_(std::min(options.memory_limit / 4, 32 * kMiB)),
-      most_transactions_(BatchListBytes(options.memory_limit) / kTransactionOverhead),
+      max_batch_bytes_(std::min(options.memory_limit / 4, 32 * kMiB)),
+      max_transactions_(BatchListBytes(options.memory_limit) / kTransactionOverhead),
       newest_snapshot_(filter.newest_snapshot()),
       position_(options.position),
       skips_(options.skips) {}
@@ -130,7 +131,7 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
   load_.merge_obstacles += writer_.merge_obstacles() - obstacles_before;
   RETURN_IF_ERROR(Recover(added));
 
-  const bool too_many = batch_.size() >= most_transactions_ || writer_.locks().is_spent();
+  const bool too_many = batch_.size() >= max_transactions_ || writer_.locks().is_spent();
   if (early_ == Early::kWriting) {
     // The batch cannot close. Giving up wastes the early work, so it is allowed to grow further.
     return too_many || load_.merge_obstacles >= 10 * kMaxMergeObstacles
@@ -138,8 +139,8 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
                                     "too many others commit before the large one"))
                : absl::OkStatus();
   }
-  const bool full = too_many || load_.bytes >= largest_batch_bytes_ ||
-                    load_.merge_obstacles >= kMaxMergeObstacles;
+  const bool full =
+      too_many || load_.bytes >= max_batch_bytes_ || load_.merge_obstacles >= kMaxMergeObstacles;
   return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
 }
 
@@ -158,8 +159,9 @@ absl::Status Applier::CloseBatch(Lsn position) {
   return position > position_ ? Commit(position) : absl::OkStatus();
 }
 
-// Unless `cause` is OK or beyond repair here: rolls back, writes the batch again in commit order,
-// and commits as much of it as the target takes. Returns what the target rejected, if anything.
+// Handles the result of a write. If `cause` calls for a replay: rolls back, writes the batch again
+// in commit order, and commits as much of it as the target accepts. Returns the error for what the
+// target rejected, if anything. Any other `cause` is returned as it is.
 absl::Status Applier::Recover(const absl::Status& cause) {
   if (!CallsForReplay(cause)) return cause;
   LOG(INFO) << "rolling back to replay the batch: " << FirstLine(cause);
@@ -176,10 +178,11 @@ absl::Status Applier::Recover(const absl::Status& cause) {
       RETURN_IF_ERROR(RecoverInHalves());
       return rejection;
     }
-    const Lsn blamed = writer_.blamed();
-    rejection = StoppedAt(blamed, replay);
-    CHECK_GT(std::erase_if(batch_, [&](const auto& later) { return later.commit_lsn >= blamed; }),
-             0U);
+    const Lsn failed_lsn = writer_.failed_lsn();
+    rejection = StoppedAt(failed_lsn, replay);
+    CHECK_GT(
+        std::erase_if(batch_, [&](const auto& later) { return later.commit_lsn >= failed_lsn; }),
+        0U);
   }
   RETURN_IF_ERROR(replay);
   if (!batch_.empty()) {
@@ -188,10 +191,11 @@ absl::Status Applier::Recover(const absl::Status& cause) {
   return rejection;
 }
 
-// For a batch that may be too large for the target, and in which no transaction is to blame.
+// Writes the batch again as two target transactions. It is for a batch that may be too large for
+// the target's resources, where no single transaction is at fault.
 absl::Status Applier::RecoverInHalves() {
   writer_.locks().Halve();
-  RETURN_IF_ERROR(writer_.Restart(Writer::Mode::kFast));
+  RETURN_IF_ERROR(writer_.Restart(BatchWriter::Mode::kFast));
   const std::vector<cdc::Transaction> transactions = std::exchange(batch_, {});
   load_ = {};
   for (size_t count = 1; count <= transactions.size(); ++count) {
@@ -207,7 +211,8 @@ absl::Status Applier::RecoverInHalves() {
 // NOLINTEND(misc-no-recursion)
 
 absl::Status Applier::ReplayCarefully() {
-  RETURN_IF_ERROR(writer_.Restart(batch_.empty() ? Writer::Mode::kFast : Writer::Mode::kCareful));
+  RETURN_IF_ERROR(
+      writer_.Restart(batch_.empty() ? BatchWriter::Mode::kFast : BatchWriter::Mode::kCareful));
   for (const cdc::Transaction& transaction : batch_) {
     RETURN_IF_ERROR(WriteOrSkip(transaction.commit_lsn, *transaction.changes));
   }

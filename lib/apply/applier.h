@@ -1,3 +1,4 @@
+// The cdc::Sink that applies source transactions to a PostgreSQL target, in batches.
 #ifndef PGBARGE_LIB_APPLY_APPLIER_H_
 #define PGBARGE_LIB_APPLY_APPLIER_H_
 
@@ -15,31 +16,38 @@ namespace pgbarge::apply {
 
 struct ApplierOptions {
   Policy policy;
-  // As stored on the target.
+  // The applied LSN and the commit LSNs to skip, both as stored in schema pgbarge on the target.
   Lsn position;
   state::Skips skips;
-  bool binary = true;  // As the stream was started.
-  // The whole process's limit. The applier takes ApplierMemory() of it.
+  bool binary = true;  // Whether the stream sends values in binary.
+  // The memory limit of the whole process, in bytes. The Applier uses ApplierMemory() of it.
   uint64_t memory_limit = 0;
 };
 
+// Returns the bytes that an Applier needs when the process is limited to `memory_limit`.
 uint64_t ApplierMemory(uint64_t memory_limit);
 
-// Whether the source sends a transaction without changes depends on how it happens to decode it.
+// Returns whether `transaction` has at least one change. The source may or may not send an empty
+// transaction, depending on how it decodes it.
 absl::StatusOr<bool> HasChanges(const cdc::Transaction& transaction);
 
-// Gives a session the replica role, and commits that are on disk when they return.
+// Prepares a target session for apply: sets session_replication_role to replica, and makes sure
+// that a commit is on disk when it returns.
 absl::Status ConfigureApplySession(pg::Connection& target);
 
-// The Sink that writes to PostgreSQL, exactly once.
+// Applies each source transaction to the target exactly once.
 //
-// A batch is a run of whole source transactions. It is one target transaction, which also moves the
-// stored position. At a change that the target rejects, all source transactions before that one are
-// committed, and nothing of it. The error is then from StoppedAt() (failure.h). NeedsText (plan.h)
-// asks for a new stream in text.
+// A batch is a run of whole source transactions. It is written as one target transaction, which
+// also advances the applied LSN stored on the target. If the target rejects a change, all earlier
+// source transactions are committed and nothing of the rejected one is. The error then comes from
+// StoppedAt() in error_messages.h. An error for which IsNeedsText() holds asks the caller to start
+// the stream again in text format.
+//
+// An "early" transaction is a large one that is written while the source still streams it, before
+// its commit has arrived. There is at most one at a time.
 class Applier : public cdc::Sink {
  public:
-  // `target` has been through ConfigureApplySession(). `source` serves catalog queries.
+  // `target` must have been through ConfigureApplySession(). `source` is used for catalog queries.
   Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
           const SyncFilter& filter, Stats& stats);
 
@@ -53,7 +61,7 @@ class Applier : public cdc::Sink {
   absl::Status FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) override;
   absl::Status AbandonEarly() override;
 
-  // Call this before any other use of the target's connection between two of the calls above.
+  // Ends any open COPY. Call it before using the target's connection for anything else.
   absl::Status FreeConnection();
 
   Lsn position() const { return position_; }
@@ -61,8 +69,8 @@ class Applier : public cdc::Sink {
  private:
   enum class Early {
     kNone,
-    kWriting,  // The target transaction holds early parts, so it must not commit.
-    kGivenUp,  // They were rolled back. That transaction will be written whole.
+    kWriting,  // The target transaction holds uncommitted source changes, so it must not commit.
+    kGivenUp,  // The early changes were rolled back. The transaction is written at its commit.
   };
 
   // The totals that decide when a batch is full.
@@ -78,14 +86,14 @@ class Applier : public cdc::Sink {
   absl::Status RecoverInHalves();
   absl::Status ReplayCarefully();
   absl::Status Commit(Lsn position);
-  absl::StatusOr<state::Commit> LastCommit() const;  // Of those in the batch that have changes.
+  absl::StatusOr<state::Commit> LastCommit() const;  // The batch's last commit that has changes.
   absl::Status CheckProgress(const pg::Result& moved, Lsn position);
 
   Policy policy_;
-  Writer writer_;
+  BatchWriter writer_;
   Stats& stats_;
-  uint64_t largest_batch_bytes_;
-  size_t most_transactions_;
+  uint64_t max_batch_bytes_;
+  size_t max_transactions_;
 
   Lsn newest_snapshot_;
   Lsn position_;

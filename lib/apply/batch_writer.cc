@@ -13,12 +13,13 @@
 namespace pgbarge::apply {
 namespace {
 
-// With its row and its place in a step.
+// The memory that an operation takes, with its Row and its entry in a Step.
 constexpr size_t kOperationOverhead = sizeof(Operation) + 48;
 // A NULL takes one byte in the stream, and four in an array.
 constexpr size_t kColumnOverhead = 3;
 
-// More than 64 in one transaction would slow down the snapshots of the target's other sessions.
+// More than 64 subtransactions in one transaction would slow down the snapshots of the target's
+// other sessions.
 constexpr int kMaxRoutineSavepoints = 32;
 
 // An early row can arrive before the commit that frees its key, so two rows may share a key for a
@@ -50,22 +51,22 @@ void CountSkipped(const cdc::Change& change,
 
 }  // namespace
 
-Writer::Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
-               size_t buffer_bytes, const SyncFilter& filter)
+BatchWriter::BatchWriter(pg::Connection& source, pg::Connection& target, const Policy& policy,
+                         bool binary, size_t buffer_bytes, const SyncFilter& filter)
     : target_(target),
       filter_(filter),
       policy_(policy),
-      planner_(source, target, binary, policy, filter),
+      plan_cache_(source, target, binary, policy, filter),
       executor_(target, policy),
-      fallback_(target, executor_),
+      conflict_retry_(target, executor_),
       run_(buffer_bytes / 8),
       locks_(policy.mapping),
       buffer_bytes_(buffer_bytes),
       rows_(new char[buffer_bytes]) {}
 
-absl::Status Writer::Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn) {
+absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn) {
   const Lsn lsn = commit_lsn.value_or(Lsn());
-  blamed_ = lsn;
+  failed_lsn_ = lsn;
   transaction_.has_early_part |= !commit_lsn.has_value();
   bool end_may_matter = false;
   RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
@@ -78,13 +79,13 @@ absl::Status Writer::Add(const cdc::Changes& changes, std::optional<Lsn> commit_
     RETURN_IF_ERROR(ChooseCopy(change));
     ASSIGN_OR_RETURN(Operation operation, ToOperation(change, lsn));
     if (CopyEncoder* copy = executor_.open_copy()) {
-      RETURN_IF_ERROR(planner_.Prepare(operation));
+      RETURN_IF_ERROR(plan_cache_.Prepare(operation));
       return copy->Add(operation.new_row);
     }
     // New tables are planned together, when the buffer is written.
     const TablePlan* plan = operation.plan;
     end_may_matter |= plan == nullptr || plan->target.has_replica_actions || plan->tracks_rows();
-    if (plan == nullptr ? operation.kind != Operation::Kind::kInsert : GoesSingly(operation)) {
+    if (plan == nullptr ? operation.kind != Operation::Kind::kInsert : NeedsOwnStep(operation)) {
       ++merge_obstacles_;
     }
     return Buffer(operation);
@@ -93,16 +94,16 @@ absl::Status Writer::Add(const cdc::Changes& changes, std::optional<Lsn> commit_
                         : absl::OkStatus();
 }
 
-absl::Status Writer::CountLocks(const cdc::Change& change) {
-  if (change.table != nullptr) locks_.NoteTable(change.table);
-  for (const cdc::Table* table : change.truncated) locks_.NoteTable(table);
+absl::Status BatchWriter::CountLocks(const cdc::Change& change) {
+  if (change.table != nullptr) locks_.RecordTable(change.table);
+  for (const cdc::Table* table : change.truncated) locks_.RecordTable(table);
   if (!locks_.must_read()) return absl::OkStatus();
   RETURN_IF_ERROR(executor_.CloseCopy());
   return locks_.Read(target_);
 }
 
-absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
-  blamed_ = commit_lsn;
+absl::Status BatchWriter::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
+  failed_lsn_ = commit_lsn;
   std::map<catalog::TableName, state::SkippedChanges> tables;
   RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
     CountSkipped(change, tables);
@@ -119,12 +120,12 @@ absl::Status Writer::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
       {.kind = Operation::Kind::kBarrier, .barrier = &barriers_.back(), .commit_lsn = commit_lsn});
 }
 
-absl::StatusOr<Operation> Writer::ToOperation(const cdc::Change& change, Lsn commit_lsn) {
+absl::StatusOr<Operation> BatchWriter::ToOperation(const cdc::Change& change, Lsn commit_lsn) {
   const auto row_change = [&](Operation::Kind kind) {
     return Operation{.kind = kind,
                      .has_old_row = change.old_kind != proto::OldRow::kAbsent,
                      .table = change.table,
-                     .plan = planner_.Find(change.table),
+                     .plan = plan_cache_.Find(change.table),
                      .old_row = change.old_row,
                      .new_row = change.new_row,
                      .commit_lsn = commit_lsn};
@@ -137,7 +138,7 @@ absl::StatusOr<Operation> Writer::ToOperation(const cdc::Change& change, Lsn com
     case cdc::Change::Kind::kDelete:
       return row_change(Operation::Kind::kDelete);
     case cdc::Change::Kind::kTruncate: {
-      ASSIGN_OR_RETURN(const Barrier* barrier, planner_.Truncation(change));
+      ASSIGN_OR_RETURN(const Barrier* barrier, plan_cache_.Truncation(change));
       return Operation{
           .kind = Operation::Kind::kBarrier, .barrier = barrier, .commit_lsn = commit_lsn};
     }
@@ -147,23 +148,23 @@ absl::StatusOr<Operation> Writer::ToOperation(const cdc::Change& change, Lsn com
   return absl::InternalError("cannot apply a logical decoding message");
 }
 
-absl::Status Writer::ChooseCopy(const cdc::Change& change) {
+absl::Status BatchWriter::ChooseCopy(const cdc::Change& change) {
   if (!run_.Extend(change)) {
     RETURN_IF_ERROR(executor_.CloseCopy());
   }
-  // A conflict there costs the whole transaction, as it does in an early part anyway.
+  // A conflict there costs the whole transaction, as it does in an early transaction anyway.
   const auto may_risk_it = [&] {
     return transaction_.has_early_part ||
-           (!transaction_.is_retry && !fallback_.expects_conflicts());
+           (!transaction_.is_retry && !conflict_retry_.expects_conflicts());
   };
   if (executor_.open_copy() != nullptr || !run_.is_long() || !may_risk_it())
     return absl::OkStatus();
   const auto fits = [](const TablePlan& plan) { return plan.takes_copy() && !plan.keeps_order(); };
-  const TablePlan* plan = planner_.Find(change.table);
+  const TablePlan* plan = plan_cache_.Find(change.table);
   if (plan != nullptr && !fits(*plan)) return absl::OkStatus();
 
   RETURN_IF_ERROR(Flush());  // Which also plans the table.
-  plan = planner_.Find(change.table);
+  plan = plan_cache_.Find(change.table);
   if (plan == nullptr || !fits(*plan) || !may_risk_it()) return absl::OkStatus();
   Begin();
   transaction_.plans.insert(plan);
@@ -171,11 +172,11 @@ absl::Status Writer::ChooseCopy(const cdc::Change& change) {
   return executor_.OpenCopy(*plan);
 }
 
-void Writer::Begin() {
+void BatchWriter::Begin() {
   if (!std::exchange(transaction_.is_open, true)) executor_.SendFirst("BEGIN");
 }
 
-absl::Status Writer::Buffer(Operation operation) {
+absl::Status BatchWriter::Buffer(Operation operation) {
   RETURN_IF_ERROR(executor_.CloseCopy());
   const size_t old_bytes = operation.old_row.byte_size();
   const size_t row_bytes = old_bytes + operation.new_row.byte_size();
@@ -197,26 +198,26 @@ absl::Status Writer::Buffer(Operation operation) {
   return absl::OkStatus();
 }
 
-absl::Status Writer::Drain() {
+absl::Status BatchWriter::Drain() {
   RETURN_IF_ERROR(Flush());
-  if (transaction_.unsettled.empty()) return absl::OkStatus();
-  const Barrier check = {.to_settle = std::exchange(transaction_.unsettled, {})};
+  if (transaction_.unchecked_tables.empty()) return absl::OkStatus();
+  const Barrier check = {.to_check = std::exchange(transaction_.unchecked_tables, {})};
   const Operation all_rows = {.kind = Operation::Kind::kBarrier, .barrier = &check};
   return executor_.Execute(Merge({&all_rows, 1}).steps).status;
 }
 
-absl::Status Writer::Flush() {
+absl::Status BatchWriter::Flush() {
   RETURN_IF_ERROR(executor_.CloseCopy());
   if (operations_.empty()) return absl::OkStatus();
   // Unless a failure points at one change, nothing in this buffer is known to be good.
-  const Lsn being_added = std::exchange(blamed_, operations_.front().commit_lsn);
-  RETURN_IF_ERROR(planner_.PlanTablesOf(operations_));
+  const Lsn being_added = std::exchange(failed_lsn_, operations_.front().commit_lsn);
+  RETURN_IF_ERROR(plan_cache_.PlanTablesOf(operations_));
   Begin();
   const TablePlan* last_plan = nullptr;
   std::vector<const TablePlan*> new_plans;
   for (Operation& operation : operations_) {
     if (absl::Status status = Prepare(operation); !status.ok()) {
-      blamed_ = operation.commit_lsn;
+      failed_lsn_ = operation.commit_lsn;
       return status;
     }
     if (operation.barrier != nullptr) {
@@ -228,34 +229,34 @@ absl::Status Writer::Flush() {
   }
   RETURN_IF_ERROR(CheckForNewOwnerCode(std::move(new_plans)));
   const Executor::Outcome outcome = WriteBuffer();
-  if (outcome.culprit != nullptr) blamed_ = outcome.culprit->commit_lsn;
+  if (outcome.failed_change != nullptr) failed_lsn_ = outcome.failed_change->commit_lsn;
   RETURN_IF_ERROR(outcome.status);
-  blamed_ = being_added;
+  failed_lsn_ = being_added;
   transaction_.stats.conflicts += outcome.conflicts;
   ClearBuffer();
   return absl::OkStatus();
 }
 
-absl::Status Writer::Prepare(Operation& operation) {
-  bool runs_replica_actions = false;
+absl::Status BatchWriter::Prepare(Operation& operation) {
+  bool fires_replica_triggers = false;
   if (operation.table != nullptr) {
-    RETURN_IF_ERROR(planner_.Prepare(operation));
-    runs_replica_actions = operation.plan->target.has_replica_actions;
+    RETURN_IF_ERROR(plan_cache_.Prepare(operation));
+    fires_replica_triggers = operation.plan->target.has_replica_actions;
   } else if (operation.barrier != nullptr) {
-    runs_replica_actions = operation.barrier->runs_replica_actions;
+    fires_replica_triggers = operation.barrier->fires_replica_triggers;
   } else {
     EndSourceTransaction(operation);
   }
-  if (transaction_.has_early_part && (runs_replica_actions || CouldMatchTheWrongRow(operation))) {
+  if (transaction_.has_early_part && (fires_replica_triggers || CouldMatchTheWrongRow(operation))) {
     return NeedsRetry(Retry::kInCommitOrder, "a change must be applied in commit order");
   }
-  transaction_.owes_deferred_triggers |= runs_replica_actions;
+  transaction_.owes_deferred_triggers |= fires_replica_triggers;
 
   if (operation.plan == nullptr || !operation.plan->tracks_rows() ||
-      absl::c_linear_search(transaction_.unsettled, operation.plan)) {
+      absl::c_linear_search(transaction_.unchecked_tables, operation.plan)) {
     return absl::OkStatus();
   }
-  transaction_.unsettled.push_back(operation.plan);
+  transaction_.unchecked_tables.push_back(operation.plan);
   if (!std::exchange(transaction_.is_tracking, true)) {
     for (std::string& sql : StartTrackingSql()) executor_.SendFirst(std::move(sql));
   }
@@ -265,56 +266,59 @@ absl::Status Writer::Prepare(Operation& operation) {
   return absl::OkStatus();
 }
 
-// Deferred triggers belong at the end of their source transaction, and not of the batch. Deferrable
-// constraints are settled there only to find out which transaction breaks one.
-void Writer::EndSourceTransaction(Operation& end) {
-  const bool settles = transaction_.mode == Mode::kCareful && !transaction_.unsettled.empty();
-  if (!settles && !transaction_.owes_deferred_triggers) return;
+// Deferred triggers must fire at the end of their source transaction, and not of the batch.
+// Deferrable constraints are checked there only in Mode::kCareful, to find out which transaction
+// violates one.
+void BatchWriter::EndSourceTransaction(Operation& end) {
+  const bool checks = transaction_.mode == Mode::kCareful && !transaction_.unchecked_tables.empty();
+  if (!checks && !transaction_.owes_deferred_triggers) return;
   Barrier& barrier = barriers_.emplace_back();
   if (std::exchange(transaction_.owes_deferred_triggers, false)) {
     barrier.statements = {"SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED"};
     barrier.description = barrier.statements.front();
   }
-  if (settles) barrier.to_settle = std::exchange(transaction_.unsettled, {});
+  if (checks) barrier.to_check = std::exchange(transaction_.unchecked_tables, {});
   end.barrier = &barrier;
-  end.care = Operation::Care::kResolve;
+  end.conflict_mode = Operation::ConflictMode::kResolve;
 }
 
-Executor::Outcome Writer::WriteBuffer() {
-  // A conflict in an early part cannot be judged: it may only be a matter of order.
+Executor::Outcome BatchWriter::WriteBuffer() {
+  // A conflict in an early transaction cannot be judged: it may only be a matter of order.
   if (transaction_.has_early_part ||
       (transaction_.mode == Mode::kFast && transaction_.savepoints >= kMaxRoutineSavepoints &&
-       !fallback_.expects_conflicts())) {
+       !conflict_retry_.expects_conflicts())) {
     return executor_.Execute(Merge(operations_).steps);
   }
   if (transaction_.savepoints++ > 0) {
-    executor_.SendFirst(absl::StrCat("RELEASE ", Fallback::kSavepoint));
+    executor_.SendFirst(absl::StrCat("RELEASE ", ConflictRetry::kSavepoint));
   }
-  executor_.SendFirst(absl::StrCat("SAVEPOINT ", Fallback::kSavepoint));
-  return fallback_.Write(absl::MakeSpan(operations_));
+  executor_.SendFirst(absl::StrCat("SAVEPOINT ", ConflictRetry::kSavepoint));
+  return conflict_retry_.Write(absl::MakeSpan(operations_));
 }
 
-// An outdated plan need not fail: it may resolve a clash at a constraint that is gone, or merge
-// past a new trigger. Once a table is written, our lock keeps such changes out until the commit.
-std::vector<const TablePlan*> Writer::PlansToCheck() const {
-  // That mode has planned afresh, and must get through even if a trigger alters tables.
+// An outdated plan need not cause an error: it may resolve a conflict at a constraint that is gone,
+// or merge past a new trigger. So plans are checked before the commit. Once a table is written, our
+// lock keeps such DDL out.
+std::vector<const TablePlan*> BatchWriter::PlansToCheck() const {
+  // A replay has just made new plans, and must get through even if a trigger alters tables.
   if (transaction_.mode == Mode::kCareful) return {};
   return {transaction_.plans.begin(), transaction_.plans.end()};
 }
 
-// So that a huge transaction is not written whole before its commit finds that out.
-absl::Status Writer::CheckPlansAhead() {
+// Checks the plans in the middle of a huge transaction, so that it is not written in full before
+// the commit finds one outdated.
+absl::Status BatchWriter::CheckPlansAhead() {
   transaction_.next_check_bytes = 2 * transaction_.bytes;
   RETURN_IF_ERROR(Flush());
   const std::vector<const TablePlan*> plans = PlansToCheck();
   if (plans.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto results, target_.QueryAll({Planner::CurrencyRequest(plans)}));
-  return Planner::CheckCurrent(plans, results[0]);
+  ASSIGN_OR_RETURN(const auto results, target_.QueryAll({PlanCache::ValidityRequest(plans)}));
+  return PlanCache::CheckValid(plans, results[0]);
 }
 
 // The check at the commit is too late for code that an owner has just added, which would have run
 // with our rights by then. So such a table is locked and checked before it is first written.
-absl::Status Writer::CheckForNewOwnerCode(std::vector<const TablePlan*> plans) {
+absl::Status BatchWriter::CheckForNewOwnerCode(std::vector<const TablePlan*> plans) {
   std::erase_if(plans, [&](const TablePlan* plan) {
     return plan->target.owner.role.empty() || !transaction_.checked_plans.insert(plan).second;
   });
@@ -324,55 +328,55 @@ absl::Status Writer::CheckForNewOwnerCode(std::vector<const TablePlan*> plans) {
   requests.push_back({absl::StrCat(
       "LOCK ", Join(plans, [](const TablePlan* plan) { return plan->target.OnlySql(); }),
       " IN ROW EXCLUSIVE MODE")});
-  requests.push_back(Planner::CurrencyRequest(plans));
+  requests.push_back(PlanCache::ValidityRequest(plans));
   ASSIGN_OR_RETURN(const auto results, target_.QueryAll(requests));
-  const absl::Status current = Planner::CheckCurrent(plans, results.back());
-  // In that mode a failure would be blamed on the source transaction.
-  return current.ok() || transaction_.mode == Mode::kFast ? current : Outdated(current.message());
+  const absl::Status valid = PlanCache::CheckValid(plans, results.back());
+  // In Mode::kCareful, any other error would be reported as a rejection of the source transaction.
+  return valid.ok() || transaction_.mode == Mode::kFast ? valid : Outdated(valid.message());
 }
 
-void Writer::ClearBuffer() {
+void BatchWriter::ClearBuffer() {
   operations_.clear();
   barriers_.clear();
   rows_used_ = bytes_used_ = 0;
 }
 
-absl::Status Writer::Commit(pg::Request last,
-                            absl::FunctionRef<absl::Status(const pg::Result&)> judge,
-                            Stats& stats) {
+absl::Status BatchWriter::Commit(pg::Request last,
+                                 absl::FunctionRef<absl::Status(const pg::Result&)> accept,
+                                 Stats& stats) {
   if (!transaction_.is_open) {
     RETURN_IF_ERROR(target_.Run("BEGIN"));
     transaction_.is_open = true;
   }
   const std::vector<const TablePlan*> plans = PlansToCheck();
   std::vector<pg::Request> requests;
-  if (!plans.empty()) requests.push_back(Planner::CurrencyRequest(plans));
+  if (!plans.empty()) requests.push_back(PlanCache::ValidityRequest(plans));
   requests.push_back(std::move(last));
   ASSIGN_OR_RETURN(const std::vector<pg::Result> results, target_.QueryAll(requests));
   if (!plans.empty()) {
-    RETURN_IF_ERROR(Planner::CheckCurrent(plans, results.front()));
+    RETURN_IF_ERROR(PlanCache::CheckValid(plans, results.front()));
   }
-  RETURN_IF_ERROR(judge(results.back()));
+  RETURN_IF_ERROR(accept(results.back()));
   RETURN_IF_ERROR(target_.Run("COMMIT"));
   stats.batches += static_cast<uint64_t>(transaction_.stats.changes > 0);
-  stats.fallbacks += fallback_.TakeRepeats();
+  stats.fallbacks += conflict_retry_.TakeRepeats();
   stats.changes += transaction_.stats.changes;
   stats.conflicts += transaction_.stats.conflicts;
   transaction_ = {};
-  locks_.NoteEndOfTransaction();
-  run_.NoteCommit();
+  locks_.RecordEndOfTransaction();
+  run_.RecordCommit();
   return absl::OkStatus();
 }
 
-absl::Status Writer::Restart(Mode mode) {
+absl::Status BatchWriter::Restart(Mode mode) {
   ClearBuffer();
   executor_.TakeUnsent();
-  locks_.NoteEndOfTransaction();
+  locks_.RecordEndOfTransaction();
   if (absl::Status closed = executor_.CloseCopy(); IsInterruption(closed)) return closed;
   if (std::exchange(transaction_, {.mode = mode, .is_retry = true}).is_open) {
     RETURN_IF_ERROR(target_.Run("ROLLBACK"));
   }
-  planner_.Forget();
+  plan_cache_.Forget();
   return executor_.Forget();
 }
 

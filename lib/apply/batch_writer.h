@@ -1,3 +1,4 @@
+// Buffers the changes of one target transaction, writes them, and commits it.
 #ifndef PGBARGE_LIB_APPLY_BATCH_WRITER_H_
 #define PGBARGE_LIB_APPLY_BATCH_WRITER_H_
 
@@ -21,44 +22,51 @@
 
 namespace pgbarge::apply {
 
-// Writes changes in one target transaction at a time, a buffer's worth at once. A long run of
-// inserts passes the buffer by, and leaves a COPY open on the connection.
+// Writes changes to the target, in one target transaction at a time. Changes are collected in a
+// buffer, and each full buffer is merged and written at once. A long run of inserts bypasses the
+// buffer and goes into a COPY, which stays open on the connection between calls.
 //
 // After any error but an interruption, call Restart() before anything else.
-class Writer {
+class BatchWriter {
  public:
   enum class Mode {
-    // Most conflicts are dealt with in passing. Some only fail the transaction, and do not tell
-    // which change is to blame: in an early part, at a deferrable constraint, in a long run of
-    // inserts, and far into a long transaction.
+    // The normal mode. Most conflicts are resolved under a savepoint. A few fail the whole
+    // transaction without identifying the change: those in an early transaction, at a deferrable
+    // constraint, in an open COPY, or after the transaction has used up its savepoints.
     kFast,
-    // A failure is a real one.
+    // The mode for replaying a failed batch. An error means that the target really rejects the
+    // source transaction at failed_lsn().
     kCareful,
   };
 
-  Writer(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
-         size_t buffer_bytes, const SyncFilter& filter);
+  BatchWriter(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
+              size_t buffer_bytes, const SyncFilter& filter);
 
-  // `commit_lsn` is 0/0 for an early part, which fails at anything that depends on commit order.
+  // Adds the changes of one source transaction. `commit_lsn` is empty for a chunk of an early
+  // transaction, which has not committed yet. A change that depends on commit order then fails with
+  // Retry::kInCommitOrder.
   absl::Status Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn);
-  // Only records what the transaction would have changed.
+  // Skips a source transaction, and records in pgbarge.conflicts what it would have changed.
   absl::Status Skip(const cdc::Changes& changes, Lsn commit_lsn);
-  // Writes what is buffered, and makes sure that the transaction could commit.
+  // Writes the buffered changes, and checks deferrable constraints.
   absl::Status Drain();
-  // Lets others use the connection, within the transaction.
+  // Ends any open COPY, so that the connection can run other statements in the same transaction.
   absl::Status FreeConnection() { return executor_.CloseCopy(); }
-  // After a Drain(): runs `last`, and commits if `judge` accepts its result. Adds what it committed
-  // to `stats`. Aborted if a table has been altered on the target.
-  absl::Status Commit(pg::Request last, absl::FunctionRef<absl::Status(const pg::Result&)> judge,
+  // Runs `last`, and commits if `accept` returns OK for its result. Call Drain() first. Adds what
+  // was committed to `stats`. Fails with Retry::kWithNewPlans if DDL has altered a written table on
+  // the target.
+  absl::Status Commit(pg::Request last, absl::FunctionRef<absl::Status(const pg::Result&)> accept,
                       Stats& stats);
-  // Rolls back, and forgets all that it knew of the target. `mode` holds until the next commit.
+  // Rolls back, and drops all table plans and prepared statements. `mode` applies until the next
+  // commit.
   absl::Status Restart(Mode mode);
 
-  // How many changes it has been given, ever, that may keep others from being merged.
+  // The running count of changes that may need a step of their own, and so keep the changes before
+  // and after them from being merged.
   size_t merge_obstacles() const { return merge_obstacles_; }
   LockBudget& locks() { return locks_; }
-  // After an error in careful mode: the source transaction to blame.
-  Lsn blamed() const { return blamed_; }
+  // After an error in Mode::kCareful, the commit LSN of the source transaction that failed.
+  Lsn failed_lsn() const { return failed_lsn_; }
 
  private:
   struct TargetTransaction {
@@ -66,22 +74,22 @@ class Writer {
     bool is_retry = false;
     bool is_open = false;
     bool has_early_part = false;
-    bool is_tracking = false;  // The table for deferrable.h is there.
+    bool is_tracking = false;  // Whether the tracking table of sql/deferrable.h has been created.
     int savepoints = 0;
     Stats stats;
     uint64_t bytes = 0;
     uint64_t next_check_bytes = 64 * kMiB;        // More than an ordinary batch has.
-    absl::flat_hash_set<const TablePlan*> plans;  // That it has written by.
-    // Those that CheckForNewOwnerCode() has seen.
+    absl::flat_hash_set<const TablePlan*> plans;  // Of the tables written so far.
+    // The plans that CheckForNewOwnerCode() has checked.
     absl::flat_hash_set<const TablePlan*> checked_plans;
 
-    // What the next end of a source transaction has to do.
+    // The work that is due at the end of the current source transaction.
     bool owes_deferred_triggers = false;
-    std::vector<const TablePlan*> unsettled;
+    std::vector<const TablePlan*> unchecked_tables;
   };
 
   absl::StatusOr<Operation> ToOperation(const cdc::Change& change, Lsn commit_lsn);
-  // Leaves a COPY open if `change` is to go there.
+  // Opens or closes the COPY, so that one is open exactly if `change` is to be sent through it.
   absl::Status ChooseCopy(const cdc::Change& change);
   absl::Status Buffer(Operation operation);
   absl::Status Flush();
@@ -98,12 +106,12 @@ class Writer {
   pg::Connection& target_;
   const SyncFilter& filter_;
   Policy policy_;
-  Planner planner_;
+  PlanCache plan_cache_;
   Executor executor_;
-  Fallback fallback_;
+  ConflictRetry conflict_retry_;
 
   TargetTransaction transaction_;
-  Lsn blamed_;
+  Lsn failed_lsn_;
   size_t merge_obstacles_ = 0;
   InsertRun run_;
   LockBudget locks_;

@@ -1,3 +1,5 @@
+// Retries a failed write with more and more conflict handling, until it succeeds or one change is
+// found to fail.
 #ifndef PGBARGE_LIB_APPLY_CONFLICT_RETRY_H_
 #define PGBARGE_LIB_APPLY_CONFLICT_RETRY_H_
 
@@ -12,32 +14,34 @@
 
 namespace pgbarge::apply {
 
-// Writes a buffer of operations merged, and where that fails, narrows down to the rows to blame.
-//
-// Each attempt takes a fixed number of round trips, however many rows are in conflict:
-//   1. All is merged.
-//   2. A probe finds the rows in conflict. Their operations are resolved, and all others merged.
-//   3. A table that still fails has each of its operations resolved alone.
-//   4. All operations are resolved alone, in source order. A failure here is a real one.
-// A table that has just needed a probe starts at 2, so that others are not written twice for it.
-class Fallback {
+// Writes a buffer of operations under a savepoint. After a failure it rolls back to the savepoint
+// and goes to the next of these levels, each of which takes a fixed number of round trips:
+//   1. All operations are merged, with no conflict handling.
+//   2. A read-only query, the probe, finds the rows in conflict. Only those get conflict handling.
+//   3. In a table that still fails, each operation gets its own statements.
+//   4. Every operation gets its own statements, in source order. A failure here is final.
+// A table that was recently in conflict starts at level 2, so that it does not cause the other
+// tables to be written twice.
+class ConflictRetry {
  public:
   static constexpr const char* kSavepoint = "pgbarge";
 
-  Fallback(pg::Connection& target, Executor& executor) : target_(target), executor_(executor) {}
+  ConflictRetry(pg::Connection& target, Executor& executor)
+      : target_(target), executor_(executor) {}
 
-  // Savepoint kSavepoint must be set, or be sent first by the executor, and it stays set. If there
-  // is a culprit, the status tells the operator why the target rejects it.
+  // Writes `operations`. Savepoint kSavepoint must be set, or queued with Executor::SendFirst(),
+  // and it stays set. If the outcome has a failed change, its status tells the operator why the
+  // target rejects that change.
   Executor::Outcome Write(absl::Span<Operation> operations);
 
-  bool expects_conflicts() const { return !wary_.empty(); }
-  // How many buffers it has had to write again since the last call.
+  bool expects_conflicts() const { return !recent_conflicts_.empty(); }
+  // Returns how many buffers had to be written again since the last call.
   uint64_t TakeRepeats() { return std::exchange(repeats_, 0); }
 
  private:
   Executor::Outcome Attempt(absl::Span<Operation> operations, bool probe_all);
-  // False if nothing short of source order is left to try.
-  bool Escalate(const Operation& culprit);
+  // Moves the table of `failed_change` to the next level. False if only level 4 is left.
+  bool Escalate(const Operation& failed_change);
   Executor::Outcome WriteInSourceOrder(absl::Span<const Operation> operations);
   absl::Status Undo();
 
@@ -45,9 +49,10 @@ class Fallback {
   Executor& executor_;
   uint64_t repeats_ = 0;
 
-  // Both by the target's OID.
-  absl::flat_hash_map<Oid, int> wary_;  // For how many more buffers it is probed first.
-  absl::flat_hash_set<Oid> alone_;      // In this buffer.
+  // By target table OID: for how many more buffers the table starts at level 2.
+  absl::flat_hash_map<Oid, int> recent_conflicts_;
+  // The OIDs of the target tables that are at level 3 in the current buffer.
+  absl::flat_hash_set<Oid> one_at_a_time_;
 };
 
 }  // namespace pgbarge::apply

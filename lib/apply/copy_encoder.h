@@ -1,4 +1,5 @@
-// Inserts by COPY, in the stream's format, with each value's bytes passed straight through.
+// Inserts streamed rows with COPY FROM STDIN. The COPY uses the stream's format, text or binary, so
+// values need no conversion.
 #ifndef PGBARGE_LIB_APPLY_COPY_ENCODER_H_
 #define PGBARGE_LIB_APPLY_COPY_ENCODER_H_
 
@@ -13,11 +14,12 @@
 
 namespace pgbarge::apply {
 
-// Two statements, for use inside a transaction. Binary COPY would misread values for a column that
-// was altered since the plan was made. So the first reports the columns' present types, and its
-// lock keeps them so.
+// Returns two statements for use inside a transaction: an empty SELECT, and the COPY. The SELECT
+// reports the columns' current types and locks the table, because binary COPY would misread the
+// values of a column whose type has changed since `plan` was made.
 std::string StartCopySql(const TablePlan& plan);
-// `description` is the result of that first statement.
+// Fails unless the columns have the types in `plan`. `description` is the result of the SELECT in
+// StartCopySql().
 absl::Status CheckColumnTypes(const pg::Result& description, const TablePlan& plan);
 
 // Encodes the data of one COPY, and sends it a message at a time, so that a huge value is never

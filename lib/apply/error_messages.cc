@@ -67,16 +67,16 @@ absl::Status ExplainFailure(const Operation& operation, const std::string& key,
              : WithHint(status, RemedyFor(error));
 }
 
-absl::Status ExplainDeferredClash(const TablePlan& plan, const pg::Row& clash,
-                                  OnConflict on_conflict) {
+absl::Status ExplainDeferredConflict(const TablePlan& plan, const pg::Row& conflict,
+                                     OnConflict on_conflict) {
   absl::Status cause = absl::AlreadyExistsError(
-      absl::StrFormat("the row violates deferrable constraint \"%s\"", clash.Text(2)));
+      absl::StrFormat("the row violates deferrable constraint \"%s\"", conflict.Text(2)));
   if (on_conflict != OnConflict::kStop) {
     cause = WithDetail(cause,
                        "At a deferrable constraint, --on-conflict can neither undo an update, nor "
                        "choose between two rows of one transaction.");
   }
-  return Conflict(clash.Bool(0), RowName(plan, plan.key.empty() ? "" : clash.Text(1)), cause);
+  return Conflict(conflict.Bool(0), RowName(plan, plan.key.empty() ? "" : conflict.Text(1)), cause);
 }
 
 absl::Status ExplainServerTrouble(Lsn commit_lsn, const absl::Status& error) {

@@ -1,4 +1,5 @@
-// Tells the operator why the target does not take a change. A conflict is AlreadyExists.
+// Builds the errors that tell the operator why the target rejects a change. A unique or exclusion
+// conflict has the code AlreadyExists.
 #ifndef PGBARGE_LIB_APPLY_ERROR_MESSAGES_H_
 #define PGBARGE_LIB_APPLY_ERROR_MESSAGES_H_
 
@@ -12,21 +13,25 @@
 
 namespace pgbarge::apply {
 
-// For an `error` from writing `operation` alone. NeedsText for a value that the target might take
-// as text, and Unavailable if another session got in the way.
+// Explains the `error` from writing `operation` by itself. `key` is the row's key as text, or
+// empty. Returns Retry::kInText if the target might accept the value as text, and Unavailable if
+// another session is changing the row.
 absl::Status ExplainFailure(const Operation& operation, const std::string& key,
                             const absl::Status& error);
 
-// For a `clash` that a settlement (deferrable.h) found.
-absl::Status ExplainDeferredClash(const TablePlan& plan, const pg::Row& clash,
-                                  OnConflict on_conflict);
+// Explains the violation of a deferrable constraint. `conflict` is the row that
+// BuildDeferredCheck() of sql/deferrable.h selected.
+absl::Status ExplainDeferredConflict(const TablePlan& plan, const pg::Row& conflict,
+                                     OnConflict on_conflict);
 
-// For pg::IsServerTrouble() while the source transaction at `commit_lsn` was written alone.
+// Explains an `error` for which pg::IsServerTrouble() holds, and which occurred although the source
+// transaction at `commit_lsn` was alone in its batch.
 absl::Status ExplainServerTrouble(Lsn commit_lsn, const absl::Status& error);
 
-// Says that all before the source transaction at `commit_lsn` is applied, and nothing of it.
+// Adds to `rejection` that replication stopped at the source transaction with `commit_lsn`: all
+// earlier transactions are applied, and nothing of this one.
 absl::Status StoppedAt(Lsn commit_lsn, const absl::Status& rejection);
-// The commit LSN that was given to StoppedAt(), if that made `status`.
+// Returns the commit LSN in a status made by StoppedAt(), and nothing for any other status.
 std::optional<Lsn> WhereItStopped(const absl::Status& status);
 
 }  // namespace pgbarge::apply

@@ -13,10 +13,10 @@
 namespace pgbarge::apply {
 namespace {
 
-// Each takes memory on the server.
+// Each prepared statement takes memory on the server.
 constexpr size_t kMaxPreparedStatements = 10'000;
 
-constexpr size_t kNoCopies = SIZE_MAX;  // As the fewest rows that are worth one.
+constexpr size_t kNoCopies = SIZE_MAX;  // A minimum of rows that no step reaches.
 constexpr absl::Duration kNearRoundTrip = absl::Milliseconds(3);
 
 // A trigger or rule may put something else, or nothing, in a change's place. The first attempt at
@@ -29,10 +29,11 @@ bool CountsRows(const Step& step) {
 
 }  // namespace
 
-// Each COPY takes a round trip. From afar, a buffer can afford a few large ones.
-absl::StatusOr<size_t> Executor::FewestRowsWorthACopy(absl::Span<const Step> steps) {
+// Returns how many rows a step needs to be written with COPY. Each COPY takes a round trip, so with
+// a distant target only a few large ones pay off.
+absl::StatusOr<size_t> Executor::MinRowsForCopy(absl::Span<const Step> steps) {
   if (absl::c_none_of(steps, [](const Step& step) { return step.by_copy; })) return 0;
-  // A server that is near but busy can answer late, so a doubtful time is taken again.
+  // A nearby but busy server can answer late, so a slow round trip is measured again.
   for (; round_trip_samples_ < 3 && round_trip_ > kNearRoundTrip; ++round_trip_samples_) {
     const absl::Time start = MonotonicNow();
     RETURN_IF_ERROR(target_.Run(""));
@@ -48,10 +49,10 @@ Executor::Outcome Executor::Run(absl::Span<const Step> steps, bool probing) {
   Outcome outcome;
   if (prepared_count_ > kMaxPreparedStatements) outcome.status = Forget();
   if (!outcome.status.ok()) return outcome;
-  const absl::StatusOr<size_t> fewest = probing ? kNoCopies : FewestRowsWorthACopy(steps);
-  outcome.status = fewest.status();
+  const absl::StatusOr<size_t> min_rows = probing ? kNoCopies : MinRowsForCopy(steps);
+  outcome.status = min_rows.status();
   const auto by_copy = [&](const Step& step) {
-    return step.by_copy && step.rows.size() >= *fewest;
+    return step.by_copy && step.rows.size() >= *min_rows;
   };
   while (outcome.status.ok() && !(steps.empty() && preamble_.empty())) {
     const bool copies = !steps.empty() && by_copy(steps.front());
@@ -83,7 +84,7 @@ absl::Status Executor::RunCopies(absl::Span<const Step> steps, Outcome& outcome)
     }
     description = encoder.Finish();
     if (description.ok()) continue;
-    if (altered.ok()) outcome.culprit = step.rows.front()->operation;
+    if (altered.ok()) outcome.failed_change = step.rows.front()->operation;
     return description.status();
   }
   return altered;
@@ -111,32 +112,34 @@ absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing,
   }
   RETURN_IF_ERROR(SwitchRights(pipeline, nullptr, nullptr));
 
-  size_t settled_changes = 0;
-  absl::Status verdict;
+  size_t counted_changes = 0;
+  absl::Status first_failure;
   size_t passed = 0;
   absl::Status status = pipeline.Finish([&](size_t position, const pg::Result& result) {
-    if (verdict.ok()) verdict = Judge(executions_[position], result, settled_changes, outcome);
-    if (verdict.ok()) ++passed;
+    if (first_failure.ok())
+      first_failure = CheckResult(executions_[position], result, counted_changes, outcome);
+    if (first_failure.ok()) ++passed;
   });
   if (passed < executions_.size() && executions_[passed].step != nullptr) {
-    outcome.culprit = executions_[passed].step->rows.front()->operation;
+    outcome.failed_change = executions_[passed].step->rows.front()->operation;
   }
-  return verdict.ok() || IsInterruption(status) ? status : verdict;
+  return first_failure.ok() || IsInterruption(status) ? status : first_failure;
 }
 
-absl::Status Executor::Judge(const Execution& execution, const pg::Result& result,
-                             size_t& settled_changes, Outcome& outcome) const {
+absl::Status Executor::CheckResult(const Execution& execution, const pg::Result& result,
+                                   size_t& counted_changes, Outcome& outcome) const {
   if (execution.result.records) outcome.conflicts += result.affected_rows();
-  if (execution.result.settles_changes) settled_changes += result.affected_rows();
+  if (execution.result.counts_changes) counted_changes += result.affected_rows();
   if (execution.probes) {
     for (const pg::Row row : result.rows()) outcome.found.push_back(execution.rows[row.Int(0)]);
   } else if (execution.result.finds && !result.empty()) {
-    return execution.settled != nullptr
-               ? ExplainDeferredClash(*execution.settled, result.front(), policy_.on_conflict)
+    return execution.checked_table != nullptr
+               ? ExplainDeferredConflict(*execution.checked_table, result.front(),
+                                         policy_.on_conflict)
                : NeedsRetry(Retry::kWithConflictHandling,
                             "a row that was inserted and deleted again is in conflict");
-  } else if (execution.is_last && execution.settled == nullptr &&
-             std::exchange(settled_changes, 0) != execution.rows.size() &&
+  } else if (execution.is_last && execution.checked_table == nullptr &&
+             std::exchange(counted_changes, 0) != execution.rows.size() &&
              CountsRows(*execution.step)) {
     return NeedsRetry(Retry::kWithConflictHandling, "a row is missing");
   }
@@ -147,7 +150,7 @@ absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool 
   std::vector<std::string> storage;
   for (absl::Span<const Row* const> rest = step.rows; !rest.empty();) {
     absl::Span<const Row* const> rows = rest;
-    const RowSet set(Shape::Of(step, rows));
+    const RowParameters set(Shape::Of(step, rows));
     rest.remove_prefix(rows.size());
     set.Bind(rows, storage, parameters_);
     Script once;
@@ -171,11 +174,11 @@ absl::Status Executor::QueueBarrier(pg::Pipeline& pipeline, const Step& step) {
   RETURN_IF_ERROR(QueueSql(pipeline, operation.barrier->statements, &step));
   parameters_.Clear();
   parameters_.AddText(operation.commit_lsn.ToString());
-  for (const TablePlan* plan : operation.barrier->to_settle) {
+  for (const TablePlan* plan : operation.barrier->to_check) {
     RETURN_IF_ERROR(Queue(
-        pipeline, *plan, settlements_[{plan, step.resolving}],
-        [&] { return BuildSettlement(*plan, step.resolving ? policy_ : Policy()); },
-        [] { return std::string("ROW($1)"); }, {kLsn.oid}, {.step = &step, .settled = plan}));
+        pipeline, *plan, deferred_checks_[{plan, step.resolving}],
+        [&] { return BuildDeferredCheck(*plan, step.resolving ? policy_ : Policy()); },
+        [] { return std::string("ROW($1)"); }, {kLsn.oid}, {.step = &step, .checked_table = plan}));
   }
   return absl::OkStatus();
 }
@@ -243,7 +246,7 @@ absl::Status Executor::Queue(pg::Pipeline& pipeline, const TablePlan& plan, Scri
 
 absl::StatusOr<std::string> Executor::DescribeKey(const Operation& operation) {
   if (operation.plan == nullptr || operation.plan->key.empty()) return "";
-  const RowSet key({.plan = operation.plan, .kind = Step::Kind::kDelete});
+  const RowParameters key({.plan = operation.plan, .kind = Step::Kind::kDelete});
   const Row row = {.operation = &operation};
   std::vector<std::string> storage;
   key.Bind({&row}, storage, parameters_);
@@ -264,7 +267,7 @@ absl::StatusOr<std::string> Executor::DescribeKey(const Operation& operation) {
 
 absl::Status Executor::Forget() {
   scripts_.clear();
-  settlements_.clear();
+  deferred_checks_.clear();
   prepared_count_ = 0;
   return target_.DeallocateAll();
 }

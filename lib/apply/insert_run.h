@@ -1,3 +1,4 @@
+// Detects a long run of inserts into one table.
 #ifndef PGBARGE_LIB_APPLY_INSERT_RUN_H_
 #define PGBARGE_LIB_APPLY_INSERT_RUN_H_
 
@@ -9,13 +10,13 @@
 
 namespace pgbarge::apply {
 
-// Notices a long run of inserts into one table. There is nothing to merge in it, so its rows can go
-// straight into a COPY that stays open: with no buffer, and no round trip between them.
+// Measures the current run of consecutive inserts into one table. A long run has nothing to merge,
+// so its rows can go straight into a COPY that stays open, with no buffering and no round trips.
 class InsertRun {
  public:
   explicit InsertRun(size_t long_bytes) : long_bytes_(long_bytes) {}
 
-  // Returns whether a COPY that is open may take `change` too.
+  // Counts `change`, and returns whether a COPY that is already open may take it too.
   bool Extend(const cdc::Change& change) {
     const bool continues = change.kind == cdc::Change::Kind::kInsert && change.table == table_;
     if (!continues) *this = InsertRun(long_bytes_);
@@ -31,8 +32,9 @@ class InsertRun {
 
   bool is_long() const { return bytes_ >= long_bytes_ || bytes_before_commit_ >= long_bytes_; }
 
-  // A trickle must not add up to a long run: a statement takes a round trip less than a COPY.
-  void NoteCommit() { bytes_before_commit_ = std::exchange(bytes_, 0); }
+  // Call it when the target commits. It keeps a slow trickle of inserts from adding up to a long
+  // run, because an INSERT takes one round trip less than a COPY.
+  void RecordCommit() { bytes_before_commit_ = std::exchange(bytes_, 0); }
 
  private:
   // The target holds 1,000 rows of a binary COPY in memory, however wide they are.

@@ -51,13 +51,13 @@ int64_t LockBudget::LocksOf(const cdc::Table& table) const {
   return found == relations_.end() ? kRelationsOfANewTable : found->second;
 }
 
-void LockBudget::NoteTable(const cdc::Table* table) {
+void LockBudget::RecordTable(const cdc::Table* table) {
   if (std::exchange(last_, table) != table && tables_.insert(table).second) {
     locks_ += LocksOf(*table);
   }
 }
 
-void LockBudget::NoteEndOfTransaction() {
+void LockBudget::RecordEndOfTransaction() {
   tables_.clear();
   last_ = nullptr;
   locks_ = 0;

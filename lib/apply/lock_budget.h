@@ -1,3 +1,4 @@
+// Limits how many relation locks one target transaction takes.
 #ifndef PGBARGE_LIB_APPLY_LOCK_BUDGET_H_
 #define PGBARGE_LIB_APPLY_LOCK_BUDGET_H_
 
@@ -13,20 +14,23 @@
 
 namespace pgbarge::apply {
 
-// Counts the relations that a target transaction locks, so that a batch ends before it has taken
-// half of the lock table, which all of the target's sessions share.
+// Counts the relations that a target transaction locks, so that the batch can end before it fills
+// half of the target's shared lock table.
 class LockBudget {
  public:
   explicit LockBudget(const mapping::TableMapping& mapping) : mapping_(mapping) {}
 
-  // Whether Read() is due. A transaction with a few tables does not pay for that round trip.
+  // Whether the caller must call Read() now. A transaction on one or two tables is spared that
+  // round trip.
   bool must_read() const { return limit_ == 0 && tables_.size() > 2; }
-  // Reads the size of the lock table, and how many relations each table has.
+  // Reads the size of the lock table, and how many relations (partitions, indexes, TOAST) each
+  // table has.
   absl::Status Read(pg::Connection& target);
 
-  void NoteTable(const cdc::Table* table);
-  void NoteEndOfTransaction();
-  // For when the target has run out all the same, as others hold locks or indexes were added.
+  void RecordTable(const cdc::Table* table);
+  void RecordEndOfTransaction();
+  // Halves the limit. Call it when the target has run out of locks despite the limit, as it can if
+  // other sessions hold many or indexes were added.
   void Halve();
 
   bool is_spent() const { return limit_ > 0 && locks_ >= limit_; }

@@ -1,3 +1,4 @@
+// The counters of an Applier, for progress reports and metrics.
 #ifndef PGBARGE_LIB_APPLY_STATS_H_
 #define PGBARGE_LIB_APPLY_STATS_H_
 
@@ -6,11 +7,11 @@
 namespace pgbarge::apply {
 
 struct Stats {
-  // Committed on the target.
-  uint64_t transactions = 0;  // The source's.
+  // The first four count only what is committed on the target.
+  uint64_t transactions = 0;  // Source transactions.
   uint64_t changes = 0;
-  uint64_t conflicts = 0;  // Passed over or overwritten.
-  uint64_t batches = 0;
+  uint64_t conflicts = 0;  // Changes skipped, or target rows overwritten.
+  uint64_t batches = 0;    // Target transactions.
   uint64_t fallbacks = 0;  // Buffers and batches that were written again.
 };
 

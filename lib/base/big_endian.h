@@ -1,3 +1,4 @@
+// Reads and writes unsigned integers in network byte order.
 #ifndef PGBARGE_LIB_BASE_BIG_ENDIAN_H_
 #define PGBARGE_LIB_BASE_BIG_ENDIAN_H_
 

@@ -1,3 +1,4 @@
+// Parses and prints sizes such as "64MB".
 #ifndef PGBARGE_LIB_BASE_BYTE_SIZE_H_
 #define PGBARGE_LIB_BASE_BYTE_SIZE_H_
 

@@ -1,3 +1,4 @@
+// A short, stable hash for use in generated names.
 #ifndef PGBARGE_LIB_BASE_CHECKSUM_H_
 #define PGBARGE_LIB_BASE_CHECKSUM_H_
 
@@ -9,8 +10,8 @@
 
 namespace pgbarge {
 
-// Eight hexadecimal digits that tell texts apart in names. Unlike a library's hash, they are the
-// same in every build, as such names are stored. This is 32-bit FNV-1a.
+// Returns the 32-bit FNV-1a hash of `text` as eight hexadecimal digits. Names that contain it are
+// stored, so unlike a library's hash it must be the same in every build.
 inline std::string ShortChecksum(absl::string_view text) {
   uint32_t hash = 2166136261;
   for (const char byte : text) hash = (hash ^ static_cast<uint8_t>(byte)) * 16777619;

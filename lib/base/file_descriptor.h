@@ -1,3 +1,4 @@
+// A file descriptor that is closed by its destructor.
 #ifndef PGBARGE_LIB_BASE_FILE_DESCRIPTOR_H_
 #define PGBARGE_LIB_BASE_FILE_DESCRIPTOR_H_
 

@@ -1,3 +1,4 @@
+// Runs one function on several threads.
 #ifndef PGBARGE_LIB_BASE_PARALLEL_H_
 #define PGBARGE_LIB_BASE_PARALLEL_H_
 
@@ -8,8 +9,8 @@
 
 namespace pgbarge {
 
-// Calls `work` on `count` threads, and waits for them all. Their token is stopped by `stop`, and by
-// the first error, which is the one returned.
+// Calls `work` on `count` threads, waits for them all, and returns the first error. The token that
+// `work` gets is stopped by that error, and by `stop`.
 absl::Status RunInParallel(size_t count, const std::stop_token& stop,
                            absl::FunctionRef<absl::Status(const std::stop_token&)> work);
 

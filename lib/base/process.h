@@ -1,3 +1,4 @@
+// Starts child processes, and runs programs to collect their output.
 #ifndef PGBARGE_LIB_BASE_PROCESS_H_
 #define PGBARGE_LIB_BASE_PROCESS_H_
 

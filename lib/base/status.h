@@ -34,9 +34,8 @@
 
 namespace pgbarge {
 
-// These three keep the code and the payloads, and return an OK status as it is.
-
-// Puts "`action`: " before the message.
+// Annotate() puts "`action`: " before the message. WithDetail() and WithHint() add a DETAIL or HINT
+// line. All three keep the code and the payloads, and return an OK status unchanged.
 absl::Status Annotate(const absl::Status& status, absl::string_view action);
 absl::Status WithDetail(const absl::Status& status, absl::string_view detail);
 absl::Status WithHint(const absl::Status& status, absl::string_view hint);
@@ -47,7 +46,7 @@ absl::StatusOr<T> Annotate(absl::StatusOr<T> result, absl::string_view action) {
   return result;
 }
 
-// The same message and payloads under another code.
+// Returns `status` with another code, and the same message and payloads.
 absl::Status WithCode(const absl::Status& status, absl::StatusCode code);
 
 // A FailedPrecondition: going on needs the user to do what `hint` says.
@@ -56,7 +55,8 @@ absl::Status Refusal(absl::string_view problem, absl::string_view hint);
 // A FailedPrecondition that reads "`action`: <text of `error_number`>".
 absl::Status SystemError(int error_number, absl::string_view action);
 
-// An Unavailable that is no failure: `news` has overtaken a plan, which must be made again.
+// Returns an Unavailable that is not a failure: something has changed, as `news` says, so the
+// caller must start its session again with fresh information.
 absl::Status Outdated(absl::string_view news);
 bool IsOutdated(const absl::Status& status);
 
@@ -65,7 +65,8 @@ inline absl::string_view FirstLine(const absl::Status& status) {
   return status.message().substr(0, status.message().find('\n'));
 }
 
-// Whether `status` says nothing about the work itself, only that it was cut short.
+// Whether the work was cut short, by a stop request or a transient error such as a lost connection.
+// Such a status does not mean that the work itself is wrong.
 inline bool IsInterruption(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status);
 }

@@ -18,7 +18,7 @@
 
 namespace pgbarge {
 
-// These fail the running test on an error, also from inside a helper function.
+// Must() fails the running test on an error, also from inside a helper function.
 inline void Must(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }

@@ -90,7 +90,7 @@ absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& c
       list.push_back({.name = row.Text(3),
                       .table_sql = row.Text(4),
                       .condition_sql = row.Text(5),
-                      .nulls_clash = row.Bool(6),
+                      .nulls_not_distinct = row.Bool(6),
                       .columns = columns[row.ObjectId(10)]});
     }
     list.back().terms.push_back(

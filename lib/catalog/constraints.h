@@ -1,7 +1,8 @@
-// What decides whether two rows of a table may exist together, as SQL.
+// Reads a table's unique and exclusion constraints as SQL expressions, so that a query can find
+// conflicting rows.
 //
-// Expressions name the table's columns without a qualifier. Reading them can wait for a lock on the
-// table, which describing it (tables.h) never does.
+// The expressions name columns without a table alias. Reading them can wait for a lock on the
+// table, which DescribeTables() in tables.h never does.
 #ifndef PGBARGE_LIB_CATALOG_CONSTRAINTS_H_
 #define PGBARGE_LIB_CATALOG_CONSTRAINTS_H_
 
@@ -15,8 +16,8 @@
 
 namespace pgbarge::catalog {
 
-// A unique index or an exclusion constraint. Two rows clash if both meet the condition, and each
-// term's operator holds between them.
+// A unique index or an exclusion constraint. Two rows conflict if both satisfy `condition_sql`, and
+// each term's operator is true between their values.
 struct Constraint {
   struct Term {
     std::string expression_sql;
@@ -27,20 +28,21 @@ struct Constraint {
   std::string name;
   std::string table_sql;  // The table, or the partition that alone has this constraint.
   std::string condition_sql;
-  bool nulls_clash = false;
-  std::vector<std::string> columns;  // That it reads.
+  bool nulls_not_distinct = false;
+  std::vector<std::string> columns;  // The columns that it reads.
   std::vector<Term> terms;
 };
 
 struct Constraints {
   std::vector<Constraint> immediate;
   std::vector<Constraint> deferrable;
-  // By column: the expression of each generated column, and each default that can be foreseen.
+  // By column name: the expression of each generated column, and of each default that is not
+  // volatile.
   std::map<std::string, std::string> computed_sql;
-  std::set<std::string> volatile_defaults;  // The columns with any other, such as nextval().
+  std::set<std::string> volatile_defaults;  // Columns with a default such as nextval().
 };
 
-// Has an entry for each of `tables`. Takes a fixed number of round trips.
+// Returns the constraints of each of `tables`, in a fixed number of round trips.
 absl::StatusOr<std::map<Oid, Constraints>> DescribeConstraints(pg::Connection& connection,
                                                                const std::vector<Oid>& tables);
 

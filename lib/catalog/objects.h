@@ -1,4 +1,4 @@
-// A database's schema as a whole: its objects, and how they depend on each other.
+// Lists all objects in a database, and the dependencies between them.
 
 #ifndef PGBARGE_LIB_CATALOG_OBJECTS_H_
 #define PGBARGE_LIB_CATALOG_OBJECTS_H_
@@ -15,7 +15,7 @@
 
 namespace pgbarge::catalog {
 
-// The OIDs of a system catalog, and of a row in it.
+// An object's address as in pg_depend: the OID of a system catalog, and of a row in it.
 using Address = std::pair<Oid, Oid>;
 
 inline Address TableAddress(Oid table) {
@@ -24,29 +24,29 @@ inline Address TableAddress(Oid table) {
 }
 
 struct Object {
-  // The same in any database that has the object, as in "index public.orders_day".
+  // A name that is the same in every database that has the object, as in "index public.orders_day".
   std::string Name() const { return kind + " " + identity; }
 
   Address address;  // Zeros for a column, an owner, privileges and a user mapping.
   std::string kind;
   std::string identity;
   Oid table = 0;                // The relation that it is, or belongs to.
-  std::string digest;           // Of its definition. A stored format.
-  std::string portable_digest;  // Less exact, for servers of different major versions.
+  std::string digest;           // A hash of its definition. It is stored, so must not change.
+  std::string portable_digest;  // A looser hash, to compare across major versions.
 };
 
-// All that users have created, but for pgbarge's own, publications, and what comes with an
-// extension or with another object. Call it outside a transaction.
+// Lists the objects that users have created. Leaves out pgbarge's own, publications, and objects
+// that are part of an extension or of another object. Call it outside a transaction.
 absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection);
 
-// From each object to those that it cannot exist without.
+// Maps each object to the objects that it depends on.
 using Dependencies = std::multimap<Address, Address>;
 
 absl::StatusOr<Dependencies> ListDependencies(pg::Connection& connection);
-// `start`, and all that it needs, however indirectly.
+// Returns `start` and everything that it depends on, directly or not.
 std::set<Address> Reach(const Dependencies& dependencies, std::set<Address> start);
 
-// A table of any kind that is no extension's.
+// An ordinary or partitioned table that is not temporary and not part of an extension.
 struct Relation {
   TableName name;
   bool is_partitioned = false;

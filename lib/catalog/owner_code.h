@@ -1,9 +1,9 @@
-// Finds the code that an object's owner can have run by whoever creates, reads or writes it.
+// Finds code that an object's owner has attached to it, and that would run with the privileges of
+// whoever creates, reads or writes the object. as_owner.h runs such code as the owner instead.
 //
-// A call is harmless if the function is immutable and its owner has this session's rights, or if it
-// is a built-in operator, cast or clock. Any other counts as the owner's code, as a built-in
-// function such as query_to_xml() can run any SQL. as_owner.h runs such code with the owner's
-// rights.
+// A function call is harmless if the function is immutable and its owner has this session's
+// privileges, or if it is a built-in operator, cast or clock function. Any other call counts as the
+// owner's code, because even a built-in such as query_to_xml() can run arbitrary SQL.
 #ifndef PGBARGE_LIB_CATALOG_OWNER_CODE_H_
 #define PGBARGE_LIB_CATALOG_OWNER_CODE_H_
 
@@ -20,22 +20,24 @@
 
 namespace pgbarge::catalog {
 
-// Fills in Table::owner and Column::default_has_code. Each of `members` is a table, and the OID of
-// that table or of one of its partitions. Takes no round trip if there are none.
+// Sets the flags in Table::owner, and Column::default_has_code. Each of `members` pairs a table
+// with its own OID or that of one of its partitions. Takes no round trip if `members` is empty.
 absl::Status FindOwnerCode(pg::Connection& connection,
                            const std::vector<std::pair<Table*, Oid>>& members);
 
-// Whether writing rows that have values for the columns that `is_given` accepts can run such code.
+// Whether writing rows to `table` can run its owner's code. `is_given` tells whether the rows have
+// a value for a column. If not, the column's default is evaluated.
 bool WritingRunsOwnerCode(const Table& table, absl::FunctionRef<bool(const std::string&)> is_given);
 
+// The objects whose DDL can run an owner's code.
 struct CodeInDdl {
-  // Creating one of these runs code: it checks a literal against a domain, simplifies an
-  // expression, or scans a table.
+  // Objects whose creation runs code, by checking a literal against a domain, simplifying an
+  // expression, or scanning a table.
   std::set<Address> objects;
-  std::set<Oid> partitions;  // Attaching one of these does.
+  std::set<Oid> partitions;  // Tables for which ATTACH PARTITION runs code.
 };
 
-// Of the whole database, whoever owns the objects.
+// Searches the whole database, regardless of who owns the objects.
 absl::StatusOr<CodeInDdl> FindCodeInDdl(pg::Connection& connection);
 
 }  // namespace pgbarge::catalog

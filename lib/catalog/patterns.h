@@ -1,5 +1,7 @@
-// Table patterns, as for pg_dump --table: * and ? are wildcards, a dot follows the schema, letters
-// fold to lower case, other regular expression syntax works, and double quotes turn all that off.
+// Parses the patterns of --tables and --exclude-tables, and matches them against a database.
+//
+// They work as for pg_dump --table: * and ? are wildcards, a dot follows the schema, letters fold
+// to lower case, other regular expression syntax works, and double quotes turn all that off.
 #ifndef PGBARGE_LIB_CATALOG_PATTERNS_H_
 #define PGBARGE_LIB_CATALOG_PATTERNS_H_
 
@@ -22,22 +24,26 @@ struct Pattern {
   std::string table;
 };
 
-// Splits at commas, ignoring spaces around patterns and empty ones. InvalidArgument if one is
-// malformed.
+// Parses a comma-separated list, ignoring empty patterns and surrounding spaces. InvalidArgument if
+// a pattern is malformed.
 absl::StatusOr<std::vector<Pattern>> ParsePatterns(absl::string_view list);
 
-// Whether both select the same tables in any database, judging by their spelling.
+// Whether two lists of patterns select the same tables in any database, judging by their text
+// alone.
 bool AreEquivalent(const std::vector<Pattern>& a, const std::vector<Pattern>& b);
-// The same for two lists, of which `given` may also be empty.
+// Whether the list `given` is empty, or equivalent to the list `remembered`. False if either is
+// malformed.
 bool IsSameSelection(const std::string& given, const std::string& remembered);
 
-// The relations that match, and their partitions. Without a schema, a pattern matches only what the
-// role's search_path makes visible. InvalidArgument if the server rejects its regular expression.
+// Returns the relations that `pattern` matches, and their partitions. A pattern without a schema
+// matches only what is visible in the role's search_path. InvalidArgument if the server rejects the
+// regular expression.
 absl::StatusOr<std::set<Oid>> Match(pg::Connection& connection, const Pattern& pattern);
 
 using OnNoMatch = absl::FunctionRef<void(const Pattern&, const absl::Status& problem)>;
 
-// Those of `candidates` that two lists of patterns select. An empty `tables` means all.
+// Returns the `candidates` that match the list `tables` and not the list `excluded_tables`. An
+// empty `tables` matches all. Calls `on_no_match` for each pattern that matches no table.
 absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const std::string& tables,
                                      const std::string& excluded_tables, std::set<Oid> candidates,
                                      OnNoMatch on_no_match);

@@ -59,7 +59,7 @@ struct Storage {
   explicit Storage(const std::string& text) {
     std::vector<std::string> fields = absl::StrSplit(text, absl::MaxSplits(' ', 3));
     fields.resize(4);
-    std::tie(files, place, columns) = std::tie(fields[0], fields[1], fields[2]);
+    std::tie(files, membership, columns) = std::tie(fields[0], fields[1], fields[2]);
     for (const absl::string_view list : absl::StrSplit(fields[3], ' ', absl::SkipEmpty())) {
       const std::pair<std::string, std::string> type_and_names = absl::StrSplit(list, ':');
       names[type_and_names.first] = absl::StrSplit(type_and_names.second, ',');
@@ -67,7 +67,7 @@ struct Storage {
   }
 
   std::string files;
-  std::string place;
+  std::string membership;
   std::string columns;
   // By type: the table's columns, and the fields and labels of each type in them.
   std::map<std::string, Names> names;
@@ -114,7 +114,7 @@ bool WasAltered(const std::string& before, const std::string& after) {
 bool MayHaveLeftPublication(const std::string& before, const std::string& after) {
   const Storage then(before);
   const Storage now(after);
-  return then.files != now.files || then.place != now.place;
+  return then.files != now.files || then.membership != now.membership;
 }
 
 }  // namespace pgbarge::catalog

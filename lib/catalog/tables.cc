@@ -29,7 +29,7 @@ constexpr const char* kMembersSql = R"(
     CROSS JOIN LATERAL (SELECT oid, relkind, relowner FROM pg_class
                         WHERE oid = tree.oid OFFSET 0) m)";
 
-// Goes before each of the next two.
+// The WITH clause that goes before kColumnsSql and kIndexesSql.
 constexpr const char* kNamedSql = R"(
     WITH named AS (
         SELECT (SELECT oid FROM pg_class WHERE relnamespace = n.oid AND relname = wanted.name)
@@ -106,7 +106,7 @@ constexpr const char* kFingerprintSql = R"(
     FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) WITH ORDINALITY wanted (schema, name)
     ORDER BY ordinality)";
 
-// These two pass over a table that was created between the queries.
+// AddColumns() and AddIndexes() ignore a table that was created between the queries.
 void AddColumns(const pg::Result& result, TablesByOid& tables) {
   for (const pg::Row row : result.rows()) {
     if (!tables.contains(row.ObjectId(0))) continue;

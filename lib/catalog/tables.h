@@ -1,4 +1,4 @@
-// Tables, columns and indexes as a server describes them.
+// Reads the definitions of tables, with their columns and indexes, from a server's catalog.
 #ifndef PGBARGE_LIB_CATALOG_TABLES_H_
 #define PGBARGE_LIB_CATALOG_TABLES_H_
 
@@ -13,9 +13,9 @@
 
 namespace pgbarge::catalog {
 
-// Where pgbarge keeps its own state. It is never replicated.
+// The schema in which pgbarge keeps its own state. It is never replicated.
 inline constexpr absl::string_view kStateSchema = "pgbarge";
-// Where a cutover puts the function of its fence. That is not replicated either.
+// The schema of the trigger function with which a cutover blocks writes. It is never replicated.
 inline constexpr absl::string_view kFenceSchema = "pgbarge_fence";
 
 struct TableName {
@@ -42,31 +42,33 @@ struct Column {
   bool is_virtual = false;  // Generated when it is read, and never published.
   bool identity_always = false;
   bool has_default = false;
-  bool default_has_code = false;  // As in Owner.
+  bool default_has_code = false;  // Its default runs the owner's code (owner_code.h).
   std::string collation;          // Empty for none, and for the database's.
 };
 
-// A valid B-tree or key WITHOUT OVERLAPS, over plain columns in their own collations, and over all
-// rows.
+// A valid index that can find a row by equality: a B-tree or a key WITHOUT OVERLAPS. It is not
+// partial, and has only plain columns in their own collations.
 struct Index {
   struct Key {
     std::string column;
     std::string equals_sql;  // As in "OPERATOR(pg_catalog.=)".
   };
 
-  // Rows clash if and only if their keys are equal. A deferrable key allows that for a while.
+  // Whether the index rejects a duplicate key at once. False for a deferrable constraint, and for
+  // WITHOUT OVERLAPS.
   bool unique = false;
   std::vector<Key> keys;
 };
 
-// A table's owner who lacks this session's rights, and where that role has put code of its choice:
-// any call but of a harmless function (owner_code.h). All is unset for any other owner.
+// A table's owner, and where that role has attached code to the table (see owner_code.h). All
+// fields are unset if the owner has this session's privileges anyway.
 struct Owner {
   std::string role;
-  // In an index, statistics or a partition key. Planning any query of the table can run that.
+  // Code in an index, extended statistics or a partition key. Planning any query on the table can
+  // run it.
   bool has_code_in_planning = false;
-  // There, or in a constraint, a generated column, a domain, a cast, or a trigger or rule that runs
-  // under the replica role.
+  // Code that writing can run: any in planning, or in a constraint, a generated column, a domain, a
+  // cast, or a replica trigger or rule.
   bool has_code = false;
   bool is_under_row_security = false;  // By FORCE ROW LEVEL SECURITY.
 };
@@ -75,7 +77,8 @@ struct Table {
   enum class Kind { kOrdinary, kPartitioned, kOther };
 
   const Column* FindColumn(absl::string_view column) const;
-  // Names the table's own rows in SQL: its partitions' but not its inheritance children's.
+  // Returns the table's name for a FROM clause, so that it covers partitions but not inheritance
+  // children.
   std::string OnlySql() const;
 
   Oid oid = 0;
@@ -84,7 +87,7 @@ struct Table {
   std::vector<Column> columns;
   std::vector<Index> indexes;  // The replica identity first, then the primary key.
   std::vector<Oid> leaves;     // The tables that store its rows: itself, or its partitions.
-  // Whether it or a partition has a trigger or rule that runs under the replica role.
+  // Whether the table or a partition has a trigger or rule that is ENABLE REPLICA or ALWAYS.
   bool has_replica_actions = false;
   Owner owner;
 };
@@ -93,9 +96,9 @@ struct Table {
 absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
                                                           const std::vector<TableName>& names);
 
-// Selects for each of `names` a text that changes with the table's columns, defaults, indexes,
-// partitions, triggers and rules, and with all else that decides its Owner. Takes no lock on the
-// tables.
+// Returns a query with one row for each of `names`, in order. The row's text changes whenever DDL
+// alters the table's columns, defaults, indexes, partitions, triggers or rules, or anything that
+// Owner depends on. The query takes no lock on the tables.
 pg::Request FingerprintRequest(const std::vector<TableName>& names);
 
 // The partitioned tables that have a foreign key to one of `leaves`, and no rows outside `leaves`.

@@ -1,3 +1,4 @@
+// Reads data types from a server's catalog, to decide whether values can be sent in binary.
 #ifndef PGBARGE_LIB_CATALOG_TYPES_H_
 #define PGBARGE_LIB_CATALOG_TYPES_H_
 
@@ -12,7 +13,7 @@
 
 namespace pgbarge::catalog {
 
-// A type as a parameter names it, alone or in an array.
+// The type OIDs for a statement parameter that holds one value, or an array of values.
 struct WireType {
   Oid oid = 0;
   Oid array_oid = 0;  // 0 if it is an array itself.
@@ -21,30 +22,31 @@ struct WireType {
 inline constexpr WireType kText = {.oid = 25, .array_oid = 1009};
 
 struct Type {
-  // The type under any domains, and its qualified name.
+  // The type itself, or its base type if it is a domain. `base_sql` is that type's qualified name.
   WireType base;
   std::string base_sql;
-  // A type that every server has under the same OID, and that reads this one's binary values.
+  // A type with the same OID on every server that can read this type's binary values. Zero if there
+  // is none.
   WireType built_in;
   size_t integer_size = 0;        // For smallint, integer and bigint.
-  bool holds_domain = false;      // As an element or a field, which reading a value checks.
+  bool holds_domain = false;      // An element or field is a domain, which input checks.
   bool is_quick_to_hash = false;  // Of fixed length, and with a hash function.
-  // Two types, on any two servers, read each other's binary values rightly if this is the same for
-  // both. The server itself hardly checks: it loads an int4 into a float4 as garbage.
-  // Empty if some part of the type has no binary form, or has one that holds a local OID.
+  // A description of the binary format. Two types, on any two servers, read each other's binary
+  // values correctly if this is equal. The server hardly checks: it loads an int4 into a float4 as
+  // garbage. Empty if part of the type has no binary format, or one that contains a local OID.
   std::string binary_form;
 };
 
-// Whether `sent` may hold an infinite interval, whose binary form the reader takes for a finite
-// one.
+// Whether `sent` may hold an infinite interval (PostgreSQL 17), which an older reader would take
+// for a finite one in binary.
 bool HasUnreadableInterval(const Type& sent, int sender_version, int reader_version);
 
-// What one server says about some tables.
+// One server's description of some tables and types.
 struct Catalog {
   const Table* Find(const TableName& name) const;
 
   int version = 0;
-  // Whether the session writes dates or intervals otherwise than pg::Connection sets it to.
+  // Whether the session's DateStyle or IntervalStyle differs from what pg::Connection sets.
   bool has_other_styles = false;
   std::map<TableName, Table> tables;
   absl::flat_hash_map<Oid, Type> types;
@@ -54,7 +56,7 @@ struct Catalog {
 absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server, const std::vector<TableName>& names,
                                     std::vector<Oid> type_oids = {});
 
-// Has an entry for each of `oids`; that of a dropped type is all empty.
+// Describes each of the types `oids`. A dropped type gets an empty description.
 absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,
                                                              const std::vector<Oid>& oids);
 

@@ -1,3 +1,4 @@
+// A connection to PostgreSQL through libpq, with waits that a stop request interrupts.
 #ifndef PGBARGE_LIB_PG_CONNECTION_H_
 #define PGBARGE_LIB_PG_CONNECTION_H_
 
@@ -25,31 +26,34 @@ namespace pgbarge::pg {
 struct Request {
   std::string sql;
   std::vector<std::string> parameters;
-  // For a statement that runs often: under this name it is parsed and planned only once.
+  // If set, the statement is prepared once for the session. Use it for one that runs often.
   std::string name;
 };
 
 // A libpq connection, for one thread at a time.
 //
-// The session has no timeouts and fixed text formats, whatever the server's defaults. Errors are as
-// in error.h. After Unavailable or Cancelled, only destruction is safe, unless LostLockWait(); it
-// rolls back what is open.
+// The session has its timeouts turned off and fixed text formats, whatever the server's defaults.
+// error.h describes the errors. After Unavailable or Cancelled the connection can only be
+// destroyed, which rolls back any open transaction. The exception is an error for which
+// LostLockWait() holds.
 class Connection {
  public:
   // Unavailable on any failure to connect: libpq does not tell a refusal from an outage.
   static absl::StatusOr<Connection> Open(const ConnectOptions& options);
   // Opens a connection whose waits are interrupted by `stop` instead of `options.stop`.
   static absl::StatusOr<Connection> Open(ConnectOptions options, const std::stop_token& stop);
-  // With the server's own settings, and no second connection to explain a silence.
+  // Opens a connection that keeps the server's default settings, and does not check through a
+  // second connection why the server is silent (liveness.h).
   static absl::StatusOr<Connection> OpenBare(const ConnectOptions& options);
 
   // Runs one or more statements, and returns the last result. It returns early at the start of a
   // COPY or a replication stream, with the result of the statement before that.
   absl::StatusOr<Result> Execute(const std::string& sql);
   absl::Status Run(const std::string& sql) { return Execute(sql).status(); }
-  // Runs one Request. Its unqualified names, operators included, resolve in pg_catalog alone.
+  // Runs one statement with text parameters. Its unqualified names, operators included, resolve
+  // only in pg_catalog.
   absl::StatusOr<Result> Query(const std::string& sql, const std::vector<std::string>& parameters);
-  // The same for several, in one round trip and one transaction.
+  // Runs several statements as Query() does, in one round trip and one transaction.
   absl::StatusOr<std::vector<Result>> QueryAll(const std::vector<Request>& requests);
   // Drops the session's prepared statements.
   absl::Status DeallocateAll();
@@ -61,7 +65,8 @@ class Connection {
 
   // Sends one CopyData message.
   absl::Status PutCopyData(absl::string_view bytes);
-  // Ends a COPY FROM STDIN, and reports any error that the data caused. Then goes on as Execute().
+  // Ends a COPY FROM STDIN, and reports any error that the data caused. Statements that followed
+  // the COPY in Execute() then run, with the result that Execute() describes.
   absl::StatusOr<Result> EndCopy();
 
   // The next CopyData message that has arrived in full, valid until the next call; or an empty view
@@ -76,8 +81,9 @@ class Connection {
   // The payloads of the notifications that ReceiveInput() has read since the last call.
   std::vector<std::string> TakeNotifications();
 
-  // Whether the server has sent a WARNING with this SQLSTATE since the connection was opened, from
-  // that file of its source code. Unlike the text, the file does not depend on the language.
+  // Whether the server has sent a WARNING with this SQLSTATE from this file of PostgreSQL's source
+  // code, since ForgetWarnings() or connecting. Unlike the message, the file does not depend on
+  // lc_messages.
   bool HasWarned(absl::string_view sqlstate, absl::string_view file) const {
     return warnings_->contains({std::string(sqlstate), std::string(file)});
   }
@@ -112,7 +118,7 @@ class Connection {
   absl::Status Send(int queued);
   // PQgetCopyData() without waiting, into `copy_data_`.
   int GetCopyData();
-  // An empty Result marks the end of a command.
+  // Waits for the next result. An empty Result marks the end of a command.
   absl::StatusOr<Result> NextResult();
   // Reads to the end of the command or the start of a COPY. Returns the last result before that.
   absl::StatusOr<Result> FinishCommand();

@@ -1,3 +1,4 @@
+// Checks and builds libpq connection strings, and keeps their passwords out of messages.
 #ifndef PGBARGE_LIB_PG_CONNECTION_STRING_H_
 #define PGBARGE_LIB_PG_CONNECTION_STRING_H_
 
@@ -12,14 +13,14 @@ namespace pgbarge::pg {
 // quotes malformed input in its errors, passwords included; this message quotes none of it.
 absl::Status CheckConnectionString(const std::string& text);
 
-// A connection string that has passed that check, as keyword=value pairs less its passwords and
-// keys.
+// Returns `text` as keyword=value pairs, without passwords and keys. It must have passed
+// CheckConnectionString().
 std::string WithoutSecrets(const std::string& text);
 
 // Whether any text has the word "password" in it, or a URI with a password.
 bool MayHoldPassword(absl::string_view text);
 
-// Adds keyword=value to such pairs, quoted as need be.
+// Appends keyword=value to the connection string `pairs`, with quoting where needed.
 void AppendPair(absl::string_view keyword, std::string value, std::string& pairs);
 
 }  // namespace pgbarge::pg

@@ -12,7 +12,7 @@ namespace pgbarge::pg {
 inline constexpr absl::string_view kBinaryCopyHeader("PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19);
 inline constexpr absl::string_view kBinaryCopyTrailer = "\377\377";
 
-// In place of a value's length, there and in a binary array.
+// The length that stands for NULL, in binary COPY and in a binary array.
 inline constexpr uint32_t kNullLength = 0xFFFFFFFF;
 
 }  // namespace pgbarge::pg

@@ -1,4 +1,5 @@
-// Reaching a server: libpq's blocking calls, in a form that a stop request interrupts.
+// Connection options, and libpq's blocking connect and ping in a form that a stop request
+// interrupts.
 #ifndef PGBARGE_LIB_PG_DIAL_H_
 #define PGBARGE_LIB_PG_DIAL_H_
 
@@ -18,12 +19,14 @@ struct ConnectOptions {
   std::string client_encoding = "UTF8";
   // Opens a logical replication connection, which takes Execute() but not Query().
   bool replication = false;
-  // For a client that keeps no state in its session. Otherwise PgBouncer turns it away, as it does
-  // not know the start-up parameter "replication".
+  // Set it for a client that keeps no session state, and so can work through a pooler. If unset,
+  // the start-up parameter "replication" is sent, which PgBouncer rejects.
   bool allows_pooler = false;
-  // For sessions that only read: names in text output then come schema-qualified.
+  // Sets an empty search_path, so that names in output are schema-qualified. Only for sessions that
+  // do not write.
   bool empty_search_path = false;
-  // A wait fails after about this much silence, unless the server is found to be at work.
+  // A wait fails after about this much silence, unless the server is found to be working on the
+  // statement.
   absl::Duration network_timeout = absl::Seconds(30);
   // Interrupts every wait on the connection.
   std::stop_token stop;

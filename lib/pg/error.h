@@ -1,4 +1,4 @@
-// Server errors as absl::Status.
+// Converts PostgreSQL and libpq errors to absl::Status, and classifies them by SQLSTATE.
 #ifndef PGBARGE_LIB_PG_ERROR_H_
 #define PGBARGE_LIB_PG_ERROR_H_
 
@@ -41,18 +41,19 @@ absl::Status ConnectionError(const PGconn* connection);
 // The SQLSTATE behind `status`, or "" if it did not come from a server.
 std::string SqlState(const absl::Status& status);
 
-// For a lock that another program has given up on.
+// Returns an error for which LostLockWait() holds. It is for a lock timeout in another program,
+// such as pg_dump.
 absl::Status LockWaitError(absl::string_view message);
 
-// Whether the statement gave up on a lock. The connection is then still good.
+// Whether the error is a lock timeout or a deadlock. The connection is still usable after those.
 bool LostLockWait(const absl::Status& status);
 
-// Whether the server lacks memory, locks or the like, or has trouble with its files. That says
-// nothing about the rows that it was given.
+// Whether the server is out of memory, locks or another resource, or has an I/O error or corrupt
+// data. Such an error is not caused by the rows that it was given.
 bool IsServerTrouble(const absl::Status& status);
 
-// Whether the error may come from a type that refuses a value's binary form, which its text would
-// get past. Types have no one SQLSTATE for that: an empty tsquery raises an internal error.
+// Whether the error may mean that a type rejects a value in binary, and might accept it as text. No
+// single SQLSTATE says so: an empty tsquery, for one, raises an internal error.
 bool MayRefuseBinary(const absl::Status& status);
 
 }  // namespace pgbarge::pg

@@ -12,15 +12,15 @@
 namespace pgbarge::pg {
 namespace {
 
-enum class Verdict { kAtWork, kInDoubt, kGone };
+enum class SessionState { kWorking, kMaybeStalled, kGone };
 
-absl::StatusOr<Verdict> AskServer(ConnectOptions options, const SessionId& session) {
+absl::StatusOr<SessionState> AskServer(ConnectOptions options, const SessionId& session) {
   options.replication = false;
   absl::StatusOr<Connection> connection = Connection::OpenBare(options);
   if (!connection.ok()) {
     // A server that is merely full tells nothing, and would not let us reconnect either.
     ASSIGN_OR_RETURN(const bool answers, ServerAnswers(options));
-    return answers ? Verdict::kAtWork : Verdict::kGone;
+    return answers ? SessionState::kWorking : SessionState::kGone;
   }
   // Only the role that logged in may see what its sessions are doing.
   const absl::StatusOr<Result> activity =
@@ -31,17 +31,18 @@ absl::StatusOr<Verdict> AskServer(ConnectOptions options, const SessionId& sessi
                                           session.pid, QuoteLiteral(session.started)));
   RETURN_IF_ERROR(CheckStop(options.stop));
   if (!activity.ok())
-    return absl::IsUnavailable(activity.status()) ? Verdict::kInDoubt : Verdict::kAtWork;
-  if (activity->empty()) return Verdict::kGone;
+    return absl::IsUnavailable(activity.status()) ? SessionState::kMaybeStalled
+                                                  : SessionState::kWorking;
+  if (activity->empty()) return SessionState::kGone;
   // If it waits for us while we wait for it, what one of us sent is not arriving.
-  return activity->front().Bool(0) ? Verdict::kInDoubt : Verdict::kAtWork;
+  return activity->front().Bool(0) ? SessionState::kMaybeStalled : SessionState::kWorking;
 }
 
 }  // namespace
 
 void Liveness::OnProgress() {
   silence_ = absl::ZeroDuration();
-  in_doubt_ = false;
+  may_be_stalled_ = false;
 }
 
 absl::Status Liveness::OnSilence(int socket, absl::Duration waited) {
@@ -54,10 +55,10 @@ absl::Status Liveness::OnSilence(int socket, absl::Duration waited) {
   if (silence_ < options_.network_timeout / 2) return absl::OkStatus();
   silence_ = absl::ZeroDuration();
 
-  ASSIGN_OR_RETURN(const Verdict verdict,
-                   session_.pid == 0 ? Verdict::kInDoubt : AskServer(options_, session_));
-  const bool was_in_doubt = std::exchange(in_doubt_, verdict == Verdict::kInDoubt);
-  if (verdict != Verdict::kGone && !(was_in_doubt && in_doubt_)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const SessionState state,
+                   session_.pid == 0 ? SessionState::kMaybeStalled : AskServer(options_, session_));
+  const bool seemed_stalled = std::exchange(may_be_stalled_, state == SessionState::kMaybeStalled);
+  if (state != SessionState::kGone && !(seemed_stalled && may_be_stalled_)) return absl::OkStatus();
   return absl::UnavailableError("the connection has gone silent");
 }
 

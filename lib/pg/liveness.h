@@ -1,3 +1,4 @@
+// Detects a dead connection while waiting for the server.
 #ifndef PGBARGE_LIB_PG_LIVENESS_H_
 #define PGBARGE_LIB_PG_LIVENESS_H_
 
@@ -10,7 +11,7 @@
 
 namespace pgbarge::pg {
 
-// A server process. The start time tells it from a later one with the same ID.
+// Identifies a backend. The start time tells it from a later one with the same process ID.
 struct SessionId {
   int pid = 0;
   std::string started;
@@ -29,8 +30,10 @@ class Liveness {
   const SessionId& session() const { return session_; }
   void set_session(SessionId session) { session_ = std::move(session); }
 
+  // Call it whenever the socket sends or receives.
   void OnProgress();
-  // For a wait on `socket` that nothing ended. Unavailable if the connection is dead.
+  // Call it when a wait on `socket` has timed out after `waited`. Unavailable if the connection is
+  // dead.
   absl::Status OnSilence(int socket, absl::Duration waited);
 
  private:
@@ -38,7 +41,7 @@ class Liveness {
   SessionId session_;
   absl::Duration silence_;  // Since progress, or since the server was last asked.
   int unsent_bytes_ = 0;
-  bool in_doubt_ = false;
+  bool may_be_stalled_ = false;
 };
 
 }  // namespace pgbarge::pg

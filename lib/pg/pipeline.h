@@ -1,3 +1,4 @@
+// Runs many statements in one round trip, with libpq's pipeline mode.
 #ifndef PGBARGE_LIB_PG_PIPELINE_H_
 #define PGBARGE_LIB_PG_PIPELINE_H_
 
@@ -49,8 +50,8 @@ class Pipeline {
   // Executes `sql` once, with parameters in text format.
   absl::Status Run(const std::string& sql, const std::vector<std::string>& parameters = {});
 
-  // Waits for all results, and returns the first error. The server skips everything after that, so
-  // the execution to blame is the first one whose result was not handled.
+  // Waits for all results, and returns the first error. The server skips everything after an error,
+  // so the failed execution is the first one that `on_result` was not called for.
   absl::Status Finish(const ResultHandler& on_result = [](size_t, Result) {});
 
  private:

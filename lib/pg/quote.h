@@ -1,4 +1,4 @@
-// Quoting, for the places where a value cannot be bound.
+// Quotes identifiers and literals, for SQL in which a value cannot be a parameter.
 #ifndef PGBARGE_LIB_PG_QUOTE_H_
 #define PGBARGE_LIB_PG_QUOTE_H_
 
@@ -11,8 +11,8 @@ namespace pgbarge::pg {
 
 std::string QuoteIdentifier(absl::string_view name);
 
-// Right for replication commands, and for SQL under standard_conforming_strings, which Connection
-// turns on.
+// Quotes a string literal for a replication command, or for SQL under standard_conforming_strings,
+// which Connection turns on.
 std::string QuoteLiteral(absl::string_view text);
 
 // One element of an array literal.

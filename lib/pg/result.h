@@ -1,3 +1,4 @@
+// An owning wrapper for PGresult, and typed access to its rows.
 #ifndef PGBARGE_LIB_PG_RESULT_H_
 #define PGBARGE_LIB_PG_RESULT_H_
 

@@ -1,5 +1,6 @@
-// Ending sessions whose client is gone. Behind a proxy or a dead link the server may never notice,
-// and they keep their locks and slots.
+// Tags sessions, so that they can be found and terminated once their client is gone. Behind a proxy
+// or a dead link the server may never notice that, and the sessions keep their locks and
+// replication slots.
 #ifndef PGBARGE_LIB_PG_SESSIONS_H_
 #define PGBARGE_LIB_PG_SESSIONS_H_
 
@@ -10,16 +11,16 @@
 
 namespace pgbarge::pg {
 
-// Takes a shared advisory lock, by which the session can be found. For any kind of connection.
+// Returns the statement that tags a session, by taking a shared advisory lock on a hash of `tag`.
+// It works on a replication connection too.
 std::string TagSessionSql(const std::string& tag);
-// The process ID of another session with that mark in this database, or 0.
+// Returns the process ID of another session with `tag` in this database, or 0.
 absl::StatusOr<int> FindTaggedSession(Connection& connection, const std::string& tag);
 
-// These two wait briefly for the end. They leave alone what the role may not end. Call them outside
-// a transaction.
-
-// Ends the database's other sessions with that mark.
+// Terminates the other sessions with `tag` in this database, and waits briefly for them to end.
+// Lacking the privilege is not an error. Call it outside a transaction.
 absl::Status EndTaggedSessions(Connection& connection, const std::string& tag);
+// Terminates `session`, in the way that EndTaggedSessions() does.
 absl::Status EndSession(Connection& connection, const SessionId& session);
 
 // An SQL condition on pg_locks: the row is for the advisory lock on `key_sql` in this database.

@@ -13,7 +13,7 @@ namespace pgbarge::pg {
 struct Token {
   enum class Kind { kWord, kQuotedName, kLiteral, kSymbol };
 
-  // Whether it is that keyword, in any letter case, or that symbol.
+  // Whether the token is the keyword `word`, in any letter case, or the symbol `word`.
   bool Is(absl::string_view word) const;
 
   Kind kind = Kind::kSymbol;
@@ -21,12 +21,12 @@ struct Token {
   int depth = 0;           // How many parentheses are open around it.
 };
 
-// Leaves out white space and comments. A number is a word, and each other character a symbol.
-// Assumes standard_conforming_strings, and an encoding that a server can have.
+// Returns the tokens of `sql`, without white space and comments. A number counts as a word, and any
+// other character is a symbol. Assumes standard_conforming_strings, and a server-side encoding.
 std::vector<Token> Tokenize(absl::string_view sql);
 
-// For a message: `sql` with a placeholder for each value in an OPTIONS list, which may be a
-// credential under any name, and for each other literal that mentions a password or holds a URI's.
+// Returns `sql` with possible credentials replaced, for a message. Those are all values in an
+// OPTIONS list, and any other literal that mentions a password or is a URI with one.
 std::string HideSecrets(absl::string_view sql);
 
 }  // namespace pgbarge::pg

@@ -21,9 +21,9 @@ Buffer Memory::Allocate(size_t size) {
           }};
 }
 
-void Memory::KeepAWhile(Buffer buffer) {
+void Memory::Cache(Buffer buffer) {
   const MutexLock lock(mutex_);
-  kept_[1] = std::exchange(kept_[0], std::move(buffer));
+  cached_[1] = std::exchange(cached_[0], std::move(buffer));
 }
 
 Chunk::Chunk(std::shared_ptr<Memory> memory, size_t capacity)
@@ -60,7 +60,7 @@ absl::StatusOr<Buffer> Chunk::Load() {
   Buffer buffer = memory_->Allocate(size_);
   RETURN_IF_ERROR(ReadFrame(frame_, {buffer.get(), size_}));
   pinned_ = buffer;
-  if (size_ <= memory_->chunk_size()) memory_->KeepAWhile(buffer);
+  if (size_ <= memory_->chunk_size()) memory_->Cache(buffer);
   return buffer;
 }
 

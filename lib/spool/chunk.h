@@ -1,3 +1,4 @@
+// The blocks of memory that hold a Spool's records, each of which can be spilled to disk.
 #ifndef PGBARGE_LIB_SPOOL_CHUNK_H_
 #define PGBARGE_LIB_SPOOL_CHUNK_H_
 
@@ -14,7 +15,7 @@ namespace pgbarge::spool {
 
 using Buffer = std::shared_ptr<char>;
 
-// The memory that one spool's chunks take, whoever holds it. Safe on any thread.
+// Allocates the buffers of one Spool, and counts the bytes in use. Thread-safe.
 class Memory {
  public:
   explicit Memory(size_t chunk_size) : chunk_size_(chunk_size) {}
@@ -22,10 +23,11 @@ class Memory {
   size_t chunk_size() const { return chunk_size_; }
   size_t used() const { return *used_; }
 
-  // Counts as used until the last reference goes.
+  // Returns a buffer, which counts as used until its last reference is gone.
   Buffer Allocate(size_t size);
-  // Keeps the last few buffers that were read back, as one serves many small transactions in turn.
-  void KeepAWhile(Buffer buffer);
+  // Keeps `buffer` in memory until two newer ones replace it. A chunk that was read back from disk
+  // often serves many small transactions in a row.
+  void Cache(Buffer buffer);
 
  private:
   friend class Chunk;
@@ -33,16 +35,17 @@ class Memory {
   size_t chunk_size_;
   std::shared_ptr<std::atomic<size_t>> used_ = std::make_shared<std::atomic<size_t>>(0);
   Mutex mutex_;
-  std::array<Buffer, 2> kept_ ABSL_GUARDED_BY(mutex_);
+  std::array<Buffer, 2> cached_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Whole records, back to back, in memory or in one spill frame.
+// A run of whole records, held in memory or in one frame of a spill file.
 //
-// One thread appends and spills. Any thread may Load(), and read the part that it was handed.
+// One thread appends and spills. Any thread may call Load(), and read the records that it was
+// given.
 class Chunk {
  public:
   Chunk(std::shared_ptr<Memory> memory, size_t capacity);
-  // One that is spilled already.
+  // Makes a chunk that is already spilled to `frame`.
   Chunk(std::shared_ptr<Memory> memory, size_t size, Frame frame);
   Chunk(const Chunk&) = delete;
   Chunk& operator=(const Chunk&) = delete;
@@ -50,7 +53,8 @@ class Chunk {
 
   size_t size() const { return size_; }
   size_t room() const { return capacity_ - size_; }
-  // Where the next `count` bytes go. They must fit, and the chunk must not be spilled.
+  // Reserves the next `count` bytes, and returns their address. They must fit, and the chunk must
+  // not be spilled.
   char* Extend(size_t count);
 
   absl::Status Spill(SpillWriter& writer);

@@ -1,3 +1,4 @@
+// A handle to consecutive records of a Spool, through which they are read.
 #ifndef PGBARGE_LIB_SPOOL_RANGE_H_
 #define PGBARGE_LIB_SPOOL_RANGE_H_
 
@@ -14,17 +15,17 @@ namespace pgbarge::spool {
 
 class Chunk;
 
-// A record is its length, in this type and the machine's byte order, and then its bytes.
+// The type of the length that precedes each record's bytes, in the machine's byte order.
 using RecordLength = uint32_t;
 
-// A sequence of records, which it keeps alive wherever they are stored, even beyond their Spool.
-// Copies share the records. A Range may be handed to another thread while its Log goes on growing.
+// A sequence of records. It keeps them alive, in memory or on disk, even after their Spool is
+// destroyed. Copies share the records. Another thread may read a Range while its Log grows.
 class Range {
  public:
   Range() = default;
   Range(std::shared_ptr<Chunk> chunk, size_t offset, size_t size);
 
-  // In the units of Log::size().
+  // The size in bytes, including each record's length.
   uint64_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 

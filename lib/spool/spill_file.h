@@ -27,6 +27,7 @@ struct SpillFile {
   uint64_t size = 0;  // For the writing thread only.
 };
 
+// The location of one zstd frame in a spill file. It keeps the file open.
 struct Frame {
   std::shared_ptr<const SpillFile> file;
   uint64_t offset = 0;
@@ -36,7 +37,7 @@ struct Frame {
 // Fills `content` with exactly what was written, or returns DataLoss. Safe on any thread.
 absl::Status ReadFrame(const Frame& frame, absl::Span<char> content);
 
-// For one thread at a time.
+// Compresses data into spill files. For one thread at a time.
 class SpillWriter {
  public:
   // Fails now, rather than at the first spill, if no file can be made in `directory`.

@@ -1,7 +1,4 @@
-// An ordered store of records: in memory up to a limit, and beyond that in spill files.
-//
-// It is scratch space. A record lasts as long as some Range holds it, and never outlives the
-// process. A Spool and its Logs belong to one thread; the Ranges cut from them may go to others.
+// Temporary storage for received messages: in memory up to a limit, and beyond that in spill files.
 #ifndef PGBARGE_LIB_SPOOL_SPOOL_H_
 #define PGBARGE_LIB_SPOOL_SPOOL_H_
 
@@ -18,6 +15,10 @@
 
 namespace pgbarge::spool {
 
+// The memory and the spill files that several Logs share.
+//
+// A record is a string of bytes. It lasts as long as some Range holds it, and never outlives the
+// process. A Spool and its Logs belong to one thread. The Ranges taken from them may go to others.
 class Spool {
  public:
   // An empty `directory` means $TMPDIR, or else /tmp.
@@ -53,7 +54,7 @@ class Log {
   void Append(absl::string_view head, absl::string_view body = {});
   // Bytes ever appended, framing included.
   uint64_t size() const { return size_; }
-  // Hands over the records appended since the last cut.
+  // Returns the records appended since the last call.
   Range Cut();
 
  private:

@@ -1,3 +1,4 @@
+// The settings and the progress counters that all phases of an initial copy share.
 #ifndef PGBARGE_LIB_TABLESYNC_CONTEXT_H_
 #define PGBARGE_LIB_TABLESYNC_CONTEXT_H_
 
@@ -14,7 +15,7 @@
 
 namespace pgbarge::tablesync {
 
-// How far a copy has come. For any thread.
+// The progress of an initial copy. Thread-safe.
 class Meter {
  public:
   struct Table {
@@ -23,6 +24,7 @@ class Meter {
     bool is_done = false;
     state::CopyCounts counts;
   };
+  // The progress of each table by its source OID, and the number of DDL statements planned and run.
   struct Reading {
     std::map<Oid, Table> tables;
     uint64_t steps = 0;
@@ -41,10 +43,11 @@ class Meter {
   Reading reading_ ABSL_GUARDED_BY(mutex_);
 };
 
-// What all parts of a copy share.
+// The settings of one initial copy.
 struct Job {
-  // A session for loading and indexing: under the replica role, and with commits that do not wait
-  // for the disk. The stream's first commit makes them durable, before the source is told anything.
+  // Opens a target session for loading rows and building indexes. It runs with
+  // session_replication_role = replica and synchronous_commit = off. Apply's first commit makes its
+  // work durable, before any LSN is confirmed to the source.
   absl::StatusOr<pg::Connection> ConnectToTarget(const std::stop_token& stop) const;
 
   std::string slot;

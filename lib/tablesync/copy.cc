@@ -24,7 +24,7 @@ namespace {
 
 constexpr size_t kBufferBytes = 128 * kKiB;
 // Below this, the TRUNCATE that FREEZE needs costs more than it saves VACUUM.
-constexpr uint64_t kSmallestFrozenTable = kMiB;
+constexpr uint64_t kMinFrozenTableBytes = kMiB;
 
 // Begins a transaction, and refuses if the table has a row that none of the transactions in the
 // array `ours` has written. Freezing a row leaves its xmin readable.
@@ -57,9 +57,9 @@ bool IsAboutAValue(const absl::Status& error) {
 }
 
 // One pass over the pending tables, in one snapshot.
-class Round {
+class SnapshotPass {
  public:
-  Round(const Job& job, const source::Snapshot& snapshot, const std::vector<CopyPlan>& plans)
+  SnapshotPass(const Job& job, const source::Snapshot& snapshot, const std::vector<CopyPlan>& plans)
       : job_(job), snapshot_(snapshot), plans_(plans), parts_done_(plans.size()) {
     for (size_t table = 0; table < plans.size(); ++table) {
       for (size_t part = 0; part < plans[table].parts; ++part) parts_.emplace_back(table, part);
@@ -109,7 +109,7 @@ class Round {
     const state::CopySql sql(job_.slot, plan.source.oid);
     const bool is_whole = plan.parts == 1;
     const bool freezes = is_whole && plan.may_truncate && !plan.runs_as_owner &&
-                         plan.counts.size >= kSmallestFrozenTable;
+                         plan.counts.size >= kMinFrozenTableBytes;
     // The target goes first, so that no lock is held on the source while waiting for one there.
     RETURN_IF_ERROR(is_whole ? BeginWriting(target, plan, freezes) : target.Run("BEGIN"));
     if (absl::Status begun =
@@ -121,19 +121,19 @@ class Round {
       LOG(INFO) << begun.message() << ", and gets a new one";
       return absl::OkStatus();
     }
-    Note(plan, [](Meter::Table& meter) { meter.is_begun = true; });
-    Load load(target, plan);
-    RETURN_IF_ERROR(load.Start(freezes));
+    UpdateProgress(plan, [](Meter::Table& meter) { meter.is_begun = true; });
+    TableLoader loader(target, plan);
+    RETURN_IF_ERROR(loader.Start(freezes));
     state::CopyCounts sent;
-    absl::Status status = Pump(source, load, plan, part, sent);
+    absl::Status status = TransferRows(source, loader, plan, part, sent);
     // If the source refuses a binary value, the target's COPY is ended too, so that text can
     // follow.
     if (!status.ok() && !(plan.binary && pg::MayRefuseBinary(status))) return status;
     RETURN_IF_ERROR(source.Run("ROLLBACK"));
-    const absl::StatusOr<uint64_t> rows = load.Finish();
+    const absl::StatusOr<uint64_t> rows = loader.Finish();
     status.Update(rows.status());
     if (!status.ok()) {
-      Note(plan, [&](Meter::Table& meter) {
+      UpdateProgress(plan, [&](Meter::Table& meter) {
         meter.counts.bytes -= sent.bytes;
         meter.counts.rows -= sent.rows;
       });
@@ -146,21 +146,21 @@ class Round {
     RETURN_IF_ERROR(
         target.Run(absl::StrCat(sql.AddPart(*rows, sent.bytes), is_whole ? finish : "", "COMMIT")));
     if (++parts_done_[table] < plan.parts) return absl::OkStatus();
-    Note(plan, [](Meter::Table& meter) { meter.is_done = true; });
+    UpdateProgress(plan, [](Meter::Table& meter) { meter.is_done = true; });
     return is_whole ? absl::OkStatus() : target.Run(finish);
   }
 
   // Adds what it passes on to `sent`, and to the meter.
-  absl::Status Pump(pg::Connection& source, Load& load, const CopyPlan& plan, size_t part,
-                    state::CopyCounts& sent) {
+  absl::Status TransferRows(pg::Connection& source, TableLoader& loader, const CopyPlan& plan,
+                            size_t part, state::CopyCounts& sent) {
     std::string buffer;
     // Each row is a message, and so is the end of the binary format.
     int64_t rows = plan.binary ? -1 : 0;
     const auto send = [&](absl::string_view bytes) {
-      RETURN_IF_ERROR(load.Put(bytes));
+      RETURN_IF_ERROR(loader.Put(bytes));
       sent.bytes += bytes.size();
       sent.rows += rows;
-      Note(plan, [&](Meter::Table& meter) {
+      UpdateProgress(plan, [&](Meter::Table& meter) {
         meter.counts.bytes += bytes.size();
         meter.counts.rows += std::exchange(rows, 0);
       });
@@ -180,7 +180,7 @@ class Round {
   }
 
   template <typename Function>
-  void Note(const CopyPlan& plan, Function change) {
+  void UpdateProgress(const CopyPlan& plan, Function change) {
     job_.meter->With([&](Meter::Reading& reading) { change(reading.tables[plan.source.oid]); });
   }
 
@@ -244,7 +244,7 @@ absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
       const std::vector<CopyPlan> plans,
       PlanCopies(snapshot.holder, target, tables, job.mapping, split_size, job.connections));
   RETURN_IF_ERROR(Prepare(job, snapshot.holder, target, plans, pending));
-  return Round(job, snapshot, plans).Run();
+  return SnapshotPass(job, snapshot, plans).Run();
 }
 
 }  // namespace

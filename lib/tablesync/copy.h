@@ -1,3 +1,4 @@
+// Copies the rows of tables from the source to the target, over parallel connections.
 #ifndef PGBARGE_LIB_TABLESYNC_COPY_H_
 #define PGBARGE_LIB_TABLESYNC_COPY_H_
 
@@ -10,13 +11,15 @@
 
 namespace pgbarge::tablesync {
 
-// Copies the rows of the tables that are recorded as pending, and records the snapshot of each.
+// Copies the tables that pgbarge.tables lists as pending, and records the snapshot LSN of each.
 //
-// A table is one transaction on the target, or one for each part. The parts of an unfinished table
-// are deleted first; any other row in it is a refusal. Each table is locked on the source only
-// while it is read, and one that is truncated or rewritten before that gets a new snapshot.
+// A table is loaded in one target transaction. A table above `split_size` bytes is split into
+// parts, with one transaction each. Rows left by an unfinished copy are deleted first, and any
+// other row in a target table is an error. A source table is locked only while it is read. If it is
+// truncated or rewritten before that, it is copied from a new snapshot.
 absl::Status CopyTables(const Job& job, const std::string& publication, uint64_t split_size);
 
+// Returns the error for a target table that has rows which pgbarge did not copy.
 absl::Status HoldsRows(const catalog::TableName& table);
 
 }  // namespace pgbarge::tablesync

@@ -17,7 +17,7 @@ namespace pgbarge::tablesync {
 namespace {
 
 // The target holds 1,000 rows of a binary COPY in memory, however wide they are.
-constexpr uint64_t kWidestBinaryRow = 256 * kKiB;
+constexpr uint64_t kMaxBinaryRowBytes = 256 * kKiB;
 
 // $1 has each table once for each of its leaves in $2. Statistics are scaled to today's size.
 constexpr const char* kSizesSql = R"(
@@ -53,8 +53,8 @@ absl::Status Measure(pg::Connection& source, std::map<Oid, CopyPlan>& plans) {
     plan.counts.estimated_rows = row.Int(3);
     plan.extension_filter = row.Text(4);
     plan.needs_query |= !plan.extension_filter.empty();
-    plan.binary &= plan.counts.size <= kWidestBinaryRow * std::max({plan.counts.estimated_rows,
-                                                                    plan.pages, uint64_t{1000}});
+    plan.binary &= plan.counts.size <= kMaxBinaryRowBytes * std::max({plan.counts.estimated_rows,
+                                                                      plan.pages, uint64_t{1000}});
   }
   return absl::OkStatus();
 }

@@ -1,3 +1,5 @@
+// Plans the initial copy of each table: its columns, the COPY format, and how it is split into
+// parts.
 #ifndef PGBARGE_LIB_TABLESYNC_COPY_PLAN_H_
 #define PGBARGE_LIB_TABLESYNC_COPY_PLAN_H_
 
@@ -16,14 +18,14 @@
 
 namespace pgbarge::tablesync {
 
-// How one table's rows get to its namesake on the target.
+// How the rows of one source table are copied to its target table.
 struct CopyPlan {
-  // The COPY TO for one of the `parts`.
+  // Returns the COPY TO statement that reads part number `part`, counted from 0.
   std::string ReadSql(size_t part) const;
   source::Access access() const {
     return needs_query || parts > 1 ? source::Access::kQuery : source::Access::kCopy;
   }
-  // The target's rows that must not be there before the copy, to follow FROM.
+  // Returns the text after FROM that selects the target rows that must not exist before the copy.
   std::string TargetRowsSql() const { return target.OnlySql() + " " + extension_filter; }
 
   catalog::Table source;
@@ -32,14 +34,15 @@ struct CopyPlan {
   std::string source_columns;
   std::string target_columns;
   std::string row_filter;
-  // For an extension's table: the WHERE clause for the rows that the extension does not bring.
+  // For an extension's configuration table: the WHERE clause that selects the rows that users
+  // added.
   std::string extension_filter;
-  bool needs_query = false;
+  bool needs_query = false;  // Whether the rows must be read with COPY (SELECT ...).
   bool binary = true;
   bool may_truncate = false;
 
-  // Whether writing the rows can run code of the table's owner. They are then read in text, into a
-  // table with these column definitions, from which the owner selects these values.
+  // Whether writing the rows can run code of the table's owner. They are then copied as text into a
+  // temporary table defined by `staged_columns`, and the owner inserts `staged_values` from there.
   bool runs_as_owner = false;
   std::string staged_columns;
   std::string staged_values;
@@ -59,8 +62,8 @@ absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table,
 // a multiple of `connections`, but never more parts than it has pages.
 size_t CountParts(const CopyPlan& plan, uint64_t split_size, size_t connections);
 
-// Largest first. `source` is in the snapshot to copy from. A table above `split_size` is split into
-// a multiple of `connections` parts.
+// Plans the copy of each of `tables`, and returns the largest first. `source` must be in the
+// snapshot to copy from.
 absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Connection& target,
                                                  const std::vector<source::PublishedTable>& tables,
                                                  const mapping::TableMapping& mapping,

@@ -157,9 +157,9 @@ absl::Status RunStep(const Job& job, pg::Connection& target, const Step& step) {
     return GiveUp(target, step,
                   absl::StrFormat("%s is not copied: %s", step.object, FirstLine(status)));
   }
-  ASSIGN_OR_RETURN(const bool is_stale,
-                   step.stage == Stage::kSchema ? false : IsStale(job, target, step));
-  if (is_stale) {
+  ASSIGN_OR_RETURN(const bool is_outdated,
+                   step.stage == Stage::kSchema ? false : IsStepOutdated(job, target, step));
+  if (is_outdated) {
     LOG(WARNING) << step.object << " is left out, as the source has changed it during the copy";
     return DropStep(target, job.slot, step);
   }

@@ -1,3 +1,5 @@
+// Runs the planned DDL of an initial copy on the target. A "step" is the DDL for one object, and is
+// stored in table pgbarge.steps until it has run.
 #ifndef PGBARGE_LIB_TABLESYNC_DDL_RUNNER_H_
 #define PGBARGE_LIB_TABLESYNC_DDL_RUNNER_H_
 
@@ -11,18 +13,18 @@
 
 namespace pgbarge::tablesync {
 
-// The step's SQL for a message, without the passwords that it may hold.
+// Returns the SQL of `step` for a message, with any passwords hidden.
 std::string ShownSql(const state::Step& step);
 
-// Makes a copied table ready for queries.
+// Returns the step that vacuums and analyzes a copied table. A partitioned table is only analyzed.
 state::Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitioned);
 
-// Runs `steps` and rolls them back. Of a large schema it tries only as many as the target's lock
-// table has room for.
+// Runs `steps` in a transaction and rolls it back, to find errors early. Of a large schema it runs
+// only as many as the target's lock table has room for.
 absl::Status DryRun(const Job& job, const std::vector<state::Step>& steps);
 
-// Runs those of the recorded `steps` that are in the given stages, each exactly once. A foreign key
-// that the rows break is added NOT VALID, and recorded as a problem.
+// Runs the stored `steps` of the stages `first` to `last`, each exactly once. A foreign key that
+// the rows violate is added NOT VALID, and recorded as a problem.
 absl::Status RunSteps(const Job& job, const std::vector<state::Step>& steps, state::Stage first,
                       state::Stage last);
 

@@ -48,7 +48,7 @@ int MajorVersion(const std::string& path, const std::stop_token& stop) {
   return static_cast<int>(std::strtol(&banner[kPrefix.size()], nullptr, 10));
 }
 
-bool IsFenceTrigger(const Entry& entry) {
+bool IsFenceTrigger(const TocEntry& entry) {
   if (entry.type != "TRIGGER") return false;
   const std::vector<pg::Token> tokens = pg::Tokenize(entry.sql);
   return absl::c_adjacent_find(tokens, [](const pg::Token& first, const pg::Token& second) {
@@ -76,10 +76,10 @@ absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Conne
                       wanted));
 }
 
-absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
-                                              const pg::Connection& source,
-                                              const std::string& lc_monetary,
-                                              const std::vector<catalog::TableName>& excluded) {
+absl::StatusOr<std::vector<TocEntry>> DumpSchema(const std::string& pg_dump,
+                                                 const pg::Connection& source,
+                                                 const std::string& lc_monetary,
+                                                 const std::vector<catalog::TableName>& excluded) {
   // Any user can read a command line, so the connection goes in a service file. The password does
   // not: such a file cannot hold every text.
   std::map<std::string, std::string> parameters = source.Parameters();
@@ -104,15 +104,15 @@ absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
   }
   const absl::Time start = MonotonicNow();
   const absl::StatusOr<std::string> archive = RunProgram(options, service, source.stop());
-  const absl::string_view complaint = archive.status().message();
-  if (MonotonicNow() - start >= kMaxLockWait && absl::StrContains(complaint, "LOCK TABLE") &&
-      !absl::StrContains(complaint, "permission denied")) {
+  const absl::string_view error_text = archive.status().message();
+  if (MonotonicNow() - start >= kMaxLockWait && absl::StrContains(error_text, "LOCK TABLE") &&
+      !absl::StrContains(error_text, "permission denied")) {
     return pg::LockWaitError("could not read the schema, as a table is locked on the source");
   }
   RETURN_IF_ERROR(archive.status());
-  ASSIGN_OR_RETURN(std::vector<Entry> entries, ReadArchive(*archive));
+  ASSIGN_OR_RETURN(std::vector<TocEntry> entries, ReadArchive(*archive));
   // That is how PostgreSQL 14 creates it. A newer pg_dump takes it for the user's choice.
-  std::erase_if(entries, [&](const Entry& entry) {
+  std::erase_if(entries, [&](const TocEntry& entry) {
     return source.server_version() < 150000 && entry.type == "SCHEMA" && entry.tag == "public" &&
            entry.owner == "postgres" && absl::StartsWith(entry.sql, "--");
   });

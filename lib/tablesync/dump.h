@@ -1,3 +1,4 @@
+// Finds pg_dump, and runs it to read the source's schema.
 #ifndef PGBARGE_LIB_TABLESYNC_DUMP_H_
 #define PGBARGE_LIB_TABLESYNC_DUMP_H_
 
@@ -14,13 +15,13 @@ namespace pgbarge::tablesync {
 // The path of the oldest pg_dump that can read the source. If `given` is set, only that is tried.
 absl::StatusOr<std::string> FindPgDump(const std::string& given, const pg::Connection& source);
 
-// The schema of the database that `source` is connected to, in its client encoding, without
-// publications, subscriptions, pgbarge's own objects and `excluded`. Amounts of money are written
-// for `lc_monetary`. See pg::LostLockWait() for a table that is locked.
-absl::StatusOr<std::vector<Entry>> DumpSchema(const std::string& pg_dump,
-                                              const pg::Connection& source,
-                                              const std::string& lc_monetary,
-                                              const std::vector<catalog::TableName>& excluded);
+// Dumps the schema of the database that `source` is connected to, in its client encoding. Leaves
+// out publications, subscriptions, pgbarge's own objects and the `excluded` tables. Money constants
+// are formatted for `lc_monetary`. If a table is locked, pg::LostLockWait() holds for the error.
+absl::StatusOr<std::vector<TocEntry>> DumpSchema(const std::string& pg_dump,
+                                                 const pg::Connection& source,
+                                                 const std::string& lc_monetary,
+                                                 const std::vector<catalog::TableName>& excluded);
 
 }  // namespace pgbarge::tablesync
 

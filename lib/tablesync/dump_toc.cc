@@ -57,8 +57,8 @@ class Reader {
   bool overran_ = false;
 };
 
-Entry ReadEntry(Reader& reader, int format, int offset_size) {
-  Entry entry = {.id = static_cast<int>(reader.Int())};
+TocEntry ReadEntry(Reader& reader, int format, int offset_size) {
+  TocEntry entry = {.id = static_cast<int>(reader.Int())};
   reader.Int();  // Whether it has data.
   entry.address = {reader.ObjectId(), reader.ObjectId()};
   entry.tag = reader.Text();
@@ -82,7 +82,7 @@ Entry ReadEntry(Reader& reader, int format, int offset_size) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Entry>> ReadArchive(absl::string_view bytes) {
+absl::StatusOr<std::vector<TocEntry>> ReadArchive(absl::string_view bytes) {
   constexpr const char* kHint = "Give pg_dump 14 to 18 as --pg-dump.";
   Reader reader(bytes);
   if (reader.Bytes(5) != "PGDMP") return Refusal("pg_dump did not write an archive", kHint);
@@ -100,7 +100,7 @@ absl::StatusOr<std::vector<Entry>> ReadArchive(absl::string_view bytes) {
   for (int field = 0; field < 7; ++field) reader.Int();   // The time.
   for (int field = 0; field < 3; ++field) reader.Text();  // The database, and both versions.
 
-  std::vector<Entry> entries;
+  std::vector<TocEntry> entries;
   for (int64_t left = reader.Int(); left > 0 && !reader.overran(); --left) {
     entries.push_back(ReadEntry(reader, format, offset_size));
   }

@@ -1,3 +1,4 @@
+// Parses the table of contents of an archive in pg_dump's custom format.
 #ifndef PGBARGE_LIB_TABLESYNC_DUMP_TOC_H_
 #define PGBARGE_LIB_TABLESYNC_DUMP_TOC_H_
 
@@ -11,7 +12,8 @@
 
 namespace pgbarge::tablesync {
 
-struct Entry {
+// One entry of the table of contents: an object, or a comment or grant on one.
+struct TocEntry {
   bool IsOneOf(std::initializer_list<absl::string_view> types) const {
     return absl::c_linear_search(types, type);
   }
@@ -30,9 +32,10 @@ struct Entry {
   std::vector<int> dependencies;
 };
 
-// Reads the table of contents of pg_dump's custom format. Unlike a script, it tells where each
-// object's SQL ends, and has no psql commands or session settings that the target may lack.
-absl::StatusOr<std::vector<Entry>> ReadArchive(absl::string_view bytes);
+// Returns the entries of the archive in `bytes`. An archive is used instead of a script because it
+// marks where each object's SQL ends, and has no psql commands or settings that the target may
+// lack.
+absl::StatusOr<std::vector<TocEntry>> ReadArchive(absl::string_view bytes);
 
 }  // namespace pgbarge::tablesync
 

@@ -15,7 +15,7 @@ namespace pgbarge::tablesync {
 namespace {
 
 // As in "FUNCTION public.f(integer)", or empty. The archive spells that only in its DROP statement.
-std::string DroppedObject(const Entry& entry) {
+std::string DroppedObject(const TocEntry& entry) {
   absl::string_view object = absl::StripAsciiWhitespace(entry.drop_sql);
   if (entry.type == "SCHEMA") return "SCHEMA " + pg::QuoteIdentifier(entry.tag);
   if (!absl::ConsumePrefix(&object, "DROP ") || !absl::ConsumeSuffix(&object, ";")) return "";
@@ -43,7 +43,7 @@ std::vector<Tokens> Split(Tokens tokens, absl::string_view separator, int depth)
   return parts;
 }
 
-// The place of the first token outside parentheses that is one of `words`, or else the size.
+// The index of the first token outside parentheses that is one of `words`, or else the size.
 size_t Find(Tokens tokens, std::initializer_list<absl::string_view> words) {
   return absl::c_find_if(tokens,
                          [&](const pg::Token& token) {
@@ -86,7 +86,7 @@ std::string WithoutMaintain(const std::string& sql) {
 
 // PostgreSQL 18 lists an inherited column's NOT NULL among the table's constraints, as in
 // "CONSTRAINT name NOT NULL column".
-std::string WithoutNotNullConstraints(const Entry& table) {
+std::string WithoutNotNullConstraints(const TocEntry& table) {
   const std::vector<pg::Token> tokens = pg::Tokenize(table.sql);
   const Tokens rest = Tokens(tokens).subspan(std::min(Find(tokens, {"("}) + 1, tokens.size()));
   const Tokens list = rest.first(Find(rest, {")"}));
@@ -106,7 +106,7 @@ std::string WithoutNotNullConstraints(const Entry& table) {
 
 }  // namespace
 
-std::string CreateSql(const Entry& entry, int target_version, bool in_its_tablespace) {
+std::string CreateSql(const TocEntry& entry, int target_version, bool in_its_tablespace) {
   std::string sql;
   if (in_its_tablespace) {
     sql = "SET LOCAL default_tablespace = " + pg::QuoteLiteral(entry.tablespace) + ";\n";
@@ -122,7 +122,7 @@ std::string CreateSql(const Entry& entry, int target_version, bool in_its_tables
   return sql + (may_list_not_null ? WithoutNotNullConstraints(entry) : entry.sql);
 }
 
-bool FiresDuringReplication(const Entry& entry) {
+bool FiresDuringReplication(const TocEntry& entry) {
   if (!entry.IsOneOf({"TRIGGER", "RULE", "EVENT TRIGGER"})) return false;
   const std::vector<pg::Token> tokens = pg::Tokenize(entry.sql);
   for (const Tokens statement : Split(tokens, ";", 0)) {
@@ -138,7 +138,7 @@ bool FiresDuringReplication(const Entry& entry) {
   return false;
 }
 
-std::string OwnerSql(const Entry& entry) {
+std::string OwnerSql(const TocEntry& entry) {
   const std::string object = DroppedObject(entry);
   if (entry.owner.empty() || object.empty() ||
       entry.IsOneOf({"INDEX", "TRIGGER", "RULE", "POLICY", "USER MAPPING"})) {
@@ -147,7 +147,7 @@ std::string OwnerSql(const Entry& entry) {
   return absl::StrCat("ALTER ", object, " OWNER TO ", pg::QuoteIdentifier(entry.owner), ";\n");
 }
 
-std::string RevokeSql(const Entry& entry, std::set<std::string> grantees) {
+std::string RevokeSql(const TocEntry& entry, std::set<std::string> grantees) {
   std::string object;
   if (entry.IsOneOf({"TABLE", "VIEW", "MATERIALIZED VIEW", "SEQUENCE"})) {
     object = catalog::TableName{entry.schema, entry.tag}.Quoted();

@@ -1,5 +1,5 @@
-// The statements for one entry of an archive. Each function for SQL returns whole statements, or
-// nothing.
+// Builds the target's DDL for one entry of a pg_dump archive. Each function for SQL returns whole
+// statements, or an empty string.
 
 #ifndef PGBARGE_LIB_TABLESYNC_ENTRY_SQL_H_
 #define PGBARGE_LIB_TABLESYNC_ENTRY_SQL_H_
@@ -11,17 +11,20 @@
 
 namespace pgbarge::tablesync {
 
-// In words that a server of `target_version` knows, as far as those mean the same.
-std::string CreateSql(const Entry& entry, int target_version, bool in_its_tablespace);
+// Returns the SQL that creates `entry`. Newer syntax is rewritten for a server of `target_version`
+// where it has an equivalent.
+std::string CreateSql(const TocEntry& entry, int target_version, bool in_its_tablespace);
 
-// Takes back what default privileges have given to `grantees`, as the archive's grants start from
-// an object that has none but PostgreSQL's own.
-std::string RevokeSql(const Entry& entry, std::set<std::string> grantees);
+// Returns a REVOKE of what the target's default privileges give to `grantees` on the new object.
+// The archive's grants assume that an object starts with only PostgreSQL's built-in privileges.
+std::string RevokeSql(const TocEntry& entry, std::set<std::string> grantees);
 
-std::string OwnerSql(const Entry& entry);
+// Returns the ALTER ... OWNER TO for `entry`.
+std::string OwnerSql(const TocEntry& entry);
 
-// Whether it is a trigger or a rule that fires under the replica role, or when pgbarge connects.
-bool FiresDuringReplication(const Entry& entry);
+// Whether `entry` is a trigger or rule that is ENABLE REPLICA or ALWAYS, or a login event trigger.
+// Both would fire in pgbarge's sessions.
+bool FiresDuringReplication(const TocEntry& entry);
 
 }  // namespace pgbarge::tablesync
 

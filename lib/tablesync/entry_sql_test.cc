@@ -10,7 +10,7 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 TEST(EntrySqlTest, OnlyARealNotNullConstraintIsMoved) {
-  const Entry table = {.type = "TABLE", .schema = "s", .tag = "t", .sql = R"(CREATE TABLE s.t (
+  const TocEntry table = {.type = "TABLE", .schema = "s", .tag = "t", .sql = R"(CREATE TABLE s.t (
     a text DEFAULT '
     NOT NULL a
 ',
@@ -23,7 +23,7 @@ TEST(EntrySqlTest, OnlyARealNotNullConstraintIsMoved) {
 }
 
 TEST(EntrySqlTest, OnlyTheMaintainPrivilegeIsLeftOut) {
-  const Entry grants = {.type = "ACL", .sql = R"(GRANT MAINTAIN ON TABLE s.t TO a;
+  const TocEntry grants = {.type = "ACL", .sql = R"(GRANT MAINTAIN ON TABLE s.t TO a;
 GRANT SELECT,MAINTAIN ON TABLE s."GRANT MAINTAIN ON " TO b;)"};
   EXPECT_THAT(CreateSql(grants, 160000, false),
               AllOf(HasSubstr(R"(GRANT SELECT ON TABLE s."GRANT MAINTAIN ON " TO b;)"),

@@ -1,4 +1,4 @@
-// The indexes that take long enough to be worth scheduling.
+// Finds the source's large indexes, so that the copy can build the largest first and in parallel.
 
 #ifndef PGBARGE_LIB_TABLESYNC_LARGE_INDEXES_H_
 #define PGBARGE_LIB_TABLESYNC_LARGE_INDEXES_H_
@@ -15,13 +15,14 @@ namespace pgbarge::tablesync {
 
 struct LargeIndex {
   int64_t pages = 0;
-  // Adding a key locks out the builds of the table's other indexes. So where a key is nothing but
-  // its index, these build that beside them, and then make it the key.
+  // For a plain primary key or unique constraint: CREATE UNIQUE INDEX, and then ADD CONSTRAINT ...
+  // USING INDEX. Adding the constraint directly would block the builds of the table's other
+  // indexes. Both are empty for any other index.
   std::string build_sql;
   std::string adopt_sql;
 };
 
-// By the address of the index, or of its constraint.
+// Keyed by the catalog address of the index's constraint if it has one, and else of the index.
 using LargeIndexes = std::map<catalog::Address, LargeIndex>;
 
 absl::StatusOr<LargeIndexes> ListLargeIndexes(pg::Connection& source);

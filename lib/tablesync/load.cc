@@ -27,7 +27,7 @@ absl::Status ExplainAsOwner(const absl::Status& status, const catalog::Table& ta
 
 }  // namespace
 
-absl::Status Load::Start(bool freeze) {
+absl::Status TableLoader::Start(bool freeze) {
   const catalog::Table& table = plan_.target;
   if (plan_.runs_as_owner) {
     return target_.Run(absl::StrFormat(
@@ -41,7 +41,7 @@ absl::Status Load::Start(bool freeze) {
                                      plan_.binary ? "binary" : "text", freeze ? ", FREEZE" : ""));
 }
 
-absl::Status Load::Put(absl::string_view rows) {
+absl::Status TableLoader::Put(absl::string_view rows) {
   for (size_t offset = 0; offset < rows.size(); offset += kMaxMessage) {
     RETURN_IF_ERROR(target_.PutCopyData(rows.substr(offset, kMaxMessage)));
   }
@@ -51,12 +51,12 @@ absl::Status Load::Put(absl::string_view rows) {
   return EndCopy(absl::StrCat("TRUNCATE pg_temp.pgbarge_staged;", kCopyStagedSql));
 }
 
-absl::StatusOr<uint64_t> Load::Finish() {
+absl::StatusOr<uint64_t> TableLoader::Finish() {
   RETURN_IF_ERROR(EndCopy(""));
   return rows_;
 }
 
-absl::Status Load::EndCopy(const std::string& next_sql) {
+absl::Status TableLoader::EndCopy(const std::string& next_sql) {
   ASSIGN_OR_RETURN(const pg::Result copied, target_.EndCopy());
   rows_ += copied.affected_rows();
   if (!plan_.runs_as_owner) return absl::OkStatus();

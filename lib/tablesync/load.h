@@ -1,3 +1,4 @@
+// Writes the rows of an initial copy into a target table, and checks whether a table is empty.
 #ifndef PGBARGE_LIB_TABLESYNC_LOAD_H_
 #define PGBARGE_LIB_TABLESYNC_LOAD_H_
 
@@ -11,19 +12,20 @@
 
 namespace pgbarge::tablesync {
 
-// Writes COPY data into a table of the target, within the caller's transaction.
+// Writes COPY data into a target table, within the caller's transaction.
 //
-// COPY cannot run inside a function, and so not with an owner's rights. A table that needs those
-// gets its rows through a temporary table, a few megabytes at a time.
-class Load {
+// COPY cannot run inside a function, so it cannot run as the table's owner
+// (lib/catalog/as_owner.h). A table that needs this gets its rows through a temporary table, a few
+// megabytes at a time.
+class TableLoader {
  public:
-  Load(pg::Connection& target, const CopyPlan& plan) : target_(target), plan_(plan) {}
+  TableLoader(pg::Connection& target, const CopyPlan& plan) : target_(target), plan_(plan) {}
 
-  // With `freeze`, it truncates the table first.
+  // Starts the COPY. With `freeze`, truncates the table first and uses COPY FREEZE.
   absl::Status Start(bool freeze);
-  // Takes whole rows.
+  // Sends COPY data, which must end at the end of a row.
   absl::Status Put(absl::string_view rows);
-  // Returns how many rows it has written.
+  // Ends the COPY, and returns the number of rows written.
   absl::StatusOr<uint64_t> Finish();
 
  private:
@@ -35,10 +37,11 @@ class Load {
   uint64_t rows_ = 0;
 };
 
-// Whether `query` of `table` has a row. Call it within a transaction.
+// Whether `query`, which reads `table`, returns a row. Runs as the table's owner if need be. Call
+// it inside a transaction.
 absl::StatusOr<bool> HasRows(pg::Connection& target, const catalog::Table& table,
                              const std::string& query);
-// Whether the table has one. Call it outside a transaction.
+// Whether `table` has any row. Call it outside a transaction.
 absl::StatusOr<bool> HasAnyRow(pg::Connection& target, const catalog::Table& table);
 
 }  // namespace pgbarge::tablesync

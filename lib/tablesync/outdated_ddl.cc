@@ -33,18 +33,18 @@ absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
     renamed.insert(step.table);
     step.sql = vacuum.sql;
   }
-  const auto is_stale = [&](const Step& step) {
+  const auto is_outdated = [&](const Step& step) {
     return renamed.contains(step.table) && step.stage != Stage::kVacuum;
   };
   for (const Step& step : steps) {
-    if (!is_stale(step)) continue;
+    if (!is_outdated(step)) continue;
     RETURN_IF_ERROR(DropStep(target, slot, step));
   }
-  std::erase_if(steps, is_stale);
+  std::erase_if(steps, is_outdated);
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> IsStale(const Job& job, pg::Connection& target, const Step& step) {
+absl::StatusOr<bool> IsStepOutdated(const Job& job, pg::Connection& target, const Step& step) {
   ASSIGN_OR_RETURN(const auto baseline, state::FindBaseline(target, job.slot));
   if (!baseline || step.table == 0) return false;
   ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(job.source));

@@ -1,5 +1,7 @@
-// Steps are planned once, and DDL may overtake them while the rows are copied. The target then
-// lacks what the source has in their place, which a cutover reports as drift.
+// Skips planned DDL that no longer fits, because of schema changes during the initial copy.
+//
+// The copy plans its indexes, constraints and other steps at the start. If one is skipped, the
+// target lacks that object, which status and cutover report as drift.
 
 #ifndef PGBARGE_LIB_TABLESYNC_OUTDATED_DDL_H_
 #define PGBARGE_LIB_TABLESYNC_OUTDATED_DDL_H_
@@ -13,17 +15,19 @@
 
 namespace pgbarge::tablesync {
 
-// Gives up a step for good. The lack of its object is then drift, also if the DDL is taken back.
+// Removes `step` for good. Its object is reported as drift from then on, even if the source's DDL
+// is undone.
 absl::Status DropStep(pg::Connection& target, const std::string& slot, const state::Step& step);
 
-// Drops the steps of each table that was renamed on the target, as another may have its name by
-// now. It is still vacuumed.
+// Removes the steps of each table that was renamed on the target during the copy, because another
+// table may have its old name by now. The table is still vacuumed.
 absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
                                 std::vector<state::Step>& steps);
 
-// Whether the source has dropped or altered what the step was to create. Slow, and so only for one
-// that has failed.
-absl::StatusOr<bool> IsStale(const Job& job, pg::Connection& target, const state::Step& step);
+// Whether the source has dropped or altered the object that `step` creates. It reads the whole
+// catalog, so call it only for a step that has failed.
+absl::StatusOr<bool> IsStepOutdated(const Job& job, pg::Connection& target,
+                                    const state::Step& step);
 
 }  // namespace pgbarge::tablesync
 

@@ -22,11 +22,11 @@ std::set<Address> Addresses(const std::set<Oid>& tables) {
   return addresses;
 }
 
-Stage OwnStage(const Entry& entry) {
+Stage OwnStage(const TocEntry& entry) {
   if (entry.type == "CONSTRAINT") return Stage::kKeys;
   if (entry.type == "INDEX") return Stage::kIndexes;
   if (entry.type == "FK CONSTRAINT") return Stage::kForeignKeys;
-  // On the source these have fired already, and the stream carries what they wrote.
+  // On the source these have fired already, and the stream has what they wrote.
   if (FiresDuringReplication(entry)) return Stage::kCutover;
   if (entry.type == "EVENT TRIGGER") return Stage::kLast;
   // A REVOKE may take away a privilege that the copy needs, but an owner needs those on its schema.
@@ -34,7 +34,7 @@ Stage OwnStage(const Entry& entry) {
   return entry.follows_data || is_late_grant ? Stage::kRest : Stage::kSchema;
 }
 
-bool CreatesInSchema(const Entry& entry) {
+bool CreatesInSchema(const TocEntry& entry) {
   return entry.IsOneOf({"TABLE", "FOREIGN TABLE", "VIEW", "MATERIALIZED VIEW", "INDEX",
                         "CONSTRAINT", "STATISTICS", "DOMAIN", "FUNCTION", "PROCEDURE",
                         "AGGREGATE"});
@@ -46,9 +46,10 @@ Stage After(Stage stage) {
   return stage == Stage::kForeignKeys ? Stage::kLast : stage;
 }
 
-class Planner {
+class SchemaPlanner {
  public:
-  Planner(const SourceSchema& source, const TargetSchema& target, const SchemaRequest& request)
+  SchemaPlanner(const SourceSchema& source, const TargetSchema& target,
+                const SchemaRequest& request)
       : large_indexes_(source.large_indexes),
         code_(source.code),
         target_(target),
@@ -76,8 +77,8 @@ class Planner {
       }
     }
     needed_ = catalog::Reach(source.dependencies, std::move(needed_));
-    for (const Entry& entry : source.entries) entries_[entry.id] = &entry;
-    for (const Entry& entry : source.entries) Consider(entry);
+    for (const TocEntry& entry : source.entries) entries_[entry.id] = &entry;
+    for (const TocEntry& entry : source.entries) Consider(entry);
     absl::c_stable_sort(steps_, [](const auto& a, const auto& b) {
       return std::pair(a.first.stage, -a.second) < std::pair(b.first.stage, -b.second);
     });
@@ -90,36 +91,38 @@ class Planner {
   static constexpr Oid kPgAttrdef = 2604;
   enum class Choice { kLeave, kCreate, kTry };
 
-  const catalog::Object* ObjectOf(const Entry& entry) const {
+  const catalog::Object* ObjectOf(const TocEntry& entry) const {
     const auto found = objects_.find(entry.address);
     return found == objects_.end() ? nullptr : found->second;
   }
 
-  // Those that it depends on directly, as far as the archive has them.
-  std::vector<const Entry*> Subjects(const Entry& entry) const {
-    std::vector<const Entry*> subjects;
+  // The entries that `entry` depends on directly, as far as the archive has them.
+  std::vector<const TocEntry*> DependenciesOf(const TocEntry& entry) const {
+    std::vector<const TocEntry*> dependencies;
     for (const int id : entry.dependencies) {
-      if (entries_.contains(id)) subjects.push_back(entries_.at(id));
+      if (entries_.contains(id)) dependencies.push_back(entries_.at(id));
     }
-    return subjects;
+    return dependencies;
   }
 
-  // A grant, a comment or an attachment is of the table of what it speaks of, which comes first.
-  Oid TableOf(const Entry& entry) const {
+  // The table that `entry` belongs to, or 0. For a grant, a comment or an attachment, that is the
+  // table of its first dependency.
+  Oid TableOf(const TocEntry& entry) const {
     if (const catalog::Object* object = ObjectOf(entry)) return object->table;
-    std::vector<const Entry*> subjects = Subjects(entry);
+    std::vector<const TocEntry*> dependencies = DependenciesOf(entry);
     if (entry.type == "INDEX ATTACH") {
       // Only its tag tells the partition's index from the parent's, as either may come first.
-      std::erase_if(subjects, [&](const Entry* index) {
+      std::erase_if(dependencies, [&](const TocEntry* index) {
         return !index->IsOneOf({"INDEX", "CONSTRAINT"}) || index->schema != entry.schema ||
                !absl::EndsWith(" " + index->tag, " " + entry.tag);
       });
     }
-    const catalog::Object* subject = subjects.empty() ? nullptr : ObjectOf(*subjects.front());
-    return subject == nullptr ? 0 : subject->table;
+    const catalog::Object* dependency =
+        dependencies.empty() ? nullptr : ObjectOf(*dependencies.front());
+    return dependency == nullptr ? 0 : dependency->table;
   }
 
-  bool IsCreated(const Entry* entry) const { return stages_.contains(entry->id); }
+  bool IsCreated(const TocEntry* entry) const { return stages_.contains(entry->id); }
 
   bool IsWanted(const catalog::Object& object) const {
     if (target_.objects.contains(object.Name())) return false;
@@ -127,11 +130,11 @@ class Planner {
     if (is_part && object.kind != "sequence") {
       return created_.contains(catalog::TableAddress(object.table));
     }
-    // A table that is newer than the request is taken in later.
+    // A table that is newer than the request is added later.
     return needed_.contains(object.address) || (request_.whole && object.kind != "table");
   }
 
-  Choice Choose(const Entry& entry) const {
+  Choice Choose(const TocEntry& entry) const {
     if (left_out_.contains(entry.address) || entry.sql.empty() ||
         entry.IsOneOf({"ENCODING", "STDSTRINGS", "SEARCHPATH", "DATABASE", "DATABASE PROPERTIES",
                        "STATISTICS DATA"}) ||
@@ -143,49 +146,51 @@ class Planner {
         object != nullptr && entry.type != "DEFAULT ACL") {
       return IsWanted(*object) ? Choice::kCreate : Choice::kLeave;
     }
-    return entry.type == "TABLE" ? Choice::kLeave : ChooseBySubjects(entry);
+    return entry.type == "TABLE" ? Choice::kLeave : ChooseByParents(entry);
   }
 
-  // Those of its subjects that it stands or falls with.
-  std::vector<const Entry*> Owners(const Entry& entry) const {
-    std::vector<const Entry*> owners = Subjects(entry);
-    if (entry.type == "SEQUENCE OWNED BY" && !owners.empty()) {
-      owners = IsCreated(owners[0]) ? Subjects(*owners[0]) : std::vector<const Entry*>();
+  // The dependencies that `entry` is part of. It is created if one of them is.
+  std::vector<const TocEntry*> ParentsOf(const TocEntry& entry) const {
+    std::vector<const TocEntry*> parents = DependenciesOf(entry);
+    if (entry.type == "SEQUENCE OWNED BY" && !parents.empty()) {
+      parents =
+          IsCreated(parents[0]) ? DependenciesOf(*parents[0]) : std::vector<const TocEntry*>();
     }
     if (entry.IsOneOf({"DEFAULT", "SEQUENCE", "SEQUENCE OWNED BY"})) {
-      std::erase_if(owners, [](const Entry* owner) {
-        return !owner->IsOneOf({"TABLE", "FOREIGN TABLE", "VIEW"});
+      std::erase_if(parents, [](const TocEntry* parent) {
+        return !parent->IsOneOf({"TABLE", "FOREIGN TABLE", "VIEW"});
       });
     }
     // A view that needs a key is completed by a rule.
     if (entry.type == "RULE") {
-      std::erase_if(owners, [](const Entry* owner) { return owner->type != "VIEW"; });
+      std::erase_if(parents, [](const TocEntry* parent) { return parent->type != "VIEW"; });
     }
-    if (entry.type != "USER MAPPING") return owners;
+    if (entry.type != "USER MAPPING") return parents;
     // Only its tag tells which server it is for.
     for (const auto& [id, other] : entries_) {
       if (other->type == "SERVER" && absl::EndsWith(entry.tag, " SERVER " + other->tag)) {
-        owners.push_back(other);
+        parents.push_back(other);
       }
     }
-    return owners;
+    return parents;
   }
 
-  // For what says something about other objects: a comment, a grant, a default, an attachment.
-  Choice ChooseBySubjects(const Entry& entry) const {
-    const std::vector<const Entry*> subjects = Owners(entry);
-    const auto is_created = [&](const Entry* subject) { return IsCreated(subject); };
+  // Decides on an entry that only describes other objects: a comment, a grant, a default or an
+  // attachment.
+  Choice ChooseByParents(const TocEntry& entry) const {
+    const std::vector<const TocEntry*> dependencies = ParentsOf(entry);
+    const auto is_created = [&](const TocEntry* dependency) { return IsCreated(dependency); };
     if (entry.type == "INDEX ATTACH") {
       // Attaching a table to a parent that is there already attaches its indexes too.
-      const auto new_indexes = absl::c_count_if(subjects, [&](const Entry* subject) {
-        return IsCreated(subject) && subject->IsOneOf({"INDEX", "CONSTRAINT"});
+      const auto new_indexes = absl::c_count_if(dependencies, [&](const TocEntry* dependency) {
+        return IsCreated(dependency) && dependency->IsOneOf({"INDEX", "CONSTRAINT"});
       });
       return new_indexes >= 2 ? Choice::kCreate : Choice::kLeave;
     }
-    if (absl::c_any_of(subjects, is_created)) return Choice::kCreate;
-    const bool is_of_a_relation = absl::c_any_of(subjects, [&](const Entry* subject) {
-      return subject->address == catalog::TableAddress(subject->address.second) ||
-             left_out_.contains(subject->address) || subject->follows_data;
+    if (absl::c_any_of(dependencies, is_created)) return Choice::kCreate;
+    const bool is_of_a_relation = absl::c_any_of(dependencies, [&](const TocEntry* dependency) {
+      return dependency->address == catalog::TableAddress(dependency->address.second) ||
+             left_out_.contains(dependency->address) || dependency->follows_data;
     });
     const bool is_about_what_exists =
         (entry.IsOneOf({"ACL", "DEFAULT ACL", "SCHEMA"}) || entry.tag == "SCHEMA public") &&
@@ -193,15 +198,15 @@ class Planner {
     return request_.whole && is_about_what_exists ? Choice::kTry : Choice::kLeave;
   }
 
-  Stage StageOf(const Entry& entry) const {
+  Stage StageOf(const TocEntry& entry) const {
     Stage stage = OwnStage(entry);
-    for (const Entry* subject : Subjects(entry)) {
-      if (IsCreated(subject)) {
+    for (const TocEntry* dependency : DependenciesOf(entry)) {
+      if (IsCreated(dependency)) {
         // An index of a partition names its parent's, but is attached to it only later.
         const bool are_indexes =
-            entry.IsOneOf({"INDEX", "CONSTRAINT"}) && subject->IsOneOf({"INDEX", "CONSTRAINT"});
-        if (!are_indexes) stage = std::max(stage, After(stages_.at(subject->id)));
-      } else if (entry.type == "TABLE ATTACH" && subject->type == "TABLE") {
+            entry.IsOneOf({"INDEX", "CONSTRAINT"}) && dependency->IsOneOf({"INDEX", "CONSTRAINT"});
+        if (!are_indexes) stage = std::max(stage, After(stages_.at(dependency->id)));
+      } else if (entry.type == "TABLE ATTACH" && dependency->type == "TABLE") {
         // A parent that is there already would index the table at once, check its foreign keys,
         // and look for its rows in a default partition that has yet to catch up.
         stage = Stage::kLast;
@@ -212,11 +217,11 @@ class Planner {
 
   // Whether its statement can run code of an owner who lacks our rights. The other types of entry
   // evaluate nothing, and the server itself builds an index as the table's owner.
-  bool RunsAsOwner(const Entry& entry) const {
+  bool RunsAsOwner(const TocEntry& entry) const {
     if (request_.no_owner || entry.owner.empty() || target_.peers.contains(entry.owner))
       return false;
     if (entry.type == "TABLE ATTACH") {
-      return absl::c_any_of(Subjects(entry), [&](const Entry* table) {
+      return absl::c_any_of(DependenciesOf(entry), [&](const TocEntry* table) {
         return code_.partitions.contains(table->address.second);
       });
     }
@@ -225,7 +230,7 @@ class Planner {
                                                      "POLICY", "RULE", "TRIGGER"}));
   }
 
-  std::string SqlOf(const Entry& entry) {
+  std::string SqlOf(const TocEntry& entry) {
     // An owner keeps its own privileges.
     std::set<std::string> grantees = target_.default_grantees;
     if (RunsAsOwner(entry)) grantees.erase(pg::QuoteIdentifier(entry.owner));
@@ -236,7 +241,7 @@ class Planner {
                         request_.no_owner ? "" : OwnerSql(entry));
   }
 
-  void Consider(const Entry& entry) {
+  void Consider(const TocEntry& entry) {
     const Choice choice = Choose(entry);
     if (choice == Choice::kLeave) return;
     const catalog::Object* object = ObjectOf(entry);
@@ -264,7 +269,7 @@ class Planner {
     const auto found = large_indexes_.find(entry.address);
     const LargeIndex index = found == large_indexes_.end() ? LargeIndex() : found->second;
     if (stage == Stage::kKeys && !index.build_sql.empty()) {
-      Entry build = entry;
+      TocEntry build = entry;
       build.sql = index.build_sql;
       step.stage = Stage::kIndexes;
       step.sql = SqlOf(build);
@@ -280,7 +285,7 @@ class Planner {
   const TargetSchema& target_;
   const SchemaRequest& request_;
   std::map<Address, const catalog::Object*> objects_;
-  std::map<int, const Entry*> entries_;
+  std::map<int, const TocEntry*> entries_;
   std::set<Address> needed_;
   std::set<Address> left_out_;
 
@@ -303,7 +308,7 @@ std::set<Oid> UnneededTables(const catalog::Dependencies& dependencies,
 
 SchemaPlan PlanSchema(const SourceSchema& source, const TargetSchema& target,
                       const SchemaRequest& request) {
-  return Planner(source, target, request).TakePlan();
+  return SchemaPlanner(source, target, request).TakePlan();
 }
 
 }  // namespace pgbarge::tablesync

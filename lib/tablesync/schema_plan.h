@@ -1,4 +1,5 @@
-// Which statements give the target what it lacks of the schema, and when each runs. No I/O.
+// Plans the DDL that creates what the target lacks of the source's schema, and the order to run it
+// in. Does no I/O.
 
 #ifndef PGBARGE_LIB_TABLESYNC_SCHEMA_PLAN_H_
 #define PGBARGE_LIB_TABLESYNC_SCHEMA_PLAN_H_
@@ -15,28 +16,32 @@
 
 namespace pgbarge::tablesync {
 
+// The source's schema, from its catalog and from pg_dump.
 struct SourceSchema {
   std::vector<catalog::Object> objects;
   catalog::Dependencies dependencies;
-  std::vector<Entry> entries;
+  std::vector<TocEntry> entries;
   LargeIndexes large_indexes;
   catalog::CodeInDdl code;
 };
 
+// What the target already has.
 struct TargetSchema {
   int version = 0;
   std::set<std::string> objects;  // By name.
   std::set<std::string> tablespaces;
-  // The roles, quoted, or PUBLIC, to which default privileges open what is created.
+  // The roles that default privileges grant access to on new objects. Quoted, or PUBLIC.
   std::set<std::string> default_grantees;
-  std::set<std::string> peers;  // The roles that have all of our role's rights.
+  std::set<std::string> peers;  // The roles that have all the privileges of pgbarge's role.
 };
 
+// Which part of the schema to create.
 struct SchemaRequest {
   std::set<Oid> tables;
-  // Neither these nor what needs them is created, unless one of `tables` needs it.
+  // Tables that are not replicated. Unless one of `tables` depends on them, neither they nor the
+  // objects that depend on them are created.
   std::set<Oid> unselected;
-  // Also all objects that `tables` do not need.
+  // Whether to create also the objects that `tables` do not depend on.
   bool whole = false;
   bool no_owner = false;
   bool no_acl = false;
@@ -44,15 +49,16 @@ struct SchemaRequest {
 
 struct SchemaPlan {
   std::vector<state::Step> steps;     // In the order to run them in.
-  std::vector<std::string> left_out;  // What needs an unselected table, by name.
+  std::vector<std::string> left_out;  // Objects that depend on an unselected table.
   std::set<std::string> missing_tablespaces;
 };
 
-// Those of the request's unselected tables that are not needed after all.
+// Returns the tables in `request.unselected` that none of `request.tables` depends on.
 std::set<Oid> UnneededTables(const catalog::Dependencies& dependencies,
                              const SchemaRequest& request);
 
-// What the target has already stays as it is. So does a table, with its indexes and triggers.
+// Plans the steps for `request`. An object that the target already has is left alone, and an
+// existing table gets no indexes or triggers.
 SchemaPlan PlanSchema(const SourceSchema& source, const TargetSchema& target,
                       const SchemaRequest& request);
 

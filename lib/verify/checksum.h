@@ -9,9 +9,10 @@
 
 namespace pgbarge::verify {
 
-// It does not depend on the rows' order, and the checksums of parts add up to that of the whole.
+// The number of rows and the sum of their hashes. It does not depend on the order of the rows, and
+// the checksums of the parts of a table add up to that of the whole.
 struct Checksum {
-  // Takes count(*) and sum(hash) from the first two columns.
+  // Adds a query result whose first two columns are count(*) and sum(hash).
   void Add(const pg::Row& row) {
     rows += row.Int(0);
     const std::string number = row.Text(1);

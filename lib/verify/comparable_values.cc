@@ -12,7 +12,7 @@
 namespace pgbarge::verify {
 namespace {
 
-using Form = Image::Form;
+using Form = HashInput::Form;
 using Names = std::initializer_list<absl::string_view>;
 
 // jsonb orders keys by their length in bytes, which depends on the encoding. This lists the nodes
@@ -41,7 +41,9 @@ bool IsNumber(const ValueType& type) {
   return IsInteger(type) || IsFloat(type) || type.name == "numeric";
 }
 bool IsString(const ValueType& type) { return Is(type, {"text", "varchar", "bpchar"}); }
-bool IsMoment(const ValueType& type) { return Is(type, {"date", "timestamp", "timestamptz"}); }
+bool IsDateOrTimestamp(const ValueType& type) {
+  return Is(type, {"date", "timestamp", "timestamptz"});
+}
 
 // Whether any part of the type is one of `names`.
 bool Holds(const ValueType& type, Names names) {
@@ -59,7 +61,7 @@ bool KeepsSpelling(const ValueType& type) {
 }
 
 template <typename MakeSql>
-Both<Image> Each(Form form, const Both<Value>& values, const MakeSql& make_sql) {
+Both<HashInput> Each(Form form, const Both<Value>& values, const MakeSql& make_sql) {
   return {{{form, make_sql(values[kSource])}, {form, make_sql(values[kTarget])}}};
 }
 
@@ -68,17 +70,16 @@ std::string CastSql(const Value& value, const std::string& type) {
                          pg::QuoteIdentifier(type));
 }
 
-bool JsonbOrderDiffers(const ValueType& type, const Both<Preflight>& surveys) {
-  return Holds(type, {"jsonb"}) &&
-         surveys[kSource].server_encoding != surveys[kTarget].server_encoding;
+bool JsonbOrderDiffers(const ValueType& type, const Both<TableInfo>& infos) {
+  return Holds(type, {"jsonb"}) && infos[kSource].server_encoding != infos[kTarget].server_encoding;
 }
 
 // Whether equal values of this type, which both sides have, are sent as the same bytes and others
 // are not.
-bool HasExactBinaryForm(const ValueType& type, const Both<Preflight>& surveys) {
+bool HasExactBinaryForm(const ValueType& type, const Both<TableInfo>& infos) {
   constexpr int kInfiniteIntervals = 170000;  // Older servers read them as finite ones.
-  if (Holds(type, {"interval"}) && (surveys[kSource].version < kInfiniteIntervals) !=
-                                       (surveys[kTarget].version < kInfiniteIntervals)) {
+  if (Holds(type, {"interval"}) && (infos[kSource].version < kInfiniteIntervals) !=
+                                       (infos[kTarget].version < kInfiniteIntervals)) {
     return false;
   }
   // These hold floats, and NaN has many bit patterns.
@@ -102,17 +103,17 @@ std::string BinarySql(const Value& value) {
                              : value.sql);
 }
 
-Both<Image> OfOneType(const Both<Value>& values, const Both<Preflight>& surveys) {
+Both<HashInput> OfOneType(const Both<Value>& values, const Both<TableInfo>& infos) {
   const ValueType& type = values[kTarget].type;
-  if (type.name == "jsonb" && JsonbOrderDiffers(type, surveys)) {
+  if (type.name == "jsonb" && JsonbOrderDiffers(type, infos)) {
     return Each(Form::kText, values,
                 [](const Value& value) { return absl::StrFormat(kJsonbNodesSql, value.sql); });
   }
-  return HasExactBinaryForm(type, surveys) ? Each(Form::kBytea, values, BinarySql)
-                                           : Each(Form::kText, values, OutputSql);
+  return HasExactBinaryForm(type, infos) ? Each(Form::kBytea, values, BinarySql)
+                                         : Each(Form::kText, values, OutputSql);
 }
 
-std::optional<Both<Image>> OfNumbers(const Both<Value>& values) {
+std::optional<Both<HashInput>> OfNumbers(const Both<Value>& values) {
   const ValueType& from = values[kSource].type;
   const ValueType& to = values[kTarget].type;
   if (IsInteger(from) && IsInteger(to)) {
@@ -136,26 +137,26 @@ std::optional<Both<Image>> OfNumbers(const Both<Value>& values) {
 }
 
 // As the clock on the wall read for the session that wrote or read the text.
-Image OfMoment(const Value& value, const Preflight& preflight) {
+HashInput OfDateOrTimestamp(const Value& value, const TableInfo& info) {
   const std::string local =
       value.type.name == "timestamptz"
-          ? absl::StrCat(value.sql, " AT TIME ZONE ", pg::QuoteLiteral(preflight.time_zone))
+          ? absl::StrCat(value.sql, " AT TIME ZONE ", pg::QuoteLiteral(info.time_zone))
           : value.sql + "::timestamp";
   return {Form::kBytea, absl::StrCat("timestamp_send(", local, ")")};
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
-Both<Image> OfElements(const Both<Value>& arrays, const Both<Preflight>& surveys) {
-  Both<Image> images = MakeImages({{{"elements.element", *arrays[kSource].type.element},
-                                    {"elements.element", *arrays[kTarget].type.element}}},
-                                  surveys);
+Both<HashInput> OfElements(const Both<Value>& arrays, const Both<TableInfo>& infos) {
+  Both<HashInput> inputs = MakeHashInputs({{{"elements.element", *arrays[kSource].type.element},
+                                            {"elements.element", *arrays[kTarget].type.element}}},
+                                          infos);
   for (const size_t side : {kSource, kTarget}) {
-    images[side] = {Form::kText, absl::StrFormat(R"(
+    inputs[side] = {Form::kText, absl::StrFormat(R"(
         CASE WHEN %1$s IS NOT NULL THEN concat(array_dims(%1$s), ARRAY(
             SELECT %2$s FROM (SELECT unnest(%1$s) AS element) elements)) END)",
-                                                 arrays[side].sql, images[side].sql)};
+                                                 arrays[side].sql, inputs[side].sql)};
   }
-  return images;
+  return inputs;
 }
 
 }  // namespace
@@ -170,38 +171,39 @@ std::optional<size_t> SideOfTimeZone(const Both<Value>& values) {
   const ValueType& from = values[kSource].type;
   const ValueType& to = values[kTarget].type;
   const bool on_source = Holds(from, {"timestamptz"});
-  if (on_source == Holds(to, {"timestamptz"}) || (IsMoment(from) && IsMoment(to))) return {};
+  if (on_source == Holds(to, {"timestamptz"}) || (IsDateOrTimestamp(from) && IsDateOrTimestamp(to)))
+    return {};
   return on_source ? kSource : kTarget;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
-Both<Image> MakeImages(const Both<Value>& values, const Both<Preflight>& surveys) {
+Both<HashInput> MakeHashInputs(const Both<Value>& values, const Both<TableInfo>& infos) {
   const ValueType& from = values[kSource].type;
   const ValueType& to = values[kTarget].type;
   const bool same_type = from.name == to.name && from.binary_form == to.binary_form;
   const bool same_modifier =
       same_type && ElementOrSelf(from).modifier == ElementOrSelf(to).modifier;
 
-  if (std::optional<Both<Image>> numbers = OfNumbers(values)) return *std::move(numbers);
+  if (std::optional<Both<HashInput>> numbers = OfNumbers(values)) return *std::move(numbers);
   if (to.name == "bpchar" && !same_modifier) {
     return Each(Form::kText, values,
                 [](const Value& value) { return absl::StrCat("rtrim(", OutputSql(value), ")"); });
   }
   if (KeepsSpelling(to)) return Each(Form::kText, values, OutputSql);
   if (from.element != nullptr && to.element != nullptr && !to.element->name.empty() &&
-      (!same_modifier || JsonbOrderDiffers(to, surveys))) {
-    return OfElements(values, surveys);
+      (!same_modifier || JsonbOrderDiffers(to, infos))) {
+    return OfElements(values, infos);
   }
-  if (same_type) return OfOneType(values, surveys);
-  if (IsMoment(from) && IsMoment(to)) {
-    return {OfMoment(values[kSource], surveys[kSource]),
-            OfMoment(values[kTarget], surveys[kTarget])};
+  if (same_type) return OfOneType(values, infos);
+  if (IsDateOrTimestamp(from) && IsDateOrTimestamp(to)) {
+    return {OfDateOrTimestamp(values[kSource], infos[kSource]),
+            OfDateOrTimestamp(values[kTarget], infos[kTarget])};
   }
   // The source can convert its values itself, if it has the type and that drops no part of them.
   if (to.name.empty() || to.binary_form.empty() || Is(to, {"date", "time", "timetz", "char"})) {
     return Each(Form::kText, values, OutputSql);
   }
-  return OfOneType({{{CastSql(values[kSource], to.name), to}, values[kTarget]}}, surveys);
+  return OfOneType({{{CastSql(values[kSource], to.name), to}, values[kTarget]}}, infos);
 }
 
 }  // namespace pgbarge::verify

@@ -1,4 +1,5 @@
-// Decides what it means for a value to be the same on both sides.
+// Builds the SQL that brings a column's source and target values into one form for hashing, also
+// where their types differ.
 #ifndef PGBARGE_LIB_VERIFY_COMPARABLE_VALUES_H_
 #define PGBARGE_LIB_VERIFY_COMPARABLE_VALUES_H_
 
@@ -17,15 +18,17 @@ struct Value {
   ValueType type;
 };
 
-// Two images of one form, which are equal if the target's value is what replication makes of the
-// source's, and nothing was lost on the way. Replication converts between types through text.
-Both<Image> MakeImages(const Both<Value>& values, const Both<Preflight>& surveys);
+// Returns an expression for each side. The two are equal if the target's value is what replication
+// makes of the source's, and the conversion lost nothing. Replication converts between types
+// through text.
+Both<HashInput> MakeHashInputs(const Both<Value>& values, const Both<TableInfo>& infos);
 
-// The side in whose time zone the images must be computed, if it matters: that which alone has a
-// timestamptz, and so spelled the text or interpreted it.
+// Returns the side whose time zone both must use to compare `values`, if it matters. That is the
+// side that alone has a timestamptz, since its time zone was used to print or parse the value.
 std::optional<size_t> SideOfTimeZone(const Both<Value>& values);
 
-// The value as its type's output function writes it. A cast to text may differ from that.
+// Returns an expression for the text that the type's output function gives. A cast to text can
+// differ from that.
 std::string OutputSql(const Value& value);
 
 }  // namespace pgbarge::verify

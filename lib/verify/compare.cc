@@ -18,7 +18,7 @@ namespace pgbarge::verify {
 namespace {
 
 // One table on its way to a result.
-struct Comparison {
+struct TableComparison {
   Plan plan;
   Both<absl::Status> errors;  // The first on each side.
   Both<Checksum> checksums;
@@ -28,37 +28,37 @@ struct Comparison {
   const absl::Status& error() const { return errors[errors[kSource].ok() ? kTarget : kSource]; }
 };
 
-absl::StatusOr<Both<Preflight>> SurveyBoth(const Both<source::Snapshot*>& snapshots,
-                                           const std::vector<source::PublishedTable>& tables,
-                                           const mapping::TableMapping& mapping) {
+absl::StatusOr<Both<TableInfo>> ReadBothCatalogs(const Both<source::Snapshot*>& snapshots,
+                                                 const std::vector<source::PublishedTable>& tables,
+                                                 const mapping::TableMapping& mapping) {
   const std::vector<catalog::TableName> names = Collect(tables, &source::PublishedTable::name);
-  Both<Preflight> surveys;
+  Both<TableInfo> infos;
   RETURN_IF_ERROR(OnBothSides([&](size_t side) -> absl::Status {
-    ASSIGN_OR_RETURN(surveys[side],
-                     Annotate(RunPreflight(snapshots[side]->holder,
-                                           side == kSource ? names : mapping.TargetTables(names)),
+    ASSIGN_OR_RETURN(infos[side],
+                     Annotate(ReadTableInfo(snapshots[side]->holder,
+                                            side == kSource ? names : mapping.TargetTables(names)),
                               absl::StrCat("could not read the catalog of the ", SideName(side))));
     return absl::OkStatus();
   }));
-  return surveys;
+  return infos;
 }
 
 // Each side goes through all the tables at its own pace.
-absl::Status SumSide(size_t side, const std::vector<Comparison*>& comparisons,
-                     absl::Span<Job> jobs) {
-  std::vector<std::pair<Comparison*, const std::string*>> parts;
-  for (Comparison* comparison : comparisons) {
+absl::Status SumSide(size_t side, const std::vector<TableComparison*>& comparisons,
+                     absl::Span<ReaderPair> jobs) {
+  std::vector<std::pair<TableComparison*, const std::string*>> parts;
+  for (TableComparison* comparison : comparisons) {
     for (const std::string& part : comparison->plan.scans[side].parts) {
       parts.emplace_back(comparison, &part);
     }
   }
   Mutex mutex;
-  return ForEach(jobs, parts.size(), [&](size_t i, Job& job) {
-    Comparison& comparison = *parts[i].first;
+  return ForEach(jobs, parts.size(), [&](size_t i, ReaderPair& pair) {
+    TableComparison& comparison = *parts[i].first;
     const Scan& scan = comparison.plan.scans[side];
     const absl::StatusOr<pg::Result> sum =
-        job[side].Read(scan, absl::StrFormat("SELECT count(*), sum(%s) %s AND %s", scan.row_hash,
-                                             scan.rows, *parts[i].second));
+        pair[side].Read(scan, absl::StrFormat("SELECT count(*), sum(%s) %s AND %s", scan.row_hash,
+                                              scan.rows, *parts[i].second));
     if (IsInterruption(sum.status())) return sum.status();
     const MutexLock lock(mutex);
     comparison.errors[side].Update(sum.status());
@@ -67,8 +67,8 @@ absl::Status SumSide(size_t side, const std::vector<Comparison*>& comparisons,
   });
 }
 
-absl::Status ListDifferences(Comparison& comparison, const CompareOptions& options,
-                             const std::string& client_encoding, absl::Span<Job> jobs) {
+absl::Status ListDifferences(TableComparison& comparison, const CompareOptions& options,
+                             const std::string& client_encoding, absl::Span<ReaderPair> jobs) {
   const Both<uint64_t> rows = {comparison.checksums[kSource].rows,
                                comparison.checksums[kTarget].rows};
   ASSIGN_OR_RETURN(const Tallies tallies, FindDifferences(comparison.plan, rows, options, jobs));
@@ -86,17 +86,17 @@ absl::Status ListDifferences(Comparison& comparison, const CompareOptions& optio
 }
 
 // Large tables get all the jobs in turn, and small ones a job each.
-absl::Status ListAllDifferences(const std::vector<Comparison*>& comparisons,
+absl::Status ListAllDifferences(const std::vector<TableComparison*>& comparisons,
                                 const CompareOptions& options, const std::string& client_encoding,
-                                absl::Span<Job> jobs) {
-  const auto list = [&](Comparison& comparison, absl::Span<Job> its_jobs) {
+                                absl::Span<ReaderPair> jobs) {
+  const auto list = [&](TableComparison& comparison, absl::Span<ReaderPair> its_jobs) {
     absl::Status status = ListDifferences(comparison, options, client_encoding, its_jobs);
     if (IsInterruption(status)) return status;
     comparison.errors[kSource] = status;
     return absl::OkStatus();
   };
-  std::vector<Comparison*> small;
-  for (Comparison* comparison : comparisons) {
+  std::vector<TableComparison*> small;
+  for (TableComparison* comparison : comparisons) {
     const auto& [source, target] = comparison->checksums;
     if (!comparison->error().ok() || source == target) continue;
     const Both<Scan>& scans = comparison->plan.scans;
@@ -106,11 +106,12 @@ absl::Status ListAllDifferences(const std::vector<Comparison*>& comparisons,
       RETURN_IF_ERROR(list(*comparison, jobs));
     }
   }
-  return ForEach(jobs, small.size(),
-                 [&](size_t i, Job& job) { return list(*small[i], absl::MakeSpan(&job, 1)); });
+  return ForEach(jobs, small.size(), [&](size_t i, ReaderPair& pair) {
+    return list(*small[i], absl::MakeSpan(&pair, 1));
+  });
 }
 
-TableResult Conclude(const Comparison& comparison) {
+TableResult ToResult(const TableComparison& comparison) {
   const absl::Status& error = comparison.error();
   if (IsTableChanged(error)) return {.name = comparison.result.name, .unstable = true};
   if (!error.ok()) return {.name = comparison.result.name, .problem = std::string(error.message())};
@@ -130,37 +131,38 @@ absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, sourc
   if (options.jobs < 1 || options.pages_per_job < 1 || options.rows_per_job < 1) {
     return absl::InvalidArgumentError("jobs, pages_per_job and rows_per_job must be at least 1");
   }
-  ASSIGN_OR_RETURN(const Both<Preflight> surveys,
-                   SurveyBoth({&source, &target}, tables, options.mapping));
-  std::vector<Comparison> comparisons(tables.size());
-  std::vector<Comparison*> planned;
+  ASSIGN_OR_RETURN(const Both<TableInfo> infos,
+                   ReadBothCatalogs({&source, &target}, tables, options.mapping));
+  std::vector<TableComparison> comparisons(tables.size());
+  std::vector<TableComparison*> planned;
   for (size_t i = 0; i < tables.size(); ++i) {
     comparisons[i].result.name = tables[i].name;
-    absl::StatusOr<Plan> plan = MakePlan(tables[i], surveys, options);
+    absl::StatusOr<Plan> plan = MakePlan(tables[i], infos, options);
     comparisons[i].errors[kSource] = plan.status();
     if (!plan.ok()) continue;
     comparisons[i].plan = *std::move(plan);
     planned.push_back(&comparisons[i]);
   }
 
-  Halt halt(stop);
-  std::vector<Job> jobs;
+  SharedStop shared_stop(stop);
+  std::vector<ReaderPair> jobs;
   jobs.reserve(options.jobs);
   for (int i = 0; i < options.jobs; ++i) {
-    jobs.push_back({Reader(kSource, source.access, halt), Reader(kTarget, target.access, halt)});
+    jobs.push_back(
+        {Reader(kSource, source.access, shared_stop), Reader(kTarget, target.access, shared_stop)});
   }
 
   absl::Status status =
       OnBothSides([&](size_t side) { return SumSide(side, planned, absl::MakeSpan(jobs)); });
   if (status.ok()) {
-    status = ListAllDifferences(planned, options, surveys[kSource].client_encoding,
-                                absl::MakeSpan(jobs));
+    status =
+        ListAllDifferences(planned, options, infos[kSource].client_encoding, absl::MakeSpan(jobs));
   }
   // It has the cause, where `status` may only say that another reader was stopped for it.
-  RETURN_IF_ERROR(halt.cause());
+  RETURN_IF_ERROR(shared_stop.cause());
   RETURN_IF_ERROR(status);
 
-  return Collect(comparisons, Conclude);
+  return Collect(comparisons, ToResult);
 }
 
 }  // namespace pgbarge::verify

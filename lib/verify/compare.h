@@ -17,17 +17,19 @@ namespace pgbarge::verify {
 
 struct CompareOptions {
   int jobs = 1;             // Connections to each side.
-  uint64_t most_keys = 20;  // For each table. All rows that differ are counted.
-  // The least work that is worth a job of its own. Less spreads small tables over the jobs too.
+  uint64_t most_keys = 20;  // Keys listed for each table. All differences are counted.
+  // The least work that justifies another connection: pages to scan, and rows to sort.
   uint64_t pages_per_job = 2048;
   uint64_t rows_per_job = 200'000;
-  // Hash with SHA-256 even if the servers agree on their own, much faster, hash functions.
+  // Hash with SHA-256 even if the servers' much faster built-in hash functions agree.
   bool always_sha256 = false;
   mapping::TableMapping mapping;
 };
 
+// One row that differs.
 struct Difference {
-  enum class Kind { kMissing, kExtra, kChanged };  // As the target has it.
+  // Missing from, extra on, or changed on the target.
+  enum class Kind { kMissing, kExtra, kChanged };
 
   Kind kind = Kind::kMissing;
   // As in (id)=(7). For a table without a key, the start of the whole row, as in (7, abc, null).
@@ -37,26 +39,28 @@ struct Difference {
 
 struct TableResult {
   catalog::TableName name;
-  // With either of these two, the fields after them are empty.
+  // If `problem` or `unstable` is set, the counts and `rows` are empty.
   std::string problem;    // Why the rows could not be compared, with a HINT line.
-  bool unstable = false;  // It was truncated or altered after a snapshot, so take new ones.
+  bool unstable = false;  // Truncated or altered after a snapshot. Try again with new ones.
   uint64_t source_rows = 0;
   uint64_t target_rows = 0;
   uint64_t missing = 0;
   uint64_t extra = 0;
   uint64_t changed = 0;  // Without a key, a changed row is one missing and one extra.
-  // Ordered by key. If there are too many, a sample of each kind, the same for the same data.
+  // The rows that differ, ordered by key. Beyond `most_keys` it is a sample of each kind, which is
+  // the same on every run over the same data.
   std::vector<Difference> rows;
 };
 
-// Compares each of `tables` as the two snapshots show it, and returns the results in that order.
-// Columns match by name, and a row filter applies to the source alone. Where a column's types
-// differ, a value is equal to what replication makes of it, unless that loses something.
+// Compares each of `tables` as of the two snapshots, and returns the results in the same order.
+// `options.mapping` pairs tables and columns. A row filter applies only to the source. Where a
+// column's types differ, a target value counts as equal if it is what replication makes of the
+// source's, and the conversion lost nothing.
 //
-// Both snapshots must connect with the same client encoding and an empty search_path. Their holders
-// must be in the time zones that replication runs in, and wait under their own stop tokens. Only
-// reads. Memory does not depend on the number of rows. Fails on a lost connection or a stop
-// request, but not for one bad table.
+// Both snapshots must connect with the same client encoding and an empty search_path. Their holder
+// connections must use the time zones that replication runs in, and are interrupted by their own
+// stop tokens. Nothing is written, and memory use does not depend on the number of rows. A lost
+// connection or a stop request fails the call. A problem with one table goes into its result.
 absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, source::Snapshot& target,
                                                  const std::vector<source::PublishedTable>& tables,
                                                  const CompareOptions& options,

@@ -90,18 +90,18 @@ absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t most_keys) {
 
 // `buckets` has a '1' for each bucket to compare, and a '0' for each other.
 absl::StatusOr<Tallies> CompareBuckets(const Plan& plan, const std::string& buckets,
-                                       uint64_t most_keys, Job& job) {
-  Both<HashStream> streams = {HashStream(job[kSource]), HashStream(job[kTarget])};
+                                       uint64_t most_keys, ReaderPair& pair) {
+  Both<HashStream> streams = {HashStream(pair[kSource]), HashStream(pair[kTarget])};
   const absl::Status opened = OnBothSides([&](size_t side) {
     const Scan& scan = plan.scans[side];
     const std::string sql = absl::StrFormat(
         "SELECT %1$s, %2$s %3$s AND get_bit($1::varbit, (%1$s & %4$d)::int) = 1 ORDER BY 1, 2",
         scan.key_hash, plan.key.empty() ? "0" : scan.row_hash, scan.rows, buckets.size() - 1);
-    RETURN_IF_ERROR(job[side].Open(scan, sql, {buckets}));
+    RETURN_IF_ERROR(pair[side].Open(scan, sql, {buckets}));
     return streams[side].Advance();
   });
   absl::StatusOr<Tallies> tallies = opened.ok() ? Merge(streams, most_keys) : opened;
-  for (Reader& reader : job) {
+  for (Reader& reader : pair) {
     RETURN_IF_ERROR(reader.Close());
   }
   return tallies;
@@ -109,20 +109,20 @@ absl::StatusOr<Tallies> CompareBuckets(const Plan& plan, const std::string& buck
 
 // `count` is a power of two.
 absl::StatusOr<Both<std::vector<Checksum>>> SumBuckets(const Plan& plan, uint64_t count,
-                                                       absl::Span<Job> jobs) {
+                                                       absl::Span<ReaderPair> jobs) {
   Both<std::vector<Checksum>> sums;
   RETURN_IF_ERROR(OnBothSides([&](size_t side) {
     const Scan& scan = plan.scans[side];
     sums[side].resize(count);
     Mutex mutex;
-    return ForEach(jobs, scan.parts.size(), [&](size_t part, Job& job) -> absl::Status {
+    return ForEach(jobs, scan.parts.size(), [&](size_t part, ReaderPair& pair) -> absl::Status {
       // OFFSET keeps a hash that is used twice from being computed twice.
       const std::string sql = absl::StrFormat(
           "SELECT count(*), sum(%s), k & %d FROM (SELECT %s, %s %s AND %s OFFSET 0) hashes (k, r) "
           "GROUP BY 3",
           plan.key.empty() ? "k" : "r", count - 1, scan.key_hash,
           plan.key.empty() ? "0" : scan.row_hash, scan.rows, scan.parts[part]);
-      ASSIGN_OR_RETURN(const pg::Result result, job[side].Read(scan, sql));
+      ASSIGN_OR_RETURN(const pg::Result result, pair[side].Read(scan, sql));
       const MutexLock lock(mutex);
       for (const pg::Row row : result.rows()) sums[side][row.Int(2) & (count - 1)].Add(row);
       return absl::OkStatus();
@@ -134,7 +134,7 @@ absl::StatusOr<Both<std::vector<Checksum>>> SumBuckets(const Plan& plan, uint64_
 // Deals the buckets that differ out to jobs. Each share costs a scan, but saves on sorting.
 absl::StatusOr<std::vector<std::string>> ShareOutBuckets(const Plan& plan, uint64_t rows,
                                                          const CompareOptions& options,
-                                                         absl::Span<Job> jobs) {
+                                                         absl::Span<ReaderPair> jobs) {
   const uint64_t count = std::min(std::bit_ceil(rows / kRowsPerBucket), kMaxBuckets);
   if (count == 1) return std::vector<std::string>{"1"};
   ASSIGN_OR_RETURN(const Both<std::vector<Checksum>> sums, SumBuckets(plan, count, jobs));
@@ -173,7 +173,8 @@ void Add(const Tally& share, uint64_t most_keys, Tally& total) {
 }  // namespace
 
 absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& rows,
-                                        const CompareOptions& options, absl::Span<Job> jobs) {
+                                        const CompareOptions& options,
+                                        absl::Span<ReaderPair> jobs) {
   Tallies total;
   if (rows[kSource] == 0 || rows[kTarget] == 0) {
     const size_t side = rows[kTarget] == 0 ? kSource : kTarget;
@@ -184,9 +185,9 @@ absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& 
   ASSIGN_OR_RETURN(const std::vector<std::string> shares,
                    ShareOutBuckets(plan, std::max(rows[kSource], rows[kTarget]), options, jobs));
   Mutex mutex;
-  RETURN_IF_ERROR(ForEach(jobs, shares.size(), [&](size_t share, Job& job) -> absl::Status {
+  RETURN_IF_ERROR(ForEach(jobs, shares.size(), [&](size_t share, ReaderPair& pair) -> absl::Status {
     ASSIGN_OR_RETURN(const Tallies found,
-                     CompareBuckets(plan, shares[share], options.most_keys, job));
+                     CompareBuckets(plan, shares[share], options.most_keys, pair));
     const MutexLock lock(mutex);
     for (const Kind kind : {Kind::kMissing, Kind::kExtra, Kind::kChanged}) {
       Add(found[kind], options.most_keys, total[kind]);

@@ -1,4 +1,4 @@
-// Finds the rows that differ, by their hashes.
+// Finds the rows that differ between the source and the target, by comparing row hashes.
 #ifndef PGBARGE_LIB_VERIFY_DIFFERENCES_H_
 #define PGBARGE_LIB_VERIFY_DIFFERENCES_H_
 
@@ -14,13 +14,14 @@
 
 namespace pgbarge::verify {
 
-// The differences of one kind.
+// The number of rows with one kind of difference, and a sample of them.
 struct Tally {
   uint64_t count = 0;
   // The lowest key hashes, ascending, up to `most_keys`. A hash is there once for each row.
   std::vector<int64_t> sample;
 };
 
+// A Tally for each Difference::Kind.
 struct Tallies {
   Tally& operator[](Difference::Kind kind) { return by_kind[static_cast<size_t>(kind)]; }
   const Tally& operator[](Difference::Kind kind) const {
@@ -30,10 +31,11 @@ struct Tallies {
   std::array<Tally, 3> by_kind;
 };
 
-// For a table with so many `rows` on each side. One scan finds the buckets of keys whose checksums
-// differ. In another, the servers sort the hashes of the rows in those, to be merged here.
+// Finds the differences of a table that has `rows` rows on each side. A first scan groups rows into
+// buckets by key hash, and finds the buckets whose checksums differ. In a second scan each server
+// sorts the row hashes of those buckets, and the two lists are merged here.
 absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& rows,
-                                        const CompareOptions& options, absl::Span<Job> jobs);
+                                        const CompareOptions& options, absl::Span<ReaderPair> jobs);
 
 }  // namespace pgbarge::verify
 

@@ -24,8 +24,8 @@ std::string HashBigint(const std::string& sql, int64_t seed, const HashMethod& m
 }
 
 std::string HashFloat8(const std::string& sql, int64_t seed, const HashMethod& method) {
-  // NaN has many bit patterns, which text does not carry. The native hash knows that, but it also
-  // takes -0 for 0.
+  // NaN has many bit patterns, which text does not preserve. The native hash knows that, but it
+  // also takes -0 for 0.
   if (!method.native) {
     return HashBytea(
         absl::StrFormat("float8send(CASE WHEN %1$s = 'NaN' THEN 'NaN' ELSE %1$s END)", sql), seed,
@@ -45,18 +45,18 @@ std::string HashText(const std::string& sql, int64_t seed, const HashMethod& met
   return absl::StrFormat(R"(hashtextextended((%s) COLLATE "C", %d))", sql, seed);
 }
 
-std::string HashImage(const Image& image, int64_t seed, const HashMethod& method) {
-  switch (image.form) {
-    case Image::Form::kBigint:
-      return HashBigint(image.sql, seed, method);
-    case Image::Form::kFloat8:
-      return HashFloat8(image.sql, seed, method);
-    case Image::Form::kText:
-      return HashText(image.sql, seed, method);
-    case Image::Form::kBytea:
+std::string HashOne(const HashInput& input, int64_t seed, const HashMethod& method) {
+  switch (input.form) {
+    case HashInput::Form::kBigint:
+      return HashBigint(input.sql, seed, method);
+    case HashInput::Form::kFloat8:
+      return HashFloat8(input.sql, seed, method);
+    case HashInput::Form::kText:
+      return HashText(input.sql, seed, method);
+    case HashInput::Form::kBytea:
       break;
   }
-  return HashBytea(image.sql, seed, method);
+  return HashBytea(input.sql, seed, method);
 }
 
 // A balanced tree, since the server recurses into an expression.
@@ -69,21 +69,21 @@ std::string Xor(absl::Span<const std::string> terms) {
 
 }  // namespace
 
-std::string HashSql(const std::vector<Image>& images, const HashMethod& method) {
+std::string HashSql(const std::vector<HashInput>& inputs, const HashMethod& method) {
   // Each value is hashed alone, as a whole row may exceed the server's limit of 1 GB for a value.
   // Each has its own seed, so equal values do not cancel out.
   int64_t seed = 0;
-  const std::vector<std::string> terms = Collect(images, [&](const Image& image) {
-    return absl::StrCat("coalesce(", HashImage(image, ++seed, method), ", 0)");
+  const std::vector<std::string> terms = Collect(inputs, [&](const HashInput& input) {
+    return absl::StrCat("coalesce(", HashOne(input, ++seed, method), ", 0)");
   });
   return HashBigint(Xor(terms), 0, method);
 }
 
 std::string HashSampleSql() {
-  return "SELECT " + HashSql({{Image::Form::kBigint, "1234567890123456789"},
-                              {Image::Form::kFloat8, "0.1::float8"},
-                              {Image::Form::kText, "'longer than one round of the hash'::text"},
-                              {Image::Form::kBytea, "'0123456789abcdefg'::bytea"}},
+  return "SELECT " + HashSql({{HashInput::Form::kBigint, "1234567890123456789"},
+                              {HashInput::Form::kFloat8, "0.1::float8"},
+                              {HashInput::Form::kText, "'longer than one round of the hash'::text"},
+                              {HashInput::Form::kBytea, "'0123456789abcdefg'::bytea"}},
                              {});
 }
 

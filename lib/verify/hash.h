@@ -1,4 +1,4 @@
-// SQL for 64-bit hashes that come out the same on two servers.
+// Builds SQL for 64-bit hashes that are equal on two servers for equal values.
 #ifndef PGBARGE_LIB_VERIFY_HASH_H_
 #define PGBARGE_LIB_VERIFY_HASH_H_
 
@@ -7,8 +7,8 @@
 
 namespace pgbarge::verify {
 
-// An SQL expression that stands for a value, in one of the forms that can be hashed.
-struct Image {
+// An SQL expression for a value, in one of the types that can be hashed.
+struct HashInput {
   enum class Form { kBigint, kFloat8, kText, kBytea };
 
   Form form = Form::kText;
@@ -16,17 +16,19 @@ struct Image {
 };
 
 struct HashMethod {
-  // The functions behind hash partitioning, which depend on the machine's byte order. Or SHA-256.
+  // Whether to use the built-in hash functions of hash partitioning, which depend on the machine's
+  // byte order. If not, SHA-256 is used.
   bool native = true;
   // How text is brought into one encoding.
   enum class Recoding { kNone, kToClient, kToUtf8 } recoding = Recoding::kNone;
 };
 
-// A bigint, never NULL, that depends on every image and on its position. It is not linear in them,
-// so the sum over a table changes when two rows trade values.
-std::string HashSql(const std::vector<Image>& images, const HashMethod& method);
+// Returns a bigint expression, never NULL, that depends on every input and on its position. It is
+// not linear in the inputs, so its sum over a table changes when two rows swap values.
+std::string HashSql(const std::vector<HashInput>& inputs, const HashMethod& method);
 
-// A query for one value, which is the same on two servers if their native hashes are.
+// Returns a query that hashes some constants. If two servers give the same result, their built-in
+// hash functions agree.
 std::string HashSampleSql();
 
 }  // namespace pgbarge::verify

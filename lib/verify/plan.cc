@@ -20,16 +20,16 @@ constexpr size_t kMaxLabelColumns = 100;
 constexpr uint64_t kPartsPerJob = 4;
 
 absl::StatusOr<const catalog::Table*> FindTable(const catalog::TableName& name,
-                                                const Both<Preflight>& surveys, size_t side) {
-  const auto found = surveys[side].tables.find(name);
-  if (found == surveys[side].tables.end()) {
+                                                const Both<TableInfo>& infos, size_t side) {
+  const auto found = infos[side].tables.find(name);
+  if (found == infos[side].tables.end()) {
     return Refusal(
         absl::StrFormat("table %s does not exist on the %s", name.ToString(), SideName(side)),
         "Create the table, or leave it out.");
   }
   const catalog::Table& table = found->second;
   if (table.kind == catalog::Table::Kind::kOther ||
-      surveys[side].storage.at(table.oid).has_foreign_leaf) {
+      infos[side].storage.at(table.oid).has_foreign_leaf) {
     return Refusal(absl::StrFormat("%s on the %s is not a table, or has a foreign partition",
                                    name.ToString(), SideName(side)),
                    "Replace it with a table that stores its rows, or leave it out.");
@@ -44,15 +44,15 @@ struct ComparedColumn {
 };
 using ComparedColumns = std::vector<ComparedColumn>;
 
-Value ValueOf(const catalog::Column& column, const Preflight& preflight) {
+Value ValueOf(const catalog::Column& column, const TableInfo& info) {
   return {"t." + pg::QuoteIdentifier(column.name),
-          preflight.TypeOf(column.type_oid, column.type_modifier)};
+          info.TypeOf(column.type_oid, column.type_modifier)};
 }
 
 absl::StatusOr<ComparedColumns> ChooseColumns(const source::PublishedTable& published,
                                               const catalog::Table& source,
                                               const catalog::Table& target,
-                                              const Both<Preflight>& surveys,
+                                              const Both<TableInfo>& infos,
                                               const mapping::TableMapping& mapping) {
   // A publication of whole rows may list every column but the generated ones.
   const bool whole_rows =
@@ -65,7 +65,7 @@ absl::StatusOr<ComparedColumns> ChooseColumns(const source::PublishedTable& publ
     if (const auto* target_column = mapping.FindTargetColumn(source.name, column.name, target)) {
       columns.push_back(
           {column.name,
-           {ValueOf(column, surveys[kSource]), ValueOf(*target_column, surveys[kTarget])}});
+           {ValueOf(column, infos[kSource]), ValueOf(*target_column, infos[kTarget])}});
     } else if (!column.generated) {
       return Refusal(
           absl::StrFormat(R"(column "%s" of table %s does not exist on the target)",
@@ -91,8 +91,8 @@ ComparedColumns ChooseKey(const catalog::Table& table, const Storage& storage,
   return {};
 }
 
-HashMethod ChooseHashMethod(const Both<Preflight>& surveys, const CompareOptions& options) {
-  const auto& [source, target] = surveys;
+HashMethod ChooseHashMethod(const Both<TableInfo>& infos, const CompareOptions& options) {
+  const auto& [source, target] = infos;
   HashMethod method = {.native =
                            !options.always_sha256 && source.hash_sample == target.hash_sample};
   if (source.server_encoding == target.server_encoding) return method;
@@ -120,14 +120,14 @@ std::vector<std::string> Divide(const Storage& storage, const CompareOptions& op
   return parts;
 }
 
-Both<std::string> HashesOf(const ComparedColumns& columns, const Both<Preflight>& surveys,
+Both<std::string> HashesOf(const ComparedColumns& columns, const Both<TableInfo>& infos,
                            const HashMethod& method) {
-  Both<std::vector<Image>> images;
+  Both<std::vector<HashInput>> inputs;
   for (const ComparedColumn& column : columns) {
-    const Both<Image> pair = MakeImages(column.values, surveys);
-    for (const size_t side : {kSource, kTarget}) images[side].push_back(pair[side]);
+    const Both<HashInput> pair = MakeHashInputs(column.values, infos);
+    for (const size_t side : {kSource, kTarget}) inputs[side].push_back(pair[side]);
   }
-  return {HashSql(images[kSource], method), HashSql(images[kTarget], method)};
+  return {HashSql(inputs[kSource], method), HashSql(inputs[kTarget], method)};
 }
 
 std::vector<std::string> LabelOf(const ComparedColumns& columns, size_t side) {
@@ -143,28 +143,28 @@ std::vector<std::string> LabelOf(const ComparedColumns& columns, size_t side) {
 
 }  // namespace
 
-absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Preflight>& surveys,
+absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<TableInfo>& infos,
                               const CompareOptions& options) {
-  ASSIGN_OR_RETURN(const catalog::Table* source, FindTable(table.name, surveys, kSource));
+  ASSIGN_OR_RETURN(const catalog::Table* source, FindTable(table.name, infos, kSource));
   ASSIGN_OR_RETURN(const catalog::Table* target,
-                   FindTable(options.mapping.TargetTable(table.name), surveys, kTarget));
+                   FindTable(options.mapping.TargetTable(table.name), infos, kTarget));
   ASSIGN_OR_RETURN(const ComparedColumns columns,
-                   ChooseColumns(table, *source, *target, surveys, options.mapping));
-  const ComparedColumns key = ChooseKey(*source, surveys[kSource].storage.at(source->oid), columns);
+                   ChooseColumns(table, *source, *target, infos, options.mapping));
+  const ComparedColumns key = ChooseKey(*source, infos[kSource].storage.at(source->oid), columns);
   const ComparedColumns& naming = key.empty() ? columns : key;
-  const HashMethod method = ChooseHashMethod(surveys, options);
-  const Both<std::string> row_hashes = HashesOf(columns, surveys, method);
-  const Both<std::string> key_hashes = HashesOf(naming, surveys, method);
+  const HashMethod method = ChooseHashMethod(infos, options);
+  const Both<std::string> row_hashes = HashesOf(columns, infos, method);
+  const Both<std::string> key_hashes = HashesOf(naming, infos, method);
   std::string time_zone;
   for (const ComparedColumn& column : columns) {
     const std::optional<size_t> side = SideOfTimeZone(column.values);
-    if (side.has_value()) time_zone = surveys[*side].time_zone;
+    if (side.has_value()) time_zone = infos[*side].time_zone;
   }
   const auto scan = [&](size_t side, const catalog::Table* scanned, const std::string& filter) {
     return Scan{.table = scanned,
                 .rows = absl::StrFormat("FROM %s t WHERE (%s)", source::RowsSql(*scanned),
                                         filter.empty() ? "true" : filter),
-                .parts = Divide(surveys[side].storage.at(scanned->oid), options),
+                .parts = Divide(infos[side].storage.at(scanned->oid), options),
                 .row_hash = row_hashes[side],
                 .key_hash = key_hashes[side],
                 .label = LabelOf(naming, side),

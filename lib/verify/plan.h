@@ -1,4 +1,5 @@
-// How each side reads a table so that the results can be compared.
+// Plans the queries that read one table on the source and on the target, so that their results can
+// be compared.
 #ifndef PGBARGE_LIB_VERIFY_PLAN_H_
 #define PGBARGE_LIB_VERIFY_PLAN_H_
 
@@ -13,15 +14,15 @@
 
 namespace pgbarge::verify {
 
-// One side's part of a Plan. The strings are SQL.
+// The SQL fragments that read the table on one side.
 struct Scan {
   const catalog::Table* table = nullptr;
   std::string rows;  // "FROM ... WHERE ...", to which AND can add conditions.
-  // Conditions that divide the rows among jobs. There is at least one.
+  // WHERE conditions that split the rows among parallel connections. There is at least one.
   std::vector<std::string> parts;
   std::string row_hash;
   std::string key_hash;  // The row's, if there is no key.
-  // As text, the values that name a row: its key, or its first columns.
+  // Text expressions that identify a row in a report: its key, or else its first columns.
   std::vector<std::string> label;
   std::string time_zone;  // A name, or empty for UTC.
 };
@@ -31,8 +32,8 @@ struct Plan {
   Both<Scan> scans;
 };
 
-// Refuses a table that cannot be compared. The plan points into `surveys`.
-absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Preflight>& surveys,
+// Plans the comparison of `table`, or fails if it cannot be compared. The plan points into `infos`.
+absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<TableInfo>& infos,
                               const CompareOptions& options);
 
 }  // namespace pgbarge::verify

@@ -58,7 +58,7 @@ bool IsTableChanged(const absl::Status& status) {
   return status.GetPayload(kTableChangedPayload).has_value();
 }
 
-void Halt::Raise(const absl::Status& cause) {
+void SharedStop::Raise(const absl::Status& cause) {
   {
     const MutexLock lock(mutex_);
     cause_.Update(cause);
@@ -66,22 +66,23 @@ void Halt::Raise(const absl::Status& cause) {
   source_.request_stop();
 }
 
-absl::Status Halt::cause() const {
+absl::Status SharedStop::cause() const {
   const MutexLock lock(mutex_);
   return cause_;
 }
 
 absl::Status Reader::Connect() {
-  ASSIGN_OR_RETURN(connection_, pg::Connection::Open(access_->connect, halt_->token()));
+  ASSIGN_OR_RETURN(connection_, pg::Connection::Open(access_->connect, shared_stop_->token()));
   return connection_->Run(kSettingsSql);
 }
 
 absl::Status Reader::Begin(const Scan& scan) {
-  RETURN_IF_ERROR(halt_->cause());
+  RETURN_IF_ERROR(shared_stop_->cause());
   if (!connection_.has_value()) {
     if (const absl::Status status = Connect(); !status.ok()) {
-      halt_->Raise(Annotate(status, absl::StrCat("could not connect to the ", SideName(side_))));
-      return halt_->cause();
+      shared_stop_->Raise(
+          Annotate(status, absl::StrCat("could not connect to the ", SideName(side_))));
+      return shared_stop_->cause();
     }
   }
   const absl::Status begun =
@@ -96,17 +97,17 @@ absl::Status Reader::Begin(const Scan& scan) {
 absl::Status Reader::Check(const absl::Status& status) {
   if (status.ok()) return status;
   absl::Status explained = Explain(status, *table_, side_);
-  if (IsInterruption(status)) halt_->Raise(explained);
+  if (IsInterruption(status)) shared_stop_->Raise(explained);
 
   RETURN_IF_ERROR(Close());
   return explained;
 }
 
 absl::Status Reader::Close() {
-  RETURN_IF_ERROR(halt_->cause());
+  RETURN_IF_ERROR(shared_stop_->cause());
   if (std::exchange(table_, nullptr) == nullptr) return absl::OkStatus();
   absl::Status status = connection_->Run("ROLLBACK");
-  if (!status.ok()) halt_->Raise(status);
+  if (!status.ok()) shared_stop_->Raise(status);
   return status;
 }
 
@@ -136,14 +137,14 @@ absl::StatusOr<pg::Result> Reader::Fetch() {
   return rows;
 }
 
-absl::Status ForEach(absl::Span<Job> jobs, size_t count,
-                     absl::FunctionRef<absl::Status(size_t, Job&)> work) {
+absl::Status ForEach(absl::Span<ReaderPair> jobs, size_t count,
+                     absl::FunctionRef<absl::Status(size_t, ReaderPair&)> work) {
   std::atomic<size_t> next_job = 0;
   std::atomic<size_t> next = 0;
   return RunInParallel(std::min(jobs.size(), count), {}, [&](const std::stop_token& failed) {
-    Job& job = jobs[next_job++];
+    ReaderPair& pair = jobs[next_job++];
     for (size_t i = next++; i < count && !failed.stop_requested(); i = next++) {
-      RETURN_IF_ERROR(work(i, job));
+      RETURN_IF_ERROR(work(i, pair));
     }
     return absl::OkStatus();
   });

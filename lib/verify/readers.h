@@ -1,4 +1,4 @@
-// The connections that read the tables, and the threads that drive them.
+// The connections that read tables for a comparison, and the threads that use them.
 #ifndef PGBARGE_LIB_VERIFY_READERS_H_
 #define PGBARGE_LIB_VERIFY_READERS_H_
 
@@ -25,10 +25,11 @@ namespace pgbarge::verify {
 absl::Status TableChanged();
 bool IsTableChanged(const absl::Status& status);
 
-// Stops all readers once one of them is interrupted, or along with `parent`. Thread-safe.
-class Halt {
+// A stop token for all readers. It is stopped when one of them loses its connection, or when
+// `parent` is stopped. Thread-safe.
+class SharedStop {
  public:
-  explicit Halt(const std::stop_token& parent)
+  explicit SharedStop(const std::stop_token& parent)
       : forward_(parent, [this, parent] { Raise(CheckStop(parent)); }) {}
 
   void Raise(const absl::Status& cause);
@@ -42,20 +43,22 @@ class Halt {
   std::stop_callback<std::function<void()>> forward_;
 };
 
-// A connection to one side, opened on first use, for one thread at a time.
+// A connection that reads the source or the target in its snapshot. It is opened on first use, and
+// serves one thread at a time.
 //
-// Errors name the table and the side. Aborted means that the table has changed since the snapshot.
-// After any error but an interruption, the transaction is over and the reader is still good.
+// An error is either TableChanged(), or names the table and the side. After any error but an
+// interruption, the transaction has ended and the reader can be used again.
 class Reader {
  public:
-  Reader(size_t side, const source::SnapshotAccess& access, Halt& halt)
-      : side_(side), access_(&access), halt_(&halt) {}
+  Reader(size_t side, const source::SnapshotAccess& access, SharedStop& shared_stop)
+      : side_(side), access_(&access), shared_stop_(&shared_stop) {}
 
   // Runs one query in a transaction of its own.
   absl::StatusOr<pg::Result> Read(const Scan& scan, const std::string& sql,
                                   const std::vector<std::string>& parameters = {});
 
-  // The same through a cursor, for a result of any size. Fetch() is empty at the end.
+  // Runs a query through a cursor, for a result of any size. Fetch() returns the next rows, and
+  // none at the end.
   absl::Status Open(const Scan& scan, const std::string& sql,
                     const std::vector<std::string>& parameters);
   absl::StatusOr<pg::Result> Fetch();
@@ -65,24 +68,24 @@ class Reader {
  private:
   absl::Status Connect();
   absl::Status Begin(const Scan& scan);
-  // Every error goes through here.
+  // Adds context to an error, and ends the transaction. Passes OK through.
   absl::Status Check(const absl::Status& status);
 
   size_t side_;
   const source::SnapshotAccess* access_;
-  Halt* halt_;
+  SharedStop* shared_stop_;
   std::optional<pg::Connection> connection_;
   const catalog::Table* table_ = nullptr;  // Set during a transaction.
 };
 
-using Job = Both<Reader>;
+// One connection to each side. CompareOptions::jobs is the number of pairs.
+using ReaderPair = Both<Reader>;
 
-// These two return the first error, and begin no more work after it.
-
-// Calls `work` with each number below `count`, in order, and with a job that is free.
-absl::Status ForEach(absl::Span<Job> jobs, size_t count,
-                     absl::FunctionRef<absl::Status(size_t, Job&)> work);
-// Calls `work` for the two sides at once.
+// Calls `work` in parallel with each number below `count`, and with a pair that is free. Returns
+// the first error, and starts no more work after it.
+absl::Status ForEach(absl::Span<ReaderPair> jobs, size_t count,
+                     absl::FunctionRef<absl::Status(size_t, ReaderPair&)> work);
+// Calls `work` with kSource and with kTarget in parallel, and returns the first error.
 absl::Status OnBothSides(absl::FunctionRef<absl::Status(size_t)> work);
 
 }  // namespace pgbarge::verify

@@ -41,55 +41,56 @@ std::vector<std::pair<Kind, int64_t>> Choose(const Tallies& tallies, uint64_t mo
   return chosen;
 }
 
-std::string Cut(const std::string& text, size_t most_bytes, const std::string& encoding) {
-  if (text.size() <= most_bytes) return text;
+std::string Cut(const std::string& text, size_t max_bytes, const std::string& encoding) {
+  if (text.size() <= max_bytes) return text;
   // Bytes of no declared encoding are most often UTF-8.
   const int id = pg_char_to_encoding(encoding == "SQL_ASCII" ? "UTF8" : encoding.c_str());
   size_t size = 0;
-  for (size_t next = 0; next <= most_bytes; next += PQmblen(&text[next], id)) size = next;
+  for (size_t next = 0; next <= max_bytes; next += PQmblen(&text[next], id)) size = next;
   return text.substr(0, size) + "...";
 }
 
 // Values come as bytes and are cut here: a server in SQL_ASCII would cut within a character.
-std::string LabelSql(const Scan& scan, const std::string& part, size_t most_bytes) {
+std::string LabelSql(const Scan& scan, const std::string& part, size_t max_bytes) {
   std::string values;
   for (const std::string& value : scan.label) {
     absl::StrAppendFormat(&values, ", encode(substr(textsend(%s), 1, %d), 'hex')", value,
-                          most_bytes);
+                          max_bytes);
   }
   return absl::StrFormat(
       "SELECT DISTINCT ON (1) %1$s%2$s %3$s AND %4$s AND %1$s = ANY ($1::int8[])", scan.key_hash,
       values, scan.rows, part);
 }
 
-std::string Label(const Plan& plan, const pg::Row& row, size_t most_bytes,
+std::string Label(const Plan& plan, const pg::Row& row, size_t max_bytes,
                   const std::string& encoding) {
   std::string values = "(";
   for (int i = 1; i <= static_cast<int>(plan.scans[kSource].label.size()); ++i) {
     absl::StrAppend(&values, i > 1 ? ", " : "",
                     row.IsNull(i) ? "null" : absl::HexStringToBytes(row.Text(i)));
   }
-  values = Cut(values + ")", most_bytes, encoding);
+  values = Cut(values + ")", max_bytes, encoding);
   return plan.key.empty() ? values : absl::StrCat("(", absl::StrJoin(plan.key, ", "), ")=", values);
 }
 
 absl::StatusOr<Labels> ReadLabels(const Plan& plan, size_t side, const std::vector<int64_t>& keys,
-                                  const std::string& encoding, absl::Span<Job> jobs) {
+                                  const std::string& encoding, absl::Span<ReaderPair> jobs) {
   Labels labels;
   if (keys.empty()) return labels;
   const Scan& scan = plan.scans[side];
-  const size_t most_bytes = plan.key.empty() ? kRowBytes : kKeyBytes;
+  const size_t max_bytes = plan.key.empty() ? kRowBytes : kKeyBytes;
   Mutex mutex;
-  RETURN_IF_ERROR(ForEach(jobs, scan.parts.size(), [&](size_t part, Job& job) -> absl::Status {
-    ASSIGN_OR_RETURN(const pg::Result result,
-                     job[side].Read(scan, LabelSql(scan, scan.parts[part], most_bytes),
-                                    {pg::ArrayLiteral(keys)}));
-    const MutexLock lock(mutex);
-    for (const pg::Row row : result.rows()) {
-      labels[row.Int(0)] = Label(plan, row, most_bytes, encoding);
-    }
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      ForEach(jobs, scan.parts.size(), [&](size_t part, ReaderPair& pair) -> absl::Status {
+        ASSIGN_OR_RETURN(const pg::Result result,
+                         pair[side].Read(scan, LabelSql(scan, scan.parts[part], max_bytes),
+                                         {pg::ArrayLiteral(keys)}));
+        const MutexLock lock(mutex);
+        for (const pg::Row row : result.rows()) {
+          labels[row.Int(0)] = Label(plan, row, max_bytes, encoding);
+        }
+        return absl::OkStatus();
+      }));
   return labels;
 }
 
@@ -110,7 +111,7 @@ std::string SortKey(const std::string& label) {
 absl::StatusOr<std::vector<Difference>> LabelDifferences(const Plan& plan, const Tallies& tallies,
                                                          uint64_t most_keys,
                                                          const std::string& client_encoding,
-                                                         absl::Span<Job> jobs) {
+                                                         absl::Span<ReaderPair> jobs) {
   const std::vector<std::pair<Kind, int64_t>> chosen = Choose(tallies, most_keys);
   Both<std::vector<int64_t>> keys;
   for (const auto& [kind, key] : chosen) keys[SideOf(kind)].push_back(key);

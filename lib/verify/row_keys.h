@@ -1,4 +1,4 @@
-// Turns the hashes of rows that differ into keys that a person can look up.
+// Looks up the keys of the rows that differ, given their hashes, for the report.
 #ifndef PGBARGE_LIB_VERIFY_ROW_KEYS_H_
 #define PGBARGE_LIB_VERIFY_ROW_KEYS_H_
 
@@ -15,12 +15,12 @@
 
 namespace pgbarge::verify {
 
-// Names up to `most_keys` of the sampled rows, taking from each kind in turn, and orders them by
-// key. Scans each side at most once.
+// Returns up to `most_keys` of the rows sampled in `tallies`, ordered by key. It takes them from
+// each kind of difference in turn, and scans each side at most once.
 absl::StatusOr<std::vector<Difference>> LabelDifferences(const Plan& plan, const Tallies& tallies,
                                                          uint64_t most_keys,
                                                          const std::string& client_encoding,
-                                                         absl::Span<Job> jobs);
+                                                         absl::Span<ReaderPair> jobs);
 
 }  // namespace pgbarge::verify
 

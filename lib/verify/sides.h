@@ -1,4 +1,4 @@
-// The two databases of a comparison.
+// Indexes for the two sides of a comparison, the source and the target.
 #ifndef PGBARGE_LIB_VERIFY_SIDES_H_
 #define PGBARGE_LIB_VERIFY_SIDES_H_
 

@@ -39,12 +39,12 @@ constexpr const char* kTypesSql = R"(
            typbasetype, CASE WHEN typinput = 'array_in'::regproc THEN typelem END
     FROM reached JOIN pg_type USING (oid))";
 
-absl::Status AddStorage(pg::Connection& connection, Preflight& preflight) {
+absl::Status AddStorage(pg::Connection& connection, TableInfo& info) {
   std::vector<Oid> roots;
   std::vector<Oid> leaves;
-  for (const auto& [name, table] : preflight.tables) {
+  for (const auto& [name, table] : info.tables) {
     // source::RowsSql() has no ctid for a table that it reads as the owner.
-    preflight.storage[table.oid].can_read_ctid = !table.owner.has_code_in_planning;
+    info.storage[table.oid].can_read_ctid = !table.owner.has_code_in_planning;
     roots.insert(roots.end(), table.leaves.size(), table.oid);
     leaves.insert(leaves.end(), table.leaves.begin(), table.leaves.end());
   }
@@ -52,7 +52,7 @@ absl::Status AddStorage(pg::Connection& connection, Preflight& preflight) {
       const pg::Result result,
       connection.Query(kLeavesSql, {pg::ArrayLiteral(roots), pg::ArrayLiteral(leaves)}));
   for (const pg::Row row : result.rows()) {
-    Storage& storage = preflight.storage[row.ObjectId(0)];
+    Storage& storage = info.storage[row.ObjectId(0)];
     storage.pages += row.Int(1);
     storage.longest_leaf_pages = std::max<uint64_t>(storage.longest_leaf_pages, row.Int(1));
     storage.can_read_ctid &= row.Bool(2);
@@ -61,41 +61,41 @@ absl::Status AddStorage(pg::Connection& connection, Preflight& preflight) {
   return absl::OkStatus();
 }
 
-absl::Status AddKeys(pg::Connection& connection, Preflight& preflight) {
-  const auto oids = Collect(preflight.tables, [](const auto& entry) { return entry.second.oid; });
+absl::Status AddKeys(pg::Connection& connection, TableInfo& info) {
+  const auto oids = Collect(info.tables, [](const auto& entry) { return entry.second.oid; });
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kKeysSql, {pg::ArrayLiteral(oids)}));
   for (const pg::Row row : result.rows()) {
-    auto& keys = preflight.storage[row.ObjectId(0)].unique_keys;
+    auto& keys = info.storage[row.ObjectId(0)].unique_keys;
     if (row.Int(1) == 0) keys.emplace_back();
     keys.back().push_back(row.Text(2));
   }
   return absl::OkStatus();
 }
 
-absl::Status AddTypes(pg::Connection& connection, Preflight& preflight) {
+absl::Status AddTypes(pg::Connection& connection, TableInfo& info) {
   std::set<Oid> oids;
-  for (const auto& [name, table] : preflight.tables) {
+  for (const auto& [name, table] : info.tables) {
     for (const catalog::Column& column : table.columns) oids.insert(column.type_oid);
   }
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kTypesSql, {pg::ArrayLiteral(oids)}));
   for (const pg::Row row : result.rows()) {
     oids.insert(row.ObjectId(0));
-    preflight.types[row.ObjectId(0)] = {.type = {.name = row.Text(1),
-                                                 .modifier = static_cast<int>(row.Int(2)),
-                                                 .send_function = row.Text(3)},
-                                        .domain_base = row.ObjectId(4),
-                                        .element = row.ObjectId(5)};
+    info.types[row.ObjectId(0)] = {.type = {.name = row.Text(1),
+                                            .modifier = static_cast<int>(row.Int(2)),
+                                            .send_function = row.Text(3)},
+                                   .domain_base = row.ObjectId(4),
+                                   .element = row.ObjectId(5)};
   }
   ASSIGN_OR_RETURN(const auto types,
                    catalog::DescribeTypes(connection, {oids.begin(), oids.end()}));
-  for (const auto& [oid, type] : types) preflight.types[oid].type.binary_form = type.binary_form;
+  for (const auto& [oid, type] : types) info.types[oid].type.binary_form = type.binary_form;
   return absl::OkStatus();
 }
 
 }  // namespace
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
-ValueType Preflight::TypeOf(Oid oid, int modifier) const {
+ValueType TableInfo::TypeOf(Oid oid, int modifier) const {
   const TypeNode& node = types.at(oid);
   if (node.domain_base != 0) return TypeOf(node.domain_base, node.type.modifier);
   ValueType type = node.type;
@@ -104,19 +104,19 @@ ValueType Preflight::TypeOf(Oid oid, int modifier) const {
   return type;
 }
 
-absl::StatusOr<Preflight> RunPreflight(pg::Connection& connection,
-                                       const std::vector<catalog::TableName>& names) {
-  Preflight preflight = {.version = connection.server_version(),
-                         .server_encoding = connection.Setting("server_encoding"),
-                         .client_encoding = connection.Setting("client_encoding"),
-                         .time_zone = connection.Setting("TimeZone")};
+absl::StatusOr<TableInfo> ReadTableInfo(pg::Connection& connection,
+                                        const std::vector<catalog::TableName>& names) {
+  TableInfo info = {.version = connection.server_version(),
+                    .server_encoding = connection.Setting("server_encoding"),
+                    .client_encoding = connection.Setting("client_encoding"),
+                    .time_zone = connection.Setting("TimeZone")};
   ASSIGN_OR_RETURN(const pg::Result sample, connection.Query(HashSampleSql(), {}));
-  preflight.hash_sample = sample.front().Text(0);
-  ASSIGN_OR_RETURN(preflight.tables, catalog::DescribeTables(connection, names));
-  RETURN_IF_ERROR(AddStorage(connection, preflight));
-  RETURN_IF_ERROR(AddKeys(connection, preflight));
-  RETURN_IF_ERROR(AddTypes(connection, preflight));
-  return preflight;
+  info.hash_sample = sample.front().Text(0);
+  ASSIGN_OR_RETURN(info.tables, catalog::DescribeTables(connection, names));
+  RETURN_IF_ERROR(AddStorage(connection, info));
+  RETURN_IF_ERROR(AddKeys(connection, info));
+  RETURN_IF_ERROR(AddTypes(connection, info));
+  return info;
 }
 
 }  // namespace pgbarge::verify

@@ -1,4 +1,4 @@
-// What a comparison needs to know of one database's catalog.
+// Reads what a comparison needs from one server's catalog: tables, sizes, unique keys and types.
 #ifndef PGBARGE_LIB_VERIFY_TABLE_INFO_H_
 #define PGBARGE_LIB_VERIFY_TABLE_INFO_H_
 
@@ -15,7 +15,7 @@
 
 namespace pgbarge::verify {
 
-// A column's type, under any domains.
+// A column's type, or its base type if it is a domain.
 struct ValueType {
   std::string name;  // As in "int4", if every server has the type. Otherwise empty.
   int modifier = -1;
@@ -24,16 +24,19 @@ struct ValueType {
   std::shared_ptr<const ValueType> element;  // Of an array.
 };
 
+// A table's size and unique keys, and whether it can be read in ranges of ctids.
 struct Storage {
   uint64_t pages = 0;
   uint64_t longest_leaf_pages = 0;
-  bool can_read_ctid = false;  // Privileges on columns do not cover it.
+  bool can_read_ctid = false;  // Needs SELECT on the whole table, not only on columns.
   bool has_foreign_leaf = false;
-  // The primary key first. Unlike catalog::Index, with deferrable keys and those in any collation.
+  // The column names of each unique index, the primary key first. Unlike catalog::Index, this
+  // includes deferrable keys and keys in any collation.
   std::vector<std::vector<std::string>> unique_keys;
 };
 
-struct Preflight {
+// One server's settings, and its description of the compared tables.
+struct TableInfo {
   struct TypeNode {
     ValueType type;
     Oid domain_base = 0;
@@ -53,8 +56,8 @@ struct Preflight {
 };
 
 // Describes those of `names` that exist, in a fixed number of round trips.
-absl::StatusOr<Preflight> RunPreflight(pg::Connection& connection,
-                                       const std::vector<catalog::TableName>& names);
+absl::StatusOr<TableInfo> ReadTableInfo(pg::Connection& connection,
+                                        const std::vector<catalog::TableName>& names);
 
 }  // namespace pgbarge::verify
 

@@ -72,7 +72,7 @@ const std::vector<Scenario> kScenarios = {
      "DELETE FROM t WHERE a = 2; COMMIT",
      "(1,z)", "insert_exists skipped 1,x; insert_exists skipped 2,y",  //
      "(1,z)", "insert_exists overwritten 1,mine; insert_exists overwritten 2,mine"},
-    {"InsertClashesWithTwoRows", kTagged, "INSERT INTO t VALUES (1, 'mine'), (2, 'x')",
+    {"InsertConflictsWithTwoRows", kTagged, "INSERT INTO t VALUES (1, 'mine'), (2, 'x')",
      "INSERT INTO t VALUES (1, 'x')",                //
      "(1,mine) (2,x)", "insert_exists skipped 1,x",  //
      "(1,x)", "insert_exists overwritten 2,x; insert_exists overwritten 1,mine"},
@@ -148,7 +148,7 @@ const std::vector<Scenario> kScenarios = {
      "INSERT INTO t VALUES (11, 'x'), (1, 'x')",          //
      "(11,x) (19,x) (9,x)", "insert_exists skipped 1,x",  //
      "(1,x) (11,x) (19,x)", "insert_exists overwritten 9,x"},
-    {"SourceRowsThatClashWithEachOther", kPlain, "ALTER TABLE t ADD UNIQUE (b)",
+    {"SourceRowsThatConflictWithEachOther", kPlain, "ALTER TABLE t ADD UNIQUE (b)",
      "INSERT INTO t VALUES (1, 'x'), (2, 'x')",  //
      "(1,x)", "insert_exists skipped 2,x",       //
      "(2,x)", "insert_exists overwritten 1,x"},

@@ -155,7 +155,7 @@ TEST_F(CompareTest, AgreesWithSqlOnRandomRows) {
                     (SELECT count(*) FROM (TABLE t EXCEPT ALL TABLE original) extra)))"));
 }
 
-TEST_F(CompareTest, TableWithoutKeyIsAMultiset) {
+TEST_F(CompareTest, TableWithoutKeyCountsEqualRows) {
   Both("CREATE TABLE t (a int UNIQUE DEFERRABLE, b text); INSERT INTO t VALUES (1, 'x')");
   source.Sql("INSERT INTO t VALUES (NULL, 'a'), (NULL, 'a'), (NULL, 'b')");
   target.Sql("INSERT INTO t VALUES (NULL, 'b'), (NULL, 'b'), (NULL, 'b')");

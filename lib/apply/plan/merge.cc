@@ -14,10 +14,10 @@
 namespace pgbarge::apply {
 namespace {
 
-using Care = Operation::Care;
+using ConflictMode = Operation::ConflictMode;
 using Kind = Step::Kind;
 
-constexpr size_t kFewestRowsForCopy = 16;
+constexpr size_t kMinRowsForCopy = 16;
 // Where conflicts are this close together, one resolving step is cheaper than many small steps.
 // It always is where each step may scan the table.
 constexpr size_t kMaxRowsBetweenConflicts = 32;
@@ -79,16 +79,17 @@ class TableMerger {
 
   void Add(Row& row) {
     const Operation& operation = *row.operation;
-    if (operation.care == Care::kAlone || ChangesKey(operation) ||
-        (operation.care == Care::kResolve && operation.kind == Operation::Kind::kUpdate &&
-         plan_.has_other_constraints())) {
+    if (operation.conflict_mode == ConflictMode::kAlone || ChangesKey(operation) ||
+        (operation.conflict_mode == ConflictMode::kResolve &&
+         operation.kind == Operation::Kind::kUpdate && plan_.has_other_constraints())) {
       Close();
-      steps_.push_back(StepOfOne(row, operation.care != Care::kNone));
+      steps_.push_back(StepOfOne(row, operation.conflict_mode != ConflictMode::kNone));
       return;
     }
     bool resolving = ChooseResolving(operation);
     if (operation.needs_old_row() && MergeIntoPending(row, resolving)) return;
-    if (pending_.empty()) resolving = operation.care != Care::kNone;  // No run is left to join.
+    if (pending_.empty())
+      resolving = operation.conflict_mode != ConflictMode::kNone;  // No run is left to join.
     pending_.push_back({.row = &row, .kind = KindOf(operation), .resolving = resolving});
   }
 
@@ -120,13 +121,14 @@ class TableMerger {
     CloseInserts();
   }
 
-  // Rows can affect each other through another constraint, or by being alike in a multiset.
+  // Rows can affect each other through another constraint, or by being equal in a table without a
+  // unique key.
   bool RowsAreIndependent() const { return plan_.key_is_unique && !plan_.has_other_constraints(); }
 
   // Unless rows are independent, a conflict is judged only when all before it is written, and
   // nothing after.
   bool ChooseResolving(const Operation& operation) {
-    bool resolving = operation.care != Care::kNone;
+    bool resolving = operation.conflict_mode != ConflictMode::kNone;
     if (RowsAreIndependent()) return resolving;
     rows_since_conflict_ = resolving ? 0 : rows_since_conflict_ + 1;
     if (pending_.empty()) return resolving;
@@ -205,7 +207,7 @@ class Merger {
       TableOf(*operation.plan).Add(row);
     } else if (operation.plan != nullptr || operation.barrier != nullptr) {
       Close();
-      steps_.push_back(StepOfOne(row, operation.care != Care::kNone));
+      steps_.push_back(StepOfOne(row, operation.conflict_mode != ConflictMode::kNone));
     }
   }
 
@@ -236,7 +238,7 @@ class Merger {
 void ChooseCopies(std::vector<Step>& steps) {
   absl::flat_hash_map<const TablePlan*, Step*> largest;
   for (Step& step : steps) {
-    if (step.kind != Kind::kInsert || step.resolving || step.rows.size() < kFewestRowsForCopy ||
+    if (step.kind != Kind::kInsert || step.resolving || step.rows.size() < kMinRowsForCopy ||
         !step.plan()->takes_copy()) {
       continue;
     }
@@ -297,7 +299,7 @@ bool ChangesKey(const Operation& operation) {
          !operation.plan->matches_whole_rows && OldKey(operation) != NewKey(operation);
 }
 
-bool GoesSingly(const Operation& operation) {
+bool NeedsOwnStep(const Operation& operation) {
   return operation.plan->keeps_order() || ChangesKey(operation);
 }
 

@@ -43,7 +43,7 @@ struct Table {
     });
   }
 
-  bool Clash(const Values& a, const Values& b) const {
+  bool InConflict(const Values& a, const Values& b) const {
     return (plan->key_is_unique && a[0] == b[0]) ||
            (plan->has_other_constraints() && a[kTag] == b[kTag] &&
             a[kTag] != TestOperations::kNull);
@@ -70,15 +70,15 @@ struct Table {
     if (is_missing && (!overwrites || absl::c_count(row, TestOperations::kUnchanged) > 0)) {
       return false;
     }
-    const auto clashes = [&](const Values& other) { return Clash(row, other); };
-    const bool has_clash = absl::c_any_of(rows, clashes);
-    if (has_clash && !overwrites) {
+    const auto conflicts = [&](const Values& other) { return InConflict(row, other); };
+    const bool has_conflict = absl::c_any_of(rows, conflicts);
+    if (has_conflict && !overwrites) {
       if (edit.kind == Step::Kind::kUpdate) rows.push_back(old_row);
       return false;
     }
-    std::erase_if(rows, clashes);
+    std::erase_if(rows, conflicts);
     if (edit.kind != Step::Kind::kCancelledInsert) rows.push_back(row);
-    return !has_clash && !is_missing;
+    return !has_conflict && !is_missing;
   }
 
   const TablePlan* plan;
@@ -131,10 +131,10 @@ bool ApplyStep(const Step& step, OnConflict policy, std::mt19937_64& random, Tab
     }
     edit.old_row[0] = "missing";
   }
-  // Resolving inserts that clash with each other fail their statement.
+  // Resolving inserts that conflict with each other fail their statement.
   for (size_t i = 0; i < edits.size() && step.kind == Step::Kind::kInsert; ++i) {
     for (size_t j = 0; j < i; ++j) {
-      if (table.Clash(edits[i].new_row, edits[j].new_row)) return false;
+      if (table.InConflict(edits[i].new_row, edits[j].new_row)) return false;
     }
   }
   std::shuffle(edits.begin(), edits.end(), random);
@@ -245,7 +245,8 @@ void Replay(History& history, OnConflict policy, bool with_suspects, Tables& tar
     // Any operation may be suspected, rightly or not.
     const size_t suspect_in_ten = with_suspects ? history.Below(11) : 0;
     for (Operation& operation : batch) {
-      if (history.Below(10) < suspect_in_ten) operation.care = Operation::Care::kResolve;
+      if (history.Below(10) < suspect_in_ten)
+        operation.conflict_mode = Operation::ConflictMode::kResolve;
     }
     Tables expected = target;
     ApplyRowByRow(batch, policy, expected);
@@ -292,7 +293,7 @@ TEST_F(MergeModelTest, SuspectsAreNeverInAConflictThatMergingMade) {
   EXPECT_LT(counts.failures, counts.batches / 2);
 }
 
-// There are no unique tags, as a clash that the same batch undoes again may go unnoticed.
+// There are no unique tags, as a conflict that the same batch undoes again may go unnoticed.
 TEST_F(MergeModelTest, DivergedTargetEndsAsUnderRowByRowApply) {
   Counts counts;
   for (int i = 0; i < kHistories && !HasFailure(); ++i) {

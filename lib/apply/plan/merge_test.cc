@@ -149,14 +149,15 @@ TEST_F(MergeTest, KeylessRowsFollowTheirValues) {
 
 TEST_F(MergeTest, OneConflictLeavesTheOtherRowsInOneCopy) {
   InsertMany(a_, 0, 100);
-  operations[10].care = Operation::Care::kResolve;
+  operations[10].conflict_mode = Operation::ConflictMode::kResolve;
   EXPECT_THAT(Steps(), ElementsAre("a insert 10,x?", "a insert by copy 99"));
 }
 
 TEST_F(MergeTest, ConflictsInEveryOtherRowShareAStep) {
   a_.constraints.immediate.emplace_back();
   InsertMany(a_, 0, 100);
-  for (size_t i = 0; i < 100; i += 2) operations[i].care = Operation::Care::kResolve;
+  for (size_t i = 0; i < 100; i += 2)
+    operations[i].conflict_mode = Operation::ConflictMode::kResolve;
   EXPECT_THAT(Steps(), SizeIs(1));
 }
 

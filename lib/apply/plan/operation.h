@@ -1,3 +1,4 @@
+// The entries of the apply buffer: row changes, and barriers between them.
 #ifndef PGBARGE_LIB_APPLY_PLAN_OPERATION_H_
 #define PGBARGE_LIB_APPLY_PLAN_OPERATION_H_
 
@@ -9,25 +10,26 @@
 
 namespace pgbarge::apply {
 
-// Work that is not a row change, and that no row change may cross.
+// Work other than a row change, such as a TRUNCATE or a check of deferred constraints. Merging
+// never moves a row change across a barrier.
 struct Barrier {
   std::vector<std::string> statements;
   std::string description;  // Of the statements, for a message.
-  bool runs_replica_actions = false;
+  bool fires_replica_triggers = false;
   std::vector<const TablePlan*> truncated;
-  // Tables whose deferrable constraints are checked, for the rows written since the commit LSN of
-  // the barrier's operation.
-  std::vector<const TablePlan*> to_settle;
+  // The tables whose deferrable constraints are to be checked, for the rows written at or after
+  // Operation::commit_lsn.
+  std::vector<const TablePlan*> to_check;
 };
 
-// A change that waits to be written. It borrows all that it points to.
+// A buffered row change or barrier. It owns nothing that it points to.
 struct Operation {
   enum class Kind : char { kInsert, kUpdate, kDelete, kBarrier };
 
-  enum class Care : char {
-    kNone,     // It may be merged with others. A conflict fails the write.
-    kResolve,  // It may be in conflict, so it is not merged, and its statements deal with that.
-    kAlone,    // The same, and it shares no statement with others.
+  enum class ConflictMode : char {
+    kNone,     // May be merged. A conflict fails the write.
+    kResolve,  // Not merged, and written with conflict handling.
+    kAlone,    // As kResolve, and in statements of its own.
   };
 
   // The row that holds the key, which for an update is the key before it.
@@ -35,15 +37,17 @@ struct Operation {
   bool needs_old_row() const { return kind == Kind::kUpdate || kind == Kind::kDelete; }
 
   Kind kind = Kind::kInsert;
-  Care care = Care::kNone;
+  ConflictMode conflict_mode = ConflictMode::kNone;
   bool has_old_row = false;
   const cdc::Table* table = nullptr;
   const TablePlan* plan = nullptr;
   proto::Tuple old_row;
   proto::Tuple new_row;
-  // Null for the end of a source transaction at which there is nothing to do.
+  // For kBarrier. Null if it only marks the end of a source transaction, with nothing to do there.
   const Barrier* barrier = nullptr;
-  Lsn commit_lsn;  // 0/0 in an early part, where it is not known.
+  // The LSN under which SQL records the row. An early transaction has none yet, and uses the
+  // lowest.
+  Lsn commit_lsn;
 };
 
 }  // namespace pgbarge::apply

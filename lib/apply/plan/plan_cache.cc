@@ -72,12 +72,12 @@ absl::StatusOr<std::string> TruncateSql(pg::Connection& target,
 
 }  // namespace
 
-const TablePlan* Planner::Find(const cdc::Table* table) const {
+const TablePlan* PlanCache::Find(const cdc::Table* table) const {
   const auto found = plans_.find(table);
   return found != plans_.end() && found->second.ok() ? &*found->second : nullptr;
 }
 
-absl::Status Planner::PlanTablesOf(absl::Span<const Operation> operations) {
+absl::Status PlanCache::PlanTablesOf(absl::Span<const Operation> operations) {
   absl::flat_hash_set<const cdc::Table*> tables;
   for (const Operation& operation : operations) {
     if (operation.table != nullptr && operation.plan == nullptr) tables.insert(operation.table);
@@ -85,7 +85,7 @@ absl::Status Planner::PlanTablesOf(absl::Span<const Operation> operations) {
   return Plan({tables.begin(), tables.end()});
 }
 
-absl::Status Planner::Prepare(Operation& operation) const {
+absl::Status PlanCache::Prepare(Operation& operation) const {
   if (operation.plan == nullptr) {
     const absl::StatusOr<TablePlan>& plan = plans_.at(operation.table);
     RETURN_IF_ERROR(plan.status());
@@ -94,7 +94,7 @@ absl::Status Planner::Prepare(Operation& operation) const {
   return CheckValues(operation);
 }
 
-absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
+absl::Status PlanCache::Plan(std::vector<const cdc::Table*> tables) {
   std::erase_if(tables, [&](const cdc::Table* table) { return plans_.contains(table); });
   if (tables.empty()) return absl::OkStatus();
   const auto names = Collect(tables, [](const cdc::Table* table) { return NameOf(*table); });
@@ -130,12 +130,12 @@ absl::Status Planner::Plan(std::vector<const cdc::Table*> tables) {
   return absl::OkStatus();
 }
 
-pg::Request Planner::CurrencyRequest(absl::Span<const TablePlan* const> plans) {
+pg::Request PlanCache::ValidityRequest(absl::Span<const TablePlan* const> plans) {
   return catalog::FingerprintRequest(
       Collect(plans, [](const TablePlan* plan) { return plan->target.name; }));
 }
 
-absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans,
+absl::Status PlanCache::CheckValid(absl::Span<const TablePlan* const> plans,
                                    const pg::Result& result) {
   const std::vector<pg::Row> fingerprints = result.rows();
   for (size_t i = 0; i < plans.size(); ++i) {
@@ -146,7 +146,7 @@ absl::Status Planner::CheckCurrent(absl::Span<const TablePlan* const> plans,
   return absl::OkStatus();
 }
 
-absl::StatusOr<const Barrier*> Planner::Truncation(const cdc::Change& change) {
+absl::StatusOr<const Barrier*> PlanCache::Truncation(const cdc::Change& change) {
   const std::vector<const cdc::Table*> tables(change.truncated.begin(), change.truncated.end());
   const std::pair key(tables, change.restart_identity);
   if (truncations_.contains(key)) return &truncations_[key];
@@ -157,7 +157,7 @@ absl::StatusOr<const Barrier*> Planner::Truncation(const cdc::Change& change) {
   for (const cdc::Table* table : tables) {
     RETURN_IF_ERROR(plans_.at(table).status());
     const catalog::Table& target = barrier.truncated.emplace_back(Find(table))->target;
-    barrier.runs_replica_actions |= target.has_replica_actions;
+    barrier.fires_replica_triggers |= target.has_replica_actions;
     runs_owners_code |= target.has_replica_actions && !target.owner.role.empty();
   }
   // Where a trigger must run as its table's owner, the tables of each owner go together.
@@ -177,7 +177,7 @@ absl::StatusOr<const Barrier*> Planner::Truncation(const cdc::Change& change) {
   return &(truncations_[key] = std::move(barrier));
 }
 
-void Planner::Forget() {
+void PlanCache::Forget() {
   plans_.clear();
   truncations_.clear();
 }

@@ -1,3 +1,4 @@
+// Reads the catalogs to make a TablePlan for each table in the stream, and caches the plans.
 #ifndef PGBARGE_LIB_APPLY_PLAN_PLAN_CACHE_H_
 #define PGBARGE_LIB_APPLY_PLAN_PLAN_CACHE_H_
 
@@ -13,35 +14,39 @@
 
 namespace pgbarge::apply {
 
-// Plans each table definition once. What it returns lasts until Forget().
-class Planner {
+// Plans each table definition that the stream sends, once. The pointers that it returns are valid
+// until Forget().
+class PlanCache {
  public:
-  Planner(pg::Connection& source, pg::Connection& target, bool binary, Policy policy,
-          const SyncFilter& filter)
+  PlanCache(pg::Connection& source, pg::Connection& target, bool binary, Policy policy,
+            const SyncFilter& filter)
       : source_(source),
         target_(target),
         binary_(binary),
         policy_(std::move(policy)),
         filter_(filter) {}
 
-  // Null unless the table has been planned, and the target can take its changes.
+  // Returns the plan of `table`. Null if it is not planned yet, or if the target cannot accept its
+  // changes.
   const TablePlan* Find(const cdc::Table* table) const;
 
-  // Plans all tables that are new among `operations`, in a fixed number of round trips.
+  // Plans the tables in `operations` that have no plan yet, in a fixed number of round trips.
   absl::Status PlanTablesOf(absl::Span<const Operation> operations);
-  // After that, sets a row change's plan. An error if the target cannot take the change.
+  // Sets the plan of a row change whose table has been through PlanTablesOf(). Fails if the target
+  // cannot accept the change.
   absl::Status Prepare(Operation& operation) const;
 
-  static pg::Request CurrencyRequest(absl::Span<const TablePlan* const> plans);
-  // Given its result: Aborted if one of the tables has been altered on the target since it was
-  // planned.
-  static absl::Status CheckCurrent(absl::Span<const TablePlan* const> plans,
-                                   const pg::Result& result);
+  // Returns the query that tells whether `plans` still match the target's tables.
+  static pg::Request ValidityRequest(absl::Span<const TablePlan* const> plans);
+  // Checks the `result` of ValidityRequest(). Fails with Retry::kWithNewPlans if a table has been
+  // altered on the target since it was planned.
+  static absl::Status CheckValid(absl::Span<const TablePlan* const> plans,
+                                 const pg::Result& result);
 
-  // The barrier for a TRUNCATE.
+  // Returns the barrier that applies the TRUNCATE in `change`.
   absl::StatusOr<const Barrier*> Truncation(const cdc::Change& change);
 
-  // Makes it read the catalogs afresh.
+  // Drops all plans, so that the catalogs are read again.
   void Forget();
 
  private:

@@ -1,3 +1,4 @@
+// The user's choices about how changes are applied.
 #ifndef PGBARGE_LIB_APPLY_PLAN_POLICY_H_
 #define PGBARGE_LIB_APPLY_PLAN_POLICY_H_
 
@@ -7,7 +8,8 @@
 
 namespace pgbarge::apply {
 
-// What becomes of a change that clashes with a row on the target. A missing row stops nothing.
+// What happens when a change violates a unique or exclusion constraint on the target. An update or
+// delete of a missing row never stops replication.
 enum class OnConflict {
   kStop,
   kSkip,       // The target's row stays.

@@ -22,19 +22,19 @@ SyncFilter::SyncFilter(const state::Tables& tables, Lsn listed, std::set<Oid> ig
 
 absl::Status SyncFilter::ForEach(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
                                  cdc::Changes::Visitor visit) const {
-  const cdc::Table* judged = nullptr;
+  const cdc::Table* last_table = nullptr;
   bool is_lacking = false;
   return changes.ForEach([&](const cdc::Change& change) {
     if (change.table != nullptr) {
-      if (std::exchange(judged, change.table) != change.table) {
-        ASSIGN_OR_RETURN(is_lacking, Has(*change.table, commit_lsn));
+      if (std::exchange(last_table, change.table) != change.table) {
+        ASSIGN_OR_RETURN(is_lacking, TargetLacks(*change.table, commit_lsn));
       }
       return is_lacking ? visit(change) : absl::OkStatus();
     }
     std::vector<const cdc::Table*> tables;
     for (const cdc::Table* table : change.truncated) {
-      ASSIGN_OR_RETURN(const bool has, Has(*table, commit_lsn));
-      if (has) tables.push_back(table);
+      ASSIGN_OR_RETURN(const bool lacks, TargetLacks(*table, commit_lsn));
+      if (lacks) tables.push_back(table);
     }
     cdc::Change truncation = change;
     truncation.truncated = tables;
@@ -43,7 +43,7 @@ absl::Status SyncFilter::ForEach(const cdc::Changes& changes, std::optional<Lsn>
 }
 
 absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePlan& plan) const {
-  if (created_.contains(table.oid) && plan.source_has_replica_actions &&
+  if (created_.contains(table.oid) && plan.source_has_replica_triggers &&
       plan.target.has_replica_actions) {
     return Refusal(
         absl::StrFormat("table %s has a trigger or rule that is ENABLE ALWAYS or REPLICA on both "
@@ -72,7 +72,8 @@ absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePl
           occupant->second.first));
 }
 
-absl::StatusOr<bool> SyncFilter::Has(const cdc::Table& table, std::optional<Lsn> commit_lsn) const {
+absl::StatusOr<bool> SyncFilter::TargetLacks(const cdc::Table& table,
+                                             std::optional<Lsn> commit_lsn) const {
   if (ignored_.contains(table.oid)) return false;
 
   if (const auto known = by_oid_.find(table.oid); known != by_oid_.end()) {

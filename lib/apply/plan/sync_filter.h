@@ -1,3 +1,4 @@
+// Drops the streamed changes that a table's initial copy already contains.
 #ifndef PGBARGE_LIB_APPLY_PLAN_SYNC_FILTER_H_
 #define PGBARGE_LIB_APPLY_PLAN_SYNC_FILTER_H_
 
@@ -14,28 +15,33 @@
 
 namespace pgbarge::apply {
 
-// Which of the stream's changes the target lacks: a table's copy has those before its snapshot.
+// Decides which streamed changes the target still needs. A table's initial copy contains every
+// transaction that committed before the copy's snapshot, so those must not be applied again.
 class SyncFilter {
  public:
-  // `tables` must have all that the source published at position `listed`, but for `ignored`.
+  // `tables` must hold every table that was in the publication at LSN `listed`, except those in
+  // `ignored`, whose changes are dropped.
   SyncFilter(const state::Tables& tables, Lsn listed, std::set<Oid> ignored);
 
-  // The position from which no change is left out.
+  // The latest snapshot LSN of any table. No copy contains a transaction that commits at or after
+  // it.
   Lsn newest_snapshot() const { return newest_snapshot_; }
 
-  // Visits those that the target lacks.
+  // Visits the row changes and truncations in `changes` that the target still needs.
   //
-  // `commit_lsn` is 0/0 for an early part, which must commit after newest_snapshot(). Outdated
-  // for a table that is published since `listed`, as it may have to be copied first.
+  // `commit_lsn` is empty for a transaction that has not committed yet. That one must commit after
+  // newest_snapshot(). Returns Outdated() for a table that joined the publication after `listed`,
+  // because it may have to be copied first.
   absl::Status ForEach(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
                        cdc::Changes::Visitor visit) const;
 
-  // Refuses to put a table's changes among the rows of another, whose name it has taken; and to
-  // fire a trigger on them that a cutover has brought from the source, where it has fired already.
+  // Checks that `plan` is a safe destination for `table`. Refuses if, after renames, the target
+  // table holds the rows of another source table. Also refuses if pgbarge created the target table
+  // and a replica trigger or rule is enabled on both ends, since it would fire twice.
   absl::Status CheckDestination(const cdc::Table& table, const TablePlan& plan) const;
 
  private:
-  absl::StatusOr<bool> Has(const cdc::Table& table, std::optional<Lsn> commit_lsn) const;
+  absl::StatusOr<bool> TargetLacks(const cdc::Table& table, std::optional<Lsn> commit_lsn) const;
 
   absl::flat_hash_map<Oid, Lsn> by_oid_;
   std::map<catalog::TableName, Lsn> by_name_;

@@ -77,13 +77,14 @@ void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
 absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_source,
                             const catalog::Table& target, const mapping::TableMapping& mapping) {
   for (const catalog::Column& column : on_source.columns) {
-    const catalog::Column* namesake = mapping.FindTargetColumn(on_source.name, column.name, target);
-    if (namesake == nullptr || namesake->generated == column.generated) continue;
+    const catalog::Column* target_column =
+        mapping.FindTargetColumn(on_source.name, column.name, target);
+    if (target_column == nullptr || target_column->generated == column.generated) continue;
     const bool is_sent = absl::c_any_of(
         table.columns, [&](const cdc::Column& sent) { return sent.name == column.name; });
     if (is_sent == column.generated) continue;
     const std::string name =
-        absl::StrFormat("column \"%s\" of table %s", namesake->name, target.name.ToString());
+        absl::StrFormat("column \"%s\" of table %s", target_column->name, target.name.ToString());
     if (column.generated) {
       return Refusal(
           name + " is generated on the source, which does not send it, but not on the target",
@@ -92,7 +93,7 @@ absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_so
     return Refusal(
         name + " is generated on the target, but not on the source",
         absl::StrFormat("Run on the target: ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION;",
-                        target.name.Quoted(), pg::QuoteIdentifier(namesake->name)));
+                        target.name.Quoted(), pg::QuoteIdentifier(target_column->name)));
   }
   return absl::OkStatus();
 }
@@ -154,7 +155,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target, mapping));
   if (const catalog::Table* on_source = source.Find(NameOf(table))) {
     RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target, mapping));
-    plan.source_has_replica_actions = on_source->has_replica_actions;
+    plan.source_has_replica_triggers = on_source->has_replica_actions;
   }
 
   plan.runs_as_owner = RunsAsOwner(table, plan.target, mapping);
@@ -163,13 +164,13 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   std::vector<ColumnPlan> identity;
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const cdc::Column& column = table.columns[position];
-    const catalog::Column& namesake =
+    const catalog::Column& target_column =
         *mapping.FindTargetColumn(NameOf(table), column.name, plan.target);
     ColumnPlan column_plan = {.position = position,
-                              .target = namesake,
-                              .type = target.types.at(namesake.type_oid),
+                              .target = target_column,
+                              .type = target.types.at(target_column.type_oid),
                               .wire = catalog::kText,
-                              .may_be_null = is_full && !namesake.not_null};
+                              .may_be_null = is_full && !target_column.not_null};
     const absl::string_view obstacle =
         binary ? ChooseBinaryWire(source.types.at(column.type_oid), source, target,
                                   plan.runs_as_owner, column_plan)
@@ -178,9 +179,9 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
       return NeedsRetry(Retry::kInText, absl::StrFormat("column \"%s\" of table %s %s", column.name,
                                                         plan.target.name.ToString(), obstacle));
     }
-    if (!namesake.generated) plan.columns.push_back(column_plan);
+    if (!target_column.generated) plan.columns.push_back(column_plan);
     // Under FULL a generated column adds nothing, and the target may compute it differently.
-    if (column.is_key && !(namesake.generated && is_full)) identity.push_back(column_plan);
+    if (column.is_key && !(target_column.generated && is_full)) identity.push_back(column_plan);
   }
   ChooseKey(std::move(identity), plan);
   plan.matches_whole_rows = is_full && !plan.key_is_unique;

@@ -1,4 +1,5 @@
-// How the changes of one source table are written to its namesake on the target.
+// How the changes of one source table are written to its target table: the columns, their formats,
+// and the key that finds a row.
 #ifndef PGBARGE_LIB_APPLY_PLAN_TABLE_PLAN_H_
 #define PGBARGE_LIB_APPLY_PLAN_TABLE_PLAN_H_
 
@@ -19,59 +20,67 @@
 
 namespace pgbarge::apply {
 
+// How one streamed column is written.
 struct ColumnPlan {
   size_t position = 0;  // In the stream's rows.
   catalog::Column target;
   catalog::Type type;  // The target's.
-  // What the target reads the stream's bytes as. It then converts them, if this is not its type.
+  // The type that the target reads the streamed bytes as. If it is not the column's type, the value
+  // is then converted through text.
   catalog::WireType wire;
-  size_t wider_integer_size = 0;  // Set where COPY can do without that conversion.
-  bool may_be_null = true;        // In a row that this column identifies.
-  std::string equals_sql;         // Set where an index of the target compares this column.
-  // Set in a key that is too wide to be selected beside the new values. The old values then travel
-  // as one record, and this is the column's place in it, from 1.
+  size_t wider_integer_size = 0;  // Bytes, if COPY can widen the integer itself.
+  bool may_be_null = true;        // Whether the old key can have NULL here.
+  std::string equals_sql;         // The operator, if a target index has this column.
+  // Nonzero if the key and the new values together exceed PostgreSQL's column limit. The old key is
+  // then passed as one record, and this is the column's field number in it, from 1.
   size_t packed_field = 0;
 };
 
+// How one streamed table is written.
 struct TablePlan {
-  // Whether rows can clash through an immediate constraint though their keys differ.
+  // Whether two rows with different keys can conflict, through a unique or exclusion constraint
+  // that is not deferrable.
   bool has_other_constraints() const {
     return constraints.immediate.size() > (key_is_unique ? 1U : 0U);
   }
-  // Whether the rows that are written must be checked later (deferrable.h).
+  // Whether written rows must be remembered, to check deferrable constraints (sql/deferrable.h).
   bool tracks_rows() const { return !constraints.deferrable.empty(); }
   bool packs_old_values() const { return !key.empty() && key.front().packed_field != 0; }
+  // Whether inserts can be written with COPY.
   bool takes_copy() const;
-  // Whether each change keeps its place among those of all tables.
+  // Whether each change must keep its order relative to the changes of all tables.
   bool keeps_order() const { return row_by_row || target.has_replica_actions; }
 
   catalog::Table target;
-  // PlanTable() leaves these three empty.
+  // PlanCache sets the next three fields. PlanTable() does not.
   catalog::Constraints constraints;
   std::string fingerprint;
   bool row_by_row = false;
-  bool source_has_replica_actions = false;
+  bool source_has_replica_triggers = false;
   bool binary = false;  // The format of the stream's values.
-  // Whether writing it can run code of an owner who lacks our rights (catalog/as_owner.h).
+  // Whether writes must run as the table's owner, because they can run code of that less privileged
+  // role (lib/catalog/as_owner.h).
   bool runs_as_owner = false;
 
   // The columns that are written, in stream order. The target computes its generated ones.
   std::vector<ColumnPlan> columns;
-  // The columns that find an old row. If `key_is_unique`, they are those of a unique index.
-  // Otherwise the table is a multiset, in which any one row with these very values will do.
+  // The columns that find the row to update or delete. If `key_is_unique`, they form a unique index
+  // on the target. Otherwise several rows may match, and any one of them is changed.
   std::vector<ColumnPlan> key;
   bool key_is_unique = false;
-  bool matches_whole_rows = false;  // A multiset under REPLICA IDENTITY FULL.
+  bool matches_whole_rows = false;  // REPLICA IDENTITY FULL, and no unique key.
   std::vector<bool> is_key;         // By position in the stream's rows.
 };
 
 inline catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
 
-// As in TablePlan.
+// Returns the value that TablePlan::runs_as_owner has when `table` is written to `target`.
 bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
                  const mapping::TableMapping& mapping = {});
 
-// An error if the target cannot take the table's changes, or NeedsText if it can only in text.
+// Plans `table` from the catalogs of both servers. Fails if the target cannot accept its changes,
+// and with Retry::kInText if it can only in text. `source_connection` is used only to name types in
+// an error.
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
                                     const catalog::Catalog& source, const catalog::Catalog& target,
                                     bool binary, const mapping::TableMapping& mapping = {});

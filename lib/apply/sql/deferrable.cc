@@ -10,31 +10,31 @@ namespace {
 
 constexpr const char* kTracked = "pg_temp.pgbarge_written";
 
-// The commit LSN that a settlement is given.
+// The expression for the commit LSN that BuildDeferredCheck() takes as its parameter.
 std::string Since(const TablePlan& plan) {
   return plan.runs_as_owner ? "(SELECT lsn FROM coalesce($1) input (lsn pg_catalog.pg_lsn))" : "$1";
 }
 
-// A FROM and WHERE clause: each tracked row `v`, with its values in `fresh`, and the place of each
-// `other` row that it clashes with.
-std::string Clashes(const TablePlan& plan) {
+// A FROM and WHERE clause: each tracked row `v`, with its values in `fresh`, and the tableoid and
+// ctid of each `other` row that it conflicts with.
+std::string TrackedConflicts(const TablePlan& plan) {
   return absl::StrFormat(
       "%s v, LATERAL (SELECT t.* FROM %s t WHERE %s OFFSET 0) fresh, LATERAL (%s) other "
       "WHERE %s AND v.commit_lsn OPERATOR(pg_catalog.>=) %s AND NOT %s",
-      kTracked, plan.target.OnlySql(), IsAt("v"), ClashesWithFreshSql(plan.constraints.deferrable),
+      kTracked, plan.target.OnlySql(), IsAt("v"), ConflictsWithRowSql(plan.constraints.deferrable),
       Equals("v.root", absl::StrCat(plan.target.oid, "::pg_catalog.oid")), Since(plan),
-      IsSamePlace("other", "v"));
+      IsSameRow("other", "v"));
 }
 
 std::string InFresh(const ColumnPlan& column) { return "fresh." + Name(column); }
 
-// Deletes and records the loser of each clash between a tracked row and an older one. An updated
+// Deletes and records the loser of each conflict between a tracked row and an older one. An updated
 // row cannot lose, as it is too late to give it its old values back.
 Statement RemoveLosers(const TablePlan& plan, const Policy& policy) {
   const bool overwrites = policy.on_conflict == OnConflict::kOverwrite;
   const std::string losers = absl::StrFormat(
       "SELECT %1$s.oid, %1$s.tid, v.inserted, %2$s AS key FROM %3$s AND %4$s AND NOT %5$s",
-      overwrites ? "other" : "v", JsonObject(plan.key, InFresh), Clashes(plan),
+      overwrites ? "other" : "v", JsonObject(plan.key, InFresh), TrackedConflicts(plan),
       overwrites ? "true" : "v.inserted", IsTrackedSql("other", Since(plan)));
   const std::string removal = absl::StrFormat(
       "WITH removed AS (DELETE FROM %s t USING (%s OFFSET 0) loser WHERE %s "
@@ -71,18 +71,18 @@ std::string TrackSql(const TablePlan& plan, absl::string_view written, absl::str
       kTracked, plan.target.oid, changes, inserted ? "true" : "false", written);
 }
 
-std::string IsTrackedSql(const std::string& place, absl::string_view since) {
+std::string IsTrackedSql(const std::string& alias, absl::string_view since) {
   return absl::StrFormat(
       "EXISTS (SELECT FROM %s ours WHERE %s AND ours.commit_lsn OPERATOR(pg_catalog.>=) %s OFFSET "
       "0)",
-      kTracked, IsSamePlace("ours", place), since);
+      kTracked, IsSameRow("ours", alias), since);
 }
 
-std::vector<Statement> BuildSettlement(const TablePlan& plan, const Policy& policy) {
+std::vector<Statement> BuildDeferredCheck(const TablePlan& plan, const Policy& policy) {
   std::vector<Statement> statements;
   if (policy.on_conflict != OnConflict::kStop) statements.push_back(RemoveLosers(plan, policy));
   statements.push_back({.sql = absl::StrFormat("SELECT v.inserted, %s, other.name FROM %s LIMIT 1",
-                                               KeyText(plan.key, InFresh), Clashes(plan)),
+                                               KeyText(plan.key, InFresh), TrackedConflicts(plan)),
                         .columns = "inserted boolean, key pg_catalog.text, name pg_catalog.text",
                         .result = {.finds = true}});
   return statements;

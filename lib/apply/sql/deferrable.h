@@ -1,8 +1,8 @@
-// The SQL that enforces deferrable unique and exclusion constraints. Pure: no I/O.
+// Builds the SQL that enforces deferrable unique and exclusion constraints. Does no I/O.
 //
-// The server checks them by a trigger, which the replica role does not run. So the places of the
-// rows that we write are tracked in a temporary table, and those rows are checked when a
-// transaction is complete.
+// PostgreSQL checks these constraints with a trigger, which does not fire under
+// session_replication_role = replica. So the ctid of each written row is kept in a temporary table,
+// the tracking table, and those rows are checked before the commit.
 #ifndef PGBARGE_LIB_APPLY_SQL_DEFERRABLE_H_
 #define PGBARGE_LIB_APPLY_SQL_DEFERRABLE_H_
 
@@ -14,25 +14,25 @@
 
 namespace pgbarge::apply {
 
-// Creates the temporary table, unless it is there.
+// Returns the statements that create the tracking table, unless it exists.
 std::vector<std::string> StartTrackingSql();
 
-// Lets the owner of a table use it.
+// Returns the GRANT that lets `role`, a table's owner, use the tracking table.
 std::string ShareTrackingSql(const std::string& role);
 
-// Tracks the `tableoid` and `ctid` of each row in `written`, under the newest `commit_lsn` in
-// `changes`.
+// Returns an INSERT into the tracking table of the `tableoid` and `ctid` of each row in relation
+// `written`. They are stored with the highest `commit_lsn` in relation `changes`.
 std::string TrackSql(const TablePlan& plan, absl::string_view written, absl::string_view changes,
                      bool inserted);
 
-// Whether the row that `place`, with columns oid and tid, points to is tracked under the commit LSN
-// `since`, or a later one.
-std::string IsTrackedSql(const std::string& place, absl::string_view since = "'0/0'");
+// Returns a condition: the row that the columns oid and tid of `alias` point to is in the tracking
+// table, with a commit LSN at or after `since`.
+std::string IsTrackedSql(const std::string& alias, absl::string_view since = "'0/0'");
 
-// Deals with the clashes of the rows that are tracked under the commit LSN $1, or a later one. The
-// last statement finds one that remains: whether its row was inserted, the row's key as text, and
-// the constraint's name.
-std::vector<Statement> BuildSettlement(const TablePlan& plan, const Policy& policy);
+// Returns the statements that check the tracked rows with a commit LSN at or after $1, and resolve
+// their conflicts as `policy` says. The last statement selects one remaining conflict, if any:
+// whether its row was inserted, the row's key as text, and the constraint's name.
+std::vector<Statement> BuildDeferredCheck(const TablePlan& plan, const Policy& policy);
 
 }  // namespace pgbarge::apply
 

@@ -34,13 +34,13 @@ std::string IsComplete(const Shape& shape) {
   for (size_t i = 0; i < shape.columns.size(); ++i) {
     if (shape.columns[i] == Shape::Column::kUnchanged) return "false";
     if (shape.columns[i] == Shape::Column::kEither) {
-      sql += " AND NOT " + RowSet::IsUnchanged(shape.plan->columns[i]);
+      sql += " AND NOT " + RowParameters::IsUnchanged(shape.plan->columns[i]);
     }
   }
   return sql;
 }
 
-bool UpdateCanClash(const Shape& shape) {
+bool UpdateCanConflict(const Shape& shape) {
   return shape.plan->has_other_constraints() || (shape.changes_key && shape.plan->key_is_unique);
 }
 
@@ -48,18 +48,18 @@ bool UpdateCanClash(const Shape& shape) {
 // on the table may rule out WITH.
 class Write {
  public:
-  // `source` is `rows`, or those located.
-  Write(const RowSet& rows, std::string source)
+  // `source` is the subquery for `rows`: their Sql(), or their WithCtidSql().
+  Write(const RowParameters& rows, std::string source)
       : shape_(rows.shape()), plan_(*shape_.plan), source_(std::move(source)) {}
 
-  Write& Insert(const std::string& where, bool settles_changes = true) {
+  Write& Insert(const std::string& where, bool counts_changes = true) {
     const std::string columns = plan_.columns.empty() ? "" : "(" + ColumnList(plan_.columns) + ")";
     parts_.push_back(
         {.head = absl::StrFormat("INSERT INTO %s AS t %s OVERRIDING SYSTEM VALUE SELECT %s FROM ",
                                  plan_.target.name.Quoted(), columns,
-                                 Join(plan_.columns, RowSet::NewValue)),
+                                 Join(plan_.columns, RowParameters::NewValue)),
          .tail = " v WHERE " + where,
-         .settles_changes = settles_changes,
+         .counts_changes = counts_changes,
          .inserts = true});
     return *this;
   }
@@ -84,9 +84,10 @@ class Write {
       }
       const std::string& value = values[column.target.name] =
           shape_.columns[i] == Shape::Column::kSent
-              ? RowSet::NewValue(column)
-              : absl::StrFormat("CASE WHEN %s THEN t.%s ELSE %s END", RowSet::IsUnchanged(column),
-                                Name(column), RowSet::NewValue(column));
+              ? RowParameters::NewValue(column)
+              : absl::StrFormat("CASE WHEN %s THEN t.%s ELSE %s END",
+                                RowParameters::IsUnchanged(column), Name(column),
+                                RowParameters::NewValue(column));
       column.target.identity_always ? same_identity.push_back(Equals("t." + Name(column), value))
                                     : assignments.push_back(Name(column) + " = " + value);
     }
@@ -110,35 +111,34 @@ class Write {
   Statement Finish() const {
     const bool tracks = plan_.tracks_rows() && shape_.kind != Kind::kDelete;
     if (parts_.size() == 1 && !tracks) {
-      return {.sql = parts_[0].head + source_ + parts_[0].tail,
-              .result = {.settles_changes = true}};
+      return {.sql = parts_[0].head + source_ + parts_[0].tail, .result = {.counts_changes = true}};
     }
     std::string sql = "WITH changes AS MATERIALIZED " + source_;
-    std::vector<std::string> settled;
+    std::vector<std::string> counted;
     for (size_t i = 0; i < parts_.size(); ++i) {
       const Part& part = parts_[i];
       const std::string name = absl::StrCat("part", i);
       absl::StrAppend(&sql, ", ", name, " AS (", part.head, part.reads, part.tail, part.returning,
                       ")");
-      if (part.settles_changes) settled.push_back("SELECT FROM " + name);
-      if (tracks && part.returning == kReturnPlace) {
+      if (part.counts_changes) counted.push_back("SELECT FROM " + name);
+      if (tracks && part.returning == kReturnCtid) {
         absl::StrAppend(&sql, ", tracked", i, " AS (",
                         TrackSql(plan_, name, "changes", part.inserts), ")");
       }
     }
-    return {.sql = sql + " " + absl::StrJoin(settled, " UNION ALL "),
-            .result = {.settles_changes = true}};
+    return {.sql = sql + " " + absl::StrJoin(counted, " UNION ALL "),
+            .result = {.counts_changes = true}};
   }
 
  private:
-  static constexpr const char* kReturnPlace = " RETURNING t.tableoid, t.ctid";
+  static constexpr const char* kReturnCtid = " RETURNING t.tableoid, t.ctid";
 
   struct Part {
     std::string head;
     std::string reads = "changes";
     std::string tail;
-    std::string returning = kReturnPlace;
-    bool settles_changes = true;
+    std::string returning = kReturnCtid;
+    bool counts_changes = true;
     bool inserts = false;
   };
 
@@ -161,7 +161,7 @@ class Write {
     parts_.push_back({.head = absl::StrFormat("DELETE FROM %s t USING ", plan_.target.OnlySql()),
                       .tail = std::move(tail),
                       .returning = " RETURNING " + absl::StrJoin(sources, ", "),
-                      .settles_changes = false});
+                      .counts_changes = false});
     parts_.push_back(
         {.head = absl::StrFormat("INSERT INTO %s AS t (%s) OVERRIDING SYSTEM VALUE SELECT * FROM ",
                                  plan_.target.name.Quoted(), absl::StrJoin(names, ", ")),
@@ -177,7 +177,7 @@ class Write {
 // The statements of a resolving step. Each records conflicts before another one acts on them.
 class Resolver {
  public:
-  Resolver(const RowSet& rows, const Policy& policy)
+  Resolver(const RowParameters& rows, const Policy& policy)
       : rows_(rows), shape_(rows.shape()), plan_(*shape_.plan), policy_(policy) {}
 
   std::vector<Statement> Insert() const {
@@ -185,73 +185,77 @@ class Resolver {
       return {Write(rows_, rows_.Sql()).Insert("true").Finish()};
     }
     if (policy_.on_conflict == OnConflict::kSkip) {
-      const std::string clashes = Exists(ClashesWithChangeSql(rows_, /*replaces_own_row=*/false));
-      return {RecordSourceRow("insert_exists", state::kSkipped, rows_.Sql(), clashes),
-              Write(rows_, rows_.Sql()).Insert("NOT " + clashes).Finish()};
+      const std::string conflicts =
+          Exists(ConflictsWithChangeSql(rows_, /*replaces_own_row=*/false));
+      return {RecordSourceRow("insert_exists", state::kSkipped, rows_.Sql(), conflicts),
+              Write(rows_, rows_.Sql()).Insert("NOT " + conflicts).Finish()};
     }
     if (!plan_.key_is_unique) {
-      return {RemoveClashes("insert_exists", /*replaces_own_row=*/false, "true"),
+      return {RemoveConflictingRows("insert_exists", /*replaces_own_row=*/false, "true"),
               Write(rows_, rows_.Sql()).Insert("true").Finish()};
     }
     // The row with the same key is updated, so that it keeps the columns that only the target has.
     std::vector<Statement> statements;
     if (plan_.has_other_constraints()) {
-      statements.push_back(RemoveClashes("insert_exists", /*replaces_own_row=*/true, "true"));
+      statements.push_back(
+          RemoveConflictingRows("insert_exists", /*replaces_own_row=*/true, "true"));
     }
     statements.push_back(Record("insert_exists", state::kOverwritten, KeyJson(),
                                 TargetRowJson(plan_),
                                 absl::StrFormat("%s v, %s t WHERE %s", rows_.Sql(),
                                                 plan_.target.OnlySql(), HasOldKeySql(plan_))));
     statements.push_back(Write(rows_, rows_.Sql()).Update("true").Finish());
-    statements.push_back(Write(rows_, LocatedSql(rows_)).Insert(kIsMissing).Finish());
+    statements.push_back(Write(rows_, WithCtidSql(rows_)).Insert(kIsMissing).Finish());
     return statements;
   }
 
   std::vector<Statement> Update() const {
-    const std::string located = LocatedSql(rows_);
+    const std::string with_ctid = WithCtidSql(rows_);
     const bool overwrites = policy_.on_conflict == OnConflict::kOverwrite;
     const std::string restores = overwrites ? IsComplete(shape_) : "false";
     std::vector<Statement> statements = {
         RecordSourceRow("update_missing",
                         absl::StrFormat("CASE WHEN %s THEN %s ELSE %s END", restores,
                                         state::kInserted, state::kSkipped),
-                        located, kIsMissing)};
+                        with_ctid, kIsMissing)};
     std::string where = "true";
-    if (UpdateCanClash(shape_) && overwrites) {
-      statements.push_back(RemoveClashes("update_exists", /*replaces_own_row=*/true,
-                                         absl::StrCat(kIsPresent, " OR ", restores)));
-    } else if (UpdateCanClash(shape_) && policy_.on_conflict == OnConflict::kSkip) {
-      const std::string clashes = Exists(ClashesWithChangeSql(rows_, /*replaces_own_row=*/true));
-      statements.push_back(RecordSourceRow("update_exists", state::kSkipped, located,
-                                           absl::StrCat(kIsPresent, " AND ", clashes)));
-      where = "NOT " + clashes;
+    if (UpdateCanConflict(shape_) && overwrites) {
+      statements.push_back(RemoveConflictingRows("update_exists", /*replaces_own_row=*/true,
+                                                 absl::StrCat(kIsPresent, " OR ", restores)));
+    } else if (UpdateCanConflict(shape_) && policy_.on_conflict == OnConflict::kSkip) {
+      const std::string conflicts =
+          Exists(ConflictsWithChangeSql(rows_, /*replaces_own_row=*/true));
+      statements.push_back(RecordSourceRow("update_exists", state::kSkipped, with_ctid,
+                                           absl::StrCat(kIsPresent, " AND ", conflicts)));
+      where = "NOT " + conflicts;
     }
-    Write write(rows_, located);
+    Write write(rows_, with_ctid);
     write.Update(where);
     if (restores != "false") {
-      write.Insert(absl::StrCat(kIsMissing, " AND ", restores), /*settles_changes=*/false);
+      write.Insert(absl::StrCat(kIsMissing, " AND ", restores), /*counts_changes=*/false);
     }
     statements.push_back(write.Finish());
     return statements;
   }
 
   std::vector<Statement> Delete() const {
-    return {RecordSourceRow("delete_missing", state::kSkipped, LocatedSql(rows_), kIsMissing),
-            Write(rows_, plan_.key_is_unique ? rows_.Sql() : LocatedSql(rows_)).Delete().Finish()};
+    return {RecordSourceRow("delete_missing", state::kSkipped, WithCtidSql(rows_), kIsMissing),
+            Write(rows_, plan_.key_is_unique ? rows_.Sql() : WithCtidSql(rows_)).Delete().Finish()};
   }
 
  private:
-  std::string KeyJson() const { return JsonObject(plan_.key, RowSet::OldValue); }
+  std::string KeyJson() const { return JsonObject(plan_.key, RowParameters::OldValue); }
 
   // A column that the change leaves as it was is left out.
   std::string SourceRowJson() const {
     if (shape_.kind == Kind::kDelete) return KeyJson();
-    std::string json = JsonObject(SentColumns(shape_), RowSet::NewValue);
+    std::string json = JsonObject(SentColumns(shape_), RowParameters::NewValue);
     std::vector<std::string> unchanged;
     for (size_t i = 0; i < shape_.columns.size(); ++i) {
       if (shape_.columns[i] != Shape::Column::kEither) continue;
       const ColumnPlan& column = plan_.columns[i];
-      unchanged.push_back(absl::StrFormat("CASE WHEN %s THEN %s END", RowSet::IsUnchanged(column),
+      unchanged.push_back(absl::StrFormat("CASE WHEN %s THEN %s END",
+                                          RowParameters::IsUnchanged(column),
                                           pg::QuoteLiteral(column.target.name)));
     }
     if (unchanged.empty()) return json;
@@ -275,19 +279,20 @@ class Resolver {
                             const std::string& source, const std::string& where) const {
     Statement statement = Record(kind, resolution, KeyJson(), SourceRowJson(),
                                  absl::StrCat(source, " v WHERE ", where));
-    statement.result.settles_changes = true;
+    statement.result.counts_changes = true;
     return statement;
   }
 
-  // A row falls to the first change that it is in the way of, unless an earlier one replaces it.
-  Statement RemoveClashes(absl::string_view kind, bool replaces_own_row,
-                          const std::string& where) const {
+  // Deletes and records the target rows that the changes conflict with. A row is attributed to the
+  // first change that conflicts with it, and is kept if an earlier change updates it.
+  Statement RemoveConflictingRows(absl::string_view kind, bool replaces_own_row,
+                                  const std::string& where) const {
     const std::string claims = absl::StrFormat(
         "SELECT DISTINCT ON (claimed_oid, claimed_tid) * FROM %s v, "
-        "LATERAL (SELECT oid, tid, true FROM (%s) clash WHERE %s %s OFFSET 0) "
+        "LATERAL (SELECT oid, tid, true FROM (%s) conflicting WHERE %s %s OFFSET 0) "
         "claim (claimed_oid, claimed_tid, in_the_way) ORDER BY claimed_oid, claimed_tid, v.ordinal",
-        replaces_own_row ? LocatedSql(rows_) : rows_.Sql(),
-        ClashesWithChangeSql(rows_, replaces_own_row), where,
+        replaces_own_row ? WithCtidSql(rows_) : rows_.Sql(),
+        ConflictsWithChangeSql(rows_, replaces_own_row), where,
         replaces_own_row ? "UNION ALL SELECT v.oid, v.tid, false" : "");
     const std::string removal = absl::StrFormat(
         "WITH removed AS (DELETE FROM %s t USING (%s) v WHERE v.in_the_way AND %s AND %s "
@@ -297,7 +302,7 @@ class Resolver {
     return Record(kind, state::kOverwritten, "v.key", "v.lost_row", "removed v", removal);
   }
 
-  const RowSet& rows_;
+  const RowParameters& rows_;
   const Shape& shape_;
   const TablePlan& plan_;
   const Policy& policy_;
@@ -305,7 +310,7 @@ class Resolver {
 
 }  // namespace
 
-std::vector<Statement> BuildWrites(const RowSet& rows, const Policy& policy) {
+std::vector<Statement> BuildWrites(const RowParameters& rows, const Policy& policy) {
   const Shape& shape = rows.shape();
   if (shape.kind == Kind::kCancelledInsert) return BuildProbe(rows);
   if (shape.resolving) {
@@ -314,28 +319,29 @@ std::vector<Statement> BuildWrites(const RowSet& rows, const Policy& policy) {
     return shape.kind == Kind::kUpdate ? resolver.Update() : resolver.Delete();
   }
   if (shape.kind == Kind::kInsert) return {Write(rows, rows.Sql()).Insert("true").Finish()};
-  Write write(rows, shape.plan->key_is_unique ? rows.Sql() : LocatedSql(rows));
+  Write write(rows, shape.plan->key_is_unique ? rows.Sql() : WithCtidSql(rows));
   return {(shape.kind == Kind::kUpdate ? write.Update("true") : write.Delete()).Finish()};
 }
 
-std::vector<Statement> BuildProbe(const RowSet& rows) {
+std::vector<Statement> BuildProbe(const RowParameters& rows) {
   const Shape& shape = rows.shape();
   const bool inserts = shape.kind == Kind::kInsert || shape.kind == Kind::kCancelledInsert;
   if (inserts && shape.plan->constraints.immediate.empty()) return {};
   std::string where = inserts ? "false" : kIsMissing;
-  if (inserts || (shape.kind == Kind::kUpdate && UpdateCanClash(shape))) {
-    where += " OR " + Exists(ClashesWithChangeSql(rows, /*replaces_own_row=*/!inserts));
+  if (inserts || (shape.kind == Kind::kUpdate && UpdateCanConflict(shape))) {
+    where += " OR " + Exists(ConflictsWithChangeSql(rows, /*replaces_own_row=*/!inserts));
   }
   return {{.sql = absl::StrFormat("SELECT v.ordinal FROM %s v WHERE %s",
-                                  inserts ? rows.Sql() : LocatedSql(rows), where),
+                                  inserts ? rows.Sql() : WithCtidSql(rows), where),
            .columns = "ordinal pg_catalog.int4",
            .result = {.finds = true}}};
 }
 
-Statement BuildKeyText(const RowSet& rows) {
-  return {.sql = absl::StrFormat("SELECT %s FROM %s v",
-                                 KeyText(rows.shape().plan->key, RowSet::OldValue), rows.Sql()),
-          .columns = "key pg_catalog.text"};
+Statement BuildKeyText(const RowParameters& rows) {
+  return {
+      .sql = absl::StrFormat("SELECT %s FROM %s v",
+                             KeyText(rows.shape().plan->key, RowParameters::OldValue), rows.Sql()),
+      .columns = "key pg_catalog.text"};
 }
 
 Statement BuildRecord(const state::ConflictValues& values, const std::string& from,

@@ -1,4 +1,5 @@
-// The SQL that writes a set of rows, and deals with their conflicts. Pure: no I/O.
+// Builds the INSERT, UPDATE and DELETE statements for a set of rows, with or without conflict
+// handling. Does no I/O.
 #ifndef PGBARGE_LIB_APPLY_SQL_DML_H_
 #define PGBARGE_LIB_APPLY_SQL_DML_H_
 
@@ -15,7 +16,7 @@ namespace pgbarge::apply {
 struct ResultMeaning {
   // Changes that the statement has applied or skipped. Over all the statements for a set of rows,
   // these add up to the size of the set, unless a row is missing.
-  bool settles_changes = false;
+  bool counts_changes = false;
   bool records = false;  // Conflicts to insert into table pgbarge.conflicts.
   bool finds = false;    // Conflicts that remain unresolved.
 };
@@ -28,18 +29,20 @@ struct Statement {
   ResultMeaning result;
 };
 
-// Each statement takes the parameters of `rows`. Resolving ones raise no error at a conflict that
-// `policy` passes over, so any number of them can share a round trip.
-std::vector<Statement> BuildWrites(const RowSet& rows, const Policy& policy);
+// Returns the statements that write `rows`, each of which takes the parameters of `rows`. If the
+// shape is `resolving`, a conflict that `policy` skips or overwrites raises no error, so any number
+// of such statements can be pipelined.
+std::vector<Statement> BuildWrites(const RowParameters& rows, const Policy& policy);
 
-// Finds the ordinal of each row that would be in conflict if it alone were written now. There is no
-// statement if none can be.
-std::vector<Statement> BuildProbe(const RowSet& rows);
+// Returns a query for the ordinal of each of `rows` that would be in conflict, or find no row, if
+// it alone were written now. Returns no statement if that cannot happen.
+std::vector<Statement> BuildProbe(const RowParameters& rows);
 
-// Selects the key as text for a message.
-Statement BuildKeyText(const RowSet& rows);
+// Returns a query for the key of `rows` as text, for an error message.
+Statement BuildKeyText(const RowParameters& rows);
 
-// Finds the conflicts to record: one for each row of `from`, which follows the word FROM.
+// Returns a query for rows of table pgbarge.conflicts, one for each row of `from`. `from` is the
+// text after the keyword FROM.
 Statement BuildRecord(const state::ConflictValues& values, const std::string& from,
                       std::string with = "");
 

@@ -11,9 +11,9 @@ namespace pgbarge::apply {
 namespace {
 
 // Each expression is evaluated where the nearest table has the columns that it names.
-std::string ClashesThrough(const catalog::Constraint& constraint) {
+std::string ConflictsThrough(const catalog::Constraint& constraint) {
   std::vector<std::string> values;
-  std::vector<Comparison> comparisons;
+  std::vector<KeyCondition> comparisons;
   for (const catalog::Constraint::Term& term : constraint.terms) {
     const std::string value = absl::StrCat("term", values.size());
     values.push_back(absl::StrCat(term.expression_sql, " AS ", value));
@@ -21,7 +21,7 @@ std::string ClashesThrough(const catalog::Constraint& constraint) {
                                                   term.operator_sql, value, term.collate_sql),
                            .in_table = term.expression_sql,
                            .wanted = "terms." + value,
-                           .may_be_null = constraint.nulls_clash});
+                           .may_be_null = constraint.nulls_not_distinct});
   }
   const auto search = [&](const std::string& where) {
     return absl::StrFormat("SELECT t.tableoid AS oid, t.ctid AS tid FROM %s t WHERE %s AND %s",
@@ -68,19 +68,19 @@ std::map<std::string, std::string> GivenValues(const Shape& shape) {
             ? own
             : absl::StrFormat(
                   "CASE WHEN %s THEN %s ELSE %s::%s END",
-                  form == Shape::Column::kEither ? RowSet::IsUnchanged(column) : "false", own,
-                  RowSet::NewValue(column), column.target.type_sql);
+                  form == Shape::Column::kEither ? RowParameters::IsUnchanged(column) : "false",
+                  own, RowParameters::NewValue(column), column.target.type_sql);
   }
   return values;
 }
 
 }  // namespace
 
-std::string ClashesWithFreshSql(absl::Span<const catalog::Constraint> constraints) {
-  return Join(constraints, ClashesThrough, " UNION ALL ");
+std::string ConflictsWithRowSql(absl::Span<const catalog::Constraint> constraints) {
+  return Join(constraints, ConflictsThrough, " UNION ALL ");
 }
 
-std::string ClashesWithChangeSql(const RowSet& rows, bool replaces_own_row) {
+std::string ConflictsWithChangeSql(const RowParameters& rows, bool replaces_own_row) {
   const TablePlan& plan = *rows.shape().plan;
   const std::string given = Join(GivenValues(rows.shape()), [](const auto& column) {
     return absl::StrCat(column.second, " AS ", pg::QuoteIdentifier(column.first));
@@ -92,18 +92,18 @@ std::string ClashesWithChangeSql(const RowSet& rows, bool replaces_own_row) {
     absl::StrAppendFormat(&generated, ", (%s)::%s AS %s", expression->second, column.type_sql,
                           pg::QuoteIdentifier(column.name));
   }
-  const auto foreseen = [&](const catalog::Constraint& constraint) {
+  const auto conflicts_through = [&](const catalog::Constraint& constraint) {
     const char* has_own_row = replaces_own_row ? "v.tid IS NOT NULL" : "false";
-    return absl::StrCat(ClashesThrough(constraint), " WHERE ",
+    return absl::StrCat(ConflictsThrough(constraint), " WHERE ",
                         ReadsVolatileDefault(plan, constraint) ? has_own_row : "true");
   };
   return absl::StrFormat(
-      "SELECT clash.* FROM (SELECT %s FROM (SELECT) nothing LEFT JOIN LATERAL "
+      "SELECT conflicting.* FROM (SELECT %s FROM (SELECT) nothing LEFT JOIN LATERAL "
       "(SELECT t.ctid, t.* FROM %s t WHERE %s) own ON true) given, "
-      "LATERAL (SELECT given.* %s) fresh, LATERAL (%s) clash WHERE %s",
+      "LATERAL (SELECT given.* %s) fresh, LATERAL (%s) conflicting WHERE %s",
       given, plan.target.OnlySql(), replaces_own_row ? IsAt("v") + " OFFSET 0" : "false", generated,
-      Join(plan.constraints.immediate, foreseen, " UNION ALL "),
-      replaces_own_row ? IsSamePlace("clash", "v") + " IS NOT TRUE" : "true");
+      Join(plan.constraints.immediate, conflicts_through, " UNION ALL "),
+      replaces_own_row ? IsSameRow("conflicting", "v") + " IS NOT TRUE" : "true");
 }
 
 }  // namespace pgbarge::apply

@@ -1,4 +1,8 @@
-// The SQL that finds the rows with which a row cannot coexist, and raises no error. Pure: no I/O.
+// Builds queries for the target rows that a new row would conflict with, through a unique or
+// exclusion constraint. Does no I/O.
+//
+// Each query selects the conflicting row's `oid` (tableoid) and `tid` (ctid), and the constraint's
+// `name`, once for each violated constraint. A conflict raises no error.
 #ifndef PGBARGE_LIB_APPLY_SQL_FIND_CONFLICT_H_
 #define PGBARGE_LIB_APPLY_SQL_FIND_CONFLICT_H_
 
@@ -11,14 +15,16 @@
 namespace pgbarge::apply {
 
 // Both select the `oid`, the `tid` and the constraint's `name`, once for each constraint that a row
-// clashes through.
+// conflicts through.
 
-// For the outer query's `fresh`, which has all of the table's columns.
-std::string ClashesWithFreshSql(absl::Span<const catalog::Constraint> constraints);
+// Returns a subquery for the conflicts of the outer query's row `fresh`, which must have all of the
+// table's columns.
+std::string ConflictsWithRowSql(absl::Span<const catalog::Constraint> constraints);
 
-// For the row that the outer query's `v` would leave, through the immediate constraints. If
-// `replaces_own_row`, `v` is located (match.h), and its own row is no obstacle.
-std::string ClashesWithChangeSql(const RowSet& rows, bool replaces_own_row);
+// Returns a subquery for the conflicts of the row that the outer query's change `v` would write.
+// Deferrable constraints are left out. With `replaces_own_row`, `v` must come from WithCtidSql() in
+// find_row.h, and the row that it replaces does not count.
+std::string ConflictsWithChangeSql(const RowParameters& rows, bool replaces_own_row);
 
 }  // namespace pgbarge::apply
 

@@ -16,7 +16,7 @@ std::string InTable(const ColumnPlan& column) { return "t." + Name(column); }
 
 // The old value, rounded or padded as storing it did.
 std::string AsStored(const ColumnPlan& column) {
-  return absl::StrCat(RowSet::OldValue(column), "::", column.target.type_sql);
+  return absl::StrCat(RowParameters::OldValue(column), "::", column.target.type_sql);
 }
 
 // A domain over an enum has no operators of its own.
@@ -45,32 +45,33 @@ std::vector<ColumnPlan> IndexedColumns(const TablePlan& plan) {
 }
 
 // What an index can serve, and holds for all rows with the old values.
-std::vector<Comparison> Narrowing(const TablePlan& plan) {
+std::vector<KeyCondition> Narrowing(const TablePlan& plan) {
   return Collect(IndexedColumns(plan), [](const ColumnPlan& column) {
-    return Comparison{
+    return KeyCondition{
         .sql = absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
                             WithoutDomain(column, AsStored(column))),
         .in_table = InTable(column),
-        .wanted = RowSet::OldValue(column),
+        .wanted = RowParameters::OldValue(column),
         .may_be_null = column.may_be_null};
   });
 }
 
 // An ORDER BY clause for the equal rows in `found`, or nothing. Under a deferrable key, a row of
 // ours may share its key with one of the target's own. Changing that one would hide its loss.
-std::string OursFirst(const TablePlan& plan) {
+std::string WrittenRowsFirst(const TablePlan& plan) {
   return plan.tracks_rows() ? " ORDER BY " + IsTrackedSql("found") + " DESC" : "";
 }
 
-// Equality is too loose for a multiset (1.0 = 1.00), fails on NULL, and is missing for json. Text
-// is exact, also for equal values that are stored differently (NaN, an array that held a NULL).
+// Equality is too loose for a table without a unique key (1.0 = 1.00), fails on NULL, and is
+// missing for json. Text is exact, also for equal values that are stored differently (NaN, an array
+// that held a NULL).
 template <typename Value>
 std::string Image(const TablePlan& plan, const Value& value) {
   return absl::StrCat("ROW(", Join(plan.key, value), ")::pg_catalog.text COLLATE pg_catalog.\"C\"");
 }
 
 // Stored bytes are quicker to compare than text, so they are tried first.
-std::string FindOneOfMultiset(const TablePlan& plan) {
+std::string FindOneEqualRow(const TablePlan& plan) {
   const auto search = [&](const std::string& narrowing) {
     return absl::StrFormat(
         "%1$s ROW(%2$s)::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(%3$s)::pg_catalog.record "
@@ -81,7 +82,7 @@ std::string FindOneOfMultiset(const TablePlan& plan) {
         Equals(Image(plan, InTable), Image(plan, AsStored)));
   };
   return absl::StrFormat("SELECT * FROM (%s) found (oid, tid)%s",
-                         ForEachNullCase(Narrowing(plan), search), OursFirst(plan));
+                         ForEachNullCase(Narrowing(plan), search), WrittenRowsFirst(plan));
 }
 
 // Behind the array, the list looks short enough for the server to always hash it.
@@ -110,12 +111,12 @@ std::string Candidates(const TablePlan& plan) {
   if (indexed.empty()) return scan;
   return absl::StrFormat(
       "SELECT found.* FROM (SELECT DISTINCT %s FROM wanted v) v, LATERAL (%s OFFSET 0) found",
-      Join(indexed, RowSet::OldValue), scan);
+      Join(indexed, RowParameters::OldValue), scan);
 }
 
 // Gives the nth change of some values the nth row that has them. A full join is never a nested
 // loop.
-std::string PairWithMultiset(const RowSet& rows) {
+std::string PairWithEqualRows(const RowParameters& rows) {
   const TablePlan& plan = *rows.shape().plan;
   return absl::StrFormat(
       "(WITH wanted AS MATERIALIZED (SELECT v.*, %s AS image FROM %s v) "
@@ -124,7 +125,7 @@ std::string PairWithMultiset(const RowSet& rows) {
       "FROM wanted) v FULL JOIN "
       "(SELECT *, pg_catalog.row_number() OVER (PARTITION BY image%s) AS nth FROM (%s) found) own "
       "ON %s AND %s OFFSET 0) pairs WHERE ordinal IS NOT NULL)",
-      Image(plan, AsStored), rows.Sql(), OursFirst(plan), Candidates(plan),
+      Image(plan, AsStored), rows.Sql(), WrittenRowsFirst(plan), Candidates(plan),
       Equals("v.image", "own.image"), Equals("v.nth", "own.nth"));
 }
 
@@ -134,21 +135,21 @@ std::string HasOldKeySql(const TablePlan& plan) {
   const auto term = [](const ColumnPlan& column) {
     // An index serves "= ANY", but neither a hash join nor a merge join does, which would read the
     // whole table.
-    const std::string value =
-        MayRound(column) ? WithoutDomain(column, AsStored(column)) : RowSet::OldValue(column);
+    const std::string value = MayRound(column) ? WithoutDomain(column, AsStored(column))
+                                               : RowParameters::OldValue(column);
     return absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
                         column.type.base.array_oid != 0 ? "ANY (ARRAY[" + value + "])" : value);
   };
   return Join(plan.key, term, " AND ");
 }
 
-std::string LocatedSql(const RowSet& rows) {
+std::string WithCtidSql(const RowParameters& rows) {
   const TablePlan& plan = *rows.shape().plan;
-  if (!plan.key_is_unique && rows.shape().rows != 1) return PairWithMultiset(rows);
+  if (!plan.key_is_unique && rows.shape().rows != 1) return PairWithEqualRows(rows);
   const std::string search = plan.key_is_unique
                                  ? absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t WHERE %s",
                                                    plan.target.OnlySql(), HasOldKeySql(plan))
-                                 : FindOneOfMultiset(plan);
+                                 : FindOneEqualRow(plan);
   return absl::StrFormat(
       "(SELECT v.*, own.* FROM %s v LEFT JOIN LATERAL (%s LIMIT 1) own (oid, tid) ON true)",
       rows.Sql(), search);

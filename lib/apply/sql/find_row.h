@@ -1,8 +1,8 @@
-// The SQL that finds the target's row for each change. Pure: no I/O.
+// Builds the SQL that finds the target row that each update or delete applies to. Does no I/O.
 //
-// The session has sequential scans turned off, and this SQL leaves the planner no choice of joins.
-// So the table's size when a statement was prepared does not matter. Statistics only choose among
-// indexes that start with a column of the key.
+// The apply session has enable_seqscan off, and this SQL leaves the planner no choice of join
+// method. So a prepared statement stays fast however much the table grows. Statistics only choose
+// among the indexes that start with a key column.
 #ifndef PGBARGE_LIB_APPLY_SQL_FIND_ROW_H_
 #define PGBARGE_LIB_APPLY_SQL_FIND_ROW_H_
 
@@ -12,12 +12,13 @@
 
 namespace pgbarge::apply {
 
-// Whether `t` has the old key of `v`. For a plan with a unique key.
+// Returns a condition: target row `t` has the old key of change `v`. `plan` must have a unique key.
 std::string HasOldKeySql(const TablePlan& plan);
 
-// A subquery of `rows` with two more columns, `oid` and `tid`. They point to the row that has the
-// old key, and are NULL if there is none. In a multiset, no two point to the same row.
-std::string LocatedSql(const RowSet& rows);
+// Returns `rows` as a subquery with two more columns, `oid` and `tid`. They are the tableoid and
+// ctid of the target row with the old key, or NULL if there is none. In a table without a unique
+// key, no two changes get the same row.
+std::string WithCtidSql(const RowParameters& rows);
 
 }  // namespace pgbarge::apply
 

@@ -1,8 +1,8 @@
-// Small pieces of the SQL that writes to the target.
+// Small SQL fragments that the other builders in this folder share.
 //
-// Every name in that SQL is schema-qualified, operators included: the session keeps the role's
-// search_path, which users' check and index functions rely on. The target's table is always `t`,
-// and the changes are `v`.
+// Every name in the SQL is schema-qualified, operators included. The reason is that the apply
+// session keeps the role's search_path, which users' check and index functions may rely on. The
+// alias of the target table is always `t`, and that of the changes is `v`.
 #ifndef PGBARGE_LIB_APPLY_SQL_FRAGMENTS_H_
 #define PGBARGE_LIB_APPLY_SQL_FRAGMENTS_H_
 
@@ -26,41 +26,43 @@ inline std::string Equals(absl::string_view left, absl::string_view right) {
   return absl::StrCat(left, " OPERATOR(pg_catalog.=) ", right);
 }
 
-// Whether `t` is the row that `place`, with columns oid and tid, points to.
-inline std::string IsAt(absl::string_view place) {
-  return absl::StrCat(Equals("t.ctid", absl::StrCat(place, ".tid")), " AND ",
-                      Equals("t.tableoid", absl::StrCat(place, ".oid")));
+// Returns a condition: `t` is the row that the columns oid and tid of `alias` point to.
+inline std::string IsAt(absl::string_view alias) {
+  return absl::StrCat(Equals("t.ctid", absl::StrCat(alias, ".tid")), " AND ",
+                      Equals("t.tableoid", absl::StrCat(alias, ".oid")));
 }
 
-// Whether two such places are the same.
-inline std::string IsSamePlace(const std::string& one, const std::string& other) {
+// Returns a condition: the columns oid and tid of two aliases point to the same row.
+inline std::string IsSameRow(const std::string& one, const std::string& other) {
   return absl::StrCat("(", Equals(one + ".tid", other + ".tid"), " AND ",
                       Equals(one + ".oid", other + ".oid"), ")");
 }
 
-// What `spell` makes of each item, with commas or `separator` between them.
+// Joins the text that `spell` returns for each item.
 template <typename Container, typename Spell>
 std::string Join(const Container& items, const Spell& spell, absl::string_view separator = ", ") {
   return absl::StrJoin(items, separator,
                        [&](std::string* out, const auto& item) { *out += spell(item); });
 }
 
-// A comparison that also holds if `may_be_null` and both sides are NULL. IS NULL also holds for a
-// composite of NULLs.
-struct Comparison {
+// A comparison, `sql`, of the expression `in_table` with the expression `wanted`. With
+// `may_be_null`, two NULLs match too. Note that IS NULL is also true of a composite whose fields
+// are all NULL.
+struct KeyCondition {
   std::string sql;
   std::string in_table;
   std::string wanted;
   bool may_be_null = false;
 };
 
-// A UNION ALL of `search` for each way in which the wanted values can be NULL, of which only one
-// runs. With OR, every search would read all the NULLs in an index.
+// Returns a UNION ALL of the query that `search` makes of a WHERE condition, once for each
+// combination of NULLs among the wanted values. Only one branch runs. With OR instead, every search
+// would read all the NULLs in an index.
 template <typename Search>
-std::string ForEachNullCase(absl::Span<const Comparison> comparisons, const Search& search) {
+std::string ForEachNullCase(absl::Span<const KeyCondition> comparisons, const Search& search) {
   constexpr size_t kMaxCases = 8;
   std::vector<std::string> cases = {"true"};
-  for (const Comparison& comparison : comparisons) {
+  for (const KeyCondition& comparison : comparisons) {
     const std::string is_null = comparison.wanted + " IS NULL";
     const std::string nulls = absl::StrCat(is_null, " AND ", comparison.in_table, " IS NULL");
     const bool splits = comparison.may_be_null && cases.size() < kMaxCases;
@@ -79,7 +81,8 @@ std::string ForEachNullCase(absl::Span<const Comparison> comparisons, const Sear
 
 inline std::string ColumnList(absl::Span<const ColumnPlan> columns) { return Join(columns, Name); }
 
-// A JSON object of each column's name and the text of what `value` makes of it.
+// Returns an expression for a JSON object that maps each column's name to the text of the
+// expression `value(column)`.
 template <typename Container, typename Value>
 std::string JsonObject(const Container& columns, const Value& value) {
   const auto pair = [&](const auto& column) {
@@ -95,14 +98,15 @@ std::string JsonObject(const Container& columns, const Value& value) {
                       "]::pg_catalog.text[])");
 }
 
-// The same for all of `t`.
+// Returns an expression for the whole target row `t` as a JSON object.
 inline std::string TargetRowJson(const TablePlan& plan) {
   return JsonObject(plan.target.columns, [](const catalog::Column& column) {
     return "t." + pg::QuoteIdentifier(column.name);
   });
 }
 
-// A key as the server writes it, "(a, b)=(1, 2)", with long values cut short.
+// Returns an expression for a key in the server's notation, "(a, b)=(1, 2)". Long values are
+// shortened.
 template <typename Value>
 std::string KeyText(absl::Span<const ColumnPlan> key, const Value& value) {
   const auto shortened = [&](const ColumnPlan& column) {

@@ -44,12 +44,12 @@ size_t RowsPerStatement(const Step& step, size_t rows) {
       (step.kind == Step::Kind::kDelete || absl::c_all_of(plan.columns, fits_array))) {
     return Shape::kArrays;
   }
-  const size_t most = kMaxParameters / (2 + plan.key.size() + 2 * plan.columns.size());
-  // Each statement may have to scan a multiset.
+  const size_t max_rows = kMaxParameters / (2 + plan.key.size() + 2 * plan.columns.size());
+  // Each statement may have to scan a table without a unique key.
   if (!plan.key_is_unique && step.rows.front()->first().needs_old_row()) {
-    return std::min(rows, most);
+    return std::min(rows, max_rows);
   }
-  return rows < kRowsPerList ? 1 : std::min(kRowsPerList, most);
+  return rows < kRowsPerList ? 1 : std::min(kRowsPerList, max_rows);
 }
 
 std::string ArrayHeader(Oid element, size_t size) {
@@ -99,7 +99,7 @@ Shape Shape::Of(const Step& step, absl::Span<const Row* const>& rows) {
 
 bool Shape::is_common() const { return rows == kArrays || rows == 1 || rows == kRowsPerList; }
 
-RowSet::RowSet(Shape shape) : shape_(std::move(shape)), fields_(1) {
+RowParameters::RowParameters(Shape shape) : shape_(std::move(shape)), fields_(1) {
   using Source = Field::Source;
   const TablePlan& plan = *shape_.plan;
   if (shape_.resolving || plan.tracks_rows()) fields_.push_back({Source::kCommitLsn});
@@ -115,20 +115,20 @@ RowSet::RowSet(Shape shape) : shape_(std::move(shape)), fields_(1) {
   }
 }
 
-std::string RowSet::OldValue(const ColumnPlan& column) {
+std::string RowParameters::OldValue(const ColumnPlan& column) {
   if (column.packed_field != 0) return absl::StrCat("(v.old).f", column.packed_field);
   return "v." + Field{Field::Source::kOldValue, &column}.Name();
 }
 
-std::string RowSet::NewValue(const ColumnPlan& column) {
+std::string RowParameters::NewValue(const ColumnPlan& column) {
   return "v." + Field{Field::Source::kNewValue, &column}.Name();
 }
 
-std::string RowSet::IsUnchanged(const ColumnPlan& column) {
+std::string RowParameters::IsUnchanged(const ColumnPlan& column) {
   return "v." + Field{Field::Source::kIsUnchanged, &column}.Name();
 }
 
-std::string RowSet::Field::Name() const {
+std::string RowParameters::Field::Name() const {
   switch (source) {
     case Source::kOrdinal:
       return "ordinal";
@@ -143,18 +143,18 @@ std::string RowSet::Field::Name() const {
   }
 }
 
-catalog::WireType RowSet::Field::Type() const {
+catalog::WireType RowParameters::Field::Type() const {
   if (source == Source::kOrdinal) return kInt4;
   if (source == Source::kCommitLsn) return kLsn;
   return source == Source::kIsUnchanged ? kBool : column->wire;
 }
 
-bool RowSet::Field::is_converted() const {
+bool RowParameters::Field::is_converted() const {
   return column != nullptr && source != Source::kIsUnchanged &&
          column->wire.oid != column->type.base.oid;
 }
 
-std::string RowSet::Field::TypeSql() const {
+std::string RowParameters::Field::TypeSql() const {
   if (source == Source::kOrdinal) return "pg_catalog.int4";
   if (source == Source::kCommitLsn) return "pg_catalog.pg_lsn";
   if (source == Source::kIsUnchanged) return "pg_catalog.bool";
@@ -163,12 +163,12 @@ std::string RowSet::Field::TypeSql() const {
 
 // A value of another type goes through its text, as with the built-in subscriber. A cast to text
 // may spell a value otherwise than its output function does.
-std::string RowSet::AsText(const Field& field, const std::string& value) const {
+std::string RowParameters::AsText(const Field& field, const std::string& value) const {
   if (!field.is_converted() || !shape_.plan->binary) return value;
   return absl::StrFormat("CASE WHEN %1$s IS NOT NULL THEN pg_catalog.concat(%1$s) END", value);
 }
 
-std::string RowSet::FromText(const Field& field, const std::string& value) {
+std::string RowParameters::FromText(const Field& field, const std::string& value) {
   if (!field.is_converted()) return value;
   const catalog::Type& type = field.column->type;
   // The cast from text to regclass takes neither a number nor "-", which its input function does.
@@ -177,7 +177,7 @@ std::string RowSet::FromText(const Field& field, const std::string& value) {
                       type.base.oid == kRegclass ? "::pg_catalog.bpchar::" : "::", type.base_sql);
 }
 
-std::string RowSet::WireSql() const {
+std::string RowParameters::WireSql() const {
   size_t parameter = 0;
   const auto placeholder = [&](const Field& /*field*/) { return absl::StrCat("$", ++parameter); };
   std::string wire;
@@ -193,7 +193,7 @@ std::string RowSet::WireSql() const {
                          Join(fields_, [](const Field& field) { return field.Name(); }));
 }
 
-std::vector<std::vector<RowSet::Field>> RowSet::Records() const {
+std::vector<std::vector<RowParameters::Field>> RowParameters::Records() const {
   std::vector<std::vector<Field>> records(1);
   for (const Field& field : fields_) {
     const size_t record = is_packed() && field.source == Field::Source::kOldValue ? 1 : 0;
@@ -203,15 +203,15 @@ std::vector<std::vector<RowSet::Field>> RowSet::Records() const {
   return records;
 }
 
-std::string RowSet::Received(const Field& field) const {
+std::string RowParameters::Received(const Field& field) const {
   if (!is_packed()) return AsText(field, field.Name());
-  const auto place = absl::c_find_if(fields_, [&](const Field& other) {
+  const auto found = absl::c_find_if(fields_, [&](const Field& other) {
     return other.source == field.source && other.column == field.column;
   });
-  return AsText(field, absl::StrCat("$", place - fields_.begin() + 1));
+  return AsText(field, absl::StrCat("$", found - fields_.begin() + 1));
 }
 
-std::string RowSet::InputSql() const {
+std::string RowParameters::InputSql() const {
   const auto array = [&](const std::vector<Field>& record) {
     return absl::StrFormat("ARRAY(SELECT ROW(%s)%s)",
                            Join(record, [&](const Field& field) { return Received(field); }),
@@ -220,7 +220,7 @@ std::string RowSet::InputSql() const {
   return absl::StrCat("ROW(", Join(Records(), array), ")");
 }
 
-std::string RowSet::Sql() const {
+std::string RowParameters::Sql() const {
   const std::vector<std::vector<Field>> records = Records();
   const bool reads_input = shape_.plan->runs_as_owner;
   const auto value = [&](const Field& field) {
@@ -245,7 +245,7 @@ std::string RowSet::Sql() const {
   return sql + (is_packed() ? " OFFSET 0)" : ")");
 }
 
-std::vector<Oid> RowSet::ParameterTypes() const {
+std::vector<Oid> RowParameters::ParameterTypes() const {
   std::vector<Oid> types;
   for (size_t row = 0; row < std::max<size_t>(shape_.rows, 1); ++row) {
     for (const Field& field : fields_) {
@@ -255,8 +255,8 @@ std::vector<Oid> RowSet::ParameterTypes() const {
   return types;
 }
 
-void RowSet::Bind(absl::Span<const Row* const> rows, std::vector<std::string>& storage,
-                  pg::Parameters& parameters) const {
+void RowParameters::Bind(absl::Span<const Row* const> rows, std::vector<std::string>& storage,
+                         pg::Parameters& parameters) const {
   using Source = Field::Source;
   const bool as_arrays = shape_.rows == Shape::kArrays;
   // The arrays come first. Then, for each row or for all in turn, its ordinal and commit LSN.

@@ -1,4 +1,5 @@
-// How the rows of a step reach the server: as parameters, which SQL reads as a table. Pure: no I/O.
+// Passes a set of rows to the target as statement parameters, which SQL reads as a table. Does no
+// I/O.
 #ifndef PGBARGE_LIB_APPLY_SQL_ROW_PARAMETERS_H_
 #define PGBARGE_LIB_APPLY_SQL_ROW_PARAMETERS_H_
 
@@ -13,15 +14,18 @@ namespace pgbarge::apply {
 
 inline constexpr catalog::WireType kLsn = {.oid = 3220, .array_oid = 3221};
 
-// Rows with the same plan and the same shape take the same statements.
+// Everything that the SQL for a set of rows depends on. Sets of equal shape share prepared
+// statements.
 struct Shape {
-  // What the new rows hold for a column.
+  // Whether a column's new value is sent in all rows, is unchanged TOAST in all, or varies.
   enum class Column : char { kSent, kUnchanged, kEither };
 
-  // Any number of rows, as one array for each column.
+  // The value of `rows` for a statement that takes any number of rows, as one array for each
+  // column.
   static constexpr size_t kArrays = 0;
 
-  // Describes as many of `rows` as one statement takes, and shortens the span to those.
+  // Returns the shape of as many leading `rows` as one statement takes, and shortens `rows` to
+  // those.
   static Shape Of(const Step& step, absl::Span<const Row* const>& rows);
 
   bool operator==(const Shape&) const = default;
@@ -31,38 +35,41 @@ struct Shape {
                          shape.changes_key, shape.rows, shape.columns);
   }
 
-  // Whether its statements are likely to be needed again.
+  // Whether the shape is likely to recur, so that its statements are worth keeping prepared.
   bool is_common() const;
 
   const TablePlan* plan = nullptr;
   Step::Kind kind = Step::Kind::kInsert;
   bool resolving = false;
   bool changes_key = false;
-  size_t rows = 1;              // With a parameter for each value; or kArrays.
-  std::vector<Column> columns;  // For each of the plan's. Empty for a delete.
+  size_t rows = 1;              // The number of rows, or kArrays.
+  std::vector<Column> columns;  // One for each of plan->columns. Empty for a delete.
 };
 
-// The table that statements know as `v`. Besides the expressions below, it has `v.ordinal`, which
-// counts from 0, and `v.commit_lsn` if the shape is resolving or the table's rows are tracked.
-class RowSet {
+// The rows of one statement, which its SQL reads as table `v`. Besides the columns that the
+// functions below name, it has `v.ordinal`, which counts from 0. It has `v.commit_lsn` if the shape
+// is resolving or the table has deferrable constraints.
+class RowParameters {
  public:
-  explicit RowSet(Shape shape);
+  explicit RowParameters(Shape shape);
 
   const Shape& shape() const { return shape_; }
 
-  // Of the target column's type, less any domain.
+  // The expressions for a column's old and new value. Their type is that of the target column, or
+  // its base type if that is a domain.
   static std::string OldValue(const ColumnPlan& column);
   static std::string NewValue(const ColumnPlan& column);
-  // For a column of shape kEither.
+  // The condition that a column of shape kEither is unchanged TOAST in this row.
   static std::string IsUnchanged(const ColumnPlan& column);
 
-  // A subquery, in parentheses.
+  // The subquery that yields the rows, in parentheses.
   std::string Sql() const;
-  // If the plan runs as the table's owner, that subquery reads the record $1, and this is the
-  // expression that makes the record of the parameters. A function takes only 100 arguments.
+  // The expression that packs all parameters into one record. If the plan runs as the table's
+  // owner, Sql() reads that record as $1, because it then runs inside a function, which can take
+  // only 100 arguments.
   std::string InputSql() const;
   std::vector<Oid> ParameterTypes() const;
-  // Sets `parameters`, which borrow from `rows` and `storage`.
+  // Sets `parameters` to the values of `rows`. They point into `rows` and `storage`.
   void Bind(absl::Span<const Row* const> rows, std::vector<std::string>& storage,
             pg::Parameters& parameters) const;
 
@@ -72,7 +79,7 @@ class RowSet {
 
     std::string Name() const;
     catalog::WireType Type() const;
-    // Whether it arrives as another type than its column's, and goes through its text.
+    // Whether the value arrives as another type than its column's, and is converted through text.
     bool is_converted() const;
     std::string TypeSql() const;  // Before the cast from text, if there is one.
 
@@ -81,14 +88,16 @@ class RowSet {
   };
 
   bool is_packed() const { return shape_.rows == 1 && shape_.plan->packs_old_values(); }
-  // The two halves of a conversion. Only the second can run a user's code.
+  // AsText() and FromText() are the two halves of a conversion. Only FromText() can run a user's
+  // code.
   std::string AsText(const Field& field, const std::string& value) const;
   static std::string FromText(const Field& field, const std::string& value);
-  // A subquery with a column for each field, as the parameters have it.
+  // A subquery with one column for each field, straight from the parameters.
   std::string WireSql() const;
-  // A field of that subquery, or of the one packed row, up to the cast from text.
+  // The expression for a field of WireSql(), or of a single packed row, before FromText().
   std::string Received(const Field& field) const;
-  // The fields in one record for each row, or if they are too many, the old values in a second one.
+  // Groups the fields of a row into one record. If they are too many, the old values form a second
+  // record.
   std::vector<std::vector<Field>> Records() const;
 
   Shape shape_;
