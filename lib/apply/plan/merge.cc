@@ -192,7 +192,7 @@ class TableMerger {
   std::vector<Pending> pending_;
   size_t rows_since_conflict_ = 0;
 
-  // Those of the first `indexed_` pending changes that leave a row, by the key that they give it.
+  // By new key: the indexes in `pending_`, below `indexed_`, of the changes that leave a row.
   absl::flat_hash_map<std::string, absl::InlinedVector<size_t, 1>> live_;
   size_t indexed_ = 0;
 };
