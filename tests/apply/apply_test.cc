@@ -1,6 +1,7 @@
 // How changes are written: in batches, in the right format, and to targets of another shape.
 #include "absl/strings/str_cat.h"
 #include "lib/base/byte_size.h"
+#include "tests/apply/counted_catch_up.h"
 #include "tests/harness/replication_fixture.h"
 
 namespace pgbarge::test::apply_test {
@@ -48,7 +49,7 @@ TEST_F(ApplyTest, UpdatesAndDeletesBecomeOneStatementForEachTable) {
   source.Sql(R"(DO $$ BEGIN FOR i IN 1..300 LOOP
       UPDATE keyed SET n = n + 1 WHERE b IN (1, i); UPDATE bare SET n = n + 1 WHERE id = i % 150;
       DELETE FROM keyed WHERE b = i - 200; END LOOP; END $$)");
-  EXPECT_THAT(CatchUp(), Not(Names("narrowing")));
+  EXPECT_EQ(CountedCatchUp(*this).fallbacks, 0);
   ExpectEqual();
   EXPECT_EQ(Statements("keyed"), 1);
   EXPECT_EQ(Statements("bare"), 1);
@@ -91,7 +92,7 @@ TEST_F(ApplyTest, OtherTypesOnTheTargetLeaveTheStreamBinary) {
   EXPECT_THAT(target.Sql("SELECT count(DISTINCT cmin::text) FROM wider"), "1");
   source.Sql(R"(UPDATE wider SET n = -n WHERE id < 0; DELETE FROM wider WHERE id > 40;
                 UPDATE cast_ SET f = NULL WHERE id > 50; DELETE FROM cast_ WHERE id % 2 = 0)");
-  EXPECT_THAT(CatchUp(), Not(Names("narrowing")));
+  EXPECT_EQ(CountedCatchUp(*this).fallbacks, 0);
   EXPECT_EQ(target.Sql("SELECT * FROM wider ORDER BY 1"),
             source.Sql("SELECT * FROM wider ORDER BY 1"));
   EXPECT_EQ(target.Sql("SELECT * FROM cast_ ORDER BY 1"),
@@ -107,10 +108,28 @@ TEST_F(ApplyTest, TableThatSwapsUniqueValuesDoesNotUnbatchOthers) {
       UPDATE seats SET seat = -seat WHERE id = i;
       UPDATE seats SET seat = (SELECT -min(seat) FROM seats) WHERE id = i + 1;
       UPDATE seats SET seat = i + 1 WHERE id = i; END LOOP; END $$)");
-  EXPECT_THAT(CatchUp({"--on-conflict=overwrite"}),
-              ::testing::AllOf(Names("narrowing"), Not(Names("replay"))));
+  // The buffer is written again under its savepoint. Replaying the batch would count too.
+  EXPECT_EQ(CountedCatchUp(*this, replicator::OnConflict::kOverwrite).fallbacks, 1);
   ExpectEqual();
   EXPECT_EQ(Statements("plain"), 1);
+}
+
+TEST_F(ApplyTest, EarlyApplyKeepsOrderWithTransactionsThatCommitMeanwhile) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY, pad text)");
+  pg::Connection large = source.Connect();
+  // 100,000 rows take the source far longer to send than it takes us to start on them.
+  Must(large.Run("BEGIN; INSERT INTO t SELECT generate_series(1, 100000), repeat('x', 100)"));
+  source.Sql("INSERT INTO t VALUES (-1, 'small'), (-2, 'small')");
+  Must(large.Run(R"(UPDATE t SET pad = 'large' WHERE id = -1;
+                    SAVEPOINT s; DELETE FROM t WHERE id % 2 = 0; ROLLBACK TO s;
+                    INSERT INTO t SELECT generate_series(100001, 200000), repeat('x', 100))"));
+  source.Sql("UPDATE t SET pad = 'later' WHERE id = -2");
+  Must(large.Run("COMMIT"));
+  const CountedRun run = CountedCatchUp(*this);
+  EXPECT_THAT(run.log, Names("while it arrives"));
+  EXPECT_EQ(run.fallbacks, 0);
+  ExpectEqual();
+  EXPECT_EQ(target.Sql("SELECT count(DISTINCT xmin::text) FROM t"), "1");
 }
 
 TEST_F(ApplyTest, ThousandTablesInOneBatchStayWithinTheMemoryLimit) {

@@ -7,6 +7,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "tests/apply/counted_catch_up.h"
 #include "tests/harness/replication_fixture.h"
 
 namespace pgbarge::test::cases_test {
@@ -34,10 +35,8 @@ class CaseTest : public ReplicationTest, public ::testing::WithParamInterface<st
   }
 
   // A fallback would hide a fault in the batched path. A case may say that it needs one.
-  void ExpectNoFallback(const std::string& output) const {
-    EXPECT_THAT(output, ::testing::Not(Names("replay")));
-    EXPECT_EQ(absl::StrContains(output, "narrowing"), absl::StrContains(setup_, "-- Falls back"))
-        << output;
+  void ExpectNoFallback(const CountedRun& run) const {
+    EXPECT_EQ(run.fallbacks, absl::StrContains(setup_, "-- Falls back") ? 1 : 0);
   }
 
   std::string setup_;
@@ -47,16 +46,16 @@ class CaseTest : public ReplicationTest, public ::testing::WithParamInterface<st
 TEST_P(CaseTest, AsABacklog) {
   Attach(setup_);
   source.Sql(changes_);
-  ExpectNoFallback(CatchUp());
+  ExpectNoFallback(CountedCatchUp(*this));
   ExpectEqual();
 }
 
 TEST_P(CaseTest, AsABacklogInText) {
   Attach(setup_ + "CREATE TABLE forces_text (r regclass PRIMARY KEY)");
   source.Sql(changes_);
-  const std::string output = CatchUp();
-  EXPECT_THAT(output, Names("as text"));
-  ExpectNoFallback(output);
+  const CountedRun run = CountedCatchUp(*this);
+  EXPECT_THAT(run.log, Names("as text"));
+  ExpectNoFallback(run);
   ExpectEqual();
 }
 
@@ -64,7 +63,7 @@ TEST_P(CaseTest, AsTheTablesOwner) {
   Attach(setup_);
   GiveTargetTablesToAnOwner();
   source.Sql(changes_);
-  ExpectNoFallback(CatchUp());
+  ExpectNoFallback(CountedCatchUp(*this));
   ExpectEqual();
 }
 

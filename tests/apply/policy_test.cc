@@ -1,6 +1,7 @@
 // --on-conflict=skip and overwrite, and pgbarge skip.
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "tests/apply/counted_catch_up.h"
 #include "tests/harness/replication_fixture.h"
 
 namespace pgbarge::test::policy_test {
@@ -261,8 +262,9 @@ using NarrowingTest = SkipTest;
 TEST_F(NarrowingTest, BatchingResumesAtOnceInTheSameTransaction) {
   target.Sql("INSERT INTO item VALUES (10, 'target'), (3000, 'target')");
   source.Sql("INSERT INTO item SELECT generate_series(1, 5000), 'source'");
-  EXPECT_THAT(CatchUp({"--on-conflict=overwrite"}),
-              ::testing::AllOf(Names("with 2 conflicts"), Not(Names("replay"))));
+  const CountedRun run = CountedCatchUp(*this, replicator::OnConflict::kOverwrite);
+  EXPECT_EQ(run.conflicts, 2);
+  EXPECT_EQ(run.fallbacks, 1);  // One buffer is written again, and the batch is not replayed.
   EXPECT_EQ(target.Digest(), source.Digest());
   EXPECT_EQ(target.Sql("SELECT count(*) FROM item GROUP BY cmin::text ORDER BY 1"), "2\n4998");
 }

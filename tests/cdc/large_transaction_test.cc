@@ -29,20 +29,6 @@ class LargeTransactionTest : public ReplicationTest {
   pg::Connection large_ = source.Connect();
 };
 
-TEST_F(LargeTransactionTest, EarlyApplyKeepsOrderWithTransactionsThatCommitMeanwhile) {
-  InLarge("BEGIN;" + Bulk(1));
-  source.Sql("INSERT INTO t VALUES (-1, 'small'), (-2, 'small')");
-  InLarge(
-      "UPDATE t SET pad = 'large' WHERE id = -1; SAVEPOINT s; DELETE FROM t WHERE id % 2 = 0;"
-      "ROLLBACK TO s;" +
-      Bulk(100'001));
-  source.Sql("UPDATE t SET pad = 'later' WHERE id = -2");
-  InLarge("COMMIT");
-  EXPECT_THAT(CatchUp(), ::testing::AllOf(Names(kEarly), Not(Names("replay"))));
-  ExpectEqual();
-  EXPECT_EQ(target.Sql("SELECT count(DISTINCT xmin::text) FROM t"), "1");
-}
-
 TEST_F(LargeTransactionTest, UncommittedTransactionHoldsUpNobody) {
   const auto program = Follow();
   InLarge("BEGIN;" + Bulk(1));
