@@ -42,7 +42,7 @@ def unit_tests(name, deps, data = []):
     """One test program of the folder's *_test.cc files, which need no server."""
     native.cc_test(
         name = name,
-        size = "small",
+        size = "medium",
         srcs = _join(name, native.glob(["*_test.cc"]), testonly = True) +
                native.glob(["testing.h"], allow_empty = True),
         copts = ["-O0"],

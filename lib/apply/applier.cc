@@ -60,8 +60,8 @@ absl::Status ConfigureApplySession(pg::Connection& target) {
       WHERE pg_catalog.current_setting('synchronous_commit') OPERATOR(pg_catalog.=) 'off')");
 }
 
-Applier::Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
-                 const SyncFilter& filter, Stats& stats)
+Applier::Applier(pg::SharedConnection& source, pg::Connection& target,
+                 const ApplierOptions& options, const SyncFilter& filter, Stats& stats)
     : policy_(options.policy),
       writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit),
               filter),

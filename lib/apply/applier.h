@@ -48,7 +48,7 @@ absl::Status ConfigureApplySession(pg::Connection& target);
 class Applier : public cdc::Sink {
  public:
   // `target` must have been through ConfigureApplySession(). `source` is used for catalog queries.
-  Applier(pg::Connection& source, pg::Connection& target, const ApplierOptions& options,
+  Applier(pg::SharedConnection& source, pg::Connection& target, const ApplierOptions& options,
           const SyncFilter& filter, Stats& stats);
 
   absl::Status Write(const cdc::Transaction& transaction) override;

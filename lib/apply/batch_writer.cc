@@ -51,7 +51,7 @@ void CountSkipped(const cdc::Change& change,
 
 }  // namespace
 
-BatchWriter::BatchWriter(pg::Connection& source, pg::Connection& target, const Policy& policy,
+BatchWriter::BatchWriter(pg::SharedConnection& source, pg::Connection& target, const Policy& policy,
                          bool binary, size_t buffer_bytes, const SyncFilter& filter)
     : target_(target),
       filter_(filter),
@@ -84,7 +84,7 @@ absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> co
     }
     // New tables are planned together, when the buffer is written.
     const TablePlan* plan = operation.plan;
-    end_may_matter |= plan == nullptr || plan->target.has_replica_actions || plan->tracks_rows();
+    end_may_matter |= plan == nullptr || plan->target.has_replica_triggers || plan->tracks_rows();
     if (plan == nullptr ? operation.kind != Operation::Kind::kInsert : NeedsOwnStep(operation)) {
       ++merge_obstacles_;
     }
@@ -241,7 +241,7 @@ absl::Status BatchWriter::Prepare(Operation& operation) {
   bool fires_replica_triggers = false;
   if (operation.table != nullptr) {
     RETURN_IF_ERROR(plan_cache_.Prepare(operation));
-    fires_replica_triggers = operation.plan->target.has_replica_actions;
+    fires_replica_triggers = operation.plan->target.has_replica_triggers;
   } else if (operation.barrier != nullptr) {
     fires_replica_triggers = operation.barrier->fires_replica_triggers;
   } else {

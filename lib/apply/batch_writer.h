@@ -39,8 +39,8 @@ class BatchWriter {
     kCareful,
   };
 
-  BatchWriter(pg::Connection& source, pg::Connection& target, const Policy& policy, bool binary,
-              size_t buffer_bytes, const SyncFilter& filter);
+  BatchWriter(pg::SharedConnection& source, pg::Connection& target, const Policy& policy,
+              bool binary, size_t buffer_bytes, const SyncFilter& filter);
 
   // Adds the changes of one source transaction. `commit_lsn` is empty for a chunk of an early
   // transaction, which has not committed yet. A change that depends on commit order then fails with

@@ -96,7 +96,7 @@ absl::Status StoppedAt(Lsn commit_lsn, const absl::Status& rejection) {
   return status;
 }
 
-std::optional<Lsn> WhereItStopped(const absl::Status& status) {
+std::optional<Lsn> StoppedAtLsn(const absl::Status& status) {
   const absl::StatusOr<Lsn> lsn =
       Lsn::Parse(std::string(status.GetPayload(kStoppedAtPayload).value_or(absl::Cord())));
   return lsn.ok() ? std::optional(*lsn) : std::nullopt;

@@ -32,7 +32,7 @@ absl::Status ExplainServerTrouble(Lsn commit_lsn, const absl::Status& error);
 // earlier transactions are applied, and nothing of this one.
 absl::Status StoppedAt(Lsn commit_lsn, const absl::Status& rejection);
 // Returns the commit LSN in a status made by StoppedAt(), and nothing for any other status.
-std::optional<Lsn> WhereItStopped(const absl::Status& status);
+std::optional<Lsn> StoppedAtLsn(const absl::Status& status);
 
 }  // namespace pgbarge::apply
 

@@ -23,7 +23,7 @@ constexpr absl::Duration kNearRoundTrip = absl::Milliseconds(3);
 // an update or delete still counts, as only that can tell of a missing row.
 bool CountsRows(const Step& step) {
   return step.kind != Step::Kind::kCancelledInsert &&
-         !(step.plan()->target.has_replica_actions &&
+         !(step.plan()->target.has_replica_triggers &&
            (step.resolving || step.kind == Step::Kind::kInsert));
 }
 

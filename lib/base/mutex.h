@@ -6,6 +6,7 @@
 #define PGBARGE_LIB_BASE_MUTEX_H_
 
 #include <mutex>
+
 #include "absl/base/thread_annotations.h"
 
 namespace pgbarge {

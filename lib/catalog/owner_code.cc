@@ -112,7 +112,7 @@ absl::Status FindOwnerCode(pg::Connection& connection,
 
   absl::flat_hash_map<Oid, std::vector<Table*>> tables;
   for (const auto& [table, member] : members) {
-    table->owner.has_code = table->has_replica_actions;
+    table->owner.has_code = table->has_replica_triggers;
 
     tables[member].push_back(table);
   }

@@ -92,8 +92,8 @@ bool MayReuseAName(const Names& before, const Names& after) {
 
 }  // namespace
 
-absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& connection,
-                                                           const std::vector<Oid>& tables) {
+absl::StatusOr<std::map<Oid, std::string>> ReadSignatures(pg::Connection& connection,
+                                                          const std::vector<Oid>& tables) {
   ASSIGN_OR_RETURN(const pg::Result result,
                    connection.Query(kStorageSql, {pg::ArrayLiteral(tables)}));
   std::map<Oid, std::string> storage;

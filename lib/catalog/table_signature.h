@@ -16,8 +16,8 @@ namespace pgbarge::catalog {
 
 // Returns the signature of each of `tables` that exists. It is comparable only with one from the
 // same server. Signatures are stored, so their format must not change.
-absl::StatusOr<std::map<Oid, std::string>> DescribeStorage(pg::Connection& connection,
-                                                           const std::vector<Oid>& tables);
+absl::StatusOr<std::map<Oid, std::string>> ReadSignatures(pg::Connection& connection,
+                                                          const std::vector<Oid>& tables);
 
 // Whether DDL between two signatures may have rewritten the rows, or made the name of a column, a
 // composite's field or an enum label refer to other values.

@@ -181,7 +181,7 @@ absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connec
       table = {.oid = row.ObjectId(0), .name = name, .kind = KindOf(row.Text(3))};
     }
     if (row.Bool(5)) table.leaves.push_back(row.ObjectId(4));
-    table.has_replica_actions |= row.Bool(6);
+    table.has_replica_triggers |= row.Bool(6);
     if (row.IsNull(7)) continue;
     // The owner of a partition counts only where the table's own has our rights.
     if (table.owner.role.empty() || row.ObjectId(4) == table.oid) table.owner.role = row.Text(7);

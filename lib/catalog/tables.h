@@ -88,7 +88,7 @@ struct Table {
   std::vector<Index> indexes;  // The replica identity first, then the primary key.
   std::vector<Oid> leaves;     // The tables that store its rows: itself, or its partitions.
   // Whether the table or a partition has a trigger or rule that is ENABLE REPLICA or ALWAYS.
-  bool has_replica_actions = false;
+  bool has_replica_triggers = false;
   Owner owner;
 };
 

@@ -5,14 +5,17 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/cdc/consumer_publication.h"
 #include "lib/cdc/options.h"
-#include "lib/cdc/publication.h"
 #include "lib/cdc/receive/receiver_context.h"
+#include "lib/cdc/reconnect_loop.h"
 #include "lib/cdc/snapshot.h"
 #include "lib/cdc/stream_session.h"
 #include "lib/cdc/tracked_sink.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 #include "lib/source/prerequisites.h"
+#include "lib/source/publication_monitor.h"
 #include "lib/source/slot_lock.h"
 
 namespace pgbarge::cdc {
@@ -22,18 +25,34 @@ namespace {
 constexpr absl::Duration kShutdownTimeout = absl::Seconds(2);
 constexpr absl::Duration kFlushRetryInterval = absl::Milliseconds(20);
 constexpr absl::Duration kWaitNoticeDelay = absl::Seconds(5);
-constexpr absl::Duration kNewTableInterval = absl::Minutes(1);
 
-// One call of Consume(): a series of sessions, each of which goes on from what the sink was given.
-class Consumer {
+constexpr const char* kRestartToAccept =
+    "start again; the next start takes the publication as it is.";
+
+source::ReaderWording SinkWording() {
+  return {.name = "the sink",
+          .start_over = std::string(kStartAfresh),
+          .how_to_accept = [](const std::set<Oid>& /*members*/) { return kRestartToAccept; }};
+}
+
+// Refuses with all that a query of source/prerequisites.h selects.
+absl::Status Require(pg::Connection& source, const std::string& sql,
+                     const std::vector<std::string>& parameters = {}) {
+  source::Findings findings;
+  RETURN_IF_ERROR(findings.AddRows(source::Severity::kBlocker, source, sql, parameters));
+  return findings.ToStatus();
+}
+
+// One call of Consume(). Each session goes on from the last LSN that the sink was given.
+class Consumer : public ReconnectLoop {
  public:
   Consumer(const ConsumeOptions& options, Sink& sink, const std::stop_token& stop)
-      : options_(options),
+      : ReconnectLoop(options.binary, options.end),
+        options_(options),
         sink_(sink),
         stop_(stop),
         stream_{.source = options.source,
                 .slot = options.slot,
-                .binary = options.binary,
                 .memory_limit = options.memory_limit,
                 .spill_directory = options.spill_directory,
                 .catch_up = options.catch_up,
@@ -42,11 +61,10 @@ class Consumer {
                 .network_timeout = options.network_timeout,
                 .messages = options.messages} {
     sink_.StartAt(options.start.value_or(Lsn()));
-    if (const Lsn* end = std::get_if<Lsn>(&options.end)) stream_.end = *end;
   }
 
   absl::Status Run() {
-    absl::Status status = Sessions();
+    absl::Status status = RunSessions(stop_);
     if (status.ok()) status = FlushAll(stop_);
     if (status.ok()) status = Confirm(stop_);
     if (!absl::IsCancelled(status) || !stop_.stop_requested()) return status;
@@ -58,30 +76,22 @@ class Consumer {
   }
 
  private:
-  absl::Status Sessions() {
-    Backoff backoff(absl::Milliseconds(100), absl::Seconds(10));
-    while (true) {
-      const Lsn before = sink_.position();
-      absl::Status status = Session();
-      if (sink_.has_failed()) return status;
+  absl::Status RunSession() override {
+    absl::Status status = ConnectAndRead();
+    if (!sink_.has_failed()) {
       RETURN_IF_ERROR(sink_.AbandonEarly());
-      // Until the first session is under way, an outage cannot be told from a wrong address.
-      if (!is_set_up_) return status;
-      // The source raises "undefined function" for a value that has no binary form.
-      if (stream_.binary && pg::SqlState(status) == pg::sqlstate::kUndefinedFunction) {
-        LOG(INFO) << "reading values as text: " << FirstLine(status);
-        stream_.binary = false;
-        continue;
-      }
-      if (!absl::IsUnavailable(status)) return status;
-      if (sink_.position() > before) backoff.Reset();
-      const absl::Duration delay = backoff.Next();
-      LOG(WARNING) << "reconnecting in " << delay << ": " << status.message();
-      RETURN_IF_ERROR(Sleep(delay, stop_));
     }
+    return status;
   }
 
-  absl::Status Session() {
+  Lsn resume_lsn() const override { return sink_.position(); }
+
+  // Until the first session is under way, an outage cannot be told from a wrong address.
+  bool MayRetry(const absl::Status& /*failure*/) const override {
+    return is_set_up_ && !sink_.has_failed();
+  }
+
+  absl::Status ConnectAndRead() {
     ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(SourceOptions(stream_, stop_)));
     // Its text need not be valid in any other encoding.
     if (source.Setting("server_encoding") == "SQL_ASCII") {
@@ -92,35 +102,76 @@ class Consumer {
     RETURN_IF_ERROR(Require(source, source::kSynchronousStandbySql));
     RETURN_IF_ERROR(source::LockSlot(source, options_.slot, holder_));
     ASSIGN_OR_RETURN(const auto slot, source::WaitForSlot(source, options_.slot, /*is_ours=*/true));
-    RETURN_IF_ERROR(CheckNothingMissed(source, slot));
-    ASSIGN_OR_RETURN(Publication publication,
-                     Publication::Find(source, options_, slot.has_value()));
-    stream_.publication = publication.name();
+    RETURN_IF_ERROR(CheckSameHistory(source));
+    RETURN_IF_ERROR(CheckNothingMissed(slot));
     if (!is_set_up_) {
-      RETURN_IF_ERROR(SetUp(source, slot, publication));
+      RETURN_IF_ERROR(SetUp(source, slot));
       is_set_up_ = true;
     }
 
-    // The look for new tables holds up delivery.
-    RETURN_IF_ERROR(source.Run("SET lock_timeout = '50ms'"));
-    absl::Time next_look = absl::InfinitePast();
-    const auto look_for_new_tables = [&] {
-      if (MonotonicNow() < next_look) return absl::OkStatus();
-      next_look = MonotonicNow() + kNewTableInterval;
-      const absl::Status status = publication.WarnOfMissingTables(warned_);
-      return pg::LostLockWait(status) ? absl::OkStatus() : status;
+    pg::SharedConnection shared(source);
+    source::PublicationMonitor monitor(shared, monitored_);
+    const auto check_publication = [&] { return CheckPublication(monitor); };
+    sink_.set_after_flush(check_publication);
+    const absl::Cleanup end_monitoring = [&] {
+      sink_.set_after_flush(nullptr);
+      monitored_.publication.members = monitor.members();
     };
-    RETURN_IF_ERROR(look_for_new_tables());
-    sink_.set_chore(look_for_new_tables);
-    const absl::Cleanup end_chore = [&] { sink_.set_chore(nullptr); };
+    RETURN_IF_ERROR(monitor.Poll().status());
+    RETURN_IF_ERROR(check_publication());
 
     LOG(INFO) << "reading slot \"" << options_.slot << "\" from " << sink_.position();
     stream_.start = sink_.position();
+    stream_.end = end();
+    stream_.binary = binary();
     session_state_.durable = sink_.durable();
-    return StreamSession(stream_, session_state_, sink_, stop_);
+    RETURN_IF_ERROR(StreamSession(stream_, session_state_, sink_, stop_));
+    RETURN_IF_ERROR(monitor.Poll().status());
+    return check_publication();
   }
 
-  absl::Status CheckNothingMissed(pg::Connection& source, const std::optional<source::Slot>& slot) {
+  // Refuses if the monitor has found a change that may have hidden rows, and warns of new tables.
+  absl::Status CheckPublication(source::PublicationMonitor& monitor) {
+    const std::string& name = stream_.publication;
+    for (const source::UserTable& table : monitor.TakeNewTables()) {
+      LOG_IF(WARNING, warned_.insert(table.oid).second) << absl::StreamFormat(
+          "table %s is not in publication \"%s\", so its changes are left out\nHINT: To get them "
+          "from now on, see that it has a primary key, and run on the source: ALTER PUBLICATION %s "
+          "ADD TABLE %s;",
+          table.name.ToString(), name, pg::QuoteIdentifier(name), table.name.Quoted());
+    }
+    ASSIGN_OR_RETURN(const source::PublicationChange change, monitor.change());
+    if (change != source::PublicationChange::kOptionsChanged) return absl::OkStatus();
+    return Refusal(
+        absl::StrFormat("publication \"%s\" was altered or dropped on the source, so changes may "
+                        "have been missed",
+                        name),
+        absl::StrCat(kStartAfresh, " Or, if you know that none were, ", kRestartToAccept));
+  }
+
+  // Refuses a source that is not the database of the last session, or whose WAL lacks what the sink
+  // has. It also proves, before anything is created, that the role may decode.
+  absl::Status CheckSameHistory(pg::Connection& source) {
+    pg::ConnectOptions connect = SourceOptions(stream_, stop_);
+    connect.replication = true;
+    absl::StatusOr<pg::Connection> walsender = ConnectToSource(connect);
+    if (absl::IsUnavailable(walsender.status()))
+      return WithHint(walsender.status(), source::kReplicationHint);
+    RETURN_IF_ERROR(walsender.status());
+    ASSIGN_OR_RETURN(const source::SystemIdentity now, source::IdentifySystem(*walsender));
+    const source::SystemIdentity before = identity_.value_or(now);
+    if (before.system_id != now.system_id || before.database_oid != now.database_oid) {
+      return Refusal("the source is now another database or cluster than at the start",
+                     absl::StrCat("Check where its address leads. ", kStartAfresh));
+    }
+    ASSIGN_OR_RETURN(const source::WalEnd wal_end, source::ReadWalEnd(source));
+    RETURN_IF_ERROR(source::CheckWalContains(now, wal_end, before.timelines.back(),
+                                             sink_.position(), SinkWording()));
+    identity_ = now;
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckNothingMissed(const std::optional<source::Slot>& slot) {
     const std::string& name = options_.slot;
     const Lsn position = sink_.position();
     if (slot) {
@@ -144,56 +195,50 @@ class Consumer {
           "Another consumer has read the slot, or the sink has not stored a position that Flush() "
           "returned. ");
     }
-    ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(source, name));
-    if (position <= lsns.current_wal) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const pg::Result standby, source.Query("SELECT pg_is_in_recovery()", {}));
-    const absl::Status diverged =
-        cannot_resume("the source's WAL ends at " + lsns.current_wal.ToString(),
-                      "The source was restored, or is another server. ");
-    // A standby that has restarted replays its WAL again.
-    return standby.front().Bool(0) ? WithCode(diverged, absl::StatusCode::kUnavailable) : diverged;
+    return absl::OkStatus();
   }
 
-  absl::Status SetUp(pg::Connection& source, const std::optional<source::Slot>& slot,
-                     Publication& publication) {
+  absl::Status SetUp(pg::Connection& source, const std::optional<source::Slot>& slot) {
+    ASSIGN_OR_RETURN(source::PublicationRequest publication,
+                     FindPublication(source, options_, slot.has_value()));
+    stream_.publication = publication.name;
     const bool has_start = sink_.position() != Lsn();
     const bool takes_snapshot = options_.snapshot == Snapshot::kIfNoStart
                                     ? !has_start
                                     : options_.snapshot == Snapshot::kIfNoSlot && !slot;
     LOG_IF(INFO, options_.snapshot == Snapshot::kIfNoSlot && slot)
         << "taking no snapshot, as slot \"" << options_.slot << "\" exists";
-    RETURN_IF_ERROR(CheckMayDecode());
     if (const int needed = (slot ? 0 : 1) + (takes_snapshot ? 1 : 0); needed > 0) {
       RETURN_IF_ERROR(Require(source, source::kFreeSlotsSql, {absl::StrCat(needed)}));
     }
-    if (!std::holds_alternative<Never>(options_.end)) {
-      // Asked for a given end too, as that makes a quiet source flush its WAL up to here.
-      ASSIGN_OR_RETURN(const Lsn now, source::CurrentWalLsn(source));
-      stream_.end = stream_.end.value_or(now);
-    }
-    RETURN_IF_ERROR(publication.Prepare());
+    RETURN_IF_ERROR(ResolveEnd(source));
 
+    RETURN_IF_ERROR(PreparePublication(source, options_.slot, publication));
+    const Oid oid = publication.existing->oid;
+    ASSIGN_OR_RETURN(const auto members, source::ListPublishedObjects(source, oid));
+    monitored_ = {.publication = {publication.name, oid, publication.existing->xmin,
+                                  publication.selection.has_value(), members},
+                  .wording = SinkWording(),
+                  .reader = source::Reader::kConsumer,
+                  .selection = publication.selection};
+    // Once the publication's comment names the slot, a missing slot means that changes were missed.
+    const auto record_slot = [&] {
+      return source::JoinPublication(source, publication.name, oid, options_.slot,
+                                     source::Reader::kConsumer);
+    };
     if (takes_snapshot && options_.snapshot == Snapshot::kIfNoSlot) {
       RETURN_IF_ERROR(CreateSlotAfterSnapshot(source));
-      return publication.RecordSlotExists();
+      return record_slot();
     }
     if (!slot) {
       RETURN_IF_ERROR(source::CreateSlot(source, options_.slot));
     }
-    RETURN_IF_ERROR(publication.RecordSlotExists());
+    RETURN_IF_ERROR(record_slot());
     if (takes_snapshot) return DeliverSnapshot(source);
     if (has_start) return absl::OkStatus();
     ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(source, options_.slot));
     sink_.StartAt(lsns.confirmed);
     return absl::OkStatus();
-  }
-
-  // Before anything is created.
-  absl::Status CheckMayDecode() const {
-    pg::ConnectOptions connect = SourceOptions(stream_, stop_);
-    connect.replication = true;
-    const absl::Status status = ConnectToSource(connect).status();
-    return absl::IsUnavailable(status) ? WithHint(status, source::kReplicationHint) : status;
   }
 
   // A temporary slot holds the WAL meanwhile, so that the real one shows that the snapshot is done.
@@ -250,8 +295,10 @@ class Consumer {
   TrackedSink sink_;
   const std::stop_token& stop_;
   StreamOptions stream_;
-  SessionState session_state_ = {.types = ColumnTypes()};
+  SessionState session_state_ = {.types = ColumnTypes(), .checks_spill_files = true};
   pg::SessionId holder_;
+  std::optional<source::SystemIdentity> identity_;
+  source::PublicationMonitor::Options monitored_;
   std::set<Oid> warned_;
   bool is_set_up_ = false;
 };

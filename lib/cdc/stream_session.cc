@@ -10,8 +10,8 @@
 #include "lib/cdc/assemble/transaction_assembler.h"
 #include "lib/cdc/assemble/xid_status.h"
 #include "lib/cdc/receive/receiver.h"
-#include "lib/cdc/receive/shared_connection.h"
 #include "lib/pg/connection.h"
+#include "lib/pg/shared_connection.h"
 #include "lib/source/slots.h"
 #include "lib/spool/spool.h"
 
@@ -46,7 +46,7 @@ absl::Status StreamSession(const StreamOptions& options, SessionState& session_s
   });
   ASSIGN_OR_RETURN(pg::Connection connection,
                    ConnectToSource(SourceOptions(options, receiver_stop)));
-  SharedConnection queries(std::move(connection));
+  pg::SharedConnection queries(connection);
   ASSIGN_OR_RETURN(pg::Connection first_stream, starting.get());
   ASSIGN_OR_RETURN(const Lsn confirmed, queries.Call(VerifySlot, options, options.start));
   const Lsn start = options.start.value_or(confirmed);
@@ -64,7 +64,7 @@ absl::Status StreamSession(const StreamOptions& options, SessionState& session_s
   TransactionAssembler assembler(
       queue, session_state.tables, sink,
       [&](const std::vector<uint32_t>& xids) { return queries.Call(QueryXidStatuses, xids); },
-      options.idle_flush_interval);
+      options.idle_flush_interval, session_state.checks_spill_files);
 
   const std::jthread receiver_thread([&] { receiver.Run(std::move(first_stream)); });
   // Runs before the thread is joined, also if the sink throws.

@@ -19,6 +19,9 @@ struct SessionState {
   std::optional<ColumnTypes> types;  // If set, the source is asked about them.
   // If set, the sink has been given all up to `options.start`, but has only this much durable.
   std::optional<Lsn> durable;
+  // Read each transaction once before the sink gets it. A damaged spill file then ends the session
+  // between two transactions, from where another can go on without giving the sink a row twice.
+  bool checks_spill_files = false;
 };
 
 absl::Status StreamSession(const StreamOptions& options, SessionState& session_state, Sink& sink,

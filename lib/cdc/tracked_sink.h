@@ -18,24 +18,24 @@ class TrackedSink : public Sink {
 
   // For a sink that has all up to `position` durable, and no more.
   void StartAt(Lsn position) { position_ = durable_ = position; }
-  // `chore` runs after each flush. Its error ends the session, but is not the sink's.
-  void set_chore(std::function<absl::Status()> chore) { chore_ = std::move(chore); }
+  // `check` runs after each flush. Its error ends the session, but is not the sink's.
+  void set_after_flush(std::function<absl::Status()> check) { after_flush_ = std::move(check); }
 
   Lsn position() const { return position_; }  // It has been given all up to here.
   Lsn durable() const { return durable_; }
   bool has_failed() const { return has_failed_; }
 
   absl::Status Write(const Transaction& transaction) override {
-    return Note(sink_.Write(transaction), transaction.end_lsn);
+    return Record(sink_.Write(transaction), transaction.end_lsn);
   }
 
   absl::StatusOr<Lsn> Flush(Lsn position) override {
     const absl::StatusOr<Lsn> durable = sink_.Flush(position);
-    RETURN_IF_ERROR(Note(durable.status(), position));
-    RETURN_IF_ERROR(Note(CheckDurable(*durable, position)));
+    RETURN_IF_ERROR(Record(durable.status(), position));
+    RETURN_IF_ERROR(Record(CheckDurable(*durable, position)));
     durable_ = std::max(durable_, *durable);
-    if (chore_) {
-      RETURN_IF_ERROR(chore_());
+    if (after_flush_) {
+      RETURN_IF_ERROR(after_flush_());
     }
     return *durable;
   }
@@ -44,28 +44,28 @@ class TrackedSink : public Sink {
 
   absl::Status WriteEarly(uint32_t xid, const Changes& part) override {
     is_early_ = true;
-    return Note(sink_.WriteEarly(xid, part));
+    return Record(sink_.WriteEarly(xid, part));
   }
 
   absl::Status FinishEarly(const Transaction& transaction, const Changes& rest) override {
     is_early_ = false;
-    return Note(sink_.FinishEarly(transaction, rest), transaction.end_lsn);
+    return Record(sink_.FinishEarly(transaction, rest), transaction.end_lsn);
   }
 
   // Does nothing unless a transaction is early.
   absl::Status AbandonEarly() override {
-    return std::exchange(is_early_, false) ? Note(sink_.AbandonEarly()) : absl::OkStatus();
+    return std::exchange(is_early_, false) ? Record(sink_.AbandonEarly()) : absl::OkStatus();
   }
 
  private:
-  absl::Status Note(absl::Status outcome, Lsn reached = Lsn()) {
+  absl::Status Record(absl::Status outcome, Lsn reached = Lsn()) {
     has_failed_ |= !outcome.ok();
     if (outcome.ok()) position_ = std::max(position_, reached);
     return outcome;
   }
 
   Sink& sink_;
-  std::function<absl::Status()> chore_;
+  std::function<absl::Status()> after_flush_;
   Lsn position_;
   Lsn durable_;
   bool has_failed_ = false;

@@ -1,43 +1,10 @@
-#include "absl/strings/str_format.h"
-#include "lib/base/status.h"
-#include "lib/base/wait.h"
-#include "lib/pg/error.h"
-#include "lib/replicator/preflight/copy_checks.h"
-#include "lib/replicator/preflight/cron_jobs.h"
-#include "lib/replicator/preflight/options.h"
-#include "lib/replicator/preflight/preflight.h"
-#include "lib/replicator/preflight/warnings.h"
 #include "lib/replicator/replicator.h"
-#include "lib/replicator/setup/add_tables.h"
+#include "lib/replicator/setup/dry_run.h"
 
 namespace pgbarge::replicator {
 
 absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckOptions(options));
-  Servers servers = Connect(options, stop);
-  RETURN_IF_ERROR(CheckStop(stop));
-  Findings findings;
-  ASSIGN_OR_RETURN(Preflight preflight, RunPreflight(options, servers, findings));
-  if (preflight.slot && preflight.slot->active_pid != 0) {
-    findings.Warn("slot_in_use", options.slot,
-                  absl::StrFormat("slot \"%s\" is in use by source process %d", options.slot,
-                                  preflight.slot->active_pid),
-                  "That is as it should be while replicate runs. Stop any other consumer.");
-  }
-  if (!servers.source.ok() || !servers.target.ok()) return findings.Sorted();
-  ReportNewTables(preflight, findings);
-  if (!preflight.replication.is_set_up()) {
-    const absl::Status planned = PlanAddedTables(options, servers, preflight, findings).status();
-    if (pg::LostLockWait(planned)) {
-      findings.Block("not_checked", "schema",
-                     WithHint(planned, "Try again once the lock is gone."));
-    } else {
-      RETURN_IF_ERROR(planned);
-    }
-  }
-  RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, preflight, findings));
-  RETURN_IF_ERROR(AddWarnings(servers, preflight.replication, findings));
-  return findings.Sorted();
+  return DryRunStart(options, /*jobs_will_stop=*/false, stop);
 }
 
 }  // namespace pgbarge::replicator

@@ -17,9 +17,8 @@
 #include "lib/replicator/cutover/source_sessions.h"
 #include "lib/replicator/cutover/standby.h"
 #include "lib/replicator/cutover/waivers.h"
-#include "lib/replicator/drift/schema_diff.h"
+#include "lib/replicator/drift/schema_changes.h"
 #include "lib/replicator/drift/status_checks.h"
-#include "lib/replicator/drift/tables_to_verify.h"
 #include "lib/replicator/migration.h"
 #include "lib/replicator/preflight/cron_jobs.h"
 #include "lib/replicator/preflight/database_properties.h"
@@ -62,7 +61,7 @@ class Cutover {
                          &Cutover::CatchUp,
                          &Cutover::CheckAgain,
                          &Cutover::Finish};
-    if (preflight_.replication.finished && cutover_.reverse) {
+    if (preflight_.facts.start == Start::kFinished && cutover_.reverse) {
       findings_ = {};
       parts = {&Cutover::LockOutWriters, &Cutover::CheckFinished, &Cutover::Finish};
     }
@@ -88,17 +87,18 @@ class Cutover {
   }
 
   absl::Status CheckNotReplicated() {
-    ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source_, preflight_.replication));
+    ASSIGN_OR_RETURN(const Selection selection,
+                     ReadSelection(source_, preflight_.plan.replication));
     relations_ = selection.relations;
     RETURN_IF_ERROR(CheckUnambiguous(cutover_.accept_missing, relations_));
-    std::set<Oid> unselected = source::OidsOf(preflight_.unpublished);
+    std::set<Oid> unselected = source::OidsOf(preflight_.plan.publication.unpublished);
     for (const auto& [oid, relation] : selection.relations) {
       if (!selection.selected.contains(oid)) unselected.insert(oid);
     }
     RETURN_IF_ERROR(FindNotReplicated(servers_, unselected, findings_));
-    RETURN_IF_ERROR(CompareDatabaseProperties(servers_, preflight_.replication, findings_));
+    RETURN_IF_ERROR(CompareDatabaseProperties(servers_, preflight_.plan.replication, findings_));
     ASSIGN_OR_RETURN(moves_jobs_, CheckJobs(servers_, preflight_, findings_));
-    RETURN_IF_ERROR(CheckCanFence(source_, preflight_.tables, findings_));
+    RETURN_IF_ERROR(CheckCanFence(source_, preflight_.plan.tables, findings_));
     ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, unselected, findings_));
     ASSIGN_OR_RETURN(values_, sequences_.ReadSource(source_));
     return absl::OkStatus();
@@ -146,7 +146,7 @@ class Cutover {
       if (!progress) return absl::UnavailableError("the replication has just been dropped");
       progress_ = *progress;
       if (progress_.position >= now) return absl::OkStatus();
-      ASSIGN_OR_RETURN(const bool runs, IsRunning(target_, preflight_.replication));
+      ASSIGN_OR_RETURN(const bool runs, IsRunning(target_, preflight_.plan.replication));
       if (absl::Status drained = runs ? absl::OkStatus() : Drain(options_, now, give_up);
           !absl::IsUnavailable(drained)) {
         RETURN_IF_ERROR(drained);
@@ -175,14 +175,18 @@ class Cutover {
 
   // Also those that were published without being copied, or in which changes were passed over.
   absl::Status CompareAlteredTables() {
-    ASSIGN_OR_RETURN(const auto altered, FindTablesToVerify(servers_, preflight_));
+    ASSIGN_OR_RETURN(const auto altered,
+                     FindSchemaChanges(servers_, preflight_, {}, Depth::kRewrittenTables));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
-    std::set<Oid> to_compare = source::OidsOf(altered);
-    for (const source::PublishedTable& table : preflight_.tables) {
-      const bool is_uncopied = preflight_.baseline && !preflight_.known.contains(table.oid);
-      if (is_uncopied || with_losses.contains(table.name)) to_compare.insert(table.oid);
+    std::set<Oid> to_compare;
+    for (const SchemaChange& change : altered) to_compare.insert(change.table);
+    for (const source::PublishedTable& table : preflight_.plan.tables) {
+      const bool is_uncopied = !preflight_.facts.known.contains(table.oid);
+      if (is_uncopied ||
+          with_losses.contains(preflight_.plan.replication.mapping.TargetTable(table.name)))
+        to_compare.insert(table.oid);
     }
-    for (const Oid oid : preflight_.to_copy) to_compare.erase(oid);
+    for (const Oid oid : preflight_.plan.to_copy) to_compare.erase(oid);
     return Compare(to_compare,
                    "pgbarge verify names them. They were left by DDL, or by changes that were "
                    "passed over, which table pgbarge.conflicts lists.");
@@ -207,7 +211,7 @@ class Cutover {
     LOG_IF(INFO, !tables.empty()) << "comparing the rows of " << tables.size() << " table(s)";
     ASSIGN_OR_RETURN(const Verdict verdict,
                      CompareTables(options_, {.most_keys = 0}, servers_,
-                                   preflight_.replication.publication, tables, nullptr));
+                                   preflight_.plan.replication, tables, nullptr));
     for (const TableVerdict& table : verdict.tables) {
       if (table.is_equal()) continue;
       Finding& finding = row_differences_.emplace_back(difference(table.name));
@@ -219,12 +223,14 @@ class Cutover {
   // The slot is gone, so only the rows can tell whether the source has been written since.
   absl::Status CheckFinished() {
     RETURN_IF_ERROR(CheckNotReplicated());
-    RETURN_IF_ERROR(FindDrift(servers_, preflight_, {}, findings_));
+    ASSIGN_OR_RETURN(const auto changes,
+                     FindSchemaChanges(servers_, preflight_, {}, Depth::kAllObjects));
+    ReportSchemaChanges(changes, findings_);
     ASSIGN_OR_RETURN(const bool is_reversed, IsReversed(options_, servers_));
     if (is_reversed) {
       RETURN_IF_ERROR(CheckStillReversed(options_, servers_, findings_));
     }
-    ASSIGN_OR_RETURN(const auto tables, ListTablesToCompare(source_, preflight_.replication));
+    ASSIGN_OR_RETURN(const auto tables, ListTablesToCompare(source_, preflight_.plan.replication));
     return Compare(
         tables, is_reversed
                     ? "One end was written after an earlier cutover --reverse had ended this "
@@ -232,7 +238,7 @@ class Cutover {
                       "After a rollback, drop both directions, and start again with an empty "
                       "target."
                     : "One end was written after an interrupted cutover --reverse had ended "
-                      "replication. pgbarge verify names the rows to mend by hand.");
+                      "replication. pgbarge verify names the rows to fix by hand.");
   }
 
   absl::Status Refresh() {
@@ -261,12 +267,13 @@ class Cutover {
   absl::Status LockOutWriters() {
     ASSIGN_OR_RETURN(writers_, ListWriters(source_));
     if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
-    if (preflight_.replication.finished) {
-      ASSIGN_OR_RETURN(preflight_.tables,
-                       source::ListPublishedTables(source_, preflight_.replication.publication));
+    if (preflight_.facts.start == Start::kFinished) {
+      ASSIGN_OR_RETURN(
+          preflight_.plan.tables,
+          source::ListPublishedTables(source_, preflight_.plan.replication.publication));
     }
-    absl::StatusOr<Fence> fence =
-        Fence::Hold(SessionOptions(SourceOptions(options_, source_.stop())), preflight_.tables);
+    absl::StatusOr<Fence> fence = Fence::Hold(
+        SessionOptions(SourceOptions(options_, source_.stop())), preflight_.plan.tables);
     if (pg::LostLockWait(fence.status()))
       return StillWritten("a table is locked against the fence");
     ASSIGN_OR_RETURN(fence_, Annotate(std::move(fence), "could not fence the source"));
@@ -277,7 +284,7 @@ class Cutover {
   absl::Status CheckAgain() {
     findings_ = {};
     ASSIGN_OR_RETURN(preflight_, RunStatusChecks(options_, servers_, findings_));
-    if (!fence_->Covers(preflight_.tables)) return StillWritten("it has new tables");
+    if (!fence_->Covers(preflight_.plan.tables)) return StillWritten("it has new tables");
     return CheckFirst();
   }
 
@@ -288,15 +295,15 @@ class Cutover {
     if (cutover_.reverse) {
       RETURN_IF_ERROR(WithHint(Reverse(options_, servers_, preflight_),
                                "Keep the application stopped, and do not switch yet. The same "
-                               "command completes the way back."));
+                               "command completes the reverse replication."));
     }
-    RETURN_IF_ERROR(LiftFence(target_, preflight_.tables));
+    RETURN_IF_ERROR(LiftFence(target_, preflight_.plan.tables));
     if (moves_jobs_) {
       RETURN_IF_ERROR(StartJobs(source_, SessionOptions(TargetOptions(options_, target_.stop()))));
     }
     RETURN_IF_ERROR(fence_->Raise(moves_jobs_ ? kStopJobsSql : ""));
-    if (preflight_.progress)
-      report_.position = std::max(report_.position, preflight_.progress->position);
+    if (preflight_.facts.progress)
+      report_.position = std::max(report_.position, preflight_.facts.progress->position);
     report_.reversed = cutover_.reverse;
     report_.fenced = fence_->has_triggers();
     report_.ok = true;
@@ -313,14 +320,15 @@ class Cutover {
       std::set<std::string> names;
       for (const catalog::Object& object : objects) names.insert(object.Name());
       std::erase_if(steps, [&](const state::Step& step) {
-        return preflight_.baseline->contains(step.object) && !names.contains(step.object);
+        return preflight_.facts.baseline.contains(step.object) && !names.contains(step.object);
       });
     }
-    tablesync::Meter meter;
-    tablesync::Job job = MakeJob(options_, servers_, preflight_.replication);
-    job.meter = &meter;
+    tablesync::CopyProgress copy_progress;
+    tablesync::CopyContext context =
+        MakeCopyContext(options_, servers_, preflight_.plan.replication);
+    context.copy_progress = &copy_progress;
     RETURN_IF_ERROR(
-        tablesync::RunSteps(job, steps, state::Stage::kCutover, state::Stage::kCutover));
+        tablesync::RunSteps(context, steps, state::Stage::kCutover, state::Stage::kCutover));
     // Those steps did not wait for the disk, and this does.
     return state::FlushProgress(target_, options_.slot);
   }

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "lib/cdc/consumer.h"
+#include "lib/source/finding.h"
 #include "proto_decode/lsn.h"
 
 namespace pgbarge::replicator {
@@ -148,15 +149,7 @@ struct Summary {
   uint64_t conflicts = 0;
 };
 
-struct Finding {
-  enum class Severity { kBlocker, kWarning };
-
-  Severity severity = Severity::kBlocker;
-  std::string name;    // Of its kind, such as "keyless_table". It never changes, unlike the texts.
-  std::string object;  // The table, setting or other thing that it is about.
-  std::string message;
-  std::string fix;
-};
+using Finding = source::Finding;
 
 // Lists all that stands in the way of Replicate() with these options, blockers first, and what will
 // not be carried. Changes nothing. A server that cannot be reached is a finding, not an error.

@@ -10,7 +10,7 @@
 namespace pgbarge::replicator {
 
 std::optional<Lsn> RejectedTransaction(const absl::Status& error) {
-  return apply::WhereItStopped(error);
+  return apply::StoppedAtLsn(error);
 }
 
 absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token& stop) {

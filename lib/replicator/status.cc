@@ -7,7 +7,6 @@
 #include "absl/time/clock.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/drift/status_checks.h"
-#include "lib/replicator/drift/tables_to_verify.h"
 #include "lib/replicator/migration.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/run/initial_copy.h"
@@ -25,18 +24,18 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
       JOIN pg_namespace n ON n.oid = relnamespace
       WHERE datname = current_database() AND command = 'COPY FROM' GROUP BY 1, 2)",
                                                             {}));
-  std::map<catalog::TableName, tablesync::Meter::Table> tables;
+  std::map<catalog::TableName, tablesync::CopyProgress::Table> tables;
   // Where the source cannot say which are published now, all that ever were.
-  for (const auto& [oid, known] : preflight.known) {
-    if (preflight.tables.empty() || known.pending) {
+  for (const auto& [oid, known] : preflight.facts.known) {
+    if (preflight.plan.tables.empty() || known.pending) {
       tables[known.name] = {.is_done = !known.pending, .counts = known.counts};
     }
   }
-  for (const source::PublishedTable& table : preflight.tables) {
-    if (preflight.AwaitsCopy(table.oid)) continue;
-    const auto known = preflight.known.find(table.oid);
+  for (const source::PublishedTable& table : preflight.plan.tables) {
+    if (AwaitsCopy(preflight.facts, preflight.plan, table.oid)) continue;
+    const auto known = preflight.facts.known.find(table.oid);
     tables[table.name] = {.is_done = true};
-    if (known != preflight.known.end()) tables[table.name].counts = known->second.counts;
+    if (known != preflight.facts.known.end()) tables[table.name].counts = known->second.counts;
   }
   for (const pg::Row row : under_way.rows()) {
     const auto table = tables.find({row.Text(0), row.Text(1)});
@@ -54,16 +53,17 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
 }
 
 Phase PhaseOf(const Preflight& preflight, const StatusReport& report) {
-  if (preflight.replication.finished) return Phase::kFinished;
-  if (!preflight.replication.is_set_up()) return Phase::kSettingUp;
-  if (absl::c_any_of(preflight.known, [](const auto& entry) { return entry.second.pending; })) {
+  if (preflight.facts.start == Start::kFinished) return Phase::kFinished;
+  if (!preflight.facts.is_set_up()) return Phase::kSettingUp;
+  if (absl::c_any_of(preflight.facts.known,
+                     [](const auto& entry) { return entry.second.pending; })) {
     return Phase::kCopying;
   }
   return report.steps_left > 0 ? Phase::kIndexing : Phase::kReplicating;
 }
 
 absl::Status MeasureLag(Servers& servers, const Preflight& preflight, StatusReport& report) {
-  const std::string& slot = preflight.replication.slot;
+  const std::string& slot = preflight.plan.replication.slot;
   ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(*servers.source, slot));
   report.retained_wal_bytes = source::BytesBetween(lsns.restart, lsns.current_wal);
   // After a quiet spell the target's state is old, but is behind only if it stays so.
@@ -83,19 +83,6 @@ absl::Status MeasureLag(Servers& servers, const Preflight& preflight, StatusRepo
   }
 }
 
-absl::Status ReportAlteredTables(Servers& servers, const Preflight& preflight, Findings& findings) {
-  ASSIGN_OR_RETURN(const auto tables, FindTablesToVerify(servers, preflight));
-  for (const source::PublishedTable& table : tables) {
-    findings.Warn(
-        "table_rewritten", table.name.Unquoted(),
-        absl::StrFormat("table %s was rewritten, renamed or moved, or had columns filled or "
-                        "replaced, and the stream does not carry what that did to its rows",
-                        table.name.ToString()),
-        "Both ends need the same ALTER TABLE, once. pgbarge verify and cutover compare its rows.");
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_token& stop) {
@@ -107,29 +94,25 @@ absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_tok
   pg::Connection& target = *servers.target;
 
   StatusReport report;
-  ASSIGN_OR_RETURN(report.running, IsRunning(target, preflight.replication));
+  ASSIGN_OR_RETURN(report.running, IsRunning(target, preflight.plan.replication));
   if (!report.running) {
-    report.stopped_at = preflight.replication.stopped_at;
-    report.stop_reason = preflight.replication.stop_reason;
+    report.stopped_at = preflight.plan.replication.stopped_at;
+    report.stop_reason = preflight.plan.replication.stop_reason;
   }
   ASSIGN_OR_RETURN(report.tables, ReadTables(target, preflight));
   ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target, options.slot));
   report.steps_left = absl::c_count_if(steps, IsLeftOfCopy);
   report.phase = PhaseOf(preflight, report);
   ASSIGN_OR_RETURN(report.conflicts, state::CountConflicts(target, options.slot));
-  if (preflight.progress) report.position = preflight.progress->position;
-  if (preflight.slot && preflight.slot->in_this_database && !preflight.slot->invalidated) {
+  if (preflight.facts.progress) report.position = preflight.facts.progress->position;
+  if (preflight.facts.slot && preflight.facts.slot->in_this_database &&
+      !preflight.facts.slot->invalidated) {
     RETURN_IF_ERROR(MeasureLag(servers, preflight, report));
   }
-  if (servers.source.ok()) {
-    RETURN_IF_ERROR(ReportAlteredTables(servers, preflight, findings));
-  }
+
   report.findings = findings.Sorted();
-  // The report says these in other ways, and the last is about this process's own directory.
-  std::erase_if(report.findings, [](const Finding& finding) {
-    return finding.name == "finished" || finding.name == "copy_unfinished" ||
-           finding.name == "spill_directory";
-  });
+  std::erase_if(report.findings,
+                [](const Finding& finding) { return !KindOf(finding).is_shown_by_status; });
   return report;
 }
 

@@ -5,9 +5,10 @@
 #include "lib/replicator/cutover/compare_at_lsn.h"
 #include "lib/replicator/drift/partitions.h"
 #include "lib/replicator/preflight/options.h"
-#include "lib/replicator/preflight/resume_checks.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/preflight/server_checks.h"
+#include "lib/replicator/preflight/slot_reading.h"
+#include "lib/replicator/preflight/start_checks.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -16,10 +17,9 @@ absl::StatusOr<std::set<Oid>> ChooseTables(const Options& options, pg::Connectio
                                            const std::optional<state::Replication>& replication) {
   ASSIGN_OR_RETURN(std::set<Oid> tables, ListTablesToCompare(source, replication));
   Findings findings;
-  ASSIGN_OR_RETURN(
-      tables, Select(source, {.tables = options.tables, .excluded_tables = options.excluded_tables},
-                     tables, &findings));
-  RETURN_IF_ERROR(findings.Verdict());
+  ASSIGN_OR_RETURN(tables, source::SelectTables(source, {options.tables, options.excluded_tables},
+                                                tables, &findings));
+  RETURN_IF_ERROR(findings.ToStatus());
   if (!tables.empty()) return tables;
   return Refusal("there is no table to compare", "Check --source, --slot and the selection.");
 }
@@ -29,16 +29,15 @@ absl::StatusOr<Verdict> CompareWithParents(const Options& options, const VerifyO
                                            const std::optional<state::Replication>& replication,
                                            const std::set<Oid>& tables, bool runs) {
   ASSIGN_OR_RETURN(Verdict verdict, CompareTables(options, verify, servers,
-                                                  replication ? replication->publication : "",
+                                                  replication.value_or(state::Replication()),
                                                   tables, runs ? &*replication : nullptr));
   ASSIGN_OR_RETURN(
       const Selection selection,
       ReadSelection(*servers.source,
                     replication.value_or(state::Replication{.owns_publication = true})));
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   Select(*servers.source,
-                          {.tables = options.tables, .excluded_tables = options.excluded_tables},
-                          selection.selected));
+                   source::SelectTables(*servers.source, {options.tables, options.excluded_tables},
+                                        selection.selected));
   RETURN_IF_ERROR(ComparePartitions(servers, tables, selected, verdict));
   return verdict;
 }
@@ -73,7 +72,7 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
   ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
   Findings findings;
   RETURN_IF_ERROR(CheckDistinct(*servers.source, *servers.target, findings));
-  RETURN_IF_ERROR(findings.Verdict());
+  RETURN_IF_ERROR(findings.ToStatus());
   ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
   ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
   if (!replication) {

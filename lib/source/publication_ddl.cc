@@ -22,8 +22,8 @@ constexpr const char* kHurry = "SET LOCAL lock_timeout = '100ms';";
 constexpr size_t kTablesPerTransaction = 100;
 
 // Runs `body` in a transaction. `action` follows "could not".
-absl::Status Patiently(pg::Connection& source, const std::string& action,
-                       absl::FunctionRef<absl::Status()> body) {
+absl::Status RetryOnLockTimeout(pg::Connection& source, const std::string& action,
+                                absl::FunctionRef<absl::Status()> body) {
   Backoff delays(absl::Milliseconds(500), absl::Seconds(5));
   while (true) {
     RETURN_IF_ERROR(source.Run(kBegin));
@@ -81,33 +81,38 @@ std::string CommentSql(const std::string& publication, const PublicationComment&
 
 }  // namespace
 
-absl::Status CreatePublication(pg::Connection& source, const std::string& name,
-                               const PublicationComment& comment) {
-  return Patiently(source, absl::StrFormat("create publication \"%s\"", name), [&] {
-    // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated column.
-    return source.Run(absl::StrCat(
-        "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
-        source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "", ";",
-        CommentSql(name, comment)));
-  });
+absl::StatusOr<Publication> CreatePublication(pg::Connection& source, const std::string& name,
+                                              const PublicationComment& comment) {
+  RETURN_IF_ERROR(
+      RetryOnLockTimeout(source, absl::StrFormat("create publication \"%s\"", name), [&] {
+        // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated
+        // column.
+        return source.Run(absl::StrCat(
+            "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
+            source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "",
+            ";", CommentSql(name, comment)));
+      }));
+  ASSIGN_OR_RETURN(auto publications, ListPublications(source));
+  return publications[name];
 }
 
 absl::Status CommentOnPublication(pg::Connection& source, const std::string& name,
                                   const PublicationComment& comment) {
-  return Patiently(source, absl::StrFormat("note the slots of publication \"%s\"", name),
-                   [&] { return source.Run(CommentSql(name, comment)); });
+  return RetryOnLockTimeout(source, absl::StrFormat("note the slots of publication \"%s\"", name),
+                            [&] { return source.Run(CommentSql(name, comment)); });
 }
 
 absl::Status DropPublication(pg::Connection& source, const std::string& name) {
-  return Patiently(source, absl::StrFormat("drop publication \"%s\"", name),
-                   [&] { return source.Run("DROP PUBLICATION " + pg::QuoteIdentifier(name)); });
+  return RetryOnLockTimeout(source, absl::StrFormat("drop publication \"%s\"", name), [&] {
+    return source.Run("DROP PUBLICATION " + pg::QuoteIdentifier(name));
+  });
 }
 
 absl::Status Publish(pg::Connection& source, const std::string& publication,
                      const std::vector<UserTable>& tables) {
   for (size_t i = 0; i < tables.size(); i += kTablesPerTransaction) {
-    RETURN_IF_ERROR(
-        Patiently(source, absl::StrFormat("add tables to publication \"%s\"", publication), [&] {
+    RETURN_IF_ERROR(RetryOnLockTimeout(
+        source, absl::StrFormat("add tables to publication \"%s\"", publication), [&] {
           return PublishSome(source, publication,
                              absl::MakeSpan(tables).subspan(i, kTablesPerTransaction));
         }));
@@ -116,17 +121,17 @@ absl::Status Publish(pg::Connection& source, const std::string& publication,
 }
 
 absl::Status Unpublish(pg::Connection& source, const std::string& publication, Oid table) {
-  return Patiently(source, absl::StrFormat("take a table out of publication \"%s\"", publication),
-                   [&]() -> absl::Status {
-                     ASSIGN_OR_RETURN(const pg::Result statement,
-                                      source.Query(R"(
+  return RetryOnLockTimeout(
+      source, absl::StrFormat("take a table out of publication \"%s\"", publication),
+      [&]() -> absl::Status {
+        ASSIGN_OR_RETURN(const pg::Result statement,
+                         source.Query(R"(
         SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', pubname, prrelid::regclass)
         FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
         WHERE pubname = $1 AND prrelid = $2)",
-                                                   {publication, absl::StrCat(table)}));
-                     return statement.empty() ? absl::OkStatus()
-                                              : source.Run(statement.front().Text(0));
-                   });
+                                      {publication, absl::StrCat(table)}));
+        return statement.empty() ? absl::OkStatus() : source.Run(statement.front().Text(0));
+      });
 }
 
 absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
@@ -139,7 +144,7 @@ absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
 }
 
 absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table) {
-  return Patiently(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
+  return RetryOnLockTimeout(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
     RETURN_IF_ERROR(Reserve(source, table));
     return SetIdentity(source, table, "FULL");
   });
@@ -159,7 +164,7 @@ absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const Former
   if (found.empty()) return Restoration();
   const catalog::TableName table = {found.front().Text(0), found.front().Text(1)};
   Restoration restoration = {.table = table.ToString()};
-  RETURN_IF_ERROR(Patiently(
+  RETURN_IF_ERROR(RetryOnLockTimeout(
       source, "restore the replica identity of table " + table.ToString(), [&]() -> absl::Status {
         RETURN_IF_ERROR(Reserve(source, table));
         ASSIGN_OR_RETURN(const pg::Result publisher, source.Query(R"(

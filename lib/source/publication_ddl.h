@@ -12,9 +12,9 @@
 
 namespace pgbarge::source {
 
-// With no tables.
-absl::Status CreatePublication(pg::Connection& source, const std::string& name,
-                               const PublicationComment& comment);
+// Creates a publication that has no tables yet.
+absl::StatusOr<Publication> CreatePublication(pg::Connection& source, const std::string& name,
+                                              const PublicationComment& comment);
 absl::Status CommentOnPublication(pg::Connection& source, const std::string& name,
                                   const PublicationComment& comment);
 absl::Status DropPublication(pg::Connection& source, const std::string& name);

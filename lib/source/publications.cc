@@ -75,24 +75,33 @@ absl::Status CheckNoCaseVariant(const std::map<std::string, Publication>& public
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection& connection,
-                                                                  Oid publication) {
+pg::Request PublishedObjectsRequest(int server_version, Oid publication) {
   std::string sql = R"(
       SELECT m.oid, prrelid, format('table %I.%I', nspname, relname) FROM pg_publication_rel m
       JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
       WHERE prpubid = $1)";
-  if (connection.server_version() >= 150000) {
+  if (server_version >= 150000) {
     sql += R"(
       UNION ALL SELECT m.oid, pnnspid, format('schema %I', nspname)
       FROM pg_publication_namespace m JOIN pg_namespace n ON n.oid = pnnspid WHERE pnpubid = $1)";
   }
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   connection.Query(sql + " ORDER BY 1", {absl::StrCat(publication)}));
+  return {sql + " ORDER BY 1", {absl::StrCat(publication)}};
+}
+
+std::vector<PublishedObject> ParsePublishedObjects(const pg::Result& result) {
   std::vector<PublishedObject> members;
   for (const pg::Row row : result.rows()) {
     members.push_back({.oid = row.ObjectId(0), .object_oid = row.ObjectId(1), .name = row.Text(2)});
   }
   return members;
+}
+
+absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection& connection,
+                                                                  Oid publication) {
+  ASSIGN_OR_RETURN(
+      const auto results,
+      connection.QueryAll({PublishedObjectsRequest(connection.server_version(), publication)}));
+  return ParsePublishedObjects(results.front());
 }
 
 absl::StatusOr<std::vector<std::string>> FindStillExisting(

@@ -45,6 +45,10 @@ struct PublishedObject {
 absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection& connection,
                                                                   Oid publication);
 
+// The two halves of ListPublishedObjects(), for a caller that sends several queries at once.
+pg::Request PublishedObjectsRequest(int server_version, Oid publication);
+std::vector<PublishedObject> ParsePublishedObjects(const pg::Result& result);
+
 // The names of those of `members` whose table or schema still exists, or `also_by_name`, has one.
 absl::StatusOr<std::vector<std::string>> FindStillExisting(
     pg::Connection& connection, const std::vector<PublishedObject>& members, bool also_by_name);

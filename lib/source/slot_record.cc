@@ -29,7 +29,7 @@ absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot) {
   ASSIGN_OR_RETURN(const auto tag, FindSlot(source, name));
   if (tag) return absl::OkStatus();
   ASSIGN_OR_RETURN(const pg::Result obstacles, source.Query(kCreatePublicationSql, {}));
-  if (obstacles.empty()) return CreatePublication(source, name, comment);
+  if (obstacles.empty()) return CreatePublication(source, name, comment).status();
   return Annotate(source.Query("SELECT pg_create_physical_replication_slot($1)", {name}).status(),
                   absl::StrFormat("could not create slot \"%s\", which holds no WAL, and records "
                                   "that pgbarge reads slot \"%s\"",

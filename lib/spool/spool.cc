@@ -65,7 +65,7 @@ void Log::Append(absl::string_view head, absl::string_view body) {
   if (tail_->room() == 0) CloseTail();  // So that an oversized record can be spilled at once.
 }
 
-Range Log::Cut() {
+Range Log::TakeAppended() {
   if (tail_ != nullptr) CutTail();
   return std::exchange(uncut_, {});
 }

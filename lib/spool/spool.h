@@ -55,7 +55,7 @@ class Log {
   // Bytes ever appended, framing included.
   uint64_t size() const { return size_; }
   // Returns the records appended since the last call.
-  Range Cut();
+  Range TakeAppended();
 
  private:
   void CutTail();

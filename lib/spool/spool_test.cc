@@ -42,12 +42,12 @@ class SpoolTest : public ::testing::Test {
 TEST_F(SpoolTest, CutsAreIndependentAndCanBeReadAgain) {
   log_.Append("a", "b");
   log_.Append("");
-  const Range first = log_.Cut();
+  const Range first = log_.TakeAppended();
   log_.Append("c");
-  EXPECT_THAT(Records(log_.Cut()), ElementsAre("c"));
+  EXPECT_THAT(Records(log_.TakeAppended()), ElementsAre("c"));
   EXPECT_THAT(Records(first), ElementsAre("ab", ""));
   EXPECT_THAT(Records(first), ElementsAre("ab", ""));
-  EXPECT_TRUE(log_.Cut().empty());
+  EXPECT_TRUE(log_.TakeAppended().empty());
   EXPECT_EQ(OpenSpillFiles(), 0);
 }
 
@@ -58,7 +58,7 @@ TEST_F(SpoolTest, SpillsWhatExceedsTheLimitAndGivesTheSpaceBack) {
     ASSERT_OK(spool_.SpillExcess());
     ASSERT_LE(spool_.memory_used(), kLimit);
   }
-  Range range = log_.Cut();
+  Range range = log_.TakeAppended();
   EXPECT_EQ(OpenSpillFiles(), 1);
   EXPECT_EQ(Records(range), expected);
   range = {};
@@ -72,7 +72,7 @@ TEST_F(SpoolTest, RecordLargerThanTheLimitDoesNotStayInMemory) {
   log_.Append(huge);
   log_.Append("after");
   EXPECT_LE(spool_.memory_used(), kLimit);
-  const Range range = log_.Cut();
+  const Range range = log_.TakeAppended();
   EXPECT_TRUE(Records(range) == std::vector<std::string>({"before", huge, "after"}));
   EXPECT_LE(spool_.memory_used(), kLimit);
 }
@@ -86,7 +86,7 @@ TEST_F(SpoolTest, BehavesLikeAQueue) {
       const size_t size = random() % (random() % 50 == 0 ? 60'000 : 300);
       log_.Append(model.emplace_back(absl::StrCat(random(), std::string(size, '.'))));
     }
-    queue.Append(log_.Cut());
+    queue.Append(log_.TakeAppended());
     ASSERT_OK(spool_.SpillExcess());
 
     std::vector<std::string> expected;

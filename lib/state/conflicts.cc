@@ -40,9 +40,9 @@ std::string RecordSkipSql(const std::string& slot, const catalog::TableName& tab
 absl::StatusOr<std::set<catalog::TableName>> ListTablesWithLosses(pg::Connection& target,
                                                                   const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
-      SELECT DISTINCT table_schema, table_name FROM pgbarge.conflicts c
+      SELECT DISTINCT table_schema, table_name FROM pgbarge.conflicts
       WHERE slot = $1 AND kind <> 'delete_missing'
-        AND coalesce(to_jsonb(c) ->> 'resolution', 'skipped') = 'skipped')",
+        AND resolution = 'skipped')",
                                                          {slot}));
   std::set<catalog::TableName> tables;
   for (const pg::Row row : result.rows()) tables.insert({row.Text(0), row.Text(1)});

@@ -33,11 +33,10 @@ absl::Status StartProgress(pg::Connection& target, const std::string& slot, cons
 absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
                                                      const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
-      SELECT lsn - '0/0', (newer ->> 'last_commit_lsn')::pg_lsn - '0/0',
-             (extract(epoch FROM (newer ->> 'last_commit_time')::timestamptz) * 1000000)::int8,
-             (extract(epoch FROM coalesce((newer ->> 'as_of')::timestamptz, updated_at))
-              * 1000000)::int8
-      FROM pgbarge.progress p, to_jsonb(p) newer WHERE slot = $1)",
+      SELECT lsn - '0/0', last_commit_lsn - '0/0',
+             (extract(epoch FROM last_commit_time) * 1000000)::int8,
+             (extract(epoch FROM coalesce(as_of, updated_at)) * 1000000)::int8
+      FROM pgbarge.progress WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
   const pg::Row row = result.front();

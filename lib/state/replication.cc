@@ -55,12 +55,9 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
   if (version == 0) return std::nullopt;
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT source_system_id, source_database_oid, publication, publication_oid,
-             owns_publication, owns_slot, newer ->> 'tables', newer ->> 'excluded_tables',
-             newer ->> 'source_timeline', (newer ->> 'source_timeline_start')::pg_lsn - '0/0',
-             newer ->> 'source_started', (newer ->> 'no_owner')::bool, (newer ->> 'no_acl')::bool,
-             (newer ->> 'finished')::bool, newer ->> 'stop_reason',
-             extract(epoch FROM (newer ->> 'stopped_at')::timestamptz)::int8,
-             newer ->> 'publication_xmin'
+             owns_publication, owns_slot, tables, excluded_tables, source_timeline,
+             source_timeline_start - '0/0', source_started, no_owner, no_acl, finished, stop_reason,
+             extract(epoch FROM stopped_at)::int8, newer ->> 'publication_xmin'
       FROM pgbarge.replications r, to_jsonb(r) newer WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
@@ -82,9 +79,7 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
                              .source_started = row.Text(10),
                              .publication_xmin = row.Text(16)};
   if (!row.IsNull(15)) replication.stopped_at = absl::FromUnixSeconds(row.Int(15));
-  if (replication.source_timeline.id != 0) {
-    ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
-  }
+  ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
   return replication;
 }
 

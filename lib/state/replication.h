@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/source/publications.h"
 #include "lib/source/system_identity.h"
@@ -31,6 +32,7 @@ struct Replication {
   // Lists of patterns (catalog/patterns.h).
   std::string tables;
   std::string excluded_tables;
+  mapping::TableMapping mapping;
   bool no_owner = false;
   bool no_acl = false;
   bool finished = false;  // By a cutover. Nothing may be applied any more.
@@ -39,7 +41,7 @@ struct Replication {
   std::optional<absl::Time> stopped_at;
   std::string stop_reason;
 
-  // The source as it was when last checked. Formats 1 and 2 have none of this: the timeline is 0.
+  // The source as it was when last checked.
   source::Timeline source_timeline;
   std::string source_started;
   std::string publication_xmin;  // Empty before format 5, and if the user has cleared it.

@@ -9,51 +9,60 @@
 namespace pgbarge::state {
 namespace {
 
-// Entry N turns format version N into N + 1. Add to the end; never edit a released entry.
-// Every table has a primary key, as the target may itself publish all its tables.
+// Format 4 is the first that was released.
+constexpr int kOldestFormat = 4;
+
+// Entry 0 creates kOldestFormat, and each later entry upgrades to the next format. Add to the end;
+// never change what a released entry creates. Every table has a primary key, as the target may
+// itself publish all its tables.
 constexpr std::array kMigrations = {
     R"(
     CREATE TABLE pgbarge.version (
-        singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
-        version integer NOT NULL);
+      singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+      version integer NOT NULL,
+      owns_schema boolean NOT NULL DEFAULT true);
     INSERT INTO pgbarge.version (version) VALUES (0);
 
     CREATE TABLE pgbarge.replications (
-        slot text PRIMARY KEY,
-        source_system_id text NOT NULL,
-        source_database_oid oid NOT NULL,
-        publication text NOT NULL,
-        publication_oid oid,
-        owns_publication boolean NOT NULL,
-        owns_slot boolean NOT NULL,
-        created_at timestamptz NOT NULL DEFAULT now());
+      slot text PRIMARY KEY,
+      source_system_id text NOT NULL,
+      source_database_oid oid NOT NULL,
+      publication text NOT NULL,
+      publication_oid oid,
+      owns_publication boolean NOT NULL,
+      owns_slot boolean NOT NULL,
+      created_at timestamptz NOT NULL DEFAULT now(),
+      tables text NOT NULL DEFAULT '',
+      excluded_tables text NOT NULL DEFAULT '',
+      source_timeline bigint,
+      source_timeline_start pg_lsn,
+      source_started text,
+      no_owner boolean NOT NULL DEFAULT false,
+      no_acl boolean NOT NULL DEFAULT false,
+      finished boolean NOT NULL DEFAULT false,
+      stopped_at timestamptz,
+      stop_reason text);
 
     CREATE TABLE pgbarge.progress (
-        slot text PRIMARY KEY,
-        lsn pg_lsn NOT NULL,
-        updated_at timestamptz NOT NULL DEFAULT now());
+      slot text PRIMARY KEY,
+      lsn pg_lsn NOT NULL,
+      updated_at timestamptz NOT NULL DEFAULT now(),
+      skips pg_lsn[] NOT NULL DEFAULT '{}',
+      last_commit_lsn pg_lsn,
+      last_commit_time timestamptz,
+      as_of timestamptz);
 
     CREATE TABLE pgbarge.conflicts (
-        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        slot text NOT NULL,
-        recorded_at timestamptz NOT NULL DEFAULT now(),
-        kind text NOT NULL,
-        table_schema text NOT NULL,
-        table_name text NOT NULL,
-        commit_lsn pg_lsn NOT NULL,
-        key json NOT NULL,
-        lost_row json NOT NULL);
-    )",
-    R"(
-    ALTER TABLE pgbarge.progress ADD skips pg_lsn[] NOT NULL DEFAULT '{}';
-    ALTER TABLE pgbarge.conflicts ADD resolution text NOT NULL DEFAULT 'skipped';
-    )",
-    R"(
-    ALTER TABLE pgbarge.version ADD owns_schema boolean NOT NULL DEFAULT true;
-    ALTER TABLE pgbarge.replications
-        ADD tables text NOT NULL DEFAULT '', ADD excluded_tables text NOT NULL DEFAULT '',
-        ADD source_timeline bigint, ADD source_timeline_start pg_lsn, ADD source_started text;
-    ALTER TABLE pgbarge.progress ADD last_commit_lsn pg_lsn, ADD last_commit_time timestamptz;
+      id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+      slot text NOT NULL,
+      recorded_at timestamptz NOT NULL DEFAULT now(),
+      kind text NOT NULL,
+      table_schema text NOT NULL,
+      table_name text NOT NULL,
+      commit_lsn pg_lsn NOT NULL,
+      key json NOT NULL,
+      lost_row json NOT NULL,
+      resolution text NOT NULL DEFAULT 'skipped');
 
     CREATE TABLE pgbarge.members (
         slot text,
@@ -68,13 +77,6 @@ constexpr std::array kMigrations = {
         kind text NOT NULL,
         index_oid oid NOT NULL,
         PRIMARY KEY (slot, table_oid));
-    )",
-    R"(
-    ALTER TABLE pgbarge.replications
-        ADD no_owner boolean NOT NULL DEFAULT false, ADD no_acl boolean NOT NULL DEFAULT false,
-        ADD finished boolean NOT NULL DEFAULT false,
-        ADD stopped_at timestamptz, ADD stop_reason text;
-    ALTER TABLE pgbarge.progress ADD as_of timestamptz;
 
     CREATE TABLE pgbarge.tables (
         slot text,
@@ -114,7 +116,7 @@ constexpr std::array kMigrations = {
     ALTER TABLE pgbarge.steps ADD run_as text, ADD creates_in text;
     )",
 };
-constexpr int kFormatVersion = kMigrations.size();
+constexpr int kFormatVersion = kOldestFormat + kMigrations.size() - 1;
 
 // The key spells "pgbarge" in ASCII.
 constexpr const char* kLockSql = "SELECT pg_catalog.pg_advisory_xact_lock(31638869630936933)";
@@ -133,6 +135,12 @@ absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
     return Refusal("table \"pgbarge.version\" has no format version in it",
                    "Restore schema \"pgbarge\" together with the replicated data.");
   }
+  if (version < kOldestFormat) {
+    return Refusal(
+        absl::StrFormat(
+            "schema \"pgbarge\" has format version %d, which no release of pgbarge wrote", version),
+        "Run pgbarge drop with the build that made it, and start again.");
+  }
   if (version > kFormatVersion) {
     return Refusal(absl::StrFormat("schema \"pgbarge\" has format version %d, and this pgbarge "
                                    "knows only up to %d",
@@ -140,11 +148,6 @@ absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
                    "Upgrade pgbarge.");
   }
   return version;
-}
-
-absl::StatusOr<bool> KnowsTables(pg::Connection& target) {
-  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
-  return version >= 4;
 }
 
 absl::Status InTransaction(pg::Connection& target, absl::FunctionRef<absl::Status()> body) {
@@ -176,11 +179,12 @@ absl::Status InstallSchema(pg::Connection& target) {
   if (schema.empty()) {
     RETURN_IF_ERROR(target.Run("CREATE SCHEMA pgbarge"));
   }
-  ASSIGN_OR_RETURN(int version, InstalledVersion(target));
+  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
   const bool is_new = version == 0;
-  for (; version < kFormatVersion; ++version) {
-    RETURN_IF_ERROR(target.Run(absl::StrCat("SET LOCAL search_path = '';", kMigrations[version],
-                                            "UPDATE pgbarge.version SET version = ", version + 1)));
+  for (int next = is_new ? kOldestFormat : version + 1; next <= kFormatVersion; ++next) {
+    RETURN_IF_ERROR(
+        target.Run(absl::StrCat("SET LOCAL search_path = '';", kMigrations[next - kOldestFormat],
+                                "UPDATE pgbarge.version SET version = ", next)));
   }
   if (!is_new || schema.empty()) return absl::OkStatus();
   return target.Run("UPDATE pgbarge.version SET owns_schema = false");

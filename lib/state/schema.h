@@ -8,11 +8,9 @@
 
 namespace pgbarge::state {
 
-// 0 if the schema is not installed. Refuses a format that is newer than this release's.
+// Returns the format version, or 0 if the schema is not installed. Refuses a format that this
+// release cannot read.
 absl::StatusOr<int> InstalledVersion(pg::Connection& target);
-
-// Whether the installed format records tables, steps and baselines.
-absl::StatusOr<bool> KnowsTables(pg::Connection& target);
 
 // Runs `body` in a transaction, on a schema of this release's format.
 absl::Status InTransaction(pg::Connection& target, absl::FunctionRef<absl::Status()> body);

@@ -9,8 +9,6 @@ namespace pgbarge::state {
 
 absl::StatusOr<std::vector<Step>> ListSteps(pg::Connection& target, const std::string& slot) {
   std::vector<Step> steps;
-  ASSIGN_OR_RETURN(const bool known, KnowsTables(target));
-  if (!known) return steps;
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT stage, object, table_oid, sql, optional, id, problem, newer ->> 'run_as',
              newer ->> 'creates_in'

@@ -51,8 +51,6 @@ double EstimateFraction(const CopyCounts& counts) {
 
 absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slot) {
   Tables tables;
-  ASSIGN_OR_RETURN(const bool known, KnowsTables(target));
-  if (!known) return tables;
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT table_oid, table_schema, table_name, pending, storage, snapshot_lsn - '0/0',
              cardinality(parts) > 0, size, estimated_rows, copied_rows, copied_bytes,
@@ -101,7 +99,7 @@ absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot,
 
 absl::Status RecordTargetStorage(pg::Connection& target, const std::string& slot,
                                  const std::vector<Oid>& tables) {
-  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(target, tables));
+  ASSIGN_OR_RETURN(auto storage, catalog::ReadSignatures(target, tables));
   std::vector<std::string> texts;
   texts.reserve(tables.size());
   for (const Oid oid : tables) texts.push_back(storage[oid]);
@@ -141,19 +139,12 @@ std::string CopySql::Finish(Lsn snapshot) const {
       snapshot.ToString(), where_);
 }
 
-absl::StatusOr<std::optional<Baseline>> FindBaseline(pg::Connection& target,
-                                                     const std::string& slot) {
-  ASSIGN_OR_RETURN(const bool known, KnowsTables(target));
-  if (!known) return std::nullopt;
+absl::StatusOr<Baseline> ReadBaseline(pg::Connection& target, const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
-      SELECT unnest(objects), unnest(digests) FROM pgbarge.baselines WHERE slot = $1
-      UNION ALL SELECT NULL, NULL FROM pgbarge.baselines WHERE slot = $1)",
+      SELECT unnest(objects), unnest(digests) FROM pgbarge.baselines WHERE slot = $1)",
                                                          {slot}));
-  if (result.empty()) return std::nullopt;
   Baseline baseline;
-  for (const pg::Row row : result.rows()) {
-    if (!row.IsNull(0)) baseline[row.Text(0)] = row.Text(1);
-  }
+  for (const pg::Row row : result.rows()) baseline[row.Text(0)] = row.Text(1);
   return baseline;
 }
 

@@ -32,7 +32,7 @@ struct TableRecord {
   Oid target_oid = 0;    // Of the table that has its rows, whatever that is called now.
   bool created = false;  // The target did not have it before.
   bool pending = false;  // It has yet to be copied.
-  // From catalog::DescribeStorage() on each end, as of when the two were equal.
+  // From catalog::ReadSignatures() on each end, as of when the two were equal.
   std::string storage;
   std::string target_storage;
   Lsn snapshot;            // Its copy has the changes that commit before this.
@@ -43,7 +43,6 @@ struct TableRecord {
 // By the source's OID.
 using Tables = std::map<Oid, TableRecord>;
 
-// Reads any format.
 absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slot);
 // Takes the name, `pending` and `storage` of each.
 absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables);
@@ -76,9 +75,8 @@ class CopySql {
 // taken to have what it needs of them.
 using Baseline = std::map<std::string, std::string>;
 
-// Reads any format. There is one if and only if the replicated tables are recorded.
-absl::StatusOr<std::optional<Baseline>> FindBaseline(pg::Connection& target,
-                                                     const std::string& slot);
+// Empty until the first start has finished.
+absl::StatusOr<Baseline> ReadBaseline(pg::Connection& target, const std::string& slot);
 absl::Status SaveBaseline(pg::Connection& target, const std::string& slot,
                           const Baseline& baseline);
 // From here on, no definition of the object is that of the baseline.

@@ -5,7 +5,7 @@
 
 namespace pgbarge::tablesync {
 
-absl::StatusOr<pg::Connection> Job::ConnectToTarget(const std::stop_token& stop) const {
+absl::StatusOr<pg::Connection> CopyContext::ConnectToTarget(const std::stop_token& stop) const {
   ASSIGN_OR_RETURN(pg::Connection connection,
                    Annotate(pg::Connection::Open(target, stop), "could not connect to the target"));
   // All sessions together sort in at most a quarter of the memory that the server says it has.

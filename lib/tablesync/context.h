@@ -16,7 +16,7 @@
 namespace pgbarge::tablesync {
 
 // The progress of an initial copy. Thread-safe.
-class Meter {
+class CopyProgress {
  public:
   struct Table {
     std::string name;
@@ -25,7 +25,7 @@ class Meter {
     state::CopyCounts counts;
   };
   // The progress of each table by its source OID, and the number of DDL statements planned and run.
-  struct Reading {
+  struct Totals {
     std::map<Oid, Table> tables;
     uint64_t steps = 0;
     uint64_t steps_done = 0;
@@ -40,11 +40,11 @@ class Meter {
 
  private:
   Mutex mutex_;
-  Reading reading_ ABSL_GUARDED_BY(mutex_);
+  Totals reading_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The settings of one initial copy.
-struct Job {
+struct CopyContext {
   // Opens a target session for loading rows and building indexes. It runs with
   // session_replication_role = replica and synchronous_commit = off. Apply's first commit makes its
   // work durable, before any LSN is confirmed to the source.
@@ -54,7 +54,7 @@ struct Job {
   pg::ConnectOptions source;
   pg::ConnectOptions target;
   size_t connections = 1;
-  Meter* meter = nullptr;
+  CopyProgress* copy_progress = nullptr;
   mapping::TableMapping mapping;
 };
 

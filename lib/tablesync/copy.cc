@@ -59,15 +59,16 @@ bool IsAboutAValue(const absl::Status& error) {
 // One pass over the pending tables, in one snapshot.
 class SnapshotPass {
  public:
-  SnapshotPass(const Job& job, const source::Snapshot& snapshot, const std::vector<CopyPlan>& plans)
-      : job_(job), snapshot_(snapshot), plans_(plans), parts_done_(plans.size()) {
+  SnapshotPass(const CopyContext& context, const source::Snapshot& snapshot,
+               const std::vector<CopyPlan>& plans)
+      : context_(context), snapshot_(snapshot), plans_(plans), parts_done_(plans.size()) {
     for (size_t table = 0; table < plans.size(); ++table) {
       for (size_t part = 0; part < plans[table].parts; ++part) parts_.emplace_back(table, part);
     }
   }
 
   absl::Status Run() {
-    return RunInParallel(std::min(job_.connections, parts_.size()), job_.source.stop,
+    return RunInParallel(std::min(context_.connections, parts_.size()), context_.source.stop,
                          [this](const std::stop_token& stop) { return Work(stop); });
   }
 
@@ -81,7 +82,7 @@ class SnapshotPass {
         SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;
         SET enable_seqscan = off; SET enable_indexscan = off; SET enable_bitmapscan = off;
         SET enable_indexonlyscan = off)"));
-    ASSIGN_OR_RETURN(pg::Connection target, job_.ConnectToTarget(stop));
+    ASSIGN_OR_RETURN(pg::Connection target, context_.ConnectToTarget(stop));
     for (size_t i = next_++; i < parts_.size(); i = next_++) {
       const auto [table, part] = parts_[i];
       absl::Status status = CopyPart(source, target, plans_[table], table, part);
@@ -106,7 +107,7 @@ class SnapshotPass {
 
   absl::Status CopyPart(pg::Connection& source, pg::Connection& target, const CopyPlan& plan,
                         size_t table, size_t part) {
-    const state::CopySql sql(job_.slot, plan.source.oid);
+    const state::CopySql sql(context_.slot, plan.source.oid);
     const bool is_whole = plan.parts == 1;
     const bool freezes = is_whole && plan.may_truncate && !plan.runs_as_owner &&
                          plan.counts.size >= kMinFrozenTableBytes;
@@ -121,7 +122,7 @@ class SnapshotPass {
       LOG(INFO) << begun.message() << ", and gets a new one";
       return absl::OkStatus();
     }
-    UpdateProgress(plan, [](Meter::Table& meter) { meter.is_begun = true; });
+    UpdateProgress(plan, [](CopyProgress::Table& copy_progress) { copy_progress.is_begun = true; });
     TableLoader loader(target, plan);
     RETURN_IF_ERROR(loader.Start(freezes));
     state::CopyCounts sent;
@@ -133,20 +134,20 @@ class SnapshotPass {
     const absl::StatusOr<uint64_t> rows = loader.Finish();
     status.Update(rows.status());
     if (!status.ok()) {
-      UpdateProgress(plan, [&](Meter::Table& meter) {
-        meter.counts.bytes -= sent.bytes;
-        meter.counts.rows -= sent.rows;
+      UpdateProgress(plan, [&](CopyProgress::Table& copy_progress) {
+        copy_progress.counts.bytes -= sent.bytes;
+        copy_progress.counts.rows -= sent.rows;
       });
       return status;
     }
     if (freezes) {
-      RETURN_IF_ERROR(state::RecordTargetStorage(target, job_.slot, {plan.target.oid}));
+      RETURN_IF_ERROR(state::RecordTargetStorage(target, context_.slot, {plan.target.oid}));
     }
     const std::string finish = sql.Finish(snapshot_.position);
     RETURN_IF_ERROR(
         target.Run(absl::StrCat(sql.AddPart(*rows, sent.bytes), is_whole ? finish : "", "COMMIT")));
     if (++parts_done_[table] < plan.parts) return absl::OkStatus();
-    UpdateProgress(plan, [](Meter::Table& meter) { meter.is_done = true; });
+    UpdateProgress(plan, [](CopyProgress::Table& copy_progress) { copy_progress.is_done = true; });
     return is_whole ? absl::OkStatus() : target.Run(finish);
   }
 
@@ -160,9 +161,9 @@ class SnapshotPass {
       RETURN_IF_ERROR(loader.Put(bytes));
       sent.bytes += bytes.size();
       sent.rows += rows;
-      UpdateProgress(plan, [&](Meter::Table& meter) {
-        meter.counts.bytes += bytes.size();
-        meter.counts.rows += std::exchange(rows, 0);
+      UpdateProgress(plan, [&](CopyProgress::Table& copy_progress) {
+        copy_progress.counts.bytes += bytes.size();
+        copy_progress.counts.rows += std::exchange(rows, 0);
       });
       buffer.clear();
       return absl::OkStatus();
@@ -181,10 +182,11 @@ class SnapshotPass {
 
   template <typename Function>
   void UpdateProgress(const CopyPlan& plan, Function change) {
-    job_.meter->With([&](Meter::Reading& reading) { change(reading.tables[plan.source.oid]); });
+    context_.copy_progress->With(
+        [&](CopyProgress::Totals& totals) { change(totals.tables[plan.source.oid]); });
   }
 
-  const Job& job_;
+  const CopyContext& context_;
   const source::Snapshot& snapshot_;
   const std::vector<CopyPlan>& plans_;
   std::vector<std::pair<size_t, size_t>> parts_;  // A plan's index, and a part of that table.
@@ -193,10 +195,10 @@ class SnapshotPass {
 };
 
 // Records what is about to be copied, and makes room for it.
-absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& target,
+absl::Status Prepare(const CopyContext& context, pg::Connection& source, pg::Connection& target,
                      const std::vector<CopyPlan>& plans, const state::Tables& pending) {
   const auto oids = Collect(plans, [](const CopyPlan& plan) { return plan.source.oid; });
-  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(source, oids));
+  ASSIGN_OR_RETURN(auto storage, catalog::ReadSignatures(source, oids));
   state::Tables begun;
 
   for (const CopyPlan& plan : plans) {
@@ -207,28 +209,28 @@ absl::Status Prepare(const Job& job, pg::Connection& source, pg::Connection& tar
     begun[oid] = {.name = plan.source.name,
                   .storage = catalog::WasAltered(planned, storage[oid]) ? planned : storage[oid],
                   .counts = plan.counts};
-    job.meter->With([&](Meter::Reading& reading) {
-      reading.tables[oid] = {.name = reading.tables[oid].name, .counts = plan.counts};
+    context.copy_progress->With([&](CopyProgress::Totals& totals) {
+      totals.tables[oid] = {.name = totals.tables[oid].name, .counts = plan.counts};
     });
     if (pending.at(oid).has_parts) {
-      RETURN_IF_ERROR(DeleteParts(target, plan, state::CopySql(job.slot, oid)));
+      RETURN_IF_ERROR(DeleteParts(target, plan, state::CopySql(context.slot, oid)));
     } else if (plan.parts > 1) {
       RETURN_IF_ERROR(BeginWriting(target, plan, /*locks=*/false));
       RETURN_IF_ERROR(target.Run("COMMIT"));
     }
   }
-  RETURN_IF_ERROR(state::RecordCopyBegun(target, job.slot, begun));
+  RETURN_IF_ERROR(state::RecordCopyBegun(target, context.slot, begun));
   return state::RecordTargetStorage(
-      target, job.slot, Collect(plans, [](const CopyPlan& plan) { return plan.target.oid; }));
+      target, context.slot, Collect(plans, [](const CopyPlan& plan) { return plan.target.oid; }));
 }
 
-absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
+absl::Status CopyInOneSnapshot(const CopyContext& context, pg::Connection& target,
                                const std::string& publication, uint64_t split_size,
                                const state::Tables& pending) {
   LOG(INFO) << "copying " << pending.size()
             << " table(s) from a snapshot, which waits for the source's open transactions";
   ASSIGN_OR_RETURN(source::Snapshot snapshot,
-                   source::TakeSnapshotWithPosition(job.source, job.source.stop));
+                   source::TakeSnapshotWithPosition(context.source, context.source.stop));
   ASSIGN_OR_RETURN(std::vector<source::PublishedTable> tables,
                    source::ListPublishedTables(snapshot.holder, publication));
   std::erase_if(tables, [&](const auto& table) { return !pending.contains(table.oid); });
@@ -237,14 +239,15 @@ absl::Status CopyInOneSnapshot(const Job& job, pg::Connection& target,
   for (const auto& [oid, table] : gone) {
     LOG(WARNING) << "table " << table.name.ToString()
                  << " is not copied, as it was dropped or is no longer published";
-    RETURN_IF_ERROR(target.Run(state::CopySql(job.slot, oid).Finish(snapshot.position)));
-    job.meter->With([dropped = oid](Meter::Reading& reading) { reading.tables.erase(dropped); });
+    RETURN_IF_ERROR(target.Run(state::CopySql(context.slot, oid).Finish(snapshot.position)));
+    context.copy_progress->With(
+        [dropped = oid](CopyProgress::Totals& totals) { totals.tables.erase(dropped); });
   }
-  ASSIGN_OR_RETURN(
-      const std::vector<CopyPlan> plans,
-      PlanCopies(snapshot.holder, target, tables, job.mapping, split_size, job.connections));
-  RETURN_IF_ERROR(Prepare(job, snapshot.holder, target, plans, pending));
-  return SnapshotPass(job, snapshot, plans).Run();
+  ASSIGN_OR_RETURN(const std::vector<CopyPlan> plans,
+                   PlanCopies(snapshot.holder, target, tables, context.mapping, split_size,
+                              context.connections));
+  RETURN_IF_ERROR(Prepare(context, snapshot.holder, target, plans, pending));
+  return SnapshotPass(context, snapshot, plans).Run();
 }
 
 }  // namespace
@@ -259,13 +262,14 @@ absl::Status HoldsRows(const catalog::TableName& table) {
                       table.Quoted()));
 }
 
-absl::Status CopyTables(const Job& job, const std::string& publication, uint64_t split_size) {
-  ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(job.target.stop));
+absl::Status CopyTables(const CopyContext& context, const std::string& publication,
+                        uint64_t split_size) {
+  ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(context.target.stop));
   while (true) {
-    ASSIGN_OR_RETURN(state::Tables pending, state::ListTables(target, job.slot));
+    ASSIGN_OR_RETURN(state::Tables pending, state::ListTables(target, context.slot));
     std::erase_if(pending, [](const auto& entry) { return !entry.second.pending; });
     if (pending.empty()) return absl::OkStatus();
-    RETURN_IF_ERROR(CopyInOneSnapshot(job, target, publication, split_size, pending));
+    RETURN_IF_ERROR(CopyInOneSnapshot(context, target, publication, split_size, pending));
   }
 }
 

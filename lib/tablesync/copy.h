@@ -17,7 +17,8 @@ namespace pgbarge::tablesync {
 // parts, with one transaction each. Rows left by an unfinished copy are deleted first, and any
 // other row in a target table is an error. A source table is locked only while it is read. If it is
 // truncated or rewritten before that, it is copied from a new snapshot.
-absl::Status CopyTables(const Job& job, const std::string& publication, uint64_t split_size);
+absl::Status CopyTables(const CopyContext& context, const std::string& publication,
+                        uint64_t split_size);
 
 // Returns the error for a target table that has rows which pgbarge did not copy.
 absl::Status HoldsRows(const catalog::TableName& table);

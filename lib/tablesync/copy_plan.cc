@@ -63,7 +63,7 @@ absl::StatusOr<std::set<Oid>> FindTruncatable(pg::Connection& target,
                                               const catalog::Catalog& on_target) {
   std::vector<Oid> oids;
   for (const auto& [name, table] : on_target.tables) {
-    if (!table.has_replica_actions) oids.push_back(table.oid);
+    if (!table.has_replica_triggers) oids.push_back(table.oid);
   }
   ASSIGN_OR_RETURN(const pg::Result result,
                    target.Query(kTruncatableSql, {pg::ArrayLiteral(oids)}));

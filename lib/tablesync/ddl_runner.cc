@@ -142,7 +142,7 @@ absl::Status RunOnce(pg::Connection& target, const Step& step) {
   return target.Run(state::FinishStepSql(step));
 }
 
-absl::Status RunStep(const Job& job, pg::Connection& target, const Step& step) {
+absl::Status RunStep(const CopyContext& context, pg::Connection& target, const Step& step) {
   target.ForgetWarnings();
   absl::Status status = RunOnce(target, step);
   LOG_IF(WARNING, target.HasWarned(pg::sqlstate::kPrivilegeNotGranted, "aclchk.c"))
@@ -158,10 +158,10 @@ absl::Status RunStep(const Job& job, pg::Connection& target, const Step& step) {
                   absl::StrFormat("%s is not copied: %s", step.object, FirstLine(status)));
   }
   ASSIGN_OR_RETURN(const bool is_outdated,
-                   step.stage == Stage::kSchema ? false : IsStepOutdated(job, target, step));
+                   step.stage == Stage::kSchema ? false : IsStepOutdated(context, target, step));
   if (is_outdated) {
     LOG(WARNING) << step.object << " is left out, as the source has changed it during the copy";
-    return DropStep(target, job.slot, step);
+    return DropStep(target, context.slot, step);
   }
   return WithHint(Explain(step, status),
                   absl::StrFormat("Remove the cause, and run again. If you create it yourself, or "
@@ -180,11 +180,11 @@ std::string WorkersSql(size_t connections, uint64_t size, uint64_t total) {
                          static_cast<int>(share * static_cast<double>(connections)));
 }
 
-absl::Status RunStage(const Job& job, std::vector<const Step*> steps) {
+absl::Status RunStage(const CopyContext& context, std::vector<const Step*> steps) {
   const bool is_parallel = IsParallel(steps.front()->stage);
   std::map<Oid, uint64_t> sizes;
-  job.meter->With([&](const Meter::Reading& reading) {
-    for (const auto& [oid, table] : reading.tables) sizes[oid] = table.counts.size;
+  context.copy_progress->With([&](const CopyProgress::Totals& totals) {
+    for (const auto& [oid, table] : totals.tables) sizes[oid] = table.counts.size;
   });
   uint64_t total = 0;
   for (const Step* step : steps) total += sizes[step->table];
@@ -194,17 +194,17 @@ absl::Status RunStage(const Job& job, std::vector<const Step*> steps) {
         steps, [&](const Step* a, const Step* b) { return sizes[a->table] > sizes[b->table]; });
   }
   std::atomic<size_t> next = 0;
-  const size_t connections = is_parallel ? std::min(job.connections, steps.size()) : 1;
-  return RunInParallel(connections, job.target.stop, [&](const std::stop_token& stop) {
-    ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(stop));
+  const size_t connections = is_parallel ? std::min(context.connections, steps.size()) : 1;
+  return RunInParallel(connections, context.target.stop, [&](const std::stop_token& stop) {
+    ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(stop));
     std::string workers;
     for (size_t i = next++; i < steps.size(); i = next++) {
-      const std::string wanted = WorkersSql(job.connections, sizes.at(steps[i]->table), total);
+      const std::string wanted = WorkersSql(context.connections, sizes.at(steps[i]->table), total);
       if (total > 0 && std::exchange(workers, wanted) != wanted) {
         RETURN_IF_ERROR(target.Run(workers));
       }
-      RETURN_IF_ERROR(RunStep(job, target, *steps[i]));
-      job.meter->With([](Meter::Reading& reading) { ++reading.steps_done; });
+      RETURN_IF_ERROR(RunStep(context, target, *steps[i]));
+      context.copy_progress->With([](CopyProgress::Totals& totals) { ++totals.steps_done; });
     }
     return absl::OkStatus();
   });
@@ -223,9 +223,9 @@ Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitioned) {
           .sql = (is_partitioned ? "ANALYZE " : "VACUUM ANALYZE ") + name.Quoted()};
 }
 
-absl::Status DryRun(const Job& job, const std::vector<Step>& steps) {
+absl::Status DryRun(const CopyContext& context, const std::vector<Step>& steps) {
   if (steps.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(pg::Connection target, job.ConnectToTarget(job.target.stop));
+  ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(context.target.stop));
   // A table comes with a TOAST table, types and indexes, each with a lock.
   ASSIGN_OR_RETURN(const pg::Result room, target.Query(R"(
       SELECT least(500, current_setting('max_locks_per_transaction')::int
@@ -250,7 +250,8 @@ absl::Status DryRun(const Job& job, const std::vector<Step>& steps) {
   return target.Run("ROLLBACK");
 }
 
-absl::Status RunSteps(const Job& job, const std::vector<Step>& steps, Stage first, Stage last) {
+absl::Status RunSteps(const CopyContext& context, const std::vector<Step>& steps, Stage first,
+                      Stage last) {
   std::map<Stage, std::vector<const Step*>> stages;
   for (const Step& step : steps) {
     if (step.stage >= first && step.stage <= last && step.problem.empty()) {
@@ -258,7 +259,7 @@ absl::Status RunSteps(const Job& job, const std::vector<Step>& steps, Stage firs
     }
   }
   for (auto& [stage, of_stage] : stages) {
-    RETURN_IF_ERROR(RunStage(job, std::move(of_stage)));
+    RETURN_IF_ERROR(RunStage(context, std::move(of_stage)));
   }
   return absl::OkStatus();
 }

@@ -21,12 +21,12 @@ state::Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitio
 
 // Runs `steps` in a transaction and rolls it back, to find errors early. Of a large schema it runs
 // only as many as the target's lock table has room for.
-absl::Status DryRun(const Job& job, const std::vector<state::Step>& steps);
+absl::Status DryRun(const CopyContext& context, const std::vector<state::Step>& steps);
 
 // Runs the stored `steps` of the stages `first` to `last`, each exactly once. A foreign key that
 // the rows violate is added NOT VALID, and recorded as a problem.
-absl::Status RunSteps(const Job& job, const std::vector<state::Step>& steps, state::Stage first,
-                      state::Stage last);
+absl::Status RunSteps(const CopyContext& context, const std::vector<state::Step>& steps,
+                      state::Stage first, state::Stage last);
 
 }  // namespace pgbarge::tablesync
 

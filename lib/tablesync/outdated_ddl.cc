@@ -44,16 +44,17 @@ absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> IsStepOutdated(const Job& job, pg::Connection& target, const Step& step) {
-  ASSIGN_OR_RETURN(const auto baseline, state::FindBaseline(target, job.slot));
-  if (!baseline || step.table == 0) return false;
-  ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(job.source));
+absl::StatusOr<bool> IsStepOutdated(const CopyContext& context, pg::Connection& target,
+                                    const Step& step) {
+  if (step.table == 0) return false;
+  ASSIGN_OR_RETURN(const state::Baseline baseline, state::ReadBaseline(target, context.slot));
+  ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(context.source));
   ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(source));
   // A step that creates no object of its own, such as a grant, goes by its table.
-  const bool creates = baseline->contains(step.object);
+  const bool creates = baseline.contains(step.object);
   return absl::c_none_of(objects, [&](const catalog::Object& object) {
-    const auto planned = baseline->find(object.Name());
-    return object.table == step.table && planned != baseline->end() &&
+    const auto planned = baseline.find(object.Name());
+    return object.table == step.table && planned != baseline.end() &&
            planned->second == object.digest &&
            (creates ? planned->first == step.object
                     : object.address == catalog::TableAddress(step.table));

@@ -26,7 +26,7 @@ absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
 
 // Whether the source has dropped or altered the object that `step` creates. It reads the whole
 // catalog, so call it only for a step that has failed.
-absl::StatusOr<bool> IsStepOutdated(const Job& job, pg::Connection& target,
+absl::StatusOr<bool> IsStepOutdated(const CopyContext& context, pg::Connection& target,
                                     const state::Step& step);
 
 }  // namespace pgbarge::tablesync

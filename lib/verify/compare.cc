@@ -80,7 +80,7 @@ absl::Status ListDifferences(TableComparison& comparison, const CompareOptions& 
   if (result.missing + result.extra + result.changed == 0) {
     return TableChanged();
   }
-  ASSIGN_OR_RETURN(result.rows, LabelDifferences(comparison.plan, tallies, options.most_keys,
+  ASSIGN_OR_RETURN(result.rows, LabelDifferences(comparison.plan, tallies, options.max_keys,
                                                  client_encoding, jobs));
   return absl::OkStatus();
 }

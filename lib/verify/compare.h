@@ -16,8 +16,8 @@
 namespace pgbarge::verify {
 
 struct CompareOptions {
-  int jobs = 1;             // Connections to each side.
-  uint64_t most_keys = 20;  // Keys listed for each table. All differences are counted.
+  int jobs = 1;            // Connections to each side.
+  uint64_t max_keys = 20;  // Keys listed for each table. All differences are counted.
   // The least work that justifies another connection: pages to scan, and rows to sort.
   uint64_t pages_per_job = 2048;
   uint64_t rows_per_job = 200'000;
@@ -47,7 +47,7 @@ struct TableResult {
   uint64_t missing = 0;
   uint64_t extra = 0;
   uint64_t changed = 0;  // Without a key, a changed row is one missing and one extra.
-  // The rows that differ, ordered by key. Beyond `most_keys` it is a sample of each kind, which is
+  // The rows that differ, ordered by key. Beyond `max_keys` it is a sample of each kind, which is
   // the same on every run over the same data.
   std::vector<Difference> rows;
 };

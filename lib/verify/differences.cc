@@ -68,7 +68,7 @@ absl::StatusOr<Both<uint64_t>> MatchRows(int64_t key, Both<HashStream>& streams)
   return unmatched;
 }
 
-absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t most_keys) {
+absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t max_keys) {
   const auto& [source, target] = streams;
   Tallies tallies;
   while (!source.done() || !target.done()) {
@@ -77,8 +77,7 @@ absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t most_keys) {
     ASSIGN_OR_RETURN(const Both<uint64_t> unmatched, MatchRows(key, streams));
     const auto add = [&](Tally& tally, uint64_t count) {
       tally.count += count;
-      tally.sample.insert(tally.sample.end(), std::min(count, most_keys - tally.sample.size()),
-                          key);
+      tally.sample.insert(tally.sample.end(), std::min(count, max_keys - tally.sample.size()), key);
     };
     const uint64_t changed = std::min(unmatched[kSource], unmatched[kTarget]);
     add(tallies[Kind::kChanged], changed);
@@ -90,7 +89,7 @@ absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t most_keys) {
 
 // `buckets` has a '1' for each bucket to compare, and a '0' for each other.
 absl::StatusOr<Tallies> CompareBuckets(const Plan& plan, const std::string& buckets,
-                                       uint64_t most_keys, ReaderPair& pair) {
+                                       uint64_t max_keys, ReaderPair& pair) {
   Both<HashStream> streams = {HashStream(pair[kSource]), HashStream(pair[kTarget])};
   const absl::Status opened = OnBothSides([&](size_t side) {
     const Scan& scan = plan.scans[side];
@@ -100,7 +99,7 @@ absl::StatusOr<Tallies> CompareBuckets(const Plan& plan, const std::string& buck
     RETURN_IF_ERROR(pair[side].Open(scan, sql, {buckets}));
     return streams[side].Advance();
   });
-  absl::StatusOr<Tallies> tallies = opened.ok() ? Merge(streams, most_keys) : opened;
+  absl::StatusOr<Tallies> tallies = opened.ok() ? Merge(streams, max_keys) : opened;
   for (Reader& reader : pair) {
     RETURN_IF_ERROR(reader.Close());
   }
@@ -153,21 +152,20 @@ absl::StatusOr<std::vector<std::string>> ShareOutBuckets(const Plan& plan, uint6
 }
 
 // For when the other side has no rows.
-absl::StatusOr<Tally> TallyAll(const Scan& scan, uint64_t rows, uint64_t most_keys,
-                               Reader& reader) {
+absl::StatusOr<Tally> TallyAll(const Scan& scan, uint64_t rows, uint64_t max_keys, Reader& reader) {
   ASSIGN_OR_RETURN(
       const pg::Result lowest,
       reader.Read(scan, absl::StrFormat("SELECT %s %s ORDER BY 1 LIMIT %d", scan.key_hash,
-                                        scan.rows, std::min(rows, most_keys))));
+                                        scan.rows, std::min(rows, max_keys))));
   return Tally{.count = rows,
                .sample = Collect(lowest.rows(), [](const pg::Row& row) { return row.Int(0); })};
 }
 
-void Add(const Tally& share, uint64_t most_keys, Tally& total) {
+void Add(const Tally& share, uint64_t max_keys, Tally& total) {
   total.count += share.count;
   total.sample.insert(total.sample.end(), share.sample.begin(), share.sample.end());
   std::sort(total.sample.begin(), total.sample.end());
-  if (total.sample.size() > most_keys) total.sample.resize(most_keys);
+  if (total.sample.size() > max_keys) total.sample.resize(max_keys);
 }
 
 }  // namespace
@@ -179,7 +177,7 @@ absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& 
   if (rows[kSource] == 0 || rows[kTarget] == 0) {
     const size_t side = rows[kTarget] == 0 ? kSource : kTarget;
     ASSIGN_OR_RETURN(total[side == kSource ? Kind::kMissing : Kind::kExtra],
-                     TallyAll(plan.scans[side], rows[side], options.most_keys, jobs[0][side]));
+                     TallyAll(plan.scans[side], rows[side], options.max_keys, jobs[0][side]));
     return total;
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> shares,
@@ -187,10 +185,10 @@ absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& 
   Mutex mutex;
   RETURN_IF_ERROR(ForEach(jobs, shares.size(), [&](size_t share, ReaderPair& pair) -> absl::Status {
     ASSIGN_OR_RETURN(const Tallies found,
-                     CompareBuckets(plan, shares[share], options.most_keys, pair));
+                     CompareBuckets(plan, shares[share], options.max_keys, pair));
     const MutexLock lock(mutex);
     for (const Kind kind : {Kind::kMissing, Kind::kExtra, Kind::kChanged}) {
-      Add(found[kind], options.most_keys, total[kind]);
+      Add(found[kind], options.max_keys, total[kind]);
     }
     return absl::OkStatus();
   }));

@@ -17,7 +17,7 @@ namespace pgbarge::verify {
 // The number of rows with one kind of difference, and a sample of them.
 struct Tally {
   uint64_t count = 0;
-  // The lowest key hashes, ascending, up to `most_keys`. A hash is there once for each row.
+  // The lowest key hashes, ascending, up to `max_keys`. A hash is there once for each row.
   std::vector<int64_t> sample;
 };
 

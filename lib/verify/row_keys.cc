@@ -28,14 +28,14 @@ constexpr size_t kKeyBytes = 4000;  // More than an index holds, unless it compr
 
 size_t SideOf(Kind kind) { return kind == Kind::kExtra ? kTarget : kSource; }
 
-std::vector<std::pair<Kind, int64_t>> Choose(const Tallies& tallies, uint64_t most_keys) {
+std::vector<std::pair<Kind, int64_t>> Choose(const Tallies& tallies, uint64_t max_keys) {
   std::vector<std::pair<Kind, int64_t>> chosen;
   size_t longest = 0;
   for (const Tally& tally : tallies.by_kind) longest = std::max(longest, tally.sample.size());
   for (size_t i = 0; i < longest; ++i) {
     for (const Kind kind : {Kind::kMissing, Kind::kExtra, Kind::kChanged}) {
       const std::vector<int64_t>& sample = tallies[kind].sample;
-      if (i < sample.size() && chosen.size() < most_keys) chosen.emplace_back(kind, sample[i]);
+      if (i < sample.size() && chosen.size() < max_keys) chosen.emplace_back(kind, sample[i]);
     }
   }
   return chosen;
@@ -109,10 +109,10 @@ std::string SortKey(const std::string& label) {
 }  // namespace
 
 absl::StatusOr<std::vector<Difference>> LabelDifferences(const Plan& plan, const Tallies& tallies,
-                                                         uint64_t most_keys,
+                                                         uint64_t max_keys,
                                                          const std::string& client_encoding,
                                                          absl::Span<ReaderPair> jobs) {
-  const std::vector<std::pair<Kind, int64_t>> chosen = Choose(tallies, most_keys);
+  const std::vector<std::pair<Kind, int64_t>> chosen = Choose(tallies, max_keys);
   Both<std::vector<int64_t>> keys;
   for (const auto& [kind, key] : chosen) keys[SideOf(kind)].push_back(key);
   Both<Labels> labels;

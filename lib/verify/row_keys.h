@@ -15,10 +15,10 @@
 
 namespace pgbarge::verify {
 
-// Returns up to `most_keys` of the rows sampled in `tallies`, ordered by key. It takes them from
+// Returns up to `max_keys` of the rows sampled in `tallies`, ordered by key. It takes them from
 // each kind of difference in turn, and scans each side at most once.
 absl::StatusOr<std::vector<Difference>> LabelDifferences(const Plan& plan, const Tallies& tallies,
-                                                         uint64_t most_keys,
+                                                         uint64_t max_keys,
                                                          const std::string& client_encoding,
                                                          absl::Span<ReaderPair> jobs);
 

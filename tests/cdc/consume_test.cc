@@ -276,6 +276,97 @@ TEST_F(ConsumeTest, NeverMakesANewSlotOnReconnecting) {
   EXPECT_THAT(running.Wait(), StatusIs(Code::kFailedPrecondition, "changes may have been missed"));
 }
 
+TEST_F(ConsumeTest, StopsAtAChangeOfThePublicationThatHidesRows) {
+  source_.Sql("CREATE TABLE u (id int PRIMARY KEY); CREATE TABLE v (id int PRIMARY KEY)");
+  for (const auto& [change, message] :
+       {std::pair("DROP TABLE u", "public.u is no longer in publication"),
+        {"DROP TABLE v; ALTER PUBLICATION pgbarge ADD TABLE v", "was put back"},
+        {"SET (publish = 'insert')", "was altered"}}) {
+    NotingSink sink;
+    Drain();
+    Running running({.source = source_.Uri()}, sink);
+    source_.Sql("INSERT INTO t SELECT count(*) FROM t");
+    WaitUntil("the row comes", [&] { return sink.count > 0; });
+    source_.Sql(absl::StrCat("BEGIN; ALTER PUBLICATION pgbarge ", change, "; COMMIT"));
+    EXPECT_THAT(running.Wait(), StatusIs(Code::kFailedPrecondition, message));
+  }
+}
+
+TEST_F(ConsumeTest, GoesOnWhenATableIsAddedOrDropped) {
+  source_.Sql("CREATE TABLE dropped (id int PRIMARY KEY)");
+  Drain();
+  source_.Sql("INSERT INTO t VALUES (1)");
+  NotingSink sink;
+  sink.on_write = [&](const cdc::Transaction& /*transaction*/) {
+    source_.Sql(R"(DROP TABLE dropped; CREATE TABLE added (id int PRIMARY KEY);
+                   ALTER PUBLICATION pgbarge ADD TABLE added)");
+    return absl::OkStatus();
+  };
+  EXPECT_OK(cdc::Consume(options_, sink));
+  EXPECT_THAT(sink.notes, ElementsAre(" 1"));
+}
+
+TEST(ConsumeFailoverTest, RefusesATimelineThatForkedBeforeWhatTheSinkHas) {
+  const auto cluster = NewSourceCluster();
+  Database source(*cluster);
+  source.Sql("CREATE TABLE t (id int PRIMARY KEY)");
+  NotingSink sink;
+  Must(cdc::Consume({.source = source.Uri(), .end = cdc::Now()}, sink));
+  source.Restart(StopMode::kFast, "cp -a data backup");
+  Proxy proxy(source);
+  Running running({.source = proxy.Uri()}, sink);
+  source.Sql("INSERT INTO t SELECT generate_series(1, 100)");
+  WaitUntil("the rows come", [&] { return sink.count > 0; });
+
+  proxy.SetStalled(true);
+  source.Restart(StopMode::kCrash, "rm -r data; mv backup data; touch data/standby.signal");
+  source.Sql("SELECT pg_promote(); INSERT INTO t SELECT generate_series(1, 5000)");
+  proxy.SetStalled(false);
+  EXPECT_THAT(running.Wait(), StatusIs(Code::kFailedPrecondition, "timeline 2 forked at"));
+  EXPECT_EQ(sink.count, 1);
+}
+
+TEST_F(ConsumeTest, RefusesAnotherDatabaseAtTheSameAddress) {
+  Drain();
+  Proxy proxy(source_);
+  NotingSink sink;
+  Running running({.source = proxy.Uri()}, sink);
+  source_.Sql("INSERT INTO t VALUES (1)");
+  WaitUntil("the row comes", [&] { return sink.count > 0; });
+  proxy.SetStalled(true);
+  const std::string name = source_.Sql("SELECT current_database()");
+  pg::Connection admin = Must(pg::Connection::Open({.connection_string = SourceCluster().Uri()}));
+  WaitUntil("the database to go", [&] {
+    Must(admin.Run("SELECT pg_terminate_backend(pid) FROM pg_stat_replication"));
+    return admin.Run("DROP DATABASE " + name + " (FORCE)").ok();
+  });
+  Must(admin.Run("CREATE DATABASE " + name));
+  proxy.SetStalled(false);
+  EXPECT_THAT(running.Wait(), StatusIs(Code::kFailedPrecondition, "another database or cluster"));
+}
+
+TEST_F(ConsumeTest, ADamagedSpillFileIsReadAgainAndNoRowComesTwice) {
+  source_.Sql("ALTER TABLE t ADD filler text");
+  Drain();
+  source_.Sql(R"(INSERT INTO t VALUES (0);
+                 INSERT INTO t SELECT g, md5(g::text) FROM generate_series(1, 100000) g)");
+  const std::string all_read = "SELECT FROM pg_stat_replication WHERE write_lsn >= '" +
+                               source_.Sql("SELECT pg_current_wal_flush_lsn()") + "'";
+  NotingSink sink;
+  int writes = 0;
+  sink.on_write = [&](const cdc::Transaction& /*transaction*/) {
+    if (++writes > 1) return absl::OkStatus();
+    source_.WaitForRow(all_read);
+    EXPECT_TRUE(DamageSpillFiles(getpid()));
+    return absl::OkStatus();
+  };
+  Running running({.source = source_.Uri(), .memory_limit = 1 << 20, .catch_up = false}, sink);
+  WaitUntil("both transactions come", [&] { return sink.count == 2; });
+  ASSERT_OK(running.Stop());
+  EXPECT_EQ(writes, 2);
+  EXPECT_EQ(std::count(sink.notes[1].begin(), sink.notes[1].end(), ' '), 200000);
+}
+
 TEST_F(ConsumeTest, FallsBackToTextForAValueWithoutABinaryForm) {
   source_.Sql("ALTER TABLE t ADD acl aclitem[]");
   options_.binary = true;

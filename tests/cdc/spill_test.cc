@@ -32,7 +32,8 @@ TEST_F(SpillTest, LimitPausesReadingUntilTheTargetGoesOn) {
   source.Sql(kBacklog);
   program->WaitForOutput("reading pauses until there is room");
   uint64_t bytes = 0;
-  for (const std::string& path : program->SpillFiles()) bytes += std::filesystem::file_size(path);
+  for (const std::string& path : ListSpillFiles(program->pid()))
+    bytes += std::filesystem::file_size(path);
   EXPECT_GT(bytes, kMiB);
   EXPECT_LE(bytes, 2 * kMiB);
   UnlockAndExpectEqual(*program);
@@ -87,7 +88,7 @@ TEST_F(SpillTest, DamagedFileIsReadAgainFromTheSource) {
     source.Sql(transfers);
     source.WaitForRow("SELECT FROM pg_stat_replication WHERE write_lsn >= '" +
                       source.Sql("SELECT pg_current_wal_flush_lsn()") + "'");
-    ASSERT_TRUE(program->DamageSpillFiles());
+    ASSERT_TRUE(DamageSpillFiles(program->pid()));
     UnlockAndExpectEqual(*program);
     EXPECT_THAT(program->Output(), Names("the spill file is damaged"));
   }

@@ -172,7 +172,7 @@ class SoakTest : public BankTest {
     RelaunchToSpill("none");
     // It may hit a part that is never read, such as a subtransaction that was rolled back.
     WaitUntil("the damage to be noticed", [&] {
-      Block([&] { return program_->DamageSpillFiles(); });
+      Block([&] { return DamageSpillFiles(program_->pid()); });
       WaitUntilApplied(*program_);
       return program_->CountInOutput("the spill file is damaged") > 0;
     });

@@ -42,7 +42,7 @@ pg::Connection ConnectTo(const std::string& uri) {
 }  // namespace
 
 void WaitUntil(const std::string& what, absl::FunctionRef<bool()> condition) {
-  const absl::Time deadline = MonotonicNow() + absl::Minutes(1);
+  const absl::Time deadline = MonotonicNow() + absl::Minutes(3);
   while (!condition()) {
     if (MonotonicNow() > deadline) Must(absl::DeadlineExceededError("waited in vain for " + what));
     Must(Sleep(absl::Milliseconds(10), {}));

@@ -14,7 +14,7 @@
 
 namespace pgbarge::test {
 
-// Polls until `condition` holds, for up to a minute.
+// Polls until `condition` holds, for up to three minutes.
 void WaitUntil(const std::string& what, absl::FunctionRef<bool()> condition);
 
 // A new database, dropped with this object, along with its slots.

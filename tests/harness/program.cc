@@ -99,10 +99,10 @@ void Program::LimitFileSize(uint64_t bytes) const {
   EXPECT_EQ(prlimit(pid(), RLIMIT_FSIZE, &limit, nullptr), 0);
 }
 
-std::vector<std::string> Program::SpillFiles() const {
+std::vector<std::string> ListSpillFiles(pid_t pid) {
   std::vector<std::string> paths;
   for (const auto& entry :
-       std::filesystem::directory_iterator(absl::StrCat("/proc/", pid(), "/fd"))) {
+       std::filesystem::directory_iterator(absl::StrCat("/proc/", pid, "/fd"))) {
     std::error_code closed;
     if (absl::StrContains(read_symlink(entry.path(), closed).string(), "pgbarge-spill-")) {
       paths.push_back(entry.path());
@@ -111,9 +111,9 @@ std::vector<std::string> Program::SpillFiles() const {
   return paths;
 }
 
-bool Program::DamageSpillFiles() const {
+bool DamageSpillFiles(pid_t pid) {
   bool damaged = false;
-  for (const std::string& path : SpillFiles()) {
+  for (const std::string& path : ListSpillFiles(pid)) {
     const FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
     struct stat status = {};
     char byte = 0;

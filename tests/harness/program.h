@@ -43,10 +43,6 @@ class Program {
 
   // Stands in for a full disk: writes past this size of a file fail.
   void LimitFileSize(uint64_t bytes) const;
-  // The spill files that the program has open, as paths under /proc.
-  std::vector<std::string> SpillFiles() const;
-  // Flips a bit in the middle of each spill file. Returns false if there was none.
-  bool DamageSpillFiles() const;
 
   // Standard output and standard error so far.
   std::string Output() const { return process_.Output(); }
@@ -57,6 +53,11 @@ class Program {
  private:
   support::Process process_;
 };
+
+// The paths in /proc of the spill files that a process has open.
+std::vector<std::string> ListSpillFiles(pid_t pid);
+// Flips a bit in the middle of each spill file of a process. Returns false if there was none.
+bool DamageSpillFiles(pid_t pid);
 
 }  // namespace pgbarge::test
 

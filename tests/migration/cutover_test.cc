@@ -267,7 +267,7 @@ class ReverseTest : public ::testing::Test, public Replication {
     EXPECT_THAT(Command("cutover", Back()), Names("RESET default_transaction_read_only"));
     ExpectEqual();
     EXPECT_EQ(source.Sql("SELECT nextval('item_id_seq')"), "5");
-    EXPECT_THAT(Command("drop"), Names("kept the way back", "swapped"));
+    EXPECT_THAT(Command("drop"), Names("kept the reverse replication", "swapped"));
     EXPECT_THAT(Command("drop", Back()), Not(Names("kept")));
     EXPECT_EQ(Traces(), "");
     EXPECT_EQ(target.Sql("SELECT slot_name FROM pg_replication_slots"), "");
@@ -319,7 +319,8 @@ TEST_F(ReverseTest, IsNotSafeAgainWithoutItsSlot) {
   Command("cutover", {"--reverse"});
   target.WaitForRow("SELECT FROM pg_replication_slots WHERE NOT active");
   target.Sql("SELECT pg_drop_replication_slot('pgbarge')");
-  EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("way back", "no longer exists"));
+  EXPECT_THAT(Command("cutover", {"--reverse"}, 1),
+              Names("reverse replication", "no longer exists"));
 }
 
 class ReverseInOneClusterTest : public ReverseTest {
@@ -334,7 +335,7 @@ TEST_F(ReverseInOneClusterTest, ReusesTheSlotsName) {
 }
 
 TEST_F(CutoverTest, ChecksTheWayBackBeforeItChangesAnything) {
-  EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("way back", "wal_level"));
+  EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("reverse replication", "wal_level"));
   source.Sql("INSERT INTO item (n) VALUES (3)");
   CatchUp();
   ExpectEqual();

@@ -130,7 +130,7 @@ TEST_F(CompareTest, CountsAllButNamesTheSameFewWhenEveryRowDiffers) {
   EXPECT_EQ(result.rows.size(), 20);
   EXPECT_EQ(Keys(result).back(), "+(id)=(30001)");
   EXPECT_EQ(Keys(result), Keys(CompareT()));
-  EXPECT_THAT(CompareT({.most_keys = 0}).rows, ElementsAre());
+  EXPECT_THAT(CompareT({.max_keys = 0}).rows, ElementsAre());
 
   source.Sql("TRUNCATE t");
   EXPECT_EQ(Counts(CompareT()), "0/29001 -0 +29001 ~0");

@@ -1,4 +1,4 @@
-// Each file in formats/ is schema pgbarge as it was stored in an older format. They never change.
+// Each file in formats/ is schema pgbarge as it was stored in a released format. They never change.
 
 #include "tests/harness/files.h"
 #include "tests/harness/replication_fixture.h"
@@ -36,7 +36,7 @@ TEST_P(FormatTest, IsMigratedWhole) {
 TEST_P(FormatTest, IsCutOver) {
   Command("cutover");
   EXPECT_EQ(target.Sql("TABLE t"), "1");
-  EXPECT_EQ(target.Sql("SELECT obj_description('t'::regclass)"), GetParam() < 4 ? "" : "stored");
+  EXPECT_EQ(target.Sql("SELECT obj_description('t'::regclass)"), "stored");
 }
 
 TEST_P(FormatTest, IsDropped) {
@@ -44,7 +44,7 @@ TEST_P(FormatTest, IsDropped) {
   EXPECT_EQ(Traces(), "schema");
 }
 
-INSTANTIATE_TEST_SUITE_P(, FormatTest, ::testing::Values(1, 2, 3, 4));
+INSTANTIATE_TEST_SUITE_P(, FormatTest, ::testing::Values(4));
 
 }  // namespace
 }  // namespace pgbarge::test::format_test

@@ -73,6 +73,8 @@ INSTANTIATE_TEST_SUITE_P(
             "is missing"},
         Gap{"TargetFromBeforeTheFirstStart", "", "DROP SCHEMA pgbarge CASCADE", "slot_forgotten",
             "restored from a backup"},
+        Gap{"UnreleasedFormat", "", "UPDATE pgbarge.version SET version = 3", "state_unreadable",
+            "no release"},
         Gap{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999", "state_unreadable",
             "version 999"}),
     [](const auto& info) { return info.param.name; });

@@ -28,7 +28,7 @@ TEST_F(NewTableTest, ATableComesWithWhatItNeeds) {
       INSERT INTO s.t (m, old) VALUES ('ok', 2))");
   EXPECT_THAT(Command("status"), Names("s.t", "not replicated"));
   EXPECT_THAT(Command("verify", {}, 3), Names("s.t"));
-  EXPECT_THAT(CatchUp(), Names("taking in s.t"));
+  EXPECT_THAT(CatchUp(), Names("adding and copying s.t"));
   source.Sql("INSERT INTO s.t (old) VALUES (1)");
   CatchUp();
   ExpectEqual();
@@ -66,7 +66,7 @@ TEST_F(NewTableTest, OneThatCannotBeTakenInIsLeftOut) {
   const auto program = Follow();
   EXPECT_THAT(program->Output(),
               Names("\"public.bare\" is new, and is not replicated", "\"public.taken\" is new",
-                    "\"public.clash\" is new", "taking in public.good"));
+                    "\"public.clash\" is new", "adding and copying public.good"));
   source.Sql("UPDATE bare SET v = 2");
   EXPECT_EQ(target.Sql("TABLE good UNION ALL TABLE taken"), "1\n9");
   EXPECT_THAT(Command("cutover", {}, 1), Names("bare", "taken", "clash"));

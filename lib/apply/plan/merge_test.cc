@@ -113,7 +113,7 @@ TEST_F(MergeTest, OnlyATablesLargestInsertTakesACopy) {
 }
 
 TEST_F(MergeTest, NothingCrossesATriggerOrABarrier) {
-  b_.target.has_replica_actions = true;
+  b_.target.has_replica_triggers = true;
   const Barrier truncate;
   Update(a_, {"1", "x"});
   Insert(b_, {"1", "x"});

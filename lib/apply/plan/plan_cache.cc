@@ -97,6 +97,11 @@ absl::Status PlanCache::Prepare(Operation& operation) const {
 absl::Status PlanCache::Plan(std::vector<const cdc::Table*> tables) {
   std::erase_if(tables, [&](const cdc::Table* table) { return plans_.contains(table); });
   if (tables.empty()) return absl::OkStatus();
+  return source_.Call([&](pg::Connection& source) { return MakePlans(source, tables); });
+}
+
+absl::Status PlanCache::MakePlans(pg::Connection& source,
+                                  const std::vector<const cdc::Table*>& tables) {
   const auto names = Collect(tables, [](const cdc::Table* table) { return NameOf(*table); });
   const std::vector<catalog::TableName> target_names = policy_.mapping.TargetTables(names);
   std::vector<Oid> sent_types;
@@ -107,10 +112,10 @@ absl::Status PlanCache::Plan(std::vector<const cdc::Table*> tables) {
   ASSIGN_OR_RETURN(const auto fingerprints,
                    target_.QueryAll({catalog::FingerprintRequest(target_names)}));
   ASSIGN_OR_RETURN(const catalog::Catalog on_source,
-                   catalog::ReadCatalog(source_, names, std::move(sent_types)));
+                   catalog::ReadCatalog(source, names, std::move(sent_types)));
   ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target_, target_names));
   auto plans = Collect(tables, [&](const cdc::Table* table) {
-    return PlanTable(source_, *table, on_source, on_target, binary_, policy_.mapping);
+    return PlanTable(source, *table, on_source, on_target, binary_, policy_.mapping);
   });
   std::vector<Oid> oids;
   for (const absl::StatusOr<TablePlan>& plan : plans) {
@@ -157,8 +162,8 @@ absl::StatusOr<const Barrier*> PlanCache::Truncation(const cdc::Change& change) 
   for (const cdc::Table* table : tables) {
     RETURN_IF_ERROR(plans_.at(table).status());
     const catalog::Table& target = barrier.truncated.emplace_back(Find(table))->target;
-    barrier.fires_replica_triggers |= target.has_replica_actions;
-    runs_owners_code |= target.has_replica_actions && !target.owner.role.empty();
+    barrier.fires_replica_triggers |= target.has_replica_triggers;
+    runs_owners_code |= target.has_replica_triggers && !target.owner.role.empty();
   }
   // Where a trigger must run as its table's owner, the tables of each owner go together.
   std::map<std::string, std::vector<const TablePlan*>> by_owner;

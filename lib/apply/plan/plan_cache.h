@@ -11,6 +11,7 @@
 #include "lib/apply/plan/operation.h"
 #include "lib/apply/plan/policy.h"
 #include "lib/apply/plan/sync_filter.h"
+#include "lib/pg/shared_connection.h"
 
 namespace pgbarge::apply {
 
@@ -18,7 +19,7 @@ namespace pgbarge::apply {
 // until Forget().
 class PlanCache {
  public:
-  PlanCache(pg::Connection& source, pg::Connection& target, bool binary, Policy policy,
+  PlanCache(pg::SharedConnection& source, pg::Connection& target, bool binary, Policy policy,
             const SyncFilter& filter)
       : source_(source),
         target_(target),
@@ -50,9 +51,10 @@ class PlanCache {
   void Forget();
 
  private:
+  absl::Status MakePlans(pg::Connection& source, const std::vector<const cdc::Table*>& tables);
   absl::Status Plan(std::vector<const cdc::Table*> tables);
 
-  pg::Connection& source_;
+  pg::SharedConnection& source_;
   pg::Connection& target_;
   bool binary_;
   Policy policy_;

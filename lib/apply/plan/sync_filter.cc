@@ -44,7 +44,7 @@ absl::Status SyncFilter::ForEach(const cdc::Changes& changes, std::optional<Lsn>
 
 absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePlan& plan) const {
   if (created_.contains(table.oid) && plan.source_has_replica_triggers &&
-      plan.target.has_replica_actions) {
+      plan.target.has_replica_triggers) {
     return Refusal(
         absl::StrFormat("table %s has a trigger or rule that is ENABLE ALWAYS or REPLICA on both "
                         "ends, and would "

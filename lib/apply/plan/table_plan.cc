@@ -155,7 +155,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target, mapping));
   if (const catalog::Table* on_source = source.Find(NameOf(table))) {
     RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target, mapping));
-    plan.source_has_replica_triggers = on_source->has_replica_actions;
+    plan.source_has_replica_triggers = on_source->has_replica_triggers;
   }
 
   plan.runs_as_owner = RunsAsOwner(table, plan.target, mapping);

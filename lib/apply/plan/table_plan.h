@@ -49,7 +49,7 @@ struct TablePlan {
   // Whether inserts can be written with COPY.
   bool takes_copy() const;
   // Whether each change must keep its order relative to the changes of all tables.
-  bool keeps_order() const { return row_by_row || target.has_replica_actions; }
+  bool keeps_order() const { return row_by_row || target.has_replica_triggers; }
 
   catalog::Table target;
   // PlanCache sets the next three fields. PlanTable() does not.

@@ -5,7 +5,7 @@
 namespace pgbarge::cdc {
 
 void ReceiveQueue::Put(const MessageBatch& batch) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (waiting_.end) return;
   // A new position alone can wait for the next timeout.
   has_news_ |=
@@ -22,9 +22,10 @@ void ReceiveQueue::Put(const MessageBatch& batch) {
 }
 
 MessageBatch ReceiveQueue::Take(absl::Duration timeout) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   taker_waits_ = true;
-  arrived_.wait_for(lock, absl::ToChronoMicroseconds(timeout), [&] { return has_news_; });
+  arrived_.wait_for(lock, absl::ToChronoMicroseconds(timeout),
+                    [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return has_news_; });
   taker_waits_ = false;
   has_news_ = false;
   return std::exchange(waiting_, {.position = waiting_.position,
@@ -34,7 +35,7 @@ MessageBatch ReceiveQueue::Take(absl::Duration timeout) {
 }
 
 bool ReceiveQueue::IsIdle() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return taker_waits_ && !has_news_;
 }
 

@@ -5,11 +5,11 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "lib/base/mutex.h"
 #include "lib/spool/range.h"
 #include "proto_decode/pgoutput.h"
 
@@ -64,11 +64,11 @@ class ReceiveQueue {
   void set_durable(Lsn position) { durable_ = position; }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable arrived_;
-  MessageBatch waiting_;
-  bool has_news_ = false;
-  bool taker_waits_ = false;
+  MessageBatch waiting_ ABSL_GUARDED_BY(mutex_);
+  bool has_news_ ABSL_GUARDED_BY(mutex_) = false;
+  bool taker_waits_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<Lsn> delivered_;
   std::atomic<Lsn> durable_;
 };

@@ -3,7 +3,7 @@
 namespace pgbarge::cdc {
 
 TableId TableRegistry::Intern(Table table) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<TableId>& ids = ids_by_oid_[table.oid];
   for (const TableId id : ids) {
     if (tables_[id] == table) return id;
@@ -14,7 +14,7 @@ TableId TableRegistry::Intern(Table table) {
 }
 
 const Table& TableRegistry::Get(TableId id) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return tables_.at(id);
 }
 

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "lib/base/mutex.h"
 #include "lib/cdc/change.h"
 
 namespace pgbarge::cdc {
@@ -22,9 +22,9 @@ class TableRegistry {
   const Table& Get(TableId id) const;
 
  private:
-  mutable std::mutex mutex_;
-  std::deque<Table> tables_;
-  absl::flat_hash_map<uint32_t, std::vector<TableId>> ids_by_oid_;
+  mutable Mutex mutex_;
+  std::deque<Table> tables_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint32_t, std::vector<TableId>> ids_by_oid_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace pgbarge::cdc

@@ -41,12 +41,14 @@ absl::Status CheckDurable(Lsn durable, Lsn given) {
 TransactionAssembler::TransactionAssembler(ReceiveQueue& queue,
                                            std::shared_ptr<const TableRegistry> tables, Sink& sink,
                                            XidStatusQuery query_statuses,
-                                           absl::Duration idle_flush_interval)
+                                           absl::Duration idle_flush_interval,
+                                           bool checks_spill_files)
     : queue_(queue),
       tables_(std::move(tables)),
       sink_(sink),
       query_statuses_(std::move(query_statuses)),
       idle_flush_interval_(idle_flush_interval),
+      checks_spill_files_(checks_spill_files),
       position_(queue.delivered()),
       last_flush_(MonotonicNow()) {}
 
@@ -82,6 +84,7 @@ absl::Status TransactionAssembler::Handle(const Event& event) {
   spool::Range changes = unclaimed_.TakeFront(event.change_bytes);
   switch (event.kind) {
     case Event::Kind::kTransaction:
+      RETURN_IF_ERROR(CheckReadable(changes));
       RecordWritten(event.commit.end_lsn);
       return sink_.Write(
           MakeTransaction(event, std::make_shared<SpooledChanges>(std::move(changes), tables_)));
@@ -109,11 +112,17 @@ absl::Status TransactionAssembler::Handle(const Event& event) {
   return absl::OkStatus();
 }
 
+absl::Status TransactionAssembler::CheckReadable(const spool::Range& changes) const {
+  if (!checks_spill_files_) return absl::OkStatus();
+  return changes.ForEach([](absl::string_view /*record*/) { return absl::OkStatus(); });
+}
+
 absl::Status TransactionAssembler::CommitStreamed(const Event& event) {
   OpenTransaction open = std::move(open_[event.xid]);
   open_.erase(event.xid);
   RETURN_IF_ERROR(CheckSubtransactions(open));
   open.offered.Append(open.fresh);
+  RETURN_IF_ERROR(CheckReadable(open.offered));
   const Transaction transaction = MakeTransaction(
       event, std::make_shared<SpooledChanges>(std::move(open.offered), tables_, open.rolled_back));
   RecordWritten(event.commit.end_lsn);
@@ -164,6 +173,7 @@ absl::Status TransactionAssembler::OfferEarly() {
   OpenTransaction& transaction = open_[*early_xid_];
   if (transaction.fresh.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(CheckSubtransactions(transaction));
+  RETURN_IF_ERROR(CheckReadable(transaction.fresh));
   transaction.offered.Append(transaction.fresh);
   return sink_.WriteEarly(*early_xid_, SpooledChanges(std::exchange(transaction.fresh, {}), tables_,
                                                       transaction.rolled_back));

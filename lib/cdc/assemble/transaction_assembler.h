@@ -28,7 +28,8 @@ class TransactionAssembler {
 
   TransactionAssembler(ReceiveQueue& queue, std::shared_ptr<const TableRegistry> tables, Sink& sink,
                        XidStatusQuery query_statuses,
-                       absl::Duration idle_flush_interval = absl::Seconds(1));
+                       absl::Duration idle_flush_interval = absl::Seconds(1),
+                       bool checks_spill_files = false);
 
   // Runs until the sink fails or a stop is requested; or until intake has ended and all before that
   // is flushed, and then returns intake's status.
@@ -44,6 +45,7 @@ class TransactionAssembler {
   };
 
   absl::Status Handle(const Event& event);
+  absl::Status CheckReadable(const spool::Range& changes) const;
   absl::Status CommitStreamed(const Event& event);
   absl::Status CheckSubtransactions(OpenTransaction& transaction);
 
@@ -60,6 +62,7 @@ class TransactionAssembler {
   Sink& sink_;
   XidStatusQuery query_statuses_;
   absl::Duration idle_flush_interval_;
+  bool checks_spill_files_;
 
   spool::Range unclaimed_;  // Changes whose event has not been handled.
   absl::flat_hash_map<uint32_t, OpenTransaction> open_;

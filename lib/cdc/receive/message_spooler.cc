@@ -62,7 +62,8 @@ void MessageSpooler::Advance(Lsn position) {
 
 MessageBatch MessageSpooler::TakeBatch() {
   if (state_ == State::kInStreamBlock) EmitStreamChanges();
-  MessageBatch batch = {.events = events_.Cut(), .changes = changes_.Cut(), .position = position_};
+  MessageBatch batch = {
+      .events = events_.TakeAppended(), .changes = changes_.TakeAppended(), .position = position_};
   if (ReachedEnd()) batch.end = absl::OkStatus();
   return batch;
 }

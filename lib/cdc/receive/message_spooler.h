@@ -10,8 +10,8 @@
 #include "absl/types/span.h"
 #include "lib/cdc/assemble/receive_queue.h"
 #include "lib/cdc/assemble/table_registry.h"
-#include "lib/cdc/receive/shared_connection.h"
 #include "lib/cdc/types/column_types.h"
+#include "lib/pg/shared_connection.h"
 #include "lib/spool/spool.h"
 #include "proto_decode/pgoutput.h"
 
@@ -25,7 +25,7 @@ class MessageSpooler {
       : changes_(spool), events_(spool), tables_(tables), position_(start), end_(end) {}
 
   // From now on, new tables get all that `types` can find out through `queries`.
-  void DescribeTypes(ColumnTypes& types, SharedConnection& queries) {
+  void DescribeTypes(ColumnTypes& types, pg::SharedConnection& queries) {
     types_ = &types;
     queries_ = &queries;
   }
@@ -87,7 +87,7 @@ class MessageSpooler {
 
   TableRegistry& tables_;
   ColumnTypes* types_ = nullptr;
-  SharedConnection* queries_ = nullptr;
+  pg::SharedConnection* queries_ = nullptr;
   Definitions definitions_;
   absl::flat_hash_map<uint32_t, OpenStream> streams_;
   uint64_t relation_count_ = 0;

@@ -23,7 +23,7 @@ constexpr absl::Duration kShutdownCheckInterval = absl::Milliseconds(200);
 
 }  // namespace
 
-Receiver::Receiver(const ReceiverContext& context, SharedConnection& queries,
+Receiver::Receiver(const ReceiverContext& context, pg::SharedConnection& queries,
                    StreamStarter start_stream)
     : context_(context), queries_(queries), start_stream_(std::move(start_stream)) {}
 

@@ -9,9 +9,9 @@
 #include "absl/time/time.h"
 #include "lib/base/wait.h"
 #include "lib/cdc/receive/receiver_context.h"
-#include "lib/cdc/receive/shared_connection.h"
 #include "lib/cdc/receive/sql_reader.h"
 #include "lib/cdc/receive/walsender_reader.h"
+#include "lib/pg/shared_connection.h"
 
 namespace pgbarge::cdc {
 
@@ -22,7 +22,8 @@ class Receiver {
   // Takes hold of the slot, to read from a position that the slot has not passed.
   using StreamStarter = std::function<absl::StatusOr<pg::Connection>(Lsn)>;
 
-  Receiver(const ReceiverContext& context, SharedConnection& queries, StreamStarter start_stream);
+  Receiver(const ReceiverContext& context, pg::SharedConnection& queries,
+           StreamStarter start_stream);
 
   // Goes on with a stream that was started at the recorder's position, until it fails or is
   // stopped, and says so in the inbox.
@@ -47,7 +48,7 @@ class Receiver {
   absl::Status PostponeCatchUp(const absl::Status& reason);
 
   const ReceiverContext& context_;
-  SharedConnection& queries_;
+  pg::SharedConnection& queries_;
   StreamStarter start_stream_;
 
   // The lag is not looked at again before both of these.

@@ -41,16 +41,18 @@ class Comparison {
   }
 
   // Moves from `tables` to `verdict` those that held still, or all if this is the last round.
-  absl::Status Round(const std::string& publication, bool is_last, std::set<Oid>& tables,
+  absl::Status Round(const state::Replication& replication, bool is_last, std::set<Oid>& tables,
                      Verdict& verdict) {
     ASSIGN_OR_RETURN(Snapshots snapshots, running_ != nullptr ? AtOnePosition() : AsTheyAre());
     if (verdict.tables.empty()) verdict.position = snapshots.position;
     ASSIGN_OR_RETURN(const std::vector<source::PublishedTable> described,
-                     Describe(snapshots.source.holder, publication, tables));
+                     Describe(snapshots.source.holder, replication.publication, tables));
     ASSIGN_OR_RETURN(
         const std::vector<verify::TableResult> results,
-        verify::Compare(snapshots.source, snapshots.target, described,
-                        {.jobs = Jobs(options_), .most_keys = verify_.most_keys}, source_.stop));
+        verify::Compare(
+            snapshots.source, snapshots.target, described,
+            {.jobs = Jobs(options_), .max_keys = verify_.most_keys, .mapping = replication.mapping},
+            source_.stop));
     tables.clear();
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].unstable && !is_last) {
@@ -172,8 +174,10 @@ absl::StatusOr<std::set<Oid>> ListTablesToCompare(
   std::set<Oid> tables;
   if (!replication || replication->owns_publication) {
     ASSIGN_OR_RETURN(const auto all, source::ListUserTables(source));
-    ASSIGN_OR_RETURN(
-        tables, Select(source, replication.value_or(state::Replication()), source::OidsOf(all)));
+    const state::Replication selection = replication.value_or(state::Replication());
+    ASSIGN_OR_RETURN(tables,
+                     source::SelectTables(source, {selection.tables, selection.excluded_tables},
+                                          source::OidsOf(all)));
   }
   if (replication) {
     ASSIGN_OR_RETURN(const auto published,
@@ -184,12 +188,12 @@ absl::StatusOr<std::set<Oid>> ListTablesToCompare(
 }
 
 absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOptions& verify,
-                                      Servers& servers, const std::string& publication,
+                                      Servers& servers, const state::Replication& replication,
                                       std::set<Oid> tables, const state::Replication* running) {
   Comparison comparison(options, verify, servers, running);
   Verdict verdict;
   for (int round = 1; !tables.empty(); ++round) {
-    RETURN_IF_ERROR(comparison.Round(publication, round == kMaxSnapshots, tables, verdict));
+    RETURN_IF_ERROR(comparison.Round(replication, round == kMaxSnapshots, tables, verdict));
   }
   absl::c_sort(verdict.tables, [](const auto& a, const auto& b) { return a.name < b.name; });
   return verdict;

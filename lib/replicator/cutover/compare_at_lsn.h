@@ -16,10 +16,10 @@ absl::StatusOr<std::set<Oid>> ListTablesToCompare(
     pg::Connection& source, const std::optional<state::Replication>& replication);
 
 // Compares the source's `tables` with the target's, under the row filters and column lists of
-// `publication`, if that is set. With `running`, it holds that replication's apply in order to see
-// both as of one position.
+// the replication's publication, if that is set. With `running`, it holds that replication's apply
+// in order to see both as of one position.
 absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOptions& verify,
-                                      Servers& servers, const std::string& publication,
+                                      Servers& servers, const state::Replication& replication,
                                       std::set<Oid> tables, const state::Replication* running);
 
 }  // namespace pgbarge::replicator

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lib/replicator/preflight/findings.h"
+#include "lib/replicator/preflight/finding_kinds.h"
 #include "lib/source/publications.h"
 
 namespace pgbarge::replicator {

@@ -8,6 +8,7 @@
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/preflight/server_checks.h"
 #include "lib/replicator/run/replication_run.h"
+#include "lib/replicator/setup/dry_run.h"
 #include "lib/replicator/setup/teardown.h"
 #include "lib/state/schema.h"
 
@@ -41,7 +42,7 @@ absl::StatusOr<std::string> Included(Servers& servers, const state::Replication&
 
 absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
                                        const Preflight& preflight) {
-  const state::Replication& replication = preflight.replication;
+  const state::Replication& replication = preflight.plan.replication;
   Options options = forward;
   std::swap(options.source, options.target);
   options.publication = options.slot;
@@ -62,13 +63,13 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
                    source::ListPublishedOids(*servers.source, replication.publication));
   std::set<catalog::TableName> replicated;
   for (const source::UserTable& table : on_source) {
-    if (published.contains(table.oid)) replicated.insert(table.name);
+    if (published.contains(table.oid))
+      replicated.insert(preflight.plan.replication.mapping.TargetTable(table.name));
   }
   ASSIGN_OR_RETURN(const auto on_target, source::ListUserTables(*servers.target));
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   Select(*servers.target,
-                          {.tables = options.tables, .excluded_tables = options.excluded_tables},
-                          source::OidsOf(on_target)));
+                   source::SelectTables(*servers.target, {options.tables, options.excluded_tables},
+                                        source::OidsOf(on_target)));
   for (const source::UserTable& table : on_target) {
     if (selected.contains(table.oid) && !replicated.contains(table.name)) {
       options.excluded_tables += table.name.Quoted() + ",";
@@ -77,14 +78,12 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
   return options;
 }
 
-absl::Status CheckNoReplicaActions(pg::Connection& source, const Preflight& preflight,
-                                   Findings& findings) {
-  std::vector<catalog::TableName> names;
-  names.reserve(preflight.tables.size());
-  for (const source::PublishedTable& table : preflight.tables) names.push_back(table.name);
-  ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(source, names));
+absl::Status CheckNoReplicaTriggers(pg::Connection& source, const Preflight& preflight,
+                                    Findings& findings) {
+  ASSIGN_OR_RETURN(const auto tables,
+                   catalog::DescribeTables(source, NamesOf(preflight.plan.tables)));
   for (const auto& [name, table] : tables) {
-    if (!table.has_replica_actions) continue;
+    if (!table.has_replica_triggers) continue;
     findings.Warn(
         "replica_trigger", name.Unquoted(),
         absl::StrFormat("table %s on the source has a trigger or rule that would fire on "
@@ -96,11 +95,12 @@ absl::Status CheckNoReplicaActions(pg::Connection& source, const Preflight& pref
 }
 
 absl::Status AddObstacles(const Options& options, const std::stop_token& stop, Findings& findings) {
-  ASSIGN_OR_RETURN(std::vector<Finding> obstacles, Check(options, stop));
+  ASSIGN_OR_RETURN(std::vector<Finding> obstacles,
+                   DryRunStart(options, /*jobs_will_stop=*/true, stop));
   for (Finding& obstacle : obstacles) {
-    // The cutover stops the source's jobs.
-    if (obstacle.severity != Severity::kBlocker || obstacle.name == "job_runs_on_target") continue;
-    obstacle.message.insert(0, "for the way back, where source and target are swapped: ");
+    if (obstacle.severity != Severity::kBlocker) continue;
+    obstacle.message.insert(0,
+                            "for the reverse replication, where source and target are swapped: ");
     findings.Add(obstacle);
   }
   return absl::OkStatus();
@@ -115,16 +115,17 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Prefli
   // Slot names are the cluster's, so between two databases of one, the forward slot shows there.
   ASSIGN_OR_RETURN(const bool shares_slot, AreOneCluster(*servers.source, *servers.target));
   if (earlier || (slot && !shares_slot)) {
-    findings.Block("slot_unusable", forward.slot,
-                   Refusal(absl::StrFormat("slot \"%s\" is taken for the way back", forward.slot),
-                           "If that is left from an earlier replication, run pgbarge drop with "
-                           "--source and --target swapped."));
+    findings.Block(
+        "slot_unusable", forward.slot,
+        Refusal(absl::StrFormat("slot \"%s\" is taken for the reverse replication", forward.slot),
+                "If that is left from an earlier replication, run pgbarge drop with "
+                "--source and --target swapped."));
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(Options options, ReverseOptions(forward, servers, preflight));
   if (slot) options.slot = "pgbarge_way_back";
   RETURN_IF_ERROR(AddObstacles(options, servers.source->stop(), findings));
-  return CheckNoReplicaActions(*servers.source, preflight, findings);
+  return CheckNoReplicaTriggers(*servers.source, preflight, findings);
 }
 
 absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers) {
@@ -140,7 +141,7 @@ absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findin
 }
 
 absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& preflight) {
-  state::Replication replication = preflight.replication;
+  state::Replication replication = preflight.plan.replication;
   if (!std::exchange(replication.finished, true)) {
     RETURN_IF_ERROR(state::InTransaction(
         *servers.target, [&] { return state::SaveReplication(*servers.target, replication); }));
@@ -149,9 +150,9 @@ absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& 
   ASSIGN_OR_RETURN(const bool is_reversed, IsReversed(forward, servers));
   if (is_reversed) return absl::OkStatus();
   LOG(INFO) << "this direction is finished, so nothing may write to the source any more; setting "
-               "up the way back";
+               "up the reverse replication";
   ASSIGN_OR_RETURN(const Options options, ReverseOptions(forward, servers, preflight));
-  // A slot from an interrupted attempt would send back what the user has mended since.
+  // A slot from an interrupted attempt would send back what the user has fixed since.
   RETURN_IF_ERROR(UndoSetUp(options, {}, servers.source->stop()));
   return Drain(options, Lsn(), servers.source->stop());
 }

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "lib/pg/connection.h"
-#include "lib/replicator/preflight/findings.h"
+#include "lib/replicator/preflight/finding_kinds.h"
 
 namespace pgbarge::replicator {
 

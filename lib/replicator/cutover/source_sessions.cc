@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/status.h"
-#include "lib/replicator/preflight/findings.h"
+#include "lib/replicator/preflight/finding_kinds.h"
 
 namespace pgbarge::replicator {
 namespace {

@@ -1,7 +1,5 @@
 #include "lib/replicator/cutover/waivers.h"
 
-#include <array>
-
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -14,31 +12,18 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr std::array kGaps = {"database_privilege_differs",
-                              "jobs_not_carried",
-                              "large_objects",
-                              "not_checked",
-                              "replica_trigger",
-                              "rows_differ",
-                              "schema_drift",
-                              "sequence_not_carried",
-                              "setting_not_carried",
-                              "source_may_be_written",
-                              "table_differs",
-                              "table_missing",
-                              "table_not_published",
-                              "table_renamed",
-                              "type_incompatible",
-                              "unlogged_table"};
-
-bool IsGap(const Finding& finding) { return absl::c_linear_search(kGaps, finding.name); }
+bool CanBeAccepted(const Finding& finding) {
+  const AtCutover rule = KindOf(finding).at_cutover;
+  return rule == AtCutover::kNeedsAcceptance || rule == AtCutover::kNeedsAcceptanceOfKind;
+}
 
 std::string Plain(absl::string_view text) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)),
                              {{"\"", ""}, {" ", "_"}, {"-", "_"}});
 }
 
-// It needs no quotes in a shell, and has no comma.
+// Returns the word for --accept-missing that covers only this finding. It needs no quotes in a
+// shell, and has no comma.
 std::string ExactWord(const Finding& finding) {
   std::string object = Plain(finding.object);
   absl::c_replace_if(
@@ -46,7 +31,7 @@ std::string ExactWord(const Finding& finding) {
   return absl::StrCat(finding.name, ":", object, ":", ShortChecksum(finding.message));
 }
 
-// The schema may be left out.
+// Whether `word` is the name of the finding's object, with or without its schema.
 bool NamesObject(absl::string_view word, const Finding& finding) {
   absl::ConsumePrefix(&word, finding.name + ":");
   const std::string object = Plain(finding.object);
@@ -56,7 +41,8 @@ bool NamesObject(absl::string_view word, const Finding& finding) {
 bool Covers(const std::string& word, const Finding& finding, const std::vector<Finding>& others) {
   if (word == finding.name || word + "s" == finding.name || word == ExactWord(finding)) return true;
   return NamesObject(word, finding) && absl::c_none_of(others, [&](const Finding& other) {
-           return IsGap(other) && other.message != finding.message && NamesObject(word, other);
+           return CanBeAccepted(other) && other.message != finding.message &&
+                  NamesObject(word, other);
          });
 }
 
@@ -89,11 +75,13 @@ Findings ApplyCutoverRules(const std::vector<Finding>& findings,
                            const std::vector<std::string>& accepted) {
   Findings judged;
   for (Finding finding : findings) {
-    if (finding.name == "copy_unfinished") finding.severity = Severity::kBlocker;
-    if (IsGap(finding) && !IsAccepted(finding, findings, accepted)) {
+    const AtCutover rule = KindOf(finding).at_cutover;
+    if (rule == AtCutover::kBlocks) finding.severity = Severity::kBlocker;
+    if (CanBeAccepted(finding) && !IsAccepted(finding, findings, accepted)) {
       finding.severity = Severity::kBlocker;
-      absl::StrAppend(&finding.fix, " To go on as things are, pass --accept-missing=",
-                      finding.name == "large_objects" ? finding.name : ExactWord(finding));
+      absl::StrAppend(
+          &finding.fix, " To go on as things are, pass --accept-missing=",
+          rule == AtCutover::kNeedsAcceptanceOfKind ? finding.name : ExactWord(finding));
     }
     judged.Add(finding);
   }

@@ -13,7 +13,7 @@
 
 #include "absl/status/status.h"
 #include "lib/catalog/objects.h"
-#include "lib/replicator/preflight/findings.h"
+#include "lib/replicator/preflight/finding_kinds.h"
 
 namespace pgbarge::replicator {
 
@@ -25,8 +25,7 @@ absl::Status CheckUnambiguous(const std::vector<std::string>& accepted,
 bool IsAccepted(const Finding& finding, const std::vector<Finding>& others,
                 const std::vector<std::string>& accepted);
 
-// Makes a blocker of each warning that means that the target lacks something, unless it is
-// accepted.
+// Turns each warning into a blocker, unless its kind passes a cutover or `accepted` covers it.
 Findings ApplyCutoverRules(const std::vector<Finding>& findings,
                            const std::vector<std::string>& accepted);
 

@@ -1,155 +1,103 @@
 #include "lib/replicator/drift/schema_diff.h"
 
-#include <map>
-#include <utility>
-
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
-#include "lib/base/status.h"
-#include "lib/catalog/objects.h"
-#include "lib/replicator/preflight/selection.h"
+#include "lib/catalog/table_signature.h"
 
 namespace pgbarge::replicator {
 namespace {
 
 using catalog::Object;
-using Objects = std::map<std::string, Object>;
-
-constexpr absl::string_view kPrivileges = "privileges on ";
+using enum SchemaChange::Kind;
 
 bool IsOwner(const Object& object) { return absl::StartsWith(object.kind, "owner of "); }
 
-absl::StatusOr<Objects> ReadObjects(pg::Connection& server, const state::Replication& replication) {
-  ASSIGN_OR_RETURN(const std::vector<Object> objects, catalog::ListObjects(server));
-  Objects by_name;
-  for (const Object& object : objects) {
-    const bool is_acl = absl::StartsWith(object.kind, kPrivileges) || object.kind == "default acl";
-    if (is_acl ? !replication.no_acl : !(replication.no_owner && IsOwner(object))) {
-      by_name[object.Name()] = object;
-    }
-  }
-  return by_name;
+// Whether --no-owner and --no-acl leave the object in the comparison.
+bool IsCompared(const Object& object, const state::Replication& replication) {
+  const bool is_acl =
+      absl::StartsWith(object.kind, "privileges on ") || object.kind == "default acl";
+  return is_acl ? !replication.no_acl : !(replication.no_owner && IsOwner(object));
 }
 
-// The tables whose definitions do not matter, or that have a finding of their own.
-absl::StatusOr<std::set<Oid>> ListIgnoredTables(pg::Connection& source,
-                                                const Preflight& preflight) {
-  ASSIGN_OR_RETURN(const Selection selection, ReadSelection(source, preflight.replication));
-  const std::set<Oid> relevant = selection.WithAncestors(selection.selected);
-  std::set<Oid> ignored = source::OidsOf(preflight.unpublished);
-  ignored.insert(preflight.to_copy.begin(), preflight.to_copy.end());
-  for (const auto& [oid, relation] : selection.relations) {
-    if (!relevant.contains(oid)) ignored.insert(oid);
+// Returns the compared objects of `schema`, without the parts of each relation for whose name
+// `is_whole` holds.
+std::vector<const Object*> ListCompared(const Schema& schema, const state::Replication& replication,
+                                        absl::FunctionRef<bool(const std::string&)> is_whole) {
+  std::set<Oid> whole;
+  for (const auto& [name, object] : schema.objects) {
+    if (object.table != 0 && object.table == object.address.second && is_whole(name))
+      whole.insert(object.table);
   }
-  return ignored;
+  std::vector<const Object*> objects;
+  for (const auto& [name, object] : schema.objects) {
+    const bool is_part = object.table != object.address.second && whole.contains(object.table);
+    if (!is_part && IsCompared(object, replication)) objects.push_back(&object);
+  }
+  return objects;
 }
 
-class Comparison {
- public:
-  Comparison(const state::Baseline& baseline, Objects source, Objects target, bool same_version,
-             Findings& findings)
-      : baseline_(baseline),
-        source_(std::move(source)),
-        target_(std::move(target)),
-        same_version_(same_version),
-        findings_(findings) {}
+template <typename Map>
+typename Map::mapped_type ValueOrEmpty(const Map& map, const typename Map::key_type& key) {
+  return map.contains(key) ? map.at(key) : typename Map::mapped_type();
+}
 
-  void ReportNewAndAltered(const std::set<Oid>& ignored) {
-    const std::set<Oid> absent =
-        RelationsThat(source_, [&](const std::string& name) { return !target_.contains(name); });
-    std::vector<std::string> never_alike;
-    for (const auto& [name, object] : source_) {
-      if (ignored.contains(object.table) || IsPartOfAny(object, absent) || Matches(name, object)) {
-        continue;
-      }
-      const auto then = baseline_.find(name);
-      const bool is_new = then == baseline_.end();
-      // Who creates an object on the target is up to the user.
-      if (is_new ? !IsOwner(object) : then->second != object.digest) {
-        Report(object, is_new ? "has new" : "has altered", "does not match");
-      } else if (!IsOwner(object) && (same_version_ || !target_.contains(name))) {
-        never_alike.push_back(name);
-      }
-    }
-    if (never_alike.empty()) return;
-    findings_.Warn("object_differs", "schema",
-                   "from the start, the target lacks or differs in: " + ListSome(never_alike),
-                   "If that is not meant, create or alter them there.");
-  }
-
-  void ReportDropped() {
-    const auto is_dropped = [&](const std::string& name) {
-      return baseline_.contains(name) && !source_.contains(name);
-    };
-    const std::set<Oid> dropped = RelationsThat(target_, is_dropped);
-    for (const auto& [name, object] : target_) {
-      if (is_dropped(name) && !IsPartOfAny(object, dropped) && !IsOwner(object)) {
-        Report(object, "no longer has", "does");
-      }
-    }
-  }
-
- private:
-  // One finding for a relation is enough.
-  static bool IsPartOfAny(const Object& object, const std::set<Oid>& relations) {
-    return object.table != object.address.second && relations.contains(object.table);
-  }
-
-  static std::set<Oid> RelationsThat(const Objects& objects,
-                                     absl::FunctionRef<bool(const std::string&)> holds) {
-    std::set<Oid> relations;
-    for (const auto& [name, object] : objects) {
-      if (object.table != 0 && object.table == object.address.second && holds(name)) {
-        relations.insert(object.table);
-      }
-    }
-    return relations;
-  }
-
-  bool Matches(const std::string& name, const Object& object) const {
-    const auto there = target_.find(name);
-    const auto digest = same_version_ ? &Object::digest : &Object::portable_digest;
-    return there != target_.end() && there->second.*digest == object.*digest;
-  }
-
-  void Report(const Object& object, absl::string_view source_has, absl::string_view target_does) {
-    findings_.Warn(
-        "schema_drift", object.identity,
-        absl::StrFormat("the source %s %s, and the target %s", source_has, object.Name(),
-                        target_does),
-        "Repeat that DDL on the target; pg_dump --schema-only shows what the source has.");
-  }
-
-  const state::Baseline& baseline_;
-  Objects source_;
-  Objects target_;
-  bool same_version_;
-  Findings& findings_;
-};
+bool MayBeRewritten(const source::PublishedTable& table, const state::TableRecord& known,
+                    const StartPlan& plan, bool is_listed, const Schema& source,
+                    const Schema& target) {
+  const std::string signature = ValueOrEmpty(source.signatures, table.oid);
+  return known.name != table.name ||
+         ValueOrEmpty(source.missing_values, table.name) !=
+             ValueOrEmpty(target.missing_values,
+                          plan.replication.mapping.TargetTable(table.name)) ||
+         catalog::WasAltered(known.storage, signature) ||
+         (!known.target_storage.empty() &&
+          catalog::WasAltered(known.target_storage,
+                              ValueOrEmpty(target.signatures, known.target_oid))) ||
+         (!is_listed && catalog::MayHaveLeftPublication(known.storage, signature));
+}
 
 }  // namespace
 
-absl::Status FindDrift(Servers& servers, const Preflight& preflight,
-                       const std::vector<state::Step>& steps, Findings& findings) {
-  if (!preflight.baseline) return absl::OkStatus();
-  ASSIGN_OR_RETURN(Objects source, ReadObjects(*servers.source, preflight.replication));
-  ASSIGN_OR_RETURN(Objects target, ReadObjects(*servers.target, preflight.replication));
-  ASSIGN_OR_RETURN(const std::set<Oid> ignored, ListIgnoredTables(*servers.source, preflight));
-  for (const state::Step& step : steps) {
-    const auto now = source.find(step.object);
-    if (step.stage == state::Stage::kCutover && now != source.end() &&
-        preflight.baseline->contains(step.object) &&
-        preflight.baseline->at(step.object) == now->second.digest) {
-      target.insert(*now);
+std::vector<SchemaChange> CompareSchemas(const Preflight& preflight, const TableSets& tables,
+                                         const Schema& source, const Schema& target) {
+  const state::Baseline& baseline = preflight.facts.baseline;
+  const state::Replication& replication = preflight.plan.replication;
+  const bool same_version = source.major_version == target.major_version;
+  const auto digest = same_version ? &Object::digest : &Object::portable_digest;
+  std::vector<SchemaChange> changes;
+
+  const auto is_absent = [&](const std::string& name) { return !target.objects.contains(name); };
+  for (const Object* object : ListCompared(source, replication, is_absent)) {
+    const std::string name = object->Name();
+    if (tables.ignored.contains(object->table) ||
+        (!is_absent(name) && target.objects.at(name).*digest == object->*digest))
+      continue;
+    const bool is_new = !baseline.contains(name);
+    // Who creates an object on the target is up to the user.
+    if (is_new ? !IsOwner(*object) : baseline.at(name) != object->digest) {
+      changes.push_back({is_new ? kAdded : kAltered, name, object->identity});
+    } else if (!IsOwner(*object) && (same_version || is_absent(name))) {
+      changes.push_back({kNeverAlike, name, object->identity});
     }
   }
-  Comparison comparison(
-      *preflight.baseline, std::move(source), std::move(target),
-      servers.source->server_version() / 10000 == servers.target->server_version() / 10000,
-      findings);
-  comparison.ReportNewAndAltered(ignored);
-  comparison.ReportDropped();
-  return absl::OkStatus();
+
+  const auto is_dropped = [&](const std::string& name) {
+    return baseline.contains(name) && !source.objects.contains(name);
+  };
+  for (const Object* object : ListCompared(target, replication, is_dropped)) {
+    if (is_dropped(object->Name()) && !IsOwner(*object))
+      changes.push_back({kDropped, object->Name(), object->identity});
+  }
+
+  for (const source::PublishedTable& table : preflight.plan.tables) {
+    const auto known = preflight.facts.known.find(table.oid);
+    if (known != preflight.facts.known.end() && !known->second.pending &&
+        MayBeRewritten(table, known->second, preflight.plan, tables.listed.contains(table.oid),
+                       source, target)) {
+      changes.push_back({kRewritten, table.name.ToString(), table.name.Unquoted(), table.oid});
+    }
+  }
+  return changes;
 }
 
 }  // namespace pgbarge::replicator

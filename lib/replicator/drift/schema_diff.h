@@ -1,21 +1,54 @@
-// What DDL has done to the source, which the stream does not carry.
-
+// Compares the schemas of the source and the target with each other, and with what the target has
+// recorded of them. pgoutput sends no DDL, so this is how it is found. No I/O.
 #ifndef PGBARGE_LIB_REPLICATOR_DRIFT_SCHEMA_DIFF_H_
 #define PGBARGE_LIB_REPLICATOR_DRIFT_SCHEMA_DIFF_H_
 
+#include <map>
+#include <set>
+#include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "lib/replicator/preflight/preflight.h"
-#include "lib/state/steps.h"
+#include "lib/catalog/objects.h"
+#include "lib/replicator/preflight/start_plan.h"
 
 namespace pgbarge::replicator {
 
-// Warns of each object that was created, altered or dropped on the source since the baseline,
-// unless the target has followed. What differed from the start is taken to be meant, and what
-// `steps` will create to be there.
-absl::Status FindDrift(Servers& servers, const Preflight& preflight,
-                       const std::vector<state::Step>& steps, Findings& findings);
+// What one server's catalog holds.
+struct Schema {
+  int major_version = 0;
+  std::map<std::string, catalog::Object> objects;  // By Object::Name().
+  std::map<Oid, std::string> signatures;  // Of the replicated tables (catalog/table_signature.h).
+  // For each table, the attmissingval of each column that was added since the baseline.
+  std::map<catalog::TableName, std::set<std::string>> missing_values;
+};
+
+struct SchemaChange {
+  enum class Kind {
+    // The source has done this to the object since the baseline, and the target has not followed.
+    kAdded,
+    kAltered,
+    kDropped,
+    kNeverAlike,  // The target has lacked the object, or differed in it, from the start.
+    // DDL on either end may have left a table's rows different, by rewriting or renaming it, or by
+    // filling a column. Only a comparison of the rows can tell whether it has.
+    kRewritten,
+  };
+
+  Kind kind = Kind::kAdded;
+  std::string name;  // As in "index public.orders_day". For kRewritten, "public.orders" in quotes.
+  std::string identity;  // As in "public.orders_day".
+  Oid table = 0;         // The source's OID, for kRewritten.
+};
+
+struct TableSets {
+  std::set<Oid> ignored;  // Their definitions do not matter, or they have a finding of their own.
+  std::set<Oid>
+      listed;  // The publication lists these plain tables, so they cannot leave it unseen.
+};
+
+// Lists the changes. A relation that is new or gone counts once, without its columns and indexes.
+std::vector<SchemaChange> CompareSchemas(const Preflight& preflight, const TableSets& tables,
+                                         const Schema& source, const Schema& target);
 
 }  // namespace pgbarge::replicator
 

@@ -4,30 +4,32 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
-#include "lib/replicator/drift/schema_diff.h"
-#include "lib/replicator/preflight/copy_checks.h"
+#include "lib/replicator/drift/schema_changes.h"
+#include "lib/replicator/preflight/new_tables.h"
+#include "lib/replicator/preflight/preflight.h"
 #include "lib/replicator/run/initial_copy.h"
 #include "lib/tablesync/ddl_runner.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-// Returns whether the copy is finished.
+// Warns of the statements that the copy has given up, and of an unfinished copy. Returns whether
+// the copy is finished.
 bool ReportCopy(const std::vector<state::Step>& steps, const Preflight& preflight,
                 Findings& findings) {
   for (const state::Step& step : steps) {
     if (step.problem.empty()) continue;
     findings.Warn("step_given_up", step.object, step.problem,
-                  step.sql.empty() ? "Mend the rows, and run ALTER TABLE ... VALIDATE CONSTRAINT."
+                  step.sql.empty() ? "Fix the rows, and run ALTER TABLE ... VALIDATE CONSTRAINT."
                                    : absl::StrCat("Remove the cause, and run on the target: ",
                                                   tablesync::ShownSql(step)));
   }
-  const int64_t tables =
-      absl::c_count_if(preflight.known, [](const auto& entry) { return entry.second.pending; });
+  const int64_t tables = absl::c_count_if(preflight.facts.known,
+                                          [](const auto& entry) { return entry.second.pending; });
   const int64_t statements = absl::c_count_if(steps, IsLeftOfCopy);
-  if (preflight.replication.is_set_up() && tables + statements == 0) return true;
-  findings.Warn("copy_unfinished", preflight.replication.slot,
-                preflight.replication.is_set_up()
+  if (preflight.facts.is_set_up() && tables + statements == 0) return true;
+  findings.Warn("copy_unfinished", preflight.plan.replication.slot,
+                preflight.facts.is_set_up()
                     ? absl::StrFormat("the copy has %d table(s) and %d statement(s) to go", tables,
                                       statements)
                     : "the first start is not finished",
@@ -47,16 +49,20 @@ absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& serve
                    "once it has passed its checks.");
   }
   // The flags of an unfinished first start are not known.
-  Findings unheard;
+  Findings ignored;
   ASSIGN_OR_RETURN(Preflight preflight,
-                   RunPreflight(options, servers, record->is_set_up() ? findings : unheard));
+                   RunPreflight(options, servers, record->is_set_up() ? findings : ignored));
   ASSIGN_OR_RETURN(const auto steps, state::ListSteps(*servers.target, options.slot));
   const bool is_copied = ReportCopy(steps, preflight, findings);
   ReportNewTables(preflight, findings);
-  if (!is_copied || preflight.tables.empty()) return preflight;
-  absl::Status drift = FindDrift(servers, preflight, steps, findings);
-  if (!pg::LostLockWait(drift)) {
-    RETURN_IF_ERROR(drift);
+  if (preflight.plan.tables.empty() || !preflight.facts.is_set_up()) return preflight;
+
+  // Until the copy is finished, the target is bound to lack objects.
+  const auto changes = FindSchemaChanges(servers, preflight, steps,
+                                         is_copied ? Depth::kAllObjects : Depth::kRewrittenTables);
+  if (!pg::LostLockWait(changes.status())) {
+    RETURN_IF_ERROR(changes.status());
+    ReportSchemaChanges(*changes, findings);
     return preflight;
   }
   findings.Warn("not_checked", "schema", "could not compare the schemas, as a table is locked",

@@ -1,15 +1,13 @@
-// Where a replication stands, for status and cutover.
-
+// The checks that `status` and `cutover` run on a replication that exists.
 #ifndef PGBARGE_LIB_REPLICATOR_DRIFT_STATUS_CHECKS_H_
 #define PGBARGE_LIB_REPLICATOR_DRIFT_STATUS_CHECKS_H_
 
-#include "absl/status/statusor.h"
-#include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/preflight/start_plan.h"
 
 namespace pgbarge::replicator {
 
-// A survey of a replication that the target must know, with warnings of all that the target lacks:
-// an unfinished copy, new tables, and drift.
+// Runs the preflight, and also warns of all that the target lacks: an unfinished copy, new tables,
+// and schema changes. Refuses if the target does not know the replication.
 absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& servers,
                                           Findings& findings);
 

@@ -71,22 +71,23 @@ absl::StatusOr<std::string> ReadJobs(pg::Connection& source) {
 
 absl::StatusOr<bool> IsSelected(pg::Connection& source, const state::Replication& replication,
                                 Oid table) {
-  ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   replication.owns_publication
-                       ? Select(source, replication, {table})
-                       : source::ListPublishedOids(source, replication.publication));
+  ASSIGN_OR_RETURN(
+      const std::set<Oid> selected,
+      replication.owns_publication
+          ? source::SelectTables(source, {replication.tables, replication.excluded_tables}, {table})
+          : source::ListPublishedOids(source, replication.publication));
   return selected.contains(table);
 }
 
 }  // namespace
 
 absl::Status CheckNoJobsOnTarget(Servers& servers, const Preflight& preflight, Findings& findings) {
-  if (preflight.job_tables.empty()) return absl::OkStatus();
+  if (preflight.facts.job_tables.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Access on_source, ReadAccess(*servers.source));
   ASSIGN_OR_RETURN(const Access on_target, ReadAccess(*servers.target));
   if (!on_source.reads || !on_target.reads) return absl::OkStatus();
   ASSIGN_OR_RETURN(const bool is_selected,
-                   IsSelected(*servers.source, preflight.replication, on_source.table));
+                   IsSelected(*servers.source, preflight.plan.replication, on_source.table));
   if (!is_selected) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string jobs, ReadJobs(*servers.source));
   return findings.AddRows(Severity::kBlocker, *servers.target,
@@ -94,10 +95,10 @@ absl::Status CheckNoJobsOnTarget(Servers& servers, const Preflight& preflight, F
 }
 
 absl::StatusOr<bool> CheckJobs(Servers& servers, const Preflight& preflight, Findings& findings) {
-  if (preflight.job_tables.empty()) return false;
+  if (preflight.facts.job_tables.empty()) return false;
   ASSIGN_OR_RETURN(const Access on_source, ReadAccess(*servers.source));
   ASSIGN_OR_RETURN(const bool is_selected,
-                   IsSelected(*servers.source, preflight.replication, on_source.table));
+                   IsSelected(*servers.source, preflight.plan.replication, on_source.table));
   if (!is_selected) return false;
   if (on_source.reads) {
     RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, R"(

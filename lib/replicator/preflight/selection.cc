@@ -7,16 +7,6 @@
 
 namespace pgbarge::replicator {
 
-absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const state::Replication& replication,
-                                     std::set<Oid> candidates, Findings* findings) {
-  return catalog::Select(source, replication.tables, replication.excluded_tables,
-                         std::move(candidates),
-                         [&](const catalog::Pattern& pattern, const absl::Status& problem) {
-                           if (findings != nullptr)
-                             findings->Block("no_match", pattern.text, problem);
-                         });
-}
-
 std::set<Oid> Selection::WithAncestors(const std::set<Oid>& tables) const {
   std::set<Oid> all;
   for (std::vector<Oid> unvisited(tables.begin(), tables.end()); !unvisited.empty();) {
@@ -36,10 +26,11 @@ absl::StatusOr<Selection> ReadSelection(pg::Connection& source,
   ASSIGN_OR_RETURN(selection.relations, catalog::ListRelations(source));
   std::set<Oid> all;
   for (const auto& [oid, relation] : selection.relations) all.insert(oid);
-  ASSIGN_OR_RETURN(selection.selected,
-                   replication.owns_publication
-                       ? Select(source, replication, all)
-                       : source::ListPublishedOids(source, replication.publication));
+  ASSIGN_OR_RETURN(
+      selection.selected,
+      replication.owns_publication
+          ? source::SelectTables(source, {replication.tables, replication.excluded_tables}, all)
+          : source::ListPublishedOids(source, replication.publication));
   for (const auto& [oid, relation] : selection.relations) {
     if (relation.name.schema == catalog::kStateSchema) selection.selected.erase(oid);
   }

@@ -9,16 +9,12 @@
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/objects.h"
-#include "lib/replicator/preflight/findings.h"
+#include "lib/replicator/preflight/finding_kinds.h"
+#include "lib/source/publication_setup.h"
 #include "lib/source/publications.h"
 #include "lib/state/replication.h"
 
 namespace pgbarge::replicator {
-
-// Those of `candidates` that the replication's patterns select. Reports a pattern without a match
-// to `findings`, if given: what a remembered one once matched may have been dropped.
-absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const state::Replication& replication,
-                                     std::set<Oid> candidates, Findings* findings = nullptr);
 
 struct Selection {
   // `tables`, and the tables that they are partitions or children of.

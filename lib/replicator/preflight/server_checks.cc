@@ -27,7 +27,8 @@ absl::Status ExplainNoReplicationConnection(pg::Connection& source, const absl::
 absl::Status CheckSource(Servers& servers, Findings& findings) {
   RETURN_IF_ERROR(
       findings.AddRows(Severity::kBlocker, *servers.source, source::kSourceSettingsSql));
-  RETURN_IF_ERROR(CheckNotSynchronousStandby(*servers.source, findings));
+  RETURN_IF_ERROR(
+      findings.AddRows(Severity::kBlocker, *servers.source, source::kSynchronousStandbySql));
   if (servers.identity.ok()) return absl::OkStatus();
   return ExplainNoReplicationConnection(*servers.source, servers.identity.status(), findings);
 }
@@ -62,6 +63,33 @@ absl::StatusOr<bool> AnswerAlike(pg::Connection& source, pg::Connection& target,
   return on_source.front().Text(0) == on_target.front().Text(0);
 }
 
+// Checks that the role can create schema pgbarge, or use the one that is there.
+absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings) {
+  return findings.AddRows(Severity::kBlocker, target, R"(
+      SELECT 'missing_privilege', 'pgbarge',
+             format('role %I may not create or write schema "pgbarge" on the target', current_user),
+             'Run on the target: ' || format(fix, current_user, current_database())
+      FROM (SELECT (SELECT oid FROM pg_namespace WHERE nspname = 'pgbarge') AS schema) found,
+           LATERAL (SELECT count(*) AS tables,
+                           bool_and(has_table_privilege(oid, privilege)) AS writable
+                    FROM pg_class, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+                    WHERE relnamespace = schema AND relname IN ('replications', 'progress')) state,
+           LATERAL (SELECT CASE
+               WHEN schema IS NULL THEN
+                   CASE WHEN NOT has_database_privilege(current_database(), 'CREATE')
+                   THEN 'GRANT CREATE ON DATABASE %2$I TO %1$I;' END
+               WHEN tables = 0 THEN CASE
+                   WHEN NOT (has_schema_privilege(schema, 'USAGE')
+                       AND has_schema_privilege(schema, 'CREATE'))
+                   THEN 'GRANT USAGE, CREATE ON SCHEMA pgbarge TO %1$I;' END
+               WHEN NOT (writable AND has_schema_privilege(schema, 'USAGE'))
+                   THEN 'GRANT USAGE ON SCHEMA pgbarge TO %1$I; '
+                        'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA pgbarge TO '
+                        '%1$I;'
+               END AS fix) needed
+      WHERE fix IS NOT NULL)");
+}
+
 }  // namespace
 
 // Each applied row would be published again, for ever. A physical clone has the source's system
@@ -92,46 +120,13 @@ absl::Status CheckServers(Servers& servers, Findings& findings) {
   }
   if (!servers.target.ok()) return absl::OkStatus();
   RETURN_IF_ERROR(CheckTarget(*servers.target, findings));
+  RETURN_IF_ERROR(CheckCanKeepState(*servers.target, findings));
   return servers.source.ok() ? CheckDistinct(*servers.source, *servers.target, findings)
                              : absl::OkStatus();
 }
 
-absl::Status CheckNotSynchronousStandby(pg::Connection& source, Findings& findings) {
-  return findings.AddRows(Severity::kBlocker, source, source::kSynchronousStandbySql);
-}
-
 absl::Status CheckCanCreateSlots(pg::Connection& source, int count, Findings& findings) {
   return findings.AddRows(Severity::kBlocker, source, source::kFreeSlotsSql, {absl::StrCat(count)});
-}
-
-absl::Status CheckCanCreatePublication(pg::Connection& source, Findings& findings) {
-  return findings.AddRows(Severity::kBlocker, source, source::kCreatePublicationSql);
-}
-
-absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings) {
-  return findings.AddRows(Severity::kBlocker, target, R"(
-      SELECT 'missing_privilege', 'pgbarge',
-             format('role %I may not create or write schema "pgbarge" on the target', current_user),
-             'Run on the target: ' || format(fix, current_user, current_database())
-      FROM (SELECT (SELECT oid FROM pg_namespace WHERE nspname = 'pgbarge') AS schema) found,
-           LATERAL (SELECT count(*) AS tables,
-                           bool_and(has_table_privilege(oid, privilege)) AS writable
-                    FROM pg_class, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
-                    WHERE relnamespace = schema AND relname IN ('replications', 'progress')) state,
-           LATERAL (SELECT CASE
-               WHEN schema IS NULL THEN
-                   CASE WHEN NOT has_database_privilege(current_database(), 'CREATE')
-                   THEN 'GRANT CREATE ON DATABASE %2$I TO %1$I;' END
-               WHEN tables = 0 THEN CASE
-                   WHEN NOT (has_schema_privilege(schema, 'USAGE')
-                       AND has_schema_privilege(schema, 'CREATE'))
-                   THEN 'GRANT USAGE, CREATE ON SCHEMA pgbarge TO %1$I;' END
-               WHEN NOT (writable AND has_schema_privilege(schema, 'USAGE'))
-                   THEN 'GRANT USAGE ON SCHEMA pgbarge TO %1$I; '
-                        'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA pgbarge TO '
-                        '%1$I;'
-               END AS fix) needed
-      WHERE fix IS NOT NULL)");
 }
 
 }  // namespace pgbarge::replicator

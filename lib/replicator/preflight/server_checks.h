@@ -1,27 +1,23 @@
-// The settings and privileges that the servers need, whichever tables are replicated.
+// Checks of the settings and privileges that the servers need, whichever tables are replicated.
 #ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_SERVER_CHECKS_H_
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_SERVER_CHECKS_H_
 
-#include "absl/status/status.h"
 #include "lib/replicator/preflight/connections.h"
-#include "lib/replicator/preflight/findings.h"
+#include "lib/replicator/preflight/finding_kinds.h"
 
 namespace pgbarge::replicator {
 
-// Of whichever ends could be reached. Makes the target's session ready to apply changes.
+// Checks whichever servers could be reached, and adds a blocker for each of the others. It also
+// gives the target's session the settings of apply, which proves that the role may set them.
 absl::Status CheckServers(Servers& servers, Findings& findings);
 
 absl::StatusOr<bool> AreOneCluster(pg::Connection& source, pg::Connection& target);
+
+// Adds a blocker if the source and the target are the same database.
 absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings);
 
-// This one can change while the source runs.
-absl::Status CheckNotSynchronousStandby(pg::Connection& source, Findings& findings);
-
-// Whether a first start can make each of these.
+// Adds a blocker unless the source has `count` free replication slots.
 absl::Status CheckCanCreateSlots(pg::Connection& source, int count, Findings& findings);
-absl::Status CheckCanCreatePublication(pg::Connection& source, Findings& findings);
-// Whether the role can make schema `pgbarge`, or use the one that is there.
-absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings);
 
 }  // namespace pgbarge::replicator
 

@@ -106,9 +106,9 @@ cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& list
   return sent;
 }
 
-class Comparison {
+class ColumnChecks {
  public:
-  Comparison(pg::Connection& target, Severity of_drift, Findings& findings)
+  ColumnChecks(pg::Connection& target, Severity of_drift, Findings& findings)
       : target_(target), of_drift_(of_drift), findings_(findings) {}
 
   absl::Status Compare(const cdc::Table& sent, const catalog::Table& on_source,
@@ -234,43 +234,46 @@ absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replic
 
 }  // namespace
 
-absl::Status CheckTargetTables(Servers& servers, Preflight& preflight, Findings& findings) {
-  const std::vector<source::PublishedTable>& tables = preflight.tables;
+absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, const Facts& facts,
+                                                             const StartPlan& plan,
+                                                             Findings& findings) {
   pg::Connection& source = *servers.source;
   pg::Connection& target = *servers.target;
-  std::vector<catalog::TableName> names;
-  names.reserve(tables.size());
-  for (const source::PublishedTable& table : tables) names.push_back(table.name);
+  const std::vector<catalog::TableName> names = NamesOf(plan.tables);
   ASSIGN_OR_RETURN(const catalog::Catalog on_source, catalog::ReadCatalog(source, names));
-  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target, names));
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target,
+                   catalog::ReadCatalog(target, plan.replication.mapping.TargetTables(names)));
 
   // On a resume, the backlog may be older than the difference.
-  const Severity of_drift =
-      preflight.replication.is_set_up() ? Severity::kWarning : Severity::kBlocker;
-  Comparison comparison(target, of_drift, findings);
+  const Severity of_drift = facts.is_set_up() ? Severity::kWarning : Severity::kBlocker;
+  ColumnChecks column_checks(target, of_drift, findings);
+  std::optional<std::string> needs_text;
   std::vector<std::string> owners;
   std::vector<std::string> owned;
   std::map<std::string, std::vector<Oid>> written_as_owner;  // By the end that has them.
-  for (const auto& [name, columns, row_filter, oid] : tables) {
+  for (const auto& [name, columns, row_filter, oid] : plan.tables) {
     if (!on_source.tables.contains(name)) continue;  // Dropped just now.
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
-    const bool exists = on_target.tables.contains(name);
-    const catalog::Table& model = (exists ? on_target : on_source).tables.at(name);
-    if (apply::RunsAsOwner(sent, model) && (exists || !preflight.replication.no_owner)) {
+    const catalog::TableName target_name = plan.replication.mapping.TargetTable(name);
+    const bool exists = on_target.tables.contains(target_name);
+    const catalog::Table& model =
+        exists ? on_target.tables.at(target_name) : on_source.tables.at(name);
+    if (apply::RunsAsOwner(sent, model) && (exists || !plan.replication.no_owner)) {
       written_as_owner[exists ? "target" : "source"].push_back(model.oid);
     }
-    if (!exists && preflight.AwaitsCopy(oid)) continue;
-    absl::Status planned =
-        apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true).status();
+    if (!exists && AwaitsCopy(facts, plan, oid)) continue;
+    absl::Status planned = apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true,
+                                            plan.replication.mapping)
+                               .status();
     if (IsInterruption(planned)) return planned;
     if (apply::IsNeedsText(planned)) {
-      preflight.needs_text.emplace(planned.message());
+      needs_text.emplace(planned.message());
     } else {
       findings.Add(of_drift, exists ? "table_differs" : "table_missing", name.Unquoted(), planned);
     }
     if (!exists) continue;
-    const catalog::Table& table = on_target.tables.at(name);
-    RETURN_IF_ERROR(comparison.Compare(sent, on_source.tables.at(name), table));
+    const catalog::Table& table = model;
+    RETURN_IF_ERROR(column_checks.Compare(sent, on_source.tables.at(name), table));
     if (apply::RunsAsOwner(sent, table) && !absl::c_linear_search(owners, table.owner.role)) {
       owners.push_back(table.owner.role);
       owned.push_back(name.Unquoted());
@@ -284,11 +287,12 @@ absl::Status CheckTargetTables(Servers& servers, Preflight& preflight, Findings&
     RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kOwnersSql,
                                      {pg::ArrayLiteral(owners), pg::ArrayLiteral(owned)}));
   }
-  if (!preflight.replication.is_set_up() && servers.identity.ok()) {
-    RETURN_IF_ERROR(CheckNotFedTwice(servers, preflight.replication, on_target.tables, findings));
+  if (!facts.is_set_up() && servers.identity.ok()) {
+    RETURN_IF_ERROR(CheckNotFedTwice(servers, plan.replication, on_target.tables, findings));
   }
-  return CheckAccess(target, on_target.tables,
-                     preflight.publication.value_or(source::Publication()), findings);
+  RETURN_IF_ERROR(CheckAccess(target, on_target.tables,
+                              plan.request.existing.value_or(source::Publication()), findings));
+  return needs_text;
 }
 
 }  // namespace pgbarge::replicator

@@ -8,19 +8,26 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr absl::Duration kPollInterval = absl::Seconds(3);
 // How often the position follows WAL that holds nothing for us.
 constexpr absl::Duration kIdleCommitInterval = absl::Seconds(1);
 
-// Other errors say for themselves where they come from.
+// Names the target in an error about a lost connection. Other errors name their origin already.
 absl::Status OfApply(const absl::Status& status) {
   return absl::IsUnavailable(status) ? Annotate(status, "could not apply to the target") : status;
 }
 
 }  // namespace
 
-ApplyLoop::ApplyLoop(Parts parts, std::optional<Lsn> end)
-    : parts_(std::move(parts)), end_(end), next_look_(MonotonicNow() + kPollInterval) {}
+absl::Status EndSessionAt(const absl::StatusOr<source::PublicationChange>& change) {
+  if (!change.ok() || *change == source::PublicationChange::kNone) return change.status();
+  // The next session also stores a new member, so that no later run overlooks its replacement.
+  return Outdated(*change == source::PublicationChange::kMemberAdded
+                      ? "the publication has grown"
+                      : "the publication was altered or dropped");
+}
+
+ApplyLoop::ApplyLoop(Parts parts, std::optional<Lsn> end, absl::Time retry_tables)
+    : parts_(std::move(parts)), end_(end), retry_tables_(retry_tables) {}
 
 absl::Status ApplyLoop::Write(const cdc::Transaction& transaction) {
   if (parts_.pause_lock.is_paused()) {
@@ -43,11 +50,7 @@ absl::Status ApplyLoop::WaitUntilAllowed(const cdc::Transaction& transaction) {
 }
 
 absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
-  const bool looks = MonotonicNow() >= next_look_;
-  if (looks) {
-    next_look_ = MonotonicNow() + kPollInterval;
-    RETURN_IF_ERROR(parts_.watch.Look());
-  }
+  RETURN_IF_ERROR(EndSessionAt(parts_.monitor.change()));
   if (parts_.pause_lock.IsDue()) {
     RETURN_IF_ERROR(PollPauseLock());
   }
@@ -56,8 +59,11 @@ absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
     RETURN_IF_ERROR(Commit(position));
   }
   // A new session would have to read again what is not committed.
-  if (looks && !end_ && !parts_.pause_lock.is_paused() && !is_early_) {
-    RETURN_IF_ERROR(parts_.watch.LookForNewTables());
+  if (!end_ && !parts_.pause_lock.is_paused() && !is_early_) {
+    if (MonotonicNow() > retry_tables_) return Outdated("new tables are waiting");
+    const std::vector<source::UserTable> tables = parts_.monitor.TakeNewTables();
+    if (!tables.empty())
+      return Outdated("table " + tables[0].name.ToString() + " is new on the source");
   }
   return parts_.applier.position();
 }
@@ -77,7 +83,8 @@ absl::Status ApplyLoop::Commit(Lsn position) {
   return absl::OkStatus();
 }
 
-// One that is early already had committed before the hold began, and so is within any limit.
+// A transaction that is already being applied early committed before the pause began, and so is
+// within any limit.
 bool ApplyLoop::AcceptsEarly() const {
   return !parts_.pause_lock.is_paused() && parts_.applier.AcceptsEarly();
 }

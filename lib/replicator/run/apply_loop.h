@@ -1,3 +1,4 @@
+// The work of the apply thread between two batches.
 #ifndef PGBARGE_LIB_REPLICATOR_RUN_APPLY_LOOP_H_
 #define PGBARGE_LIB_REPLICATOR_RUN_APPLY_LOOP_H_
 
@@ -8,28 +9,33 @@
 #include "lib/cdc/sink.h"
 #include "lib/replicator/run/apply_pause.h"
 #include "lib/replicator/run/progress_tracker.h"
-#include "lib/replicator/run/publication_monitor.h"
+#include "lib/source/publication_monitor.h"
 
 namespace pgbarge::replicator {
 
-// Passes all on to an Applier, and between its batches obeys a Hold, has the source watched, and
-// tells the monitor.
+// Returns the error with which a replication's session ends at what the publication monitor has
+// found, or OK. After Outdated(), the next session's preflight judges the change.
+absl::Status EndSessionAt(const absl::StatusOr<source::PublicationChange>& change);
+
+// A Sink that forwards transactions to the Applier. Between batches it pauses if `verify` or
+// `cutover` asks, acts on what the publication monitor has found, and reports progress.
 class ApplyLoop : public cdc::Sink {
  public:
-  // How often the stream must flush it while idle, so that a Hold is answered quickly.
+  // How often the stream must flush it while idle, so that a pause request is answered quickly.
   static constexpr absl::Duration kIdleFlushInterval = absl::Milliseconds(150);
 
   struct Parts {
     apply::Applier& applier;
     const apply::Stats& stats;
     PauseLock& pause_lock;
-    PublicationMonitor& watch;
+    source::PublicationMonitor& monitor;
     ProgressTracker& progress;
     std::stop_token stop;
   };
 
-  // A stream with an `end` does not stop for new tables.
-  ApplyLoop(Parts parts, std::optional<Lsn> end);
+  // The session ends when new tables are found, and at `retry_tables` for those that were
+  // postponed, so that the next one adds them. A stream with an `end` does not stop for them.
+  ApplyLoop(Parts parts, std::optional<Lsn> end, absl::Time retry_tables);
 
   absl::Status Write(const cdc::Transaction& transaction) override;
   absl::StatusOr<Lsn> Flush(Lsn position) override;
@@ -45,10 +51,10 @@ class ApplyLoop : public cdc::Sink {
 
   Parts parts_;
   std::optional<Lsn> end_;
+  absl::Time retry_tables_;
   std::optional<absl::Time> unflushed_;  // The commit time of the last transaction since a flush.
   bool is_early_ = false;
   absl::Time next_idle_commit_ = absl::InfinitePast();
-  absl::Time next_look_;
 };
 
 }  // namespace pgbarge::replicator

@@ -17,11 +17,11 @@ namespace {
 using state::Stage;
 
 // The closing summary: what each part took of time, and of the target's disk and WAL.
-class Ledger {
+class CopySummary {
  public:
-  explicit Ledger(pg::Connection& target) : target_(target) {}
+  explicit CopySummary(pg::Connection& target) : target_(target) {}
 
-  absl::Status Enter(absl::string_view part, absl::FunctionRef<absl::Status()> work) {
+  absl::Status Measure(absl::string_view part, absl::FunctionRef<absl::Status()> work) {
     if (lines_.empty()) {
       ASSIGN_OR_RETURN(first_, Read());
       last_ = first_;
@@ -32,7 +32,7 @@ class Ledger {
     return absl::OkStatus();
   }
 
-  std::string Close() const {
+  std::string ToString() const {
     return absl::StrCat(absl::StrFormat("\n  %-14s%9s%12s%12s", "", "seconds", "on disk", "WAL"),
                         lines_, Line("total", first_, last_));
   }
@@ -64,43 +64,45 @@ class Ledger {
   std::string lines_;
 };
 
-std::string Totals(const tablesync::Meter::Reading& reading) {
+std::string DescribeTotals(const tablesync::CopyProgress::Totals& totals) {
   state::CopyCounts total;
-  for (const auto& [oid, table] : reading.tables) {
+  for (const auto& [oid, table] : totals.tables) {
     total.rows += table.counts.rows;
     total.bytes += table.counts.bytes;
   }
-  return absl::StrFormat("copied %d table(s): %d rows, %s", reading.tables.size(), total.rows,
+  return absl::StrFormat("copied %d table(s): %d rows, %s", totals.tables.size(), total.rows,
                          FormatByteSize(total.bytes));
 }
 
 }  // namespace
 
-absl::Status FinishCopy(const Options& options, Servers& servers, const Preflight& preflight,
-                        ProgressTracker& progress, absl::FunctionRef<absl::Status()> catch_up) {
+absl::Status FinishCopy(const Options& options, Servers& servers,
+                        const state::Replication& replication, ProgressTracker& progress,
+                        absl::FunctionRef<absl::Status()> catch_up) {
   ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(*servers.target, options.slot));
-  tablesync::Meter::Reading start = {
+  tablesync::CopyProgress::Totals start = {
       .steps = static_cast<uint64_t>(absl::c_count_if(steps, IsLeftOfCopy))};
-  for (const auto& [oid, table] : preflight.known) {
+  ASSIGN_OR_RETURN(const state::Tables tables, state::ListTables(*servers.target, options.slot));
+  for (const auto& [oid, table] : tables) {
     if (table.pending) start.tables[oid].name = table.name.Unquoted();
   }
   if (start.steps == 0 && start.tables.empty()) return absl::OkStatus();
-  progress.meter().With([&](tablesync::Meter::Reading& reading) { reading = start; });
+  progress.copy_progress().With([&](tablesync::CopyProgress::Totals& totals) { totals = start; });
 
-  tablesync::Job job = MakeJob(options, servers, preflight.replication);
-  job.meter = &progress.meter();
-  Ledger ledger(*servers.target);
+  tablesync::CopyContext context = MakeCopyContext(options, servers, replication);
+  context.copy_progress = &progress.copy_progress();
+  CopySummary summary(*servers.target);
   const auto run = [&](absl::string_view part, Phase phase, Stage first, Stage last) {
     progress.SetPhase(phase);
-    return ledger.Enter(part, [&] { return tablesync::RunSteps(job, steps, first, last); });
+    return summary.Measure(part, [&] { return tablesync::RunSteps(context, steps, first, last); });
   };
   const auto load = [&] {
     RETURN_IF_ERROR(run("schema", Phase::kCopying, Stage::kSchema, Stage::kSchema));
-    RETURN_IF_ERROR(ledger.Enter("rows", [&] {
-      tablesync::Job of_rows = job;
+    RETURN_IF_ERROR(summary.Measure("rows", [&] {
+      tablesync::CopyContext of_rows = context;
       of_rows.source.client_encoding = of_rows.target.client_encoding = EncodingOfValues(servers);
       ASSIGN_OR_RETURN(const std::string publication,
-                       InEncodingOfValues(servers, preflight.replication.publication));
+                       InEncodingOfValues(servers, replication.publication));
       return tablesync::CopyTables(of_rows, publication, options.split_size);
     }));
     RETURN_IF_ERROR(tablesync::DropStepsOfRenamed(*servers.target, options.slot, steps));
@@ -117,11 +119,11 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const Prefligh
   if (absl::c_any_of(steps, [](const state::Step& step) {
         return IsLeftOfCopy(step) && step.stage >= Stage::kForeignKeys;
       })) {
-    RETURN_IF_ERROR(ledger.Enter("catching up", catch_up));
+    RETURN_IF_ERROR(summary.Measure("catching up", catch_up));
     RETURN_IF_ERROR(
         explain(run("foreign keys", Phase::kIndexing, Stage::kForeignKeys, Stage::kLast)));
   }
-  LOG(INFO) << progress.meter().With(Totals) << ledger.Close();
+  LOG(INFO) << progress.copy_progress().With(DescribeTotals) << summary.ToString();
   return absl::OkStatus();
 }
 

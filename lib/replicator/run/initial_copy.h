@@ -11,8 +11,9 @@ namespace pgbarge::replicator {
 
 // Does what the target has recorded as left of a copy, and logs what each part took. `catch_up`
 // must apply the stream up to the newest snapshot of any table; only then are foreign keys added.
-absl::Status FinishCopy(const Options& options, Servers& servers, const Preflight& preflight,
-                        ProgressTracker& progress, absl::FunctionRef<absl::Status()> catch_up);
+absl::Status FinishCopy(const Options& options, Servers& servers,
+                        const state::Replication& replication, ProgressTracker& progress,
+                        absl::FunctionRef<absl::Status()> catch_up);
 
 // Whether the step is one that FinishCopy() has yet to run.
 inline bool IsLeftOfCopy(const state::Step& step) {

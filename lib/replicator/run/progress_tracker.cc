@@ -14,28 +14,28 @@ namespace {
 constexpr absl::Duration kReportInterval = absl::Milliseconds(250);
 constexpr absl::Duration kMeasureInterval = absl::Seconds(1);
 
-void AddCopy(const tablesync::Meter::Reading& reading, Progress& progress) {
+void AddCopy(const tablesync::CopyProgress::Totals& totals, Progress& progress) {
   double whole = 0;
   double done = 0;
-  for (const auto& [oid, metered] : reading.tables) {
-    const TableProgress table = ToProgress(metered);
+  for (const auto& [oid, copied] : totals.tables) {
+    const TableProgress table = ToProgress(copied);
     if (table.state == TableProgress::State::kCopying) progress.copying.push_back(table);
-    progress.tables_copied += static_cast<uint64_t>(metered.is_done);
+    progress.tables_copied += static_cast<uint64_t>(copied.is_done);
     progress.copied_rows += table.rows;
     progress.copied_bytes += table.bytes;
-    const auto size = static_cast<double>(metered.counts.size + 1);
+    const auto size = static_cast<double>(copied.counts.size + 1);
     whole += size;
     done += size * table.fraction;
   }
-  progress.tables = reading.tables.size();
+  progress.tables = totals.tables.size();
   progress.copy_fraction = whole > 0 ? done / whole : 0;
-  progress.steps = reading.steps;
-  progress.steps_done = reading.steps_done;
+  progress.steps = totals.steps;
+  progress.steps_done = totals.steps_done;
 }
 
 }  // namespace
 
-TableProgress ToProgress(const tablesync::Meter::Table& table) {
+TableProgress ToProgress(const tablesync::CopyProgress::Table& table) {
   using State = TableProgress::State;
   const State unfinished = table.is_begun ? State::kCopying : State::kWaiting;
   return {.name = table.name,
@@ -58,19 +58,19 @@ ProgressTracker::ProgressTracker(const Options& options) : options_(options) {
 }
 
 void ProgressTracker::SetPhase(Phase phase) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   progress_.phase = phase;
   progress_.connected = true;
 }
 
 void ProgressTracker::CountReconnect() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   progress_.connected = false;
   ++progress_.reconnects;
 }
 
 void ProgressTracker::SetApplied(Lsn position, absl::Time as_of, const apply::Stats& stats) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   progress_.position = position;
   as_of_ = std::max(as_of_, as_of);
   progress_.transactions = stats.transactions;
@@ -81,10 +81,10 @@ void ProgressTracker::SetApplied(Lsn position, absl::Time as_of, const apply::St
 }
 
 void ProgressTracker::Report() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   Progress progress = progress_;
-  if (head_ != Lsn() && progress.position != Lsn()) {
-    progress.lag_bytes = source::BytesBetween(progress.position, head_);
+  if (current_wal_ != Lsn() && progress.position != Lsn()) {
+    progress.lag_bytes = source::BytesBetween(progress.position, current_wal_);
     // With the source out of reach, the target ages whether or not it is known to be behind.
     if (progress.lag_bytes > 0 || !progress.connected) {
       progress.lag = std::max(absl::Now() - as_of_, absl::ZeroDuration());
@@ -92,7 +92,8 @@ void ProgressTracker::Report() {
   }
   lock.unlock();
   progress.spill_bytes = spilled_bytes_;
-  meter_.With([&](const tablesync::Meter::Reading& reading) { AddCopy(reading, progress); });
+  copy_progress_.With(
+      [&](const tablesync::CopyProgress::Totals& totals) { AddCopy(totals, progress); });
   options_.on_progress(progress);
 }
 
@@ -103,15 +104,15 @@ absl::Status ProgressTracker::MeasureLag(const std::stop_token& stop) {
   while (true) {
     ASSIGN_OR_RETURN(const source::SlotLsns slot, source::ReadSlotLsns(source, options_.slot));
     {
-      const std::lock_guard lock(mutex_);
-      head_ = slot.current_wal;
+      const MutexLock lock(mutex_);
+      current_wal_ = slot.current_wal;
       progress_.retained_wal_bytes = source::BytesBetween(slot.restart, slot.current_wal);
       // For WAL that has no commit to tell its age.
       if (progress_.position >= milestone) {
         as_of_ = std::max(as_of_, std::exchange(milestone_time, absl::Now()));
-        milestone = head_;
+        milestone = current_wal_;
       }
-      if (progress_.position >= head_) as_of_ = milestone_time;
+      if (progress_.position >= current_wal_) as_of_ = milestone_time;
     }
     RETURN_IF_ERROR(Sleep(kMeasureInterval, stop));
   }

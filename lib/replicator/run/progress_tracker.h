@@ -3,12 +3,12 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <stop_token>
 #include <thread>
 
 #include "absl/time/time.h"
 #include "lib/apply/stats.h"
+#include "lib/base/mutex.h"
 #include "lib/replicator/replicator.h"
 #include "lib/tablesync/context.h"
 
@@ -25,7 +25,7 @@ class ProgressTracker {
   // `as_of` is when the source was at `position`.
   void SetApplied(Lsn position, absl::Time as_of, const apply::Stats& stats);
 
-  tablesync::Meter& meter() { return meter_; }
+  tablesync::CopyProgress& copy_progress() { return copy_progress_; }
   std::atomic<uint64_t>& spilled_bytes() { return spilled_bytes_; }
 
  private:
@@ -33,19 +33,19 @@ class ProgressTracker {
   absl::Status MeasureLag(const std::stop_token& stop);
 
   const Options& options_;
-  tablesync::Meter meter_;
+  tablesync::CopyProgress copy_progress_;
   std::atomic<uint64_t> spilled_bytes_ = 0;
 
-  std::mutex mutex_;
-  Progress progress_;
-  absl::Time as_of_ = absl::InfinitePast();
-  Lsn head_;
+  Mutex mutex_;
+  Progress progress_ ABSL_GUARDED_BY(mutex_);
+  absl::Time as_of_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  Lsn current_wal_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread reporter_;
   std::jthread measurer_;
 };
 
-TableProgress ToProgress(const tablesync::Meter::Table& table);
+TableProgress ToProgress(const tablesync::CopyProgress::Table& table);
 
 }  // namespace pgbarge::replicator
 

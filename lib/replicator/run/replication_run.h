@@ -1,3 +1,5 @@
+// The sessions of a running replication: check, set up or resume, copy, and apply. It also defines
+// Replicate().
 #ifndef PGBARGE_LIB_REPLICATOR_RUN_REPLICATION_RUN_H_
 #define PGBARGE_LIB_REPLICATOR_RUN_REPLICATION_RUN_H_
 
@@ -8,7 +10,7 @@
 
 namespace pgbarge::replicator {
 
-// Replicate() up to `position`, but it takes in no table and logs no warnings.
+// Runs Replicate() up to `position` for a cutover. It adds no new table, and logs no warnings.
 absl::Status Drain(Options options, Lsn position, const std::stop_token& stop);
 
 }  // namespace pgbarge::replicator

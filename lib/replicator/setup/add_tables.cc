@@ -7,7 +7,7 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
-#include "lib/replicator/preflight/copy_checks.h"
+#include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/preflight/warnings.h"
@@ -31,7 +31,7 @@ class SchemaCopy {
   }
   const std::vector<catalog::Object>& objects() const { return source_.objects; }
 
-  // The rehearsed steps for `tables`.
+  // Returns the statements that create `tables` on the target, after a dry run of them there.
   absl::StatusOr<std::vector<state::Step>> Plan(const std::set<Oid>& tables, Findings& findings) {
     RETURN_IF_ERROR(ReadRest());
     const tablesync::SchemaRequest request = Request(tables);
@@ -42,9 +42,10 @@ class SchemaCopy {
     if (!request.whole && absl::c_none_of(source_.objects, is_missing)) return VacuumSteps(tables);
     RETURN_IF_ERROR(Dump());
     tablesync::SchemaPlan plan = tablesync::PlanSchema(source_, target_, request);
-    tablesync::Job job = MakeJob(options_, servers_, preflight_.replication);
-    job.target.tag.clear();  // A check is no writer.
-    RETURN_IF_ERROR(tablesync::DryRun(job, plan.steps));
+    tablesync::CopyContext context =
+        MakeCopyContext(options_, servers_, preflight_.plan.replication);
+    context.target.tag.clear();  // A check is no writer.
+    RETURN_IF_ERROR(tablesync::DryRun(context, plan.steps));
     if (request.whole && !plan.left_out.empty()) {
       findings.Warn(
           "object_left_out", "schema",
@@ -65,7 +66,7 @@ class SchemaCopy {
   absl::Status ReadRest() {
     if (target_.version != 0) return absl::OkStatus();
     pg::Connection& target = *servers_.target;
-    ASSIGN_OR_RETURN(selection_, ReadSelection(*servers_.source, preflight_.replication));
+    ASSIGN_OR_RETURN(selection_, ReadSelection(*servers_.source, preflight_.plan.replication));
     ASSIGN_OR_RETURN(source_.dependencies, catalog::ListDependencies(*servers_.source));
     ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(target));
     for (const catalog::Object& object : objects) target_.objects.insert(object.Name());
@@ -92,7 +93,7 @@ class SchemaCopy {
   absl::Status Dump() {
     if (!dumped_) {
       std::vector<catalog::TableName> excluded;
-      tablesync::SchemaRequest request = Request(preflight_.to_copy);
+      tablesync::SchemaRequest request = Request(preflight_.plan.to_copy);
       for (const auto& [oid, relation] : selection_.relations) request.unselected.insert(oid);
       for (const Oid oid : tablesync::UnneededTables(source_.dependencies, request)) {
         excluded.push_back(selection_.relations.at(oid).name);
@@ -104,7 +105,7 @@ class SchemaCopy {
                                                                 servers_.lc_monetary, excluded));
         ASSIGN_OR_RETURN(source_.code, catalog::FindCodeInDdl(*servers_.source));
         // Measuring waits for the lock on any index, and later tables are seldom large.
-        if (preflight_.replication.is_set_up()) return absl::OkStatus();
+        if (preflight_.facts.is_set_up()) return absl::OkStatus();
         ASSIGN_OR_RETURN(source_.large_indexes, tablesync::ListLargeIndexes(*servers_.source));
         return absl::OkStatus();
       }();
@@ -113,14 +114,14 @@ class SchemaCopy {
   }
 
   tablesync::SchemaRequest Request(const std::set<Oid>& tables) const {
-    const state::Replication& replication = preflight_.replication;
+    const state::Replication& replication = preflight_.plan.replication;
     tablesync::SchemaRequest request = {
         .tables = replication.is_set_up() ? tables : selection_.selected,
         .whole = !replication.is_set_up(),
         .no_owner = replication.no_owner || options_.no_owner,
         .no_acl = replication.no_acl || options_.no_acl};
     std::set<Oid> replicated = tables;
-    for (const auto& [oid, table] : preflight_.known) replicated.insert(oid);
+    for (const auto& [oid, table] : preflight_.facts.known) replicated.insert(oid);
     const auto is_among = [](const std::set<Oid>& set) {
       return [&set](Oid oid) { return set.contains(oid); };
     };
@@ -141,11 +142,11 @@ class SchemaCopy {
   // Autovacuum never analyzes a partitioned table.
   std::vector<state::Step> VacuumSteps(const std::set<Oid>& tables) const {
     std::vector<state::Step> steps;
-    for (const PublishedTable& table : preflight_.tables) {
+    for (const PublishedTable& table : preflight_.plan.tables) {
       if (tables.contains(table.oid))
         steps.push_back(tablesync::VacuumStep(table.oid, table.name, false));
     }
-    if (preflight_.replication.is_set_up()) return steps;
+    if (preflight_.facts.is_set_up()) return steps;
     for (const Oid oid : selection_.WithAncestors(tables)) {
       const auto root = selection_.relations.find(oid);
       if (root != selection_.relations.end() && root->second.is_partitioned &&
@@ -168,7 +169,7 @@ class SchemaCopy {
 absl::StatusOr<std::vector<state::Step>> PlanFirstCopy(SchemaCopy& schema,
                                                        const Preflight& preflight,
                                                        Findings& findings) {
-  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.to_copy, findings);
+  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.plan.to_copy, findings);
   if (steps.ok() || IsInterruption(steps.status())) return steps;
   findings.Block("schema_rejected", "schema", steps.status());
   return std::vector<state::Step>();
@@ -176,18 +177,18 @@ absl::StatusOr<std::vector<state::Step>> PlanFirstCopy(SchemaCopy& schema,
 
 absl::StatusOr<std::vector<state::Step>> PlanLaterCopy(SchemaCopy& schema, Preflight& preflight,
                                                        Findings& findings) {
-  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.to_copy, findings);
+  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.plan.to_copy, findings);
   if (steps.ok() || IsInterruption(steps.status())) return steps;
-  for (const PublishedTable& table : std::vector(preflight.tables)) {
-    if (!preflight.to_copy.contains(table.oid)) continue;
+  for (const PublishedTable& table : std::vector(preflight.plan.tables)) {
+    if (!preflight.plan.to_copy.contains(table.oid)) continue;
     const absl::Status alone = schema.Plan({table.oid}, findings).status();
     if (IsInterruption(alone)) return alone;
     Findings reason;
     reason.Block("schema_rejected", "schema", alone);
-    if (!alone.ok()) LeaveOut(table, reason.Sorted().front(), preflight, findings);
+    if (!alone.ok()) LeaveOut(table, reason.Sorted().front(), preflight.plan, findings);
   }
-  if (preflight.to_copy.empty()) return std::vector<state::Step>();
-  return schema.Plan(preflight.to_copy, findings);
+  if (preflight.plan.to_copy.empty()) return std::vector<state::Step>();
+  return schema.Plan(preflight.plan.to_copy, findings);
 }
 
 // Where the target had a later table already, whatever differs in it is drift.
@@ -202,9 +203,9 @@ state::Baseline NewBaseline(const Preflight& preflight, const AddedTables& added
     if (object.kind == "table" && created.contains(object.Name()))
       created_tables.insert(object.table);
   }
-  state::Baseline baseline = preflight.baseline.value_or(state::Baseline());
+  state::Baseline baseline = preflight.facts.baseline;
   for (const catalog::Object& object : objects) {
-    if (!preflight.baseline || created_tables.contains(object.table)) {
+    if (!preflight.facts.is_set_up() || created_tables.contains(object.table)) {
       baseline[object.Name()] = object.digest;
     } else if (added.tables.contains(object.table)) {
       baseline.erase(object.Name());
@@ -216,21 +217,21 @@ state::Baseline NewBaseline(const Preflight& preflight, const AddedTables& added
 absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Preflight& preflight,
                                  Findings& findings) {
   AddedTables added;
-  const bool is_first = !preflight.replication.is_set_up();
+  const bool is_first = !preflight.facts.is_set_up();
   SchemaCopy schema(options, servers, preflight);
   RETURN_IF_ERROR(schema.ReadSource());
-  if (!preflight.to_copy.empty()) {
+  if (!preflight.plan.to_copy.empty()) {
     ASSIGN_OR_RETURN(added.steps, is_first ? PlanFirstCopy(schema, preflight, findings)
                                            : PlanLaterCopy(schema, preflight, findings));
   }
   std::vector<Oid> oids;
-  for (const PublishedTable& table : preflight.tables) {
-    const bool is_copied = preflight.to_copy.contains(table.oid);
-    if (!is_copied && preflight.baseline) continue;
+  for (const PublishedTable& table : preflight.plan.tables) {
+    const bool is_copied = preflight.plan.to_copy.contains(table.oid);
+    if (!is_copied && !is_first) continue;
     added.tables[table.oid] = {.name = table.name, .pending = is_copied};
     oids.push_back(table.oid);
   }
-  ASSIGN_OR_RETURN(auto storage, catalog::DescribeStorage(*servers.source, oids));
+  ASSIGN_OR_RETURN(auto storage, catalog::ReadSignatures(*servers.source, oids));
   for (auto& [oid, table] : added.tables) table.storage = storage[oid];
   added.baseline = NewBaseline(preflight, added, schema.objects());
   return added;
@@ -240,72 +241,69 @@ absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Prefl
 
 absl::StatusOr<AddedTables> PlanAddedTables(const Options& options, Servers& servers,
                                             Preflight& preflight, Findings& findings) {
-  const bool is_first = !preflight.replication.is_set_up();
-  if (is_first && options.copy_data && !preflight.is_state_unreadable) {
-    Findings obstacles;
-    RETURN_IF_ERROR(CheckRolesAndExtensions(options, servers, obstacles));
-    obstacles.Block("pg_dump_missing", "pg_dump",
-                    tablesync::FindPgDump(options.pg_dump, *servers.source).status());
-    for (const Finding& obstacle : obstacles.Sorted()) findings.Add(obstacle);
+  const bool is_first = !preflight.facts.is_set_up();
+  if (is_first && options.copy_data && preflight.facts.start == Start::kFirst) {
+    RETURN_IF_ERROR(CheckRolesAndExtensions(options, servers, findings));
+    findings.Block("pg_dump_missing", "pg_dump",
+                   tablesync::FindPgDump(options.pg_dump, *servers.source).status());
   }
-  if (findings.HasBlocker() || (preflight.baseline && preflight.to_copy.empty()) ||
-      (!is_first && preflight.tables.empty())) {
-    return AddedTables();
-  }
+  if (findings.HasBlocker() || (!is_first && preflight.plan.to_copy.empty())) return AddedTables();
   absl::StatusOr<AddedTables> added = Plan(options, servers, preflight, findings);
   // The other tables need not wait for that lock, unless the stream has the new ones already.
   if (is_first || !pg::LostLockWait(added.status()) ||
-      !absl::c_includes(source::OidsOf(preflight.to_publish), preflight.to_copy)) {
+      !absl::c_includes(source::OidsOf(preflight.plan.publication.to_publish),
+                        preflight.plan.to_copy)) {
     return added;
   }
-  LOG(WARNING) << "new tables are taken in later, as a table is locked on the source";
-  LeaveOutNewTables(preflight);
-  preflight.has_postponed = true;
+  LOG(WARNING) << "new tables are added later, as a table is locked on the source";
+  LeaveOutNewTables(preflight.plan);
+  preflight.plan.has_postponed = true;
   return AddedTables();
 }
 
-absl::Status RecordAddedTables(pg::Connection& target, const AddedTables& added,
-                               Preflight& preflight) {
+absl::Status RecordAddedTables(pg::Connection& target, const AddedTables& added, const Facts& facts,
+                               StartPlan& plan) {
   if (!added.baseline) return absl::OkStatus();
-  const std::string& slot = preflight.replication.slot;
+  const std::string& slot = plan.replication.slot;
   // A copy replaces what the target had of a dropped table of the same name.
   std::set<catalog::TableName> names;
   for (const auto& [oid, table] : added.tables) names.insert(table.name);
-  const std::set<Oid> published = source::OidsOf(preflight.tables);
+  const std::set<Oid> published = source::OidsOf(plan.tables);
   std::vector<Oid> replaced;
-  for (const auto& [oid, table] : preflight.known) {
+  for (const auto& [oid, table] : facts.known) {
     if (added.tables.contains(oid) || (names.contains(table.name) && !published.contains(oid))) {
       replaced.push_back(oid);
     }
   }
-  std::erase_if(preflight.replication.members, [&](const source::PublishedObject& member) {
+  std::erase_if(plan.replication.members, [&](const source::PublishedObject& member) {
     return absl::c_linear_search(replaced, member.object_oid);
   });
   RETURN_IF_ERROR(state::DeleteTables(target, slot, replaced));
   RETURN_IF_ERROR(state::AddTables(target, slot, added.tables));
   RETURN_IF_ERROR(state::AddSteps(target, slot, added.steps));
-  ASSIGN_OR_RETURN(preflight.known, state::ListTables(target, slot));
+  ASSIGN_OR_RETURN(const state::Tables known, state::ListTables(target, slot));
   std::vector<Oid> uncopied;
   for (const auto& [oid, table] : added.tables) {
-    if (!table.pending) uncopied.push_back(preflight.known.at(oid).target_oid);
+    if (!table.pending) uncopied.push_back(known.at(oid).target_oid);
   }
   RETURN_IF_ERROR(state::RecordTargetStorage(target, slot, uncopied));
   return state::SaveBaseline(target, slot, *added.baseline);
 }
 
-tablesync::Job MakeJob(const Options& options, const Servers& servers,
-                       const state::Replication& replication) {
-  tablesync::Job job = {.slot = options.slot,
-                        .source = SourceOptions(options, servers.source->stop()),
-                        .target = TargetOptions(options, servers.source->stop()),
-                        .connections = static_cast<size_t>(Jobs(options))};
-  job.source.client_encoding = job.target.client_encoding =
+tablesync::CopyContext MakeCopyContext(const Options& options, const Servers& servers,
+                                       const state::Replication& replication) {
+  tablesync::CopyContext context = {.slot = options.slot,
+                                    .source = SourceOptions(options, servers.source->stop()),
+                                    .target = TargetOptions(options, servers.source->stop()),
+                                    .connections = static_cast<size_t>(Jobs(options))};
+  context.mapping = replication.mapping;
+  context.source.client_encoding = context.target.client_encoding =
       servers.source->Setting("client_encoding");
-  job.source.setup_sql = MoneySettingSql(servers);
-  job.target.setup_sql = ExpressionSettingsSql(servers);
-  job.source.tag = source::ReaderTag(options.slot);
-  job.target.tag = WriterTag(replication);
-  return job;
+  context.source.setup_sql = MoneySettingSql(servers);
+  context.target.setup_sql = ExpressionSettingsSql(servers);
+  context.source.tag = source::ReaderTag(options.slot);
+  context.target.tag = WriterTag(replication);
+  return context;
 }
 
 }  // namespace pgbarge::replicator

@@ -7,7 +7,7 @@
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
 #include "lib/replicator/preflight/options.h"
-#include "lib/replicator/preflight/resume_checks.h"
+#include "lib/replicator/preflight/start_checks.h"
 #include "lib/source/publication_ddl.h"
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
@@ -269,10 +269,11 @@ absl::Status ReportReverseReplication(pg::Connection& target, const std::string&
                                       Report& report) {
   ASSIGN_OR_RETURN(const auto slot, source::FindSlot(target, name));
   if (slot && slot->in_this_database) {
-    report.push_back(absl::StrFormat(
-        "kept the way back, whose slot \"%s\" holds WAL on the target until pgbarge drop is run "
-        "with --source and --target swapped",
-        name));
+    report.push_back(
+        absl::StrFormat("kept the reverse replication, whose slot \"%s\" holds WAL on the target "
+                        "until pgbarge drop is run "
+                        "with --source and --target swapped",
+                        name));
   }
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
-#ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_FINDINGS_H_
-#define PGBARGE_LIB_REPLICATOR_PREFLIGHT_FINDINGS_H_
+// Collects the results of checks, so that the user learns of all problems at once.
+#ifndef PGBARGE_LIB_SOURCE_FINDINGS_H_
+#define PGBARGE_LIB_SOURCE_FINDINGS_H_
 
 #include <set>
 #include <string>
@@ -8,16 +9,17 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "lib/pg/connection.h"
-#include "lib/replicator/replicator.h"
+#include "lib/source/finding.h"
 
-namespace pgbarge::replicator {
+namespace pgbarge::source {
 
 using Severity = Finding::Severity;
 
-// Collects findings. docs/check.md lists their names.
+// A list of findings. docs/troubleshooting.md lists their names.
 class Findings {
  public:
-  // The hints of `problem` become the fix. Does nothing if it is OK.
+  // Adds a finding with the message of `problem`, whose hints become the fix. Does nothing if
+  // `problem` is OK.
   void Add(Severity severity, absl::string_view name, absl::string_view object,
            const absl::Status& problem);
   void Add(const Finding& finding);
@@ -27,15 +29,18 @@ class Findings {
   void Warn(absl::string_view name, absl::string_view object, absl::string_view message,
             absl::string_view fix);
 
-  // Adds one for each row of a query that selects a name, an object, a message and a fix.
+  // Adds a finding for each row of a query that selects a name, an object, a message and a fix.
   absl::Status AddRows(Severity severity, pg::Connection& server, const std::string& sql,
                        const std::vector<std::string>& parameters = {});
 
-  bool HasBlocker() const { return !Verdict().ok(); }
-  // Blockers first.
+  void AddRows(Severity severity, const pg::Result& result);
+
+  bool HasBlocker() const { return !ToStatus().ok(); }
+  // Returns the findings, blockers first.
   std::vector<Finding> Sorted() const;
-  // An error that lists the blockers, if there are any. Unavailable if they all may pass.
-  absl::Status Verdict() const;
+  // Returns an error that lists the blockers, if there are any. It is Unavailable if all of them
+  // are temporary.
+  absl::Status ToStatus() const;
 
  private:
   std::vector<Finding> findings_;
@@ -54,6 +59,6 @@ class WarningLog {
   std::set<std::string> logged_;
 };
 
-}  // namespace pgbarge::replicator
+}  // namespace pgbarge::source
 
-#endif  // PGBARGE_LIB_REPLICATOR_PREFLIGHT_FINDINGS_H_
+#endif  // PGBARGE_LIB_SOURCE_FINDINGS_H_

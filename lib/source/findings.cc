@@ -1,4 +1,4 @@
-#include "lib/replicator/preflight/findings.h"
+#include "lib/source/findings.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 
-namespace pgbarge::replicator {
+namespace pgbarge::source {
 namespace {
 
 std::string ToString(const Finding& finding) {
@@ -43,10 +43,14 @@ void Findings::Warn(absl::string_view name, absl::string_view object, absl::stri
 absl::Status Findings::AddRows(Severity severity, pg::Connection& server, const std::string& sql,
                                const std::vector<std::string>& parameters) {
   ASSIGN_OR_RETURN(const pg::Result result, server.Query(sql, parameters));
+  AddRows(severity, result);
+  return absl::OkStatus();
+}
+
+void Findings::AddRows(Severity severity, const pg::Result& result) {
   for (const pg::Row row : result.rows()) {
     Add(severity, row.Text(0), row.Text(1), Refusal(row.Text(2), row.Text(3)));
   }
-  return absl::OkStatus();
 }
 
 std::vector<Finding> Findings::Sorted() const {
@@ -56,7 +60,7 @@ std::vector<Finding> Findings::Sorted() const {
   return sorted;
 }
 
-absl::Status Findings::Verdict() const {
+absl::Status Findings::ToStatus() const {
   std::vector<std::string> blockers;
   for (const Finding& finding : findings_) {
     if (finding.severity == Severity::kBlocker) blockers.push_back(ToString(finding));
@@ -81,4 +85,4 @@ void WarningLog::Log(const Findings& findings) {
   }
 }
 
-}  // namespace pgbarge::replicator
+}  // namespace pgbarge::source

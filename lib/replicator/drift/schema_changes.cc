@@ -1,0 +1,120 @@
+#include "lib/replicator/drift/schema_changes.h"
+
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/catalog/table_signature.h"
+#include "lib/replicator/preflight/selection.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+// Reads the traces of DDL that has changed rows. A partition's attmissingval also counts for its
+// root.
+absl::StatusOr<Schema> ReadTableTraces(pg::Connection& server, const state::Baseline& baseline,
+                                       const std::vector<Oid>& tables) {
+  Schema schema = {.major_version = server.server_version() / 10000};
+  ASSIGN_OR_RETURN(schema.signatures, catalog::ReadSignatures(server, tables));
+  ASSIGN_OR_RETURN(const pg::Result columns, server.Execute(R"(
+      SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC';
+      SELECT nspname, relname, format('column %s.%I', attrelid::regclass, attname),
+             format('%I %s', attname, attmissingval)
+      FROM pg_attribute CROSS JOIN unnest(ARRAY[attrelid, pg_partition_root(attrelid)::oid]) owner
+      JOIN pg_class c ON c.oid = owner
+      JOIN pg_namespace n ON n.oid = relnamespace WHERE atthasmissing AND NOT attisdropped)"));
+  for (const pg::Row row : columns.rows()) {
+    if (!baseline.contains(row.Text(2)))
+      schema.missing_values[{row.Text(0), row.Text(1)}].insert(row.Text(3));
+  }
+  return schema;
+}
+
+absl::Status ReadObjects(pg::Connection& server, Schema& schema) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(server));
+  for (const catalog::Object& object : objects) schema.objects[object.Name()] = object;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TableSets> ReadTableSets(pg::Connection& source, const StartPlan& plan) {
+  ASSIGN_OR_RETURN(Selection selection, ReadSelection(source, plan.replication));
+  const std::set<Oid> relevant = selection.WithAncestors(selection.selected);
+  TableSets tables = {.ignored = source::OidsOf(plan.publication.unpublished)};
+  tables.ignored.insert(plan.to_copy.begin(), plan.to_copy.end());
+  for (const auto& [oid, relation] : selection.relations) {
+    if (!relevant.contains(oid)) tables.ignored.insert(oid);
+  }
+  for (const source::PublishedObject& member : plan.replication.members) {
+    if (!selection.relations[member.object_oid].is_partitioned)
+      tables.listed.insert(member.object_oid);
+  }
+  return tables;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
+                                                            const Preflight& preflight,
+                                                            const std::vector<state::Step>& steps,
+                                                            Depth depth) {
+  const state::Baseline& baseline = preflight.facts.baseline;
+  std::vector<Oid> source_oids;
+  std::vector<Oid> target_oids;
+  for (const auto& [oid, known] : preflight.facts.known) {
+    source_oids.push_back(oid);
+    target_oids.push_back(known.target_oid);
+  }
+  ASSIGN_OR_RETURN(Schema source, ReadTableTraces(*servers.source, baseline, source_oids));
+  ASSIGN_OR_RETURN(Schema target, ReadTableTraces(*servers.target, baseline, target_oids));
+  ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(*servers.source, preflight.plan));
+  if (depth == Depth::kAllObjects) {
+    RETURN_IF_ERROR(ReadObjects(*servers.source, source));
+    RETURN_IF_ERROR(ReadObjects(*servers.target, target));
+  }
+  for (const state::Step& step : steps) {
+    const auto now = source.objects.find(step.object);
+    if (step.stage == state::Stage::kCutover && now != source.objects.end() &&
+        baseline.contains(step.object) && baseline.at(step.object) == now->second.digest) {
+      target.objects.insert(*now);
+    }
+  }
+  return CompareSchemas(preflight, tables, source, target);
+}
+
+void ReportSchemaChanges(const std::vector<SchemaChange>& changes, Findings& findings) {
+  std::vector<std::string> never_alike;
+  for (const SchemaChange& change : changes) {
+    const auto warn_of_drift = [&](absl::string_view source_has, absl::string_view target_does) {
+      findings.Warn(
+          "schema_drift", change.identity,
+          absl::StrFormat("the source %s %s, and the target %s", source_has, change.name,
+                          target_does),
+          "Repeat that DDL on the target; pg_dump --schema-only shows what the source has.");
+    };
+    switch (change.kind) {
+      case SchemaChange::Kind::kAdded:
+      case SchemaChange::Kind::kAltered:
+        warn_of_drift(change.kind == SchemaChange::Kind::kAdded ? "has new" : "has altered",
+                      "does not match");
+        break;
+      case SchemaChange::Kind::kDropped:
+        warn_of_drift("no longer has", "does");
+        break;
+      case SchemaChange::Kind::kNeverAlike:
+        never_alike.push_back(change.name);
+        break;
+      case SchemaChange::Kind::kRewritten:
+        findings.Warn(
+            "table_rewritten", change.identity,
+            absl::StrFormat("table %s was rewritten, renamed or moved, or had columns filled or "
+                            "replaced, and the stream does not carry what that did to its rows",
+                            change.name),
+            "Both ends need the same ALTER TABLE, once. pgbarge verify and cutover compare its "
+            "rows.");
+    }
+  }
+  if (never_alike.empty()) return;
+  findings.Warn("object_differs", "schema",
+                "from the start, the target lacks or differs in: " + ListSome(never_alike),
+                "If that is not meant, create or alter them there.");
+}
+
+}  // namespace pgbarge::replicator

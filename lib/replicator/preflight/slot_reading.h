@@ -1,0 +1,29 @@
+// The options for reading a replication's slot, and the checks that read it without moving it.
+#ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_READING_H_
+#define PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_READING_H_
+
+#include <stop_token>
+
+#include "lib/cdc/stream.h"
+#include "lib/replicator/preflight/connections.h"
+#include "lib/state/progress.h"
+
+namespace pgbarge::replicator {
+
+// Returns the options for reading the replication's slot. The caller sets the start and the end.
+absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers& servers,
+                                                 const state::Replication& replication);
+
+// Whether the slot, which nobody may be reading, has changes beyond `position`. Leaves it as it is.
+absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
+                                       const state::Replication& replication, Lsn position);
+
+// A source that is restored from a copy of its files keeps its timeline and its slot, and then
+// writes other changes at positions that the target has passed. This reads that stretch again, from
+// `slot_position` on, and refuses unless it ends with the transaction that the target applied last.
+absl::Status CheckSameHistory(cdc::StreamOptions stream, Lsn slot_position,
+                              const state::Progress& progress, const std::stop_token& stop);
+
+}  // namespace pgbarge::replicator
+
+#endif  // PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_READING_H_

@@ -1,0 +1,137 @@
+#include "lib/replicator/setup/start.h"
+
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "glog/logging.h"
+#include "lib/base/status.h"
+#include "lib/pg/error.h"
+#include "lib/source/publication_ddl.h"
+#include "lib/source/slot_lock.h"
+#include "lib/source/slot_record.h"
+#include "lib/state/schema.h"
+
+namespace pgbarge::replicator {
+namespace {
+
+absl::Status Save(Servers& servers, const state::Replication& replication) {
+  return state::InTransaction(*servers.target,
+                              [&] { return state::SaveReplication(*servers.target, replication); });
+}
+
+// Saves the plan's record with the source as it is now, and the added tables, in the caller's
+// transaction.
+absl::Status SaveStart(Servers& servers, const AddedTables& added, const Facts& facts,
+                       StartPlan& plan) {
+  plan.replication.publication_oid = plan.request.existing->oid;
+  plan.replication.publication_xmin = plan.request.existing->xmin;
+  plan.replication.source_timeline = servers.identity->timelines.back();
+  plan.replication.source_started = servers.identity->server_started;
+  RETURN_IF_ERROR(RecordAddedTables(*servers.target, added, facts, plan));
+  return state::SaveReplication(*servers.target, plan.replication);
+}
+
+// Returns `creation`, the outcome of creating a slot or publication. If somebody else has created
+// it since the checks, clears `owns`, so that it is never dropped as pgbarge's.
+absl::Status DisownIfTaken(Servers& servers, const absl::Status& creation, bool& owns,
+                           const state::Replication& replication) {
+  const std::string state = pg::SqlState(creation);
+  if (state == pg::sqlstate::kDuplicateObject || state == pg::sqlstate::kUniqueViolation) {
+    owns = false;
+    RETURN_IF_ERROR(Save(servers, replication));
+  }
+  return creation;
+}
+
+absl::Status PublishTables(Servers& servers, const StartPlan& plan) {
+  return source::ApplyPublicationPlan(*servers.source, plan.request.name,
+                                      plan.request.existing->oid, plan.publication,
+                                      [&](const std::vector<source::FormerIdentity>& identities) {
+                                        for (const source::FormerIdentity& former : identities) {
+                                          RETURN_IF_ERROR(state::SaveFormerIdentity(
+                                              *servers.target, plan.replication.slot, former));
+                                        }
+                                        return absl::OkStatus();
+                                      });
+}
+
+}  // namespace
+
+absl::StatusOr<state::Progress> SetUp(Servers& servers, const AddedTables& added,
+                                      const Facts& facts, StartPlan& plan) {
+  pg::Connection& source = *servers.source;
+  state::Replication& replication = plan.replication;
+  const std::string& name = replication.publication;
+  RETURN_IF_ERROR(Save(servers, replication));
+
+  if (!plan.request.existing) {
+    const auto created = source::CreatePublication(source, name, {.slots = {replication.slot}});
+    RETURN_IF_ERROR(
+        DisownIfTaken(servers, created.status(), replication.owns_publication, replication));
+    plan.request.existing = *created;
+  }
+  const Oid oid = plan.request.existing->oid;
+  RETURN_IF_ERROR(PublishTables(servers, plan));
+  LOG_IF(INFO, plan.request.must_fill)
+      << "created publication \"" << name << "\" for " << plan.tables.size() << " table(s)";
+  RETURN_IF_ERROR(
+      source::JoinPublication(source, name, oid, replication.slot, source::Reader::kReplication));
+  if (!replication.owns_publication) {
+    RETURN_IF_ERROR(source::RecordSlotUse(source, replication.slot));
+  }
+  ASSIGN_OR_RETURN(replication.members, source::ListPublishedObjects(source, oid));
+
+  std::optional<source::Slot> slot = facts.slot;
+  if (!slot) {
+    RETURN_IF_ERROR(DisownIfTaken(servers, source::CreateSlot(source, replication.slot),
+                                  replication.owns_slot, replication));
+    ASSIGN_OR_RETURN(slot, source::FindSlot(source, replication.slot));
+    if (!slot) return Refusal("the new slot was dropped at once", "Run again.");
+  }
+  state::Progress progress = {.position = slot->confirmed, .as_of = absl::Now()};
+  // After a crash, an adopted slot can fall back to before this LSN, among commits that another
+  // consumer has read. Its last commit is therefore unknown.
+  if (replication.owns_slot) progress.last_commit = state::Commit();
+  RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
+    RETURN_IF_ERROR(SaveStart(servers, added, facts, plan));
+    return state::StartProgress(*servers.target, replication.slot, progress);
+  }));
+  return progress;
+}
+
+absl::StatusOr<state::Progress> PrepareToResume(pg::Connection& target, const std::string& slot) {
+  RETURN_IF_ERROR(Annotate(state::OpenSchema(target).status(),
+                           "could not upgrade schema \"pgbarge\" on the target"));
+  RETURN_IF_ERROR(state::FlushProgress(target, slot));
+  ASSIGN_OR_RETURN(const auto progress, state::FindProgress(target, slot));
+  if (!progress)
+    return absl::UnavailableError("the position has just been deleted from the target");
+  return *progress;
+}
+
+absl::Status Resume(Servers& servers, const AddedTables& added, const Facts& facts,
+                    StartPlan& plan) {
+  state::Replication& replication = plan.replication;
+  // A replication that was set up in format 4 has neither an xmin nor a record on the source.
+  if (replication.publication_xmin.empty()) {
+    RETURN_IF_ERROR(source::RecordSlotUse(*servers.source, replication.slot));
+  }
+  RETURN_IF_ERROR(state::InTransaction(*servers.target,
+                                       [&] { return SaveStart(servers, added, facts, plan); }));
+  RETURN_IF_ERROR(PublishTables(servers, plan));
+  if (plan.publication.to_publish.empty()) return absl::OkStatus();
+
+  std::vector<std::string> names;
+  for (const source::UserTable& table : plan.publication.to_publish)
+    names.push_back(table.name.Unquoted());
+  LOG(INFO) << "adding and copying " << ListSome(names);
+  const std::set<Oid> published = source::OidsOf(plan.publication.to_publish);
+  ASSIGN_OR_RETURN(const auto members,
+                   source::ListPublishedObjects(*servers.source, replication.publication_oid));
+  absl::c_copy_if(
+      members, std::back_inserter(replication.members),
+      [&](const source::PublishedObject& member) { return published.contains(member.object_oid); });
+  return Save(servers, replication);
+}
+
+}  // namespace pgbarge::replicator

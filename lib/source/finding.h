@@ -1,0 +1,21 @@
+// One result of a check of the servers, as `pgbarge check`, `status` and `cutover` print it.
+#ifndef PGBARGE_LIB_SOURCE_FINDING_H_
+#define PGBARGE_LIB_SOURCE_FINDING_H_
+
+#include <string>
+
+namespace pgbarge::source {
+
+struct Finding {
+  enum class Severity { kBlocker, kWarning };
+
+  Severity severity = Severity::kBlocker;
+  std::string name;    // Of its kind, such as "keyless_table". It never changes, unlike the texts.
+  std::string object;  // The table, setting or other thing that it is about.
+  std::string message;
+  std::string fix;
+};
+
+}  // namespace pgbarge::source
+
+#endif  // PGBARGE_LIB_SOURCE_FINDING_H_

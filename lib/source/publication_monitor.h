@@ -1,0 +1,79 @@
+// Polls the source's catalog for the changes that pgoutput does not announce: an altered
+// publication, a table that joins or leaves it, and a new table that it lacks.
+#ifndef PGBARGE_LIB_SOURCE_PUBLICATION_MONITOR_H_
+#define PGBARGE_LIB_SOURCE_PUBLICATION_MONITOR_H_
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "lib/base/mutex.h"
+#include "lib/pg/shared_connection.h"
+#include "lib/source/publication_setup.h"
+#include "lib/source/resume_checks.h"
+
+namespace pgbarge::source {
+
+// The qualified name of each logged table that holds rows.
+using TableNames = std::map<Oid, std::string>;
+
+absl::StatusOr<TableNames> ListTableNames(pg::Connection& source);
+
+// In rising order of weight.
+enum class PublicationChange {
+  kNone,
+  kMemberAdded,
+  kOptionsChanged,  // Also a new name or owner, or the publication was dropped.
+};
+
+class PublicationMonitor {
+ public:
+  struct Options {
+    KnownPublication publication;
+    ReaderWording wording;
+    Reader reader = Reader::kReplication;
+    // If set, unpublished tables that it selects are reported as new, except those in
+    // `seen_tables`.
+    std::optional<TablePatterns> selection;
+    TableNames seen_tables;
+    // These unpublished tables are reported as new once they have a replica identity.
+    std::set<Oid> awaiting_key;
+  };
+
+  // Polls every few seconds on a thread of its own, in one round trip unless something has changed.
+  PublicationMonitor(pg::SharedConnection& source, Options options);
+
+  // Polls at once, on the caller's thread, and returns change().
+  absl::StatusOr<PublicationChange> Poll();
+
+  // Returns the weightiest change that any poll has found. It is an error if changes may have been
+  // missed, or the source could not be read. Does not wait for the source.
+  absl::StatusOr<PublicationChange> change();
+
+  // Returns the new tables that were found since the last call.
+  std::vector<UserTable> TakeNewTables();
+
+  // Returns the publication's members as of the last poll, for the monitor of a later session.
+  std::vector<PublishedObject> members();
+
+ private:
+  absl::StatusOr<PublicationChange> Compare(pg::Connection& source);
+  absl::Status FindNewTables(pg::Connection& source, const TableNames& unpublished);
+
+  pg::SharedConnection& source_;
+  // These two are used only inside source_.Call(), which admits one thread at a time.
+  Options options_;
+  std::optional<std::vector<PublishedObject>> last_members_;
+
+  Mutex mutex_;
+  absl::StatusOr<PublicationChange> change_ ABSL_GUARDED_BY(mutex_) = PublicationChange::kNone;
+  std::vector<UserTable> new_tables_ ABSL_GUARDED_BY(mutex_);
+  std::jthread thread_;
+};
+
+}  // namespace pgbarge::source
+
+#endif  // PGBARGE_LIB_SOURCE_PUBLICATION_MONITOR_H_
