@@ -1,4 +1,5 @@
-// Recorder and Delivery together, on message orders that a server produces only by chance.
+// MessageSpooler and TransactionAssembler together, on message orders that a server produces only
+// by chance.
 #include <deque>
 #include <map>
 
@@ -67,7 +68,7 @@ class AssemblyTest : public ::testing::Test, public Sink {
   }
 
   absl::Status Write(const Transaction& transaction) override {
-    return Note(absl::StrCat("write@", transaction.commit_lsn.value()), *transaction.changes);
+    return Log(absl::StrCat("write@", transaction.commit_lsn.value()), *transaction.changes);
   }
   absl::StatusOr<Lsn> Flush(Lsn position) override {
     flushes_.push_back(position.value());
@@ -75,11 +76,11 @@ class AssemblyTest : public ::testing::Test, public Sink {
   }
   bool AcceptsEarly() const override { return accepts_early_; }
   absl::Status WriteEarly(uint32_t /*xid*/, const Changes& part) override {
-    return Note("early", part);
+    return Log("early", part);
   }
   absl::Status FinishEarly(const Transaction& transaction, const Changes& rest) override {
-    RETURN_IF_ERROR(Note("finish", rest));
-    return Note("whole", *transaction.changes);
+    RETURN_IF_ERROR(Log("finish", rest));
+    return Log("whole", *transaction.changes);
   }
   absl::Status AbandonEarly() override {
     calls_.emplace_back("abandon");
@@ -94,7 +95,7 @@ class AssemblyTest : public ::testing::Test, public Sink {
   ReceiveQueue queue_{Lsn(1), Lsn(1)};
 
  private:
-  absl::Status Note(std::string call, const Changes& changes) {
+  absl::Status Log(std::string call, const Changes& changes) {
     RETURN_IF_ERROR(changes.ForEach([&](const Change& change) {
       absl::StrAppend(&call, " ", change.table->name, ":",
                       (*change.new_row.begin()).bytes.substr(0, 1));

@@ -17,7 +17,7 @@
 
 namespace pgbarge::cdc {
 
-// What pg_logical_emit_message() was given.
+// A logical decoding message: the arguments of a pg_logical_emit_message() call.
 struct Message {
   absl::string_view prefix;
   absl::string_view content;  // Bytes; text is in the database's encoding.
@@ -30,9 +30,9 @@ struct Change {
 
   // The row after an insert or an update. Otherwise it is empty.
   Row row() const { return table == nullptr ? Row() : Row(*table, new_row, false); }
-  // What finds the row: the columns of the replica identity, before an update or a delete and after
-  // an insert. Under REPLICA IDENTITY FULL, that is the whole row. It is empty if the change
-  // is published through a partitioned table that lacks its partition's identity.
+  // The values that identify the row: the columns of the replica identity, before an update or a
+  // delete and after an insert. Under REPLICA IDENTITY FULL, that is the whole row. It is empty if
+  // the change is published through a partitioned table that lacks its partition's identity.
   Row key() const {
     if (table == nullptr) return {};
     return {*table, old_kind == proto::OldRow::kAbsent ? new_row : old_row,
@@ -72,17 +72,17 @@ class Changes {
 
 // A committed transaction. A copy keeps its changes readable, and so keeps their memory or disk.
 //
-// A snapshot, and a message that is not transactional, each come as one too. They have no `xid`,
-// InfinitePast() as their time, and a `commit_lsn` one byte before their end.
+// A snapshot, and a message that is not transactional, are each delivered as a Transaction too.
+// They have no `xid`, InfinitePast() as their time, and a `commit_lsn` one byte before their end.
 struct Transaction {
   uint32_t xid = 0;
   Lsn commit_lsn;  // Identifies the transaction, and grows with each.
-  Lsn end_lsn;     // The position to store with its data, and to start from again.
+  Lsn end_lsn;     // The LSN to store with its data, and to resume from.
   absl::Time commit_time;
   std::shared_ptr<const Changes> changes;  // Never null; may hold no change.
-  // The changes are an insert for each row that existed at `end_lsn`, table by table. They replace
-  // all that the sink has. ForEach() reads them from the source, whose vacuum is held back for as
-  // long as a copy of this lasts.
+  // If true, the changes are an insert for each row that existed at `end_lsn`, table by table. They
+  // replace all that the sink has. ForEach() reads them from the source, whose vacuum is held back
+  // for as long as a copy of this Transaction exists.
   bool is_snapshot = false;
 };
 

@@ -35,7 +35,7 @@ source::ReaderWording SinkWording() {
           .how_to_accept = [](const std::set<Oid>& /*members*/) { return kRestartToAccept; }};
 }
 
-// Refuses with all that a query of source/prerequisites.h selects.
+// Runs a query of source/prerequisites.h, and returns an error that lists each unmet requirement.
 absl::Status Require(pg::Connection& source, const std::string& sql,
                      const std::vector<std::string>& parameters = {}) {
   source::Findings findings;
@@ -69,7 +69,8 @@ class Consumer : public ReconnectLoop {
     if (status.ok()) status = Confirm(stop_);
     if (!absl::IsCancelled(status) || !stop_.stop_requested()) return status;
     if (!is_set_up_) return absl::OkStatus();
-    // What is not confirmed in time merely comes again.
+    // After a stop request, flush and confirm within a timeout. Transactions that are not confirmed
+    // in time are delivered again by the next call.
     status = sink_.has_failed() ? absl::OkStatus() : FlushAll(Timeout(kShutdownTimeout).token());
     Confirm(Timeout(kShutdownTimeout).token()).IgnoreError();
     return absl::IsCancelled(status) ? absl::OkStatus() : status;
@@ -93,7 +94,7 @@ class Consumer : public ReconnectLoop {
 
   absl::Status ConnectAndRead() {
     ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(SourceOptions(stream_, stop_)));
-    // Its text need not be valid in any other encoding.
+    // The text of a SQL_ASCII database need not be valid in any other encoding.
     if (source.Setting("server_encoding") == "SQL_ASCII") {
       stream_.encoding = "SQL_ASCII";
       RETURN_IF_ERROR(source.Run("SET client_encoding = SQL_ASCII"));
@@ -217,7 +218,8 @@ class Consumer : public ReconnectLoop {
     const Oid oid = publication.existing->oid;
     ASSIGN_OR_RETURN(const auto members, source::ListPublishedObjects(source, oid));
     monitored_ = {.publication = {publication.name, oid, publication.existing->xmin,
-                                  publication.selection.has_value(), members},
+                                  publication.selection.has_value(), members,
+                                  /*may_recreate=*/publication.selection.has_value()},
                   .wording = SinkWording(),
                   .reader = source::Reader::kConsumer,
                   .selection = publication.selection};
@@ -241,7 +243,8 @@ class Consumer : public ReconnectLoop {
     return absl::OkStatus();
   }
 
-  // A temporary slot holds the WAL meanwhile, so that the real one shows that the snapshot is done.
+  // Delivers the snapshot, and only then creates the slot, so that the slot's existence shows that
+  // the snapshot is complete. A temporary slot retains the WAL meanwhile.
   absl::Status CreateSlotAfterSnapshot(pg::Connection& source) {
     const std::string temporary = absl::StrCat("pgbarge_starting_", source.session().pid);
     RETURN_IF_ERROR(source::CreateSlot(source, temporary, /*temporary=*/true));
@@ -281,7 +284,7 @@ class Consumer : public ReconnectLoop {
     return absl::OkStatus();
   }
 
-  // Brings the slot up to what is durable, where the last session has not.
+  // Advances the slot to the sink's durable LSN, if the last session has not confirmed that.
   absl::Status Confirm(const std::stop_token& stop) {
     ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(SourceOptions(stream_, stop)));
     RETURN_IF_ERROR(source::LockSlot(source, options_.slot, holder_));

@@ -16,6 +16,7 @@
 
 namespace pgbarge::cdc {
 
+// Values for ConsumeOptions::end, besides an LSN. With Never, reading goes on until it is stopped.
 struct Never {};
 struct Now {};  // Every commit that is visible on the source at the start.
 
@@ -27,34 +28,36 @@ enum class Keyless {
 };
 
 // When the sink is first given the existing rows, as one transaction with `is_snapshot`. The
-// changes then follow from exactly there. One that is cut short is taken afresh by the next call.
+// changes then follow from exactly there. If a snapshot is interrupted, the next call takes a new
+// one.
 enum class Snapshot {
   kNever,
-  // For a sink that stores its position: whenever it has none.
+  // For a sink that stores its LSN: take a snapshot whenever `start` is unset.
   kIfNoStart,
-  // For a sink that stores none: if the slot does not exist. It is made once the snapshot is
-  // durable.
+  // For a sink that stores no LSN: take a snapshot if the slot does not exist. The slot is created
+  // once the snapshot is durable.
   kIfNoSlot,
 };
 
 struct ConsumeOptions {
   // A libpq connection string or URI, for a role with REPLICATION.
   std::string source;
-  // Holds the source's WAL until the sink has it, also while nothing runs: see `pgbarge drop`. It
-  // is created at the first start. Each consumer needs its own.
+  // The replication slot. It retains the source's WAL until the sink has it, also while nothing
+  // runs: see `pgbarge drop`. It is created at the first start. Each consumer needs its own.
   std::string slot = "pgbarge";
 
-  // The position that the sink has stored, if any. Where the slot is beyond it or is gone, changes
-  // were missed, and Consume() refuses. Unset or 0/0, it starts where the slot is.
+  // The LSN that the sink has stored, if any. If the slot is beyond it or is gone, changes were
+  // missed, and Consume() refuses. If it is unset or 0/0, reading starts at the slot's
+  // confirmed_flush_lsn.
   std::optional<Lsn> start;
-  // Return once every transaction that ends at or before this is durable, having delivered no
-  // other. It is raised to the position of a snapshot.
+  // Return once every transaction that ends at or before this LSN is durable, having delivered no
+  // other. If a snapshot is taken at a later LSN, that LSN is the end.
   std::variant<Never, Now, Lsn> end;
   Snapshot snapshot = Snapshot::kNever;
 
-  // Used as it is if it exists. Otherwise it is created for the tables that are selected then, and
-  // the future partitions of those with a primary key. Empty means the one that was created for the
-  // slot, or else the slot's name.
+  // The publication's name. It is used as it is if it exists. Otherwise it is created for the
+  // tables that are selected then, and the future partitions of those with a primary key. Empty
+  // means the one that was created for the slot, or else the slot's name.
   std::string publication;
   // Comma-separated patterns, as for pg_dump --table. With both empty, the first
   // start selects all tables, and later ones keep its selection.

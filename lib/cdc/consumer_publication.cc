@@ -104,7 +104,8 @@ absl::StatusOr<source::PublicationRequest> FindPublication(pg::Connection& sourc
                                         .reader = source::Reader::kConsumer};
   if (!all.contains(name)) {
     RETURN_IF_ERROR(source::CheckNoCaseVariant(all, name));
-    // Decoding looks a publication up as of each change, so it would not find a younger one.
+    // Decoding looks a publication up as of each change, so it would not find one that was created
+    // after the slot.
     if (slot_exists) {
       return Refusal(
           absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not", options.slot,

@@ -11,7 +11,7 @@
 
 namespace pgbarge::cdc {
 
-// The remedy wherever changes are lost to a consumer.
+// The hint of every error which says that a consumer has missed changes.
 inline constexpr absl::string_view kStartAfresh =
     "Run pgbarge drop, and start again with a snapshot and no stored position.";
 

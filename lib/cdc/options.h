@@ -1,3 +1,4 @@
+// Validation of the options of Consume().
 #ifndef PGBARGE_LIB_CDC_OPTIONS_H_
 #define PGBARGE_LIB_CDC_OPTIONS_H_
 
@@ -6,7 +7,7 @@
 
 namespace pgbarge::cdc {
 
-// InvalidArgument, naming the flag, for what is wrong whatever the source holds.
+// Returns InvalidArgument, naming the flag, for an option that is wrong. Contacts no server.
 absl::Status CheckOptions(const ConsumeOptions& options);
 
 }  // namespace pgbarge::cdc

@@ -55,7 +55,8 @@ void ReconnectLoop::SwitchToText(absl::string_view reason) {
 
 absl::Status ReconnectLoop::ResolveEnd(pg::Connection& source) {
   if (std::holds_alternative<Never>(wanted_end_)) return absl::OkStatus();
-  // This is asked for a given end too, because it makes a quiet source flush its WAL up to here.
+  // The current WAL LSN is read even if the end is given, because that makes a quiet source flush
+  // its WAL up to there.
   ASSIGN_OR_RETURN(const Lsn now, source::CurrentWalLsn(source));
   if (!end_) end_ = std::holds_alternative<Now>(wanted_end_) ? now : std::get<Lsn>(wanted_end_);
   return absl::OkStatus();

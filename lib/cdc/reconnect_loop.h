@@ -29,7 +29,7 @@ class ReconnectLoop {
   virtual absl::Status RunSession() = 0;
   // The LSN from which the next session would read.
   virtual Lsn resume_lsn() const = 0;
-  // False where `failure` must reach the caller whatever its cause.
+  // Returns false if `failure` must reach the caller, whatever its cause.
   virtual bool MayRetry(const absl::Status& failure) const = 0;
   virtual bool NeedsText(const absl::Status& failure) const;
   virtual void OnReconnect() {}

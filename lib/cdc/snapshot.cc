@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/base/big_endian.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
@@ -18,7 +19,7 @@
 namespace pgbarge::cdc {
 namespace {
 
-// For each column, what pgoutput would say about the table's replica identity.
+// Selects each table's replica identity and its key columns, as pgoutput would report them.
 constexpr const char* kIdentitySql = R"(
     SELECT c.oid, relreplident, attname FROM pg_class c
     LEFT JOIN pg_index ON indrelid = c.oid AND indisvalid AND indimmediate
@@ -132,7 +133,7 @@ absl::StatusOr<std::map<Oid, IdentityColumns>> ReadIdentities(pg::Connection& so
   return identities;
 }
 
-// The definition that the table's changes will come with.
+// Returns the table's definition as pgoutput will send it with later changes.
 Table AsPublished(const catalog::Table& stored, const source::PublishedTable& published,
                   const IdentityColumns& identity, int version) {
   Table table = {.oid = stored.oid,
@@ -181,13 +182,10 @@ absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::Conne
                    source::TakeSnapshotWithPosition(connect, connect.stop));
   ASSIGN_OR_RETURN(const auto published, source::ListPublishedTables(snapshot.holder, publication,
                                                                      source::Reader::kConsumer));
-  std::vector<catalog::TableName> names;
-  std::vector<Oid> oids;
-  for (const source::PublishedTable& table : published) {
-    names.push_back(table.name);
-    oids.push_back(table.oid);
-  }
-  ASSIGN_OR_RETURN(auto stored, catalog::DescribeTables(snapshot.holder, names));
+  const std::vector<Oid> oids = Collect(published, &source::PublishedTable::oid);
+  ASSIGN_OR_RETURN(
+      auto stored,
+      catalog::DescribeTables(snapshot.holder, Collect(published, &source::PublishedTable::name)));
   ASSIGN_OR_RETURN(auto identities, ReadIdentities(snapshot.holder, oids));
   ASSIGN_OR_RETURN(const pg::Result size, snapshot.holder.Query(R"(
       SELECT sum(greatest(relpages, 0)) * current_setting('block_size')::int
@@ -202,7 +200,8 @@ absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::Conne
     PlanCopy(table, entry.row_filter, scan);
     scan.table = &tables->Get(tables->Intern(std::move(table)));
   }
-  // The next commit may lie at the very position.
+  // A later transaction may commit exactly at the snapshot's LSN, so the snapshot's `commit_lsn` is
+  // one byte earlier.
   const Lsn position = snapshot.position;
   return Transaction{.commit_lsn = Lsn(position.value() - 1),
                      .end_lsn = position,

@@ -13,8 +13,9 @@
 
 namespace pgbarge::cdc {
 
-// Needs a free slot for a moment, and waits for the source's open transactions. Values are in text.
-// `source` is an idle session that `connect` has opened.
+// Takes a snapshot of the published tables. Needs a free slot for a moment, and waits for the
+// source's open transactions. Values are in text. `source` is an idle session that `connect` has
+// opened.
 absl::StatusOr<Transaction> TakeSnapshot(pg::Connection& source, const pg::ConnectOptions& connect,
                                          const std::string& publication,
                                          const std::shared_ptr<TableRegistry>& tables,

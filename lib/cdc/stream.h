@@ -23,18 +23,18 @@ struct StreamOptions {
   std::string slot;
   std::string publication;
 
-  // The position that the sink has stored. If the slot is already beyond it, changes were missed
-  // and Stream() refuses. Unset, the stream starts where the slot is.
+  // The LSN that the sink has stored. If the slot is already beyond it, changes were missed and
+  // Stream() refuses. If it is unset, the stream starts at the slot's confirmed_flush_lsn.
   std::optional<Lsn> start;
-  // Deliver every transaction that ends at or before this position and no other, then return.
+  // Deliver every transaction that ends at or before this LSN and no other, then return.
   std::optional<Lsn> end;
 
   // Ask for values in binary. A column whose type has no binary form still comes as text, but the
   // source fails on an array, range or composite of such a type.
   bool binary = true;
 
-  // Of names and text, also inside binary values. The source converts to it, and fails on a
-  // character that it cannot convert.
+  // The encoding of names and text, also inside binary values. The source converts to it, and fails
+  // on a character that it cannot convert.
   std::string encoding = "UTF8";
 
   // Bytes of changes held in memory. The rest waits in files in `spill_directory` ($TMPDIR if
@@ -60,7 +60,7 @@ struct StreamOptions {
   // If set, it is kept up to date with the size of the spill files.
   std::atomic<uint64_t>* spilled_bytes = nullptr;
 
-  bool messages = false;  // As in ConsumeOptions.
+  bool messages = false;  // Also deliver logical decoding messages; see ConsumeOptions.
 
   // The locale in which the source writes money as text.
   std::string lc_monetary = "C";

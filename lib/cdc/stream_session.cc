@@ -18,8 +18,9 @@
 namespace pgbarge::cdc {
 namespace {
 
-// The server silently starts from the slot's position if that is later than the one asked for.
-// Ask only once the slot is held, as nobody else can move it then. Returns where it is.
+// Returns the slot's confirmed_flush_lsn, and refuses if that is later than `wanted`: the server
+// would silently start from there. Call it only once our walsender has acquired the slot, as nobody
+// else can advance it then.
 absl::StatusOr<Lsn> VerifySlot(pg::Connection& connection, const StreamOptions& options,
                                std::optional<Lsn> wanted) {
   ASSIGN_OR_RETURN(const auto slot, source::FindSlot(connection, options.slot));
@@ -36,7 +37,7 @@ absl::Status StreamSession(const StreamOptions& options, SessionState& session_s
                    spool::Spool::Open(options.memory_limit, options.spill_directory,
                                       options.spill_limit.value_or(spool::kNoLimit)));
 
-  // Intake ends when the caller asks, or when delivery does.
+  // The receiver stops at the caller's stop request, or when the assembler returns.
   std::stop_source stop_receiver;
   const std::stop_callback forward_stop(stop, [&] { stop_receiver.request_stop(); });
   const std::stop_token receiver_stop = stop_receiver.get_token();

@@ -1,4 +1,4 @@
-// Stream(), as one of a series of calls that feed the same sink.
+// The implementation of Stream(), for callers that make a series of sessions with the same sink.
 #ifndef PGBARGE_LIB_CDC_STREAM_SESSION_H_
 #define PGBARGE_LIB_CDC_STREAM_SESSION_H_
 
@@ -13,11 +13,12 @@
 
 namespace pgbarge::cdc {
 
-// What outlasts a session.
+// The state that is kept from one session to the next.
 struct SessionState {
   std::shared_ptr<TableRegistry> tables = std::make_shared<TableRegistry>();
-  std::optional<ColumnTypes> types;  // If set, the source is asked about them.
-  // If set, the sink has been given all up to `options.start`, but has only this much durable.
+  std::optional<ColumnTypes> types;  // If set, column types are looked up in the source's catalog.
+  // If set, the sink has been given all up to `options.start`, but has made it durable only up to
+  // this LSN.
   std::optional<Lsn> durable;
   // Read each transaction once before the sink gets it. A damaged spill file then ends the session
   // between two transactions, from where another can go on without giving the sink a row twice.

@@ -1,3 +1,4 @@
+// A wrapper with which Consume() knows where to resume after a reconnect.
 #ifndef PGBARGE_LIB_CDC_TRACKED_SINK_H_
 #define PGBARGE_LIB_CDC_TRACKED_SINK_H_
 
@@ -11,17 +12,18 @@
 
 namespace pgbarge::cdc {
 
-// Passes calls on to a sink, and remembers where they have left it, for the next session.
+// Forwards calls to a sink, and records the LSNs that it has been given and has made durable.
 class TrackedSink : public Sink {
  public:
   explicit TrackedSink(Sink& sink) : sink_(sink) {}
 
-  // For a sink that has all up to `position` durable, and no more.
+  // Sets both LSNs, for a sink that has all up to `position` durable, and no more.
   void StartAt(Lsn position) { position_ = durable_ = position; }
   // `check` runs after each flush. Its error ends the session, but is not the sink's.
   void set_after_flush(std::function<absl::Status()> check) { after_flush_ = std::move(check); }
 
-  Lsn position() const { return position_; }  // It has been given all up to here.
+  // The LSN up to which the sink has been given all transactions.
+  Lsn position() const { return position_; }
   Lsn durable() const { return durable_; }
   bool has_failed() const { return has_failed_; }
 

@@ -34,8 +34,8 @@ class Value {
   // keep the one that you have.
   bool is_unchanged() const { return sent_.kind == proto::Value::Kind::kUnchangedToast; }
 
-  // As it arrived: PostgreSQL's text form for any type, unless is_binary(). Empty for the two
-  // above.
+  // The value as it arrived: PostgreSQL's text form for any type, unless is_binary(). Empty for a
+  // NULL or unchanged value.
   absl::string_view bytes() const { return sent_.bytes; }
   bool is_binary() const { return sent_.kind == proto::Value::Kind::kBinary; }
 
@@ -48,9 +48,10 @@ class Value {
   absl::StatusOr<bool> AsBool() const;
   absl::StatusOr<int64_t> AsInt() const;    // Also for an oid.
   absl::StatusOr<double> AsDouble() const;  // For real too.
-  // Exact, as in "-12.50", "NaN" or "Infinity".
+  // Returns the exact decimal text, as in "-12.50", "NaN" or "Infinity".
   absl::StatusOr<std::string> AsNumeric() const;
-  // Also the text form of a type that has no accessor, unless that arrived in binary.
+  // Reads a text column. It also returns the text form of a type that has no accessor, unless that
+  // arrived in binary.
   absl::StatusOr<absl::string_view> AsText() const;
   absl::StatusOr<std::string> AsBytes() const;
   absl::StatusOr<std::array<uint8_t, 16>> AsUuid() const;
@@ -61,7 +62,7 @@ class Value {
   // A timestamp without time zone is read as a time in `zone`. The infinities are InfiniteFuture()
   // and InfinitePast().
   absl::StatusOr<absl::Time> AsTime(absl::TimeZone zone = absl::UTCTimeZone()) const;
-  // For an array of any of the above.
+  // Reads an array of any type that has an accessor.
   absl::StatusOr<Array> AsArray() const;
 
  private:
@@ -73,7 +74,7 @@ class Value {
   // Checks that there is a value, and that `fits` holds for its type.
   absl::Status Check(const char* wanted, bool fits) const;
   bool Is(ValueType type) const;
-  // Checks, and then calls the one of `text` and `binary` that suits.
+  // Calls Check(), and then parses the value with `text` or `binary`, according to its format.
   template <typename T, typename Text, typename Binary>
   absl::StatusOr<T> Read(const char* wanted, bool fits, Text text, Binary binary) const;
 
@@ -83,10 +84,12 @@ class Value {
   std::shared_ptr<const std::string> missing_name_;
 };
 
-// Its elements last as long as both it and the Change do.
+// The value of an array column. Its elements are valid as long as both the Array and the Change
+// are.
 class Array {
  public:
-  // Outermost first; none for an empty array. Lower bounds are not kept.
+  // The length of each dimension, outermost first; none for an empty array. Lower bounds are not
+  // kept.
   const std::vector<size_t>& dimensions() const { return dimensions_; }
 
   // All elements, with the last dimension varying fastest.
@@ -118,7 +121,7 @@ class Row {
     Iterator& operator++() {
       ++column_;
       ++at_;
-      PassOverOthers();
+      SkipNonKeyColumns();
       return *this;
     }
     bool operator==(const Iterator& other) const { return at_ == other.at_; }
@@ -128,9 +131,9 @@ class Row {
 
     Iterator(const Row& row, proto::Tuple::Iterator at)
         : column_(row.columns_), at_(at), end_(row.tuple_.end()), keys_only_(row.keys_only_) {
-      PassOverOthers();
+      SkipNonKeyColumns();
     }
-    void PassOverOthers() {
+    void SkipNonKeyColumns() {
       for (; keys_only_ && at_ != end_ && !column_->is_key; ++column_) ++at_;
     }
 
@@ -146,8 +149,8 @@ class Row {
   Iterator end() const { return {*this, tuple_.end()}; }
   bool empty() const { return begin() == end(); }
 
-  // Searches from the first column on, so iterate to read all of a wide row. If the row has no such
-  // column, every accessor of the value says so.
+  // Returns the value of the named column. Searches from the first column on, so iterate to read
+  // all of a wide row. If the row has no such column, every accessor of the value says so.
   Value operator[](absl::string_view column) const;
 
  private:

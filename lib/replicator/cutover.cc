@@ -5,8 +5,10 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/byte_size.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/cutover/blockers.h"
 #include "lib/replicator/cutover/compare_at_lsn.h"
@@ -33,12 +35,13 @@
 namespace pgbarge::replicator {
 namespace {
 
-// The source must not change for this long from the start.
+// The source must receive no write for this long after the cutover starts.
 constexpr absl::Duration kQuietTime = absl::Milliseconds(1100);
-// And for this long from its last change, while a session is connected that may have made it.
+// The source must also receive no write for this long after its last commit, while a session is
+// connected that may have made that commit.
 constexpr absl::Duration kQuietTimeOfSessions = absl::Seconds(5);
 
-// Each part adds blockers to the findings, or returns an error.
+// One call of CutOver(). Each step adds blockers to the findings, or returns an error.
 class Cutover {
  public:
   Cutover(const Options& options, const CutoverOptions& cutover, Servers& servers)
@@ -52,7 +55,7 @@ class Cutover {
     quiet_until_ = MonotonicNow() + kQuietTime;
     ASSIGN_OR_RETURN(start_, source::CurrentWalLsn(source_));
     ASSIGN_OR_RETURN(preflight_, RunStatusChecks(options_, servers_, findings_));
-    std::vector parts = {&Cutover::CheckFirst,
+    std::vector steps = {&Cutover::CheckFirst,
                          &Cutover::CatchUp,
                          &Cutover::CompareAlteredTables,
                          &Cutover::Refresh,
@@ -63,22 +66,29 @@ class Cutover {
                          &Cutover::Finish};
     if (preflight_.facts.start == Start::kFinished && cutover_.reverse) {
       findings_ = {};
-      parts = {&Cutover::LockOutWriters, &Cutover::CheckFinished, &Cutover::Finish};
+      steps = {&Cutover::LockOutWriters, &Cutover::CheckFinished, &Cutover::Finish};
     }
-    for (const auto part : parts) {
-      // Gaps are all listed at once.
-      if ((part == parts.front() ? findings_ : Judged()).HasBlocker()) break;
-      RETURN_IF_ERROR((this->*part)());
+    for (const auto step : steps) {
+      // A warning that blocks a cutover stops it only after the first step, so that all such
+      // warnings are listed at once.
+      if ((step == steps.front() ? findings_ : FindingsUnderCutoverRules()).HasBlocker()) break;
+      RETURN_IF_ERROR((this->*step)());
     }
-    report_.findings = Judged().Sorted();
+    report_.findings = FindingsUnderCutoverRules().Sorted();
     return report_;
   }
 
  private:
-  Findings Judged() const {
+  Findings FindingsUnderCutoverRules() const {
     std::vector<Finding> all = findings_.Sorted();
     absl::c_copy(row_differences_, std::back_inserter(all));
     return ApplyCutoverRules(all, cutover_.accept_missing);
+  }
+
+  // Reads the traces that DDL leaves on the source's replicated tables.
+  absl::StatusOr<std::map<Oid, std::string>> ReadSignatures() {
+    return catalog::ReadSignatures(
+        source_, Collect(preflight_.plan.tables, [](const auto& table) { return table.oid; }));
   }
 
   pg::ConnectOptions SessionOptions(pg::ConnectOptions options) const {
@@ -119,11 +129,12 @@ class Cutover {
 
   // Brings the target up to now, and blocks if the source has changed since the start.
   absl::Status CatchUp() {
-    // In this order: a transaction that ends in between is seen open, or else committed.
+    // Sessions are listed before the LSN is read, so a transaction that ends in between is seen
+    // either as open or as committed.
     ASSIGN_OR_RETURN(writers_, ListWriters(source_));
     if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
     const Timeout timeout(cutover_.timeout, source_.stop());
-    absl::Status status = Reach(timeout.token());
+    absl::Status status = WaitForCurrentLsn(timeout.token());
     if (absl::IsCancelled(status) && !source_.stop().stop_requested()) return NotCaughtUp();
     RETURN_IF_ERROR(status);
     report_.position = progress_.position;
@@ -133,8 +144,8 @@ class Cutover {
     return absl::OkStatus();
   }
 
-  absl::Status Reach(const std::stop_token& give_up) {
-    // A running replicate that is held also stores its position more often.
+  absl::Status WaitForCurrentLsn(const std::stop_token& give_up) {
+    // While a running replicate is paused, it also stores its LSN more often.
     if (!pause_) {
       ASSIGN_OR_RETURN(pause_,
                        PauseRequest::Take(TargetOptions(options_, {}), options_.slot, give_up));
@@ -173,8 +184,10 @@ class Cutover {
     return absl::OkStatus();
   }
 
-  // Also those that were published without being copied, or in which changes were passed over.
+  // Compares the rows of the tables that DDL may have changed, that were published without being
+  // copied, or in which changes were skipped.
   absl::Status CompareAlteredTables() {
+    ASSIGN_OR_RETURN(signatures_, ReadSignatures());
     ASSIGN_OR_RETURN(const auto altered,
                      FindSchemaChanges(servers_, preflight_, {}, Depth::kRewrittenTables));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
@@ -220,7 +233,8 @@ class Cutover {
     return absl::OkStatus();
   }
 
-  // The slot is gone, so only the rows can tell whether the source has been written since.
+  // Checks a replication that an earlier cutover --reverse has finished. Its slot is gone, so only
+  // the rows can tell whether the source has been written since.
   absl::Status CheckFinished() {
     RETURN_IF_ERROR(CheckNotReplicated());
     ASSIGN_OR_RETURN(const auto changes,
@@ -263,7 +277,7 @@ class Cutover {
     return CatchUp();
   }
 
-  // From here on, no write to a replicated table can commit on the source.
+  // Locks the replicated tables on the source, so that no write to them can commit from here on.
   absl::Status LockOutWriters() {
     ASSIGN_OR_RETURN(writers_, ListWriters(source_));
     if (writers_.has_open_write) return StillWritten("a transaction that has written is open");
@@ -272,7 +286,7 @@ class Cutover {
           preflight_.plan.tables,
           source::ListPublishedTables(source_, preflight_.plan.replication.publication));
     }
-    absl::StatusOr<Fence> fence = Fence::Hold(
+    absl::StatusOr<Fence> fence = Fence::Lock(
         SessionOptions(SourceOptions(options_, source_.stop())), preflight_.plan.tables);
     if (pg::LostLockWait(fence.status()))
       return StillWritten("a table is locked against the fence");
@@ -280,11 +294,14 @@ class Cutover {
     return WaitForReplay(source_, cutover_.timeout, findings_);
   }
 
-  // For what the stream does not show: DDL, prepared transactions, and changes to the publication.
+  // Repeats the checks under the fence's locks, to find what the stream does not show: DDL,
+  // prepared transactions, and changes to the publication.
   absl::Status CheckAgain() {
     findings_ = {};
     ASSIGN_OR_RETURN(preflight_, RunStatusChecks(options_, servers_, findings_));
     if (!fence_->Covers(preflight_.plan.tables)) return StillWritten("it has new tables");
+    ASSIGN_OR_RETURN(const auto signatures, ReadSignatures());
+    if (signatures != signatures_) return StillWritten("it has altered or rewritten a table");
     return CheckFirst();
   }
 
@@ -301,7 +318,7 @@ class Cutover {
     if (moves_jobs_) {
       RETURN_IF_ERROR(StartJobs(source_, SessionOptions(TargetOptions(options_, target_.stop()))));
     }
-    RETURN_IF_ERROR(fence_->Raise(moves_jobs_ ? kStopJobsSql : ""));
+    RETURN_IF_ERROR(fence_->Commit(moves_jobs_ ? kStopJobsSql : ""));
     if (preflight_.facts.progress)
       report_.position = std::max(report_.position, preflight_.facts.progress->position);
     report_.reversed = cutover_.reverse;
@@ -315,7 +332,7 @@ class Cutover {
     std::erase_if(steps,
                   [](const state::Step& step) { return step.stage != state::Stage::kCutover; });
     if (!steps.empty()) {
-      // Not a trigger that the source has dropped since.
+      // Leaves out the steps for triggers that the source has dropped since the copy.
       ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(source_));
       std::set<std::string> names;
       for (const catalog::Object& object : objects) names.insert(object.Name());
@@ -329,7 +346,7 @@ class Cutover {
     context.copy_progress = &copy_progress;
     RETURN_IF_ERROR(
         tablesync::RunSteps(context, steps, state::Stage::kCutover, state::Stage::kCutover));
-    // Those steps did not wait for the disk, and this does.
+    // The steps committed asynchronously. This synchronous commit flushes them too.
     return state::FlushProgress(target_, options_.slot);
   }
 
@@ -343,6 +360,7 @@ class Cutover {
   Lsn start_;
   Preflight preflight_;
   std::map<Oid, catalog::Relation> relations_;
+  std::map<Oid, std::string> signatures_;  // From before rows were compared.
   Findings findings_;
   std::vector<Finding> row_differences_;
   std::optional<PauseRequest> pause_;

@@ -18,7 +18,8 @@ namespace pgbarge::replicator {
 struct StatusReport {
   Phase phase = Phase::kSettingUp;
   bool running = false;  // Whether a process is connected to the target for this replication.
-  // Unset while it runs, and if it was killed or could not reach the target.
+  // When and why the last process stopped. Unset while it runs, and if it was killed or could not
+  // reach the target.
   std::optional<absl::Time> stopped_at;
   std::string stop_reason;
 
@@ -41,14 +42,14 @@ struct StatusReport {
 absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_token& stop = {});
 
 struct VerifyOptions {
-  // For each table. All rows that differ are counted.
+  // The most differing rows to list for each table. All rows that differ are counted.
   uint64_t most_keys = 20;
-  // How long apply may be held while the source's open transactions keep a snapshot waiting.
+  // How long apply may be paused while the source's open transactions keep a snapshot waiting.
   absl::Duration timeout = absl::Seconds(60);
 };
 
 struct RowDifference {
-  enum class Kind { kMissing, kExtra, kChanged };  // As the target has it.
+  enum class Kind { kMissing, kExtra, kChanged };  // kMissing: the target lacks the row.
 
   Kind kind = Kind::kMissing;
   std::string key;  // As in (id)=(7). For a table without a key, the start of the whole row.
@@ -69,23 +70,24 @@ struct TableVerdict {
 
 struct Verdict {
   std::vector<TableVerdict> tables;
-  std::optional<Lsn> position;  // Set if both sides were compared as of this one.
+  std::optional<Lsn> position;  // Set if both sides were compared as of this LSN.
   // Nothing was applying, and the source has changes that may account for the differences.
   bool changes_waiting = false;
 };
 
 // Compares every row of the replicated tables, and of those that are selected but not replicated;
 // or of all the source's tables, if the target has no replication of the slot. The selection in
-// `options` narrows that. A running Replicate() is held briefly, so that the source may be written
-// meanwhile. It applies nothing itself. A difference is not an error.
+// `options` narrows that. A running Replicate() is paused briefly, so that the source may be
+// written meanwhile. It applies nothing itself. A difference is not an error.
 absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify = {},
                                const std::stop_token& stop = {});
 
 struct CutoverOptions {
-  absl::Duration timeout = absl::Seconds(60);  // For the target to catch up.
-  uint64_t sequence_gap = 0;                   // Values that each sequence passes over.
-  bool refresh = true;                         // Materialized views.
-  // The findings that are to be only warnings: as their fixes give them, by name, or by object.
+  absl::Duration timeout = absl::Seconds(60);  // How long the target may take to catch up.
+  uint64_t sequence_gap = 0;                   // How many values each sequence skips on the target.
+  bool refresh = true;                         // Whether to refresh materialized views.
+  // The words of --accept-missing: findings that are not to block the cutover. Each is given as its
+  // fix suggests, or by the finding's name or object.
   std::vector<std::string> accept_missing;
   // Ends this direction, and sets up replication from the target back to the source.
   bool reverse = false;
@@ -99,12 +101,14 @@ struct CutoverReport {
   uint64_t sequences = 0;
   uint64_t materialized_views = 0;
   bool reversed = false;  // The slot is gone, and one on the target awaits Replicate().
-  bool fenced = false;    // By triggers. Otherwise the source's database is read-only.
+  // Triggers reject writes on the source. If false, the source's database is read-only.
+  bool fenced = false;
 };
 
-// For when writes to the source have stopped: makes sure of that, waits until the target has
-// everything, applying it if nobody else does, brings sequences and materialized views up to date,
-// and fences the source's replicated tables. Without `reverse`, the replication stays until Drop().
+// Call this once writes to the source have stopped. It makes sure of that, waits until the target
+// has everything, applying it if nobody else does, brings sequences and materialized views up to
+// date, and fences the source's replicated tables with triggers that reject writes. Without
+// `reverse`, the replication stays until Drop().
 absl::StatusOr<CutoverReport> CutOver(const Options& options, const CutoverOptions& cutover = {},
                                       const std::stop_token& stop = {});
 

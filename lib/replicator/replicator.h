@@ -25,8 +25,8 @@ using Never = cdc::Never;
 using Now = cdc::Now;
 using Keyless = cdc::Keyless;
 
-// What becomes of a change that clashes with a row on the target. A missing row stops nothing. All
-// that is passed over or overwritten is recorded in table pgbarge.conflicts.
+// What becomes of a change that violates a unique or exclusion constraint on the target. A missing
+// row stops nothing. All that is skipped or overwritten is recorded in table pgbarge.conflicts.
 enum class OnConflict {
   kStop,
   kSkip,       // The target's row stays.
@@ -51,13 +51,13 @@ struct TableProgress {
   double fraction = 0;  // An estimate, below 1 until the table is copied.
 };
 
-// A look at a running Replicate(). Counts are since its start.
+// The state of a running Replicate(). Counts are since its start.
 struct Progress {
   Phase phase = Phase::kSettingUp;
   bool connected = false;  // False while it waits to reconnect.
 
-  // Of the current or last copy.
-  std::vector<TableProgress> copying;  // Only those under way.
+  // These fields describe the current or last table sync.
+  std::vector<TableProgress> copying;  // The tables that are being copied now.
   uint64_t tables = 0;
   uint64_t tables_copied = 0;
   double copy_fraction = 0;  // By size.
@@ -67,7 +67,8 @@ struct Progress {
   uint64_t steps_done = 0;
 
   Lsn position;
-  // Unset until the source has been asked. While it cannot be, the last answer stays.
+  // These two are unset until the source has been queried. While it is unreachable, they keep their
+  // last values.
   std::optional<uint64_t> lag_bytes;
   std::optional<uint64_t> retained_wal_bytes;
   absl::Duration lag;  // The age of the source's state that the target shows.
@@ -76,7 +77,7 @@ struct Progress {
   uint64_t changes = 0;
   uint64_t conflicts = 0;
   uint64_t batches = 0;
-  uint64_t fallbacks = 0;    // Batched writes that had to be repeated more carefully.
+  uint64_t fallbacks = 0;    // Batched writes that had to be repeated by a slower, safer method.
   uint64_t spill_bytes = 0;  // On disk now.
   uint64_t reconnects = 0;
 };
@@ -88,18 +89,20 @@ struct Options {
 
   // Names the slot on the source, and this replication on the target.
   std::string slot = "pgbarge";
-  // Used as it is if it exists, and else created for the selected tables. Empty means the one
-  // remembered on the target or, at the first start, the slot's name.
+  // The publication's name. It is used as it is if it exists, and else created for the selected
+  // tables. Empty means the one remembered on the target or, at the first start, the slot's name.
   std::string publication;
-  // Matters only at the first start. False says that the target has the tables and their rows
-  // already. A table that is taken in later is copied either way.
+  // Whether to copy the schema and the existing rows. It matters only at the first start. False
+  // says that the target has the tables and their rows already. A table that is added later is
+  // copied either way.
   bool copy_data = true;
 
-  // Return once every transaction that ends at or before this is durable, having applied no other.
-  // It is raised to the snapshot of a copy.
+  // Return once every transaction that ends at or before this LSN is durable, having applied no
+  // other. If a table is copied at a later LSN, that LSN is the end.
   std::variant<Never, Now, Lsn> end;
 
-  // For buffered changes; at least 1 MB. The rest waits in `spill_directory` ($TMPDIR if empty).
+  // Bytes of changes held in memory; at least 1 MB. The rest waits in `spill_directory` ($TMPDIR if
+  // empty).
   uint64_t memory_limit = uint64_t{256} << 20;
   std::string spill_directory;
 
@@ -128,7 +131,7 @@ struct Options {
   // What the schema's copy leaves out. The first start's choice is remembered.
   bool no_owner = false;
   bool no_acl = false;
-  std::string pg_dump;  // Its path. Empty means to find one that fits the source.
+  std::string pg_dump;  // The path of pg_dump. If empty, one that fits the source is found.
   // A larger table is copied in parts, over several connections. At least 64 kB.
   uint64_t split_size = uint64_t{1} << 30;
 
@@ -141,7 +144,7 @@ struct Options {
 };
 
 struct Summary {
-  bool reached_end = false;  // Or else it was stopped.
+  bool reached_end = false;  // If false, it ended at a stop request.
   Lsn position;              // As stored on the target; 0/0 if stopped before that was read.
   // What this call committed.
   uint64_t transactions = 0;
@@ -152,7 +155,7 @@ struct Summary {
 using Finding = source::Finding;
 
 // Lists all that stands in the way of Replicate() with these options, blockers first, and what will
-// not be carried. Changes nothing. A server that cannot be reached is a finding, not an error.
+// not be replicated. Changes nothing. A server that cannot be reached is a finding, not an error.
 absl::StatusOr<std::vector<Finding>> Check(const Options& options,
                                            const std::stop_token& stop = {});
 

@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "lib/base/collect.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/drift/status_checks.h"
 #include "lib/replicator/migration.h"
@@ -17,7 +18,8 @@ namespace {
 
 absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
                                                       const Preflight& preflight) {
-  // The rows of a part are recorded only when it commits.
+  // pgbarge.tables counts rows only once their COPY has committed, so the running COPY commands are
+  // added.
   ASSIGN_OR_RETURN(const pg::Result under_way, target.Query(R"(
       SELECT nspname, relname, sum(tuples_processed), sum(bytes_processed)
       FROM pg_stat_progress_copy JOIN pg_class c ON c.oid = relid
@@ -25,7 +27,7 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
       WHERE datname = current_database() AND command = 'COPY FROM' GROUP BY 1, 2)",
                                                             {}));
   std::map<catalog::TableName, tablesync::CopyProgress::Table> tables;
-  // Where the source cannot say which are published now, all that ever were.
+  // If the source cannot say which tables are published now, all recorded tables are listed.
   for (const auto& [oid, known] : preflight.facts.known) {
     if (preflight.plan.tables.empty() || known.pending) {
       tables[known.name] = {.is_done = !known.pending, .counts = known.counts};
@@ -44,12 +46,8 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
     table->second.counts.rows += row.Int(2);
     table->second.counts.bytes += row.Int(3);
   }
-  std::vector<TableProgress> progress;
-  for (auto& [name, table] : tables) {
-    table.name = name.Unquoted();
-    progress.push_back(ToProgress(table));
-  }
-  return progress;
+  for (auto& [name, table] : tables) table.name = name.Unquoted();
+  return Collect(tables, [](const auto& entry) { return ToProgress(entry.second); });
 }
 
 Phase PhaseOf(const Preflight& preflight, const StatusReport& report) {
@@ -66,7 +64,8 @@ absl::Status MeasureLag(Servers& servers, const Preflight& preflight, StatusRepo
   const std::string& slot = preflight.plan.replication.slot;
   ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(*servers.source, slot));
   report.retained_wal_bytes = source::BytesBetween(lsns.restart, lsns.current_wal);
-  // After a quiet spell the target's state is old, but is behind only if it stays so.
+  // After a time without writes, the target's state looks old although little is missing. So a
+  // running replication gets a moment to catch up before that counts as lag.
   const absl::Time deadline = MonotonicNow() + absl::Seconds(1.5);
   while (true) {
     ASSIGN_OR_RETURN(const auto progress, state::FindProgress(*servers.target, slot));

@@ -10,7 +10,8 @@ struct Finding {
   enum class Severity { kBlocker, kWarning };
 
   Severity severity = Severity::kBlocker;
-  std::string name;    // Of its kind, such as "keyless_table". It never changes, unlike the texts.
+  // The finding's kind, such as "keyless_table". Unlike the texts, it never changes.
+  std::string name;
   std::string object;  // The table, setting or other thing that it is about.
   std::string message;
   std::string fix;

@@ -27,12 +27,12 @@ void Findings::Add(Severity severity, absl::string_view name, absl::string_view 
                        .object = std::string(object),
                        .message = parts.front(),
                        .fix = absl::StrJoin(parts.begin() + 1, parts.end(), " ")});
-  all_may_pass_ &= severity != Severity::kBlocker || absl::IsUnavailable(problem);
+  all_are_temporary_ &= severity != Severity::kBlocker || absl::IsUnavailable(problem);
 }
 
 void Findings::Add(const Finding& finding) {
   findings_.push_back(finding);
-  all_may_pass_ &= finding.severity != Severity::kBlocker;
+  all_are_temporary_ &= finding.severity != Severity::kBlocker;
 }
 
 void Findings::Warn(absl::string_view name, absl::string_view object, absl::string_view message,
@@ -66,8 +66,9 @@ absl::Status Findings::ToStatus() const {
     if (finding.severity == Severity::kBlocker) blockers.push_back(ToString(finding));
   }
   if (blockers.empty()) return absl::OkStatus();
-  return {all_may_pass_ ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
-          absl::StrJoin(blockers, "\n")};
+  return {
+      all_are_temporary_ ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
+      absl::StrJoin(blockers, "\n")};
 }
 
 std::string ListSome(const std::vector<std::string>& names) {

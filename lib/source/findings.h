@@ -44,7 +44,7 @@ class Findings {
 
  private:
   std::vector<Finding> findings_;
-  bool all_may_pass_ = true;
+  bool all_are_temporary_ = true;
 };
 
 // For messages: the first few names, and how many more there are.

@@ -1,11 +1,11 @@
-// What a source must offer. Each query selects a name, an object, a message and a fix for each
-// requirement that is not met.
+// Queries for the settings and privileges that a source must have. Each selects a name, an object,
+// a message and a fix for each requirement that is not met.
 #ifndef PGBARGE_LIB_SOURCE_PREREQUISITES_H_
 #define PGBARGE_LIB_SOURCE_PREREQUISITES_H_
 
 namespace pgbarge::source {
 
-// No query tells this one: it is the hint for a replication connection that fails.
+// The hint for a replication connection that fails.
 inline constexpr const char* kReplicationHint =
     "The role needs REPLICATION (ALTER ROLE ... REPLICATION), and max_wal_senders must leave room "
     "for one more.";
@@ -35,7 +35,7 @@ inline constexpr const char* kSynchronousStandbySql = R"(
     WHERE name <> '' AND lower(name) IN ('*', lower(current_setting('application_name')))
     LIMIT 1)";
 
-// $1 is how many are needed.
+// Checks for free replication slots. $1 is how many are needed.
 inline constexpr const char* kFreeSlotsSql = R"(
     SELECT 'no_free_slot', 'max_replication_slots',
            format('%s of the source''s %s replication slots are taken, and this needs %s',
@@ -57,7 +57,7 @@ inline constexpr const char* kCreatePublicationSql = R"(
            'Create one on its primary, and give it as --publication.'
     WHERE pg_is_in_recovery())";
 
-// $1 is an array of tables.
+// Checks that the role may publish and alter the tables whose OIDs are in $1.
 inline constexpr const char* kOwnershipSql = R"(
     SELECT 'missing_privilege', format('%s.%s', nspname, relname),
            format('role %I does not own table "%s.%s" on the source, so it may not publish or '
@@ -75,7 +75,7 @@ inline constexpr const char* kOwnershipSql = R"(
     WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid = ANY ($1))
         AND NOT has_schema_privilege(oid, 'USAGE'))";
 
-// What the options of publication $1 leave out, which is no reason to refuse it.
+// Finds the changes that the options of publication $1 leave out. These are only warnings.
 inline constexpr const char* kPublicationSql = R"(
     SELECT 'actions_not_published', pubname::text,
            format('publication "%s" leaves out %s', pubname, concat_ws(', ',

@@ -10,8 +10,8 @@
 namespace pgbarge::source {
 namespace {
 
-// As in "Made by pgbarge. Slots: a b. Consumers: b. Made full: 16384/d/0. Tables: dA/".
-// The two lists of patterns are in Base64, as they can hold any character.
+// A comment reads like "Made by pgbarge. Slots: a b. Consumers: b. Made full: 16384/d/0. Tables:
+// dA/". The two lists of patterns are in Base64, as they can hold any character.
 constexpr absl::string_view kPrefix = "Made by pgbarge";
 
 std::set<std::string> Words(absl::string_view text, absl::string_view label) {

@@ -20,19 +20,19 @@ struct FormerIdentity {
 };
 
 struct PublicationComment {
-  // Empty for a comment that is not ours.
+  // Parses a comment. The result is empty if pgbarge did not write it.
   static PublicationComment Parse(absl::string_view text);
   std::string ToString() const;
 
   bool is_ours() const { return !slots.empty(); }
   void Forget(const std::string& slot);
 
-  std::set<std::string> slots;  // That read the publication.
-  // The rest is for consumers, which have no target to keep it on.
+  std::set<std::string> slots;  // The slots that read the publication.
+  // The remaining fields are for Consume(), which has no target database to store them in.
   std::set<std::string> consumers;  // Those of `slots` that are not replications.
-  std::set<std::string> starting;   // Those of `consumers` that may never have existed.
+  std::set<std::string> starting;  // Those of `consumers` whose slot may not have been created yet.
   std::vector<FormerIdentity> made_full;
-  // The patterns that a consumer made it for.
+  // The --tables and --exclude-tables with which a consumer created the publication.
   bool has_selection = false;
   std::string tables;
   std::string excluded_tables;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
 #include "glog/logging.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
@@ -13,15 +14,19 @@
 namespace pgbarge::source {
 namespace {
 
-// The lock that a publication takes holds up no query. Autovacuum gives way to it after a second.
+// Begins each DDL transaction. The lock that publishing a table takes blocks no query, and
+// autovacuum gives way to it after a second.
 constexpr const char* kBegin = "BEGIN; SET LOCAL lock_timeout = '2s'";
-// For the exclusive lock, this is how long the application may be kept waiting.
-constexpr const char* kHurry = "SET LOCAL lock_timeout = '100ms';";
+// The lock_timeout for an ACCESS EXCLUSIVE lock, and so how long the application may be kept
+// waiting.
+constexpr const char* kShortLockTimeoutSql = "SET LOCAL lock_timeout = '100ms';";
 
-// Each is locked until the commit, in a table that the application shares.
+// Each table stays locked until the commit, and the server's lock table is shared with the
+// application.
 constexpr size_t kTablesPerTransaction = 100;
 
-// Runs `body` in a transaction. `action` follows "could not".
+// Runs `body` in a transaction, and again after each lock timeout. In messages, `action` follows
+// "could not".
 absl::Status RetryOnLockTimeout(pg::Connection& source, const std::string& action,
                                 absl::FunctionRef<absl::Status()> body) {
   Backoff delays(absl::Milliseconds(500), absl::Seconds(5));
@@ -41,30 +46,26 @@ absl::Status RetryOnLockTimeout(pg::Connection& source, const std::string& actio
 }
 
 // Keeps others from publishing or altering the table.
-absl::Status Reserve(pg::Connection& source, const catalog::TableName& table) {
+absl::Status LockAgainstDdl(pg::Connection& source, const catalog::TableName& table) {
   return source.Run(absl::StrFormat("LOCK ONLY %s IN SHARE UPDATE EXCLUSIVE MODE", table.Quoted()));
 }
 
 absl::Status SetIdentity(pg::Connection& source, const catalog::TableName& table,
                          const std::string& identity) {
-  return source.Run(
-      absl::StrCat(kHurry, "ALTER TABLE ONLY ", table.Quoted(), " REPLICA IDENTITY ", identity));
+  return source.Run(absl::StrCat(kShortLockTimeoutSql, "ALTER TABLE ONLY ", table.Quoted(),
+                                 " REPLICA IDENTITY ", identity));
 }
 
 absl::Status PublishSome(pg::Connection& source, const std::string& publication,
                          absl::Span<const UserTable> tables) {
-  std::vector<std::string> names;
-  std::vector<Oid> oids;
-  for (const UserTable& table : tables) {
-    names.push_back("ONLY " + table.name.Quoted());
-    oids.push_back(table.oid);
-  }
+  const auto names =
+      Collect(tables, [](const UserTable& table) { return "ONLY " + table.name.Quoted(); });
   RETURN_IF_ERROR(
       source.Run(absl::StrFormat("ALTER PUBLICATION %s ADD TABLE %s",
                                  pg::QuoteIdentifier(publication), absl::StrJoin(names, ", "))));
-  // Only now are they locked.
+  // The replica identities are checked again, now that the tables are locked.
   ASSIGN_OR_RETURN(const std::vector<UserTable> locked,
-                   ListUserTables(source, oids, Reader::kConsumer));
+                   ListUserTables(source, Collect(tables, &UserTable::oid), Reader::kConsumer));
   for (const UserTable& table : locked) {
     if (table.identity == UserTable::Identity::kUsable) continue;
     return Refusal(
@@ -145,7 +146,7 @@ absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
 
 absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table) {
   return RetryOnLockTimeout(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
-    RETURN_IF_ERROR(Reserve(source, table));
+    RETURN_IF_ERROR(LockAgainstDdl(source, table));
     return SetIdentity(source, table, "FULL");
   });
 }
@@ -166,7 +167,7 @@ absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const Former
   Restoration restoration = {.table = table.ToString()};
   RETURN_IF_ERROR(RetryOnLockTimeout(
       source, "restore the replica identity of table " + table.ToString(), [&]() -> absl::Status {
-        RETURN_IF_ERROR(Reserve(source, table));
+        RETURN_IF_ERROR(LockAgainstDdl(source, table));
         ASSIGN_OR_RETURN(const pg::Result publisher, source.Query(R"(
         SELECT min(pubname::text) FROM pg_publication, pg_get_publication_tables(pubname::text)
         WHERE (pubupdate OR pubdelete)

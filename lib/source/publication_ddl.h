@@ -19,19 +19,21 @@ absl::Status CommentOnPublication(pg::Connection& source, const std::string& nam
                                   const PublicationComment& comment);
 absl::Status DropPublication(pg::Connection& source, const std::string& name);
 
-// Lists tables by name: that needs no superuser, and a keyless table that is created later cannot
-// break the application. Refuses a table that has just lost its replica identity.
+// Adds `tables` to the publication. It lists them by name: that needs no superuser, and a keyless
+// table that is created later cannot break the application. Refuses a table that has just lost its
+// replica identity.
 absl::Status Publish(pg::Connection& source, const std::string& publication,
                      const std::vector<UserTable>& tables);
-// Does nothing unless the publication lists the table.
+// Removes `table` from the publication. Does nothing unless the publication lists it.
 absl::Status Unpublish(pg::Connection& source, const std::string& publication, Oid table);
 
 absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table);
 absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table);
 
+// The outcome of RestoreIdentity().
 struct Restoration {
-  std::string table;  // Empty if it is gone, or no longer FULL.
-  // If set, it stays FULL: without that, this publication would make its UPDATE and DELETE fail.
+  std::string table;  // The table's name. Empty if it is gone, or no longer FULL.
+  // If set, the table stays FULL: otherwise this publication would make its UPDATE and DELETE fail.
   std::string publication;
 };
 absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const FormerIdentity& former);

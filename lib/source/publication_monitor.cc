@@ -19,7 +19,8 @@ constexpr const char* kUnlistedTablesSql = R"(
       SELECT prrelid FROM pg_publication_rel WHERE prpubid = $1
       UNION SELECT inhrelid FROM listed JOIN pg_inherits ON inhparent = listed.oid
             JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
-    SELECT oid, format('%s.%I', relnamespace::regnamespace, relname) FROM (
+    SELECT oid, convert_to(format('%s.%I', relnamespace::regnamespace, relname),
+                           getdatabaseencoding()) FROM (
       SELECT oid FROM pg_class WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384
       EXCEPT TABLE listed) unlisted JOIN pg_class USING (oid))";
 
@@ -82,8 +83,11 @@ absl::StatusOr<PublicationChange> PublicationMonitor::Compare(pg::Connection& so
   findings.AddRows(Severity::kBlocker, results[1]);
   const size_t members_before = known.members.size();
   if (const auto members = ParsePublishedObjects(results[2]); members != last_members_) {
-    ASSIGN_OR_RETURN(known.members,
+    ASSIGN_OR_RETURN(auto to_remember,
                      CompareMembers(source, known, members, options_.wording, findings));
+    // After a refusal the old members stay, so that a later session finds its cause again.
+    RETURN_IF_ERROR(findings.ToStatus());
+    known.members = std::move(to_remember);
     last_members_ = members;
   }
   RETURN_IF_ERROR(findings.ToStatus());

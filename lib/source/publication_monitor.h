@@ -17,12 +17,13 @@
 
 namespace pgbarge::source {
 
-// The qualified name of each logged table that holds rows.
+// The qualified name of each logged table that holds rows. The names are bytea literals, so that
+// they are equal under any client_encoding.
 using TableNames = std::map<Oid, std::string>;
 
 absl::StatusOr<TableNames> ListTableNames(pg::Connection& source);
 
-// In rising order of weight.
+// What a poll has found, in rising order of severity.
 enum class PublicationChange {
   kNone,
   kMemberAdded,
@@ -49,7 +50,7 @@ class PublicationMonitor {
   // Polls at once, on the caller's thread, and returns change().
   absl::StatusOr<PublicationChange> Poll();
 
-  // Returns the weightiest change that any poll has found. It is an error if changes may have been
+  // Returns the most severe change that any poll has found. It is an error if changes may have been
   // missed, or the source could not be read. Does not wait for the source.
   absl::StatusOr<PublicationChange> change();
 

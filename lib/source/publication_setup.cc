@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
 #include "lib/pg/quote.h"
@@ -32,10 +33,9 @@ absl::Status AddSelectedParents(pg::Connection& source, const TablePatterns& pat
       keyed, [](const UserTable& table) { return table.identity != UserTable::Identity::kUsable; });
   ASSIGN_OR_RETURN(const pg::Result result,
                    source.Query(kParentsSql, {pg::ArrayLiteral(OidsOf(keyed))}));
-  std::vector<UserTable> parents;
-  for (const pg::Row row : result.rows()) {
-    parents.push_back({.oid = row.ObjectId(0), .name = {row.Text(1), row.Text(2)}});
-  }
+  const auto parents = Collect(result.rows(), [](pg::Row row) {
+    return UserTable{.oid = row.ObjectId(0), .name = {row.Text(1), row.Text(2)}};
+  });
   ASSIGN_OR_RETURN(const std::set<Oid> selected, SelectTables(source, patterns, OidsOf(parents)));
   for (const UserTable& parent : OnlyAmong(parents, selected)) tables.push_back(parent);
   return absl::OkStatus();

@@ -41,7 +41,7 @@ struct PublicationRequest {
 
 struct PublicationPlan {
   std::vector<UserTable> to_publish;
-  std::vector<UserTable> to_make_full;  // They get REPLICA IDENTITY FULL.
+  std::vector<UserTable> to_make_full;  // Tables that get REPLICA IDENTITY FULL.
   std::vector<UserTable> unpublished;   // Selected, but missing from a publication that is filled.
 };
 

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 
@@ -11,7 +12,8 @@ namespace {
 constexpr const char* kJobTablesSql =
     "SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'pg_cron'";
 
-// `oid` is a table's, as SQL.
+// Returns an SQL condition that is true if `reader` reads the table whose OID is the SQL expression
+// `oid`.
 std::string IsForSql(Reader reader, absl::string_view oid) {
   return reader == Reader::kConsumer ? "true" : absl::StrCat(oid, " NOT IN (", kJobTablesSql, ")");
 }
@@ -89,11 +91,10 @@ pg::Request PublishedObjectsRequest(int server_version, Oid publication) {
 }
 
 std::vector<PublishedObject> ParsePublishedObjects(const pg::Result& result) {
-  std::vector<PublishedObject> members;
-  for (const pg::Row row : result.rows()) {
-    members.push_back({.oid = row.ObjectId(0), .object_oid = row.ObjectId(1), .name = row.Text(2)});
-  }
-  return members;
+  return Collect(result.rows(), [](pg::Row row) {
+    return PublishedObject{
+        .oid = row.ObjectId(0), .object_oid = row.ObjectId(1), .name = row.Text(2)};
+  });
 }
 
 absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection& connection,
@@ -106,28 +107,21 @@ absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection
 
 absl::StatusOr<std::vector<std::string>> FindStillExisting(
     pg::Connection& connection, const std::vector<PublishedObject>& members, bool also_by_name) {
-  std::vector<std::string> names;
-  if (members.empty()) return names;
-  std::vector<Oid> oids;
-  for (const PublishedObject& member : members) {
-    if (also_by_name) names.push_back(member.name);
-    oids.push_back(member.object_oid);
-  }
+  if (members.empty()) return std::vector<std::string>();
+  const auto names =
+      also_by_name ? Collect(members, &PublishedObject::name) : std::vector<std::string>();
   ASSIGN_OR_RETURN(
       const pg::Result result,
       connection.Query(absl::StrCat("SELECT name FROM (", kObjectsSql,
                                     ") object WHERE name = ANY ($1) OR oid = ANY ($2) ORDER BY 1"),
-                       {pg::ArrayLiteral(names), pg::ArrayLiteral(oids)}));
-  names.clear();
-  for (const pg::Row row : result.rows()) names.push_back(row.Text(0));
-  return names;
+                       {pg::ArrayLiteral(names),
+                        pg::ArrayLiteral(Collect(members, &PublishedObject::object_oid))}));
+  return Collect(result.rows(), [](pg::Row row) { return row.Text(0); });
 }
 
 absl::StatusOr<std::set<Oid>> ListJobTables(pg::Connection& connection) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kJobTablesSql, {}));
-  std::set<Oid> oids;
-  for (const pg::Row row : result.rows()) oids.insert(row.ObjectId(0));
-  return oids;
+  return result.ObjectIds();
 }
 
 absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& connection,
@@ -165,9 +159,7 @@ absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
                 JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
       TABLE tree)",
                                                              {publication}));
-  std::set<Oid> oids;
-  for (const pg::Row row : result.rows()) oids.insert(row.ObjectId(0));
-  return oids;
+  return result.ObjectIds();
 }
 
 absl::Status CheckIdentity(const UserTable& table, bool is_published) {

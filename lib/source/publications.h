@@ -1,4 +1,4 @@
-// Publications, and the tables that could be in one.
+// Catalog queries about the source's publications, and about the tables that could be published.
 #ifndef PGBARGE_LIB_SOURCE_PUBLICATIONS_H_
 #define PGBARGE_LIB_SOURCE_PUBLICATIONS_H_
 
@@ -16,7 +16,8 @@ namespace pgbarge::source {
 
 struct Publication {
   Oid oid = 0;
-  // Of its catalog row. It changes with its options, name or owner, also if they are set back.
+  // The xmin of its pg_publication row. It changes with its options, name or owner, also if they
+  // are set back.
   std::string xmin;
   bool inserts = true;
   bool updates = true;
@@ -25,10 +26,10 @@ struct Publication {
   PublicationComment comment;
 };
 
-// Those of the database, by name.
+// Returns the database's publications, by name.
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection);
 
-// Refuses a name that is one of theirs but for its letter case.
+// Refuses if `wanted` differs from the name of one of `publications` only in letter case.
 absl::Status CheckNoCaseVariant(const std::map<std::string, Publication>& publications,
                                 const std::string& wanted);
 
@@ -41,7 +42,8 @@ struct PublishedObject {
   std::string name;  // As in "table public.orders" or "schema sales".
 };
 
-// In the order of their OIDs. A publication FOR ALL TABLES has none.
+// Returns the tables and schemas that a publication lists, ordered by `oid`. A publication FOR ALL
+// TABLES has none.
 absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection& connection,
                                                                   Oid publication);
 
@@ -49,14 +51,17 @@ absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection
 pg::Request PublishedObjectsRequest(int server_version, Oid publication);
 std::vector<PublishedObject> ParsePublishedObjects(const pg::Result& result);
 
-// The names of those of `members` whose table or schema still exists, or `also_by_name`, has one.
+// Returns the names of those `members` whose table or schema still exists. With `also_by_name`,
+// another object with the same name counts too.
 absl::StatusOr<std::vector<std::string>> FindStillExisting(
     pg::Connection& connection, const std::vector<PublishedObject>& members, bool also_by_name);
 
-// A replication leaves out pgbarge's own tables, and those of ListJobTables().
+// Who reads a publication: Replicate() or Consume(). A replication leaves out pgbarge's own tables,
+// and those of ListJobTables().
 enum class Reader { kReplication, kConsumer };
 
-// pg_cron's tables. A job that is in them runs, so they must not reach a target before the cutover.
+// Returns pg_cron's tables. A job that is in them runs, so they must not reach a target before the
+// cutover.
 absl::StatusOr<std::set<Oid>> ListJobTables(pg::Connection& connection);
 
 struct PublishedTable {
@@ -66,20 +71,20 @@ struct PublishedTable {
   Oid oid = 0;
 };
 
-// The tables under whose names the changes are sent.
+// Returns the tables under whose names the publication's changes are sent.
 absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(
     pg::Connection& connection, const std::string& publication,
     Reader reader = Reader::kReplication);
 
-// The same tables, and all their partitions.
+// Returns the OIDs of the publication's tables, and of all their partitions.
 absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
                                                 const std::string& publication);
 
 struct UserTable {
   enum class Identity {
     kUsable,
-    // With these two, UPDATE and DELETE fail on the source once the table is published. REPLICA
-    // IDENTITY FULL mends only the first.
+    // With kMissing and kVirtualColumn, UPDATE and DELETE fail on the source once the table is
+    // published. REPLICA IDENTITY FULL fixes only kMissing.
     kMissing,
     kVirtualColumn,
     // Before PostgreSQL 18 the stream leaves out a generated key column, so rows cannot be matched.
@@ -91,7 +96,7 @@ struct UserTable {
   Identity identity = Identity::kUsable;
 };
 
-// Of tables of any type that has one.
+// Returns the `oid` field of each of `tables`.
 template <typename Table>
 std::set<Oid> OidsOf(const std::vector<Table>& tables) {
   std::set<Oid> oids;
@@ -99,11 +104,13 @@ std::set<Oid> OidsOf(const std::vector<Table>& tables) {
   return oids;
 }
 
-// Says what is wrong with its identity, and how to mend that.
+// Returns an error that says what is wrong with the table's replica identity and how to fix it, or
+// OK.
 absl::Status CheckIdentity(const UserTable& table, bool is_published);
 
-// The logged tables that hold users' rows: partitions rather than their parents, and neither
-// pgbarge's own nor those whose rows belong to an extension. With `among`, only of those.
+// Returns the logged tables that hold users' rows: partitions rather than their parents, and
+// neither pgbarge's own nor those whose rows belong to an extension. If `among` is not empty, only
+// those tables are considered.
 absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,
                                                       const std::vector<Oid>& among = {},
                                                       Reader reader = Reader::kReplication);

@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 
 namespace pgbarge::source {
@@ -64,7 +65,8 @@ absl::StatusOr<std::vector<PublishedObject>> CompareMembers(
 
   for (const PublishedObject& member : added) {
     const auto before = absl::c_find_if(removed, [&](const auto& entry) {
-      return entry.second.object_oid == member.object_oid || entry.second.name == member.name;
+      return entry.second.object_oid == member.object_oid ||
+             (entry.second.name == member.name && !known.may_recreate);
     });
     if (before == removed.end()) continue;
     findings.Block(
@@ -78,9 +80,7 @@ absl::StatusOr<std::vector<PublishedObject>> CompareMembers(
     removed.erase(before);
   }
 
-  std::vector<PublishedObject> members;
-  members.reserve(removed.size() + current.size());
-  for (const auto& [oid, member] : removed) members.push_back(member);
+  std::vector<PublishedObject> members = Collect(removed, &decltype(removed)::value_type::second);
   // In pgbarge's own publication, a table with the name of a dropped one is simply a new table.
   ASSIGN_OR_RETURN(const std::vector<std::string> still_existing,
                    FindStillExisting(source, members, /*also_by_name=*/!known.is_own));

@@ -30,7 +30,7 @@ struct WalEnd {
 
 absl::StatusOr<WalEnd> ReadWalEnd(pg::Connection& source);
 
-// The refusal for a source that lacks changes that the reader has.
+// Returns the error for a source that lacks changes that the reader has.
 absl::Status Diverged(const ReaderWording& reader, absl::string_view evidence);
 
 // Refuses unless the source's WAL contains `lsn` of timeline `followed`. The error is Unavailable
@@ -45,6 +45,8 @@ struct KnownPublication {
   std::string xmin;                      // As in Publication.
   bool is_own = false;                   // pgbarge made it, from a selection of tables.
   std::vector<PublishedObject> members;  // Also those that have been dropped since.
+  // A table may be dropped, created again and added, without counting as put back.
+  bool may_recreate = false;
 };
 
 // Adds a blocker for each table or schema that has left the publication but still exists, or that

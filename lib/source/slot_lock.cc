@@ -75,7 +75,7 @@ absl::Status CheckNotInvalidated(const std::string& name, const Slot& slot,
 
 absl::Status CreateSlot(pg::Connection& source, const std::string& name, bool temporary) {
   LOG(INFO) << "creating slot \"" << name << "\", which waits for the source's open transactions";
-  // That wait blocks nobody else.
+  // lock_timeout is turned off, as waiting for those transactions blocks nobody else.
   return Annotate(source
                       .Query(R"(
       SELECT pg_create_logical_replication_slot($1, 'pgoutput', $2)

@@ -1,4 +1,5 @@
-// Becoming the one reader of a slot.
+// Locks, checks, creates and advances a replication slot, of which only one process may be the
+// reader.
 #ifndef PGBARGE_LIB_SOURCE_SLOT_LOCK_H_
 #define PGBARGE_LIB_SOURCE_SLOT_LOCK_H_
 
@@ -11,13 +12,15 @@
 
 namespace pgbarge::source {
 
-// Makes this the only process that works on the slot, for as long as the connection lasts.
-// Unavailable if another one is at it. `holder` is this process's last session to try that, which
-// may linger; it is updated. Leaves the session with a lock_timeout of a few seconds.
+// Takes an advisory lock that makes this the only pgbarge process on the slot, for as long as the
+// connection lasts. Returns Unavailable if another process has it. `holder` is the session of this
+// process's previous call, which may linger: it is terminated, and set to this one. Leaves the
+// session with a lock_timeout of a few seconds.
 absl::Status LockSlot(pg::Connection& source, const std::string& slot, pg::SessionId& holder);
 
-// After LockSlot(): the slot, if it exists, once nobody reads it. Unavailable if somebody goes on.
-// With `is_ours`, ends the sessions that a predecessor has left on it.
+// Waits until the slot is inactive, and returns it if it exists. Returns Unavailable if it stays
+// active. With `is_ours`, first terminates the sessions that an earlier pgbarge process has left on
+// it. Call LockSlot() first.
 absl::StatusOr<std::optional<Slot>> WaitForSlot(pg::Connection& source, const std::string& name,
                                                 bool is_ours);
 
@@ -26,7 +29,7 @@ absl::Status CheckSlotKind(const std::string& name, const Slot& slot);
 absl::Status CheckNotInvalidated(const std::string& name, const Slot& slot,
                                  absl::string_view start_over = kStartOver);
 
-// A temporary slot lasts until the session ends or meets an error.
+// Creates a pgoutput slot. A temporary one lasts until the session ends or meets an error.
 absl::Status CreateSlot(pg::Connection& source, const std::string& name, bool temporary = false);
 
 // Confirms all up to `position`. Fails if the slot is being read, or is already beyond that.

@@ -26,8 +26,8 @@ absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot) {
   const std::string name = SlotRecordName(slot);
   const PublicationComment comment = {.slots = {slot}};
   if (publications.contains(name)) return CommentOnPublication(source, name, comment);
-  ASSIGN_OR_RETURN(const auto tag, FindSlot(source, name));
-  if (tag) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto record_slot, FindSlot(source, name));
+  if (record_slot) return absl::OkStatus();
   ASSIGN_OR_RETURN(const pg::Result obstacles, source.Query(kCreatePublicationSql, {}));
   if (obstacles.empty()) return CreatePublication(source, name, comment).status();
   return Annotate(source.Query("SELECT pg_create_physical_replication_slot($1)", {name}).status(),

@@ -1,9 +1,9 @@
 // A record on the source that a replication has read a slot, for when no publication that pgbarge
-// has made says so (stamp.h). With it, a target that has lost its own record cannot adopt the slot,
-// and so miss what was read since.
+// has made says so in its comment (publication_comment.h). With it, a target that has lost its own
+// record cannot adopt the slot, and so miss what was read since.
 //
-// The mark is an empty publication with a stamp. Where none can be created, it is a physical slot,
-// which reserves no WAL.
+// The record is an empty publication whose comment names the slot. Where none can be created, it is
+// a physical slot that reserves no WAL.
 #ifndef PGBARGE_LIB_SOURCE_SLOT_RECORD_H_
 #define PGBARGE_LIB_SOURCE_SLOT_RECORD_H_
 
@@ -14,10 +14,10 @@
 
 namespace pgbarge::source {
 
-// Of that publication, or that slot.
+// Returns the name of the publication or physical slot that is the record for `slot`.
 std::string SlotRecordName(const std::string& slot);
 
-// Does nothing if the slot has a stamp or a mark.
+// Creates the record, unless it exists or a publication's comment already names the slot.
 absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot);
 
 }  // namespace pgbarge::source

@@ -37,7 +37,7 @@ absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position)
 }
 
 absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection) {
-  // The insert position covers asynchronous commits, but decoding sees only flushed WAL, and an
+  // The insert LSN covers asynchronous commits, but decoding sees only flushed WAL, and an
   // unfinished page may stay unflushed for long. Taking a transaction ID makes this statement write
   // a commit record, which the WAL writer then flushes; read-only sessions may do that too.
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(

@@ -1,4 +1,4 @@
-// Replication slots and WAL positions on a source.
+// Queries about a source's replication slots and WAL LSNs.
 #ifndef PGBARGE_LIB_SOURCE_SLOTS_H_
 #define PGBARGE_LIB_SOURCE_SLOTS_H_
 
@@ -11,7 +11,7 @@
 
 namespace pgbarge::source {
 
-// The remedy wherever changes are lost to the target.
+// The hint of every error which says that the target has missed changes.
 inline constexpr absl::string_view kStartOver =
     "Run pgbarge drop, and start again with an empty target.";
 
@@ -23,7 +23,7 @@ struct Slot {
   bool invalidated = false;
   std::string invalidation_reason;  // From PostgreSQL 17.
   int active_pid = 0;
-  Lsn confirmed;  // 0/0 while the slot is being created.
+  Lsn confirmed;  // confirmed_flush_lsn. It is 0/0 while the slot is being created.
 };
 
 absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const std::string& name);
@@ -31,25 +31,25 @@ absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const s
 // Refuses if the slot can no longer deliver all that follows `position`.
 absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position);
 
-// The mark (pg/sessions.h) of the sessions that read a slot.
+// The session tag (pg/sessions.h) of the sessions that read a slot.
 inline std::string ReaderTag(const std::string& name) { return "pgbarge reader " + name; }
 
-// A position that covers every commit visible now, and that decoding will soon reach even if
+// Returns an LSN that covers every commit visible now, and that decoding will soon reach even if
 // nothing else is written. May spend one transaction ID.
 absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection);
 
-// 0 if `to` comes first.
+// Returns the bytes of WAL between two LSNs, or 0 if `to` comes first.
 inline uint64_t BytesBetween(Lsn from, Lsn to) { return to > from ? to.value() - from.value() : 0; }
 
 struct SlotLsns {
-  Lsn restart;  // Where decoding starts to read.
+  Lsn restart;  // restart_lsn: where decoding starts to read.
   Lsn confirmed;
   Lsn current_wal;  // How far the WAL can be decoded now. This may lie inside a record.
-  // Whether its WAL sender holds changes back until the synchronized_standby_slots have them.
+  // Whether its walsender holds changes back until the synchronized_standby_slots have them.
   bool waits_for_standbys = false;
 };
 
-// Unavailable if the slot is gone or invalidated.
+// Reads the slot's LSNs. Returns Unavailable if the slot is gone or invalidated.
 absl::StatusOr<SlotLsns> ReadSlotLsns(pg::Connection& connection, const std::string& name);
 
 // How much the slot's decoding has spilled or streamed, for transactions that outgrew

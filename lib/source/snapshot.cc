@@ -15,8 +15,8 @@ namespace {
 
 constexpr const char* kBeginSql = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;";
 
-// Unlike LOCK, a query makes do with privileges on columns. It also has the session load the
-// table's indexes, whose functions may rely on the role's search path.
+// Locks a table by querying it. Unlike LOCK, a query makes do with privileges on columns. It also
+// has the session load the table's indexes, whose functions may rely on the role's search path.
 constexpr const char* kLockByQuerySql = "SET LOCAL search_path TO DEFAULT; SELECT FROM %s LIMIT 0;";
 
 // Creates a function that reads table %1$s as its owner, %2$s, and then makes the transaction
@@ -31,9 +31,9 @@ constexpr const char* kReaderSql = R"(
     ALTER FUNCTION pg_temp.pgbarge_rows() OWNER TO %2$s;
     SET LOCAL search_path = ''; SET TRANSACTION READ ONLY)";
 
-// It takes the statements that lock the table. After those, the catalogs show the snapshot's state,
-// and the functions today's. 1259 is pg_class. Constraint exclusion would evaluate CHECK
-// constraints.
+// Returns a row if the table has changed since the snapshot. %1$s is the statements that lock the
+// table. After those, the catalogs show the snapshot's state, and the functions show the current
+// one. 1259 is pg_class. Constraint exclusion is off, as it would evaluate CHECK constraints.
 constexpr const char* kChangesSql = R"(
     SET LOCAL constraint_exclusion = off; %1$s SET LOCAL search_path = '';
     SELECT FROM pg_class WHERE oid = ANY (%3$s::oid[])
@@ -72,7 +72,8 @@ absl::StatusOr<Snapshot> Export(const pg::ConnectOptions& options, const std::st
   return Snapshot{std::move(holder), {options, id.front().Text(0)}, position};
 }
 
-// A WAL sender that waits for a transaction does not notice that its client has gone.
+// Terminates the session that was creating a slot. A walsender that waits for a transaction does
+// not notice that its client has gone.
 void EndWait(pg::ConnectOptions options, const pg::SessionId& session) {
   const Timeout timeout(absl::Seconds(2));
   options.stop = timeout.token();
@@ -100,7 +101,7 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
   ASSIGN_OR_RETURN(const pg::Result slot,
                    Annotate(std::move(created), "could not take a snapshot of the source"));
   ASSIGN_OR_RETURN(const Lsn position, Lsn::Parse(slot.front().Text(1)));
-  // Exported again by an ordinary session, so that no slot holds WAL while it is read.
+  // An ordinary session exports the snapshot again, so that no slot retains WAL while it is read.
   ASSIGN_OR_RETURN(Snapshot snapshot, Export(options, ImportSql(slot.front().Text(2)), position));
   RETURN_IF_ERROR(creator.Run("DROP_REPLICATION_SLOT " + name));
   return snapshot;

@@ -1,4 +1,4 @@
-// One state of a database, read by several sessions.
+// Exported snapshots, with which several sessions read one state of a database.
 
 #ifndef PGBARGE_LIB_SOURCE_SNAPSHOT_H_
 #define PGBARGE_LIB_SOURCE_SNAPSHOT_H_
@@ -18,17 +18,19 @@ struct SnapshotAccess {
   std::string id;
 };
 
-// Lasts as long as `holder`, whose open transaction sees it and is good for catalog queries.
+// An exported snapshot. It is valid as long as `holder` is, whose open transaction sees it and can
+// be used for catalog queries.
 struct Snapshot {
   pg::Connection holder;
   SnapshotAccess access;
-  Lsn position;  // Where known: it shows the transactions that commit before this, and no other.
+  // If known, the snapshot shows exactly the transactions that commit before this LSN.
+  Lsn position;
 };
 
-// As of now, with no position.
+// Exports a snapshot of the present state, with no LSN.
 absl::StatusOr<Snapshot> TakeSnapshot(const pg::ConnectOptions& options);
-// With its position. It needs a free slot for a moment, and waits for the transactions that have
-// written anywhere in the cluster, until `give_up`.
+// Exports a snapshot with its LSN. It needs a free slot for a moment, and waits for the
+// transactions that have written anywhere in the cluster, until `give_up`.
 absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& options,
                                                   const std::stop_token& give_up);
 
@@ -36,15 +38,16 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 enum class Access { kCopy, kQuery };
 
 // Begins a read-only transaction in the snapshot, and locks `table`, as the snapshot describes it.
-// Aborted, with no transaction open, if it has since been dropped, renamed, truncated or rewritten,
-// or has other partitions or lost a column: a snapshot does not protect a reader from those, and
-// the table may read as empty. The transaction has an empty search path. End it with ROLLBACK,
-// which undoes whatever the owner's code has done to the session.
+// Returns Aborted, with no transaction open, if it has since been dropped, renamed, truncated or
+// rewritten, or has other partitions or lost a column: a snapshot does not protect a reader from
+// those, and the table may read as empty. The transaction has an empty search path. End it with
+// ROLLBACK, which undoes whatever the owner's code has done to the session.
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
                           const catalog::Table& table, Access access);
 
-// What a query in that transaction selects from; it takes an alias. If the owner has code in
-// planning, the rows come from a function that runs as the owner, and have no system columns.
+// Returns the FROM item with which to query `table` after BeginReading(); it needs an alias. If
+// planning a query would run code of the table's owner, the rows come from a function that runs as
+// the owner, and have no system columns.
 std::string RowsSql(const catalog::Table& table);
 
 }  // namespace pgbarge::source

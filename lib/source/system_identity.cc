@@ -31,7 +31,7 @@ absl::StatusOr<SystemIdentity> IdentifySystem(pg::Connection& connection) {
   const int64_t timeline = system.front().Int(1);
   std::string history;
   if (timeline > 1) {
-    // A server runs without that file too.
+    // The history file may be missing, which is no error.
     const absl::StatusOr<pg::Result> file =
         connection.Execute(absl::StrCat("TIMELINE_HISTORY ", timeline));
     if (IsInterruption(file.status())) return file.status();

@@ -1,3 +1,4 @@
+// A source's system identifier and timeline history.
 #ifndef PGBARGE_LIB_SOURCE_SYSTEM_IDENTITY_H_
 #define PGBARGE_LIB_SOURCE_SYSTEM_IDENTITY_H_
 
@@ -10,13 +11,15 @@
 
 namespace pgbarge::source {
 
-// Two servers that are promoted apart can pick the same ID, so the start tells them apart.
+// A WAL timeline. Two servers that are promoted separately can pick the same ID, so `start` tells
+// them apart.
 struct Timeline {
   int64_t id = 0;
   Lsn start;  // 0/0 for the first that the server knows of.
 };
 
-// Which database a source is, and which history its WAL has. A physical copy keeps the first two.
+// Which database a source is, and which history its WAL has. A physical copy keeps `system_id` and
+// `database_oid`.
 struct SystemIdentity {
   std::string system_id;
   Oid database_oid = 0;
@@ -24,7 +27,7 @@ struct SystemIdentity {
   std::string server_started;       // Changes with each restart, and so with each restore.
 };
 
-// Needs a replication connection.
+// Runs IDENTIFY_SYSTEM and TIMELINE_HISTORY. `connection` must be a replication connection.
 absl::StatusOr<SystemIdentity> IdentifySystem(pg::Connection& connection);
 
 }  // namespace pgbarge::source

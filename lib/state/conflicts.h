@@ -1,4 +1,4 @@
-// Table pgbarge.conflicts: what was passed over or overwritten.
+// Table pgbarge.conflicts: the changes that were skipped, and the rows that were overwritten.
 #ifndef PGBARGE_LIB_STATE_CONFLICTS_H_
 #define PGBARGE_LIB_STATE_CONFLICTS_H_
 
@@ -11,12 +11,13 @@
 
 namespace pgbarge::state {
 
-// Resolutions, as SQL.
+// The values of column `resolution`, as SQL literals.
 inline constexpr const char* kSkipped = "'skipped'";          // The source's change is lost.
 inline constexpr const char* kOverwritten = "'overwritten'";  // The target's row is lost.
 inline constexpr const char* kInserted = "'inserted'";        // An update became an insert.
 
-// SQL expressions, so that the server can spell a row's values without sending them back and forth.
+// The columns of one conflict. They are SQL expressions, so that the server can format a row's
+// values without sending them back and forth.
 struct ConflictValues {
   std::string kind;
   std::string resolution;
@@ -25,14 +26,14 @@ struct ConflictValues {
   std::string lost_row;  // A JSON object.
 };
 
-// The query for a conflict for each row of `from`, which follows the word FROM, and the definitions
-// of its columns.
+// Returns a query that selects one conflict for each row of the FROM clause `from`.
+// kConflictColumns defines its columns.
 std::string SelectConflictsSql(const ConflictValues& values, const std::string& from);
 inline constexpr const char* kConflictColumns =
     "kind pg_catalog.text, resolution pg_catalog.text, commit_lsn pg_catalog.pg_lsn, "
     "key pg_catalog.json, lost_row pg_catalog.json";
 
-// The statement that records the rows of such a query.
+// Returns the INSERT that records the rows of `query`, which comes from SelectConflictsSql().
 std::string RecordConflictsSql(const std::string& slot, const catalog::TableName& table,
                                const std::string& query);
 
@@ -43,12 +44,12 @@ struct SkippedChanges {
   uint64_t truncates = 0;
 };
 
-// The statement that records what a skipped transaction had for one table. Only counts, as the
-// target may be unable to read its rows.
+// Returns the INSERT that records a skipped transaction's changes to one table. It stores only
+// counts, as the target may be unable to read the rows.
 std::string RecordSkipSql(const std::string& slot, const catalog::TableName& table, Lsn commit_lsn,
                           const SkippedChanges& changes);
 
-// The tables in which a source's insert, update or transaction was passed over.
+// Returns the tables in which an insert, update or transaction of the source was skipped.
 absl::StatusOr<std::set<catalog::TableName>> ListTablesWithLosses(pg::Connection& target,
                                                                   const std::string& slot);
 absl::StatusOr<int64_t> CountConflicts(pg::Connection& target, const std::string& slot);

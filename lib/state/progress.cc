@@ -48,7 +48,8 @@ absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
 }
 
 absl::Status FlushProgress(pg::Connection& target, const std::string& slot) {
-  // A write: it queues behind the row's lock, and its commit flushes all WAL before it.
+  // This UPDATE changes nothing, but it waits for the row's lock, and its commit flushes all WAL
+  // before it.
   return target.Query("UPDATE pgbarge.progress SET lsn = lsn WHERE slot = $1", {slot}).status();
 }
 

@@ -1,4 +1,4 @@
-// Table pgbarge.progress: how far each replication has come.
+// Table pgbarge.progress: the source LSN up to which each replication has applied.
 #ifndef PGBARGE_LIB_STATE_PROGRESS_H_
 #define PGBARGE_LIB_STATE_PROGRESS_H_
 
@@ -13,7 +13,8 @@
 
 namespace pgbarge::state {
 
-// Tells a source transaction from one at the same place in another history of the source.
+// Identifies a source transaction. The time tells it from one at the same LSN in a source that was
+// restored from a backup.
 struct Commit {
   bool operator==(const Commit&) const = default;
 
@@ -23,36 +24,38 @@ struct Commit {
 
 struct Progress {
   Lsn position;
-  // The last transaction before that which had any change, where that is known.
+  // The last transaction before `position` that had any change, if that is known.
   std::optional<Commit> last_commit;
-  absl::Time as_of;  // When the source was at that position, roughly.
+  absl::Time as_of;  // When the source was at that LSN, roughly.
 };
 
-// Within the caller's transaction, completes set-up. From here on the target depends on this very
-// slot and publication.
+// Stores the first LSN, within the caller's transaction, which completes the set-up. From then on
+// the target depends on this very slot and publication.
 absl::Status StartProgress(pg::Connection& target, const std::string& slot, const Progress& start);
 
-// Reads any format.
+// Returns the slot's progress, if there is any. Reads any format of the schema.
 absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
                                                      const std::string& slot);
 
-// Waits for a predecessor's commit that is still under way, and makes sure that the position is on
-// disk once the current transaction has committed.
+// Waits for an earlier process's commit that is still under way, and makes sure that the stored LSN
+// is on disk once the current transaction has committed.
 absl::Status FlushProgress(pg::Connection& target, const std::string& slot);
 
 // The commit LSNs of the source transactions that are marked to be skipped, and not yet passed.
 using Skips = std::set<Lsn>;
 
 absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot);
-// Adds a mark, unless the position is beyond it. Returns the position, if there is one.
+// Records that the transaction at `commit_lsn` is to be skipped, unless the stored LSN is beyond
+// it. Returns the stored LSN, if there is one.
 absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
                                             Lsn commit_lsn);
 
-// Moves the position, if it still is `from`. The stored `last_commit` stays if none is given.
+// Returns the UPDATE that moves the stored LSN to `to`, if it still is `from`. The stored last
+// commit is kept if `last_commit.lsn` is 0/0.
 pg::Request MoveProgressRequest(const std::string& slot, Lsn from, Lsn to,
                                 const Commit& last_commit);
-// Given its result: fails unless it has moved. Returns the marks from `from` on; none can be added
-// until the transaction ends.
+// Takes the result of MoveProgressRequest(), and fails unless it moved the LSN. Returns the
+// transactions to skip from `from` on; none can be added until the current transaction ends.
 absl::StatusOr<Skips> CheckMoved(const pg::Result& result, const std::string& slot, Lsn from);
 
 }  // namespace pgbarge::state

@@ -1,6 +1,7 @@
 #include "lib/state/replication.h"
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 #include "lib/state/schema.h"
@@ -8,7 +9,7 @@
 namespace pgbarge::state {
 namespace {
 
-// Takes SiblingParameters().
+// Selects the other replications from the same source database. Takes SiblingParameters().
 constexpr const char* kSiblingsSql = R"(
     SELECT slot, publication FROM pgbarge.replications
     WHERE slot <> $1 AND source_system_id = $2 AND source_database_oid = $3)";
@@ -23,27 +24,19 @@ absl::StatusOr<std::vector<source::PublishedObject>> ReadMembers(pg::Connection&
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT member_oid, object_oid, name FROM pgbarge.members WHERE slot = $1 ORDER BY 1)",
                                                          {slot}));
-  std::vector<source::PublishedObject> members;
-  for (const pg::Row row : result.rows())
-    members.push_back({row.ObjectId(0), row.ObjectId(1), row.Text(2)});
-  return members;
+  return source::ParsePublishedObjects(result);
 }
 
 absl::Status SaveMembers(pg::Connection& target, const Replication& replication) {
-  std::vector<Oid> oids;
-  std::vector<Oid> objects;
-  std::vector<std::string> names;
-  for (const source::PublishedObject& member : replication.members) {
-    oids.push_back(member.oid);
-    objects.push_back(member.object_oid);
-    names.push_back(member.name);
-  }
+  const auto& members = replication.members;
   return target
-      .QueryAll({{"DELETE FROM pgbarge.members WHERE slot = $1", {replication.slot}},
-                 {R"(INSERT INTO pgbarge.members (slot, member_oid, object_oid, name)
+      .QueryAll(
+          {{"DELETE FROM pgbarge.members WHERE slot = $1", {replication.slot}},
+           {R"(INSERT INTO pgbarge.members (slot, member_oid, object_oid, name)
                      SELECT $1, unnest($2::oid[]), unnest($3::oid[]), unnest($4::text[]))",
-                  {replication.slot, pg::ArrayLiteral(oids), pg::ArrayLiteral(objects),
-                   pg::ArrayLiteral(names)}}})
+            {replication.slot, pg::ArrayLiteral(Collect(members, &source::PublishedObject::oid)),
+             pg::ArrayLiteral(Collect(members, &source::PublishedObject::object_oid)),
+             pg::ArrayLiteral(Collect(members, &source::PublishedObject::name))}}})
       .status();
 }
 
@@ -163,10 +156,9 @@ absl::StatusOr<std::vector<source::FormerIdentity>> ListFormerIdentities(pg::Con
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT table_oid, kind, index_oid FROM pgbarge.identities WHERE slot = $1 ORDER BY 1)",
                                                          {slot}));
-  std::vector<source::FormerIdentity> identities;
-  for (const pg::Row row : result.rows())
-    identities.push_back({row.ObjectId(0), row.Text(1), row.ObjectId(2)});
-  return identities;
+  return Collect(result.rows(), [](pg::Row row) {
+    return source::FormerIdentity{row.ObjectId(0), row.Text(1), row.ObjectId(2)};
+  });
 }
 
 absl::Status DeleteFormerIdentity(pg::Connection& target, const std::string& slot, Oid table_oid) {

@@ -1,5 +1,5 @@
-// What a replication is meant to be, and what it has changed on the source. Each is known by its
-// slot's name.
+// Tables pgbarge.replications, members and identities: how each replication is configured, and what
+// it has changed on the source. A replication is identified by its slot's name.
 #ifndef PGBARGE_LIB_STATE_REPLICATION_H_
 #define PGBARGE_LIB_STATE_REPLICATION_H_
 
@@ -17,8 +17,8 @@
 
 namespace pgbarge::state {
 
-// Committed before anything is made on the source, so that an interrupted set-up knows which
-// objects there are its own.
+// The target's record of a replication. It is committed before anything is made on the source, so
+// that an interrupted set-up knows which objects there are its own.
 struct Replication {
   bool is_set_up() const { return publication_oid != 0; }
 
@@ -35,9 +35,9 @@ struct Replication {
   mapping::TableMapping mapping;
   bool no_owner = false;
   bool no_acl = false;
-  bool finished = false;  // By a cutover. Nothing may be applied any more.
+  bool finished = false;  // A cutover has ended it. Nothing may be applied any more.
 
-  // Of the last process, if it could tell. SaveReplication() clears both.
+  // When and why the last process stopped, if it could record that. SaveReplication() clears both.
   std::optional<absl::Time> stopped_at;
   std::string stop_reason;
 
@@ -45,24 +45,26 @@ struct Replication {
   source::Timeline source_timeline;
   std::string source_started;
   std::string publication_xmin;  // Empty before format 5, and if the user has cleared it.
-  std::vector<source::PublishedObject> members;  // Also those that have left the publication.
+  std::vector<source::PublishedObject> members;  // What the publication lists, or once listed.
 };
 
-// Reads any format, and changes nothing.
+// Returns the record of `slot`, if there is one. Reads any format of the schema, and changes
+// nothing.
 absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& target,
                                                            const std::string& slot);
 
-// The other replications from the same source database: the publication for each slot. Reads any
-// format.
+// Returns the other replications from the same source database, as a map from slot to publication.
+// Reads any format of the schema.
 absl::StatusOr<std::map<std::string, std::string>> ListSiblings(pg::Connection& target,
                                                                 const Replication& replication);
 
-// The rest needs this release's format, and the caller's transaction.
+// Inserts or updates the record. This and the functions below need this release's format of the
+// schema, and run in the caller's transaction.
 
 absl::Status SaveReplication(pg::Connection& target, const Replication& replication);
 absl::Status RecordStop(pg::Connection& target, const std::string& slot, absl::string_view reason);
-// Deletes all but its conflicts. The replica identities that it changed pass to the other
-// replications of the same source.
+// Deletes all of a replication's records except its conflicts. The replica identities that it
+// changed pass to the other replications of the same source.
 absl::Status DeleteReplication(pg::Connection& target, const Replication& replication);
 
 absl::Status SaveFormerIdentity(pg::Connection& target, const std::string& slot,

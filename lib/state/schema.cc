@@ -124,7 +124,8 @@ constexpr const char* kLockSql = "SELECT pg_catalog.pg_advisory_xact_lock(316388
 }  // namespace
 
 absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
-  // Not to_regclass(), whose cache can predate another session's installation.
+  // This reads pg_tables, since the cache behind to_regclass() can predate another session's
+  // installation.
   ASSIGN_OR_RETURN(const pg::Result table, target.Query(R"(
       SELECT FROM pg_tables WHERE schemaname = 'pgbarge' AND tablename = 'version')",
                                                         {}));
@@ -150,27 +151,10 @@ absl::StatusOr<int> InstalledVersion(pg::Connection& target) {
   return version;
 }
 
-absl::Status InTransaction(pg::Connection& target, absl::FunctionRef<absl::Status()> body) {
-  const auto write = [&] {
-    RETURN_IF_ERROR(target.Run("BEGIN"));
-    RETURN_IF_ERROR(InstallSchema(target));
-    RETURN_IF_ERROR(body());
-    return target.Run("COMMIT");
-  };
-  return Annotate(write(), "could not write schema \"pgbarge\" on the target");
-}
+namespace {
 
-absl::StatusOr<bool> OpenSchema(pg::Connection& target) {
-  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
-  if (version == 0) return false;
-  if (version < kFormatVersion) {
-    RETURN_IF_ERROR(target.Run("BEGIN"));
-    RETURN_IF_ERROR(InstallSchema(target));
-    RETURN_IF_ERROR(target.Run("COMMIT"));
-  }
-  return true;
-}
-
+// Installs or upgrades the schema, within the caller's transaction. Other callers wait until that
+// ends.
 absl::Status InstallSchema(pg::Connection& target) {
   RETURN_IF_ERROR(target.Run(kLockSql));
   // IF NOT EXISTS would need CREATE on the database even where a DBA has made the schema for us.
@@ -188,6 +172,29 @@ absl::Status InstallSchema(pg::Connection& target) {
   }
   if (!is_new || schema.empty()) return absl::OkStatus();
   return target.Run("UPDATE pgbarge.version SET owns_schema = false");
+}
+
+// Runs `body` in a transaction that first installs or upgrades the schema.
+absl::Status InstallAndRun(pg::Connection& target, absl::FunctionRef<absl::Status()> body) {
+  RETURN_IF_ERROR(target.Run("BEGIN"));
+  RETURN_IF_ERROR(InstallSchema(target));
+  RETURN_IF_ERROR(body());
+  return target.Run("COMMIT");
+}
+
+}  // namespace
+
+absl::Status InTransaction(pg::Connection& target, absl::FunctionRef<absl::Status()> body) {
+  return Annotate(InstallAndRun(target, body), "could not write schema \"pgbarge\" on the target");
+}
+
+absl::StatusOr<bool> OpenSchema(pg::Connection& target) {
+  ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
+  if (version == 0) return false;
+  if (version < kFormatVersion) {
+    RETURN_IF_ERROR(InstallAndRun(target, [] { return absl::OkStatus(); }));
+  }
+  return true;
 }
 
 absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target) {

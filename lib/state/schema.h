@@ -19,12 +19,9 @@ absl::Status InTransaction(pg::Connection& target, absl::FunctionRef<absl::Statu
 // installed.
 absl::StatusOr<bool> OpenSchema(pg::Connection& target);
 
-// These two run within the caller's transaction, and other callers wait until that ends.
-
-// Installs or upgrades the schema.
-absl::Status InstallSchema(pg::Connection& target);
 // Removes the tables, and the schema if pgbarge made it. False if they stay: they hold a
-// replication or conflict, belong to another role, or something depends on them.
+// replication or conflict, belong to another role, or something depends on them. Runs within the
+// caller's transaction, and other callers wait until that ends.
 absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target);
 
 }  // namespace pgbarge::state

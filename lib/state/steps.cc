@@ -1,6 +1,7 @@
 #include "lib/state/steps.h"
 
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
 #include "lib/state/schema.h"
@@ -8,53 +9,37 @@
 namespace pgbarge::state {
 
 absl::StatusOr<std::vector<Step>> ListSteps(pg::Connection& target, const std::string& slot) {
-  std::vector<Step> steps;
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT stage, object, table_oid, sql, optional, id, problem, newer ->> 'run_as',
              newer ->> 'creates_in'
       FROM pgbarge.steps s, to_jsonb(s) newer WHERE slot = $1 ORDER BY stage, id)",
                                                          {slot}));
-  for (const pg::Row row : result.rows()) {
-    steps.push_back({.stage = static_cast<Stage>(row.Int(0)),
-                     .object = row.Text(1),
-                     .table = row.ObjectId(2),
-                     .sql = row.Text(3),
-                     .optional = row.Bool(4),
-                     .run_as = row.Text(7),
-                     .creates_in = row.Text(8),
-                     .id = row.Int(5),
-                     .problem = row.Text(6)});
-  }
-  return steps;
+  return Collect(result.rows(), [](pg::Row row) {
+    return Step{.stage = static_cast<Stage>(row.Int(0)),
+                .object = row.Text(1),
+                .table = row.ObjectId(2),
+                .sql = row.Text(3),
+                .optional = row.Bool(4),
+                .run_as = row.Text(7),
+                .creates_in = row.Text(8),
+                .id = row.Int(5),
+                .problem = row.Text(6)};
+  });
 }
 
 absl::Status AddSteps(pg::Connection& target, const std::string& slot,
                       const std::vector<Step>& steps) {
-  std::vector<int> stages;
-  std::vector<std::string> objects;
-  std::vector<Oid> tables;
-  std::vector<absl::string_view> statements;
-  std::vector<int> optional;
-  std::vector<std::string> roles;
-  std::vector<std::string> schemas;
-  for (const Step& step : steps) {
-    stages.push_back(static_cast<int>(step.stage));
-    objects.push_back(step.object);
-    tables.push_back(step.table);
-    statements.emplace_back(step.sql);
-    optional.push_back(static_cast<int>(step.optional));
-    roles.push_back(step.run_as);
-    schemas.push_back(step.creates_in);
-  }
+  const auto array = [&](const auto& field) { return pg::ArrayLiteral(Collect(steps, field)); };
   return target
       .Query(R"(
           INSERT INTO pgbarge.steps (slot, stage, object, table_oid, sql, optional, run_as,
                                      creates_in)
           SELECT $1, unnest($2::int[]), unnest($3::text[]), unnest($4::oid[]), unnest($5::text[]),
                  unnest($6::bool[]), unnest($7::text[]), unnest($8::text[]))",
-             {slot, pg::ArrayLiteral(stages), pg::ArrayLiteral(objects), pg::ArrayLiteral(tables),
-              pg::ArrayLiteral(statements), pg::ArrayLiteral(optional), pg::ArrayLiteral(roles),
-              pg::ArrayLiteral(schemas)})
+             {slot, array([](const Step& step) { return static_cast<int>(step.stage); }),
+              array(&Step::object), array(&Step::table), array(&Step::sql),
+              array([](const Step& step) { return static_cast<int>(step.optional); }),
+              array(&Step::run_as), array(&Step::creates_in)})
       .status();
 }
 

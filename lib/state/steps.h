@@ -12,15 +12,15 @@
 
 namespace pgbarge::state {
 
-// In the order in which they run. The numbers are a stored format.
+// The stages of a copy, in the order in which they run. The numbers are a stored format.
 enum class Stage {
   kSchema = 10,
-  // The rows are copied here.
+  // The rows are copied between kSchema and kKeys.
   kKeys = 20,
   kIndexes = 30,
   kRest = 40,  // Triggers, policies, grants and so on.
   kVacuum = 50,
-  // Here the stream brings all tables to one position.
+  // Between kVacuum and kForeignKeys, apply brings all tables to one LSN.
   kForeignKeys = 60,
   kLast = 70,
   kCutover = 80,  // Triggers and rules that would fire while pgbarge is at work.
@@ -32,20 +32,21 @@ struct Step {
   Oid table = 0;       // The source's table that it works on, if any.
   std::string sql;
   bool optional = false;  // It alters what pgbarge did not create, and may fail.
-  // Set if `sql` runs code of this role, and so must run with its rights; and then the schema in
-  // which it creates an object, if it does.
+  // `run_as` is set if `sql` runs code of that role, and so must run with its rights. `creates_in`
+  // is then the schema in which it creates an object, if it does.
   std::string run_as;
   std::string creates_in;
   int64_t id = 0;
-  std::string problem;  // Set once it is given up. `sql` is then for the user to run.
+  std::string problem;  // The error, once the step is given up. `sql` is then for the user to run.
 };
 
-// In the order to run them in. Reads any format.
+// Returns the slot's steps, in the order in which to run them. Reads any format of the schema.
 absl::StatusOr<std::vector<Step>> ListSteps(pg::Connection& target, const std::string& slot);
 absl::Status AddSteps(pg::Connection& target, const std::string& slot,
                       const std::vector<Step>& steps);
-// To run in the step's own transaction.
+// Returns the statement that deletes a finished step. Run it in the step's own transaction.
 std::string FinishStepSql(const Step& step);
+// Returns the statement that records why a step failed, and the `sql` that the user should run.
 std::string GiveUpStepSql(const Step& step, absl::string_view problem, absl::string_view sql);
 
 }  // namespace pgbarge::state

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/quote.h"
@@ -100,9 +101,7 @@ absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot,
 absl::Status RecordTargetStorage(pg::Connection& target, const std::string& slot,
                                  const std::vector<Oid>& tables) {
   ASSIGN_OR_RETURN(auto storage, catalog::ReadSignatures(target, tables));
-  std::vector<std::string> texts;
-  texts.reserve(tables.size());
-  for (const Oid oid : tables) texts.push_back(storage[oid]);
+  const auto texts = Collect(tables, [&](Oid oid) { return storage[oid]; });
   return target
       .Query(R"(
           UPDATE pgbarge.tables SET target_storage = given.storage
@@ -150,17 +149,12 @@ absl::StatusOr<Baseline> ReadBaseline(pg::Connection& target, const std::string&
 
 absl::Status SaveBaseline(pg::Connection& target, const std::string& slot,
                           const Baseline& baseline) {
-  std::vector<std::string> objects;
-  std::vector<std::string> digests;
-  for (const auto& [object, digest] : baseline) {
-    objects.push_back(object);
-    digests.push_back(digest);
-  }
   return target
       .Query(R"(
           INSERT INTO pgbarge.baselines (slot, objects, digests) VALUES ($1, $2, $3)
           ON CONFLICT (slot) DO UPDATE SET objects = $2, digests = $3)",
-             {slot, pg::ArrayLiteral(objects), pg::ArrayLiteral(digests)})
+             {slot, pg::ArrayLiteral(Collect(baseline, &Baseline::value_type::first)),
+              pg::ArrayLiteral(Collect(baseline, &Baseline::value_type::second))})
       .status();
 }
 

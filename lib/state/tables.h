@@ -17,9 +17,10 @@
 namespace pgbarge::state {
 
 struct CopyCounts {
-  // What a copy has to do: bytes on the source's disk, and rows, or 0 if that is not known.
+  // The table's size on the source's disk, and its estimated rows, or 0 if that is not known.
   uint64_t size = 0;
   uint64_t estimated_rows = 0;
+  // What has been copied so far.
   uint64_t rows = 0;
   uint64_t bytes = 0;
 };
@@ -29,10 +30,11 @@ double EstimateFraction(const CopyCounts& counts);
 
 struct TableRecord {
   catalog::TableName name;
-  Oid target_oid = 0;    // Of the table that has its rows, whatever that is called now.
+  Oid target_oid = 0;    // The target table that has its rows, whatever that is called now.
   bool created = false;  // The target did not have it before.
   bool pending = false;  // It has yet to be copied.
-  // From catalog::ReadSignatures() on each end, as of when the two were equal.
+  // The table's signature (catalog::ReadSignatures()) on each end, as of when their rows were
+  // equal.
   std::string storage;
   std::string target_storage;
   Lsn snapshot;            // Its copy has the changes that commit before this.
@@ -40,18 +42,20 @@ struct TableRecord {
   CopyCounts counts;
 };
 
-// By the source's OID.
+// A replication's tables, by their OID on the source.
 using Tables = std::map<Oid, TableRecord>;
 
 absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slot);
-// Takes the name, `pending` and `storage` of each.
+// Inserts a record for each of `tables`, with its name, `pending` and `storage`.
 absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables);
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
                           const std::vector<Oid>& tables);
-// Takes the name, storage, size and estimated rows of each.
+// Records that the copy of `tables` begins, and updates the name, `storage`, size and estimated
+// rows of each.
 absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
 
-// Of the target's `tables`. AddTables() and RecordCopyBegun() leave that to the caller.
+// Reads and stores `target_storage` for `tables`, which are OIDs on the target. AddTables() and
+// RecordCopyBegun() leave that to the caller.
 absl::Status RecordTargetStorage(pg::Connection& target, const std::string& slot,
                                  const std::vector<Oid>& tables);
 
@@ -60,9 +64,9 @@ class CopySql {
  public:
   CopySql(const std::string& slot, Oid table);
 
-  // Notes the rows that this transaction has written.
+  // Records the current transaction as a part of the copy, and counts the rows that it has written.
   std::string AddPart(uint64_t rows, uint64_t bytes) const;
-  // Selects the array of the noted transactions.
+  // Selects the array of the transaction IDs that AddPart() has recorded.
   std::string SelectParts() const;
   std::string ForgetParts() const;
   std::string Finish(Lsn snapshot) const;
@@ -71,15 +75,15 @@ class CopySql {
   std::string where_;
 };
 
-// The digest of each of the source's objects (catalog/objects.h) by name, as of when the target was
-// taken to have what it needs of them.
+// The baseline against which schema drift is found: the digest of each of the source's objects
+// (catalog/objects.h) by name, as of when it was copied or the target was taken to have it.
 using Baseline = std::map<std::string, std::string>;
 
-// Empty until the first start has finished.
+// Returns the baseline, which is empty until the first start has finished.
 absl::StatusOr<Baseline> ReadBaseline(pg::Connection& target, const std::string& slot);
 absl::Status SaveBaseline(pg::Connection& target, const std::string& slot,
                           const Baseline& baseline);
-// From here on, no definition of the object is that of the baseline.
+// Clears the object's digest, so that every definition of it differs from the baseline.
 absl::Status ForgetDigest(pg::Connection& target, const std::string& slot,
                           const std::string& object);
 

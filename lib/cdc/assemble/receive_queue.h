@@ -1,4 +1,5 @@
-// What passes between the intake thread and the delivery thread.
+// The queue from the receiver thread, which reads the slot, to the caller's thread, which assembles
+// transactions for the sink.
 #ifndef PGBARGE_LIB_CDC_ASSEMBLE_RECEIVE_QUEUE_H_
 #define PGBARGE_LIB_CDC_ASSEMBLE_RECEIVE_QUEUE_H_
 
@@ -15,15 +16,15 @@
 
 namespace pgbarge::cdc {
 
-// Says what the next `change_bytes` of the spooled changes are. Events are spooled as well, so a
+// Describes the next `change_bytes` of the spooled changes. Events are spooled as well, so a
 // backlog of any number of transactions stays within the memory limit.
 struct Event {
   enum class Kind : uint32_t {
     kTransaction,    // A whole transaction.
     kStreamChanges,  // Changes of `subxid`, within the streamed transaction `xid`.
     kStreamCommit,
-    kStreamAbort,  // Of `subxid`, which is `xid` for the whole transaction.
-    kRestart,      // Unfinished transactions are void, and will come again from their start.
+    kStreamAbort,  // A rollback of `subxid`, which is `xid` for the whole transaction.
+    kRestart,      // Decoding starts again: unfinished transactions are sent again in full.
   };
 
   Kind kind = Kind::kTransaction;
@@ -33,13 +34,15 @@ struct Event {
   proto::Commit commit;
 };
 
+// Spooled pgoutput messages, and the state of the receiver when it enqueued them.
 struct MessageBatch {
   spool::Range events;
-  spool::Range changes;   // May run ahead of the events.
-  Lsn position;           // No commit that ends at or before this is still to come.
-  bool quiet = true;      // The source is not sending at full speed.
-  bool in_range = false;  // A restart is about to come.
-  // Set once nothing more will arrive: OK at the end position, and else the reason.
+  spool::Range changes;       // May include changes whose event has not been enqueued yet.
+  Lsn position;               // Every commit that ends at or before this LSN has been enqueued.
+  bool quiet = true;          // The source is not sending at full speed.
+  bool in_sql_range = false;  // The batch is from SQL decoding, so a kRestart event will follow.
+  // Set once nothing more will arrive: OK at the end LSN, and otherwise the error that stopped the
+  // receiver.
   std::optional<absl::Status> end;
 };
 
@@ -48,18 +51,19 @@ class ReceiveQueue {
   ReceiveQueue(Lsn start, Lsn durable)
       : waiting_{.position = start}, delivered_(start), durable_(durable) {}
 
-  // Never waits for the other thread's work. Does nothing after an `end`.
+  // Enqueues `batch`, without waiting for the assembler. Does nothing after a batch with `end`.
   void Put(const MessageBatch& batch);
-  // Takes all that was put. If there is no news, waits up to `timeout` for some.
+  // Removes all enqueued batches and returns them as one. Waits up to `timeout` if there is nothing
+  // to process.
   MessageBatch Take(absl::Duration timeout);
-  // Whether all that was put has been dealt with, and the taker is waiting for more.
+  // Whether the assembler has processed all batches, and is waiting in Take().
   bool IsIdle();
 
-  // How far the sink has been given transactions.
+  // The LSN up to which the sink has been given transactions.
   Lsn delivered() const { return delivered_; }
   void set_delivered(Lsn position) { delivered_.store(position, std::memory_order_relaxed); }
 
-  // What the sink has made durable, and so the most that may be confirmed to the source.
+  // The LSN that the sink has made durable. No later LSN may be confirmed to the source.
   Lsn durable() const { return durable_; }
   void set_durable(Lsn position) { durable_ = position; }
 
@@ -67,8 +71,8 @@ class ReceiveQueue {
   Mutex mutex_;
   std::condition_variable arrived_;
   MessageBatch waiting_ ABSL_GUARDED_BY(mutex_);
-  bool has_news_ ABSL_GUARDED_BY(mutex_) = false;
-  bool taker_waits_ ABSL_GUARDED_BY(mutex_) = false;
+  bool should_wake_ ABSL_GUARDED_BY(mutex_) = false;
+  bool assembler_waits_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<Lsn> delivered_;
   std::atomic<Lsn> durable_;
 };

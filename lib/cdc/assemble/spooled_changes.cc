@@ -65,9 +65,10 @@ absl::Status CheckWidth(const Change& change) {
 }  // namespace
 
 void AppendChange(absl::Span<const TableId> tables, absl::string_view message, spool::Log& log) {
-  absl::InlinedVector<uint32_t, 2> head = {static_cast<uint32_t>(tables.size())};
-  for (const TableId id : tables) head.push_back(id);
-  log.Append({reinterpret_cast<const char*>(head.data()), head.size() * sizeof(uint32_t)}, message);
+  absl::InlinedVector<uint32_t, 2> header = {static_cast<uint32_t>(tables.size())};
+  for (const TableId id : tables) header.push_back(id);
+  log.Append({reinterpret_cast<const char*>(header.data()), header.size() * sizeof(uint32_t)},
+             message);
 }
 
 absl::Status SpooledChanges::ForEach(Visitor visit) const {

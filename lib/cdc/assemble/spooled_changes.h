@@ -1,4 +1,5 @@
-// Changes as spool records: a count of tables, their TableIds, and the pgoutput message as it came.
+// Writes and reads changes as spool records. A record has a count of tables, their TableIds, and
+// the unchanged pgoutput message.
 #ifndef PGBARGE_LIB_CDC_ASSEMBLE_SPOOLED_CHANGES_H_
 #define PGBARGE_LIB_CDC_ASSEMBLE_SPOOLED_CHANGES_H_
 
@@ -12,13 +13,14 @@
 
 namespace pgbarge::cdc {
 
-// `message` is an Insert, Update, Delete or Truncate of `tables`, or a LogicalMessage.
+// Appends one change to `log`. `message` is an Insert, Update, Delete or Truncate of `tables`, or a
+// LogicalMessage.
 void AppendChange(absl::Span<const TableId> tables, absl::string_view message, spool::Log& log);
 
 class SpooledChanges : public Changes {
  public:
   // `rolled_back` is null unless the messages come from stream blocks. It then holds the
-  // subtransactions whose changes are passed over.
+  // subtransactions whose changes are skipped.
   SpooledChanges(spool::Range records, std::shared_ptr<const TableRegistry> tables,
                  std::shared_ptr<const XidSet> rolled_back = nullptr)
       : records_(std::move(records)),

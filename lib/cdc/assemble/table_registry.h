@@ -1,3 +1,4 @@
+// The table definitions that pgoutput has sent in Relation messages.
 #ifndef PGBARGE_LIB_CDC_ASSEMBLE_TABLE_REGISTRY_H_
 #define PGBARGE_LIB_CDC_ASSEMBLE_TABLE_REGISTRY_H_
 
@@ -17,8 +18,9 @@ using TableId = uint32_t;
 // was sent under, so it can be read at any time and in any order. Safe on any thread.
 class TableRegistry {
  public:
+  // Returns the ID of `table`, which is registered first if no equal definition is.
   TableId Intern(Table table);
-  // The reference lasts as long as the registry.
+  // Returns the definition with this ID. The reference is valid as long as the registry is.
   const Table& Get(TableId id) const;
 
  private:

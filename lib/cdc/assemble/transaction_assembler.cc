@@ -15,7 +15,8 @@ namespace {
 // How often a sink is flushed under load.
 constexpr absl::Duration kFlushInterval = absl::Seconds(1);
 
-// A smaller transaction is written in no time once its commit is here.
+// The minimum size for early delivery (see sink.h). A smaller transaction is written quickly enough
+// once its commit has arrived.
 constexpr uint64_t kSmallestEarlyTransaction = kMiB;
 constexpr absl::Duration kEarlyCheckInterval = absl::Milliseconds(100);
 
@@ -73,7 +74,7 @@ absl::Status TransactionAssembler::Run(const std::stop_token& stop) {
       return *batch.end;
     }
     RETURN_IF_ERROR(FlushIfDue(batch.quiet));
-    if (!early_xid_ && !batch.in_range && sink_.AcceptsEarly()) {
+    if (!early_xid_ && !batch.in_sql_range && sink_.AcceptsEarly()) {
       RETURN_IF_ERROR(ChooseEarly());
     }
     RETURN_IF_ERROR(OfferEarly());
@@ -132,9 +133,10 @@ absl::Status TransactionAssembler::CommitStreamed(const Event& event) {
                            SpooledChanges(std::move(open.fresh), tables_, open.rolled_back));
 }
 
-// Stream Abort is not enough. The server sends none for a subtransaction that it spilled to its own
-// disk before streaming it, so only the commit log knows which ones were rolled back. Call this
-// only once the transaction has committed: "in progress" then means that it is about to show so.
+// Asks the source which subtransactions of `transaction` were rolled back. Stream Abort messages
+// are not enough: the server sends none for a subtransaction that it spilled to its own disk before
+// streaming it, so only the commit log knows. Call this only once the transaction has committed:
+// "in progress" then means that the subtransaction is about to show as committed.
 absl::Status TransactionAssembler::CheckSubtransactions(OpenTransaction& transaction) {
   while (!transaction.unchecked.empty()) {
     const std::vector<uint32_t> subxids = transaction.unchecked.Extract(kXidsPerQuery);
@@ -166,8 +168,9 @@ absl::Status TransactionAssembler::ChooseEarly() {
   return absl::OkStatus();
 }
 
-// A change can read or replace another transaction's row only if that one's commit arrived before
-// it. All of those have been written by now, so all that has arrived can be offered.
+// Gives the sink the newly arrived changes of the early transaction. A change can read or replace
+// another transaction's row only if that transaction's commit arrived before the change. All such
+// transactions have been written by now, so every change that has arrived can be offered.
 absl::Status TransactionAssembler::OfferEarly() {
   if (!early_xid_) return absl::OkStatus();
   OpenTransaction& transaction = open_[*early_xid_];

@@ -1,3 +1,4 @@
+// Assembles spooled pgoutput messages into whole transactions for a Sink, on the caller's thread.
 #ifndef PGBARGE_LIB_CDC_ASSEMBLE_TRANSACTION_ASSEMBLER_H_
 #define PGBARGE_LIB_CDC_ASSEMBLE_TRANSACTION_ASSEMBLER_H_
 
@@ -17,10 +18,11 @@
 
 namespace pgbarge::cdc {
 
-// Confirming more than a sink was given would make the source discard what nobody has seen.
+// Fails if a sink reports an LSN as durable that is beyond the one it was `given`. Confirming that
+// LSN would make the source discard changes that nobody has seen.
 absl::Status CheckDurable(Lsn durable, Lsn given);
 
-// Assembles what arrives in an Inbox into transactions, and makes the calls that sink.h describes.
+// Reads a ReceiveQueue, and makes the calls on the sink that sink.h describes.
 class TransactionAssembler {
  public:
   using XidStatusQuery =
@@ -31,16 +33,16 @@ class TransactionAssembler {
                        absl::Duration idle_flush_interval = absl::Seconds(1),
                        bool checks_spill_files = false);
 
-  // Runs until the sink fails or a stop is requested; or until intake has ended and all before that
-  // is flushed, and then returns intake's status.
+  // Runs until the sink fails or a stop is requested. If the receiver ends first, flushes all that
+  // it has enqueued and returns the receiver's status.
   absl::Status Run(const std::stop_token& stop);
 
  private:
   // A streamed transaction whose end has not arrived.
   struct OpenTransaction {
-    spool::Range offered;  // Seen by the sink, early.
+    spool::Range offered;  // Changes that the sink has been given through WriteEarly().
     spool::Range fresh;
-    XidSet unchecked;  // Subtransactions whose fate has not been asked for.
+    XidSet unchecked;  // Subtransactions whose status the source has not been asked for.
     std::shared_ptr<XidSet> rolled_back = std::make_shared<XidSet>();
   };
 
@@ -68,7 +70,8 @@ class TransactionAssembler {
   absl::flat_hash_map<uint32_t, OpenTransaction> open_;
 
   std::optional<uint32_t> early_xid_;
-  bool open_grew_ = false;  // Since the source was last asked which of them have committed.
+  // A streamed transaction has grown since the source was last asked which of them have committed.
+  bool open_grew_ = false;
   absl::Time next_early_check_ = absl::InfinitePast();
 
   Lsn position_;

@@ -1,3 +1,4 @@
+// A set of transaction IDs.
 #ifndef PGBARGE_LIB_CDC_ASSEMBLE_XID_SET_H_
 #define PGBARGE_LIB_CDC_ASSEMBLE_XID_SET_H_
 
@@ -9,7 +10,8 @@
 
 namespace pgbarge::cdc {
 
-// A sparse bitmap. A transaction may have millions of subtransactions, and their IDs lie close.
+// A sparse bitmap. A transaction may have millions of subtransactions, and their IDs are close
+// together.
 class XidSet {
  public:
   bool empty() const { return words_.empty(); }

@@ -1,3 +1,4 @@
+// Looks up in the source's commit log whether transactions committed or were rolled back.
 #ifndef PGBARGE_LIB_CDC_ASSEMBLE_XID_STATUS_H_
 #define PGBARGE_LIB_CDC_ASSEMBLE_XID_STATUS_H_
 
@@ -11,7 +12,7 @@ namespace pgbarge::cdc {
 
 enum class XidStatus { kInProgress, kCommitted, kAborted };
 
-// Asks the source what became of each of `xids`, which may be subtransactions, in that order.
+// Returns pg_xact_status() of each of `xids`, in the same order. They may be subtransactions.
 absl::StatusOr<std::vector<XidStatus>> QueryXidStatuses(pg::Connection& source,
                                                         const std::vector<uint32_t>& xids);
 

@@ -118,7 +118,7 @@ absl::Status MessageSpooler::On(const proto::Relation& relation) {
 }
 
 absl::Status MessageSpooler::On(const proto::Type& type) {
-  if (types_ != nullptr) types_->Note(type);
+  if (types_ != nullptr) types_->RecordTypeMessage(type);
   return absl::OkStatus();
 }
 
@@ -126,7 +126,8 @@ absl::Status MessageSpooler::OnMessage(const proto::LogicalMessage& message,
                                        absl::string_view bytes) {
   if (message.transactional) return OnChange(message.xid, {}, bytes);
   RETURN_IF_ERROR(Move(State::kIdle, State::kIdle));
-  // We know only where its record ends, and a restart from inside that would skip it.
+  // A non-transactional message tells only where its WAL record ends. If the end LSN lies inside
+  // that record, a restart from there would skip the message, so our LSN must not advance.
   overshot_ = end_ && message.lsn > *end_;
   if (overshot_) return absl::OkStatus();
   AppendChange({}, bytes, changes_);
@@ -157,8 +158,9 @@ absl::Status MessageSpooler::On(const proto::StreamCommit& commit) {
   if (stream.empty()) {
     return ProtocolError(absl::StrCat("a commit of unknown transaction ", commit.xid));
   }
-  // The server now counts these as sent to the whole session. One may be outdated, though: the
-  // table could be altered after a rollback to a savepoint had released its lock.
+  // After the commit, the server treats this transaction's Relation messages as sent to the whole
+  // session. One of them may be outdated, though: the table could be altered after a rollback to a
+  // savepoint had released its lock. So the later definition wins.
   for (const auto& [oid, definition] : stream.mapped().definitions) {
     if (definitions_[oid].sequence < definition.sequence) definitions_[oid] = definition;
   }
@@ -199,7 +201,7 @@ absl::Status MessageSpooler::OnChange(uint32_t subxid, absl::Span<const uint32_t
 
 void MessageSpooler::EmitCommit(Event::Kind kind, uint32_t xid, const proto::Commit& commit) {
   if (end_ && commit.end_lsn > *end_) {
-    // The end may lie inside this commit record, and a restart from there would skip it.
+    // The end LSN may lie inside this commit record, and a restart from there would skip it.
     Advance(commit.commit_lsn);
     overshot_ = true;
     return;

@@ -1,3 +1,4 @@
+// Writes the pgoutput messages that the receiver reads to the spool.
 #ifndef PGBARGE_LIB_CDC_RECEIVE_MESSAGE_SPOOLER_H_
 #define PGBARGE_LIB_CDC_RECEIVE_MESSAGE_SPOOLER_H_
 
@@ -18,36 +19,37 @@
 namespace pgbarge::cdc {
 
 // Turns pgoutput messages into spooled changes and the events that describe them, in arrival order
-// and up to the end position. It does not know how the messages were fetched.
+// and up to the end LSN. It does not know how the messages were fetched.
 class MessageSpooler {
  public:
   MessageSpooler(spool::Spool& spool, TableRegistry& tables, Lsn start, std::optional<Lsn> end)
       : changes_(spool), events_(spool), tables_(tables), position_(start), end_(end) {}
 
-  // From now on, new tables get all that `types` can find out through `queries`.
+  // Makes the spooler look up the column types of each later Relation message in `types`, which may
+  // query the source through `queries`.
   void DescribeTypes(ColumnTypes& types, pg::SharedConnection& queries) {
     types_ = &types;
     queries_ = &queries;
   }
 
-  // DataLoss if the message is malformed or out of place.
+  // Spools one pgoutput message. Returns DataLoss if it is malformed or out of order.
   absl::Status Record(absl::string_view bytes);
-  // The source has sent every commit that ends at or before `position`. The recorder's own
-  // position never passes the end, so the next walsender decodes all that comes after it.
+  // Records that the source has sent every commit that ends at or before `position`. position()
+  // never passes the end LSN, so the next walsender decodes all that comes after that.
   void Advance(Lsn position);
-  // Hands over what was recorded since the last cut.
+  // Returns what has been spooled since the last call.
   MessageBatch TakeBatch();
-  // The source is about to decode afresh from position(), and so to send unfinished transactions
-  // and table definitions again.
+  // Records that the source is about to decode afresh from position(), and so to send unfinished
+  // transactions and table definitions again.
   void Restart();
 
   Lsn position() const { return position_; }
   bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
-  // How much has come of streamed transactions that have not ended.
+  // The bytes received of streamed transactions that have not ended.
   uint64_t open_stream_bytes() const;
-  // The unfinished transaction of which the most has come, or 0.
+  // The XID of the unfinished transaction with the most bytes received, or 0.
   uint32_t LargestUnfinished() const;
-  // How much has come, ever, of transactions that were not streamed.
+  // The total bytes received of transactions that were not streamed.
   uint64_t unstreamed_bytes() const { return unstreamed_bytes_; }
 
  private:
@@ -61,7 +63,7 @@ class MessageSpooler {
   using Definitions = absl::flat_hash_map<uint32_t, Definition>;
 
   struct OpenStream {
-    Definitions definitions;  // The server tracks what it has sent to each one separately.
+    Definitions definitions;  // The server sends Relation messages to each transaction separately.
     uint64_t bytes = 0;
   };
 
@@ -92,7 +94,7 @@ class MessageSpooler {
   absl::flat_hash_map<uint32_t, OpenStream> streams_;
   uint64_t relation_count_ = 0;
   uint64_t unstreamed_bytes_ = 0;
-  std::vector<TableId> table_ids_;  // Scratch.
+  std::vector<TableId> table_ids_;  // Reused by OnChange(), to save an allocation.
 
   State state_ = State::kIdle;
   uint32_t xid_ = 0;

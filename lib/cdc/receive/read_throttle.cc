@@ -11,7 +11,7 @@ namespace pgbarge::cdc {
 namespace {
 
 // The source sends a keepalive whenever it reaches the end of the WAL. This many messages without
-// one mean that it is behind; at the head of the WAL, a pause would only add lag.
+// one mean that it is behind; at the current WAL LSN, a pause would only add lag.
 constexpr uint64_t kBacklogMessages = 1000;
 
 }  // namespace
@@ -27,7 +27,8 @@ absl::Duration ReadThrottle::NextPause() {
   if (!std::exchange(has_data_, false) || since_keepalive_ < kBacklogMessages) {
     return absl::ZeroDuration();
   }
-  // A gap between the source's own timestamps suggests that it waited on a full buffer.
+  // A long interval between the source's send times suggests that it waited on a full socket
+  // buffer, so the pause is shortened. Otherwise it grows.
   pause_ = std::clamp(gap > pause_ / 3 ? pause_ * 0.7 : pause_ * 1.5, kMinPause, kMaxPause);
   return pause_;
 }

@@ -1,3 +1,4 @@
+// Throttles reads from the walsender, which makes a backlog arrive faster.
 #ifndef PGBARGE_LIB_CDC_RECEIVE_READ_THROTTLE_H_
 #define PGBARGE_LIB_CDC_RECEIVE_READ_THROTTLE_H_
 
@@ -7,11 +8,12 @@
 
 namespace pgbarge::cdc {
 
-// Decides how long to leave the replication socket unread.
+// Decides how long to leave the walsender's socket unread.
 //
 // The source makes one send() for each message. An eager reader turns each into a packet and a
 // wake-up, which doubles the time that a backlog takes; left unread, they coalesce in the source's
-// socket buffer. So while the source is behind, pause as long as its buffer can bridge.
+// socket buffer. So while the source is behind, the reader pauses for as long as that buffer takes
+// to fill.
 class ReadThrottle {
  public:
   static constexpr absl::Duration kMinPause = absl::Microseconds(100);
@@ -20,20 +22,22 @@ class ReadThrottle {
   void OnData(absl::Time send_time);
   void OnKeepalive() { since_keepalive_ = 0; }
 
-  // Call when the socket has no more. Zero unless the source is working off a backlog.
+  // Returns how long to pause, once the socket has no more data. It is zero unless the source is
+  // sending a backlog.
   absl::Duration NextPause();
 
  private:
   uint64_t since_keepalive_ = 0;
-  bool has_data_ = false;  // This and `longest_gap_` cover the time since NextPause().
+  // Whether data has arrived since NextPause(). `longest_gap_` covers the same period.
+  bool has_data_ = false;
   absl::Duration longest_gap_;
   absl::Time last_send_time_;
   absl::Duration pause_ = absl::Milliseconds(1);
 };
 
-// The source's writes coalesce only once our receive window is shut, and the kernel would widen it
-// to swallow a whole pause. So this keeps it narrow, if the source is near enough not to need more.
-// Does nothing for a Unix socket.
+// Limits the socket's TCP receive window, if the round trip to the source is short enough not to
+// need a large one. The source's writes coalesce only once that window is full, and the kernel
+// would otherwise widen it to take all the data of a pause. Does nothing for a Unix socket.
 void NarrowReceiveWindow(int socket);
 
 }  // namespace pgbarge::cdc

@@ -25,7 +25,7 @@ double PlayBacklog(ReadThrottle& throttle, int64_t capacity, absl::Duration& pau
   return absl::FDivDuration(working, now - absl::UnixEpoch());
 }
 
-TEST(ReadThrottleTest, NeverPausesAtTheHeadOfTheWal) {
+TEST(ReadThrottleTest, NeverPausesAtTheCurrentWalLsn) {
   ReadThrottle throttle;
   for (int transaction = 0; transaction < 5000; ++transaction) {
     for (int message = 0; message < 3; ++message) throttle.OnData(absl::UnixEpoch());

@@ -12,12 +12,14 @@
 namespace pgbarge::cdc {
 namespace {
 
-// Each look at the lag is a query on the source.
+// The minimum time between two checks of the lag, each of which is a query on the source.
 constexpr absl::Duration kPollInterval = absl::Milliseconds(250);
-// PostgreSQL 14 writes its statistics to a file for each reader.
+// The minimum time between two reads of the slot's statistics. PostgreSQL 14 writes its statistics
+// to a file for each reader.
 constexpr absl::Duration kStatisticsInterval = absl::Seconds(2);
-// This share of the lag must first come in small transactions, at which the other gear is faster.
-constexpr uint64_t kLookShare = 256;
+// The lag is checked only after `catch_up_lag` / kLagCheckDivisor bytes have arrived in
+// transactions that were not streamed. Those are the ones that SQL decoding reads faster.
+constexpr uint64_t kLagCheckDivisor = 256;
 
 constexpr absl::Duration kShutdownCheckInterval = absl::Milliseconds(200);
 
@@ -28,7 +30,8 @@ Receiver::Receiver(const ReceiverContext& context, pg::SharedConnection& queries
     : context_(context), queries_(queries), start_stream_(std::move(start_stream)) {}
 
 void Receiver::Run(pg::Connection stream) {
-  // What was recorded since the last cut is dropped: the failure may put it in doubt.
+  // Messages that are spooled but not yet enqueued are dropped, as they cannot be trusted after a
+  // failure.
   context_.queue.Put(
       {.end = Annotate(ReadWithEitherReader(std::move(stream)), "could not read from the source")});
 }
@@ -39,44 +42,46 @@ absl::Status Receiver::ReadWithEitherReader(pg::Connection stream) {
                      queries_.Call(source::LargeTransactionBytes, context_.options.slot));
   }
   while (true) {
-    auto slower = std::make_unique<WalsenderReader>(context_, std::move(stream));
-    if (absl::StatusOr<SqlReader> faster = Follow(*slower); faster.ok()) {
-      // Hanging up waits for all that is under way, which the other gear need not.
-      const std::jthread hang_up([&] { slower.reset(); });
-      RETURN_IF_ERROR(CatchUp(*faster));
-    } else if (!absl::IsResourceExhausted(faster.status())) {
-      return faster.status();
+    auto walsender = std::make_unique<WalsenderReader>(context_, std::move(stream));
+    if (absl::StatusOr<SqlReader> sql_reader = ReadFromWalsender(*walsender); sql_reader.ok()) {
+      // Closing the walsender's connection waits for all the data in flight, so it runs beside SQL
+      // decoding.
+      const std::jthread hang_up([&] { walsender.reset(); });
+      RETURN_IF_ERROR(CatchUp(*sql_reader));
+    } else if (!absl::IsResourceExhausted(sql_reader.status())) {
+      return sql_reader.status();
     }
-    slower.reset();
-    RETURN_IF_ERROR(MakeRoom());
+    walsender.reset();
+    RETURN_IF_ERROR(WaitForRoomBetweenReaders());
     context_.spooler.Restart();
     ASSIGN_OR_RETURN(stream, start_stream_(context_.spooler.position()));
   }
 }
 
-absl::StatusOr<SqlReader> Receiver::Follow(WalsenderReader& reader) {
+absl::StatusOr<SqlReader> Receiver::ReadFromWalsender(WalsenderReader& reader) {
   next_lag_check_bytes_ =
-      context_.spooler.unstreamed_bytes() + context_.options.catch_up_lag / kLookShare;
+      context_.spooler.unstreamed_bytes() + context_.options.catch_up_lag / kLagCheckDivisor;
   while (true) {
     const absl::Status read = reader.Read();
     RETURN_IF_ERROR(absl::IsResourceExhausted(read) ? Pause(reader) : read);
     RETURN_IF_ERROR(CheckSourceIsUp());
     ASSIGN_OR_RETURN(const bool should_catch_up, ShouldCatchUp());
     if (!should_catch_up) continue;
-    absl::StatusOr<SqlReader> faster = SqlReader::Open(context_);
+    absl::StatusOr<SqlReader> sql_reader = SqlReader::Open(context_);
     RETURN_IF_ERROR(CheckStop(context_.stop));
-    if (faster.ok()) return faster;
-    RETURN_IF_ERROR(PostponeCatchUp(faster.status()));
+    if (sql_reader.ok()) return sql_reader;
+    RETURN_IF_ERROR(PostponeCatchUp(sql_reader.status()));
   }
 }
 
 absl::Status Receiver::CatchUp(SqlReader& reader) {
   LOG(INFO) << "catching up through SQL decoding from " << context_.spooler.position();
-  // If the cause is not this gear, the other one meets it too, and reports it.
+  // An error is only logged here. If SQL decoding is not its cause, the walsender reader meets it
+  // too, and reports it.
   const absl::Status status = reader.Run();
   RETURN_IF_ERROR(CheckStop(context_.stop));
   if (status.ok()) {
-    refusals_.Reset();
+    catch_up_backoff_.Reset();
   } else {
     RETURN_IF_ERROR(PostponeCatchUp(status));
   }
@@ -85,8 +90,8 @@ absl::Status Receiver::CatchUp(SqlReader& reader) {
   return absl::OkStatus();
 }
 
-// A fast shutdown ends ordinary sessions at once, but waits until a WAL sender has sent all the
-// backlog. So we hang up when our ordinary session ends.
+// Fails once the source has closed our ordinary session. A fast shutdown ends ordinary sessions at
+// once, but waits until a walsender has sent its whole backlog, so we must disconnect.
 absl::Status Receiver::CheckSourceIsUp() {
   if (MonotonicNow() < next_shutdown_check_) return absl::OkStatus();
   next_shutdown_check_ = MonotonicNow() + kShutdownCheckInterval;
@@ -119,10 +124,11 @@ absl::Status Receiver::Pause(WalsenderReader& reader) {
   });
 }
 
-absl::Status Receiver::MakeRoom() {
+absl::Status Receiver::WaitForRoomBetweenReaders() {
   absl::Status room = WaitForRoom([] { return absl::OkStatus(); });
   if (!absl::IsResourceExhausted(room)) return room;
-  // It may only share its files with others' leftovers, so it gets one try in an empty spool.
+  // The transaction may only seem too large because its spill files also hold other transactions'
+  // data. So it is read once more, into an empty spool.
   const uint32_t xid = context_.spooler.LargestUnfinished();
   if (oversized_.insert(xid).second) return absl::OkStatus();
   return Annotate(room, absl::StrFormat("transaction %d does not fit in memory and on disk", xid));
@@ -131,15 +137,15 @@ absl::Status Receiver::MakeRoom() {
 absl::StatusOr<bool> Receiver::ShouldCatchUp() {
   const MessageSpooler& spooler = context_.spooler;
   const StreamOptions& options = context_.options;
-  // A streamed transaction can be applied while it arrives, which a range does not allow.
+  // A streamed transaction can be applied while it arrives, which SQL decoding does not allow.
   if (!options.catch_up || spooler.ReachedEnd() || spooler.open_stream_bytes() > 0 ||
       spooler.unstreamed_bytes() < next_lag_check_bytes_ || MonotonicNow() < next_lag_check_time_) {
     return false;
   }
-  next_lag_check_bytes_ = spooler.unstreamed_bytes() + options.catch_up_lag / kLookShare;
+  next_lag_check_bytes_ = spooler.unstreamed_bytes() + options.catch_up_lag / kLagCheckDivisor;
   next_lag_check_time_ = MonotonicNow() + kPollInterval;
   ASSIGN_OR_RETURN(const source::SlotLsns slot, queries_.Call(source::ReadSlotLsns, options.slot));
-  // The other gear starts by reading again all that the slot still needs.
+  // SQL decoding starts by reading the WAL again from the slot's restart_lsn.
   const uint64_t read_again = source::BytesBetween(slot.restart, spooler.position());
   const Lsn goal = std::min(slot.current_wal, options.end.value_or(slot.current_wal));
   if (source::BytesBetween(spooler.position(), goal) <
@@ -163,7 +169,7 @@ absl::StatusOr<bool> Receiver::IsCostlyToReadAgain(Lsn restart) {
 
 absl::Status Receiver::PostponeCatchUp(const absl::Status& reason) {
   LOG(INFO) << "not using SQL decoding for now: " << FirstLine(reason);
-  next_lag_check_time_ = MonotonicNow() + refusals_.Next();
+  next_lag_check_time_ = MonotonicNow() + catch_up_backoff_.Next();
   if (!absl::IsUnavailable(reason)) return absl::OkStatus();
   return queries_.Call(SqlReader::DropLostSlotCopy, context_.options.slot);
 }

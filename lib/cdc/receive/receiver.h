@@ -1,3 +1,4 @@
+// The receiver thread, which reads the slot and spools its messages.
 #ifndef PGBARGE_LIB_CDC_RECEIVE_RECEIVER_H_
 #define PGBARGE_LIB_CDC_RECEIVE_RECEIVER_H_
 
@@ -15,35 +16,40 @@
 
 namespace pgbarge::cdc {
 
-// Reads the slot into the inbox, in whichever gear is faster. Each gear starts at the recorder's
-// position, so a change of gear neither loses nor repeats a commit.
+// Reads the slot into the ReceiveQueue, through a walsender or through SQL decoding, whichever is
+// faster. Each reader starts at the MessageSpooler's LSN, so a switch neither loses nor repeats a
+// commit.
 class Receiver {
  public:
-  // Takes hold of the slot, to read from a position that the slot has not passed.
+  // Starts a walsender on the slot, from an LSN that the slot has not passed.
   using StreamStarter = std::function<absl::StatusOr<pg::Connection>(Lsn)>;
 
   Receiver(const ReceiverContext& context, pg::SharedConnection& queries,
            StreamStarter start_stream);
 
-  // Goes on with a stream that was started at the recorder's position, until it fails or is
-  // stopped, and says so in the inbox.
+  // Reads from `stream`, a walsender that was started at the spooler's LSN, until an error or a
+  // stop request. Then enqueues that status as MessageBatch::end.
   void Run(pg::Connection stream);
 
  private:
   absl::Status ReadWithEitherReader(pg::Connection stream);
-  // Returns once the other gear would be faster, and is ready. ResourceExhausted if the spool stays
-  // full.
-  absl::StatusOr<SqlReader> Follow(WalsenderReader& reader);
+  // Reads from the walsender until SQL decoding would be faster, and returns a reader for that.
+  // Returns ResourceExhausted if the spool stays full.
+  absl::StatusOr<SqlReader> ReadFromWalsender(WalsenderReader& reader);
   absl::Status CatchUp(SqlReader& reader);
   absl::Status CheckSourceIsUp();
-  // ResourceExhausted if the spool is still full when the sink has freed all that it can.
+  // Waits for free space in the spool, and calls `meanwhile` repeatedly. Returns ResourceExhausted
+  // if the spool is still full when the sink has freed all that it can.
   absl::Status WaitForRoom(absl::FunctionRef<absl::Status()> meanwhile);
-  // Keeps the WAL sender waiting for that, but not for long.
+  // Waits for free space in the spool, and sends status updates so that the walsender does not time
+  // out. Returns ResourceExhausted after half of `network_timeout`, or if the sink can free no
+  // more.
   absl::Status Pause(WalsenderReader& reader);
-  // Waits for that between gears. Fails at a transaction that does not fit.
-  absl::Status MakeRoom();
+  // Waits for free space in the spool while no reader is open. Fails if one transaction does not
+  // fit by itself.
+  absl::Status WaitForRoomBetweenReaders();
   absl::StatusOr<bool> ShouldCatchUp();
-  // Whether decoding from `restart` to our position would meet large transactions again.
+  // Whether decoding from `restart` to the spooler's LSN would meet large transactions again.
   absl::StatusOr<bool> IsCostlyToReadAgain(Lsn restart);
   absl::Status PostponeCatchUp(const absl::Status& reason);
 
@@ -51,11 +57,11 @@ class Receiver {
   pg::SharedConnection& queries_;
   StreamStarter start_stream_;
 
-  // The lag is not looked at again before both of these.
+  // The lag is checked again only when both this byte count and this time have been reached.
   uint64_t next_lag_check_bytes_ = 0;
   absl::Time next_lag_check_time_ = absl::InfinitePast();
-  Backoff refusals_{absl::Seconds(10), absl::Hours(1)};
-  // The slot's LargeTransactionBytes(), by our position at the time.
+  Backoff catch_up_backoff_{absl::Seconds(10), absl::Hours(1)};
+  // Readings of source::LargeTransactionBytes() for the slot, by the spooler's LSN at the time.
   std::map<Lsn, uint64_t> large_bytes_;
 
   absl::Time next_shutdown_check_ = absl::InfinitePast();

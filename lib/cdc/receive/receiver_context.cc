@@ -23,8 +23,8 @@ pg::ConnectOptions DecodingOptions(const StreamOptions& options, const std::stop
   pg::ConnectOptions connect = SourceOptions(options, stop);
   connect.setup_sql += "SET lc_monetary = " + pg::QuoteLiteral(options.lc_monetary) + ";";
   if (options.messages) return connect;
-  // Blocks this small stay in the source's CPU cache, and a large transaction starts to arrive
-  // sooner. A value that a DBA has chosen stands.
+  // With a logical_decoding_work_mem this small, stream blocks stay in the source's CPU cache, and
+  // a large transaction starts to arrive sooner. A value that a DBA has set is kept.
   connect.setup_sql += R"(
       SELECT set_config(name, '4MB', false) FROM pg_settings
       WHERE name = 'logical_decoding_work_mem' AND source = 'default';)";

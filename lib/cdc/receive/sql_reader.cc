@@ -17,11 +17,13 @@
 namespace pgbarge::cdc {
 namespace {
 
-// Each call reads again from the cursor's restart position, and stores its whole result on the
-// source before it sends any. This bounds both, as a transaction comes whole in its commit's range.
+// The most WAL that one call of pg_logical_slot_get_binary_changes() may read. Each call reads
+// again from the slot copy's restart_lsn, and stores its whole result on the source before it sends
+// any. This bounds both, as a transaction is sent whole in the range that has its commit.
 constexpr uint64_t kMaxRead = 512 * kMiB;
 
-// Moving the real slot reads WAL too. It also keeps the slot from counting as idle.
+// How often the real slot is advanced. Advancing reads WAL too, but it keeps the slot from counting
+// as idle.
 constexpr absl::Duration kConfirmInterval = absl::Seconds(5);
 
 std::string SlotCopyTag(const std::string& slot) { return "pgbarge cursor " + slot; }
@@ -40,12 +42,12 @@ absl::Status LimitTemporaryFiles(pg::Connection& connection) {
 absl::StatusOr<absl::string_view> OnlyField(absl::string_view row) {
   absl::ConsumePrefix(&row, pg::kBinaryCopyHeader);
   if (row == pg::kBinaryCopyTrailer) return absl::string_view();
-  constexpr size_t kHeadSize = sizeof(uint16_t) + sizeof(uint32_t);
-  if (row.size() <= kHeadSize || LoadBigEndian<uint16_t>(row.data()) != 1 ||
-      LoadBigEndian<uint32_t>(row.data() + sizeof(uint16_t)) != row.size() - kHeadSize) {
+  constexpr size_t kHeaderSize = sizeof(uint16_t) + sizeof(uint32_t);
+  if (row.size() <= kHeaderSize || LoadBigEndian<uint16_t>(row.data()) != 1 ||
+      LoadBigEndian<uint32_t>(row.data() + sizeof(uint16_t)) != row.size() - kHeaderSize) {
     return absl::DataLossError("the source sent a malformed COPY row");
   }
-  return row.substr(kHeadSize);
+  return row.substr(kHeaderSize);
 }
 
 }  // namespace
@@ -104,7 +106,7 @@ absl::Status SqlReader::CheckUsable(const source::SlotLsns& slot_copy) {
 absl::Status SqlReader::Run() {
   MessageSpooler& spooler = context_.spooler;
   const uint64_t lag = context_.options.catch_up_lag;
-  // This fails if the copy is already beyond our position.
+  // This fails if the copy is already beyond the spooler's LSN.
   RETURN_IF_ERROR(source::AdvanceSlot(connection_, slot_copy_, spooler.position()));
   ASSIGN_OR_RETURN(source::SlotLsns lsns, source::ReadSlotLsns(connection_, slot_copy_));
 
@@ -113,7 +115,7 @@ absl::Status SqlReader::Run() {
   for (uint64_t length = lag;; length = std::min(2 * length, 4 * lag)) {
     RETURN_IF_ERROR(CheckUsable(lsns));
     const Lsn start = spooler.position();
-    // Reading up to the very head can stall on a record that is flushed only in part.
+    // Reading up to the current WAL LSN can stall on a record that is flushed only in part.
     const bool end_is_near = context_.options.end && *context_.options.end <= lsns.current_wal;
     if (!end_is_near && lsns.current_wal < start + lag) break;
     const Lsn limit = end_is_near ? *context_.options.end : Lsn(lsns.current_wal.value() - lag / 2);
@@ -128,9 +130,10 @@ absl::Status SqlReader::Run() {
     ASSIGN_OR_RETURN(lsns, source::ReadSlotLsns(connection_, slot_copy_));
     spooler.Advance(lsns.confirmed);
     RETURN_IF_ERROR(Enqueue(/*quiet=*/true));
-    // A WAL sender would only compete with the sink, as all it has to do is take the confirmation.
+    // At the end LSN, wait for the sink first. A walsender would only compete with it, and is
+    // needed just to take the confirmation.
     if (spooler.ReachedEnd()) return WaitUntilDelivered(spooler.position());
-    if (spooler.position() <= start) return Unusable("a range did not move the cursor");
+    if (spooler.position() <= start) return Unusable("a range did not advance the slot copy");
     ASSIGN_OR_RETURN(const bool met_large_transactions, MetLargeTransactions());
     if (met_large_transactions) break;
     // Not every role can limit the source's temporary files. Such values stream quickly anyway.
@@ -139,8 +142,8 @@ absl::Status SqlReader::Run() {
     }
   }
 
-  // The WAL sender will read again from the slot's restart position, and more slowly than this.
-  // It takes a second advance to move that position all the way.
+  // The walsender will read again from the slot's restart_lsn, and more slowly than an advance
+  // does. It takes a second advance to move restart_lsn all the way.
   for (int i = 0; i < 2; ++i) {
     source::AdvanceSlot(connection_, context_.options.slot, context_.queue.durable()).IgnoreError();
   }
@@ -161,7 +164,7 @@ absl::StatusOr<uint64_t> SqlReader::ReadRange(Lsn until) {
     absl::StrAppend(&options, ", '", name, "', ", value);
   }
   uint64_t bytes = 0;
-  uint64_t handed_on = 0;
+  uint64_t enqueued_bytes = 0;
   const auto record = [&](absl::string_view row) {
     // Any warning comes before the first row, and there is always one for the trailer.
     if (bytes == 0) {
@@ -171,11 +174,12 @@ absl::StatusOr<uint64_t> SqlReader::ReadRange(Lsn until) {
     if (message.empty()) return absl::OkStatus();
     RETURN_IF_ERROR(context_.spooler.Record(message));
     bytes += row.size();
-    if (bytes < handed_on + ReceiverContext::kMaxReadChunk) return absl::OkStatus();
-    handed_on = bytes;
+    if (bytes < enqueued_bytes + ReceiverContext::kMaxReadChunk) return absl::OkStatus();
+    enqueued_bytes = bytes;
     return Enqueue(/*quiet=*/false);
   };
-  // The call holds back vacuum on the source until it is drained, so this must not wait.
+  // The call holds back vacuum on the source until its result has been read, so `record` must not
+  // wait.
   RETURN_IF_ERROR(connection_.CopyOut(
       absl::StrFormat("COPY (SELECT data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL%s))"
                       " TO STDOUT (FORMAT binary)",
@@ -187,7 +191,7 @@ absl::StatusOr<uint64_t> SqlReader::ReadRange(Lsn until) {
 absl::Status SqlReader::Enqueue(bool quiet) {
   MessageBatch batch = context_.spooler.TakeBatch();
   batch.quiet = quiet;
-  batch.in_range = true;
+  batch.in_sql_range = true;
   batch.end.reset();
   return context_.Enqueue(std::move(batch));
 }

@@ -1,3 +1,4 @@
+// The SQL decoding reader, which catches up on a backlog faster than a walsender does.
 #ifndef PGBARGE_LIB_CDC_RECEIVE_SQL_READER_H_
 #define PGBARGE_LIB_CDC_RECEIVE_SQL_READER_H_
 
@@ -12,33 +13,35 @@
 
 namespace pgbarge::cdc {
 
-// Reads a backlog through SQL decoding, a range of WAL at a time. The source then sends in bulk,
-// and not once for each message.
+// Reads a backlog with pg_logical_slot_get_binary_changes(), a range of WAL at a time. The source
+// then sends in bulk, and not once for each message.
 //
-// Reading moves a slot before the changes are delivered, so it reads from a cursor: a temporary
-// copy of the slot, which goes with this object. The real slot moves only to the durable position.
+// That function advances its slot before the changes are delivered. So this class reads from a
+// temporary copy of the slot, which is dropped with the object. The real slot advances only to the
+// sink's durable LSN.
 class SqlReader {
  public:
   // The source spills a large transaction to disk each time that it reads it again, published or
-  // not. Beyond this much of source::LargeTransactionBytes() for a range, this gear does not pay.
+  // not. Beyond this much of source::LargeTransactionBytes() for a range, the walsender is faster.
   static constexpr uint64_t kMaxLargeBytes = 32 * kMiB;
 
-  // Makes the cursor, which is quick and works while the slot is in use. An error says why this
-  // gear cannot be used now.
+  // Connects and copies the slot, which is quick and works while the slot is in use. An error says
+  // why SQL decoding cannot be used now.
   static absl::StatusOr<SqlReader> Open(const ReceiverContext& context);
-  // For after a lost connection, whose session may linger and hold WAL with its cursor.
+  // Terminates the session of a reader whose connection was lost. It may linger, and retain WAL
+  // with its slot copy.
   static absl::Status DropLostSlotCopy(pg::Connection& connection, const std::string& slot);
 
-  // Reads on from the recorder's position, until the stream gear is the better one: near the head
-  // of the WAL, at a large transaction, or at the end position, which it leaves for that gear to
-  // announce. After an error too, all that it recorded is good.
+  // Reads from the spooler's LSN until the walsender is the better choice: near the current WAL
+  // LSN, at a large transaction, or at the end LSN, which the walsender reader then announces. All
+  // that was spooled is valid, even after an error.
   absl::Status Run();
 
  private:
   SqlReader(const ReceiverContext& context, pg::Connection connection, std::string slot_copy);
 
   absl::Status CheckUsable(const source::SlotLsns& slot_copy);
-  // Returns the size of what the source sent.
+  // Decodes and spools the WAL up to `until`. Returns the number of bytes that the source sent.
   absl::StatusOr<uint64_t> ReadRange(Lsn until);
   absl::StatusOr<bool> MetLargeTransactions();
   absl::Status Enqueue(bool quiet);
@@ -48,7 +51,7 @@ class SqlReader {
   pg::Connection connection_;
   std::string slot_copy_;
   absl::Time next_confirmation_;
-  uint64_t large_bytes_ = 0;  // Of the cursor, after the last range.
+  uint64_t large_bytes_ = 0;  // LargeTransactionBytes() of the slot copy, after the last range.
 };
 
 // Whether a server's SQL decoding is free of the bugs that move a slot backwards, or release

@@ -14,7 +14,8 @@
 namespace pgbarge::cdc {
 namespace {
 
-// Well under any usable wal_sender_timeout, as the source's own ping may sit behind unread data.
+// How often a status update is sent. It is well under any usable wal_sender_timeout, as the
+// source's own ping may sit behind unread data.
 constexpr absl::Duration kReportInterval = absl::Milliseconds(500);
 constexpr absl::Duration kIdleWait = absl::Milliseconds(100);
 
@@ -24,7 +25,8 @@ absl::StatusOr<pg::Connection> WalsenderReader::Start(const StreamOptions& optio
                                                       const std::stop_token& stop) {
   pg::ConnectOptions connect = DecodingOptions(options, stop);
   connect.replication = true;
-  // Long enough for our reports, and short enough that a dead link cannot hold up a shutdown.
+  // Sets a wal_sender_timeout that is long enough for our status updates, and short enough that a
+  // dead link cannot hold up the source's shutdown.
   absl::StrAppendFormat(&connect.setup_sql, R"(
       SELECT set_config(name, greatest(least(nullif(setting::int, 0), %d), 2000)::text, false)
       FROM pg_settings WHERE name = 'wal_sender_timeout';)",
@@ -99,8 +101,9 @@ absl::Status WalsenderReader::Report() {
         connection_.PutCopyData(StatusUpdate(context_.queue.durable(), /*reply_wanted=*/true)));
   }
   if (!std::exchange(pinged_, false)) return absl::OkStatus();
-  // A source that shuts down pings until the flush position equals what it sent. Given none, it
-  // compares the write position instead, which lets it go and confirms nothing.
+  // A walsender that is shutting down asks for replies until the flush LSN equals what it has sent.
+  // If the flush LSN is 0/0, it compares the write LSN instead, which lets it exit and confirms
+  // nothing.
   const Lsn durable = context_.queue.durable();
   return connection_.PutCopyData(StatusUpdate(durable == sent_ ? durable : Lsn(), false));
 }

@@ -1,3 +1,4 @@
+// The walsender reader, which uses the streaming replication protocol.
 #ifndef PGBARGE_LIB_CDC_RECEIVE_WALSENDER_READER_H_
 #define PGBARGE_LIB_CDC_RECEIVE_WALSENDER_READER_H_
 
@@ -11,12 +12,12 @@
 
 namespace pgbarge::cdc {
 
-// Reads the slot through a WAL sender, and reports back to it. It never waits for the sink, so a
-// slow sink can neither time the stream out nor block the source's shutdown.
+// Reads the slot through a walsender, and sends it status updates. It never waits for the sink, so
+// a slow sink can neither time the stream out nor block the source's shutdown.
 class WalsenderReader {
  public:
-  // Takes hold of the slot. The server silently starts from the slot's position if that is later
-  // than `start`, so check that next.
+  // Connects and runs START_REPLICATION. The server silently starts from the slot's
+  // confirmed_flush_lsn if that is later than `start`, so the caller must check that next.
   static absl::StatusOr<pg::Connection> Start(const StreamOptions& options, Lsn start,
                                               const std::stop_token& stop);
 
@@ -24,16 +25,17 @@ class WalsenderReader {
   WalsenderReader(const ReceiverContext& context, pg::Connection connection);
   WalsenderReader(const WalsenderReader&) = delete;
   WalsenderReader& operator=(const WalsenderReader&) = delete;
-  // Confirms what is durable, and lets go of the slot.
+  // Confirms the sink's durable LSN, and releases the slot.
   ~WalsenderReader();
 
-  // Hands on what the source has sent, waiting only briefly for it. Call it without pause.
+  // Spools and enqueues what the source has sent, waiting only briefly for it. Call it in a loop.
   absl::Status Read();
-  // In place of that while reading is paused: tells the source that we are still here.
+  // Sends a status update if one is due. Call it instead of Read() while reading is paused, so that
+  // the walsender does not time out.
   absl::Status Report();
 
  private:
-  // True if it ended because the socket had no more.
+  // Spools up to kMaxReadChunk bytes. Returns true if it stopped because the socket had no more.
   absl::StatusOr<bool> ReadChunk(absl::Duration timeout);
   absl::Status Handle(absl::string_view copy_data);
   std::string StatusUpdate(Lsn flushed, bool reply_wanted) const;
@@ -43,7 +45,7 @@ class WalsenderReader {
 
   ReadThrottle throttle_;
   bool quiet_ = false;
-  Lsn sent_;  // The source's newest keepalive position.
+  Lsn sent_;  // The LSN in the source's latest keepalive.
   bool pinged_ = false;
   absl::Time next_report_ = absl::InfinitePast();
 };

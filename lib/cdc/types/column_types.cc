@@ -48,8 +48,9 @@ ValueType Find(Key BuiltIn::*field, Key key) {
   return found == kBuiltIns.end() ? ValueType::kOther : found->type;
 }
 
-// For each type that exists: its name under the role's own search path, what is under its domains
-// and arrays, and how many arrays that took. An enum is sent like text, in both forms.
+// Selects for each type that exists: its name under the role's own search path, the base type under
+// its domains and arrays, and the number of array layers. An enum counts as text, as it is sent
+// like text in both formats.
 constexpr const char* kDescribeSql = R"(
     WITH RECURSIVE layers (top, modifier, oid, arrays, depth) AS (
         SELECT oid, modifier, oid, 0, 0 FROM unnest($1::oid[], $2::int[]) asked (oid, modifier)
@@ -94,9 +95,10 @@ absl::Status ColumnTypes::Describe(pg::Connection& source, Table& table) {
     }
   }
   for (Column& column : table.columns) {
-    const Description& description =
-        known_.try_emplace({column.type_oid, column.type_modifier}, noted_[column.type_oid])
-            .first->second;
+    const Description& description = known_
+                                         .try_emplace({column.type_oid, column.type_modifier},
+                                                      from_type_messages_[column.type_oid])
+                                         .first->second;
     column.type = description.type;
     column.is_array = description.is_array;
     column.type_name = description.name;
@@ -104,13 +106,13 @@ absl::Status ColumnTypes::Describe(pg::Connection& source, Table& table) {
   return absl::OkStatus();
 }
 
-void ColumnTypes::Note(const proto::Type& type) {
+void ColumnTypes::RecordTypeMessage(const proto::Type& type) {
   absl::string_view name = type.name;
   const bool is_array = absl::ConsumePrefix(&name, "_");
-  Description& noted = noted_[type.oid];
-  noted.type = type.schema.empty() ? Find(&BuiltIn::name, name) : ValueType::kOther;
-  noted.is_array = is_array && noted.type != ValueType::kOther;
-  noted.name = absl::StrCat(name, is_array ? "[]" : "");
+  Description& announced = from_type_messages_[type.oid];
+  announced.type = type.schema.empty() ? Find(&BuiltIn::name, name) : ValueType::kOther;
+  announced.is_array = is_array && announced.type != ValueType::kOther;
+  announced.name = absl::StrCat(name, is_array ? "[]" : "");
 }
 
 }  // namespace pgbarge::cdc

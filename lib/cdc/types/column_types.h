@@ -16,11 +16,14 @@ namespace pgbarge::cdc {
 // Knows the built-in types, and remembers those that it has asked about. For one thread at a time.
 class ColumnTypes {
  public:
+  // Sets `type` and `is_array` of the columns that have a built-in type.
   static void DescribeBuiltIn(Table& table);
-  // Asks today's catalog, in one round trip, if the table has a type that is new.
+  // Describes all columns of `table`. For types that it has not seen, it queries the source's
+  // current catalog, in one round trip.
   absl::Status Describe(pg::Connection& source, Table& table);
-  // For a type that has been dropped since, this is all that there is to know.
-  void Note(const proto::Type& type);
+  // Records a Type message of pgoutput. Describe() falls back on it if the type has been dropped
+  // since.
+  void RecordTypeMessage(const proto::Type& type);
 
  private:
   struct Description {
@@ -30,7 +33,7 @@ class ColumnTypes {
   };
 
   absl::flat_hash_map<std::pair<uint32_t, int32_t>, Description> known_;  // By OID and modifier.
-  absl::flat_hash_map<uint32_t, Description> noted_;
+  absl::flat_hash_map<uint32_t, Description> from_type_messages_;
 };
 
 }  // namespace pgbarge::cdc

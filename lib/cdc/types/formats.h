@@ -33,9 +33,9 @@ std::optional<std::string> Bytes(absl::string_view text);
 std::optional<Uuid> ToUuid(absl::string_view text);
 std::optional<absl::CivilDay> Date(absl::string_view text);
 std::optional<absl::Duration> TimeOfDay(absl::string_view text);
-// In UTC if it has no offset.
+// Parses a timestamp, which is taken as UTC if it has no offset.
 std::optional<absl::Time> Timestamp(absl::string_view text);
-// The elements view `storage`.
+// Parses an array. Its elements point into `text` or `storage`.
 std::optional<ArrayParts> ToArray(absl::string_view text, std::string& storage);
 
 }  // namespace text_form
@@ -45,7 +45,7 @@ namespace binary_form {
 std::optional<bool> Bool(absl::string_view bytes);
 std::optional<int64_t> Int(absl::string_view bytes);  // Of 2, 4 or 8 bytes.
 std::optional<int64_t> ObjectId(absl::string_view bytes);
-std::optional<double> Double(absl::string_view bytes);  // Of 4 or 8.
+std::optional<double> Double(absl::string_view bytes);  // Of 4 or 8 bytes.
 std::optional<std::string> Numeric(absl::string_view bytes);
 std::optional<Uuid> ToUuid(absl::string_view bytes);
 std::optional<absl::string_view> Jsonb(absl::string_view bytes);

@@ -25,7 +25,7 @@ class TimeScanner {
     return absl::CivilDay(before_christ_ ? 1 - year : year, month, Number("-"));
   }
 
-  // Hours, and then as much of ":MM:SS.ffffff" as there is.
+  // Reads `lead`, the hours, and then as much of ":MM:SS.ffffff" as there is.
   absl::Duration Clock(absl::string_view lead) {
     absl::Duration time = absl::Hours(Number(lead));
     if (Sees(":")) time += absl::Minutes(Number(":"));
@@ -69,7 +69,8 @@ std::optional<std::string> FromHex(absl::string_view hex) {
   return absl::HexStringToBytes(hex);
 }
 
-// `storage` must have room, so that earlier elements stay where they are.
+// Removes one array element from the front of `text`. A quoted one is unescaped into `storage`,
+// which must have the capacity, so that earlier elements stay where they are.
 proto::Value TakeElement(absl::string_view& text, std::string& storage) {
   if (!absl::ConsumePrefix(&text, "\"")) {
     const absl::string_view bare = text.substr(0, text.find_first_of(",}"));

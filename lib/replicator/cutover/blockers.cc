@@ -40,12 +40,8 @@ absl::Status FindNotReplicated(Servers& servers, const std::set<Oid>& unselected
                                Findings& findings) {
   RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kNotReplicatedSql,
                                    {pg::ArrayLiteral(unselected)}));
-  RETURN_IF_ERROR(FindPrepared(*servers.source, findings));
+  RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, *servers.source, kPreparedSql));
   return findings.AddRows(Severity::kWarning, *servers.target, kFencedSql);
-}
-
-absl::Status FindPrepared(pg::Connection& source, Findings& findings) {
-  return findings.AddRows(Severity::kBlocker, source, kPreparedSql);
 }
 
 }  // namespace pgbarge::replicator

@@ -1,4 +1,4 @@
-// What a cutover would leave behind.
+// Finds the data and transactions that a cutover would leave behind on the source.
 
 #ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_BLOCKERS_H_
 #define PGBARGE_LIB_REPLICATOR_CUTOVER_BLOCKERS_H_
@@ -10,13 +10,10 @@
 
 namespace pgbarge::replicator {
 
-// Adds what is selected on the source, but can never be in the stream, and what else a cutover must
-// tell. `unselected` are the tables that do not matter.
+// Adds findings for large objects and unlogged tables, which are never replicated, for prepared
+// transactions on the source, and for a read-only target. Tables in `unselected` are ignored.
 absl::Status FindNotReplicated(Servers& servers, const std::set<Oid>& unselected,
                                Findings& findings);
-
-// Blocks at each prepared transaction of the database.
-absl::Status FindPrepared(pg::Connection& source, Findings& findings);
 
 }  // namespace pgbarge::replicator
 

@@ -16,7 +16,8 @@
 namespace pgbarge::replicator {
 namespace {
 
-// For a table that is truncated or rewritten again and again before it is read.
+// The most snapshots to try, for a table that is truncated or rewritten again and again before it
+// is read.
 constexpr int kMaxSnapshots = 5;
 
 struct Snapshots {
@@ -40,10 +41,12 @@ class Comparison {
     target_.empty_search_path = true;
   }
 
-  // Moves from `tables` to `verdict` those that held still, or all if this is the last round.
+  // Compares `tables` in one pair of snapshots, and moves them to `verdict`. A table that was
+  // truncated or rewritten meanwhile stays in `tables`, unless this is the last round.
   absl::Status Round(const state::Replication& replication, bool is_last, std::set<Oid>& tables,
                      Verdict& verdict) {
-    ASSIGN_OR_RETURN(Snapshots snapshots, running_ != nullptr ? AtOnePosition() : AsTheyAre());
+    ASSIGN_OR_RETURN(Snapshots snapshots,
+                     running_ != nullptr ? SnapshotsAtOneLsn() : CurrentSnapshots());
     if (verdict.tables.empty()) verdict.position = snapshots.position;
     ASSIGN_OR_RETURN(const std::vector<source::PublishedTable> described,
                      Describe(snapshots.source.holder, replication.publication, tables));
@@ -65,13 +68,13 @@ class Comparison {
   }
 
  private:
-  absl::StatusOr<Snapshots> AsTheyAre() const {
+  absl::StatusOr<Snapshots> CurrentSnapshots() const {
     ASSIGN_OR_RETURN(source::Snapshot source, source::TakeSnapshot(source_));
     ASSIGN_OR_RETURN(source::Snapshot target, source::TakeSnapshot(target_));
     return Snapshots{std::move(source), std::move(target)};
   }
 
-  absl::StatusOr<Snapshots> AtOnePosition() {
+  absl::StatusOr<Snapshots> SnapshotsAtOneLsn() {
     const Timeout timeout(verify_.timeout, source_.stop);
     const auto explain = [&](const absl::Status& status, absl::string_view waited_for) {
       if (!absl::IsCancelled(status) || source_.stop.stop_requested()) return status;
@@ -92,11 +95,13 @@ class Comparison {
     return Snapshots{*std::move(source), std::move(target), position};
   }
 
-  // False if replicate has ended short of it.
+  // Waits until the target has applied up to `position`. Returns false if replicate has ended
+  // before that.
   absl::StatusOr<bool> WaitForApply(Lsn position) {
     absl::Time last_seen = MonotonicNow();
     absl::Time next_notice = last_seen + absl::Seconds(5);
-    // It may only be reconnecting.
+    // A replicate process that has no session on the target may only be reconnecting, so it gets
+    // two seconds.
     while (MonotonicNow() < last_seen + absl::Seconds(2)) {
       ASSIGN_OR_RETURN(const auto progress, state::FindProgress(*servers_.target, options_.slot));
       if (!progress || progress->position >= position) return progress.has_value();
@@ -129,8 +134,8 @@ class Comparison {
     return tables;
   }
 
-  // From the encoding of values.
-  std::string Readable(const std::string& text) {
+  // Converts `text` from EncodingOfValues() to the encoding of messages.
+  std::string ToClientEncoding(const std::string& text) {
     if (text.empty() || source_.client_encoding == servers_.source->Setting("client_encoding")) {
       return text;
     }
@@ -142,9 +147,9 @@ class Comparison {
 
   TableVerdict ToVerdict(const verify::TableResult& result) {
     TableVerdict verdict = {
-        .name = Readable(result.name.Unquoted()),
+        .name = ToClientEncoding(result.name.Unquoted()),
         .problem = result.unstable ? "it was truncated or rewritten before each attempt to read it"
-                                   : Readable(result.problem),
+                                   : ToClientEncoding(result.problem),
         .source_rows = result.source_rows,
         .target_rows = result.target_rows,
         .missing = result.missing,
@@ -152,7 +157,8 @@ class Comparison {
         .changed = result.changed};
     for (const verify::Difference& row : result.rows) {
       using Kind = verify::Difference::Kind;
-      RowDifference& named = verdict.rows.emplace_back(RowDifference{.key = Readable(row.key)});
+      RowDifference& named =
+          verdict.rows.emplace_back(RowDifference{.key = ToClientEncoding(row.key)});
       if (row.kind == Kind::kExtra) named.kind = RowDifference::Kind::kExtra;
       if (row.kind == Kind::kChanged) named.kind = RowDifference::Kind::kChanged;
     }

@@ -1,3 +1,4 @@
+// Compares the rows of source and target, as of one LSN if the replication is running.
 #ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_COMPARE_AT_LSN_H_
 #define PGBARGE_LIB_REPLICATOR_CUTOVER_COMPARE_AT_LSN_H_
 
@@ -11,13 +12,14 @@
 
 namespace pgbarge::replicator {
 
-// Those that are published or selected, and without a replication all.
+// Returns the tables that are published or selected. Without a replication, returns all user
+// tables.
 absl::StatusOr<std::set<Oid>> ListTablesToCompare(
     pg::Connection& source, const std::optional<state::Replication>& replication);
 
-// Compares the source's `tables` with the target's, under the row filters and column lists of
-// the replication's publication, if that is set. With `running`, it holds that replication's apply
-// in order to see both as of one position.
+// Compares the source's `tables` with the target's, under the row filters and column lists of the
+// replication's publication, if that is set. With `running`, it pauses that replication's apply in
+// order to see both as of one LSN.
 absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOptions& verify,
                                       Servers& servers, const state::Replication& replication,
                                       std::set<Oid> tables, const state::Replication* running);

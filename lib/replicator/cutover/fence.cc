@@ -3,6 +3,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/as_owner.h"
 #include "lib/pg/quote.h"
@@ -10,10 +11,10 @@
 namespace pgbarge::replicator {
 namespace {
 
-// The tables that $1 and $2 name, with their row filters in $3; their partitions; and the
-// partitioned tables that have only such partitions without a filter, so that a new partition takes
-// no rows through its parent. A statement trigger does not fire for rows that come through a
-// parent, which may also have children that are not replicated.
+// Selects the tables to fence: those that $1 and $2 name, with their row filters in $3; their
+// partitions; and the partitioned tables that have only such partitions without a filter, so that a
+// new partition takes no rows through its parent. A statement trigger does not fire for rows that
+// come through a parent, which may also have children that are not replicated.
 constexpr const char* kTablesSql = R"(
     WITH RECURSIVE replicated (oid, filter) AS (
         SELECT c.oid, filter
@@ -44,8 +45,8 @@ constexpr const char* kTablesSql = R"(
         FROM pg_trigger WHERE tgrelid = c.oid AND tgfoid::regproc::text ~ '^pgbarge_fence\.') fence
     WHERE relkind IN ('r', 'p') ORDER BY oid)";
 
-// What keeps the role from creating the function, if anything. Another role's schema would let that
-// role replace it. An event trigger could write rows after the last position was taken.
+// Selects what keeps the role from creating the function, if anything. Another role's schema would
+// let that role replace it. An event trigger could write rows after the last LSN was read.
 constexpr const char* kObstacleSql = R"(
     SELECT CASE
         WHEN pg_is_in_recovery() THEN 'it is a standby'
@@ -64,7 +65,8 @@ constexpr const char* kObstacleSql = R"(
         owner IS NOT NULL
     FROM (SELECT (SELECT nspowner FROM pg_namespace WHERE nspname = 'pgbarge_fence')) fence (owner))";
 
-// For all roles: this session's own default may come from its role or its connection string.
+// Selects whether the database is read-only by default for all roles, and the SQL that would make
+// it so. This session's own default may come from its role or its connection string.
 constexpr const char* kReadOnlySql = R"(
     SELECT setting::bool AND source IN ('database', 'global', 'configuration file', 'command line')
         OR EXISTS (
@@ -78,8 +80,9 @@ constexpr const char* kReadOnlySql = R"(
                current_database(), current_setting('application_name'))
     FROM pg_settings WHERE name = 'default_transaction_read_only')";
 
-// A read-only default does not bind a session that is older than it, or a role with a default of
-// its own. A standby cannot see the sessions of its primary.
+// Finds who can still write to a read-only database. A read-only default does not bind a session
+// that is older than it, or a role with a default of its own. A standby cannot see the sessions of
+// its primary.
 constexpr const char* kUnboundSql = R"(
     SELECT DISTINCT 'source_may_be_written', usename::text,
            format('role %I has a session on the source, which can write if it is older than the '
@@ -97,8 +100,9 @@ constexpr const char* kUnboundSql = R"(
     WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
       AND rolname <> session_user AND config ~* '^default_transaction_read_only=(of|f|n|0)')";
 
-// A trigger's argument is a row filter, outside which rows have not moved. Drivers take this
-// SQLSTATE as a sign to look for another server.
+// Creates the trigger function that rejects writes. A trigger's argument is a row filter: rows
+// outside it were not replicated, and stay writable. Drivers take this SQLSTATE as a sign to look
+// for another server.
 constexpr const char* kFunctionSql = R"(
     CREATE OR REPLACE FUNCTION pgbarge_fence.refuse_write() RETURNS trigger LANGUAGE plpgsql AS $$
     DECLARE has_moved bool := TG_NARGS = 0;
@@ -121,29 +125,25 @@ constexpr const char* kTriggerSql =
     "CREATE OR REPLACE TRIGGER %s %s ON %s FOR EACH %s EXECUTE FUNCTION "
     "pgbarge_fence.refuse_write(%s);";
 
-// They stay if other tables are still fenced, or if they are another role's.
+// Drops the fence's function and schema, unless other tables are still fenced or they belong to
+// another role.
 constexpr const char* kRemoveIfUnusedSql = R"(DO $$ BEGIN
     DROP FUNCTION pgbarge_fence.refuse_write(); DROP SCHEMA pgbarge_fence;
     EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN END $$)";
 
 pg::Request TablesRequest(const std::vector<source::PublishedTable>& tables) {
-  std::vector<std::string> schemas;
-  std::vector<std::string> names;
-  std::vector<std::string> filters;
-  for (const source::PublishedTable& table : tables) {
-    schemas.push_back(table.name.schema);
-    names.push_back(table.name.name);
-    filters.push_back(table.row_filter);
-  }
   return {kTablesSql,
-          {pg::ArrayLiteral(schemas), pg::ArrayLiteral(names), pg::ArrayLiteral(filters)}};
+          {pg::ArrayLiteral(Collect(tables, [](const auto& table) { return table.name.schema; })),
+           pg::ArrayLiteral(Collect(tables, [](const auto& table) { return table.name.name; })),
+           pg::ArrayLiteral(Collect(tables, &source::PublishedTable::row_filter))}};
 }
 
 struct Plan {
   std::string obstacle;            // Empty if the role can fence, or need not.
   std::vector<std::string> locks;  // The tables that lack a trigger.
   std::string sql;
-  std::set<std::string> subscriptions;  // Those that write to the tables, and pass the fence.
+  // Subscriptions that write to the tables. The triggers do not stop them.
+  std::set<std::string> subscriptions;
 };
 
 absl::StatusOr<Plan> PlanFence(pg::Connection& source,
@@ -206,7 +206,7 @@ absl::Status CheckCanFence(pg::Connection& source,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Fence> Fence::Hold(const pg::ConnectOptions& source,
+absl::StatusOr<Fence> Fence::Lock(const pg::ConnectOptions& source,
                                   const std::vector<source::PublishedTable>& tables) {
   ASSIGN_OR_RETURN(pg::Connection session, pg::Connection::Open(source));
   ASSIGN_OR_RETURN(Plan plan, PlanFence(session, tables));
@@ -229,7 +229,7 @@ bool Fence::Covers(const std::vector<source::PublishedTable>& tables) const {
   return absl::c_includes(tables_, source::OidsOf(tables));
 }
 
-absl::Status Fence::Raise(const std::string& sql) {
+absl::Status Fence::Commit(const std::string& sql) {
   if (!has_triggers_) return absl::OkStatus();
   return Annotate(session_.Run(absl::StrCat(sql, triggers_sql_, "COMMIT")),
                   "could not fence the source");

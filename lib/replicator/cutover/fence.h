@@ -14,24 +14,28 @@
 
 namespace pgbarge::replicator {
 
-// Blocks unless the role can fence `tables`, or the source's database is read-only by default.
+// Adds a blocker unless the role can fence `tables`, or the source's database is read-only by
+// default.
 absl::Status CheckCanFence(pg::Connection& source,
                            const std::vector<source::PublishedTable>& tables, Findings& findings);
 
-// Locks keep writers waiting from Hold() on, and Raise() commits the triggers. Until then it is one
-// open transaction, so a cutover that ends in any other way leaves the source as it was.
+// A fence that is being set up. Lock() makes writers wait, and Commit() commits the triggers. Until
+// then it is one open transaction, so a cutover that ends in any other way leaves the source as it
+// was.
 class Fence {
  public:
-  // Holds nothing if the role cannot fence. See pg::LostLockWait() for a writer that is in the way.
-  static absl::StatusOr<Fence> Hold(const pg::ConnectOptions& source,
+  // Locks the tables that lack the triggers, or nothing if the role cannot fence. If a writer is in
+  // the way, pg::LostLockWait() is true of the error.
+  static absl::StatusOr<Fence> Lock(const pg::ConnectOptions& source,
                                     const std::vector<source::PublishedTable>& tables);
 
-  // Whether the tables have triggers, or will have after Raise().
+  // Whether the tables have triggers, or will have after Commit().
   bool has_triggers() const { return has_triggers_; }
   bool Covers(const std::vector<source::PublishedTable>& tables) const;
 
-  // Fails if the locks have been lost since Hold(). `sql` is committed along with the triggers.
-  absl::Status Raise(const std::string& sql);
+  // Creates the triggers and commits. Fails if the locks have been lost since Lock(). `sql` is
+  // committed along with the triggers.
+  absl::Status Commit(const std::string& sql);
 
  private:
   explicit Fence(pg::Connection session) : session_(std::move(session)) {}
@@ -39,7 +43,7 @@ class Fence {
   pg::Connection session_;
   std::set<Oid> tables_;
   bool has_triggers_ = false;
-  std::string triggers_sql_;  // For those that are missing.
+  std::string triggers_sql_;  // Creates the triggers that are missing.
 };
 
 // Lifts the fence that an earlier cutover has left on these tables of the target.

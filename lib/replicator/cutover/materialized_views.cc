@@ -2,12 +2,14 @@
 
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-// A materialized view reads more of its kind, in all, than any that it reads.
+// Sorts the materialized views in $1 so that each follows those that it reads. It counts the
+// materialized views that each depends on, directly or not: a view has more than any that it reads.
 constexpr const char* kInOrderSql = R"(
     WITH RECURSIVE reads (view, relation) AS (
         SELECT oid, oid FROM pg_class WHERE relkind = 'm' AND oid::regclass::text = ANY ($1)
@@ -28,13 +30,11 @@ absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(pg::Connection& sour
                    WHERE relkind = 'm' AND relispopulated))",
                                                             {}));
   ASSIGN_OR_RETURN(const pg::Result views, target.Query(kInOrderSql, {populated.front().Text(0)}));
-  std::vector<std::string> names;
-  for (const pg::Row row : views.rows()) names.push_back(row.Text(0));
-  return names;
+  return Collect(views.rows(), [](pg::Row row) { return row.Text(0); });
 }
 
 absl::Status RefreshViews(const pg::ConnectOptions& target, const std::vector<std::string>& views) {
-  // Not in a session that applies changes, whose planner avoids scans.
+  // This needs its own session, as the planner settings of the apply session avoid scans.
   ASSIGN_OR_RETURN(pg::Connection session, pg::Connection::Open(target));
   // No value passes through this session, so nothing needs what pg::Connection has set.
   RETURN_IF_ERROR(session.Run(R"(

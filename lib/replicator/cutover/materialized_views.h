@@ -1,3 +1,4 @@
+// Refreshes the target's materialized views at a cutover.
 #ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_MATERIALIZED_VIEWS_H_
 #define PGBARGE_LIB_REPLICATOR_CUTOVER_MATERIALIZED_VIEWS_H_
 

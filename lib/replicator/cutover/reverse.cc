@@ -15,8 +15,9 @@
 namespace pgbarge::replicator {
 namespace {
 
-// A pattern that matches nothing would be an error.
-absl::StatusOr<std::string> ThatMatch(pg::Connection& server, const std::string& list) {
+// Returns the patterns of `list` that match a table on `server`. One that matches nothing would be
+// an error.
+absl::StatusOr<std::string> MatchingPatterns(pg::Connection& server, const std::string& list) {
   ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> patterns, catalog::ParsePatterns(list));
   std::string matching;
   for (const catalog::Pattern& pattern : patterns) {
@@ -26,9 +27,11 @@ absl::StatusOr<std::string> ThatMatch(pg::Connection& server, const std::string&
   return matching;
 }
 
-// Patterns and not names, so that the tables and partitions that the new side creates are selected
-// as they would have been on the old one.
-absl::StatusOr<std::string> Included(Servers& servers, const state::Replication& replication) {
+// Returns --tables for the reverse replication. It has patterns and not names, so that tables and
+// partitions that are created on the new source are selected as they would have been on the old
+// one.
+absl::StatusOr<std::string> IncludedPatterns(Servers& servers,
+                                             const state::Replication& replication) {
   std::string list = replication.tables;
   if (!replication.owns_publication) {
     for (const source::PublishedObject& member : replication.members) {
@@ -37,7 +40,7 @@ absl::StatusOr<std::string> Included(Servers& servers, const state::Replication&
       list += kind_and_name.second + (kind_and_name.first == "schema" ? ".*," : ",");
     }
   }
-  return ThatMatch(*servers.target, list);
+  return MatchingPatterns(*servers.target, list);
 }
 
 absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
@@ -54,10 +57,10 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
                                                                    {forward.slot}));
   if (!changed.empty()) options.keyless = Keyless::kFull;
 
-  ASSIGN_OR_RETURN(options.tables, Included(servers, replication));
+  ASSIGN_OR_RETURN(options.tables, IncludedPatterns(servers, replication));
   ASSIGN_OR_RETURN(options.excluded_tables,
-                   ThatMatch(*servers.target, replication.excluded_tables));
-  // Of the tables that are there now, only those that were replicated.
+                   MatchingPatterns(*servers.target, replication.excluded_tables));
+  // Of the tables that the target has now, exclude those that were not replicated.
   ASSIGN_OR_RETURN(const auto on_source, source::ListUserTables(*servers.source));
   ASSIGN_OR_RETURN(const std::set<Oid> published,
                    source::ListPublishedOids(*servers.source, replication.publication));
@@ -112,7 +115,8 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Prefli
                           Findings& findings) {
   ASSIGN_OR_RETURN(const auto earlier, state::FindReplication(*servers.source, forward.slot));
   ASSIGN_OR_RETURN(const auto slot, source::FindSlot(*servers.target, forward.slot));
-  // Slot names are the cluster's, so between two databases of one, the forward slot shows there.
+  // Slot names are cluster-wide. If both databases are in one cluster, the target sees the forward
+  // slot.
   ASSIGN_OR_RETURN(const bool shares_slot, AreOneCluster(*servers.source, *servers.target));
   if (earlier || (slot && !shares_slot)) {
     findings.Block(
@@ -129,8 +133,8 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Prefli
 }
 
 absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers) {
-  ASSIGN_OR_RETURN(const auto back, state::FindReplication(*servers.source, forward.slot));
-  return back && back->is_set_up();
+  ASSIGN_OR_RETURN(const auto reverse, state::FindReplication(*servers.source, forward.slot));
+  return reverse && reverse->is_set_up();
 }
 
 absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findings& findings) {

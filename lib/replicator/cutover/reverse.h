@@ -8,18 +8,18 @@
 
 namespace pgbarge::replicator {
 
-// Adds what stands in its way to `findings`, and changes nothing.
+// Adds to `findings` what stands in the way of the reverse replication. Changes nothing.
 absl::Status CheckReverse(const Options& forward, Servers& servers, const Preflight& preflight,
                           Findings& findings);
 
-// Whether the way back is set up.
+// Whether the reverse replication is set up.
 absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers);
 
-// For a way back that is set up: adds what would keep it from being replicated now.
+// Adds what would keep a reverse replication that is already set up from resuming now.
 absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findings& findings);
 
-// Marks the surveyed direction finished, drops its slot, and only then sets up the other, so that
-// no change can travel in a circle. Another call completes an interrupted one.
+// Marks the forward direction finished, drops its slot, and only then sets up the other, so that no
+// change can travel in a circle. Another call completes an interrupted one.
 absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& preflight);
 
 }  // namespace pgbarge::replicator

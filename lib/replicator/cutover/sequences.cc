@@ -6,12 +6,14 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-// Each is locked until the commit, in a table that the application shares.
+// Each sequence stays locked until the commit, and the server's lock table is shared with the
+// application.
 constexpr size_t kSequencesPerStatement = 100;
 
 constexpr const char* kListSql = R"(
@@ -34,12 +36,10 @@ using Wide = __int128;
 absl::StatusOr<std::vector<Sequences::Sequence>> Sequences::List(pg::Connection& server,
                                                                  bool for_writing) {
   ASSIGN_OR_RETURN(const pg::Result result, server.Query(kListSql, {for_writing ? "t" : "f"}));
-  std::vector<Sequence> sequences;
-  for (const pg::Row row : result.rows()) {
-    sequences.push_back({row.ObjectId(0), row.Text(1), row.Text(2), row.ObjectId(3), row.Int(4),
-                         row.Int(5), row.Int(6), row.Bool(7), row.Bool(8)});
-  }
-  return sequences;
+  return Collect(result.rows(), [](pg::Row row) {
+    return Sequence{row.ObjectId(0), row.Text(1), row.Text(2), row.ObjectId(3), row.Int(4),
+                    row.Int(5),      row.Int(6),  row.Bool(7), row.Bool(8)};
+  });
 }
 
 absl::StatusOr<Sequences> Sequences::Pair(pg::Connection& source, pg::Connection& target,
@@ -54,23 +54,24 @@ absl::StatusOr<Sequences> Sequences::Pair(pg::Connection& source, pg::Connection
   }
   Sequences sequences;
   for (const Sequence& sequence : on_source) {
-    const Sequence* twin = by_name[sequence.name];
+    const Sequence* counterpart = by_name[sequence.name];
     if (const Sequence* of_column = by_owner[sequence.owner];
-        of_column != nullptr && (twin == nullptr || twin->owner != sequence.owner)) {
-      twin = of_column;
+        of_column != nullptr && (counterpart == nullptr || counterpart->owner != sequence.owner)) {
+      counterpart = of_column;
     }
-    if (twin != nullptr && twin->is_usable && sequence.is_usable) {
-      sequences.pairs_.emplace_back(sequence, *twin);
+    if (counterpart != nullptr && counterpart->is_usable && sequence.is_usable) {
+      sequences.pairs_.emplace_back(sequence, *counterpart);
     } else if (!ignored.contains(sequence.table)) {
       findings.Warn(
           "sequence_not_carried", sequence.name,
-          absl::StrFormat("sequence %s cannot be carried, as %s", sequence.name,
-                          twin == nullptr ? "the target lacks it" : "the role lacks a privilege"),
-          twin == nullptr
+          absl::StrFormat(
+              "sequence %s cannot be carried, as %s", sequence.name,
+              counterpart == nullptr ? "the target lacks it" : "the role lacks a privilege"),
+          counterpart == nullptr
               ? "Create it on the target."
               : absl::StrFormat("Grant it SELECT on the source's %s, and SELECT and UPDATE on the "
                                 "target's %s.",
-                                sequence.name, twin->name));
+                                sequence.name, counterpart->name));
     }
   }
   return sequences;

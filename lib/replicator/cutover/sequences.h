@@ -1,3 +1,4 @@
+// Copies the values of sequences at a cutover, as logical replication does not send them.
 #ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_SEQUENCES_H_
 #define PGBARGE_LIB_REPLICATOR_CUTOVER_SEQUENCES_H_
 
@@ -19,28 +20,29 @@ class Sequences {
     bool operator==(const Value&) const = default;
 
     int64_t last = 0;
-    bool is_called = false;  // Or else `last` is the next value.
+    bool is_called = false;  // If false, `last` is the next value.
   };
 
-  // Warns of those that cannot be carried, unless one of the `ignored` source tables owns them.
+  // Pairs the sequences of both ends. Warns of those that cannot be copied, unless one of the
+  // `ignored` source tables owns them.
   static absl::StatusOr<Sequences> Pair(pg::Connection& source, pg::Connection& target,
                                         const std::set<Oid>& ignored, Findings& findings);
 
   size_t size() const { return pairs_.size(); }
 
   absl::StatusOr<std::vector<Value>> ReadSource(pg::Connection& source) const;
-  // Puts each of the target's `gap` values beyond the source's, unless it has been used beyond
-  // that.
+  // Sets each of the target's sequences to its entry in `values` plus `gap` increments, unless it
+  // has already been used beyond that.
   absl::Status Write(pg::Connection& target, const std::vector<Value>& values, uint64_t gap) const;
-  // The names of those whose values differ.
+  // Returns the names of the sequences whose values differ between two results of ReadSource().
   std::vector<std::string> Moved(const std::vector<Value>& before,
                                  const std::vector<Value>& after) const;
 
  private:
   struct Sequence {
     Oid oid = 0;
-    std::string name;   // For SQL.
-    std::string owner;  // The column, if there is one.
+    std::string name;   // Qualified and quoted for SQL.
+    std::string owner;  // The column that owns the sequence, if any.
     Oid table = 0;
     int64_t increment = 1;
     int64_t min = 0;
@@ -48,12 +50,11 @@ class Sequences {
     bool cycles = false;
     bool is_usable = false;
   };
-  using Pairs = std::vector<std::pair<Sequence, Sequence>>;
 
   static absl::StatusOr<std::vector<Sequence>> List(pg::Connection& server, bool for_writing);
   absl::StatusOr<std::vector<Value>> Read(pg::Connection& server, bool is_source) const;
 
-  Pairs pairs_;
+  std::vector<std::pair<Sequence, Sequence>> pairs_;  // The source's, and the target's.
 };
 
 }  // namespace pgbarge::replicator

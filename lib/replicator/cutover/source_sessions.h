@@ -1,3 +1,4 @@
+// Lists the sessions that could still write to the source at a cutover.
 #ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_SOURCE_SESSIONS_H_
 #define PGBARGE_LIB_REPLICATOR_CUTOVER_SOURCE_SESSIONS_H_
 
@@ -10,13 +11,14 @@
 
 namespace pgbarge::replicator {
 
-// The source database's other sessions, but for pgbarge's own and WAL senders.
+// The source database's other sessions, except pgbarge's own and walsenders.
 struct Writers {
-  // The refusal for a source that is still written.
+  // Returns the error for a source that is still being written. It lists the sessions.
   absl::Status Refuse(absl::string_view evidence) const;
 
   bool has_open_write = false;
-  // When the oldest began, by the source's clock. One whose start is hidden counts as very old.
+  // When the oldest session began, by the source's clock. A session whose start the role may not
+  // see counts as very old.
   absl::Time oldest = absl::InfiniteFuture();
   absl::Time now;
   std::vector<std::string> descriptions;

@@ -17,11 +17,12 @@
 
 namespace pgbarge::replicator {
 
-// InvalidArgument if a word of `accepted` names several of `relations`.
+// Returns InvalidArgument if a word of `accepted` names several of `relations`.
 absl::Status CheckUnambiguous(const std::vector<std::string>& accepted,
                               const std::map<Oid, catalog::Relation>& relations);
 
-// Whether `accepted` covers `finding`, beside `others`, which may include it.
+// Whether a word of `accepted` covers `finding`. An object's name does so only if it fits none of
+// `others`, which may include `finding` itself.
 bool IsAccepted(const Finding& finding, const std::vector<Finding>& others,
                 const std::vector<std::string>& accepted);
 

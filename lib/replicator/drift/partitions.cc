@@ -5,6 +5,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
 #include "lib/replicator/preflight/selection.h"
@@ -54,7 +55,7 @@ absl::Status ComparePartitions(Servers& servers, const std::set<Oid>& compared,
     if (relation.is_partitioned) partitioned_on_target.insert(relation.name);
   }
 
-  std::vector<std::pair<TableName, TableName>> strays;  // A parent, and a table under it.
+  std::vector<std::pair<TableName, TableName>> one_sided;  // A parent, and a table under it.
   for (const auto& [oid, parent] : source.relations) {
     const Children& ours = on_source.at(parent.name);
     const bool is_compared = compared.contains(oid);
@@ -68,25 +69,24 @@ absl::Status ComparePartitions(Servers& servers, const std::set<Oid>& compared,
     }
     const Children& theirs = on_target.at(parent.name);
     for (const auto& [name, child] : theirs) {
-      if (!ours.contains(name)) strays.emplace_back(parent.name, name);
+      if (!ours.contains(name)) one_sided.emplace_back(parent.name, name);
     }
     for (const auto& [name, child] : ours) {
       if (!theirs.contains(name) && on_target.contains(name))
-        strays.emplace_back(parent.name, name);
+        one_sided.emplace_back(parent.name, name);
     }
   }
 
-  std::vector<TableName> names;
-  names.reserve(strays.size());
-  for (const auto& [parent, stray] : strays) names.push_back(stray);
+  const auto names = Collect(one_sided, &std::pair<TableName, TableName>::second);
   ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(*servers.target, names));
-  for (const auto& [parent, stray] : strays) {
-    if (!tables.contains(stray)) continue;
-    ASSIGN_OR_RETURN(const bool has_rows, tablesync::HasAnyRow(*servers.target, tables.at(stray)));
+  for (const auto& [parent, partition] : one_sided) {
+    if (!tables.contains(partition)) continue;
+    ASSIGN_OR_RETURN(const bool has_rows,
+                     tablesync::HasAnyRow(*servers.target, tables.at(partition)));
     if (!has_rows) continue;
     AddProblem(parent,
-               absl::StrFormat("it has the rows of table %s only on the %s", stray.ToString(),
-                               on_source.at(parent).contains(stray) ? "source" : "target"),
+               absl::StrFormat("it has the rows of table %s only on the %s", partition.ToString(),
+                               on_source.at(parent).contains(partition) ? "source" : "target"),
                verdict);
   }
   return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "lib/replicator/drift/schema_changes.h"
 
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/replicator/preflight/selection.h"
@@ -56,12 +57,9 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
                                                             const std::vector<state::Step>& steps,
                                                             Depth depth) {
   const state::Baseline& baseline = preflight.facts.baseline;
-  std::vector<Oid> source_oids;
-  std::vector<Oid> target_oids;
-  for (const auto& [oid, known] : preflight.facts.known) {
-    source_oids.push_back(oid);
-    target_oids.push_back(known.target_oid);
-  }
+  const auto source_oids = Collect(preflight.facts.known, &state::Tables::value_type::first);
+  const auto target_oids =
+      Collect(preflight.facts.known, [](const auto& entry) { return entry.second.target_oid; });
   ASSIGN_OR_RETURN(Schema source, ReadTableTraces(*servers.source, baseline, source_oids));
   ASSIGN_OR_RETURN(Schema target, ReadTableTraces(*servers.target, baseline, target_oids));
   ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(*servers.source, preflight.plan));

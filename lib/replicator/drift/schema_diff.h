@@ -1,5 +1,6 @@
 // Compares the schemas of the source and the target with each other, and with what the target has
-// recorded of them. pgoutput sends no DDL, so this is how it is found. No I/O.
+// recorded of them. pgoutput sends no DDL, so this is how DDL is found. The baseline is the digest
+// of each source object that the target recorded when it was copied. No I/O.
 #ifndef PGBARGE_LIB_REPLICATOR_DRIFT_SCHEMA_DIFF_H_
 #define PGBARGE_LIB_REPLICATOR_DRIFT_SCHEMA_DIFF_H_
 
@@ -41,9 +42,10 @@ struct SchemaChange {
 };
 
 struct TableSets {
-  std::set<Oid> ignored;  // Their definitions do not matter, or they have a finding of their own.
+  std::set<Oid> ignored;  // Tables whose definitions do not matter, or that have their own finding.
   std::set<Oid>
-      listed;  // The publication lists these plain tables, so they cannot leave it unseen.
+      // Plain tables that the publication lists by name, and that so cannot leave it unnoticed.
+      listed;
 };
 
 // Lists the changes. A relation that is new or gone counts once, without its columns and indexes.

@@ -48,7 +48,8 @@ absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& serve
                    "Give the same --target and --slot as to replicate. A first start shows here "
                    "once it has passed its checks.");
   }
-  // The flags of an unfinished first start are not known.
+  // The findings of an unfinished first start are ignored, as the flags that it was given are not
+  // known.
   Findings ignored;
   ASSIGN_OR_RETURN(Preflight preflight,
                    RunPreflight(options, servers, record->is_set_up() ? findings : ignored));
@@ -60,13 +61,13 @@ absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& serve
   // Until the copy is finished, the target is bound to lack objects.
   const auto changes = FindSchemaChanges(servers, preflight, steps,
                                          is_copied ? Depth::kAllObjects : Depth::kRewrittenTables);
-  if (!pg::LostLockWait(changes.status())) {
+  if (pg::LostLockWait(changes.status())) {
+    findings.Warn("not_checked", "schema", "could not compare the schemas, as a table is locked",
+                  "Try again once the lock is gone.");
+  } else {
     RETURN_IF_ERROR(changes.status());
     ReportSchemaChanges(*changes, findings);
-    return preflight;
   }
-  findings.Warn("not_checked", "schema", "could not compare the schemas, as a table is locked",
-                "Try again once the lock is gone.");
   return preflight;
 }
 

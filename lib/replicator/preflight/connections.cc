@@ -49,7 +49,8 @@ void SetEncoding(absl::StatusOr<pg::Connection>& server, const std::string& enco
   if (!status.ok()) server = status;
 }
 
-// Reads what pg::Connection has overridden. C.UTF-8 writes money as C does.
+// Reads the source's own values of the settings that pg::Connection overrides. C.UTF-8 writes money
+// as C does.
 absl::Status ReadSourceSettings(Servers& servers) {
   ASSIGN_OR_RETURN(const pg::Result settings, servers.source->Query(R"(
       SELECT name, reset_val FROM pg_settings
@@ -108,9 +109,9 @@ absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options,
 Servers Connect(const Options& options, const std::stop_token& stop, bool with_target) {
   Servers servers;
   {
-    // Each takes half a dozen round trips.
-    const std::jthread tracer([&] { servers.identity = IdentifySource(options, stop); });
-    const std::jthread dialer([&] {
+    // The three connections are opened in parallel, as each takes half a dozen round trips.
+    const std::jthread identify_source([&] { servers.identity = IdentifySource(options, stop); });
+    const std::jthread connect_target([&] {
       if (with_target) servers.target = ConnectToTarget(options, stop);
     });
     servers.source = ConnectToSource(options, /*replication=*/false, stop);
@@ -121,9 +122,9 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
   }
   CheckMoneyLocale(servers);
   if (!servers.source.ok()) servers.identity = servers.source.status();
-  // Its names need not be valid in any other encoding.
+  // The names in a SQL_ASCII database need not be valid in any other encoding.
   if (servers.source.ok() && servers.source->Setting("server_encoding") == "SQL_ASCII") {
-    UseEncoding(servers, "SQL_ASCII").IgnoreError();  // It is in `servers`.
+    UseEncoding(servers, "SQL_ASCII").IgnoreError();  // An error is kept in `servers`.
   }
   return servers;
 }

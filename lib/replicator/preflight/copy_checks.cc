@@ -12,7 +12,7 @@
 namespace pgbarge::replicator {
 namespace {
 
-// $2 names the end.
+// Finds the tables in $1 that the role cannot read in full. $2 is "source" or "target".
 constexpr const char* kUnreadableSql = R"(
     SELECT 'missing_privilege', format('%s.%s', nspname, relname),
            format('role %I may not read table "%s.%s" on the %s', current_user, nspname, relname,
@@ -30,7 +30,8 @@ constexpr const char* kUnreadableSql = R"(
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE $2 = 'source' AND c.oid = ANY ($1) AND row_security_active(c.oid))";
 
-// An extension's table may have rows of its own, which only the copy tells from the user's.
+// Selects the tables in $1 that can be checked for rows. An extension's table may have rows of its
+// own, which only the copy tells from the user's.
 constexpr const char* kReadableSql = R"(
     SELECT oid FROM pg_class
     WHERE oid = ANY ($1) AND relkind IN ('r', 'p') AND has_table_privilege(oid, 'SELECT')
@@ -65,7 +66,8 @@ absl::Status CheckCanCopy(Servers& servers, const Facts& facts, const StartPlan&
     RETURN_IF_ERROR(has_rows.status());
     if (*has_rows) {
       const absl::Status problem = tablesync::HoldsRows(table.name);
-      // Its usual hint is about the flags of a first start.
+      // The usual hint of HoldsRows() is about the flags of a first start, so a later start gives
+      // another.
       findings.Block(
           "table_not_empty", table.name.Unquoted(),
           facts.is_set_up() ? Refusal(FirstLine(problem), "Empty it on the target.") : problem);

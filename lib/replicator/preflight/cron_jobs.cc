@@ -7,7 +7,8 @@
 namespace pgbarge::replicator {
 namespace {
 
-// Row-level security shows most roles only their own jobs.
+// Selects whether the role can read and write all of cron.job. Row-level security shows most roles
+// only their own jobs.
 constexpr const char* kAccessSql = R"(
     SELECT c.oid, has_schema_privilege(relnamespace, 'USAGE') AND NOT row_security_active(c.oid)
                   AND has_table_privilege(c.oid, 'SELECT'),
@@ -16,13 +17,15 @@ constexpr const char* kAccessSql = R"(
     FROM pg_extension JOIN pg_class c ON c.oid = ANY (extconfig)
     WHERE extname = 'pg_cron' AND relname = 'job')";
 
-// A job that connects to its own server must go on doing so, so that port is left out.
+// Selects the database's jobs as JSON. A job that connects to its own server must go on doing so,
+// so that port is left out.
 constexpr const char* kJobsSql = R"(
     SELECT coalesce(jsonb_agg(to_jsonb(job) - CASE
         WHEN nodeport::text = current_setting('port') THEN 'nodeport' ELSE '' END), '[]')
     FROM cron.job WHERE database = current_database())";
 
-// $1 has the source's jobs. Each `theirs` is joined with the target's `ours` that is the same job.
+// A condition that is true if the source's job `theirs`, from the JSON in $1, is the same job as
+// the target's `ours`.
 constexpr const char* kIsSameJobSql = R"(
     ours.database = current_database() AND ours.username = theirs ->> 'username'
     AND (to_jsonb(ours) ->> 'jobname' = theirs ->> 'jobname'
@@ -121,7 +124,7 @@ absl::StatusOr<bool> CheckJobs(Servers& servers, const Preflight& preflight, Fin
 
 absl::Status StartJobs(pg::Connection& source, const pg::ConnectOptions& target) {
   ASSIGN_OR_RETURN(const std::string jobs, ReadJobs(source));
-  // Not under the replica role: a trigger tells pg_cron of the change.
+  // This needs a session without the replica role, since a trigger tells pg_cron of the change.
   ASSIGN_OR_RETURN(pg::Connection session, pg::Connection::Open(target));
   return Annotate(session
                       .QueryAll({{absl::StrFormat(kDeleteSql, kIsSameJobSql), {jobs}},

@@ -10,7 +10,7 @@
 
 namespace pgbarge::replicator {
 
-// Blocks at each job that is active on both ends, as after a restore from a dump.
+// Adds a blocker for each job that is active on both ends, as after a restore from a dump.
 absl::Status CheckNoJobsOnTarget(Servers& servers, const Preflight& preflight, Findings& findings);
 
 // Whether the cutover is to move jobs. Adds a finding for those that it cannot move.

@@ -11,10 +11,11 @@
 namespace pgbarge::replicator {
 namespace {
 
-// The role, if any, the name, and a text to compare, which is not shown as it may be a secret. A
-// role's setting for this database hides its general one. A read-only database is a fence, and is
-// not to be repeated. The server's own lc_monetary counts too where it decides what stored amounts
-// mean, or if $1 is true; en_US has the format of C.
+// Selects for each setting: the role, if any, the name, and a text to compare, which is not shown
+// as it may be a secret. A role's setting for this database hides its general one. A read-only
+// default is left out: it keeps writes off the source, and is not for the target. The server's own
+// lc_monetary counts too where it decides what stored amounts mean, or if $1 is true; en_US has the
+// format of C.
 constexpr const char* kSettingsSql = R"(
     (SELECT DISTINCT ON (rolname, lower(name)) rolname, name,
             concat_ws(' ', rolname, lower(name), substr(setting, length(name) + 1))
@@ -29,7 +30,8 @@ constexpr const char* kSettingsSql = R"(
         SELECT FROM pg_attribute WHERE atttypid IN ('money'::regtype, '_money'::regtype)
         UNION ALL SELECT FROM pg_type WHERE typbasetype = 'money'::regtype)))";
 
-// $1 says whether the owner's count. Neither superusers nor pgbarge's own role need any.
+// Selects the privileges granted on the database. $1 says whether those of its owner count.
+// Superusers and pgbarge's own role are left out, as they need none.
 constexpr const char* kGrantedSql = R"(
     SELECT rolname, privilege_type
     FROM pg_database, aclexplode(coalesce(datacl, acldefault('d', datdba)))
@@ -37,7 +39,7 @@ constexpr const char* kGrantedSql = R"(
     WHERE datname = current_database() AND ($1 OR grantee <> datdba)
       AND (grantee = 0 OR NOT (rolsuper OR rolname = session_user)))";
 
-// For every role and PUBLIC, whether directly or not.
+// Selects whether each role, and PUBLIC, has each privilege on the database, directly or not.
 constexpr const char* kHeldSql = R"(
     SELECT rolname, privilege, has_database_privilege(coalesce(rolname, 'public'), current_database(),
                                                       privilege), quote_ident(current_database())

@@ -47,7 +47,8 @@ FindingKind KindOf(const Finding& finding) {
       // The status report has fields of its own for these two.
       {"copy_unfinished", {.is_shown_by_status = false}},
       {"finished", {.is_shown_by_status = false}},
-      // It is about the directory of the process that runs the check.
+      // This finding is about the process that runs the check, which is not the one that
+      // replicates.
       {"spill_directory", {.is_shown_by_status = false}}};
   const auto kind = kinds.find(finding.name);
   return kind == kinds.end() ? FindingKind() : kind->second;

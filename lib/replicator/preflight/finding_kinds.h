@@ -15,8 +15,8 @@ using source::WarningLog;
 // What a warning does to a cutover. A blocker always stops it.
 enum class AtCutover {
   kBlocks,
-  // It means that the target lacks something. The refusal offers a word for --accept-missing that
-  // covers this one finding.
+  // The warning means that the target lacks something. The refusal offers a word for
+  // --accept-missing that covers this one finding.
   kNeedsAcceptance,
   kNeedsAcceptanceOfKind,  // As kNeedsAcceptance, but the refusal offers the kind's name.
   kPasses,
@@ -25,7 +25,8 @@ enum class AtCutover {
 struct FindingKind {
   AtCutover at_cutover = AtCutover::kBlocks;
   bool is_shown_by_status = true;
-  bool keeps_new_table_out = false;  // Even as a warning.
+  // A new table with this finding is not added, even if it is a warning.
+  bool keeps_new_table_out = false;
 };
 
 // A kind that has no row in the table gets the defaults above, so a new one blocks a cutover.

@@ -38,7 +38,8 @@ absl::StatusOr<std::set<catalog::TableName>> FindRenamed(pg::Connection& target,
   return old_names;
 }
 
-// Only a first copy creates extensions, and their tables come with them.
+// Adds a blocker for each extension that owns one of `tables` and that the target lacks. Only the
+// first copy creates extensions, and their tables come with them.
 absl::Status CheckExtensions(Servers& servers, const std::set<Oid>& tables, Findings& findings) {
   ASSIGN_OR_RETURN(
       const pg::Result needed,

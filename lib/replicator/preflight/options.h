@@ -1,3 +1,4 @@
+// Validation and defaults of the options of Replicate().
 #ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_OPTIONS_H_
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_OPTIONS_H_
 
@@ -6,10 +7,10 @@
 
 namespace pgbarge::replicator {
 
-// InvalidArgument for whatever can be found wrong without a server.
+// Returns InvalidArgument for an option that is wrong. Contacts no server.
 absl::Status CheckOptions(const Options& options);
 
-// With the default filled in.
+// Returns `options.jobs`, or its default if that is 0.
 int Jobs(const Options& options);
 
 }  // namespace pgbarge::replicator

@@ -17,12 +17,12 @@
 namespace pgbarge::replicator {
 
 struct Selection {
-  // `tables`, and the tables that they are partitions or children of.
+  // Returns `tables`, and all tables that they are partitions or children of.
   std::set<Oid> WithAncestors(const std::set<Oid>& tables) const;
 
-  std::map<Oid, catalog::Relation> relations;  // All of the source's.
-  // Those that the user asked for, by patterns or with a publication, whether or not they can be
-  // replicated.
+  std::map<Oid, catalog::Relation> relations;  // All of the source's tables.
+  // The tables that the user asked for, by patterns or with a publication, whether or not they can
+  // be replicated.
   std::set<Oid> selected;
 };
 

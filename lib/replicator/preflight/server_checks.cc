@@ -9,7 +9,8 @@
 namespace pgbarge::replicator {
 namespace {
 
-// Hosted servers grant replication in their own ways, so this tries it and does not read pg_roles.
+// Adds the blocker for a replication connection that failed. Hosted servers grant replication in
+// their own ways, so this tries to decode and does not read pg_roles.
 absl::Status ExplainNoReplicationConnection(pg::Connection& source, const absl::Status& refusal,
                                             Findings& findings) {
   // No slot has that name, and the privilege is checked first.
@@ -92,8 +93,8 @@ absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings) {
 
 }  // namespace
 
-// Each applied row would be published again, for ever. A physical clone has the source's system
-// identifier too, so the start time tells servers apart.
+// A physical clone has the source's system identifier too, so the postmaster's start time tells
+// servers apart.
 absl::StatusOr<bool> AreOneCluster(pg::Connection& source, pg::Connection& target) {
   return AnswerAlike(source, target, "SELECT extract(epoch FROM pg_postmaster_start_time())");
 }

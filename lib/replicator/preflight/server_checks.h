@@ -11,9 +11,11 @@ namespace pgbarge::replicator {
 // gives the target's session the settings of apply, which proves that the role may set them.
 absl::Status CheckServers(Servers& servers, Findings& findings);
 
+// Whether both connections lead to the same running server.
 absl::StatusOr<bool> AreOneCluster(pg::Connection& source, pg::Connection& target);
 
-// Adds a blocker if the source and the target are the same database.
+// Adds a blocker if the source and the target are the same database, where each applied row would
+// be published again, for ever.
 absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings);
 
 // Adds a blocker unless the source has `count` free replication slots.

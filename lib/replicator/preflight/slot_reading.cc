@@ -10,7 +10,7 @@
 namespace pgbarge::replicator {
 namespace {
 
-// A sink that only notes the last commit that has changes. It reports nothing as durable, so the
+// A sink that only records the last commit that has changes. It reports nothing as durable, so the
 // slot stays where it is.
 class LastCommitFinder : public cdc::Sink {
  public:

@@ -14,12 +14,13 @@ namespace pgbarge::replicator {
 absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers& servers,
                                                  const state::Replication& replication);
 
-// Whether the slot, which nobody may be reading, has changes beyond `position`. Leaves it as it is.
+// Whether the slot has changes beyond `position`. Nobody else may be reading it. Does not advance
+// it.
 absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
                                        const state::Replication& replication, Lsn position);
 
 // A source that is restored from a copy of its files keeps its timeline and its slot, and then
-// writes other changes at positions that the target has passed. This reads that stretch again, from
+// writes other changes at LSNs that the target has passed. This reads that WAL again, from
 // `slot_position` on, and refuses unless it ends with the transaction that the target applied last.
 absl::Status CheckSameHistory(cdc::StreamOptions stream, Lsn slot_position,
                               const state::Progress& progress, const std::stop_token& stop);

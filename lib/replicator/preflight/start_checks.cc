@@ -142,7 +142,8 @@ void CheckFirstStart(const Options& options, const Facts& facts, const StartPlan
     return;
   }
   findings.Block("other_publication", name, source::CheckNoCaseVariant(facts.publications, name));
-  // Decoding looks a publication up as of each change, so it would not find a younger one.
+  // Decoding looks a publication up as of each change, so it would not find one that was created
+  // after the slot.
   if (facts.slot) {
     findings.Block(
         "publication_missing", name,

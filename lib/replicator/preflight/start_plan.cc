@@ -1,5 +1,7 @@
 #include "lib/replicator/preflight/start_plan.h"
 
+#include "lib/base/collect.h"
+
 namespace pgbarge::replicator {
 
 StartPlan PlanStart(const Options& options, const Facts& facts,
@@ -42,10 +44,7 @@ bool AwaitsCopy(const Facts& facts, const StartPlan& plan, Oid table) {
 }
 
 std::vector<catalog::TableName> NamesOf(const std::vector<source::PublishedTable>& tables) {
-  std::vector<catalog::TableName> names;
-  names.reserve(tables.size());
-  for (const source::PublishedTable& table : tables) names.push_back(table.name);
-  return names;
+  return Collect(tables, &source::PublishedTable::name);
 }
 
 }  // namespace pgbarge::replicator

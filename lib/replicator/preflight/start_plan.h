@@ -19,7 +19,7 @@ struct StartPlan {
   source::PublicationRequest request;
   source::PublicationPlan publication;
 
-  std::vector<source::PublishedTable> tables;  // Those that are published, or are about to be.
+  std::vector<source::PublishedTable> tables;  // The tables that are or will be published.
   std::set<Oid> to_copy;       // Those of `tables` that need a copy and have no record yet.
   bool has_postponed = false;  // Some new tables were locked, and are to be tried again soon.
   std::optional<std::string> needs_text;  // Why values cannot travel in binary.

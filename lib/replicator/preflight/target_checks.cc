@@ -11,7 +11,8 @@
 namespace pgbarge::replicator {
 namespace {
 
-// $1 has the tables, $2 the tables that store their rows, and $3 the privileges that it takes.
+// Finds what keeps the role from writing the target's tables. $1 has the tables, $2 the leaf tables
+// that store their rows, and $3 the privileges that apply needs.
 constexpr const char* kBlockersSql = R"(
     WITH tables AS (
         SELECT c.oid, relnamespace, nspname, format('%s.%s', nspname, relname) AS name
@@ -52,7 +53,8 @@ constexpr const char* kBlockersSql = R"(
            'Put an ordinary table in its place.'
     FROM pg_class WHERE oid = ANY ($2) AND relkind = 'f')";
 
-// $1 has the owners as which pgbarge must write (catalog/as_owner.h), and $2 a table of each.
+// Finds the table owners that the role cannot act as. $1 has the owners as which pgbarge must write
+// (catalog/as_owner.h), and $2 a table of each.
 constexpr const char* kOwnersSql = R"(
     SELECT 'missing_privilege', name,
            format('writing table "%s" on the target runs code of its owner, which must not have the '
@@ -65,8 +67,9 @@ constexpr const char* kOwnersSql = R"(
         WHERE NOT (current_setting('is_superuser')::bool
                    OR has_database_privilege(owner, current_database(), 'TEMPORARY'))) needed (lack, fix))";
 
-// $1 has tables that are written as their owners, whose statements name these schemas. $2 names the
-// end: a table that is yet to be created gets the source's grants.
+// Finds the schemas that a table's owner must use and may not. $1 has the tables that are written
+// as their owners. $2 is "source" or "target": a table that is yet to be created gets the source's
+// grants, so it is checked there.
 constexpr const char* kOwnersSchemasSql = R"(
     SELECT DISTINCT 'missing_privilege', nspname::text,
            format('role %s may not use schema "%s", and needs to, as its tables run code of its own '
@@ -76,7 +79,9 @@ constexpr const char* kOwnersSchemasSql = R"(
     JOIN pg_namespace n ON n.oid IN (relnamespace, typnamespace)
     WHERE c.oid = ANY ($1) AND NOT has_schema_privilege(relowner, n.oid, 'USAGE'))";
 
-// $3 says whether TRUNCATE is published. Many applications never run one.
+// Finds the tables in $1 that the role may not truncate, and the unlogged leaf tables in $2. $3
+// says whether TRUNCATE is published. A missing privilege is only a warning, as many applications
+// never run TRUNCATE.
 constexpr const char* kWarningsSql = R"(
     SELECT 'missing_privilege', format('%s.%s', nspname, relname),
            format('role %I lacks TRUNCATE on table "%s.%s" on the target, so one on the source '
@@ -93,7 +98,7 @@ constexpr const char* kWarningsSql = R"(
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = ANY ($2) AND relpersistence = 'u')";
 
-// The table as the stream would describe it now, but for its key.
+// Returns the table as a Relation message would describe it now, except for its key.
 cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& listed,
                   int source_version) {
   cdc::Table sent = {.schema = table.name.schema, .name = table.name.name};
@@ -108,8 +113,8 @@ cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& list
 
 class ColumnChecks {
  public:
-  ColumnChecks(pg::Connection& target, Severity of_drift, Findings& findings)
-      : target_(target), of_drift_(of_drift), findings_(findings) {}
+  ColumnChecks(pg::Connection& target, Severity drift_severity, Findings& findings)
+      : target_(target), drift_severity_(drift_severity), findings_(findings) {}
 
   absl::Status Compare(const cdc::Table& sent, const catalog::Table& on_source,
                        const catalog::Table& on_target) {
@@ -146,7 +151,7 @@ class ColumnChecks {
     };
     if (from.type_sql != to.type_sql) {
       ASSIGN_OR_RETURN(const bool casts, CanCast(from.type_sql, to.type_sql));
-      findings_.Add(casts ? Severity::kWarning : of_drift_,
+      findings_.Add(casts ? Severity::kWarning : drift_severity_,
                     casts ? "type_differs" : "type_incompatible", object,
                     Refusal(absl::StrFormat("%s is %s on the source and %s on the target, %s", name,
                                             from.type_sql, to.type_sql,
@@ -160,11 +165,12 @@ class ColumnChecks {
     return absl::OkStatus();
   }
 
-  // Also true where the target cannot tell, as it lacks the source's type.
+  // Whether the target has a cast between the types. Also true if the target cannot tell, as it
+  // lacks the source's type.
   absl::StatusOr<bool> CanCast(const std::string& from, const std::string& to) {
     const auto [known, is_new] = casts_.emplace(std::pair(from, to), true);
     if (!is_new) return known->second;
-    // It is only parsed, as planning or running it would evaluate a domain's constraints.
+    // The cast is only parsed, as planning or running it would evaluate a domain's constraints.
     pg::Pipeline pipeline(target_);
     RETURN_IF_ERROR(pipeline.Prepare("", absl::StrFormat("SELECT NULL::%s::%s", from, to), {}));
     absl::Status status = pipeline.Finish();
@@ -173,7 +179,7 @@ class ColumnChecks {
   }
 
   pg::Connection& target_;
-  Severity of_drift_;
+  Severity drift_severity_;
   Findings& findings_;
   std::map<std::pair<std::string, std::string>, bool> casts_;
 };
@@ -201,8 +207,8 @@ absl::Status CheckAccess(pg::Connection& target,
       {pg::ArrayLiteral(oids), pg::ArrayLiteral(leaves), publication.truncates ? "t" : "f"});
 }
 
-// Another replication of the same source would apply the same changes. With a unique key that ends
-// in a conflict, and without one in doubled rows.
+// Finds the tables that another replication from the same source already writes, and so would get
+// each change twice. With a unique key that ends in a conflict, and without one in doubled rows.
 absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replication,
                               const std::map<catalog::TableName, catalog::Table>& tables,
                               Findings& findings) {
@@ -245,12 +251,12 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
                    catalog::ReadCatalog(target, plan.replication.mapping.TargetTables(names)));
 
   // On a resume, the backlog may be older than the difference.
-  const Severity of_drift = facts.is_set_up() ? Severity::kWarning : Severity::kBlocker;
-  ColumnChecks column_checks(target, of_drift, findings);
+  const Severity drift_severity = facts.is_set_up() ? Severity::kWarning : Severity::kBlocker;
+  ColumnChecks column_checks(target, drift_severity, findings);
   std::optional<std::string> needs_text;
   std::vector<std::string> owners;
   std::vector<std::string> owned;
-  std::map<std::string, std::vector<Oid>> written_as_owner;  // By the end that has them.
+  std::map<std::string, std::vector<Oid>> written_as_owner;  // Keyed by "source" or "target".
   for (const auto& [name, columns, row_filter, oid] : plan.tables) {
     if (!on_source.tables.contains(name)) continue;  // Dropped just now.
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
@@ -269,19 +275,19 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
     if (apply::IsNeedsText(planned)) {
       needs_text.emplace(planned.message());
     } else {
-      findings.Add(of_drift, exists ? "table_differs" : "table_missing", name.Unquoted(), planned);
+      findings.Add(drift_severity, exists ? "table_differs" : "table_missing", name.Unquoted(),
+                   planned);
     }
     if (!exists) continue;
-    const catalog::Table& table = model;
-    RETURN_IF_ERROR(column_checks.Compare(sent, on_source.tables.at(name), table));
-    if (apply::RunsAsOwner(sent, table) && !absl::c_linear_search(owners, table.owner.role)) {
-      owners.push_back(table.owner.role);
+    RETURN_IF_ERROR(column_checks.Compare(sent, on_source.tables.at(name), model));
+    if (apply::RunsAsOwner(sent, model) && !absl::c_linear_search(owners, model.owner.role)) {
+      owners.push_back(model.owner.role);
       owned.push_back(name.Unquoted());
     }
   }
   for (const auto& [end, oids] : written_as_owner) {
-    RETURN_IF_ERROR(findings.AddRows(of_drift, end == "source" ? source : target, kOwnersSchemasSql,
-                                     {pg::ArrayLiteral(oids), end}));
+    RETURN_IF_ERROR(findings.AddRows(drift_severity, end == "source" ? source : target,
+                                     kOwnersSchemasSql, {pg::ArrayLiteral(oids), end}));
   }
   if (!owners.empty()) {
     RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kOwnersSql,

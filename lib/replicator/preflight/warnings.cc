@@ -62,7 +62,7 @@ constexpr const char* kTargetSql = R"(
            'Run on the target: ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf();'
     WHERE NOT current_setting('fsync')::bool)";
 
-// A sequence also ends where the type of its column does. $1 has some sequences.
+// Finds the sequences in $1 that are near their limit, or near that of their column's type.
 constexpr const char* kSequencesSql = R"(
     SELECT 'sequence_near_limit', seqrelid::regclass::text,
            format('sequence %s is at %s, near its limit of %s', seqrelid::regclass, value, last),
@@ -79,8 +79,8 @@ constexpr const char* kSequencesSql = R"(
                              ELSE greatest(seqmin, -most) END AS last) range
     WHERE seqrelid = ANY ($1) AND NOT seqcycle AND abs(value - first) >= 0.8 * abs(last - first))";
 
-// Each of the rest is run on both ends, or has a counterpart for the target. Its last column says
-// what the source has, and a row is a finding if the target does not have the same.
+// kLocaleSql, kRolesSql and kExtensionsSql are for AddDifferences(). The last column of each says
+// what the source has, and a row is a finding if the target's query does not return the same.
 
 constexpr const char* kLocaleSql = R"(
     SELECT 'encoding_differs', current_database()::text,
@@ -99,7 +99,8 @@ constexpr const char* kLocaleSql = R"(
          coalesce(newer ->> 'datlocale', newer ->> 'daticulocale', datcollate::text) name
     WHERE datname = current_database())";
 
-// $1 has the kinds of dependency that are not copied.
+// Selects the roles that the source's objects depend on. $1 has the kinds of dependency that are
+// not copied.
 constexpr const char* kRolesSql = R"(
     SELECT 'role_missing', rolname,
            format('role "%s" owns or may use objects on the source, but does not exist on the '
@@ -139,7 +140,8 @@ absl::Status AddDifferences(Severity severity, Servers& servers, const char* sou
 }
 
 absl::Status CheckSequences(pg::Connection& source, Findings& findings) {
-  // Reading one locks it, and the server's lock table is shared with the application.
+  // Sequences are read in groups: reading one locks it, and the server's lock table is shared with
+  // the application.
   ASSIGN_OR_RETURN(const pg::Result groups, source.Query(R"(
       SELECT array_agg(oid) FROM (SELECT oid, row_number() OVER () / 200 AS part FROM pg_class
                                   WHERE relkind = 'S' AND relpersistence = 'p') sequences

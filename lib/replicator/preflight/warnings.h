@@ -1,3 +1,4 @@
+// Checks of the servers' settings, roles and extensions.
 #ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_WARNINGS_H_
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_WARNINGS_H_
 
@@ -6,12 +7,13 @@
 
 namespace pgbarge::replicator {
 
-// Warns of risks in the servers' settings, and of what replication does not carry. None of that
-// bears on whether a session may resume. Both ends must be connected.
+// Warns of risks in the servers' settings, and of what replication leaves out. None of that bears
+// on whether a session may resume. Both ends must be connected.
 absl::Status AddWarnings(Servers& servers, const state::Replication& replication,
                          Findings& findings);
 
-// Blockers for giving the target the source's schema.
+// Adds a blocker for each role or extension that the source's schema needs and the target cannot
+// provide.
 absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings);
 
 }  // namespace pgbarge::replicator

@@ -8,7 +8,7 @@
 namespace pgbarge::replicator {
 namespace {
 
-// How often the position follows WAL that holds nothing for us.
+// How often the target's stored LSN is advanced over WAL that has no published changes.
 constexpr absl::Duration kIdleCommitInterval = absl::Seconds(1);
 
 // Names the target in an error about a lost connection. Other errors name their origin already.
@@ -58,7 +58,8 @@ absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
       MonotonicNow() >= next_idle_commit_) {
     RETURN_IF_ERROR(Commit(position));
   }
-  // A new session would have to read again what is not committed.
+  // Adding a table ends the session. That waits for an early transaction to commit, as the new
+  // session would have to read it again.
   if (!end_ && !parts_.pause_lock.is_paused() && !is_early_) {
     if (MonotonicNow() > retry_tables_) return Outdated("new tables are waiting");
     const std::vector<source::UserTable> tables = parts_.monitor.TakeNewTables();

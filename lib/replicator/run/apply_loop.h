@@ -21,7 +21,7 @@ absl::Status EndSessionAt(const absl::StatusOr<source::PublicationChange>& chang
 // `cutover` asks, acts on what the publication monitor has found, and reports progress.
 class ApplyLoop : public cdc::Sink {
  public:
-  // How often the stream must flush it while idle, so that a pause request is answered quickly.
+  // How often the stream must call Flush() while idle, so that a pause request is answered quickly.
   static constexpr absl::Duration kIdleFlushInterval = absl::Milliseconds(150);
 
   struct Parts {

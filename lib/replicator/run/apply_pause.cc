@@ -47,11 +47,11 @@ absl::Status PauseLock::Poll() {
       target_.Execute(absl::StrFormat(
           "%sSELECT pg_catalog.pg_try_advisory_lock(%s)",
           is_paused_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key)));
-  // Apply waits for each poll, so a far target is asked less often.
+  // Apply waits for each poll, so a target with a long round trip is asked less often.
   next_poll_ =
       start + std::clamp(20 * (MonotonicNow() - start), kPauseLockPollInterval, kMaxPollInterval);
-  const bool was_held = std::exchange(is_paused_, !locked.front().Bool(0));
-  if (!was_held && !is_paused_) return absl::OkStatus();
+  const bool was_paused = std::exchange(is_paused_, !locked.front().Bool(0));
+  if (!was_paused && !is_paused_) return absl::OkStatus();
 
   ASSIGN_OR_RETURN(const pg::Result holder,
                    target_.Query(absl::StrFormat(R"(

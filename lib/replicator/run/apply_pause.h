@@ -1,7 +1,8 @@
-// Stopping another process's apply at a chosen position, through advisory locks on the target.
+// Pauses another process's apply at a chosen LSN, through advisory locks on the target.
 //
-// One lock is the right to apply freely. Its holder, if that is not the applier, names the position
-// that apply may reach in the two halves of a second lock's key.
+// `replicate` normally holds the pause lock, and applies freely. To pause apply, `verify` or
+// `cutover` takes that lock. It then takes a second advisory lock whose key is an LSN. `replicate`
+// reads that key from pg_locks, and applies only transactions that end at or before it.
 
 #ifndef PGBARGE_LIB_REPLICATOR_RUN_APPLY_PAUSE_H_
 #define PGBARGE_LIB_REPLICATOR_RUN_APPLY_PAUSE_H_
@@ -16,11 +17,12 @@
 
 namespace pgbarge::replicator {
 
-// The side that asks. Its session on the target is the whole hold, which so ends with the process.
+// A request to pause, made by `verify` or `cutover`. It lasts as long as its session on the target,
+// and so ends with the process.
 class PauseRequest {
  public:
   // Returns once nothing that commits on the source from now on can be applied without Allow().
-  // Waits for whoever applies or holds the replication, until `give_up`.
+  // Waits for the process that has the pause lock, until `give_up`.
   static absl::StatusOr<PauseRequest> Take(pg::ConnectOptions target, const std::string& slot,
                                            const std::stop_token& give_up);
 
@@ -33,18 +35,19 @@ class PauseRequest {
   pg::Connection session_;
 };
 
-// The side that applies. It owns the lock between two calls of Poll().
+// The pause lock, as `replicate` uses it. Unless apply is paused, it holds the lock between two
+// calls of Poll().
 class PauseLock {
  public:
   PauseLock(pg::Connection& target, std::string slot) : target_(target), slot_(std::move(slot)) {}
 
-  // Hands the lock to a Hold that waits for it, or takes it back. Cancelled if a cutover has
-  // finished the replication meanwhile.
+  // Yields the lock to a PauseRequest that waits for it, or takes it back. Returns Cancelled if a
+  // cutover has finished the replication meanwhile.
   absl::Status Poll();
   bool IsDue() const { return MonotonicNow() >= next_poll_; }
 
   bool is_paused() const { return is_paused_; }
-  // While it is held.
+  // The LSN up to which transactions may be applied while paused.
   Lsn limit() const { return limit_; }
 
  private:

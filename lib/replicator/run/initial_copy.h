@@ -1,3 +1,4 @@
+// Runs the table sync of a replication: schema, rows, indexes and constraints.
 #ifndef PGBARGE_LIB_REPLICATOR_RUN_INITIAL_COPY_H_
 #define PGBARGE_LIB_REPLICATOR_RUN_INITIAL_COPY_H_
 
@@ -9,8 +10,9 @@
 
 namespace pgbarge::replicator {
 
-// Does what the target has recorded as left of a copy, and logs what each part took. `catch_up`
-// must apply the stream up to the newest snapshot of any table; only then are foreign keys added.
+// Runs the parts of the copy that the target has recorded as unfinished, and logs what each part
+// took. `catch_up` must apply the stream up to the newest snapshot of any table; only then are
+// foreign keys added.
 absl::Status FinishCopy(const Options& options, Servers& servers,
                         const state::Replication& replication, ProgressTracker& progress,
                         absl::FunctionRef<absl::Status()> catch_up);

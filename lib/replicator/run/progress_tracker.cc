@@ -107,7 +107,8 @@ absl::Status ProgressTracker::MeasureLag(const std::stop_token& stop) {
       const MutexLock lock(mutex_);
       current_wal_ = slot.current_wal;
       progress_.retained_wal_bytes = source::BytesBetween(slot.restart, slot.current_wal);
-      // For WAL that has no commit to tell its age.
+      // WAL without a commit has no timestamp. So the current WAL LSN is sampled with the time,
+      // which gives the target's age once it has reached that LSN.
       if (progress_.position >= milestone) {
         as_of_ = std::max(as_of_, std::exchange(milestone_time, absl::Now()));
         milestone = current_wal_;

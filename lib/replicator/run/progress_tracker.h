@@ -1,3 +1,4 @@
+// Progress reports of a running replication.
 #ifndef PGBARGE_LIB_REPLICATOR_RUN_PROGRESS_TRACKER_H_
 #define PGBARGE_LIB_REPLICATOR_RUN_PROGRESS_TRACKER_H_
 
@@ -22,7 +23,8 @@ class ProgressTracker {
 
   void SetPhase(Phase phase);
   void CountReconnect();
-  // `as_of` is when the source was at `position`.
+  // Records that the target has applied up to `position`. `as_of` is when the source was at that
+  // LSN.
   void SetApplied(Lsn position, absl::Time as_of, const apply::Stats& stats);
 
   tablesync::CopyProgress& copy_progress() { return copy_progress_; }

@@ -74,7 +74,6 @@ class Run : public cdc::ReconnectLoop {
 
     Preflight preflight;
     AddedTables added;
-    absl::Time time = MonotonicNow();
   };
 
   Lsn resume_lsn() const override { return position_; }
@@ -146,7 +145,8 @@ class Run : public cdc::ReconnectLoop {
     }
     RETURN_IF_ERROR(findings.ToStatus());
 
-    // An earlier reader may have moved the slot until now.
+    // The slot is read again once it is inactive, as an earlier reader may have advanced it since
+    // the preflight.
     ASSIGN_OR_RETURN(const auto slot,
                      source::WaitForSlot(*servers.source, options_.slot, facts.is_set_up()));
     if (slot.has_value() != facts.slot.has_value()) {
@@ -239,7 +239,7 @@ class Run : public cdc::ReconnectLoop {
     progress_.SetPhase(Phase::kReplicating);
     ApplyLoop apply_loop(
         {applier, stats_, pause_lock, *monitor, progress_, stop_}, stream.end,
-        plan.has_postponed ? start.time + kPostponedTableDelay : absl::InfiniteFuture());
+        plan.has_postponed ? MonotonicNow() + kPostponedTableDelay : absl::InfiniteFuture());
     absl::Status status = cdc::Stream(stream, apply_loop, stop_);
     position_ = applier.position();
     progress_.spilled_bytes() = 0;

@@ -3,6 +3,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
@@ -22,14 +23,12 @@ using source::PublishedTable;
 
 class SchemaCopy {
  public:
-  SchemaCopy(const Options& options, Servers& servers, const Preflight& preflight)
-      : options_(options), servers_(servers), preflight_(preflight) {}
-
-  absl::Status ReadSource() {
-    ASSIGN_OR_RETURN(source_.objects, catalog::ListObjects(*servers_.source));
-    return absl::OkStatus();
-  }
-  const std::vector<catalog::Object>& objects() const { return source_.objects; }
+  SchemaCopy(const Options& options, Servers& servers, const Preflight& preflight,
+             const std::vector<catalog::Object>& source_objects)
+      : options_(options),
+        servers_(servers),
+        preflight_(preflight),
+        source_{.objects = source_objects} {}
 
   // Returns the statements that create `tables` on the target, after a dry run of them there.
   absl::StatusOr<std::vector<state::Step>> Plan(const std::set<Oid>& tables, Findings& findings) {
@@ -44,7 +43,7 @@ class SchemaCopy {
     tablesync::SchemaPlan plan = tablesync::PlanSchema(source_, target_, request);
     tablesync::CopyContext context =
         MakeCopyContext(options_, servers_, preflight_.plan.replication);
-    context.target.tag.clear();  // A check is no writer.
+    context.target.tag.clear();  // A dry run must not look like a running replication.
     RETURN_IF_ERROR(tablesync::DryRun(context, plan.steps));
     if (request.whole && !plan.left_out.empty()) {
       findings.Warn(
@@ -89,7 +88,8 @@ class SchemaCopy {
     return absl::OkStatus();
   }
 
-  // pg_dump locks and reads all tables that it is not told to leave out.
+  // Runs pg_dump, once. It locks and reads all tables that it is not told to leave out, so the
+  // unneeded ones are excluded.
   absl::Status Dump() {
     if (!dumped_) {
       std::vector<catalog::TableName> excluded;
@@ -139,7 +139,8 @@ class SchemaCopy {
     return request;
   }
 
-  // Autovacuum never analyzes a partitioned table.
+  // Returns the steps that vacuum and analyze `tables`. A first start also covers their partitioned
+  // roots, which autovacuum never analyzes.
   std::vector<state::Step> VacuumSteps(const std::set<Oid>& tables) const {
     std::vector<state::Step> steps;
     for (const PublishedTable& table : preflight_.plan.tables) {
@@ -166,19 +167,16 @@ class SchemaCopy {
   std::optional<absl::Status> dumped_;
 };
 
-absl::StatusOr<std::vector<state::Step>> PlanFirstCopy(SchemaCopy& schema,
-                                                       const Preflight& preflight,
+// Plans the schema of the tables to copy. If the target rejects it, that blocks a first start. A
+// later start leaves out each table that is rejected on its own.
+absl::StatusOr<std::vector<state::Step>> PlanCopySteps(SchemaCopy& schema, Preflight& preflight,
                                                        Findings& findings) {
   absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.plan.to_copy, findings);
   if (steps.ok() || IsInterruption(steps.status())) return steps;
-  findings.Block("schema_rejected", "schema", steps.status());
-  return std::vector<state::Step>();
-}
-
-absl::StatusOr<std::vector<state::Step>> PlanLaterCopy(SchemaCopy& schema, Preflight& preflight,
-                                                       Findings& findings) {
-  absl::StatusOr<std::vector<state::Step>> steps = schema.Plan(preflight.plan.to_copy, findings);
-  if (steps.ok() || IsInterruption(steps.status())) return steps;
+  if (!preflight.facts.is_set_up()) {
+    findings.Block("schema_rejected", "schema", steps.status());
+    return std::vector<state::Step>();
+  }
   for (const PublishedTable& table : std::vector(preflight.plan.tables)) {
     if (!preflight.plan.to_copy.contains(table.oid)) continue;
     const absl::Status alone = schema.Plan({table.oid}, findings).status();
@@ -191,7 +189,8 @@ absl::StatusOr<std::vector<state::Step>> PlanLaterCopy(SchemaCopy& schema, Prefl
   return schema.Plan(preflight.plan.to_copy, findings);
 }
 
-// Where the target had a later table already, whatever differs in it is drift.
+// Returns the baseline to record. A table that is added later and that the target already had gets
+// no entries, so whatever differs in it is reported as schema drift.
 state::Baseline NewBaseline(const Preflight& preflight, const AddedTables& added,
                             const std::vector<catalog::Object>& objects) {
   std::set<std::string> created;
@@ -218,22 +217,21 @@ absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Prefl
                                  Findings& findings) {
   AddedTables added;
   const bool is_first = !preflight.facts.is_set_up();
-  SchemaCopy schema(options, servers, preflight);
-  RETURN_IF_ERROR(schema.ReadSource());
+  ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(*servers.source));
+  SchemaCopy schema(options, servers, preflight, objects);
   if (!preflight.plan.to_copy.empty()) {
-    ASSIGN_OR_RETURN(added.steps, is_first ? PlanFirstCopy(schema, preflight, findings)
-                                           : PlanLaterCopy(schema, preflight, findings));
+    ASSIGN_OR_RETURN(added.steps, PlanCopySteps(schema, preflight, findings));
   }
-  std::vector<Oid> oids;
   for (const PublishedTable& table : preflight.plan.tables) {
     const bool is_copied = preflight.plan.to_copy.contains(table.oid);
     if (!is_copied && !is_first) continue;
     added.tables[table.oid] = {.name = table.name, .pending = is_copied};
-    oids.push_back(table.oid);
   }
-  ASSIGN_OR_RETURN(auto storage, catalog::ReadSignatures(*servers.source, oids));
+  ASSIGN_OR_RETURN(auto storage,
+                   catalog::ReadSignatures(
+                       *servers.source, Collect(added.tables, &state::Tables::value_type::first)));
   for (auto& [oid, table] : added.tables) table.storage = storage[oid];
-  added.baseline = NewBaseline(preflight, added, schema.objects());
+  added.baseline = NewBaseline(preflight, added, objects);
   return added;
 }
 
@@ -249,7 +247,8 @@ absl::StatusOr<AddedTables> PlanAddedTables(const Options& options, Servers& ser
   }
   if (findings.HasBlocker() || (!is_first && preflight.plan.to_copy.empty())) return AddedTables();
   absl::StatusOr<AddedTables> added = Plan(options, servers, preflight, findings);
-  // The other tables need not wait for that lock, unless the stream has the new ones already.
+  // If a lock on the source is in the way, the new tables are postponed so that the others need not
+  // wait. That is not possible if the new ones are already published.
   if (is_first || !pg::LostLockWait(added.status()) ||
       !absl::c_includes(source::OidsOf(preflight.plan.publication.to_publish),
                         preflight.plan.to_copy)) {

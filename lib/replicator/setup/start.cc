@@ -112,7 +112,8 @@ absl::StatusOr<state::Progress> PrepareToResume(pg::Connection& target, const st
 absl::Status Resume(Servers& servers, const AddedTables& added, const Facts& facts,
                     StartPlan& plan) {
   state::Replication& replication = plan.replication;
-  // A replication that was set up in format 4 has neither an xmin nor a record on the source.
+  // A replication that was set up in format 4 has neither a stored xmin of its publication nor a
+  // slot record (source/slot_record.h).
   if (replication.publication_xmin.empty()) {
     RETURN_IF_ERROR(source::RecordSlotUse(*servers.source, replication.slot));
   }

@@ -44,7 +44,8 @@ absl::Status DropSlot(pg::Connection& source, const std::string& name, bool is_o
   return absl::OkStatus();
 }
 
-// If the table stays FULL, returns the publication that needs that.
+// Restores a table's replica identity. If it must stay FULL, returns the name of the publication
+// that needs that.
 absl::StatusOr<std::string> Restore(pg::Connection& source, const source::FormerIdentity& former,
                                     Report& report) {
   ASSIGN_OR_RETURN(const source::Restoration restoration, source::RestoreIdentity(source, former));
@@ -58,31 +59,33 @@ absl::StatusOr<std::string> Restore(pg::Connection& source, const source::Former
   return restoration.publication;
 }
 
-// Leaves it to the drop of publication `heir` to restore the identity, if pgbarge has made that.
-absl::Status PassIdentityOn(pg::Connection& source, const source::FormerIdentity& former,
-                            const std::string& heir) {
+// Records `former` in the comment of `other_publication`, if pgbarge made that publication, so that
+// dropping it restores the replica identity.
+absl::Status RecordIdentityInComment(pg::Connection& source, const source::FormerIdentity& former,
+                                     const std::string& other_publication) {
   ASSIGN_OR_RETURN(auto publications, source::ListPublications(source));
-  source::PublicationComment& comment = publications[heir].comment;
+  source::PublicationComment& comment = publications[other_publication].comment;
   if (!comment.is_ours()) return absl::OkStatus();
   comment.made_full.push_back(former);
-  return source::CommentOnPublication(source, heir, comment);
+  return source::CommentOnPublication(source, other_publication, comment);
 }
 
-// Before the publication goes, and with it the record, so that another call can finish this.
+// Restores the replica identities that the publication's comment records. This runs before the
+// publication is dropped, so that another call can finish after a failure.
 absl::Status RestoreFromComment(pg::Connection& source, const std::string& name,
                                 const source::PublicationComment& comment, Report& report) {
   for (const source::FormerIdentity& former : comment.made_full) {
     RETURN_IF_ERROR(source::Unpublish(source, name, former.table_oid));
-    ASSIGN_OR_RETURN(const std::string heir, Restore(source, former, report));
-    if (heir.empty()) continue;
-    RETURN_IF_ERROR(PassIdentityOn(source, former, heir));
+    ASSIGN_OR_RETURN(const std::string other_publication, Restore(source, former, report));
+    if (other_publication.empty()) continue;
+    RETURN_IF_ERROR(RecordIdentityInComment(source, former, other_publication));
   }
   return absl::OkStatus();
 }
 
-// A slot that may read publication $1, and whether it is known to. $2 has the slots that are known
-// not to. A subscription may be in any cluster, so only its walsender's command tells, while it
-// runs.
+// Selects a slot that may read publication $1, and whether it is known to. $2 has the slots that
+// are known not to. A subscription may be in any cluster, so only its walsender's command tells,
+// while it runs.
 constexpr const char* kOtherReaderSql = R"(
     SELECT slot_name, reads IS NOT NULL
     FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid,
@@ -104,7 +107,7 @@ absl::StatusOr<bool> IsReadByOthers(pg::Connection& source, const std::string& n
   }
   ASSIGN_OR_RETURN(const pg::Result reader,
                    source.Query(kOtherReaderSql, {name, pg::ArrayLiteral(ours)}));
-  // Nobody has had the time to subscribe to that of a first start that has failed.
+  // Nobody has had time to subscribe to the publication of a first start that has failed.
   const bool is_new = replication.owns_publication && !replication.is_set_up();
   if (reader.empty() || (is_new && !reader.front().Bool(1))) return false;
   report.push_back(absl::StrFormat(
@@ -116,7 +119,7 @@ absl::StatusOr<bool> IsReadByOthers(pg::Connection& source, const std::string& n
   return true;
 }
 
-// Drops one that pgbarge made, unless another slot still reads it.
+// Drops a publication that pgbarge made, unless another slot still reads it.
 absl::Status LeavePublication(pg::Connection& source, const std::string& name,
                               const source::Publication& publication,
                               const state::Replication& replication, Report& report) {
@@ -140,7 +143,8 @@ absl::Status LeavePublication(pg::Connection& source, const std::string& name,
   return absl::OkStatus();
 }
 
-// Without a record on the target, `replication` has only the slot's name.
+// Drops or leaves each publication of the slot. Without a record on the target, `replication` has
+// only the slot's name.
 absl::Status LeavePublications(pg::Connection& source, const state::Replication& replication,
                                Report& report) {
   ASSIGN_OR_RETURN(const auto publications, source::ListPublications(source));
@@ -172,7 +176,7 @@ absl::Status RestoreIdentities(Servers& servers, const state::Replication& repli
     if (needed_by.empty()) {
       RETURN_IF_ERROR(state::DeleteFormerIdentity(*servers.target, slot, former.table_oid));
     } else if (needed_by == replication.publication) {
-      RETURN_IF_ERROR(PassIdentityOn(*servers.source, former, needed_by));
+      RETURN_IF_ERROR(RecordIdentityInComment(*servers.source, former, needed_by));
     }
   }
   return absl::OkStatus();
@@ -225,7 +229,8 @@ absl::Status Forget(pg::Connection& target, const state::Replication& replicatio
   return absl::OkStatus();
 }
 
-// The record goes last, so that another call can finish what this one began.
+// Removes the replication from both servers. The target's record goes last, so that another call
+// can finish what this one began.
 absl::Status TearDown(Servers& servers, const state::Replication& replication, bool with_slot,
                       Report& report) {
   RETURN_IF_ERROR(servers.identity.status());
@@ -278,7 +283,7 @@ absl::Status ReportReverseReplication(pg::Connection& target, const std::string&
   return absl::OkStatus();
 }
 
-// In case --slot was mistyped or forgotten.
+// Lists the database's remaining slots, in case --slot was mistyped or forgotten.
 absl::Status ReportOtherSlots(pg::Connection& source, Report& report) {
   ASSIGN_OR_RETURN(const pg::Result slots, source.Query(R"(
       SELECT slot_name FROM pg_replication_slots
@@ -357,7 +362,7 @@ absl::Status DropFinishedSlot(Servers& servers, const std::string& slot) {
 }
 
 absl::Status UndoSetUp(const Options& options, pg::SessionId holder, const std::stop_token& stop) {
-  // On new connections, as the old ones may be broken or stopped in mid-statement.
+  // This opens new connections, as the old ones may be broken or stopped in mid-statement.
   Servers servers = Connect(options, stop);
   RETURN_IF_ERROR(servers.source.status());
   RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));

@@ -1,3 +1,4 @@
+// Removes a replication's slot, publication and records. teardown.cc also defines Drop().
 #ifndef PGBARGE_LIB_REPLICATOR_SETUP_TEARDOWN_H_
 #define PGBARGE_LIB_REPLICATOR_SETUP_TEARDOWN_H_
 
