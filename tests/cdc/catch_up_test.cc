@@ -1,4 +1,4 @@
-// The catch-up gear: reading a backlog through SQL decoding, and changing gear.
+// Reading a backlog through SQL decoding, and switching between that and the walsender.
 #include <csignal>
 #include <thread>
 
@@ -61,7 +61,7 @@ TEST_F(CatchUpTest, FlagKeepsToTheWalSender) {
   EXPECT_THAT(CatchUp({"--catch-up-lag=16"}, 2), Names("--catch-up-lag", "64kB"));
 }
 
-TEST_F(CatchUpTest, HandsOverNearTheHeadWhileTheSourceIsWritten) {
+TEST_F(CatchUpTest, SwitchesToTheWalsenderNearTheCurrentLsnUnderWrites) {
   const auto program = Start({kShortLag});
   {
     const std::jthread writer([session = source.Connect()](const std::stop_token& stop) mutable {
@@ -123,7 +123,7 @@ TEST_F(CatchUpTest, TransactionAcrossRangesComesOnceWithoutWhatItRolledBack) {
   ExpectEqual();
 }
 
-TEST_F(CatchUpTest, FullTemporarySpaceOnTheSourceChangesGear) {
+TEST_F(CatchUpTest, FullTemporarySpaceOnTheSourceSwitchesToTheWalsender) {
   SetOnSource("work_mem = '64kB'");
   SetOnSource("temp_file_limit = '512kB'");
   EXPECT_THAT(CatchUp({"--catch-up-lag=1MB"}), Names(kUp, kRefused, "temp_file_limit", kDown));
@@ -155,7 +155,7 @@ TEST_F(CatchUpTest, NeverOvertakesASynchronizedStandby) {
   Must(Must(pg::Connection::Open({.connection_string = source.Uri(), .replication = true}))
            .Run("ALTER_REPLICATION_SLOT pgbarge (FAILOVER)"));
   const auto program = Start({kShortLag});
-  // The standby is away, at which the WAL sender warns.
+  // The standby is away, at which the walsender warns.
   source.WaitForRow("SELECT FROM pg_stat_activity WHERE wait_event = 'WaitForStandbyConfirmation'");
   EXPECT_EQ(target.Sql("SELECT count(*) FROM ledger"), "0");
   WaitUntil("all that the standby has is applied", [&] {
@@ -184,7 +184,7 @@ TEST_F(CatchUpTest, BlockedTargetHoldsNeitherASnapshotNorAShutdownOnTheSource) {
   ExpectEqual();
 }
 
-TEST_F(CatchUpTest, SlotThatAnotherAdvancesMeanwhileIsAGap) {
+TEST_F(CatchUpTest, SlotThatAnotherAdvancesMeanwhileIsRefused) {
   pg::Connection locker = target.Connect();
   Must(locker.Run("BEGIN; LOCK ledger"));
   const auto program = Start({kShortLag, "--memory-limit=1MB"});

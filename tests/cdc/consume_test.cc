@@ -16,7 +16,7 @@ namespace {
 using ::testing::ElementsAre;
 using Code = absl::StatusCode;
 
-// Notes each transaction that has changes as a string of their values.
+// Records each transaction that has changes as a string of their values.
 class NotingSink : public cdc::Sink {
  public:
   absl::Status Write(const cdc::Transaction& transaction) override {
@@ -299,7 +299,8 @@ TEST_F(ConsumeTest, GoesOnWhenATableIsAddedOrDropped) {
   NotingSink sink;
   sink.on_write = [&](const cdc::Transaction& /*transaction*/) {
     source_.Sql(R"(DROP TABLE dropped; CREATE TABLE added (id int PRIMARY KEY);
-                   ALTER PUBLICATION pgbarge ADD TABLE added)");
+                   DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY);
+                   ALTER PUBLICATION pgbarge ADD TABLE added, t)");
     return absl::OkStatus();
   };
   EXPECT_OK(cdc::Consume(options_, sink));

@@ -54,7 +54,7 @@ TEST_P(NetworkFaultTest, BeforeCommitIsAcknowledged) {
   ExpectItRecoversFrom(to_target, "COMMIT", When::kAfter);
 }
 
-TEST_P(NetworkFaultTest, InTheCatchUpGear) {
+TEST_P(NetworkFaultTest, DuringSqlDecoding) {
   source.Sql("CALL transfers(15000)");
   to_source.SetTrap({.text = "pg_logical_slot_get_binary_changes", .fault = GetParam(), .skip = 1});
   CatchUp(With(ViaProxies(), {"--catch-up-lag=64kB"}));

@@ -153,7 +153,7 @@ class SoakTest : public BankTest {
     });
   }
 
-  // The catch-up gear reads too little ahead to fill a disk.
+  // The SQL decoding reader reads too little ahead to fill a disk.
   void RelaunchToSpill(const std::string& limit) {
     program_->Signal(SIGTERM, 0);
     Launch({"--catch-up=false", "--memory-limit=2MB", "--spill-limit=" + limit});

@@ -29,7 +29,7 @@ class CutoverTest : public ReplicationTest {
   }
 };
 
-TEST_F(CutoverTest, CarriesSequencesAndNeverTakesOneBack) {
+TEST_F(CutoverTest, CopiesSequencesAndNeverSetsOneBack) {
   Both(R"(CREATE SEQUENCE down INCREMENT -2; CREATE SEQUENCE unused START 500;
           CREATE SEQUENCE "Set"; CREATE SEQUENCE tight MAXVALUE 20)");
   source.Sql(R"(SELECT nextval('down'), nextval('down'), setval('"Set"', 70, false);
@@ -102,18 +102,18 @@ TEST_F(CutoverTest, GivesUpAtTheTimeoutAndStopsAtAConflict) {
               Names("has everything", "safe to switch"));
 }
 
-struct Gap {
+struct NotReplicated {
   const char* name;
-  const char*
-      sql;  // Repeating it on the target closes the gap, unless there is a word to accept it.
+  const char* sql;  // Repeating it on the target fixes it, unless there is a word to accept it.
   const char* message;
   const char* accepted = nullptr;
 };
 
-class GapTest : public CutoverTest, public ::testing::WithParamInterface<Gap> {};
+class NotReplicatedTest : public CutoverTest,
+                          public ::testing::WithParamInterface<NotReplicated> {};
 
-TEST_P(GapTest, IsARefusal) {
-  const Gap& gap = GetParam();
+TEST_P(NotReplicatedTest, IsARefusal) {
+  const NotReplicated& gap = GetParam();
   source.Sql(gap.sql);
   EXPECT_THAT(Command("cutover", {"--accept-missing=other"}, 1),
               AllOf(Names(gap.message, "--accept-missing"), Not(Names("has everything"))));
@@ -127,27 +127,30 @@ TEST_P(GapTest, IsARefusal) {
 }
 
 INSTANTIATE_TEST_SUITE_P(
-    , GapTest,
+    , NotReplicatedTest,
     ::testing::Values(
-        Gap{"Table", "CREATE TABLE fresh (id serial PRIMARY KEY)", "fresh", " Public.Fresh "},
-        Gap{"LargeObject", "SELECT lo_create(0)", "large objects", "large objects"},
-        Gap{"Unlogged", "CREATE UNLOGGED TABLE u AS SELECT 1 AS v", "unlogged",
-            "unlogged_table:u,schema_drift:u"},
-        Gap{"AddedColumn", "ALTER TABLE item ADD more int", "more"},
-        Gap{"DroppedColumn", "ALTER TABLE item DROP n", "public.item.n"},
-        Gap{"Retyped", "ALTER TABLE item ALTER n TYPE bigint", "public.item.n"},
-        Gap{"Rewritten", "ALTER TABLE item ALTER n TYPE int USING n * 2", "public.item"},
-        Gap{"Detached", "ALTER TABLE event DETACH PARTITION early", "public.early"},
-        Gap{"DroppedPartition", "DROP TABLE early", "public.early"},
-        Gap{"View", "CREATE OR REPLACE VIEW seen AS SELECT id, n FROM item", "public.seen"},
-        Gap{"Grant", "GRANT SELECT ON item TO PUBLIC", "privileges on table public.item"},
-        Gap{"ColumnGrant", "GRANT UPDATE (n) ON item TO PUBLIC",
-            "privileges on column public.item.n"},
-        Gap{"Owner", "ALTER TABLE item OWNER TO pg_monitor", "owner of table public.item"},
-        Gap{"ViewOption", "ALTER VIEW seen SET (security_barrier)", "public.seen"},
-        Gap{"Index", "CREATE INDEX by_n ON item (n)", "by_n"},
-        Gap{"Label", "ALTER TYPE mood ADD VALUE 'high'", "public.mood"},
-        Gap{"Sequence", "CREATE SEQUENCE fresh", "public.fresh"}),
+        NotReplicated{"Table", "CREATE TABLE fresh (id serial PRIMARY KEY)", "fresh",
+                      " Public.Fresh "},
+        NotReplicated{"LargeObject", "SELECT lo_create(0)", "large objects", "large objects"},
+        NotReplicated{"Unlogged", "CREATE UNLOGGED TABLE u AS SELECT 1 AS v", "unlogged",
+                      "unlogged_table:u,schema_drift:u"},
+        NotReplicated{"AddedColumn", "ALTER TABLE item ADD more int", "more"},
+        NotReplicated{"DroppedColumn", "ALTER TABLE item DROP n", "public.item.n"},
+        NotReplicated{"Retyped", "ALTER TABLE item ALTER n TYPE bigint", "public.item.n"},
+        NotReplicated{"Rewritten", "ALTER TABLE item ALTER n TYPE int USING n * 2", "public.item"},
+        NotReplicated{"Detached", "ALTER TABLE event DETACH PARTITION early", "public.early"},
+        NotReplicated{"DroppedPartition", "DROP TABLE early", "public.early"},
+        NotReplicated{"View", "CREATE OR REPLACE VIEW seen AS SELECT id, n FROM item",
+                      "public.seen"},
+        NotReplicated{"Grant", "GRANT SELECT ON item TO PUBLIC", "privileges on table public.item"},
+        NotReplicated{"ColumnGrant", "GRANT UPDATE (n) ON item TO PUBLIC",
+                      "privileges on column public.item.n"},
+        NotReplicated{"Owner", "ALTER TABLE item OWNER TO pg_monitor",
+                      "owner of table public.item"},
+        NotReplicated{"ViewOption", "ALTER VIEW seen SET (security_barrier)", "public.seen"},
+        NotReplicated{"Index", "CREATE INDEX by_n ON item (n)", "by_n"},
+        NotReplicated{"Label", "ALTER TYPE mood ADD VALUE 'high'", "public.mood"},
+        NotReplicated{"Sequence", "CREATE SEQUENCE fresh", "public.fresh"}),
     [](const auto& info) { return info.param.name; });
 
 TEST_F(CutoverTest, AChangeToAnyKindOfObjectIsDrift) {
@@ -205,14 +208,14 @@ TEST_F(CutoverTest, AColumnThatEachEndHasFilledIsCompared) {
   Command("cutover");
 }
 
-TEST_F(CutoverTest, AChangeThatWasPassedOverIsAGap) {
+TEST_F(CutoverTest, ASkippedChangeBlocksIt) {
   source.Sql("INSERT INTO item VALUES (9, 1)");
   target.Sql("INSERT INTO item VALUES (9, 2)");
   EXPECT_THAT(Command("cutover", {"--on-conflict=skip"}, 1), Names("public.item", "rows differ"));
   Command("cutover", {"--accept-missing=item"});
 }
 
-TEST_F(CutoverTest, LooksAgainAfterALongWait) {
+TEST_F(CutoverTest, ChecksAgainAfterALongWait) {
   Both("CREATE MATERIALIZED VIEW slow AS SELECT pg_sleep(2.5)::text WITH NO DATA");
   source.Sql("REFRESH MATERIALIZED VIEW slow");
   Program program({"cutover", "--source", source.Uri(), "--target", target.Uri()});
@@ -334,7 +337,7 @@ TEST_F(ReverseInOneClusterTest, ReusesTheSlotsName) {
   ExpectReverseReplication();
 }
 
-TEST_F(CutoverTest, ChecksTheWayBackBeforeItChangesAnything) {
+TEST_F(CutoverTest, ChecksTheReverseReplicationBeforeItChangesAnything) {
   EXPECT_THAT(Command("cutover", {"--reverse"}, 1), Names("reverse replication", "wal_level"));
   source.Sql("INSERT INTO item (n) VALUES (3)");
   CatchUp();

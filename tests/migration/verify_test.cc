@@ -1,4 +1,4 @@
-// The command. compare_test has the comparison itself.
+// pgbarge verify as a command. row_comparison_test.cc tests the comparison itself.
 #include <csignal>
 
 #include "tests/harness/transfer_workload.h"
@@ -69,7 +69,7 @@ TEST_F(VerifyTest, AnOpenTransactionEndsItAtTheTimeout) {
   WaitUntilApplied(*program);
 }
 
-TEST_F(VerifyTest, ItsHoldEndsWithIt) {
+TEST_F(VerifyTest, ItsPauseEndsWithIt) {
   const auto program = Follow();
   for (const auto& [signal, exit_code] :
        {std::pair(SIGTERM, 1), std::pair(SIGKILL, 128 + SIGKILL)}) {
@@ -83,7 +83,7 @@ TEST_F(VerifyTest, ItsHoldEndsWithIt) {
   }
 }
 
-TEST_F(VerifyTest, TheHoldOutlastsARestartOfReplicate) {
+TEST_F(VerifyTest, ThePauseOutlastsARestartOfReplicate) {
   auto program = Follow();
   pg::Connection open = OpenWriter();
   const auto verify = StartVerify();

@@ -72,7 +72,7 @@ TEST_F(CheckTest, GoesOnPastAServerThatIsUnfitOrAway) {
                             "blocker keyless_table public.bare"}));
 }
 
-TEST_F(CheckTest, WarnsOfWhatIsNotCarried) {
+TEST_F(CheckTest, WarnsOfWhatIsNotReplicated) {
   source.Sql(R"(CREATE UNLOGGED TABLE scratch (v int); SELECT lo_create(0);
                 CREATE TABLE drifting (id serial PRIMARY KEY, n int, s text COLLATE "POSIX");
                 SELECT setval('drifting_id_seq', 2100000000))");

@@ -16,7 +16,7 @@ void ExpectRefusal(Replication& link, const std::string& finding, const std::str
   EXPECT_EQ(link.target.Digest(), before);
 }
 
-struct Gap {
+struct LostChanges {
   const char* name;
   const char* on_source;
   const char* on_target;
@@ -24,9 +24,10 @@ struct Gap {
   const char* message;
 };
 
-class GapTest : public ReplicationTest, public ::testing::WithParamInterface<Gap> {};
+class LostChangesTest : public ReplicationTest,
+                        public ::testing::WithParamInterface<LostChanges> {};
 
-TEST_P(GapTest, IsRefused) {
+TEST_P(LostChangesTest, IsRefused) {
   Attach(kTable);
   source.Sql("INSERT INTO t VALUES (1)");
   source.Sql(GetParam().on_source);
@@ -36,47 +37,48 @@ TEST_P(GapTest, IsRefused) {
 }
 
 INSTANTIATE_TEST_SUITE_P(
-    , GapTest,
+    , LostChangesTest,
     ::testing::Values(
-        Gap{"SlotAdvanced", "SELECT pg_replication_slot_advance('pgbarge', pg_current_wal_lsn())",
-            "", "slot_ahead", "slot \"pgbarge\" is already at"},
-        Gap{"SlotDropped", "SELECT pg_drop_replication_slot('pgbarge')", "", "slot_missing",
-            "no longer exists"},
-        Gap{"SlotMadeAgain",
-            "SELECT pg_drop_replication_slot('pgbarge'); "
-            "SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput')",
-            "", "slot_ahead", "recreated"},
-        Gap{"PublicationDropped", "DROP PUBLICATION pgbarge", "", "publication_missing",
-            "was dropped"},
-        Gap{"PublicationMadeAgain",
-            "DROP PUBLICATION pgbarge; CREATE PUBLICATION pgbarge FOR TABLE t", "",
-            "publication_missing", "was dropped"},
-        Gap{"TablePutBack",
-            "ALTER PUBLICATION pgbarge DROP TABLE t; INSERT INTO t VALUES (3); "
-            "ALTER PUBLICATION pgbarge ADD TABLE t",
-            "", "member_replaced", "was put back"},
-        Gap{"TableMadeAgain",
-            "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); ALTER PUBLICATION "
-            "pgbarge ADD TABLE t",
-            "", "member_replaced", "public.t"},
-        Gap{"TableTakenOut", "ALTER PUBLICATION pgbarge DROP TABLE t", "", "member_removed",
-            "no longer in publication"},
-        Gap{"ActionsNarrowedAndWidened",
-            "ALTER PUBLICATION pgbarge SET (publish = 'insert'); DELETE FROM t; "
-            "ALTER PUBLICATION pgbarge SET (publish = 'insert, update, delete, truncate')",
-            "", "publication_altered", "was altered"},
-        Gap{"ViaRootSetAndReset",
-            "ALTER PUBLICATION pgbarge SET (publish_via_partition_root); "
-            "ALTER PUBLICATION pgbarge SET (publish_via_partition_root = false)",
-            "", "publication_altered", "was altered"},
-        Gap{"PositionDeleted", "", "DELETE FROM pgbarge.progress", "position_missing",
-            "is missing"},
-        Gap{"TargetFromBeforeTheFirstStart", "", "DROP SCHEMA pgbarge CASCADE", "slot_forgotten",
-            "restored from a backup"},
-        Gap{"UnreleasedFormat", "", "UPDATE pgbarge.version SET version = 3", "state_unreadable",
-            "no release"},
-        Gap{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999", "state_unreadable",
-            "version 999"}),
+        LostChanges{"SlotAdvanced",
+                    "SELECT pg_replication_slot_advance('pgbarge', pg_current_wal_lsn())", "",
+                    "slot_ahead", "slot \"pgbarge\" is already at"},
+        LostChanges{"SlotDropped", "SELECT pg_drop_replication_slot('pgbarge')", "", "slot_missing",
+                    "no longer exists"},
+        LostChanges{"SlotMadeAgain",
+                    "SELECT pg_drop_replication_slot('pgbarge'); "
+                    "SELECT pg_create_logical_replication_slot('pgbarge', 'pgoutput')",
+                    "", "slot_ahead", "recreated"},
+        LostChanges{"PublicationDropped", "DROP PUBLICATION pgbarge", "", "publication_missing",
+                    "was dropped"},
+        LostChanges{"PublicationMadeAgain",
+                    "DROP PUBLICATION pgbarge; CREATE PUBLICATION pgbarge FOR TABLE t", "",
+                    "publication_missing", "was dropped"},
+        LostChanges{"TablePutBack",
+                    "ALTER PUBLICATION pgbarge DROP TABLE t; INSERT INTO t VALUES (3); "
+                    "ALTER PUBLICATION pgbarge ADD TABLE t",
+                    "", "member_replaced", "was put back"},
+        LostChanges{"TableMadeAgain",
+                    "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); ALTER PUBLICATION "
+                    "pgbarge ADD TABLE t",
+                    "", "member_replaced", "public.t"},
+        LostChanges{"TableTakenOut", "ALTER PUBLICATION pgbarge DROP TABLE t", "", "member_removed",
+                    "no longer in publication"},
+        LostChanges{"ActionsNarrowedAndWidened",
+                    "ALTER PUBLICATION pgbarge SET (publish = 'insert'); DELETE FROM t; "
+                    "ALTER PUBLICATION pgbarge SET (publish = 'insert, update, delete, truncate')",
+                    "", "publication_altered", "was altered"},
+        LostChanges{"ViaRootSetAndReset",
+                    "ALTER PUBLICATION pgbarge SET (publish_via_partition_root); "
+                    "ALTER PUBLICATION pgbarge SET (publish_via_partition_root = false)",
+                    "", "publication_altered", "was altered"},
+        LostChanges{"PositionDeleted", "", "DELETE FROM pgbarge.progress", "position_missing",
+                    "is missing"},
+        LostChanges{"TargetFromBeforeTheFirstStart", "", "DROP SCHEMA pgbarge CASCADE",
+                    "slot_forgotten", "restored from a backup"},
+        LostChanges{"UnreleasedFormat", "", "UPDATE pgbarge.version SET version = 3",
+                    "state_unreadable", "no release"},
+        LostChanges{"NewerFormat", "", "UPDATE pgbarge.version SET version = 999",
+                    "state_unreadable", "version 999"}),
     [](const auto& info) { return info.param.name; });
 
 using RunningTest = ReplicationTest;

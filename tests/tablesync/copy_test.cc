@@ -28,7 +28,7 @@ class CopyTest : public ReplicationTest {
                             "); INSERT INTO bare VALUES (1); DELETE FROM big WHERE id = 9", n));
   }
 
-  // Returns it held at the trap, where the connection leads nowhere.
+  // Returns the process once it is stuck at the proxy's trap, where its connection leads nowhere.
   std::unique_ptr<Program> RunInto(Proxy& proxy, const Proxy::Trap& trap, const Flags& flags) {
     proxy.SetTrap(trap);
     auto program = Start(With({"--source", to_source_.Uri(), "--target", to_target_.Uri()}, flags));
@@ -133,7 +133,7 @@ TEST_F(CopyTest, ARewriteOfAFinishedTableOnTheTargetIsFound) {
   EXPECT_THAT(Command("cutover", {}, 1), Names("public.big", "rows differ"));
 }
 
-TEST_F(CopyTest, AFrozenTableIsNotInDoubtForANewColumn) {
+TEST_F(CopyTest, AFrozenTableNeedsNoVerifyForANewColumn) {
   CatchUp();
   Both("ALTER TABLE big ADD more int");
   EXPECT_THAT(Command("cutover"), Not(Names("comparing")));
@@ -209,7 +209,7 @@ TEST_F(OvertakenCopyTest, WhatBothEndsHaveDroppedIsNotBuilt) {
   EXPECT_THAT(Command("cutover", {}, 1), Names("has altered index public.big_pad_idx"));
 }
 
-TEST_F(OvertakenCopyTest, ARenamedTableLeavesNothingToItsNamesake) {
+TEST_F(OvertakenCopyTest, StepsOfARenamedTableSpareOneWithItsOldName) {
   Both("ALTER TABLE small RENAME TO smaller");
   target.Sql("CREATE TABLE small (id int, big int)");
   EXPECT_THAT(CatchUp(), Names("has become table public.smaller"));

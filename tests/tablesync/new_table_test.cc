@@ -37,7 +37,7 @@ TEST_F(NewTableTest, ATableComesWithWhatItNeeds) {
   EXPECT_EQ(target.Sql("INSERT INTO s.t DEFAULT VALUES RETURNING id, n"), "3|3");
 }
 
-TEST_F(NewTableTest, ARunningProcessTakesInAPartition) {
+TEST_F(NewTableTest, ARunningProcessAddsAPartition) {
   source.Sql(R"(CREATE TABLE event (day int PRIMARY KEY, old int REFERENCES old)
                     PARTITION BY RANGE (day);
       CREATE INDEX ON event (old); CREATE TABLE rest PARTITION OF event DEFAULT;
@@ -56,7 +56,7 @@ TEST_F(NewTableTest, ARunningProcessTakesInAPartition) {
   EXPECT_THAT(Command("cutover"), Not(Names("warning")));
 }
 
-TEST_F(NewTableTest, OneThatCannotBeTakenInIsLeftOut) {
+TEST_F(NewTableTest, OneThatCannotBeAddedIsLeftOut) {
   CatchUp();
   source.Sql(R"(CREATE TABLE bare (v int); INSERT INTO bare VALUES (1);
       CREATE TABLE taken (id int PRIMARY KEY); CREATE TABLE clash (id int PRIMARY KEY);
@@ -235,6 +235,18 @@ TEST_F(OpenWriterTest, DoesNotHideANewTablesLaterRows) {
   source.Sql("INSERT INTO later SELECT generate_series(3, 100)");
   WaitUntilApplied(*program);
   ExpectEqual();
+}
+
+TEST(NewTableEncodingTest, ATableThatStaysOutIsNotFoundAgainUnderAnotherEncoding) {
+  const std::string latin = "ENCODING LATIN1 TEMPLATE template0";
+  Replication link(latin, latin);
+  link.Attach("CREATE TABLE t (id int PRIMARY KEY)");
+  link.source.Sql(R"(CREATE TABLE U&"b\00FCcher" (keyless int))");
+  const auto program = link.Follow();
+  // The poll that finds the next table would name the other one first, if that counted as new.
+  link.source.Sql("CREATE TABLE later (id int PRIMARY KEY)");
+  program->WaitForOutput("is new on the source");
+  EXPECT_THAT(program->Output(), Names("later\" is new on the source"));
 }
 
 }  // namespace

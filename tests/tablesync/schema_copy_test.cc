@@ -71,7 +71,7 @@ class SchemaCopyTest : public ReplicationTest {
   }
 };
 
-TEST_F(SchemaCopyTest, CarriesEveryKindOfObject) {
+TEST_F(SchemaCopyTest, CopiesEveryKindOfObject) {
   CreateRichSchema();
   Command("check");
   ExpectNothingLeft();
