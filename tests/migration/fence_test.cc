@@ -253,5 +253,20 @@ TEST_F(CronTest, AJobThatTheTargetRunsAlreadyIsABlocker) {
   EXPECT_EQ(link_.target.Sql(kActive), "bill");
 }
 
+using LateDdlTest = ReplicationTest;
+
+TEST_F(LateDdlTest, ARewriteBetweenTheComparisonAndTheFenceIsRefused) {
+  source.Sql(R"(CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1);
+                CREATE MATERIALIZED VIEW waits AS SELECT pg_advisory_xact_lock(1)::text)");
+  CatchUp();
+  target.Sql("SELECT pg_advisory_lock(1)");
+  Program cutover({"cutover", "--source", source.Uri(), "--target", target.Uri()});
+  target.WaitForRow(
+      "SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted");
+  source.Sql("ALTER TABLE t ALTER v TYPE int USING v + 1");
+  target.Sql("SELECT pg_advisory_unlock(1)");
+  EXPECT_THAT(cutover.Wait(1), Names("rewritten a table"));
+}
+
 }  // namespace
 }  // namespace pgbarge::test::fence_test
