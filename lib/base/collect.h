@@ -1,8 +1,9 @@
-// Makes a vector out of one property of each element of a container.
+// Makes a vector or set out of one property of each element of a container.
 #ifndef PGBARGE_LIB_BASE_COLLECT_H_
 #define PGBARGE_LIB_BASE_COLLECT_H_
 
 #include <functional>
+#include <set>
 #include <type_traits>
 #include <vector>
 
@@ -17,6 +18,13 @@ auto Collect(const Container& items, const Projection& projection) {
   values.reserve(items.size());
   for (const auto& item : items) values.push_back(std::invoke(projection, item));
   return values;
+}
+
+// Returns `projection` of each of `items` as a set.
+template <typename Container, typename Projection>
+auto CollectSet(const Container& items, const Projection& projection) {
+  const auto values = Collect(items, projection);
+  return std::set(values.begin(), values.end());
 }
 
 }  // namespace pgbarge

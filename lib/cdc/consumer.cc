@@ -112,14 +112,12 @@ class Consumer : public ReconnectLoop {
 
     pg::SharedConnection shared(source);
     source::PublicationMonitor monitor(shared, monitored_);
-    const auto check_publication = [&] { return CheckPublication(monitor); };
-    sink_.set_after_flush(check_publication);
+    sink_.set_after_flush([&] { return CheckPublication(monitor, monitor.change()); });
     const absl::Cleanup end_monitoring = [&] {
       sink_.set_after_flush(nullptr);
       monitored_.publication.members = monitor.members();
     };
-    RETURN_IF_ERROR(monitor.Poll().status());
-    RETURN_IF_ERROR(check_publication());
+    RETURN_IF_ERROR(CheckPublication(monitor, monitor.Poll()));
 
     LOG(INFO) << "reading slot \"" << options_.slot << "\" from " << sink_.position();
     stream_.start = sink_.position();
@@ -127,12 +125,12 @@ class Consumer : public ReconnectLoop {
     stream_.binary = binary();
     session_state_.durable = sink_.durable();
     RETURN_IF_ERROR(StreamSession(stream_, session_state_, sink_, stop_));
-    RETURN_IF_ERROR(monitor.Poll().status());
-    return check_publication();
+    return CheckPublication(monitor, monitor.Poll());
   }
 
   // Refuses if the monitor has found a change that may have hidden rows, and warns of new tables.
-  absl::Status CheckPublication(source::PublicationMonitor& monitor) {
+  absl::Status CheckPublication(source::PublicationMonitor& monitor,
+                                const absl::StatusOr<source::PublicationChange>& change) {
     const std::string& name = stream_.publication;
     for (const source::UserTable& table : monitor.TakeNewTables()) {
       LOG_IF(WARNING, warned_.insert(table.oid).second) << absl::StreamFormat(
@@ -141,8 +139,8 @@ class Consumer : public ReconnectLoop {
           "ADD TABLE %s;",
           table.name.ToString(), name, pg::QuoteIdentifier(name), table.name.Quoted());
     }
-    ASSIGN_OR_RETURN(const source::PublicationChange change, monitor.change());
-    if (change != source::PublicationChange::kOptionsChanged) return absl::OkStatus();
+    if (!change.ok() || *change != source::PublicationChange::kOptionsChanged)
+      return change.status();
     return Refusal(
         absl::StrFormat("publication \"%s\" was altered or dropped on the source, so changes may "
                         "have been missed",
@@ -153,13 +151,8 @@ class Consumer : public ReconnectLoop {
   // Refuses a source that is not the database of the last session, or whose WAL lacks what the sink
   // has. It also proves, before anything is created, that the role may decode.
   absl::Status CheckSameHistory(pg::Connection& source) {
-    pg::ConnectOptions connect = SourceOptions(stream_, stop_);
-    connect.replication = true;
-    absl::StatusOr<pg::Connection> walsender = ConnectToSource(connect);
-    if (absl::IsUnavailable(walsender.status()))
-      return WithHint(walsender.status(), source::kReplicationHint);
-    RETURN_IF_ERROR(walsender.status());
-    ASSIGN_OR_RETURN(const source::SystemIdentity now, source::IdentifySystem(*walsender));
+    ASSIGN_OR_RETURN(const source::SystemIdentity now,
+                     source::IdentifySystem(SourceOptions(stream_, stop_)));
     const source::SystemIdentity before = identity_.value_or(now);
     if (before.system_id != now.system_id || before.database_oid != now.database_oid) {
       return Refusal("the source is now another database or cluster than at the start",

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/collect.h"
+
 namespace pgbarge::pg {
 
 // One row of a result in text format. Valid as long as its Result is.
@@ -56,9 +58,12 @@ class Result {
 
   // The distinct OIDs in a column.
   std::set<Oid> ObjectIds(int column = 0) const {
-    std::set<Oid> oids;
-    for (const Row row : rows()) oids.insert(row.ObjectId(column));
-    return oids;
+    return CollectSet(rows(), [&](Row row) { return row.ObjectId(column); });
+  }
+
+  // The distinct values in a column.
+  std::set<std::string> Texts(int column = 0) const {
+    return CollectSet(rows(), [&](Row row) { return row.Text(column); });
   }
 
   // How many rows the command inserted, updated, deleted, copied or selected.

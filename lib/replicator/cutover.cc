@@ -87,8 +87,8 @@ class Cutover {
 
   // Reads the traces that DDL leaves on the source's replicated tables.
   absl::StatusOr<std::map<Oid, std::string>> ReadSignatures() {
-    return catalog::ReadSignatures(
-        source_, Collect(preflight_.plan.tables, [](const auto& table) { return table.oid; }));
+    return catalog::ReadSignatures(source_,
+                                   Collect(preflight_.plan.tables, &source::PublishedTable::oid));
   }
 
   pg::ConnectOptions SessionOptions(pg::ConnectOptions options) const {
@@ -191,8 +191,7 @@ class Cutover {
     ASSIGN_OR_RETURN(const auto altered,
                      FindSchemaChanges(servers_, preflight_, {}, Depth::kRewrittenTables));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));
-    std::set<Oid> to_compare;
-    for (const SchemaChange& change : altered) to_compare.insert(change.table);
+    std::set<Oid> to_compare = CollectSet(altered, &SchemaChange::table);
     for (const source::PublishedTable& table : preflight_.plan.tables) {
       const bool is_uncopied = !preflight_.facts.known.contains(table.oid);
       if (is_uncopied ||
@@ -334,8 +333,7 @@ class Cutover {
     if (!steps.empty()) {
       // Leaves out the steps for triggers that the source has dropped since the copy.
       ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(source_));
-      std::set<std::string> names;
-      for (const catalog::Object& object : objects) names.insert(object.Name());
+      const std::set<std::string> names = CollectSet(objects, &catalog::Object::Name);
       std::erase_if(steps, [&](const state::Step& step) {
         return preflight_.facts.baseline.contains(step.object) && !names.contains(step.object);
       });

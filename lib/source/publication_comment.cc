@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "lib/base/collect.h"
 
 namespace pgbarge::source {
 namespace {
@@ -53,10 +54,9 @@ PublicationComment PublicationComment::Parse(absl::string_view text) {
 }
 
 std::string PublicationComment::ToString() const {
-  std::set<std::string> identities;
-  for (const FormerIdentity& former : made_full) {
-    identities.insert(absl::StrCat(former.table_oid, "/", former.kind, "/", former.index_oid));
-  }
+  const auto identities = CollectSet(made_full, [](const FormerIdentity& former) {
+    return absl::StrCat(former.table_oid, "/", former.kind, "/", former.index_oid);
+  });
   std::set<std::string> selection;
   if (has_selection) {
     selection.insert(absl::StrCat(absl::WebSafeBase64Escape(tables), "/",

@@ -105,18 +105,18 @@ absl::StatusOr<std::vector<PublishedObject>> ListPublishedObjects(pg::Connection
   return ParsePublishedObjects(results.front());
 }
 
-absl::StatusOr<std::vector<std::string>> FindStillExisting(
-    pg::Connection& connection, const std::vector<PublishedObject>& members, bool also_by_name) {
-  if (members.empty()) return std::vector<std::string>();
-  const auto names =
-      also_by_name ? Collect(members, &PublishedObject::name) : std::vector<std::string>();
+absl::StatusOr<std::set<std::string>> FindStillExisting(pg::Connection& connection,
+                                                        const std::vector<PublishedObject>& members,
+                                                        bool also_by_name) {
+  if (members.empty()) return std::set<std::string>();
   ASSIGN_OR_RETURN(
       const pg::Result result,
-      connection.Query(absl::StrCat("SELECT name FROM (", kObjectsSql,
-                                    ") object WHERE name = ANY ($1) OR oid = ANY ($2) ORDER BY 1"),
-                       {pg::ArrayLiteral(names),
-                        pg::ArrayLiteral(Collect(members, &PublishedObject::object_oid))}));
-  return Collect(result.rows(), [](pg::Row row) { return row.Text(0); });
+      connection.Query(
+          absl::StrCat("SELECT name FROM (", kObjectsSql,
+                       ") object WHERE oid = ANY ($1) OR $2 AND name = ANY ($3)"),
+          {pg::ArrayLiteral(Collect(members, &PublishedObject::object_oid)),
+           also_by_name ? "t" : "f", pg::ArrayLiteral(Collect(members, &PublishedObject::name))}));
+  return result.Texts();
 }
 
 absl::StatusOr<std::set<Oid>> ListJobTables(pg::Connection& connection) {

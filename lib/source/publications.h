@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lib/base/collect.h"
 #include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
 #include "lib/source/publication_comment.h"
@@ -53,8 +54,9 @@ std::vector<PublishedObject> ParsePublishedObjects(const pg::Result& result);
 
 // Returns the names of those `members` whose table or schema still exists. With `also_by_name`,
 // another object with the same name counts too.
-absl::StatusOr<std::vector<std::string>> FindStillExisting(
-    pg::Connection& connection, const std::vector<PublishedObject>& members, bool also_by_name);
+absl::StatusOr<std::set<std::string>> FindStillExisting(pg::Connection& connection,
+                                                        const std::vector<PublishedObject>& members,
+                                                        bool also_by_name);
 
 // Who reads a publication: Replicate() or Consume(). A replication leaves out pgbarge's own tables,
 // and those of ListJobTables().
@@ -99,9 +101,7 @@ struct UserTable {
 // Returns the `oid` field of each of `tables`.
 template <typename Table>
 std::set<Oid> OidsOf(const std::vector<Table>& tables) {
-  std::set<Oid> oids;
-  for (const Table& table : tables) oids.insert(table.oid);
-  return oids;
+  return CollectSet(tables, &Table::oid);
 }
 
 // Returns an error that says what is wrong with the table's replica identity and how to fix it, or

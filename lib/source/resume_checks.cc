@@ -82,7 +82,7 @@ absl::StatusOr<std::vector<PublishedObject>> CompareMembers(
 
   std::vector<PublishedObject> members = Collect(removed, &decltype(removed)::value_type::second);
   // In pgbarge's own publication, a table with the name of a dropped one is simply a new table.
-  ASSIGN_OR_RETURN(const std::vector<std::string> still_existing,
+  ASSIGN_OR_RETURN(const std::set<std::string> still_existing,
                    FindStillExisting(source, members, /*also_by_name=*/!known.is_own));
   for (const std::string& name : still_existing) {
     findings.Block(

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
+#include "lib/source/prerequisites.h"
 
 namespace pgbarge::source {
 namespace {
@@ -23,7 +24,12 @@ absl::StatusOr<std::vector<Timeline>> ParseHistory(absl::string_view history, in
 
 }  // namespace
 
-absl::StatusOr<SystemIdentity> IdentifySystem(pg::Connection& connection) {
+absl::StatusOr<SystemIdentity> IdentifySystem(pg::ConnectOptions options) {
+  options.replication = true;
+  absl::StatusOr<pg::Connection> opened =
+      Annotate(pg::Connection::Open(options), "could not connect to the source for replication");
+  if (absl::IsUnavailable(opened.status())) return WithHint(opened.status(), kReplicationHint);
+  ASSIGN_OR_RETURN(pg::Connection connection, std::move(opened));
   ASSIGN_OR_RETURN(const pg::Result system, connection.Execute("IDENTIFY_SYSTEM"));
   ASSIGN_OR_RETURN(const pg::Result database, connection.Execute(R"(
       SELECT oid, extract(epoch FROM pg_postmaster_start_time())

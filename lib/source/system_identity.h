@@ -27,8 +27,9 @@ struct SystemIdentity {
   std::string server_started;       // Changes with each restart, and so with each restore.
 };
 
-// Runs IDENTIFY_SYSTEM and TIMELINE_HISTORY. `connection` must be a replication connection.
-absl::StatusOr<SystemIdentity> IdentifySystem(pg::Connection& connection);
+// Opens a replication connection with `options` and asks it, which also proves that the role may
+// decode.
+absl::StatusOr<SystemIdentity> IdentifySystem(pg::ConnectOptions options);
 
 }  // namespace pgbarge::source
 

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/pg/quote.h"
 #include "lib/tablesync/entry_sql.h"
 
@@ -17,9 +18,7 @@ using catalog::Address;
 using state::Stage;
 
 std::set<Address> Addresses(const std::set<Oid>& tables) {
-  std::set<Address> addresses;
-  for (const Oid table : tables) addresses.insert(catalog::TableAddress(table));
-  return addresses;
+  return CollectSet(tables, catalog::TableAddress);
 }
 
 Stage OwnStage(const TocEntry& entry) {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "glog/logging.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
@@ -71,9 +72,8 @@ class RoundTrip {
 
  private:
   bool Queue(const Statement& statement, bool prepare) {
-    std::vector<const char*> values;
-    values.reserve(statement.parameters.size());
-    for (const std::string& value : statement.parameters) values.push_back(value.c_str());
+    const auto values =
+        Collect(statement.parameters, [](const std::string& value) { return value.c_str(); });
     const int count = static_cast<int>(values.size());
     if (!prepare) {
       commands_.push_back(nullptr);

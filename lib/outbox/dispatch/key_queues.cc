@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/base/wait.h"
 
 namespace pgbarge::outbox {
@@ -100,12 +101,7 @@ void KeyQueues::AddParked(Attempt attempt, bool is_first) {
   Relist(queue);
 }
 
-std::vector<std::string> KeyQueues::BusyNames() const {
-  std::vector<std::string> names;
-  names.reserve(busy_.size());
-  for (const Queue* queue : busy_) names.push_back(queue->name);
-  return names;
-}
+std::vector<std::string> KeyQueues::BusyNames() const { return Collect(busy_, &Queue::name); }
 
 void KeyQueues::SetLanes(Lanes open, Lanes suspect) {
   if (open == open_ && suspect == suspect_) return;

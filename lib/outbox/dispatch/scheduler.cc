@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/base/wait.h"
 
 namespace pgbarge::outbox {
@@ -11,9 +12,7 @@ namespace {
 
 // Releases `lock`, and then requests `jobs` to stop, which runs the handlers' own callbacks.
 void UnlockAndStop(MutexLock& lock, const std::vector<Job*>& jobs) {
-  std::vector<std::stop_source> sources;
-  sources.reserve(jobs.size());
-  for (const Job* job : jobs) sources.push_back(job->stop);
+  auto sources = Collect(jobs, &Job::stop);
   lock.unlock();
   for (const std::stop_source& source : sources) source.request_stop();
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/outbox/db/json.h"
 #include "lib/outbox/db/schema.h"
@@ -37,10 +38,8 @@ constexpr const char* kSweepSql = R"(
 // An array literal with one value from each of `items`.
 template <typename Item, typename Function>
 std::string Column(const std::vector<Item>& items, Function value_of) {
-  std::vector<std::string> values;
-  values.reserve(items.size());
-  for (const Item& item : items) values.push_back(absl::StrCat(value_of(item)));
-  return pg::ArrayLiteral(values);
+  return pg::ArrayLiteral(
+      Collect(items, [&](const Item& item) { return absl::StrCat(value_of(item)); }));
 }
 
 const char* KindName(const Failure& failure) {

@@ -9,7 +9,6 @@
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
-#include "lib/source/prerequisites.h"
 #include "lib/source/slot_lock.h"
 
 namespace pgbarge::replicator {
@@ -17,30 +16,13 @@ namespace {
 
 // `end` is "source" or "target".
 absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOptions& options) {
-  absl::StatusOr<pg::Connection> connection = Annotate(
-      pg::Connection::Open(options), absl::StrCat("could not connect to the ", end,
-                                                  options.replication ? " for replication" : ""));
+  absl::StatusOr<pg::Connection> connection =
+      Annotate(pg::Connection::Open(options), absl::StrCat("could not connect to the ", end));
   if (!absl::IsUnavailable(connection.status())) return connection;
   return WithHint(connection.status(),
-                  options.replication
-                      ? source::kReplicationHint
-                      : absl::StrFormat("Check that the server is up, and that psql can connect "
-                                        "with the string given as --%s.",
-                                        end));
-}
-
-absl::StatusOr<pg::Connection> ConnectToSource(const Options& options, bool replication,
-                                               const std::stop_token& stop) {
-  pg::ConnectOptions connect = SourceOptions(options, stop);
-  connect.replication = replication;
-  connect.setup_sql += "SET lock_timeout = '5s';";  // So that a check gives up on a locked table.
-  return Open("source", connect);
-}
-
-absl::StatusOr<source::SystemIdentity> IdentifySource(const Options& options,
-                                                      const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection connection, ConnectToSource(options, /*replication=*/true, stop));
-  return source::IdentifySystem(connection);
+                  absl::StrFormat("Check that the server is up, and that psql can connect "
+                                  "with the string given as --%s.",
+                                  end));
 }
 
 void SetEncoding(absl::StatusOr<pg::Connection>& server, const std::string& encoding) {
@@ -107,14 +89,16 @@ absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options,
 }
 
 Servers Connect(const Options& options, const std::stop_token& stop, bool with_target) {
+  pg::ConnectOptions source = SourceOptions(options, stop);
+  source.setup_sql += "SET lock_timeout = '5s';";  // So that a check gives up on a locked table.
   Servers servers;
   {
     // The three connections are opened in parallel, as each takes half a dozen round trips.
-    const std::jthread identify_source([&] { servers.identity = IdentifySource(options, stop); });
+    const std::jthread identify_source([&] { servers.identity = source::IdentifySystem(source); });
     const std::jthread connect_target([&] {
       if (with_target) servers.target = ConnectToTarget(options, stop);
     });
-    servers.source = ConnectToSource(options, /*replication=*/false, stop);
+    servers.source = Open("source", source);
     if (servers.source.ok()) {
       if (absl::Status read = ReadSourceSettings(servers); !read.ok())
         servers.source = std::move(read);

@@ -48,8 +48,7 @@ constexpr const char* kHeldSql = R"(
 
 void CompareSettings(const pg::Result& on_source, const pg::Result& on_target,
                      const std::set<std::string>& target_roles, Findings& findings) {
-  std::set<std::string> present;
-  for (const pg::Row row : on_target.rows()) present.insert(row.Text(2));
+  const std::set<std::string> present = on_target.Texts(2);
   std::set<std::pair<std::string, std::string>> reported;
   for (const pg::Row row : on_source.rows()) {
     const std::string role = row.Text(0);
@@ -105,9 +104,7 @@ absl::Status CompareDatabaseProperties(Servers& servers, const state::Replicatio
                        {{kSettingsSql, {"f"}}, {kGrantedSql, {replication.no_owner ? "f" : "t"}}}));
   ASSIGN_OR_RETURN(const std::vector<pg::Result> target,
                    servers.target->QueryAll({{kSettingsSql, {"t"}}, {kHeldSql}}));
-  std::set<std::string> target_roles;
-  for (const pg::Row row : target[1].rows()) target_roles.insert(row.Text(0));
-  CompareSettings(source[0], target[0], target_roles, findings);
+  CompareSettings(source[0], target[0], target[1].Texts(), findings);
   if (!replication.no_acl) ComparePrivileges(source[1], target[1], findings);
   return absl::OkStatus();
 }

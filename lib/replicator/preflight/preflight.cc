@@ -2,6 +2,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/preflight/copy_checks.h"
@@ -19,9 +20,8 @@ absl::Status PlanPublishedTables(pg::Connection& source, StartPlan& plan, Findin
   ASSIGN_OR_RETURN(plan.publication, source::PlanPublication(source, plan.request, findings));
   if (!plan.request.must_fill) {
     // A table that has left the publication is not new, and has a finding of its own.
-    std::set<Oid> members;
-    for (const source::PublishedObject& member : plan.replication.members)
-      members.insert(member.object_oid);
+    const std::set<Oid> members =
+        CollectSet(plan.replication.members, &source::PublishedObject::object_oid);
     std::erase_if(plan.publication.unpublished,
                   [&](const auto& table) { return members.contains(table.oid); });
     ASSIGN_OR_RETURN(plan.tables, source::ListPublishedTables(source, name));

@@ -2,6 +2,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
 
@@ -24,8 +25,7 @@ absl::StatusOr<Selection> ReadSelection(pg::Connection& source,
                                         const state::Replication& replication) {
   Selection selection;
   ASSIGN_OR_RETURN(selection.relations, catalog::ListRelations(source));
-  std::set<Oid> all;
-  for (const auto& [oid, relation] : selection.relations) all.insert(oid);
+  const auto all = CollectSet(selection.relations, [](const auto& entry) { return entry.first; });
   ASSIGN_OR_RETURN(
       selection.selected,
       replication.owns_publication

@@ -220,7 +220,7 @@ absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replic
         WHERE pubname = $1 AND EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2))",
                                                                  {publication, slot}));
     for (const pg::Row row : fed.rows()) {
-      const auto table = tables.find({row.Text(0), row.Text(1)});
+      const auto table = tables.find(replication.mapping.TargetTable({row.Text(0), row.Text(1)}));
       if (table == tables.end()) continue;
       const bool doubles =
           !row.Bool(2) && absl::c_none_of(table->second.indexes,

@@ -130,8 +130,7 @@ absl::Status AddDifferences(Severity severity, Servers& servers, const char* sou
   ASSIGN_OR_RETURN(const pg::Result wanted, servers.source->Query(source_sql, parameters));
   if (wanted.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const pg::Result found, servers.target->Query(target_sql, {}));
-  std::set<std::string> present;
-  for (const pg::Row row : found.rows()) present.insert(row.Text(found.columns() - 1));
+  const std::set<std::string> present = found.Texts(found.columns() - 1);
   for (const pg::Row row : wanted.rows()) {
     if (present.contains(row.Text(4))) continue;
     findings.Add(severity, row.Text(0), row.Text(1), Refusal(row.Text(2), row.Text(3)));

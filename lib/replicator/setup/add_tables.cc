@@ -71,7 +71,7 @@ class SchemaCopy {
     for (const catalog::Object& object : objects) target_.objects.insert(object.Name());
     ASSIGN_OR_RETURN(const pg::Result spaces,
                      target.Query("SELECT spcname FROM pg_tablespace", {}));
-    for (const pg::Row row : spaces.rows()) target_.tablespaces.insert(row.Text(0));
+    target_.tablespaces = spaces.Texts();
     ASSIGN_OR_RETURN(const pg::Result roles, target.Query(R"(
         SELECT rolname, pg_has_role(oid, session_user, 'USAGE'), oid IN (
             SELECT grantee FROM pg_default_acl, aclexplode(defaclacl)
@@ -265,8 +265,7 @@ absl::Status RecordAddedTables(pg::Connection& target, const AddedTables& added,
   if (!added.baseline) return absl::OkStatus();
   const std::string& slot = plan.replication.slot;
   // A copy replaces what the target had of a dropped table of the same name.
-  std::set<catalog::TableName> names;
-  for (const auto& [oid, table] : added.tables) names.insert(table.name);
+  const auto names = CollectSet(added.tables, [](const auto& entry) { return entry.second.name; });
   const std::set<Oid> published = source::OidsOf(plan.tables);
   std::vector<Oid> replaced;
   for (const auto& [oid, table] : facts.known) {

@@ -4,6 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "glog/logging.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/source/publication_ddl.h"
@@ -122,10 +123,9 @@ absl::Status Resume(Servers& servers, const AddedTables& added, const Facts& fac
   RETURN_IF_ERROR(PublishTables(servers, plan));
   if (plan.publication.to_publish.empty()) return absl::OkStatus();
 
-  std::vector<std::string> names;
-  for (const source::UserTable& table : plan.publication.to_publish)
-    names.push_back(table.name.Unquoted());
-  LOG(INFO) << "adding and copying " << ListSome(names);
+  LOG(INFO) << "adding and copying "
+            << ListSome(Collect(plan.publication.to_publish,
+                                [](const auto& table) { return table.name.Unquoted(); }));
   const std::set<Oid> published = source::OidsOf(plan.publication.to_publish);
   ASSIGN_OR_RETURN(const auto members,
                    source::ListPublishedObjects(*servers.source, replication.publication_oid));
