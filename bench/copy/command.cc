@@ -38,7 +38,7 @@ absl::StatusOr<std::vector<Workload>> ChosenWorkloads() {
   return chosen;
 }
 
-absl::Status Run(const std::stop_token& /*stop*/) {
+absl::Status RunCopy(const std::stop_token& /*stop*/) {
   RETURN_IF_ERROR(CheckRunsAndSeconds());
   ASSIGN_OR_RETURN(const std::vector<Workload> workloads, ChosenWorkloads());
   ASSIGN_OR_RETURN(const std::string pgbarge, PgbargeFromFlags());
@@ -78,7 +78,7 @@ cli::Command CopyCommand() {
                     {"pgbarge_flags", "FLAGS"},
                     {"pgcopydb", "PATH"},
                     {"verbose", ""}},
-          .run = &Run,
+          .run = &RunCopy,
           .heeds_stop = false};
 }
 

@@ -25,7 +25,7 @@ absl::StatusOr<std::vector<uint64_t>> RatesFromFlags() {
   return rates;
 }
 
-absl::Status Run(const std::stop_token& stop) {
+absl::Status RunLag(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::vector<uint64_t> rates, RatesFromFlags());
   ASSIGN_OR_RETURN(const std::vector<Runner> runners,
                    RunnersFromFlags(static_cast<size_t>(Runner::Kind::kPgbarge) + 1));
@@ -71,7 +71,7 @@ cli::Command LagCommand() {
                {"seconds", "COUNT"},
                {"runners", "LIST", "All, or some of stock, tuned, row-by-row and pgbarge.",
                 "tuned,pgbarge"}}),
-          .run = [](const std::stop_token& stop) { return FailIfStopped(Run(stop), stop); }};
+          .run = [](const std::stop_token& stop) { return FailIfStopped(RunLag(stop), stop); }};
 }
 
 }  // namespace pgbarge::bench

@@ -18,7 +18,7 @@ namespace pgbarge::bench {
 namespace {
 
 // Its lines are measured in turn, and compared with the first by their first figure.
-struct Table {
+struct ResultTable {
   std::string workload;
   std::string title;
   std::array<const char*, 2> figures;
@@ -30,7 +30,7 @@ struct Table {
 constexpr int kSlices = 10;
 constexpr std::array kRateAndWal = {"events/s", "WAL B/event"};
 
-Table Publishing(int connections) {
+ResultTable Publishing(int connections) {
   const auto of = [=](auto make) {
     return [=](const OutboxSetup& setup) { return StartPublishing(setup, make(), connections); };
   };
@@ -43,7 +43,7 @@ Table Publishing(int connections) {
           kSlices};
 }
 
-Table Dispatching(const std::string& kind, const Backlog& backlog) {
+ResultTable Dispatching(const std::string& kind, const EventBacklog& backlog) {
   const auto of = [=](auto make) {
     return [=](const OutboxSetup& setup) {
       return Sampler([=] { return MeasureDispatching(setup, *make(), backlog); });
@@ -56,7 +56,7 @@ Table Dispatching(const std::string& kind, const Backlog& backlog) {
            {"pgbarge", of([] { return NewPgbarge(/*notifies=*/false); })}}};
 }
 
-Table Latency(int rate) {
+ResultTable Latency(int rate) {
   const auto of = [=](auto make) {
     return [=](const OutboxSetup& setup) {
       return Sampler([=] { return MeasureLatency(setup, *make(), rate); });
@@ -70,7 +70,7 @@ Table Latency(int rate) {
            {"pgbarge, polling", of([] { return NewPgbarge(/*notifies=*/false); })}}};
 }
 
-Table Notifying(int listeners) {
+ResultTable Notifying(int listeners) {
   const auto of = [=](Notify notify) {
     return [=](const OutboxSetup& setup) { return StartNotifying(setup, notify, listeners); };
   };
@@ -83,7 +83,7 @@ Table Notifying(int listeners) {
           kSlices};
 }
 
-absl::Status Measure(const Table& table, const sandbox::Cluster& cluster) {
+absl::Status Measure(const ResultTable& table, const sandbox::Cluster& cluster) {
   std::cout << absl::StreamFormat("\n%s\n%-26s%12s%13s%8s%18s\n", table.title, "", table.figures[0],
                                   table.figures[1], "ratio", "middle half")
             << std::flush;
@@ -118,7 +118,7 @@ absl::Status Measure(const Table& table, const sandbox::Cluster& cluster) {
 
 absl::Status Run(const std::stop_token& /*stop*/) {
   RETURN_IF_ERROR(CheckRunsAndSeconds());
-  const std::vector<Table> tables = {
+  const std::vector<ResultTable> tables = {
       Publishing(1),
       Publishing(32),
       Dispatching("without keys", {FLAGS_events}),
@@ -145,7 +145,7 @@ absl::Status Run(const std::stop_token& /*stop*/) {
       "PostgreSQL %s, fsync %s, %d cores, median of %d run(s) of %d s\n",
       admin.Setting("server_version"), FLAGS_fsync ? "on" : "off",
       std::thread::hardware_concurrency(), FLAGS_runs, FLAGS_seconds);
-  for (const Table& table : tables) {
+  for (const ResultTable& table : tables) {
     if (absl::c_none_of(chosen, [&](size_t place) { return names[place] == table.workload; }))
       continue;
     RETURN_IF_ERROR(Measure(table, *cluster));

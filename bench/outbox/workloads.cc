@@ -84,7 +84,7 @@ absl::StatusOr<Sampler> WarmUp(const OutboxSetup& setup, pg::Connection connecti
 }
 
 absl::Status Fill(pg::Connection& admin, const Implementation& implementation,
-                  const Backlog& backlog) {
+                  const EventBacklog& backlog) {
   const auto bulk = [&](int first, int last) {
     return implementation.BulkSql(
         absl::StrFormat("(SELECT %s AS key, '%s' AS payload FROM generate_series(%d, %d) n) rows",
@@ -117,7 +117,7 @@ absl::StatusOr<Sampler> StartPublishing(const OutboxSetup& setup,
 }
 
 Figures MeasureDispatching(const OutboxSetup& setup, Implementation& implementation,
-                           const Backlog& backlog) {
+                           const EventBacklog& backlog) {
   ASSIGN_OR_RETURN(pg::Connection admin, Prepare(setup, implementation));
   ASSIGN_OR_RETURN(pg::Connection old,
                    pg::Connection::Open({.connection_string = setup.cluster.Uri(setup.database)}));

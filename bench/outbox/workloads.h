@@ -33,7 +33,7 @@ enum class Notify { kInEachTransaction, kCoalesced, kNever };
 // `notify` says. Each sample has events per second, and WAL bytes per event.
 absl::StatusOr<Sampler> StartNotifying(const OutboxSetup& setup, Notify notify, int listeners);
 
-struct Backlog {
+struct EventBacklog {
   int events = 0;
   bool is_keyed = false;
   // A transaction that has written is open from the start, and one in 1,000 ids is rolled back.
@@ -42,7 +42,7 @@ struct Backlog {
 // Measures events per second and WAL bytes per event, from the first delivery until the last or the
 // end of the time.
 Figures MeasureDispatching(const OutboxSetup& setup, Implementation& implementation,
-                           const Backlog& backlog);
+                           const EventBacklog& backlog);
 
 // Milliseconds from the commit's return to the handler: the median and the 99th percentile.
 Figures MeasureLatency(const OutboxSetup& setup, Implementation& implementation,

@@ -113,7 +113,7 @@ absl::Status AllowWal2Json(const sandbox::Cluster& cluster) {
              : server.Run("ALTER ROLE ALL SET output_plugin_libraries = pgoutput, wal2json");
 }
 
-absl::Status Run(const std::stop_token& /*stop*/) {
+absl::Status RunStream(const std::stop_token& /*stop*/) {
   RETURN_IF_ERROR(CheckRunsAndSeconds());
   ASSIGN_OR_RETURN(const uint64_t bulk_rows, CountFromFlag("--rows", FLAGS_rows));
   ASSIGN_OR_RETURN(const uint64_t transactions,
@@ -153,7 +153,7 @@ cli::Command StreamCommand() {
                     {"pg_bin", "DIRECTORY", "The programs of a server that has wal2json.",
                      "/usr/lib/postgresql/15/bin"},
                     {"pgbarge", "PATH"}},
-          .run = &Run,
+          .run = &RunStream,
           .heeds_stop = false};
 }
 

@@ -74,8 +74,8 @@ std::string BinaryForm(const Nodes& nodes, Oid oid) {
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type's definition.
 bool HoldsDomain(const Nodes& nodes, const Node& node) {
-  for (const Oid part :
-       node.parts) {  // NOLINT(readability-use-anyofallof): it would hide the call.
+  // NOLINTNEXTLINE(readability-use-anyofallof): a lambda would hide the recursive call.
+  for (const Oid part : node.parts) {
     if (nodes.at(part).kind == 'd' || HoldsDomain(nodes, nodes.at(part))) return true;
   }
   return false;

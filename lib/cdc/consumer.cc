@@ -121,8 +121,8 @@ class Consumer : public ReconnectLoop {
 
     LOG(INFO) << "reading slot \"" << options_.slot << "\" from " << sink_.position();
     stream_.start = sink_.position();
-    stream_.end = end();
-    stream_.binary = binary();
+    stream_.end = end_;
+    stream_.binary = binary_;
     session_state_.durable = sink_.durable();
     RETURN_IF_ERROR(StreamSession(stream_, session_state_, sink_, stop_));
     return CheckPublication(monitor, monitor.Poll());

@@ -34,18 +34,16 @@ class ReconnectLoop {
   virtual bool NeedsText(const absl::Status& failure) const;
   virtual void OnReconnect() {}
 
-  // Whether to ask pgoutput for binary values.
-  bool binary() const { return binary_; }
   void SwitchToText(absl::string_view reason);
 
-  // Sets end() from the options. For Now, the first call's LSN holds for all sessions.
+  // Sets `end_` from the options. For Now, the first call's LSN holds for all sessions.
   absl::Status ResolveEnd(pg::Connection& source);
-  std::optional<Lsn>& end() { return end_; }
+
+  bool binary_;  // Whether to ask pgoutput for binary values.
+  std::optional<Lsn> end_;
 
  private:
-  bool binary_;
   std::variant<Never, Now, Lsn> wanted_end_;
-  std::optional<Lsn> end_;
 };
 
 }  // namespace pgbarge::cdc

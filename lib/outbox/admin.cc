@@ -10,7 +10,7 @@
 namespace pgbarge::outbox {
 namespace {
 
-constexpr const char* kLogSql = R"(
+constexpr const char* kLogStatusSql = R"(
     SELECT (extract(epoch FROM retention) * 1000000)::int8,
            (SELECT sum(pg_total_relation_size(relid))::int8
             FROM pg_partition_tree('pgbarge_outbox.event'))
@@ -116,7 +116,7 @@ absl::StatusOr<int64_t> ReleaseDead(const std::string& database, const std::stri
 
 absl::StatusOr<OutboxStatus> ReadStatus(const std::string& database, const std::stop_token& stop) {
   ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
-  ASSIGN_OR_RETURN(const Rows log, connection.Transact(Statement{kLogSql}));
+  ASSIGN_OR_RETURN(const Rows log, connection.Transact(Statement{kLogStatusSql}));
   ASSIGN_OR_RETURN(const Rows rows, connection.Transact(Statement{kSubscriptionsSql}));
   OutboxStatus status = {.retention = absl::Microseconds(log.Int(0, 0)),
                          .log_bytes = log.Int(0, 1)};

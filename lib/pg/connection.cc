@@ -15,6 +15,8 @@
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
 
+// A silent connection asks the server about itself on a second one, which never asks in turn.
+// NOLINTBEGIN(misc-no-recursion)
 namespace pgbarge::pg {
 namespace {
 
@@ -316,3 +318,4 @@ absl::StatusOr<Result> Connection::FinishCommand() {
 }
 
 }  // namespace pgbarge::pg
+// NOLINTEND(misc-no-recursion)

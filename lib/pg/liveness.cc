@@ -9,6 +9,8 @@
 #include "lib/pg/connection.h"
 #include "lib/pg/quote.h"
 
+// A silent connection asks the server about itself on a second one, which never asks in turn.
+// NOLINTBEGIN(misc-no-recursion)
 namespace pgbarge::pg {
 namespace {
 
@@ -63,3 +65,4 @@ absl::Status Liveness::OnSilence(int socket, absl::Duration waited) {
 }
 
 }  // namespace pgbarge::pg
+// NOLINTEND(misc-no-recursion)

@@ -19,22 +19,16 @@ constexpr const char* kUnlistedTablesSql = R"(
       SELECT prrelid FROM pg_publication_rel WHERE prpubid = $1
       UNION SELECT inhrelid FROM listed JOIN pg_inherits ON inhparent = listed.oid
             JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
-    SELECT oid, convert_to(format('%s.%I', relnamespace::regnamespace, relname),
+    SELECT oid, convert_to(format('%s %s.%I', oid, relnamespace::regnamespace, relname),
                            getdatabaseencoding()) FROM (
       SELECT oid FROM pg_class WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384
       EXCEPT TABLE listed) unlisted JOIN pg_class USING (oid))";
-
-TableNames ParseTableNames(const pg::Result& result) {
-  TableNames names;
-  for (const pg::Row row : result.rows()) names[row.ObjectId(0)] = row.Text(1);
-  return names;
-}
 
 }  // namespace
 
 absl::StatusOr<TableNames> ListTableNames(pg::Connection& source) {
   ASSIGN_OR_RETURN(const pg::Result tables, source.Query(kUnlistedTablesSql, {"0"}));
-  return ParseTableNames(tables);
+  return tables.Texts(1);
 }
 
 PublicationMonitor::PublicationMonitor(pg::SharedConnection& source, Options options)
@@ -92,18 +86,18 @@ absl::StatusOr<PublicationChange> PublicationMonitor::Compare(pg::Connection& so
   }
   RETURN_IF_ERROR(findings.ToStatus());
   if (options_.selection) {
-    RETURN_IF_ERROR(FindNewTables(source, ParseTableNames(results[3])));
+    RETURN_IF_ERROR(FindNewTables(source, results[3]));
   }
   return known.members.size() > members_before ? PublicationChange::kMemberAdded
                                                : PublicationChange::kNone;
 }
 
 absl::Status PublicationMonitor::FindNewTables(pg::Connection& source,
-                                               const TableNames& unpublished) {
+                                               const pg::Result& unpublished) {
   // A table that was renamed counts as unseen, since the selection may match its new name.
   std::set<Oid> unseen;
-  for (const auto& [oid, name] : unpublished) {
-    if (std::exchange(options_.seen_tables[oid], name) != name) unseen.insert(oid);
+  for (const pg::Row row : unpublished.rows()) {
+    if (options_.seen_tables.insert(row.Text(1)).second) unseen.insert(row.ObjectId(0));
   }
   if (!unseen.empty()) {
     ASSIGN_OR_RETURN(unseen, SelectTables(source, *options_.selection, std::move(unseen)));

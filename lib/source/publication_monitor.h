@@ -3,7 +3,6 @@
 #ifndef PGBARGE_LIB_SOURCE_PUBLICATION_MONITOR_H_
 #define PGBARGE_LIB_SOURCE_PUBLICATION_MONITOR_H_
 
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -17,9 +16,9 @@
 
 namespace pgbarge::source {
 
-// The qualified name of each logged table that holds rows. The names are bytea literals, so that
-// they are equal under any client_encoding.
-using TableNames = std::map<Oid, std::string>;
+// The OID and qualified name of each logged table that holds rows, as a bytea literal, so that it
+// is the same under any client_encoding.
+using TableNames = std::set<std::string>;
 
 absl::StatusOr<TableNames> ListTableNames(pg::Connection& source);
 
@@ -62,7 +61,7 @@ class PublicationMonitor {
 
  private:
   absl::StatusOr<PublicationChange> Compare(pg::Connection& source);
-  absl::Status FindNewTables(pg::Connection& source, const TableNames& unpublished);
+  absl::Status FindNewTables(pg::Connection& source, const pg::Result& unpublished);
 
   pg::SharedConnection& source_;
   // These two are used only inside source_.Call(), which admits one thread at a time.

@@ -12,7 +12,7 @@ namespace pgbarge::source {
 
 std::string SlotRecordName(const std::string& slot) {
   constexpr size_t kMaxName = 63;
-  const std::string name = "pgbarge_has_read_" + slot;
+  std::string name = "pgbarge_has_read_" + slot;
   if (name.size() <= kMaxName) return name;
   const std::string checksum = ShortChecksum(slot);
   return name.substr(0, kMaxName - checksum.size()) + checksum;

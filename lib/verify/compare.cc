@@ -115,7 +115,7 @@ TableResult ToResult(const TableComparison& comparison) {
   const absl::Status& error = comparison.error();
   if (IsTableChanged(error)) return {.name = comparison.result.name, .unstable = true};
   if (!error.ok()) return {.name = comparison.result.name, .problem = std::string(error.message())};
-  TableResult result = std::move(comparison.result);
+  TableResult result = comparison.result;
 
   result.source_rows = comparison.checksums[kSource].rows;
   result.target_rows = comparison.checksums[kTarget].rows;

@@ -104,8 +104,8 @@ absl::Status CompareOnBulkLoad(const sandbox::ClusterPair& servers, uint64_t row
   RETURN_IF_ERROR(target.Run("ALTER SYSTEM SET wal_recycle = off"));
   RETURN_IF_ERROR(target.Run("SELECT pg_reload_conf()"));
 
-  RETURN_IF_ERROR(source.Run(absl::StrFormat("COPY reading (id) FROM PROGRAM 'seq %d'", rows)));
-  RETURN_IF_ERROR(source.Run("INSERT INTO load_done VALUES (true)"));
+  RETURN_IF_ERROR(source.Run(absl::StrFormat(
+      "COPY reading (id) FROM PROGRAM 'seq %d'; INSERT INTO load_done VALUES (true)", rows)));
   // Reading the rows sets their hint bits. The checkpoint writes them, so that neither run pays.
   ASSIGN_OR_RETURN(const auto expected, sandbox::DigestTables(source));
   RETURN_IF_ERROR(source.Run("CHECKPOINT"));

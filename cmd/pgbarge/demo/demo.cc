@@ -43,8 +43,7 @@ Command DemoCommand() {
           .summary =
               "Starts two throwaway clusters, and moves a shop that keeps selling from one to the "
               "other: copy, conflict, verify and cutover. Then it times pgbarge and a built-in "
-              "subscription on "
-              "a bulk load, and cleans up.",
+              "subscription on a bulk load, and cleans up.",
           .example = "pgbarge demo --rows=2000000",
           .flags = {{"rows", "COUNT"}, {"pg_bin", "DIRECTORY"}},
           .run = &RunDemo};

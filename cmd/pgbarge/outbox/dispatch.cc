@@ -36,7 +36,7 @@ DEFINE_string(shutdown_timeout, "5s", "How long commands may go on after SIGINT 
 namespace pgbarge::cli {
 namespace {
 
-absl::StatusOr<outbox::DispatcherOptions> OptionsFromFlags() {
+absl::StatusOr<outbox::DispatcherOptions> DispatcherOptionsFromFlags() {
   outbox::DispatcherOptions options = {.listen = FLAGS_listen,
                                        .listen_database = FLAGS_listen_database,
                                        .prepared_statements = FLAGS_prepared_statements,
@@ -113,7 +113,7 @@ absl::Status DispatchToOutput(const outbox::DispatcherOptions& options,
 }
 
 absl::Status RunDispatch(const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const outbox::DispatcherOptions options, OptionsFromFlags());
+  ASSIGN_OR_RETURN(const outbox::DispatcherOptions options, DispatcherOptionsFromFlags());
   ASSIGN_OR_RETURN(outbox::Subscription subscription, SubscriptionFromFlags());
   if (FLAGS_exec.empty()) return DispatchToOutput(options, std::move(subscription), stop);
   ASSIGN_OR_RETURN(const std::shared_ptr<ExecHandler> command, ExecHandler::Create(FLAGS_exec));

@@ -22,13 +22,13 @@ class LeaseLoop {
  public:
   LeaseLoop(const DispatcherOptions& options, WorkerStore& store, Scheduler& scheduler,
             RecordedAttemptQueue& recorded_attempts,
-            const std::function<void(int abandoned_jobs)>& add_threads, const std::stop_token& stop)
+            const std::function<void(int abandoned_jobs)>& add_threads, std::stop_token stop)
       : options_(options),
         subscription_(scheduler.subscription()),
         store_(store),
         scheduler_(scheduler),
         add_threads_(add_threads),
-        stop_(stop),
+        stop_(std::move(stop)),
         recorded_attempts_(recorded_attempts),
         fetcher_(store_, scheduler_, cursor_, options_.poll_interval) {}
   LeaseLoop(const LeaseLoop&) = delete;

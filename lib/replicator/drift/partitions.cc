@@ -40,14 +40,15 @@ void AddProblem(const TableName& parent, const std::string& problem, Verdict& ve
   absl::StrAppend(&place->problem, place->problem.empty() ? "" : "; ", problem);
 }
 
-}  // namespace
+// A table that is a partition or child of `parent` on only one end.
+struct OneSided {
+  TableName parent;
+  TableName partition;
+  const char* end;
+};
 
-absl::Status ComparePartitions(Servers& servers, const std::set<Oid>& compared,
-                               const std::set<Oid>& selected, Verdict& verdict) {
-  Selection source;
-  Selection target;
-  ASSIGN_OR_RETURN(source.relations, catalog::ListRelations(*servers.source));
-  ASSIGN_OR_RETURN(target.relations, catalog::ListRelations(*servers.target));
+std::vector<OneSided> FindOneSided(const Selection& source, const Selection& target,
+                                   const std::set<Oid>& compared, const std::set<Oid>& selected) {
   const std::map<TableName, Children> on_source = ListChildren(source);
   const std::map<TableName, Children> on_target = ListChildren(target);
   std::set<TableName> partitioned_on_target;
@@ -55,7 +56,7 @@ absl::Status ComparePartitions(Servers& servers, const std::set<Oid>& compared,
     if (relation.is_partitioned) partitioned_on_target.insert(relation.name);
   }
 
-  std::vector<std::pair<TableName, TableName>> one_sided;  // A parent, and a table under it.
+  std::vector<OneSided> one_sided;
   for (const auto& [oid, parent] : source.relations) {
     const Children& ours = on_source.at(parent.name);
     const bool is_compared = compared.contains(oid);
@@ -69,25 +70,36 @@ absl::Status ComparePartitions(Servers& servers, const std::set<Oid>& compared,
     }
     const Children& theirs = on_target.at(parent.name);
     for (const auto& [name, child] : theirs) {
-      if (!ours.contains(name)) one_sided.emplace_back(parent.name, name);
+      if (!ours.contains(name)) one_sided.push_back({parent.name, name, "target"});
     }
     for (const auto& [name, child] : ours) {
       if (!theirs.contains(name) && on_target.contains(name))
-        one_sided.emplace_back(parent.name, name);
+        one_sided.push_back({parent.name, name, "source"});
     }
   }
+  return one_sided;
+}
 
-  const auto names = Collect(one_sided, &std::pair<TableName, TableName>::second);
+}  // namespace
+
+absl::Status ComparePartitions(Servers& servers, const std::set<Oid>& compared,
+                               const std::set<Oid>& selected, Verdict& verdict) {
+  Selection source;
+  Selection target;
+  ASSIGN_OR_RETURN(source.relations, catalog::ListRelations(*servers.source));
+  ASSIGN_OR_RETURN(target.relations, catalog::ListRelations(*servers.target));
+  const auto one_sided = FindOneSided(source, target, compared, selected);
+  const auto names = Collect(one_sided, &OneSided::partition);
   ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(*servers.target, names));
-  for (const auto& [parent, partition] : one_sided) {
+  for (const auto& [parent, partition, end] : one_sided) {
     if (!tables.contains(partition)) continue;
     ASSIGN_OR_RETURN(const bool has_rows,
                      tablesync::HasAnyRow(*servers.target, tables.at(partition)));
     if (!has_rows) continue;
-    AddProblem(parent,
-               absl::StrFormat("it has the rows of table %s only on the %s", partition.ToString(),
-                               on_source.at(parent).contains(partition) ? "source" : "target"),
-               verdict);
+    AddProblem(
+        parent,
+        absl::StrFormat("it has the rows of table %s only on the %s", partition.ToString(), end),
+        verdict);
   }
   return absl::OkStatus();
 }

@@ -9,10 +9,9 @@
 namespace pgbarge::replicator {
 namespace {
 
-// Reads the traces of DDL that has changed rows. A partition's attmissingval also counts for its
-// root.
-absl::StatusOr<Schema> ReadTableTraces(pg::Connection& server, const state::Baseline& baseline,
-                                       const std::vector<Oid>& tables) {
+// Reads one server's catalog. A partition's attmissingval also counts for its root.
+absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const state::Baseline& baseline,
+                                  const std::vector<Oid>& tables, Depth depth) {
   Schema schema = {.major_version = server.server_version() / 10000};
   ASSIGN_OR_RETURN(schema.signatures, catalog::ReadSignatures(server, tables));
   ASSIGN_OR_RETURN(const pg::Result columns, server.Execute(R"(
@@ -26,13 +25,11 @@ absl::StatusOr<Schema> ReadTableTraces(pg::Connection& server, const state::Base
     if (!baseline.contains(row.Text(2)))
       schema.missing_values[{row.Text(0), row.Text(1)}].insert(row.Text(3));
   }
+  if (depth == Depth::kAllObjects) {
+    ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(server));
+    for (const catalog::Object& object : objects) schema.objects[object.Name()] = object;
+  }
   return schema;
-}
-
-absl::Status ReadObjects(pg::Connection& server, Schema& schema) {
-  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(server));
-  for (const catalog::Object& object : objects) schema.objects[object.Name()] = object;
-  return absl::OkStatus();
 }
 
 absl::StatusOr<TableSets> ReadTableSets(pg::Connection& source, const StartPlan& plan) {
@@ -60,13 +57,9 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
   const auto source_oids = Collect(preflight.facts.known, &state::Tables::value_type::first);
   const auto target_oids =
       Collect(preflight.facts.known, [](const auto& entry) { return entry.second.target_oid; });
-  ASSIGN_OR_RETURN(Schema source, ReadTableTraces(*servers.source, baseline, source_oids));
-  ASSIGN_OR_RETURN(Schema target, ReadTableTraces(*servers.target, baseline, target_oids));
+  ASSIGN_OR_RETURN(Schema source, ReadSchema(*servers.source, baseline, source_oids, depth));
+  ASSIGN_OR_RETURN(Schema target, ReadSchema(*servers.target, baseline, target_oids, depth));
   ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(*servers.source, preflight.plan));
-  if (depth == Depth::kAllObjects) {
-    RETURN_IF_ERROR(ReadObjects(*servers.source, source));
-    RETURN_IF_ERROR(ReadObjects(*servers.target, target));
-  }
   for (const state::Step& step : steps) {
     const auto now = source.objects.find(step.object);
     if (step.stage == state::Stage::kCutover && now != source.objects.end() &&

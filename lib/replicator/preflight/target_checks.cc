@@ -3,6 +3,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "lib/apply/plan/table_plan.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/pg/pipeline.h"
@@ -238,6 +239,34 @@ absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replic
   return absl::OkStatus();
 }
 
+// The tables that run code of their owners, and so are written as those roles.
+class OwnerWrites {
+ public:
+  // `table` is the target's if it `exists` there, and else the source's, from which it is created.
+  void Add(const catalog::Table& table, bool exists, bool no_owner) {
+    if (exists || !no_owner) tables_[exists ? "target" : "source"].push_back(table.oid);
+    if (exists) table_of_owner_.try_emplace(table.owner.role, table.name.Unquoted());
+  }
+
+  // Checks that pgbarge may act as each owner, and that the owner may use the table's schemas.
+  absl::Status Check(Servers& servers, Severity schema_severity, Findings& findings) const {
+    for (const auto& [end, oids] : tables_) {
+      RETURN_IF_ERROR(findings.AddRows(schema_severity,
+                                       end == "source" ? *servers.source : *servers.target,
+                                       kOwnersSchemasSql, {pg::ArrayLiteral(oids), end}));
+    }
+    if (table_of_owner_.empty()) return absl::OkStatus();
+    using Entry = std::pair<const std::string, std::string>;
+    return findings.AddRows(Severity::kBlocker, *servers.target, kOwnersSql,
+                            {pg::ArrayLiteral(Collect(table_of_owner_, &Entry::first)),
+                             pg::ArrayLiteral(Collect(table_of_owner_, &Entry::second))});
+  }
+
+ private:
+  std::map<std::string, std::vector<Oid>> tables_;  // Keyed by "source" or "target".
+  std::map<std::string, std::string> table_of_owner_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, const Facts& facts,
@@ -254,9 +283,7 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
   const Severity drift_severity = facts.is_set_up() ? Severity::kWarning : Severity::kBlocker;
   ColumnChecks column_checks(target, drift_severity, findings);
   std::optional<std::string> needs_text;
-  std::vector<std::string> owners;
-  std::vector<std::string> owned;
-  std::map<std::string, std::vector<Oid>> written_as_owner;  // Keyed by "source" or "target".
+  OwnerWrites owner_writes;
   for (const auto& [name, columns, row_filter, oid] : plan.tables) {
     if (!on_source.tables.contains(name)) continue;  // Dropped just now.
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
@@ -264,9 +291,7 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
     const bool exists = on_target.tables.contains(target_name);
     const catalog::Table& model =
         exists ? on_target.tables.at(target_name) : on_source.tables.at(name);
-    if (apply::RunsAsOwner(sent, model) && (exists || !plan.replication.no_owner)) {
-      written_as_owner[exists ? "target" : "source"].push_back(model.oid);
-    }
+    if (apply::RunsAsOwner(sent, model)) owner_writes.Add(model, exists, plan.replication.no_owner);
     if (!exists && AwaitsCopy(facts, plan, oid)) continue;
     absl::Status planned = apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true,
                                             plan.replication.mapping)
@@ -280,19 +305,8 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
     }
     if (!exists) continue;
     RETURN_IF_ERROR(column_checks.Compare(sent, on_source.tables.at(name), model));
-    if (apply::RunsAsOwner(sent, model) && !absl::c_linear_search(owners, model.owner.role)) {
-      owners.push_back(model.owner.role);
-      owned.push_back(name.Unquoted());
-    }
   }
-  for (const auto& [end, oids] : written_as_owner) {
-    RETURN_IF_ERROR(findings.AddRows(drift_severity, end == "source" ? source : target,
-                                     kOwnersSchemasSql, {pg::ArrayLiteral(oids), end}));
-  }
-  if (!owners.empty()) {
-    RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kOwnersSql,
-                                     {pg::ArrayLiteral(owners), pg::ArrayLiteral(owned)}));
-  }
+  RETURN_IF_ERROR(owner_writes.Check(servers, drift_severity, findings));
   if (!facts.is_set_up() && servers.identity.ok()) {
     RETURN_IF_ERROR(CheckNotFedTwice(servers, plan.replication, on_target.tables, findings));
   }

@@ -172,7 +172,7 @@ class Run : public cdc::ReconnectLoop {
     if (plan.replication.source_started != servers.identity->server_started) {
       ASSIGN_OR_RETURN(cdc::StreamOptions stream,
                        StreamOptions(options_, servers, plan.replication));
-      stream.binary = binary();
+      stream.binary = binary_;
       RETURN_IF_ERROR(CheckSameHistory(stream, facts.slot->confirmed, stored, stop_));
       RETURN_IF_ERROR(
           source::WaitForSlot(*servers.source, options_.slot, /*is_ours=*/true).status());
@@ -214,10 +214,10 @@ class Run : public cdc::ReconnectLoop {
     ASSIGN_OR_RETURN(state::Tables tables, state::ListTables(target, options_.slot));
     for (const source::PublishedTable& table : plan.tables) tables.try_emplace(table.oid);
     const apply::SyncFilter filter(tables, start.lsn, facts.job_tables);
-    if (end()) end() = std::max(*end(), filter.newest_snapshot());
-    stream.binary = binary();
+    if (end_) end_ = std::max(*end_, filter.newest_snapshot());
+    stream.binary = binary_;
     stream.start = position_;
-    stream.end = goal == Goal::kEnd ? end() : filter.newest_snapshot();
+    stream.end = goal == Goal::kEnd ? end_ : filter.newest_snapshot();
     stream.idle_flush_interval = ApplyLoop::kIdleFlushInterval;
     stream.spilled_bytes = &progress_.spilled_bytes();
     LOG(INFO) << (goal == Goal::kEnd ? "replicating" : "catching up") << " slot \"" << options_.slot
@@ -232,7 +232,7 @@ class Run : public cdc::ReconnectLoop {
                                        options_.row_by_row, plan.replication.mapping},
                             .position = position_,
                             .skips = std::move(skips),
-                            .binary = binary(),
+                            .binary = binary_,
                             .memory_limit = options_.memory_limit},
                            filter, stats_);
     RETURN_IF_ERROR(pause_lock.Poll());
