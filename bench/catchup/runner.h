@@ -15,7 +15,7 @@ struct Runner {
     kRowByRow,
     kPgbarge,
     // The last three leave one server idle, and so show the other's limit.
-    kSend,    // The source's WAL sender, read as pgbarge does.
+    kSend,    // The source's walsender, read as pgbarge does.
     kDecode,  // The source's SQL decoding, in one call.
     kLoad,    // The target, loading prepared batches.
   };

@@ -35,7 +35,7 @@ DEFINE_string(memory_limit, "256MB", "Memory for buffered changes; the rest spil
 DEFINE_string(spill_dir, "", "Where to spill. Default: $TMPDIR, or else /tmp.");
 DEFINE_bool(catch_up, true,
             "Read a backlog through SQL decoding, which is faster, but takes a second slot and "
-            "temporary files on the source. With false, only the WAL sender is used.");
+            "temporary files on the source. With false, only the walsender is used.");
 DEFINE_string(catch_up_lag, "16MB", "How much WAL must be waiting for that.");
 DEFINE_bool(row_by_row, false,
             "Write each change with a statement of its own, in the source's order. That is slower, "

@@ -16,8 +16,8 @@
 
 namespace pgbarge::source {
 
-// The OID and qualified name of each logged table that holds rows, as a bytea literal, so that it
-// is the same under any client_encoding.
+// "OID schema.name" of each logged table or leaf partition, so a renamed table counts as another.
+// Each is in the text form of bytea, which is the same under any client_encoding.
 using TableNames = std::set<std::string>;
 
 absl::StatusOr<TableNames> ListTableNames(pg::Connection& source);
@@ -26,7 +26,7 @@ absl::StatusOr<TableNames> ListTableNames(pg::Connection& source);
 enum class PublicationChange {
   kNone,
   kMemberAdded,
-  kOptionsChanged,  // Also a new name or owner, or the publication was dropped.
+  kOptionsChanged,  // Its row in pg_publication was changed or dropped.
 };
 
 class PublicationMonitor {
@@ -34,9 +34,10 @@ class PublicationMonitor {
   struct Options {
     KnownPublication publication;
     ReaderWording wording;
+    // Decides whether pg_cron's tables can count as new.
     Reader reader = Reader::kReplication;
-    // If set, unpublished tables that it selects are reported as new, except those in
-    // `seen_tables`.
+    // If set, TakeNewTables() reports, once each, the unpublished tables that match these patterns
+    // and are not in `seen_tables`.
     std::optional<TablePatterns> selection;
     TableNames seen_tables;
     // These unpublished tables are reported as new once they have a replica identity.
@@ -49,14 +50,16 @@ class PublicationMonitor {
   // Polls at once, on the caller's thread, and returns change().
   absl::StatusOr<PublicationChange> Poll();
 
-  // Returns the most severe change that any poll has found. It is an error if changes may have been
-  // missed, or the source could not be read. Does not wait for the source.
+  // Returns the most severe change that any poll has found. It is an error if a table has left the
+  // publication, if synchronous_standby_names has come to match pgbarge, or if the source could not
+  // be read. An error is permanent, and ends the polling. Does not wait for the source.
   absl::StatusOr<PublicationChange> change();
 
   // Returns the new tables that were found since the last call.
   std::vector<UserTable> TakeNewTables();
 
-  // Returns the publication's members as of the last poll, for the monitor of a later session.
+  // Returns the members as last accepted, for the monitor of a later session, which so finds a
+  // refused change again. Waits for any call on the shared connection.
   std::vector<PublishedObject> members();
 
  private:

@@ -13,7 +13,7 @@ using ::testing::Not;
 
 constexpr const char* kShortLag = "--catch-up-lag=256kB";
 constexpr const char* kUp = "catching up through SQL decoding";
-constexpr const char* kDown = "back to the WAL sender";
+constexpr const char* kDown = "back to the walsender";
 constexpr const char* kRefused = "not using SQL decoding";
 
 std::string SmallTransactions(int count) {

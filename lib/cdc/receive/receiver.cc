@@ -86,7 +86,7 @@ absl::Status Receiver::CatchUp(SqlReader& reader) {
     RETURN_IF_ERROR(PostponeCatchUp(status));
   }
   LOG_IF(INFO, !context_.spooler.ReachedEnd())
-      << "back to the WAL sender at " << context_.spooler.position();
+      << "back to the walsender at " << context_.spooler.position();
   return absl::OkStatus();
 }
 

@@ -95,7 +95,7 @@ absl::Status SqlReader::DropLostSlotCopy(pg::Connection& connection, const std::
 absl::Status SqlReader::CheckUsable(const source::SlotLsns& slot_copy) {
   ASSIGN_OR_RETURN(const auto original, source::ReadSlotLsns(connection_, context_.options.slot));
   if (original.waits_for_standbys) {
-    return Unusable("only the WAL sender holds changes back for synchronized_standby_slots");
+    return Unusable("only the walsender holds changes back for synchronized_standby_slots");
   }
   if (slot_copy.restart + kMaxRead * 3 / 4 < context_.spooler.position()) {
     return Unusable("each range would read the WAL again from " + slot_copy.restart.ToString());

@@ -21,29 +21,37 @@ namespace pgbarge::cdc {
 // sink's durable LSN.
 class SqlReader {
  public:
-  // The source spills a large transaction to disk each time that it reads it again, published or
-  // not. Beyond this much of source::LargeTransactionBytes() for a range, the walsender is faster.
+  // Each range is decoded again from the slot copy's restart_lsn, so the source spills a large
+  // transaction to disk repeatedly, even if its tables are not published. Beyond this much of
+  // source::LargeTransactionBytes() for a range, the walsender is faster.
   static constexpr uint64_t kMaxLargeBytes = 32 * kMiB;
 
   // Connects and copies the slot, which is quick and works while the slot is in use. An error says
   // why SQL decoding cannot be used now.
   static absl::StatusOr<SqlReader> Open(const ReceiverContext& context);
-  // Terminates the session of a reader whose connection was lost. It may linger, and retain WAL
-  // with its slot copy.
+  // Terminates the session of every SqlReader of the real `slot`, which drops their slot copies.
+  // After a lost connection such a session may linger, and retain WAL.
   static absl::Status DropLostSlotCopy(pg::Connection& connection, const std::string& slot);
 
-  // Reads from the spooler's LSN until the walsender is the better choice: near the current WAL
-  // LSN, at a large transaction, or at the end LSN, which the walsender reader then announces. All
-  // that was spooled is valid, even after an error.
+  // Reads from the spooler's LSN, and returns OK once the walsender is the better choice: within
+  // catch_up_lag of the current WAL LSN, after a large transaction, or at the options' end LSN.
+  // Returns FailedPrecondition if SQL decoding proves unsuitable. It stays at most two ranges ahead
+  // of the sink, and advances the real slot, which no walsender may be using. All that was spooled
+  // is valid, even after an error.
   absl::Status Run();
 
  private:
   SqlReader(const ReceiverContext& context, pg::Connection connection, std::string slot_copy);
 
+  // Fails if the real slot waits for standbys, or the copy's restart_lsn is too far behind.
   absl::Status CheckUsable(const source::SlotLsns& slot_copy);
   // Decodes and spools the WAL up to `until`. Returns the number of bytes that the source sent.
   absl::StatusOr<uint64_t> ReadRange(Lsn until);
+  // Whether the last range exceeded kMaxLargeBytes, or unfinished streamed transactions exceed
+  // catch_up_lag.
   absl::StatusOr<bool> MetLargeTransactions();
+  // Passes what was spooled to the receive queue. `quiet`, at the end of a range, has the sink
+  // flushed.
   absl::Status Enqueue(bool quiet);
   absl::Status WaitUntilDelivered(Lsn position);
 

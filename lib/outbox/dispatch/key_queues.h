@@ -19,7 +19,8 @@
 namespace pgbarge::outbox {
 
 // The events that a worker has in memory, and the rules for which may run. It does no I/O and no
-// locking.
+// locking; Scheduler calls it under its mutex. The log is the table of published events, and a lane
+// is a share of the keys that one worker has at a time.
 //
 // There is a queue for each key, and one for each event without a key. When an event fails, all of
 // its queue is parked: copied from the log into table `parked`. Later events of that key are parked
@@ -39,6 +40,7 @@ class KeyQueues {
       Queue* queue;
       bool is_parked;
       bool is_suspect;
+      // It was put back from a job of several events, and gets a job to itself.
       bool runs_alone;
       bool is_recorded;
     };
@@ -52,13 +54,14 @@ class KeyQueues {
   };
 
   struct Queue {
+    // "k" and the key, or "i" and the id of an event without a key.
     std::string name;
     int lane = 0;
     std::list<Attempt> waiting;
     Job* job = nullptr;
     int64_t listed_as = 0;     // Its key in `ready_` or `needs_record_`, or 0.
     bool is_halted = false;    // Nothing starts, and the next checkpoint parks its events.
-    bool uses_parked = false;  // One of its parked events is in memory, or has just been.
+    bool uses_parked = false;  // One of its parked events is in memory, or was since TakeChanges().
     // All its parked events are in memory, so events from the log can follow them here.
     bool has_all_parked = false;
   };
@@ -69,7 +72,8 @@ class KeyQueues {
   size_t bytes() const { return bytes_; }
   bool HasReady() const { return !ready_.empty(); }
 
-  // Adds events, either all from the log or all parked. The events of each key must be in order.
+  // Adds events, either all from the log or all parked. The events of each key must be in order
+  // and, if parked, adjacent.
   void Add(std::vector<Attempt> attempts);
   // The names of the queues whose parked events must not be loaded now.
   std::vector<std::string> BusyNames() const;
@@ -84,14 +88,17 @@ class KeyQueues {
 
   // Fills an empty `job` with the lowest ids that may run. Requires HasReady().
   void Start(Job& job, size_t max_events);
-  // Call one of these three with each job's result. PutBack() returns its events to their queues
-  // without counting an attempt.
+  // Call one of the next three functions with each job's result, and then End(). PutBack() returns
+  // the job's events to their queues without counting an attempt. Fail() of a single event counts
+  // an attempt and halts its queue; at max_attempts the event is dead, or blocks its key. Fail() of
+  // several events acts as PutBack(), and each of them then gets a job to itself.
   void Succeed(const Job& job);
   void Fail(const Job& job, const std::string& error);
   void PutBack(const Job& job);
   // Lets the job's queues continue, and empties the job.
   void End(Job& job);
-  // Parks the events that wait behind `job`, to make room for those of other keys.
+  // Halts each queue that has events waiting behind `job`. The next TakeChanges() parks the events
+  // of those queues, which makes room for other keys.
   void Evict(const Job& job);
 
   size_t handled_count() const { return changes_.handled.size(); }
@@ -102,8 +109,9 @@ class KeyQueues {
   Changes TakeChanges();
 
   // Whether an event waits for a recorded attempt: one that is stored as failed before it is made,
-  // so that it counts even if it crashes the process. Recorded attempts run one at a time, so that
-  // a crash is charged to the right event.
+  // so that it counts even if it crashes the process. So that a crash is charged to the right
+  // event, the next recorded attempt waits for this one: for up to a second, or until it ends if
+  // its event is suspected of a crash.
   bool WantsRecordedAttempt() const { return !needs_record_.empty(); }
   // Adds the record of the next such attempt to what TakeChanges() has just returned. Requires
   // WantsRecordedAttempt().

@@ -65,7 +65,7 @@ absl::StatusOr<Sequences> Sequences::Pair(pg::Connection& source, pg::Connection
       findings.Warn(
           "sequence_not_carried", sequence.name,
           absl::StrFormat(
-              "sequence %s cannot be carried, as %s", sequence.name,
+              "sequence %s cannot be copied, as %s", sequence.name,
               counterpart == nullptr ? "the target lacks it" : "the role lacks a privilege"),
           counterpart == nullptr
               ? "Create it on the target."

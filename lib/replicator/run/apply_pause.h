@@ -17,16 +17,18 @@
 
 namespace pgbarge::replicator {
 
-// A request to pause, made by `verify` or `cutover`. It lasts as long as its session on the target,
-// and so ends with the process.
+// A request to pause, made by `verify` or `cutover`. Destroying it, or losing its session on the
+// target, lets apply resume.
 class PauseRequest {
  public:
   // Returns once nothing that commits on the source from now on can be applied without Allow().
-  // Waits for the process that has the pause lock, until `give_up`.
+  // Waits, until `give_up`, for `replicate` to yield the pause lock or for an earlier request to
+  // end. It returns at once if nobody has the lock, so success does not show that `replicate` runs.
   static absl::StatusOr<PauseRequest> Take(pg::ConnectOptions target, const std::string& slot,
                                            const std::stop_token& give_up);
 
-  // Lets apply go up to `position`, and no further.
+  // Raises the limit to `position`; a lower one than before has no effect. It does not wait:
+  // `replicate` sees the limit at its next Poll().
   absl::Status Allow(Lsn position);
 
  private:
@@ -35,8 +37,9 @@ class PauseRequest {
   pg::Connection session_;
 };
 
-// The pause lock, as `replicate` uses it. Unless apply is paused, it holds the lock between two
-// calls of Poll().
+// The pause lock, as `replicate` uses it. It starts paused, without the lock. Once Poll() has taken
+// the lock, only a later Poll() yields it, so nothing is applied freely while a PauseRequest has
+// it. The apply thread must call Poll() whenever IsDue(), even when idle.
 class PauseLock {
  public:
   PauseLock(pg::Connection& target, std::string slot) : target_(target), slot_(std::move(slot)) {}
@@ -47,7 +50,8 @@ class PauseLock {
   bool IsDue() const { return MonotonicNow() >= next_poll_; }
 
   bool is_paused() const { return is_paused_; }
-  // The LSN up to which transactions may be applied while paused.
+  // The LSN up to which transactions may be applied while paused. It is 0/0 until the first
+  // Allow().
   Lsn limit() const { return limit_; }
 
  private:
