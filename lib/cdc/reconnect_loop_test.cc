@@ -13,7 +13,7 @@ class ScriptedSessions : public ReconnectLoop {
   explicit ScriptedSessions(std::deque<absl::Status> failures)
       : ReconnectLoop(/*binary=*/true, Never()), failures_(std::move(failures)) {}
 
-  using ReconnectLoop::binary;
+  using ReconnectLoop::binary_;
   using ReconnectLoop::RunSessions;
 
   bool may_retry = true;
@@ -45,7 +45,7 @@ TEST(ReconnectLoopTest, RetriesNothingThatItsOwnerForbids) {
 TEST(ReconnectLoopTest, SwitchesToTextOnce) {
   ScriptedSessions loop({absl::InternalError("text"), absl::InternalError("text")});
   EXPECT_THAT(loop.RunSessions({}), StatusIs(absl::StatusCode::kInternal, "text"));
-  EXPECT_FALSE(loop.binary());
+  EXPECT_FALSE(loop.binary_);
   EXPECT_EQ(loop.sessions, 2);
 }
 
