@@ -1,24 +1,46 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
+#include "gflags/gflags.h"
 #include "lib/base/status.h"
 #include "lib/replicator/replicator.h"
+
+DEFINE_bool(capture_sql, false,
+            "Print only the SQL with which an administrator lets the source's role capture schema "
+            "changes.");
 
 namespace pgbarge::cli {
 namespace {
 
 using replicator::Finding;
 
-void PrintText(const std::vector<Finding>& findings, size_t blockers) {
+// The SQL that installs capture is long, so it goes before the findings.
+void PrintText(std::vector<Finding> findings, size_t blockers) {
+  for (Finding& finding : findings) {
+    absl::string_view sql = finding.fix;
+    if (finding.name != "ddl_not_captured" ||
+        !absl::ConsumePrefix(&sql, "Run on the source: BEGIN;"))
+      continue;
+    std::cout << "BEGIN;" << sql << "\n\n";
+    finding.fix =
+        "Have a superuser run the SQL above on the source, once. --capture-sql prints it alone.";
+  }
   PrintFindings(findings);
   std::cout << absl::StreamFormat("%s%d blocker(s), %d warning(s)\n", findings.empty() ? "" : "\n",
                                   blockers, findings.size() - blockers);
 }
 
 absl::Status RunCheck(const std::stop_token& stop) {
+  if (FLAGS_capture_sql) {
+    ASSIGN_OR_RETURN(const replicator::Options options, SourceOptionsFromFlags());
+    ASSIGN_OR_RETURN(const std::string sql, replicator::CaptureSql(options, stop));
+    std::cout << sql << "\n";
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   ASSIGN_OR_RETURN(const std::vector<Finding> findings, replicator::Check(options, stop));
   const size_t blockers = CountBlockers(findings);
@@ -33,6 +55,7 @@ absl::Status RunCheck(const std::stop_token& stop) {
 
 Command CheckCommand() {
   std::vector<Command::Flag> flags = ReplicateFlags();
+  flags.push_back({"capture_sql", ""});
   flags.push_back({"json", ""});
   return {.name = "check",
           .headline = "Lists what stands in the way of replicating.",

@@ -47,6 +47,9 @@ DEFINE_string(exclude_tables, "", "Leave these out.");
 DEFINE_string(keyless, "refuse",
               "Publishing a table without a replica identity makes its UPDATE and DELETE fail. "
               "Refuse such tables, or set REPLICA IDENTITY FULL on them until pgbarge drop.");
+DEFINE_string(ddl, "",
+              "Carry schema changes if the role may capture them on the source (auto), or else "
+              "refuse (require), or never (off). It is remembered. Default: auto.");
 DEFINE_string(spill_limit, "none",
               "How much to spill. At this limit or on a full disk, reading "
               "pauses while applying frees space.");
@@ -84,6 +87,7 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"tables", "PATTERNS"},
           {"exclude_tables", "PATTERNS"},
           {"keyless", "refuse|full"},
+          {"ddl", "auto|require|off"},
           {"copy_data", ""},
           {"jobs", "COUNT"},
           {"split_size", "SIZE"},
@@ -146,6 +150,12 @@ absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
   ASSIGN_OR_RETURN(options.keyless,
                    ParseChoice<Keyless>("--keyless", FLAGS_keyless,
                                         {{"refuse", Keyless::kRefuse}, {"full", Keyless::kFull}}));
+  if (WasGiven("ddl")) {
+    using enum replicator::Ddl;
+    ASSIGN_OR_RETURN(options.ddl, ParseChoice<replicator::Ddl>(
+                                      "--ddl", FLAGS_ddl,
+                                      {{"auto", kAuto}, {"require", kRequire}, {"off", kOff}}));
+  }
   ASSIGN_OR_RETURN(options.source, Source());
   return options;
 }

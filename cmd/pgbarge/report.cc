@@ -68,6 +68,12 @@ absl::Status FailIfStopped(const absl::Status& status, absl::string_view consequ
 absl::Status WithConflictHints(absl::Status error) {
   const std::optional<Lsn> rejected = replicator::RejectedTransaction(error);
   if (!rejected) return error;
+  if (replicator::IsRejectedSchemaChange(error)) {
+    return WithHint(error,
+                    absl::StrFormat("Or leave out that transaction's schema changes, and keep its "
+                                    "rows: pgbarge skip %s --lsn=%s --ddl-only",
+                                    TargetAndSlotArguments(), rejected->ToString()));
+  }
   if (absl::IsAlreadyExists(error)) {
     error = WithHint(error,
                      "Or choose which row wins: --on-conflict=skip keeps the target's, and "

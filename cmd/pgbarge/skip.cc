@@ -7,6 +7,8 @@
 
 DEFINE_string(lsn, "", "Where the transaction commits on the source, as replicate printed it.");
 
+DEFINE_bool(ddl_only, false, "Leave out only its schema changes, and keep its rows.");
+
 namespace pgbarge::cli {
 namespace {
 
@@ -16,8 +18,10 @@ absl::Status RunSkip(const std::stop_token& stop) {
   }
   ASSIGN_OR_RETURN(const Lsn commit_lsn, Annotate(Lsn::Parse(FLAGS_lsn), "--lsn"));
   ASSIGN_OR_RETURN(const std::string target, Target());
-  RETURN_IF_ERROR(replicator::Skip({.target = target, .slot = FLAGS_slot}, commit_lsn, stop));
-  std::cout << "replicate will skip the transaction that commits at " << commit_lsn << "\n";
+  const auto skip = FLAGS_ddl_only ? replicator::SkipSchemaChanges : replicator::Skip;
+  RETURN_IF_ERROR(skip({.target = target, .slot = FLAGS_slot}, commit_lsn, stop));
+  std::cout << "replicate will skip " << (FLAGS_ddl_only ? "the schema changes of " : "")
+            << "the transaction that commits at " << commit_lsn << "\n";
   return absl::OkStatus();
 }
 
@@ -30,7 +34,11 @@ Command SkipCommand() {
               "Marks one source transaction, so that replicate leaves out all of its changes. The "
               "target then differs from the source. Only the target is contacted.",
           .example = "pgbarge skip --target=postgresql://new/shop --lsn=0/1A2B3C8",
-          .flags = {{"lsn", "LSN"}, {"source", "URI"}, {"target", "URI"}, {"slot", "NAME"}},
+          .flags = {{"lsn", "LSN"},
+                    {"ddl_only", ""},
+                    {"source", "URI"},
+                    {"target", "URI"},
+                    {"slot", "NAME"}},
           .run = &RunSkip};
 }
 

@@ -30,6 +30,11 @@ const char* StateName(State state) {
   return state == State::kCopying ? "copying" : "copied";
 }
 
+const char* DdlName(replicator::Ddl ddl) {
+  if (ddl == replicator::Ddl::kAuto) return "auto";
+  return ddl == replicator::Ddl::kRequire ? "require" : "off";
+}
+
 Json StatusJson(const StatusReport& report) {
   Json tables = Json::array();
   for (const TableProgress& table : report.tables) {
@@ -50,6 +55,8 @@ Json StatusJson(const StatusReport& report) {
           {"lag_bytes", OrNull(report.lag_bytes)},
           {"lag_seconds", report.lag ? Json(absl::ToDoubleSeconds(*report.lag)) : Json()},
           {"retained_wal_bytes", OrNull(report.retained_wal_bytes)},
+          {"ddl", DdlName(report.ddl)},
+          {"ddl_captured", report.is_captured},
           {"conflicts", report.conflicts},
           {"steps_left", report.steps_left},
           {"tables", tables},
@@ -115,6 +122,8 @@ void PrintText(const StatusReport& report) {
   PrintField(
       "Conflicts:",
       absl::StrCat(report.conflicts, report.conflicts > 0 ? ", in table pgbarge.conflicts" : ""));
+  PrintField("DDL:", absl::StrCat(report.is_captured ? "carried" : "not carried",
+                                  " (--ddl=", DdlName(report.ddl), ")"));
   PrintTables(report.tables);
   if (report.steps_left > 0) {
     PrintField("Steps left:", absl::StrCat(report.steps_left, ", for the schema and its indexes"));

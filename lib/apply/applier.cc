@@ -64,12 +64,13 @@ Applier::Applier(pg::SharedConnection& source, pg::Connection& target,
                  const ApplierOptions& options, const SyncFilter& filter, Stats& stats)
     : policy_(options.policy),
       writer_(source, target, options.policy, options.binary, BufferBytes(options.memory_limit),
-              filter),
+              filter, options.schema_changes),
+      schema_changes_(options.schema_changes),
       stats_(stats),
       // A batch stays in the spool until it commits, and should not have to be spilled for that.
       max_batch_bytes_(std::min(options.memory_limit / 4, 32 * kMiB)),
       max_transactions_(BatchListBytes(options.memory_limit) / kTransactionOverhead),
-      newest_snapshot_(filter.newest_snapshot()),
+      filter_(filter),
       position_(options.position),
       skips_(options.skips) {}
 
@@ -139,14 +140,17 @@ absl::Status Applier::Add(const cdc::Transaction& transaction, const cdc::Change
                                     "too many others commit before the large one"))
                : absl::OkStatus();
   }
-  const bool full =
-      too_many || load_.bytes >= max_batch_bytes_ || load_.merge_obstacles >= kMaxMergeObstacles;
+  const bool full = too_many || writer_.has_schema_changes() || load_.bytes >= max_batch_bytes_ ||
+                    load_.merge_obstacles >= kMaxMergeObstacles;
   return full ? CloseBatch(transaction.end_lsn) : absl::OkStatus();
 }
 
 absl::Status Applier::WriteOrSkip(Lsn commit_lsn, const cdc::Changes& changes) {
-  return skips_.contains(commit_lsn) ? writer_.Skip(changes, commit_lsn)
-                                     : writer_.Add(changes, commit_lsn);
+  const auto skip = skips_.find(commit_lsn);
+  if (skip == skips_.end()) return writer_.Add(changes, commit_lsn);
+  return skip->second == state::Skip::kAll
+             ? writer_.Skip(changes, commit_lsn)
+             : writer_.Add(changes, commit_lsn, /*skips_schema_changes=*/true);
 }
 
 absl::Status Applier::CloseBatch(Lsn position) {
@@ -211,6 +215,15 @@ absl::Status Applier::RecoverInHalves() {
 // NOLINTEND(misc-no-recursion)
 
 absl::Status Applier::ReplayCarefully() {
+  absl::Status replay = ReplayOnce();
+  while (CallsForReplay(replay) && writer_.has_schema_changes() &&
+         schema_changes_->TryAnotherWay(replay)) {
+    replay = ReplayOnce();
+  }
+  return replay;
+}
+
+absl::Status Applier::ReplayOnce() {
   RETURN_IF_ERROR(
       writer_.Restart(batch_.empty() ? BatchWriter::Mode::kFast : BatchWriter::Mode::kCareful));
   for (const cdc::Transaction& transaction : batch_) {
@@ -248,12 +261,15 @@ absl::StatusOr<state::Commit> Applier::LastCommit() const {
 
 absl::Status Applier::CheckProgress(const pg::Result& moved, Lsn position) {
   ASSIGN_OR_RETURN(state::Skips skips, state::CheckMoved(moved, policy_.slot, position_));
-  for (const Lsn mark : skips) {
+  for (const auto& entry : skips) {
+    const Lsn mark = entry.first;
     if (mark >= position) break;
     if (absl::c_none_of(batch_, [&](const auto& written) { return written.commit_lsn == mark; })) {
       LOG(WARNING) << "nothing was skipped at " << mark << ", as no transaction commits there";
-    } else if (skips_.contains(mark)) {
-      LOG(WARNING) << "skipping the transaction that commits at " << mark;
+    } else if (skips_.contains(mark) && skips_.at(mark) == entry.second) {
+      LOG(WARNING) << "skipping "
+                   << (entry.second == state::Skip::kAll ? "" : "the schema changes of ")
+                   << "the transaction that commits at " << mark;
     } else {
       return Outdated(absl::StrFormat("the transaction at %s has just been marked to be skipped",
                                       mark.ToString()));

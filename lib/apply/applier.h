@@ -22,6 +22,8 @@ struct ApplierOptions {
   bool binary = true;  // Whether the stream sends values in binary.
   // The memory limit of the whole process, in bytes. The Applier uses ApplierMemory() of it.
   uint64_t memory_limit = 0;
+
+  SchemaChanges* schema_changes = nullptr;  // Required if the stream has capture's records.
 };
 
 // Returns the bytes that an Applier needs when the process is limited to `memory_limit`.
@@ -43,6 +45,9 @@ absl::Status ConfigureApplySession(pg::Connection& target);
 // StoppedAt() in error_messages.h. An error for which IsNeedsText() holds asks the caller to start
 // the stream again in text format.
 //
+// A source transaction with schema changes ends its batch, as a new enum label is of no use before
+// its commit.
+//
 // An "early" transaction is a large one that is written while the source still streams it, before
 // its commit has arrived. There is at most one at a time.
 class Applier : public cdc::Sink {
@@ -55,7 +60,7 @@ class Applier : public cdc::Sink {
   absl::StatusOr<Lsn> Flush(Lsn position) override;
 
   bool AcceptsEarly() const override {
-    return !policy_.row_by_row && position_ >= newest_snapshot_;
+    return !policy_.row_by_row && position_ >= filter_.newest_snapshot();
   }
   absl::Status WriteEarly(uint32_t xid, const cdc::Changes& part) override;
   absl::Status FinishEarly(const cdc::Transaction& transaction, const cdc::Changes& rest) override;
@@ -85,17 +90,19 @@ class Applier : public cdc::Sink {
   absl::Status Recover(const absl::Status& cause);
   absl::Status RecoverInHalves();
   absl::Status ReplayCarefully();
+  absl::Status ReplayOnce();
   absl::Status Commit(Lsn position);
   absl::StatusOr<state::Commit> LastCommit() const;  // The batch's last commit that has changes.
   absl::Status CheckProgress(const pg::Result& moved, Lsn position);
 
   Policy policy_;
   BatchWriter writer_;
+  SchemaChanges* schema_changes_;
   Stats& stats_;
   uint64_t max_batch_bytes_;
   size_t max_transactions_;
 
-  Lsn newest_snapshot_;
+  const SyncFilter& filter_;
   Lsn position_;
   state::Skips skips_;
   std::vector<cdc::Transaction> batch_;  // In commit order, to replay after a failure.

@@ -4,6 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_join.h"
+#include "lib/apply/error_messages.h"
 #include "lib/apply/sql/deferrable.h"
 #include "lib/apply/sql/fragments.h"
 #include "lib/base/collect.h"
@@ -52,9 +53,11 @@ void CountSkipped(const cdc::Change& change,
 }  // namespace
 
 BatchWriter::BatchWriter(pg::SharedConnection& source, pg::Connection& target, const Policy& policy,
-                         bool binary, size_t buffer_bytes, const SyncFilter& filter)
+                         bool binary, size_t buffer_bytes, const SyncFilter& filter,
+                         SchemaChanges* schema_changes)
     : target_(target),
       filter_(filter),
+      schema_changes_(schema_changes),
       policy_(policy),
       plan_cache_(source, target, binary, policy, filter),
       executor_(target, policy),
@@ -64,12 +67,17 @@ BatchWriter::BatchWriter(pg::SharedConnection& source, pg::Connection& target, c
       buffer_bytes_(buffer_bytes),
       rows_(new char[buffer_bytes]) {}
 
-absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn) {
+absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
+                              bool skips_schema_changes) {
   const Lsn lsn = commit_lsn.value_or(Lsn());
   failed_lsn_ = lsn;
   transaction_.has_early_part |= !commit_lsn.has_value();
   bool end_may_matter = false;
   RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
+    if (filter_.IsRecord(change)) return AddRecord(change, commit_lsn, skips_schema_changes);
+    if (transaction_.is_after_record) {
+      RETURN_IF_ERROR(FinishRecord());
+    }
     ++transaction_.stats.changes;
     transaction_.bytes += change.old_row.byte_size() + change.new_row.byte_size();
     if (transaction_.bytes >= transaction_.next_check_bytes) {
@@ -90,8 +98,34 @@ absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> co
     }
     return Buffer(operation);
   }));
+  RETURN_IF_ERROR(FinishRecord());
   return end_may_matter ? Buffer({.kind = Operation::Kind::kBarrier, .commit_lsn = lsn})
                         : absl::OkStatus();
+}
+
+// A record is a barrier for all tables, and no plan outlives it.
+absl::Status BatchWriter::AddRecord(const cdc::Change& insert, std::optional<Lsn> commit_lsn,
+                                    bool skips) {
+  if (transaction_.has_early_part) {
+    return NeedsRetry(Retry::kInCommitOrder, "a schema change must be applied in commit order");
+  }
+  if (!transaction_.is_after_record) {
+    RETURN_IF_ERROR(Drain());
+    RETURN_IF_ERROR(CheckPlansAhead());
+    Begin();
+    RETURN_IF_ERROR(executor_.Execute({}).status);
+    transaction_.plans.clear();
+    transaction_.checked_plans.clear();
+    plan_cache_.Forget();
+    RETURN_IF_ERROR(executor_.Forget());
+  }
+  transaction_.has_schema_changes = transaction_.is_after_record = true;
+  return schema_changes_->Apply(insert, *commit_lsn, skips);
+}
+
+absl::Status BatchWriter::FinishRecord() {
+  return std::exchange(transaction_.is_after_record, false) ? schema_changes_->FinishRecord()
+                                                            : absl::OkStatus();
 }
 
 absl::Status BatchWriter::CountLocks(const cdc::Change& change) {
@@ -106,9 +140,11 @@ absl::Status BatchWriter::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
   failed_lsn_ = commit_lsn;
   std::map<catalog::TableName, state::SkippedChanges> tables;
   RETURN_IF_ERROR(filter_.ForEach(changes, commit_lsn, [&](const cdc::Change& change) {
+    if (filter_.IsRecord(change)) return AddRecord(change, commit_lsn, /*skips=*/true);
     CountSkipped(change, tables);
     return absl::OkStatus();
   }));
+  RETURN_IF_ERROR(FinishRecord());
   RETURN_IF_ERROR(Flush());  // So that buffering does not clear the barrier.
   const auto record_sql = [&](const auto& entry) {
     return state::RecordSkipSql(policy_.slot, policy_.mapping.TargetTable(entry.first), commit_lsn,
@@ -229,7 +265,10 @@ absl::Status BatchWriter::Flush() {
   }
   RETURN_IF_ERROR(CheckForNewOwnerCode(std::move(new_plans)));
   const Executor::Outcome outcome = WriteBuffer();
-  if (outcome.failed_change != nullptr) failed_lsn_ = outcome.failed_change->commit_lsn;
+  if (outcome.failed_change != nullptr && !outcome.status.ok()) {
+    failed_lsn_ = outcome.failed_change->commit_lsn;
+    return WithRejectedTable(outcome.status, *outcome.failed_change);
+  }
   RETURN_IF_ERROR(outcome.status);
   failed_lsn_ = being_added;
   transaction_.stats.conflicts += outcome.conflicts;
@@ -308,7 +347,7 @@ std::vector<const TablePlan*> BatchWriter::PlansToCheck() const {
 // Checks the plans in the middle of a huge transaction, so that it is not written in full before
 // the commit finds one outdated.
 absl::Status BatchWriter::CheckPlansAhead() {
-  transaction_.next_check_bytes = 2 * transaction_.bytes;
+  transaction_.next_check_bytes = std::max(transaction_.next_check_bytes, 2 * transaction_.bytes);
   RETURN_IF_ERROR(Flush());
   const std::vector<const TablePlan*> plans = PlansToCheck();
   if (plans.empty()) return absl::OkStatus();
@@ -362,6 +401,7 @@ absl::Status BatchWriter::Commit(pg::Request last,
   stats.fallbacks += conflict_retry_.TakeRepeats();
   stats.changes += transaction_.stats.changes;
   stats.conflicts += transaction_.stats.conflicts;
+  if (transaction_.has_schema_changes) schema_changes_->Committed(stats);
   transaction_ = {};
   locks_.RecordEndOfTransaction();
   run_.RecordCommit();
@@ -372,6 +412,7 @@ absl::Status BatchWriter::Restart(Mode mode) {
   ClearBuffer();
   executor_.TakeUnsent();
   locks_.RecordEndOfTransaction();
+  if (transaction_.has_schema_changes) schema_changes_->RolledBack();
   if (absl::Status closed = executor_.CloseCopy(); IsInterruption(closed)) return closed;
   if (std::exchange(transaction_, {.mode = mode, .is_retry = true}).is_open) {
     RETURN_IF_ERROR(target_.Run("ROLLBACK"));

@@ -16,6 +16,7 @@
 #include "lib/apply/lock_budget.h"
 #include "lib/apply/plan/plan_cache.h"
 #include "lib/apply/plan/sync_filter.h"
+#include "lib/apply/schema_changes.h"
 #include "lib/apply/stats.h"
 #include "lib/base/byte_size.h"
 #include "lib/cdc/change.h"
@@ -40,12 +41,14 @@ class BatchWriter {
   };
 
   BatchWriter(pg::SharedConnection& source, pg::Connection& target, const Policy& policy,
-              bool binary, size_t buffer_bytes, const SyncFilter& filter);
+              bool binary, size_t buffer_bytes, const SyncFilter& filter,
+              SchemaChanges* schema_changes = nullptr);
 
   // Adds the changes of one source transaction. `commit_lsn` is empty for a chunk of an early
   // transaction, which has not committed yet. A change that depends on commit order then fails with
   // Retry::kInCommitOrder.
-  absl::Status Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn);
+  absl::Status Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
+                   bool skips_schema_changes = false);
   // Skips a source transaction, and records in pgbarge.conflicts what it would have changed.
   absl::Status Skip(const cdc::Changes& changes, Lsn commit_lsn);
   // Writes the buffered changes, and checks deferrable constraints.
@@ -64,6 +67,8 @@ class BatchWriter {
   // The running count of changes that may need a step of their own, and so keep the changes before
   // and after them from being merged.
   size_t merge_obstacles() const { return merge_obstacles_; }
+  bool has_schema_changes() const { return transaction_.has_schema_changes; }
+
   LockBudget& locks() { return locks_; }
   // After an error in Mode::kCareful, the commit LSN of the source transaction that failed.
   Lsn failed_lsn() const { return failed_lsn_; }
@@ -74,6 +79,8 @@ class BatchWriter {
     bool is_retry = false;
     bool is_open = false;
     bool has_early_part = false;
+    bool has_schema_changes = false;
+    bool is_after_record = false;  // No row change has come since a record.
     bool is_tracking = false;  // Whether the tracking table of sql/deferrable.h has been created.
     int savepoints = 0;
     Stats stats;
@@ -89,6 +96,8 @@ class BatchWriter {
   };
 
   absl::StatusOr<Operation> ToOperation(const cdc::Change& change, Lsn commit_lsn);
+  absl::Status AddRecord(const cdc::Change& insert, std::optional<Lsn> commit_lsn, bool skips);
+  absl::Status FinishRecord();
   // Opens or closes the COPY, so that one is open exactly if `change` is to be sent through it.
   absl::Status ChooseCopy(const cdc::Change& change);
   absl::Status Buffer(Operation operation);
@@ -105,6 +114,7 @@ class BatchWriter {
 
   pg::Connection& target_;
   const SyncFilter& filter_;
+  SchemaChanges* schema_changes_;
   Policy policy_;
   PlanCache plan_cache_;
   Executor executor_;

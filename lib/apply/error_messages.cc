@@ -1,6 +1,7 @@
 #include "lib/apply/error_messages.h"
 
 #include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
@@ -11,6 +12,7 @@ namespace pgbarge::apply {
 namespace {
 
 constexpr absl::string_view kStoppedAtPayload = "pgbarge/stopped_at";
+constexpr absl::string_view kTablePayload = "pgbarge/table";
 
 absl::string_view RemedyFor(const absl::Status& error) {
   return pg::SqlState(error) == pg::sqlstate::kInsufficientPrivilege
@@ -100,6 +102,19 @@ std::optional<Lsn> StoppedAtLsn(const absl::Status& status) {
   const absl::StatusOr<Lsn> lsn =
       Lsn::Parse(std::string(status.GetPayload(kStoppedAtPayload).value_or(absl::Cord())));
   return lsn.ok() ? std::optional(*lsn) : std::nullopt;
+}
+
+absl::Status WithRejectedTable(absl::Status status, const Operation& operation) {
+  if (operation.table != nullptr) {
+    status.SetPayload(kTablePayload, absl::Cord(absl::StrCat(operation.table->oid)));
+  }
+  return status;
+}
+
+Oid RejectedTable(const absl::Status& status) {
+  const std::string text(status.GetPayload(kTablePayload).value_or(absl::Cord()));
+  Oid table = 0;
+  return absl::SimpleAtoi(text, &table) ? table : 0;
 }
 
 }  // namespace pgbarge::apply

@@ -31,6 +31,10 @@ absl::Status ExplainServerTrouble(Lsn commit_lsn, const absl::Status& error);
 // Adds to `rejection` that replication stopped at the source transaction with `commit_lsn`: all
 // earlier transactions are applied, and nothing of this one.
 absl::Status StoppedAt(Lsn commit_lsn, const absl::Status& rejection);
+// Returns the source's OID of the table whose change the target has rejected, or 0.
+Oid RejectedTable(const absl::Status& status);
+absl::Status WithRejectedTable(absl::Status status, const Operation& operation);
+
 // Returns the commit LSN in a status made by StoppedAt(), and nothing for any other status.
 std::optional<Lsn> StoppedAtLsn(const absl::Status& status);
 

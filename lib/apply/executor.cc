@@ -268,8 +268,7 @@ absl::StatusOr<std::string> Executor::DescribeKey(const Operation& operation) {
 absl::Status Executor::Forget() {
   scripts_.clear();
   deferred_checks_.clear();
-  prepared_count_ = 0;
-  return target_.DeallocateAll();
+  return std::exchange(prepared_count_, 0) == 0 ? absl::OkStatus() : target_.DeallocateAll();
 }
 
 }  // namespace pgbarge::apply

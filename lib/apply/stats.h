@@ -7,12 +7,13 @@
 namespace pgbarge::apply {
 
 struct Stats {
-  // The first four count only what is committed on the target.
+  // All but the last count only what is committed on the target.
   uint64_t transactions = 0;  // Source transactions.
   uint64_t changes = 0;
-  uint64_t conflicts = 0;  // Changes skipped, or target rows overwritten.
-  uint64_t batches = 0;    // Target transactions.
-  uint64_t fallbacks = 0;  // Buffers and batches that were written again.
+  uint64_t conflicts = 0;       // Changes skipped, or target rows overwritten.
+  uint64_t batches = 0;         // Target transactions.
+  uint64_t schema_changes = 0;  // Commands of the source that were carried.
+  uint64_t fallbacks = 0;       // Buffers and batches that were written again.
 };
 
 }  // namespace pgbarge::apply

@@ -57,13 +57,14 @@ const std::vector<Source>& Sources() {
                  WHERE attrelid = typrelid AND NOT attisdropped ORDER BY attnum)))",
        "0", "typacl", "true", "typowner"},
       {"pg_namespace", "''", "0", "nspacl",
-       "nspname !~ '^pg_' AND nspname NOT IN ('pgbarge', 'pgbarge_fence')", "nspowner"},
+       "nspname !~ '^pg_' AND nspname !~ '^pgbarge(_fence|_capture)?$'", "nspowner"},
       {"pg_default_acl", "''", "0", "defaclacl"},
       {"pg_am"},
       {"pg_cast"},
       {"pg_collation"},
       {"pg_conversion"},
-      {"pg_event_trigger", "(evtevent, evtenabled, evtfoid::regproc, evttags)"},
+      {"pg_event_trigger", "(evtevent, evtenabled, evtfoid::regproc, evttags)", "0", "NULL",
+       "evtfoid::regproc::text !~ '^pgbarge_capture[.]'"},
       {"pg_extension", "extversion"},
       {"pg_foreign_data_wrapper", "fdwoptions", "0", "fdwacl"},
       {"pg_foreign_server", "srvoptions", "0", "srvacl"},
@@ -98,10 +99,11 @@ constexpr const char* kObjectsSql = R"(
         SELECT * FROM (%s) o (catalog, oid, definition, relation, privileges, owner),
                       pg_identify_object(catalog, oid, 0)
         WHERE identity IS NOT NULL
-          AND coalesce(schema, '') !~ '^(pgbarge(_fence)?$|pg_temp|pg_toast)'
+          AND coalesce(schema, '') !~ '^(pgbarge(_fence|_capture)?$|pg_temp|pg_toast)'
           AND coalesce(relation, 0) NOT IN (
               SELECT oid FROM pg_class
-              WHERE relpersistence = 't' OR relnamespace = to_regnamespace('pgbarge')
+              WHERE relpersistence = 't' 
+                 OR relnamespace IN (to_regnamespace('pgbarge'), to_regnamespace('pgbarge_capture'))
               UNION ALL SELECT objid FROM pg_depend
               WHERE classid = 'pg_class'::regclass AND deptype = 'e')),
     columns AS (
@@ -205,7 +207,7 @@ absl::StatusOr<std::map<Oid, Relation>> ListRelations(pg::Connection& connection
       FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
       LEFT JOIN pg_inherits ON inhrelid = c.oid
       WHERE relkind IN ('r', 'p') AND relpersistence <> 't'
-        AND nspname NOT IN ('pg_catalog', 'information_schema') AND c.oid NOT IN (
+        AND nspname NOT IN ('pg_catalog', 'information_schema', 'pgbarge_capture') AND c.oid NOT IN (
           SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'))",
                                                              {}));
   std::map<Oid, Relation> relations;

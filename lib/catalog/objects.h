@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lib/catalog/descriptions.h"
 #include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
 
@@ -18,10 +19,7 @@ namespace pgbarge::catalog {
 // An object's address as in pg_depend: the OID of a system catalog, and of a row in it.
 using Address = std::pair<Oid, Oid>;
 
-inline Address TableAddress(Oid table) {
-  constexpr Oid kPgClass = 1259;
-  return {kPgClass, table};
-}
+inline Address TableAddress(Oid table) { return {kPgClass, table}; }
 
 struct Object {
   // A name that is the same in every database that has the object, as in "index public.orders_day".

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
@@ -38,18 +39,23 @@ constexpr const char* kStorageSql = R"(
             UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid) parts (part)
         WHERE part >= 16384),
     lists AS (
-        SELECT root, string_agg(oid || ':' || names, ' ')
+        SELECT root, string_agg(oid || ':' || names || CASE WHEN typrelid = root THEN ''
+                                    ELSE ' x' || oid || ':' || writers END, ' ')
         FROM types JOIN pg_type t USING (oid), LATERAL (
-            SELECT string_agg(name, ',' ORDER BY number) AS names FROM (
+            SELECT string_agg(name, ',' ORDER BY number) AS names,
+                   string_agg(CASE name WHEN '' THEN '' ELSE writer::text END, ',' ORDER BY number)
+                       AS writers
+            FROM (
                 SELECT attnum::int8,
-                       CASE WHEN attisdropped THEN '' ELSE hashtext(attname::text)::text END
+                       CASE WHEN attisdropped THEN '' ELSE hashtext(attname::text)::text END, xmin
                 FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
-                UNION ALL SELECT oid::int8, hashtext(enumlabel::text)::text
-                FROM pg_enum WHERE enumtypid = t.oid) named (number, name)) list
+                UNION ALL SELECT oid::int8, hashtext(enumlabel::text)::text, xmin
+                FROM pg_enum WHERE enumtypid = t.oid) named (number, name, writer)) list
         GROUP BY root)
-    SELECT root, format('%s %s %s %s', files.sum, places.sum, (
+    SELECT root, format('%s %s %s %s capture:%s', files.sum, places.sum, (
         SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = root AND attnum > 0),
-        lists.string_agg)
+        lists.string_agg, (
+        SELECT sum(xmin::text::int8) FROM pg_event_trigger WHERE evtname LIKE '!pgbarge%'))
     FROM files LEFT JOIN places USING (root) LEFT JOIN lists USING (root))";
 
 // By number: a hash of each name, or nothing for a dropped column.
@@ -64,12 +70,15 @@ struct Storage {
       const std::pair<std::string, std::string> type_and_names = absl::StrSplit(list, ':');
       names[type_and_names.first] = absl::StrSplit(type_and_names.second, ',');
     }
+    if (const auto triggers = names.extract("capture")) capture = triggers.mapped().front();
   }
 
   std::string files;
   std::string membership;
   std::string columns;
-  // By type: the table's columns, and the fields and labels of each type in them.
+  std::string capture;
+  // By type: the table's columns, and the fields and labels of each type in them. Under "x" and
+  // the type, the xmin of each field and label.
   std::map<std::string, Names> names;
 };
 
@@ -101,6 +110,8 @@ absl::StatusOr<std::map<Oid, std::string>> ReadSignatures(pg::Connection& connec
   return storage;
 }
 
+const char* SignaturesSql() { return kStorageSql; }
+
 bool WasAltered(const std::string& before, const std::string& after) {
   const Storage then(before);
   const Storage now(after);
@@ -109,6 +120,28 @@ bool WasAltered(const std::string& before, const std::string& after) {
     const auto earlier = then.names.find(entry.first);
     return earlier != then.names.end() && MayReuseAName(earlier->second, entry.second);
   });
+}
+
+bool HasChangedShape(const std::string& before, const std::string& after) {
+  return Storage(before).columns != Storage(after).columns || WasAltered(before, after);
+}
+
+bool HasMoved(const std::string& before, const std::string& after) {
+  return Storage(before).membership != Storage(after).membership;
+}
+
+bool WasCaptureInterrupted(const std::string& before, const std::string& after) {
+  const std::string triggers = Storage(before).capture;
+  return !triggers.empty() && triggers != Storage(after).capture;
+}
+
+bool HasSameCapture(const std::string& before, const std::string& after) {
+  return Storage(before).capture == Storage(after).capture;
+}
+
+std::string ColumnNameHash(const std::string& signature, Oid row_type, int column) {
+  const Names names = Storage(signature).names[absl::StrCat(row_type)];
+  return column >= 1 && column <= std::ssize(names) ? names[column - 1] : "";
 }
 
 bool MayHaveLeftPublication(const std::string& before, const std::string& after) {

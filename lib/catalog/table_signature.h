@@ -15,13 +15,31 @@
 namespace pgbarge::catalog {
 
 // Returns the signature of each of `tables` that exists. It is comparable only with one from the
-// same server. Signatures are stored, so their format must not change.
+// same server. Signatures are stored, so their format may only gain fields.
 absl::StatusOr<std::map<Oid, std::string>> ReadSignatures(pg::Connection& connection,
                                                           const std::vector<Oid>& tables);
+
+// The query behind ReadSignatures(). $1 is the tables.
+const char* SignaturesSql();
 
 // Whether DDL between two signatures may have rewritten the rows, or made the name of a column, a
 // composite's field or an enum label refer to other values.
 bool WasAltered(const std::string& before, const std::string& after);
+
+// Whether WasAltered() holds, or any column was added, dropped or altered, even if that was undone.
+bool HasChangedShape(const std::string& before, const std::string& after);
+
+// Whether the table or an ancestor has changed its parent or its schema.
+bool HasMoved(const std::string& before, const std::string& after);
+
+// Whether capture's event triggers were there at the first signature, and have been disabled,
+// altered or dropped since.
+bool WasCaptureInterrupted(const std::string& before, const std::string& after);
+bool HasSameCapture(const std::string& before, const std::string& after);
+
+// Returns hashtext() of the name that a column had, by its table's row type and its number. Empty
+// if there was no such column.
+std::string ColumnNameHash(const std::string& signature, Oid row_type, int column);
 
 // Whether, between two signatures, the table may have been outside a publication that does not list
 // it by name: by being unlogged, detached or in another schema. Also true after TRUNCATE, VACUUM

@@ -15,6 +15,11 @@ namespace pgbarge::catalog {
 
 // The schema in which pgbarge keeps its own state. It is never replicated.
 inline constexpr absl::string_view kStateSchema = "pgbarge";
+// The schema and the publication through which a source records its schema changes.
+inline constexpr absl::string_view kCaptureSchema = "pgbarge_capture";
+// Keeps capture from recording the DDL of the current transaction, which is pgbarge's own.
+inline constexpr const char* kSilenceCaptureSql = "SET LOCAL pgbarge_capture.commands = 'x';";
+
 // The schema of the trigger function with which a cutover blocks writes. It is never replicated.
 inline constexpr absl::string_view kFenceSchema = "pgbarge_fence";
 

@@ -64,6 +64,10 @@ struct StreamOptions {
 
   // The locale in which the source writes money as text.
   std::string lc_monetary = "C";
+
+  // Also read the publication in which pgbarge records the source's schema changes, and deliver
+  // its rows. Otherwise those are left out, even of a publication that has all tables.
+  bool schema_records = false;
 };
 
 // Blocks while a second thread reads from the source. Returns:

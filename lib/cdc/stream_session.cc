@@ -54,6 +54,7 @@ absl::Status StreamSession(const StreamOptions& options, SessionState& session_s
 
   ReceiveQueue queue(start, std::max(confirmed, session_state.durable.value_or(start)));
   MessageSpooler spooler(spool, *session_state.tables, start, options.end);
+  if (options.schema_records) spooler.KeepSchemaRecords();
   if (session_state.types) spooler.DescribeTypes(*session_state.types, queries);
   const ReceiverContext context = {options, receiver_stop, spool, spooler, queue};
   Receiver receiver(context, queries, [&](Lsn position) -> absl::StatusOr<pg::Connection> {

@@ -87,4 +87,9 @@ bool MayRefuseBinary(const absl::Status& status) {
   return StartsWithAny(SqlState(status), {"22", "08P01", "0A000", "54000", "XX000"});
 }
 
+bool IsAboutAValue(const absl::Status& status) {
+  const std::string state = SqlState(status);
+  return absl::StartsWith(state, "22") || absl::StartsWith(state, "23");
+}
+
 }  // namespace pgbarge::pg

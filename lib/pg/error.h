@@ -48,6 +48,9 @@ absl::Status LockWaitError(absl::string_view message);
 // Whether the error is a lock timeout or a deadlock. The connection is still usable after those.
 bool LostLockWait(const absl::Status& status);
 
+// Whether the error is of class "data exception" or "integrity constraint violation".
+bool IsAboutAValue(const absl::Status& status);
+
 // Whether the server is out of memory, locks or another resource, or has an I/O error or corrupt
 // data. Such an error is not caused by the rows that it was given.
 bool IsServerTrouble(const absl::Status& status);

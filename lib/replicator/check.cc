@@ -1,3 +1,6 @@
+#include "lib/base/status.h"
+#include "lib/replicator/preflight/capture_checks.h"
+#include "lib/replicator/preflight/connections.h"
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/setup/dry_run.h"
 
@@ -5,6 +8,14 @@ namespace pgbarge::replicator {
 
 absl::StatusOr<std::vector<Finding>> Check(const Options& options, const std::stop_token& stop) {
   return DryRunStart(options, /*jobs_will_stop=*/false, stop);
+}
+
+absl::StatusOr<std::string> CaptureSql(const Options& options, const std::stop_token& stop) {
+  Servers servers = Connect(options, stop, /*with_target=*/false);
+  RETURN_IF_ERROR(servers.source.status());
+  ASSIGN_OR_RETURN(const capture::Installation installation,
+                   capture::FindInstallation(*servers.source, options.slot));
+  return AdministratorSql(installation, servers.source->server_version());
 }
 
 }  // namespace pgbarge::replicator

@@ -11,7 +11,6 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/cutover/blockers.h"
-#include "lib/replicator/cutover/compare_at_lsn.h"
 #include "lib/replicator/cutover/fence.h"
 #include "lib/replicator/cutover/materialized_views.h"
 #include "lib/replicator/cutover/reverse.h"
@@ -27,6 +26,7 @@
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/run/apply_pause.h"
+#include "lib/replicator/run/compare_at_lsn.h"
 #include "lib/replicator/run/replication_run.h"
 #include "lib/replicator/setup/add_tables.h"
 #include "lib/state/conflicts.h"
@@ -55,6 +55,17 @@ class Cutover {
     quiet_until_ = MonotonicNow() + kQuietTime;
     ASSIGN_OR_RETURN(start_, source::CurrentWalLsn(source_));
     ASSIGN_OR_RETURN(preflight_, RunStatusChecks(options_, servers_, findings_));
+    // Records that are still to be applied may be all that differs.
+    if (preflight_.plan.replication.is_captured() && !findings_.HasBlocker() &&
+        FindingsUnderCutoverRules().HasBlocker() &&
+        absl::c_none_of(preflight_.facts.known,
+                        [](const auto& entry) { return entry.second.pending; })) {
+      RETURN_IF_ERROR(CatchUp());
+      if (!findings_.HasBlocker()) {
+        findings_ = {};
+        ASSIGN_OR_RETURN(preflight_, RunStatusChecks(options_, servers_, findings_));
+      }
+    }
     std::vector steps = {&Cutover::CheckFirst,
                          &Cutover::CatchUp,
                          &Cutover::CompareAlteredTables,

@@ -36,6 +36,9 @@ struct StatusReport {
   // Blockers are what keeps Replicate() from going on. Warnings include the tables that are not
   // replicated, and schema drift.
   std::vector<Finding> findings;
+
+  Ddl ddl = Ddl::kOff;
+  bool is_captured = false;  // Whether schema changes are being carried.
 };
 
 // Changes nothing. Refuses if the target has no replication of the slot.
@@ -66,6 +69,7 @@ struct TableVerdict {
   uint64_t extra = 0;
   uint64_t changed = 0;
   std::vector<RowDifference> rows;
+  uint32_t oid = 0;  // On the source. 0 for a parent that differs only in its partitions.
 };
 
 struct Verdict {

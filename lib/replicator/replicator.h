@@ -33,6 +33,15 @@ enum class OnConflict {
   kOverwrite,  // The source's row wins. An update of a missing row inserts it, if it is complete.
 };
 
+// What becomes of the source's schema changes.
+enum class Ddl {
+  // They are carried if the role may install capture on the source, or use one that is there.
+  // Otherwise a table that DDL may have changed is compared, and copied again if it differs.
+  kAuto,
+  kRequire,  // They are carried, or Replicate() refuses.
+  kOff,      // They are never carried. A table that differs after DDL is an error.
+};
+
 enum class Phase {
   kSettingUp,
   kCopying,   // The schema and the rows.
@@ -80,6 +89,7 @@ struct Progress {
   uint64_t fallbacks = 0;    // Batched writes that had to be repeated by a slower, safer method.
   uint64_t spill_bytes = 0;  // On disk now.
   uint64_t reconnects = 0;
+  uint64_t schema_changes = 0;  // Commands that were carried.
 };
 
 struct Options {
@@ -98,7 +108,7 @@ struct Options {
   bool copy_data = true;
 
   // Return once every transaction that ends at or before this LSN is durable, having applied no
-  // other. If a table is copied at a later LSN, that LSN is the end.
+  // other. If a table has to be copied or compared at a later LSN, it goes on until that is done.
   std::variant<Never, Now, Lsn> end;
 
   // Bytes of changes held in memory; at least 1 MB. The rest waits in `spill_directory` ($TMPDIR if
@@ -141,6 +151,9 @@ struct Options {
 
   // One statement for each change, in the source's order. Slower, and for comparison.
   bool row_by_row = false;
+
+  // Unset means what the target remembers or, at the first start, kAuto.
+  std::optional<Ddl> ddl;
 };
 
 struct Summary {
@@ -170,6 +183,17 @@ absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token&
 
 // For an error of Replicate(): the commit LSN of the source transaction that the target rejects.
 std::optional<Lsn> RejectedTransaction(const absl::Status& error);
+
+// For an error of Replicate(): whether the target rejects a schema change, and not a row.
+bool IsRejectedSchemaChange(const absl::Status& error);
+
+// As Skip(), but only the transaction's schema changes are left out. Its rows are applied.
+absl::Status SkipSchemaChanges(const Options& options, Lsn commit_lsn,
+                               const std::stop_token& stop = {});
+
+// Returns the SQL with which an administrator installs capture on the source, for the role of
+// `options.source` to use.
+absl::StatusOr<std::string> CaptureSql(const Options& options, const std::stop_token& stop = {});
 
 // Marks the source transaction that commits at `commit_lsn`, so that Replicate() leaves all of it
 // out. Refuses if the target is beyond it. Of `options`, it uses only the target and the slot.

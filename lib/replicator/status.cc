@@ -9,6 +9,7 @@
 #include "lib/base/wait.h"
 #include "lib/replicator/drift/status_checks.h"
 #include "lib/replicator/migration.h"
+#include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/run/initial_copy.h"
 #include "lib/state/conflicts.h"
@@ -98,6 +99,9 @@ absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_tok
     report.stopped_at = preflight.plan.replication.stopped_at;
     report.stop_reason = preflight.plan.replication.stop_reason;
   }
+  report.ddl = ToOption(preflight.plan.replication.ddl);
+  report.is_captured =
+      preflight.plan.replication.is_captured() && preflight.facts.capture.has_triggers;
   ASSIGN_OR_RETURN(report.tables, ReadTables(target, preflight));
   ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target, options.slot));
   report.steps_left = absl::c_count_if(steps, IsLeftOfCopy);

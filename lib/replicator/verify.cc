@@ -2,13 +2,13 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
-#include "lib/replicator/cutover/compare_at_lsn.h"
 #include "lib/replicator/drift/partitions.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/preflight/server_checks.h"
 #include "lib/replicator/preflight/slot_reading.h"
 #include "lib/replicator/preflight/start_checks.h"
+#include "lib/replicator/run/compare_at_lsn.h"
 
 namespace pgbarge::replicator {
 namespace {

@@ -16,7 +16,7 @@ namespace {
 
 // Begins each DDL transaction. The lock that publishing a table takes blocks no query, and
 // autovacuum gives way to it after a second.
-constexpr const char* kBegin = "BEGIN; SET LOCAL lock_timeout = '2s'";
+constexpr const char* kBegin = "BEGIN; SET LOCAL lock_timeout = '2s';";
 // The lock_timeout for an ACCESS EXCLUSIVE lock, and so how long the application may be kept
 // waiting.
 constexpr const char* kShortLockTimeoutSql = "SET LOCAL lock_timeout = '100ms';";
@@ -24,26 +24,6 @@ constexpr const char* kShortLockTimeoutSql = "SET LOCAL lock_timeout = '100ms';"
 // Each table stays locked until the commit, and the server's lock table is shared with the
 // application.
 constexpr size_t kTablesPerTransaction = 100;
-
-// Runs `body` in a transaction, and again after each lock timeout. In messages, `action` follows
-// "could not".
-absl::Status RetryOnLockTimeout(pg::Connection& source, const std::string& action,
-                                absl::FunctionRef<absl::Status()> body) {
-  Backoff delays(absl::Milliseconds(500), absl::Seconds(5));
-  while (true) {
-    RETURN_IF_ERROR(source.Run(kBegin));
-    const absl::Status status = body();
-    if (status.ok()) return source.Run("COMMIT");
-    if (pg::LostLockWait(status) || !IsInterruption(status)) {
-      RETURN_IF_ERROR(source.Run("ROLLBACK"));
-    }
-    if (!pg::LostLockWait(status)) return Annotate(status, "could not " + action);
-    const absl::Duration delay = delays.Next();
-    LOG(WARNING) << "could not " << action
-                 << ", as another session on the source holds a lock; trying again in " << delay;
-    RETURN_IF_ERROR(Sleep(delay, source.stop()));
-  }
-}
 
 // Keeps others from publishing or altering the table.
 absl::Status LockAgainstDdl(pg::Connection& source, const catalog::TableName& table) {
@@ -82,38 +62,54 @@ std::string CommentSql(const std::string& publication, const PublicationComment&
 
 }  // namespace
 
+absl::Status RunDdl(pg::Connection& source, const std::string& action,
+                    absl::FunctionRef<absl::Status()> body) {
+  Backoff delays(absl::Milliseconds(500), absl::Seconds(5));
+  while (true) {
+    RETURN_IF_ERROR(source.Run(absl::StrCat(kBegin, catalog::kSilenceCaptureSql)));
+    const absl::Status status = body();
+    if (status.ok()) return source.Run("COMMIT");
+    if (pg::LostLockWait(status) || !IsInterruption(status)) {
+      RETURN_IF_ERROR(source.Run("ROLLBACK"));
+    }
+    if (!pg::LostLockWait(status)) return Annotate(status, "could not " + action);
+    const absl::Duration delay = delays.Next();
+    LOG(WARNING) << "could not " << action
+                 << ", as another session on the source holds a lock; trying again in " << delay;
+    RETURN_IF_ERROR(Sleep(delay, source.stop()));
+  }
+}
+
 absl::StatusOr<Publication> CreatePublication(pg::Connection& source, const std::string& name,
                                               const PublicationComment& comment) {
-  RETURN_IF_ERROR(
-      RetryOnLockTimeout(source, absl::StrFormat("create publication \"%s\"", name), [&] {
-        // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated
-        // column.
-        return source.Run(absl::StrCat(
-            "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
-            source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "",
-            ";", CommentSql(name, comment)));
-      }));
+  RETURN_IF_ERROR(RunDdl(source, absl::StrFormat("create publication \"%s\"", name), [&] {
+    // PostgreSQL 18 rejects updates of a table whose identity has an unpublished generated
+    // column.
+    return source.Run(absl::StrCat(
+        "CREATE PUBLICATION ", pg::QuoteIdentifier(name),
+        source.server_version() >= 180000 ? " WITH (publish_generated_columns = stored)" : "", ";",
+        CommentSql(name, comment)));
+  }));
   ASSIGN_OR_RETURN(auto publications, ListPublications(source));
   return publications[name];
 }
 
 absl::Status CommentOnPublication(pg::Connection& source, const std::string& name,
                                   const PublicationComment& comment) {
-  return RetryOnLockTimeout(source, absl::StrFormat("note the slots of publication \"%s\"", name),
-                            [&] { return source.Run(CommentSql(name, comment)); });
+  return RunDdl(source, absl::StrFormat("note the slots of publication \"%s\"", name),
+                [&] { return source.Run(CommentSql(name, comment)); });
 }
 
 absl::Status DropPublication(pg::Connection& source, const std::string& name) {
-  return RetryOnLockTimeout(source, absl::StrFormat("drop publication \"%s\"", name), [&] {
-    return source.Run("DROP PUBLICATION " + pg::QuoteIdentifier(name));
-  });
+  return RunDdl(source, absl::StrFormat("drop publication \"%s\"", name),
+                [&] { return source.Run("DROP PUBLICATION " + pg::QuoteIdentifier(name)); });
 }
 
 absl::Status Publish(pg::Connection& source, const std::string& publication,
                      const std::vector<UserTable>& tables) {
   for (size_t i = 0; i < tables.size(); i += kTablesPerTransaction) {
-    RETURN_IF_ERROR(RetryOnLockTimeout(
-        source, absl::StrFormat("add tables to publication \"%s\"", publication), [&] {
+    RETURN_IF_ERROR(
+        RunDdl(source, absl::StrFormat("add tables to publication \"%s\"", publication), [&] {
           return PublishSome(source, publication,
                              absl::MakeSpan(tables).subspan(i, kTablesPerTransaction));
         }));
@@ -122,17 +118,17 @@ absl::Status Publish(pg::Connection& source, const std::string& publication,
 }
 
 absl::Status Unpublish(pg::Connection& source, const std::string& publication, Oid table) {
-  return RetryOnLockTimeout(
-      source, absl::StrFormat("take a table out of publication \"%s\"", publication),
-      [&]() -> absl::Status {
-        ASSIGN_OR_RETURN(const pg::Result statement,
-                         source.Query(R"(
+  return RunDdl(source, absl::StrFormat("take a table out of publication \"%s\"", publication),
+                [&]() -> absl::Status {
+                  ASSIGN_OR_RETURN(const pg::Result statement,
+                                   source.Query(R"(
         SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', pubname, prrelid::regclass)
         FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
         WHERE pubname = $1 AND prrelid = $2)",
-                                      {publication, absl::StrCat(table)}));
-        return statement.empty() ? absl::OkStatus() : source.Run(statement.front().Text(0));
-      });
+                                                {publication, absl::StrCat(table)}));
+                  return statement.empty() ? absl::OkStatus()
+                                           : source.Run(statement.front().Text(0));
+                });
 }
 
 absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
@@ -145,7 +141,7 @@ absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
 }
 
 absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table) {
-  return RetryOnLockTimeout(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
+  return RunDdl(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
     RETURN_IF_ERROR(LockAgainstDdl(source, table));
     return SetIdentity(source, table, "FULL");
   });
@@ -165,7 +161,7 @@ absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const Former
   if (found.empty()) return Restoration();
   const catalog::TableName table = {found.front().Text(0), found.front().Text(1)};
   Restoration restoration = {.table = table.ToString()};
-  RETURN_IF_ERROR(RetryOnLockTimeout(
+  RETURN_IF_ERROR(RunDdl(
       source, "restore the replica identity of table " + table.ToString(), [&]() -> absl::Status {
         RETURN_IF_ERROR(LockAgainstDdl(source, table));
         ASSIGN_OR_RETURN(const pg::Result publisher, source.Query(R"(

@@ -6,11 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "lib/pg/connection.h"
 #include "lib/source/publications.h"
 
 namespace pgbarge::source {
+
+// Runs `body` in a transaction that capture does not record, and again after each lock timeout. In
+// messages, `action` follows "could not".
+absl::Status RunDdl(pg::Connection& source, const std::string& action,
+                    absl::FunctionRef<absl::Status()> body);
 
 // Creates a publication that has no tables yet.
 absl::StatusOr<Publication> CreatePublication(pg::Connection& source, const std::string& name,

@@ -32,7 +32,10 @@ absl::StatusOr<TableNames> ListTableNames(pg::Connection& source) {
 }
 
 PublicationMonitor::PublicationMonitor(pg::SharedConnection& source, Options options)
-    : source_(source), options_(std::move(options)), thread_([this](const std::stop_token& stop) {
+    : source_(source),
+      options_(std::move(options)),
+      survey_(options_.survey),
+      thread_([this](const std::stop_token& stop) {
         while (Sleep(kPublicationPollInterval, stop).ok() && Poll().ok()) {
         }
       }) {}
@@ -57,6 +60,11 @@ std::vector<UserTable> PublicationMonitor::TakeNewTables() {
   return std::exchange(new_tables_, {});
 }
 
+std::shared_ptr<const TableSurvey> PublicationMonitor::survey() {
+  const MutexLock lock(mutex_);
+  return survey_;
+}
+
 std::vector<PublishedObject> PublicationMonitor::members() {
   return source_.Call([&](pg::Connection& /*source*/) { return options_.publication.members; });
 }
@@ -68,6 +76,7 @@ absl::StatusOr<PublicationChange> PublicationMonitor::Compare(pg::Connection& so
                                        {kSynchronousStandbySql},
                                        PublishedObjectsRequest(source.server_version(), known.oid)};
   if (options_.selection) requests.push_back({kUnlistedTablesSql, {oid}});
+  if (options_.survey) requests.push_back({CatalogVersionSql()});
   ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
                    Annotate(source.QueryAll(requests), "could not read from the source"));
   if (results[0].empty() || results[0].front().Text(0) != known.xmin)
@@ -88,8 +97,14 @@ absl::StatusOr<PublicationChange> PublicationMonitor::Compare(pg::Connection& so
   if (options_.selection) {
     RETURN_IF_ERROR(FindNewTables(source, results[3]));
   }
-  return known.members.size() > members_before ? PublicationChange::kMemberAdded
-                                               : PublicationChange::kNone;
+  if (options_.survey && results.back().front().Text(0) != options_.survey->version) {
+    ASSIGN_OR_RETURN(options_.survey, SurveyTables(source, known.oid));
+    const MutexLock lock(mutex_);
+    survey_ = options_.survey;
+  }
+  return known.members.size() > members_before && !known.is_kept_by_capture
+             ? PublicationChange::kMemberAdded
+             : PublicationChange::kNone;
 }
 
 absl::Status PublicationMonitor::FindNewTables(pg::Connection& source,

@@ -1,5 +1,5 @@
 // Polls the source's catalog for the changes that pgoutput does not announce: an altered
-// publication, a table that joins or leaves it, and a new table that it lacks.
+// publication, a table that joins or leaves it, a new table that it lacks, and DDL on its tables.
 #ifndef PGBARGE_LIB_SOURCE_PUBLICATION_MONITOR_H_
 #define PGBARGE_LIB_SOURCE_PUBLICATION_MONITOR_H_
 
@@ -13,6 +13,7 @@
 #include "lib/pg/shared_connection.h"
 #include "lib/source/publication_setup.h"
 #include "lib/source/resume_checks.h"
+#include "lib/source/table_survey.h"
 
 namespace pgbarge::source {
 
@@ -42,6 +43,8 @@ class PublicationMonitor {
     TableNames seen_tables;
     // These unpublished tables are reported as new once they have a replica identity.
     std::set<Oid> awaiting_key;
+    // If set, survey() follows the tables from this one on.
+    std::shared_ptr<const TableSurvey> survey;
   };
 
   // Polls every few seconds on a thread of its own, in one round trip unless something has changed.
@@ -57,6 +60,9 @@ class PublicationMonitor {
 
   // Returns the new tables that were found since the last call.
   std::vector<UserTable> TakeNewTables();
+
+  // Returns the latest survey of the tables. It stays the same object until the catalog changes.
+  std::shared_ptr<const TableSurvey> survey();
 
   // Returns the members as last accepted, for the monitor of a later session, which so finds a
   // refused change again. Waits for any call on the shared connection.
@@ -74,6 +80,7 @@ class PublicationMonitor {
   Mutex mutex_;
   absl::StatusOr<PublicationChange> change_ ABSL_GUARDED_BY(mutex_) = PublicationChange::kNone;
   std::vector<UserTable> new_tables_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const TableSurvey> survey_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

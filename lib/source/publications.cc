@@ -32,7 +32,7 @@ constexpr const char* kUserTablesSql = R"(
     LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
         AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END
     WHERE c.relkind = 'r' AND c.relpersistence = 'p' AND ($2::oid[] = '{}' OR c.oid = ANY ($2))
-      AND n.nspname NOT IN ('pg_catalog', 'information_schema', $1)
+      AND n.nspname NOT IN ('pg_catalog', 'information_schema', 'pgbarge_capture', $1)
       AND NOT EXISTS (
           SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
           WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'
@@ -134,7 +134,7 @@ absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& 
       FROM pg_publication_tables JOIN pg_namespace n ON nspname = schemaname
       JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
       LEFT JOIN unnest(%s) attname ON true
-      WHERE pubname = $1 AND schemaname <> $2 AND %s ORDER BY 1, 2)",
+      WHERE pubname = $1 AND schemaname NOT IN ('pgbarge_capture', $2) AND %s ORDER BY 1, 2)",
                       has_column_lists ? "rowfilter" : "NULL",
                       has_column_lists ? "attnames" : "NULL::name[]", IsForSql(reader, "c.oid"));
   const std::string but_schema(reader == Reader::kReplication ? catalog::kStateSchema : "");
@@ -160,6 +160,22 @@ absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
       TABLE tree)",
                                                              {publication}));
   return result.ObjectIds();
+}
+
+std::string SentAsSql(int server_version, absl::string_view publication, absl::string_view table) {
+  constexpr const char* kBySchema = R"(
+           OR (SELECT relnamespace FROM pg_class WHERE oid = family.relid) IN (
+               SELECT pnnspid FROM pg_publication_namespace WHERE pnpubid = pub.oid))";
+  return absl::StrFormat(R"(
+      SELECT CASE WHEN pubviaroot THEN family.relid ELSE %2$s END
+      FROM pg_publication pub, LATERAL (
+          SELECT %2$s, 0 UNION ALL SELECT relid::oid, ordinality
+          FROM pg_partition_ancestors(%2$s) WITH ORDINALITY) family (relid, level)
+      WHERE pub.oid = %1$s AND (puballtables
+           OR EXISTS (SELECT FROM pg_publication_rel listed
+                      WHERE listed.prrelid = family.relid AND listed.prpubid = pub.oid OFFSET 0)%3$s)
+      ORDER BY level DESC LIMIT 1)",
+                         publication, table, server_version >= 150000 ? kBySchema : "");
 }
 
 absl::Status CheckIdentity(const UserTable& table, bool is_published) {

@@ -82,6 +82,11 @@ absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(
 absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
                                                 const std::string& publication);
 
+// Returns a query for the table under whose name a publication sends the changes of `table`. It has
+// no row if the publication does not cover that. Both arguments are SQL expressions for an OID.
+// Unlike pg_publication_tables, it waits for no lock, and does not ask whether the table is logged.
+std::string SentAsSql(int server_version, absl::string_view publication, absl::string_view table);
+
 struct UserTable {
   enum class Identity {
     kUsable,

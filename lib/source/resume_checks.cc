@@ -63,6 +63,11 @@ absl::StatusOr<std::vector<PublishedObject>> CompareMembers(
     if (removed.erase(member.oid) == 0) added.push_back(member);
   }
 
+  if (known.is_kept_by_capture && !removed.empty()) {
+    ASSIGN_OR_RETURN(const pg::Result withdrawn,
+                     source.Query("SELECT member_oid FROM pgbarge_capture.withdrawn", {}));
+    for (const Oid oid : withdrawn.ObjectIds()) removed.erase(oid);
+  }
   for (const PublishedObject& member : added) {
     const auto before = absl::c_find_if(removed, [&](const auto& entry) {
       return entry.second.object_oid == member.object_oid ||

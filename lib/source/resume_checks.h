@@ -47,6 +47,8 @@ struct KnownPublication {
   std::vector<PublishedObject> members;  // Also those that have been dropped since.
   // A table may be dropped, created again and added, without counting as put back.
   bool may_recreate = false;
+  // Capture adds tables to it and takes them out, and tells the reader in its records.
+  bool is_kept_by_capture = false;
 };
 
 // Adds a blocker for each table or schema that has left the publication but still exists, or that

@@ -37,15 +37,7 @@ absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position)
 }
 
 absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection) {
-  // The insert LSN covers asynchronous commits, but decoding sees only flushed WAL, and an
-  // unfinished page may stay unflushed for long. Taking a transaction ID makes this statement write
-  // a commit record, which the WAL writer then flushes; read-only sessions may do that too.
-  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
-      SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE (
-          SELECT CASE WHEN inserted <= pg_current_wal_flush_lsn() THEN inserted
-                      WHEN pg_current_xact_id() IS NOT NULL THEN inserted END
-          FROM pg_current_wal_insert_lsn() inserted) END)",
-                                                             {}));
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kCurrentWalLsnSql, {}));
   return Lsn::Parse(result.front().Text(0));
 }
 

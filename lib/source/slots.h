@@ -34,6 +34,16 @@ absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position)
 // The session tag (pg/sessions.h) of the sessions that read a slot.
 inline std::string ReaderTag(const std::string& name) { return "pgbarge reader " + name; }
 
+// The query of CurrentWalLsn(). The insert LSN covers asynchronous commits, but decoding sees only
+// flushed WAL, and an unfinished page may stay unflushed for long. Taking a transaction ID makes
+// the statement write a commit record, which the WAL writer then flushes; read-only sessions may do
+// that too.
+inline constexpr const char* kCurrentWalLsnSql = R"(
+    SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE (
+        SELECT CASE WHEN inserted <= pg_current_wal_flush_lsn() THEN inserted
+                    WHEN pg_current_xact_id() IS NOT NULL THEN inserted END
+        FROM pg_current_wal_insert_lsn() inserted) END)";
+
 // Returns an LSN that covers every commit visible now, and that decoding will soon reach even if
 // nothing else is written. May spend one transaction ID.
 absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection);

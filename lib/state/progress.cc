@@ -8,12 +8,16 @@
 namespace pgbarge::state {
 namespace {
 
-absl::StatusOr<Skips> ParseSkips(const std::string& array) {
+// Takes the columns skips and ddl_skips. The first has every marked transaction.
+absl::StatusOr<Skips> ParseSkips(const pg::Row& row) {
   Skips skips;
-  for (const absl::string_view text :
-       absl::StrSplit(array, absl::ByAnyChar("{,}"), absl::SkipEmpty())) {
-    ASSIGN_OR_RETURN(const Lsn lsn, Lsn::Parse(text));
-    skips.insert(lsn);
+  for (const Skip skip : {Skip::kAll, Skip::kSchemaChanges}) {
+    const std::string array = row.Text(skip == Skip::kAll ? 0 : 1);
+    for (const absl::string_view text :
+         absl::StrSplit(array, absl::ByAnyChar("{,}"), absl::SkipEmpty())) {
+      ASSIGN_OR_RETURN(const Lsn lsn, Lsn::Parse(text));
+      if (skip == Skip::kAll || skips.contains(lsn)) skips[lsn] = skip;
+    }
   }
   return skips;
 }
@@ -55,20 +59,23 @@ absl::Status FlushProgress(pg::Connection& target, const std::string& slot) {
 
 absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
-      SELECT array_agg(skip) FROM pgbarge.progress, unnest(skips) skip
+      SELECT array_agg(skip), min(ddl_skips) FROM pgbarge.progress, unnest(skips) skip
       WHERE slot = $1 AND skip >= lsn)",
                                                          {slot}));
-  return ParseSkips(result.front().Text(0));
+  return ParseSkips(result.front());
 }
 
 absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
-                                            Lsn commit_lsn) {
-  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+                                            Lsn commit_lsn, Skip skip) {
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   target.Query(R"(
       UPDATE pgbarge.progress
       SET skips = ARRAY(SELECT DISTINCT skip FROM unnest(skips || $2::pg_lsn) skip
-          WHERE skip >= lsn)
+          WHERE skip >= lsn),
+          ddl_skips = ARRAY(SELECT skip FROM unnest(ddl_skips) skip WHERE skip >= lsn AND skip <> $2
+                            UNION SELECT $2 WHERE $3)
       WHERE slot = $1 RETURNING lsn)",
-                                                         {slot, commit_lsn.ToString()}));
+                                {slot, commit_lsn.ToString(), skip == Skip::kAll ? "f" : "t"}));
   if (result.empty()) return std::nullopt;
   return Lsn::Parse(result.front().Text(0));
 }
@@ -82,14 +89,14 @@ pg::Request MoveProgressRequest(const std::string& slot, Lsn from, Lsn to,
           last_commit_time = CASE WHEN $4 = '0/0' THEN last_commit_time ELSE $5 END,
           as_of = CASE WHEN $4 <> '0/0' THEN $5 END,
           skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
-      WHERE slot = $1 AND lsn = $2 RETURNING skips)",
+      WHERE slot = $1 AND lsn = $2 RETURNING skips, ddl_skips)",
           .parameters = {slot, from.ToString(), to.ToString(), last_commit.lsn.ToString(),
                          absl::FormatTime(last_commit.time, absl::UTCTimeZone())},
           .name = "pgbarge_move_progress"};
 }
 
 absl::StatusOr<Skips> CheckMoved(const pg::Result& result, const std::string& slot, Lsn from) {
-  if (!result.empty()) return ParseSkips(result.front().Text(0));
+  if (!result.empty()) return ParseSkips(result.front());
   return Refusal(absl::StrFormat("the position of slot \"%s\" in table \"pgbarge.progress\" is no "
                                  "longer %s",
                                  slot, from.ToString()),

@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_STATE_PROGRESS_H_
 #define PGBARGE_LIB_STATE_PROGRESS_H_
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -41,14 +42,16 @@ absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
 // is on disk once the current transaction has committed.
 absl::Status FlushProgress(pg::Connection& target, const std::string& slot);
 
-// The commit LSNs of the source transactions that are marked to be skipped, and not yet passed.
-using Skips = std::set<Lsn>;
+// What is to be skipped of the source transactions that are marked and not yet passed, by commit
+// LSN.
+enum class Skip { kAll, kSchemaChanges };
+using Skips = std::map<Lsn, Skip>;
 
 absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot);
 // Records that the transaction at `commit_lsn` is to be skipped, unless the stored LSN is beyond
 // it. Returns the stored LSN, if there is one.
 absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
-                                            Lsn commit_lsn);
+                                            Lsn commit_lsn, Skip skip);
 
 // Returns the UPDATE that moves the stored LSN to `to`, if it still is `from`. The stored last
 // commit is kept if `last_commit.lsn` is 0/0.

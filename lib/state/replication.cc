@@ -42,6 +42,11 @@ absl::Status SaveMembers(pg::Connection& target, const Replication& replication)
 
 }  // namespace
 
+const char* DdlName(Ddl ddl) {
+  if (ddl == Ddl::kAuto) return "auto";
+  return ddl == Ddl::kRequire ? "require" : "off";
+}
+
 absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& target,
                                                            const std::string& slot) {
   ASSIGN_OR_RETURN(const int version, InstalledVersion(target));
@@ -50,7 +55,9 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
       SELECT source_system_id, source_database_oid, publication, publication_oid,
              owns_publication, owns_slot, tables, excluded_tables, source_timeline,
              source_timeline_start - '0/0', source_started, no_owner, no_acl, finished, stop_reason,
-             extract(epoch FROM stopped_at)::int8, newer ->> 'publication_xmin'
+             extract(epoch FROM stopped_at)::int8, newer ->> 'publication_xmin',
+             coalesce(newer ->> 'ddl', 'off'), newer ->> 'capture_table',
+             (newer ->> 'capture_lsn')::pg_lsn - '0/0', (newer ->> 'is_copied')::bool
       FROM pgbarge.replications r, to_jsonb(r) newer WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
@@ -66,11 +73,17 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
                              .excluded_tables = row.Text(7),
                              .no_owner = row.Bool(11),
                              .no_acl = row.Bool(12),
+                             .capture_table = row.ObjectId(18),
+                             .capture_lsn = Lsn(row.Int(19)),
+                             .is_copied = row.Bool(20),
                              .finished = row.Bool(13),
                              .stop_reason = row.Text(14),
                              .source_timeline = {.id = row.Int(8), .start = Lsn(row.Int(9))},
                              .source_started = row.Text(10),
                              .publication_xmin = row.Text(16)};
+  for (const Ddl ddl : {Ddl::kRequire, Ddl::kOff}) {
+    if (row.Text(17) == DdlName(ddl)) replication.ddl = ddl;
+  }
   if (!row.IsNull(15)) replication.stopped_at = absl::FromUnixSeconds(row.Int(15));
   ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
   return replication;
@@ -88,30 +101,43 @@ absl::StatusOr<std::map<std::string, std::string>> ListSiblings(pg::Connection& 
 }
 
 absl::Status SaveReplication(pg::Connection& target, const Replication& replication) {
-  RETURN_IF_ERROR(
-      target
-          .Query(
-              R"(
+  RETURN_IF_ERROR(target
+                      .Query(
+                          R"(
           INSERT INTO pgbarge.replications (
               slot, source_system_id, source_database_oid, publication, publication_oid,
               owns_publication, owns_slot, tables, excluded_tables, source_timeline,
-              source_timeline_start, source_started, no_owner, no_acl, publication_xmin)
+              source_timeline_start, source_started, no_owner, no_acl, publication_xmin, ddl,
+              capture_table, capture_lsn, is_copied)
           VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12, $13, $14,
-                  $16)
+                  $16, $17, nullif($18::oid, 0), $19, $20)
           ON CONFLICT (slot) DO UPDATE
           SET publication_oid = excluded.publication_oid, owns_publication = $6, owns_slot = $7,
               source_timeline = $10, source_timeline_start = $11, source_started = $12,
               no_owner = $13, no_acl = $14, finished = replications.finished OR $15,
-              publication_xmin = $16, stopped_at = NULL, stop_reason = NULL)",
-              {replication.slot, replication.source_system_id,
-               absl::StrCat(replication.source_database_oid), replication.publication,
-               absl::StrCat(replication.publication_oid), replication.owns_publication ? "t" : "f",
-               replication.owns_slot ? "t" : "f", replication.tables, replication.excluded_tables,
-               absl::StrCat(replication.source_timeline.id),
-               replication.source_timeline.start.ToString(), replication.source_started,
-               replication.no_owner ? "t" : "f", replication.no_acl ? "t" : "f",
-               replication.finished ? "t" : "f", replication.publication_xmin})
-          .status());
+              publication_xmin = $16, ddl = $17, capture_table = excluded.capture_table,
+              capture_lsn = $19, is_copied = $20, stopped_at = NULL, stop_reason = NULL)",
+                          {replication.slot,
+                           replication.source_system_id,
+                           absl::StrCat(replication.source_database_oid),
+                           replication.publication,
+                           absl::StrCat(replication.publication_oid),
+                           replication.owns_publication ? "t" : "f",
+                           replication.owns_slot ? "t" : "f",
+                           replication.tables,
+                           replication.excluded_tables,
+                           absl::StrCat(replication.source_timeline.id),
+                           replication.source_timeline.start.ToString(),
+                           replication.source_started,
+                           replication.no_owner ? "t" : "f",
+                           replication.no_acl ? "t" : "f",
+                           replication.finished ? "t" : "f",
+                           replication.publication_xmin,
+                           DdlName(replication.ddl),
+                           absl::StrCat(replication.capture_table),
+                           replication.capture_lsn.ToString(),
+                           replication.is_copied ? "t" : "f"})
+                      .status());
   return SaveMembers(target, replication);
 }
 
@@ -134,6 +160,7 @@ absl::Status DeleteReplication(pg::Connection& target, const Replication& replic
           tables AS (DELETE FROM pgbarge.tables WHERE slot = $1),
           steps AS (DELETE FROM pgbarge.steps WHERE slot = $1),
           baselines AS (DELETE FROM pgbarge.baselines WHERE slot = $1),
+          objects AS (DELETE FROM pgbarge.objects WHERE slot = $1),
           progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
           DELETE FROM pgbarge.replications WHERE slot = $1)"),
              SiblingParameters(replication))
@@ -165,6 +192,21 @@ absl::Status DeleteFormerIdentity(pg::Connection& target, const std::string& slo
   return target
       .Query("DELETE FROM pgbarge.identities WHERE slot = $1 AND table_oid = $2",
              {slot, absl::StrCat(table_oid)})
+      .status();
+}
+
+absl::Status RecordCopied(pg::Connection& target, const std::string& slot) {
+  return target.Query("UPDATE pgbarge.replications SET is_copied = true WHERE slot = $1", {slot})
+      .status();
+}
+
+absl::Status AddMember(pg::Connection& target, const std::string& slot, Oid member, Oid table,
+                       const catalog::TableName& name) {
+  return target
+      .Query(R"(
+          INSERT INTO pgbarge.members (slot, member_oid, object_oid, name)
+          VALUES ($1, $2, $3, format('table %I.%I', $4::text, $5::text)) ON CONFLICT DO NOTHING)",
+             {slot, absl::StrCat(member), absl::StrCat(table), name.schema, name.name})
       .status();
 }
 

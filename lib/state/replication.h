@@ -17,10 +17,15 @@
 
 namespace pgbarge::state {
 
+// The value of --ddl.
+enum class Ddl { kAuto, kRequire, kOff };
+const char* DdlName(Ddl ddl);
+
 // The target's record of a replication. It is committed before anything is made on the source, so
 // that an interrupted set-up knows which objects there are its own.
 struct Replication {
   bool is_set_up() const { return publication_oid != 0; }
+  bool is_captured() const { return capture_table != 0; }
 
   std::string slot;
   std::string source_system_id;
@@ -35,7 +40,13 @@ struct Replication {
   mapping::TableMapping mapping;
   bool no_owner = false;
   bool no_acl = false;
-  bool finished = false;  // A cutover has ended it. Nothing may be applied any more.
+  Ddl ddl = Ddl::kAuto;
+  // If capture records schema changes for it: the OID of capture's table on the source, and the LSN
+  // from which the stream includes that.
+  Oid capture_table = 0;
+  Lsn capture_lsn;
+  bool is_copied = false;  // The initial copy is over. Later tables are copied beside apply.
+  bool finished = false;   // A cutover has ended it. Nothing may be applied any more.
 
   // When and why the last process stopped, if it could record that. SaveReplication() clears both.
   std::optional<absl::Time> stopped_at;
@@ -62,6 +73,10 @@ absl::StatusOr<std::map<std::string, std::string>> ListSiblings(pg::Connection& 
 // schema, and run in the caller's transaction.
 
 absl::Status SaveReplication(pg::Connection& target, const Replication& replication);
+// Adds the row `member` of pg_publication_rel to those that the publication is known to have had.
+absl::Status AddMember(pg::Connection& target, const std::string& slot, Oid member, Oid table,
+                       const catalog::TableName& name);
+absl::Status RecordCopied(pg::Connection& target, const std::string& slot);
 absl::Status RecordStop(pg::Connection& target, const std::string& slot, absl::string_view reason);
 // Deletes all of a replication's records except its conflicts. The replica identities that it
 // changed pass to the other replications of the same source.

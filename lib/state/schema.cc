@@ -112,7 +112,26 @@ constexpr std::array kMigrations = {
         digests text[] NOT NULL);
     )",
     R"(
-    ALTER TABLE pgbarge.replications ADD publication_xmin text;
+    ALTER TABLE pgbarge.replications 
+      ADD publication_xmin text,
+      ADD is_copied boolean NOT NULL DEFAULT false,
+      ADD ddl text NOT NULL DEFAULT 'off',
+      ADD capture_table oid,
+      ADD capture_lsn pg_lsn;
+    ALTER TABLE pgbarge.progress ADD ddl_skips pg_lsn[] NOT NULL DEFAULT '{}';
+    ALTER TABLE pgbarge.tables
+      ADD replaces boolean NOT NULL DEFAULT false, ADD stale boolean NOT NULL DEFAULT false;
+    CREATE TABLE pgbarge.objects (
+        slot text,
+        catalog oid,
+        object_oid oid,
+        sub integer,
+        name text NOT NULL,
+        description text NOT NULL,
+        is_owed boolean NOT NULL,
+        PRIMARY KEY (slot, catalog, object_oid, sub));
+    CREATE INDEX ON pgbarge.objects USING hash (name);
+    CREATE INDEX ON pgbarge.objects (slot) WHERE is_owed;
     ALTER TABLE pgbarge.steps ADD run_as text, ADD creates_in text;
     )",
 };
@@ -209,7 +228,8 @@ absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target) {
   RETURN_IF_ERROR(
       target.Run(absl::StrFormat(R"(DO $$ BEGIN
       DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts,
-          pgbarge.members, pgbarge.identities, pgbarge.tables, pgbarge.steps, pgbarge.baselines;
+          pgbarge.members, pgbarge.identities, pgbarge.tables, pgbarge.steps, pgbarge.baselines,
+          pgbarge.objects;
       BEGIN %s EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN END;
       EXCEPTION WHEN dependent_objects_still_exist THEN END $$)",
                                  unused.front().Bool(0) ? "DROP SCHEMA pgbarge;" : "")));

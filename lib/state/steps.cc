@@ -33,13 +33,14 @@ absl::Status AddSteps(pg::Connection& target, const std::string& slot,
   return target
       .Query(R"(
           INSERT INTO pgbarge.steps (slot, stage, object, table_oid, sql, optional, run_as,
-                                     creates_in)
+                                     creates_in, problem)
           SELECT $1, unnest($2::int[]), unnest($3::text[]), unnest($4::oid[]), unnest($5::text[]),
-                 unnest($6::bool[]), unnest($7::text[]), unnest($8::text[]))",
+                 unnest($6::bool[]), unnest($7::text[]), unnest($8::text[]),
+                 nullif(unnest($9::text[]), ''))",
              {slot, array([](const Step& step) { return static_cast<int>(step.stage); }),
               array(&Step::object), array(&Step::table), array(&Step::sql),
               array([](const Step& step) { return static_cast<int>(step.optional); }),
-              array(&Step::run_as), array(&Step::creates_in)})
+              array(&Step::run_as), array(&Step::creates_in), array(&Step::problem)})
       .status();
 }
 
@@ -51,6 +52,14 @@ std::string GiveUpStepSql(const Step& step, absl::string_view problem, absl::str
   return absl::StrFormat(
       "UPDATE pgbarge.steps SET problem = %s, sql = %s WHERE id OPERATOR(pg_catalog.=) %d;",
       pg::QuoteLiteral(problem), pg::QuoteLiteral(sql), step.id);
+}
+
+absl::Status DeleteCutoverSteps(pg::Connection& target, const std::string& slot,
+                                const std::vector<std::string>& names) {
+  return target
+      .Query("DELETE FROM pgbarge.steps WHERE slot = $1 AND stage = $2 AND object = ANY ($3)",
+             {slot, absl::StrCat(static_cast<int>(Stage::kCutover)), pg::ArrayLiteral(names)})
+      .status();
 }
 
 }  // namespace pgbarge::state

@@ -44,6 +44,10 @@ struct Step {
 absl::StatusOr<std::vector<Step>> ListSteps(pg::Connection& target, const std::string& slot);
 absl::Status AddSteps(pg::Connection& target, const std::string& slot,
                       const std::vector<Step>& steps);
+// Deletes the steps that the cutover would run for the objects that have one of `names`.
+absl::Status DeleteCutoverSteps(pg::Connection& target, const std::string& slot,
+                                const std::vector<std::string>& names);
+
 // Returns the statement that deletes a finished step. Run it in the step's own transaction.
 std::string FinishStepSql(const Step& step);
 // Returns the statement that records why a step failed, and the `sql` that the user should run.

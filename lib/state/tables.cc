@@ -15,13 +15,13 @@ namespace {
 // Runs `sql` on the slot as $1, and on `tables` as relation "given".
 absl::Status WithTables(pg::Connection& target, const std::string& slot, const Tables& tables,
                         absl::string_view sql) {
-  std::vector<std::vector<std::string>> columns(7);
+  std::vector<std::vector<std::string>> columns(8);
   for (const auto& [oid, table] : tables) {
     auto column = columns.begin();
     for (const std::string& value :
          {absl::StrCat(oid), table.name.schema, table.name.name,
           std::string(table.pending ? "t" : "f"), table.storage, absl::StrCat(table.counts.size),
-          absl::StrCat(table.counts.estimated_rows)}) {
+          absl::StrCat(table.counts.estimated_rows), std::string(table.replaces ? "t" : "f")}) {
       (column++)->push_back(value);
     }
   }
@@ -34,8 +34,8 @@ absl::Status WithTables(pg::Connection& target, const std::string& slot, const T
                          WHERE nspname = schema AND relname = name) AS namesake
               FROM ROWS FROM (unnest($2::oid[]), unnest($3::name[]), unnest($4::name[]),
                               unnest($5::bool[]), unnest($6::text[]), unnest($7::int8[]),
-                              unnest($8::int8[]))
-                   listed (oid, schema, name, pending, storage, size, rows)))",
+                              unnest($8::int8[]), unnest($9::bool[]))
+                   listed (oid, schema, name, pending, storage, size, rows, replaces)))",
                           sql),
              parameters)
       .status();
@@ -55,8 +55,9 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
       SELECT table_oid, table_schema, table_name, pending, storage, snapshot_lsn - '0/0',
              cardinality(parts) > 0, size, estimated_rows, copied_rows, copied_bytes,
-             target_table::oid, created, target_storage
-      FROM pgbarge.tables WHERE slot = $1)",
+             target_table::oid, created, target_storage, (newer ->> 'replaces')::bool,
+             (newer ->> 'stale')::bool
+      FROM pgbarge.tables t, to_jsonb(t) newer WHERE slot = $1)",
                                                          {slot}));
   for (const pg::Row row : result.rows()) {
     const auto count = [&](int column) { return static_cast<uint64_t>(row.Int(column)); };
@@ -64,6 +65,8 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
                                .target_oid = row.ObjectId(11),
                                .created = row.Bool(12),
                                .pending = row.Bool(3),
+                               .replaces = row.Bool(14),
+                               .stale = row.Bool(15),
                                .storage = row.Text(4),
                                .target_storage = row.Text(13),
                                .snapshot = Lsn(row.Int(5)),
@@ -76,9 +79,46 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
 absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables) {
   return WithTables(target, slot, tables, R"(
       INSERT INTO pgbarge.tables (
-          slot, table_oid, table_schema, table_name, target_table, created, pending, storage)
-      SELECT $1, oid, schema, name, namesake, pending AND namesake IS NULL, pending, storage
+          slot, table_oid, table_schema, table_name, target_table, created, pending, storage,
+          replaces)
+      SELECT $1, oid, schema, name, namesake, pending AND namesake IS NULL, pending, storage,
+             replaces
       FROM given)");
+}
+
+absl::Status SaveTables(pg::Connection& target, const std::string& slot, const Tables& tables) {
+  if (tables.empty()) return absl::OkStatus();
+  std::vector<std::vector<std::string>> columns(11);
+  for (const auto& [oid, table] : tables) {
+    auto column = columns.begin();
+    for (const std::string& value :
+         {absl::StrCat(oid), table.name.schema, table.name.name, absl::StrCat(table.target_oid),
+          absl::StrCat(table.created), absl::StrCat(table.pending), absl::StrCat(table.replaces),
+          absl::StrCat(table.stale), table.storage, table.target_storage,
+          table.snapshot.ToString()}) {
+      (column++)->push_back(value);
+    }
+  }
+  std::vector<std::string> parameters = {slot};
+  for (const auto& column : columns) parameters.push_back(pg::ArrayLiteral(column));
+  return target
+      .Query(R"(
+          INSERT INTO pgbarge.tables AS t (
+              slot, table_oid, table_schema, table_name, target_table, created, pending, replaces,
+              stale, storage, target_storage, snapshot_lsn)
+          SELECT $1, unnest($2::oid[]), unnest($3::text[]), unnest($4::text[]),
+                 nullif(unnest($5::oid[]), 0), unnest($6::bool[]), unnest($7::bool[]),
+                 unnest($8::bool[]), unnest($9::bool[]), unnest($10::text[]), unnest($11::text[]),
+                 nullif(unnest($12::pg_lsn[]), '0/0')
+          ON CONFLICT (slot, table_oid) DO UPDATE
+          SET (table_schema, table_name, target_table, created, pending, replaces, stale, storage,
+               target_storage, snapshot_lsn, parts) = (
+              excluded.table_schema, excluded.table_name, excluded.target_table, excluded.created,
+              excluded.pending, excluded.replaces, excluded.stale, excluded.storage,
+              excluded.target_storage, excluded.snapshot_lsn,
+              CASE WHEN excluded.pending AND NOT excluded.replaces THEN t.parts ELSE '{}' END))",
+             parameters)
+      .status();
 }
 
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
@@ -87,6 +127,17 @@ absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
       .Query("DELETE FROM pgbarge.tables WHERE slot = $1 AND table_oid = ANY ($2)",
              {slot, pg::ArrayLiteral(tables)})
       .status();
+}
+
+absl::StatusOr<std::string> FindOtherFeeder(pg::Connection& target, const std::string& slot,
+                                            const std::vector<Oid>& tables) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT min(slot) FROM pgbarge.replications r
+      WHERE slot <> $1 AND NOT finished AND EXISTS (
+          SELECT FROM pgbarge.tables WHERE slot = r.slot AND target_table::oid IN (
+              SELECT unnest($2::oid[]) UNION SELECT pg_partition_ancestors(unnest($2)))))",
+                                                         {slot, pg::ArrayLiteral(tables)}));
+  return result.front().Text(0);
 }
 
 absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot,
@@ -132,9 +183,14 @@ std::string CopySql::ForgetParts() const {
                       where_, ";");
 }
 
+std::string CopySql::Loaded() const {
+  return absl::StrCat("UPDATE pgbarge.tables SET replaces = true, parts = '{}'", where_, ";");
+}
+
 std::string CopySql::Finish(Lsn snapshot) const {
   return absl::StrFormat(
-      "UPDATE pgbarge.tables SET pending = false, parts = '{}', snapshot_lsn = '%s' %s;",
+      "UPDATE pgbarge.tables SET pending = false, replaces = false, stale = false, "
+      "parts = '{}', snapshot_lsn = '%s' %s;",
       snapshot.ToString(), where_);
 }
 

@@ -30,9 +30,11 @@ double EstimateFraction(const CopyCounts& counts);
 
 struct TableRecord {
   catalog::TableName name;
-  Oid target_oid = 0;    // The target table that has its rows, whatever that is called now.
-  bool created = false;  // The target did not have it before.
-  bool pending = false;  // It has yet to be copied.
+  Oid target_oid = 0;     // The target table that has its rows, whatever that is called now.
+  bool created = false;   // The target did not have it before.
+  bool pending = false;   // It has yet to be copied.
+  bool replaces = false;  // That copy replaces the rows that the target's table has.
+  bool stale = false;     // DDL may have left its rows different, and they are yet to be compared.
   // The table's signature (catalog::ReadSignatures()) on each end, as of when their rows were
   // equal.
   std::string storage;
@@ -46,10 +48,17 @@ struct TableRecord {
 using Tables = std::map<Oid, TableRecord>;
 
 absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slot);
-// Inserts a record for each of `tables`, with its name, `pending` and `storage`.
+// Inserts a record for each of `tables`, with its name, `pending`, `replaces` and `storage`.
 absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables);
+// Inserts or updates a record for each of `tables`, with all but its parts and counts.
+absl::Status SaveTables(pg::Connection& target, const std::string& slot, const Tables& tables);
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
                           const std::vector<Oid>& tables);
+// Returns another slot that replicates into one of the target's `tables`, or into a table that one
+// of them is a partition of. Empty if there is none.
+absl::StatusOr<std::string> FindOtherFeeder(pg::Connection& target, const std::string& slot,
+                                            const std::vector<Oid>& tables);
+
 // Records that the copy of `tables` begins, and updates the name, `storage`, size and estimated
 // rows of each.
 absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
@@ -69,6 +78,8 @@ class CopySql {
   // Selects the array of the transaction IDs that AddPart() has recorded.
   std::string SelectParts() const;
   std::string ForgetParts() const;
+  // Records that the rows are loaded, though the table stays pending until it has caught up.
+  std::string Loaded() const;
   std::string Finish(Lsn snapshot) const;
 
  private:

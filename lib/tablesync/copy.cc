@@ -18,6 +18,7 @@
 #include "lib/source/snapshot.h"
 #include "lib/tablesync/copy_plan.h"
 #include "lib/tablesync/load.h"
+#include "lib/tablesync/replace.h"
 
 namespace pgbarge::tablesync {
 namespace {
@@ -50,18 +51,24 @@ absl::Status DeleteParts(pg::Connection& target, const CopyPlan& plan, const sta
                    sql.ForgetParts(), "COMMIT"));
 }
 
-// The classes "data exception" and "integrity constraint violation".
-bool IsAboutAValue(const absl::Status& error) {
-  const std::string state = pg::SqlState(error);
-  return absl::StartsWith(state, "22") || absl::StartsWith(state, "23");
-}
+// What becomes of a table once it is loaded, or if the target rejects its values.
+enum class Ending {
+  kCopied,
+  kCopiedOrPostponed,  // A schema change that has yet to be applied may explain a rejection.
+  kLoaded,
+};
 
 // One pass over the pending tables, in one snapshot.
 class SnapshotPass {
  public:
   SnapshotPass(const CopyContext& context, const source::Snapshot& snapshot,
-               const std::vector<CopyPlan>& plans)
-      : context_(context), snapshot_(snapshot), plans_(plans), parts_done_(plans.size()) {
+               const std::vector<CopyPlan>& plans, Ending ending)
+      : context_(context),
+        snapshot_(snapshot),
+        plans_(plans),
+        ending_(ending),
+        parts_done_(plans.size()),
+        is_rejected_(plans.size()) {
     for (size_t table = 0; table < plans.size(); ++table) {
       for (size_t part = 0; part < plans[table].parts; ++part) parts_.emplace_back(table, part);
     }
@@ -71,6 +78,9 @@ class SnapshotPass {
     return RunInParallel(std::min(context_.connections, parts_.size()), context_.source.stop,
                          [this](const std::stop_token& stop) { return Work(stop); });
   }
+
+  bool is_done(size_t table) const { return parts_done_[table] == plans_[table].parts; }
+  bool is_rejected(size_t table) const { return is_rejected_[table]; }
 
  private:
   absl::Status Work(const std::stop_token& stop) {
@@ -96,8 +106,14 @@ class SnapshotPass {
         status = CopyPart(source, target, in_text, table, part);
       }
       if (status.ok()) continue;
+      if (ending_ == Ending::kCopiedOrPostponed && pg::IsAboutAValue(status)) {
+        is_rejected_[table] = true;
+        RETURN_IF_ERROR(source.Run("ROLLBACK"));
+        RETURN_IF_ERROR(target.Run("ROLLBACK"));
+        continue;
+      }
       status = Annotate(status, "could not copy table " + plans_[table].source.name.ToString());
-      if (!IsAboutAValue(status)) return status;
+      if (!pg::IsAboutAValue(status)) return status;
       return WithHint(
           status,
           "If the source's types or constraints have changed, repeat that DDL on the target.");
@@ -109,10 +125,18 @@ class SnapshotPass {
                         size_t table, size_t part) {
     const state::CopySql sql(context_.slot, plan.source.oid);
     const bool is_whole = plan.parts == 1;
-    const bool freezes = is_whole && plan.may_truncate && !plan.runs_as_owner &&
+    const bool freezes = is_whole && plan.may_truncate && !plan.replaces && !plan.runs_as_owner &&
                          plan.counts.size >= kMinFrozenTableBytes;
     // The target goes first, so that no lock is held on the source while waiting for one there.
-    RETURN_IF_ERROR(is_whole ? BeginWriting(target, plan, freezes) : target.Run("BEGIN"));
+    RETURN_IF_ERROR(is_whole && !plan.replaces ? BeginWriting(target, plan, freezes)
+                                               : target.Run("BEGIN"));
+    UncheckedConstraints unchecked;
+    if (plan.replaces) {
+      ASSIGN_OR_RETURN(unchecked, FindUncheckedConstraints(target, plan.target));
+      RETURN_IF_ERROR(
+          target.Run(unchecked.drop_sql +
+                     WithTableRights(plan.target, "DELETE FROM " + plan.TargetRowsSql())));
+    }
     if (absl::Status begun =
             source::BeginReading(source, snapshot_.access.id, plan.source, plan.access());
         !begun.ok()) {
@@ -143,9 +167,10 @@ class SnapshotPass {
     if (freezes) {
       RETURN_IF_ERROR(state::RecordTargetStorage(target, context_.slot, {plan.target.oid}));
     }
-    const std::string finish = sql.Finish(snapshot_.position);
-    RETURN_IF_ERROR(
-        target.Run(absl::StrCat(sql.AddPart(*rows, sent.bytes), is_whole ? finish : "", "COMMIT")));
+    const std::string finish =
+        ending_ == Ending::kLoaded ? sql.Loaded() : sql.Finish(snapshot_.position);
+    RETURN_IF_ERROR(target.Run(absl::StrCat(unchecked.restore_sql, sql.AddPart(*rows, sent.bytes),
+                                            is_whole ? finish : "", "COMMIT")));
     if (++parts_done_[table] < plan.parts) return absl::OkStatus();
     UpdateProgress(plan, [](CopyProgress::Table& copy_progress) { copy_progress.is_done = true; });
     return is_whole ? absl::OkStatus() : target.Run(finish);
@@ -189,30 +214,51 @@ class SnapshotPass {
   const CopyContext& context_;
   const source::Snapshot& snapshot_;
   const std::vector<CopyPlan>& plans_;
+  Ending ending_;
   std::vector<std::pair<size_t, size_t>> parts_;  // A plan's index, and a part of that table.
   std::atomic<size_t> next_ = 0;
   std::vector<std::atomic<size_t>> parts_done_;
+  std::vector<std::atomic<bool>> is_rejected_;
 };
 
-// Records what is about to be copied, and makes room for it.
-absl::Status Prepare(const CopyContext& context, pg::Connection& source, pg::Connection& target,
-                     const std::vector<CopyPlan>& plans, const state::Tables& pending) {
-  const auto oids = Collect(plans, [](const CopyPlan& plan) { return plan.source.oid; });
-  ASSIGN_OR_RETURN(auto storage, catalog::ReadSignatures(source, oids));
+// A table that is to get new rows needs the slower way only if it has something in the way of them.
+absl::Status PlanReplacement(const CopyContext& context, const CopyOptions& options,
+                             pg::Connection& target, CopyPlan& plan) {
+  ASSIGN_OR_RETURN(const bool has_rows, HasAnyRow(target, plan.target));
+  ASSIGN_OR_RETURN(const UncheckedConstraints unchecked,
+                   FindUncheckedConstraints(target, plan.target));
+  if (has_rows) {
+    RETURN_IF_ERROR(WithHint(CheckMayReplace(target, context.slot, plan.target,
+                                             Collect(plan.source.columns, &catalog::Column::name),
+                                             options.has_all_actions),
+                             "Save what matters of its rows, and empty it on the target."));
+  }
+  plan.replaces = has_rows || !unchecked.drop_sql.empty();
+  if (plan.replaces) plan.parts = 1;
+  return target.Run(state::CopySql(context.slot, plan.source.oid).ForgetParts());
+}
+
+// Records what is about to be copied, and makes room for it. `storage` has the tables' signatures.
+absl::Status Prepare(const CopyContext& context, const CopyOptions& options, pg::Connection& target,
+                     std::vector<CopyPlan>& plans, const state::Tables& pending,
+                     std::map<Oid, std::string> storage) {
   state::Tables begun;
-
-  for (const CopyPlan& plan : plans) {
+  for (CopyPlan& plan : plans) {
     const Oid oid = plan.source.oid;
-
-    // The target has yet to follow that ALTER TABLE, which would then change the rows once more.
-    const std::string& planned = pending.at(oid).storage;
+    const state::TableRecord& known = pending.at(oid);
+    // The target has yet to follow such DDL, which would then change the rows once more.
+    const bool keeps_signature =
+        catalog::HasMoved(known.storage, storage[oid]) ||
+        (!known.replaces && catalog::WasAltered(known.storage, storage[oid]));
     begun[oid] = {.name = plan.source.name,
-                  .storage = catalog::WasAltered(planned, storage[oid]) ? planned : storage[oid],
+                  .storage = keeps_signature ? known.storage : storage[oid],
                   .counts = plan.counts};
     context.copy_progress->With([&](CopyProgress::Totals& totals) {
       totals.tables[oid] = {.name = totals.tables[oid].name, .counts = plan.counts};
     });
-    if (pending.at(oid).has_parts) {
+    if (known.replaces) {
+      RETURN_IF_ERROR(PlanReplacement(context, options, target, plan));
+    } else if (known.has_parts) {
       RETURN_IF_ERROR(DeleteParts(target, plan, state::CopySql(context.slot, oid)));
     } else if (plan.parts > 1) {
       RETURN_IF_ERROR(BeginWriting(target, plan, /*locks=*/false));
@@ -224,18 +270,31 @@ absl::Status Prepare(const CopyContext& context, pg::Connection& source, pg::Con
       target, context.slot, Collect(plans, [](const CopyPlan& plan) { return plan.target.oid; }));
 }
 
-absl::Status CopyInOneSnapshot(const CopyContext& context, pg::Connection& target,
-                               const std::string& publication, uint64_t split_size,
-                               const state::Tables& pending) {
-  LOG(INFO) << "copying " << pending.size()
-            << " table(s) from a snapshot, which waits for the source's open transactions";
-  ASSIGN_OR_RETURN(source::Snapshot snapshot,
-                   source::TakeSnapshotWithPosition(context.source, context.source.stop));
+struct PassResult {
+  std::set<Oid> done;
+  std::set<Oid> postponed;
+};
+
+absl::StatusOr<PassResult> CopyInOneSnapshot(const CopyContext& context, const CopyOptions& options,
+                                             pg::Connection& target, source::Snapshot& snapshot,
+                                             const state::Tables& pending, Ending ending) {
   ASSIGN_OR_RETURN(std::vector<source::PublishedTable> tables,
-                   source::ListPublishedTables(snapshot.holder, publication));
+                   source::ListPublishedTables(snapshot.holder, options.publication));
   std::erase_if(tables, [&](const auto& table) { return !pending.contains(table.oid); });
+  ASSIGN_OR_RETURN(
+      auto storage,
+      catalog::ReadSignatures(snapshot.holder, Collect(tables, &source::PublishedTable::oid)));
+  PassResult result;
   state::Tables gone = pending;
-  for (const source::PublishedTable& table : tables) gone.erase(table.oid);
+  for (const source::PublishedTable& table : tables) {
+    const state::TableRecord known = gone.extract(table.oid).mapped();
+    if (ending == Ending::kCopiedOrPostponed &&
+        (known.name != table.name || catalog::HasChangedShape(known.storage, storage[table.oid]) ||
+         catalog::HasMoved(known.storage, storage[table.oid]))) {
+      result.postponed.insert(table.oid);
+    }
+  }
+  std::erase_if(tables, [&](const auto& table) { return result.postponed.contains(table.oid); });
   for (const auto& [oid, table] : gone) {
     LOG(WARNING) << "table " << table.name.ToString()
                  << " is not copied, as it was dropped or is no longer published";
@@ -243,11 +302,17 @@ absl::Status CopyInOneSnapshot(const CopyContext& context, pg::Connection& targe
     context.copy_progress->With(
         [dropped = oid](CopyProgress::Totals& totals) { totals.tables.erase(dropped); });
   }
-  ASSIGN_OR_RETURN(const std::vector<CopyPlan> plans,
-                   PlanCopies(snapshot.holder, target, tables, context.mapping, split_size,
+  ASSIGN_OR_RETURN(std::vector<CopyPlan> plans,
+                   PlanCopies(snapshot.holder, target, tables, context.mapping, options.split_size,
                               context.connections));
-  RETURN_IF_ERROR(Prepare(context, snapshot.holder, target, plans, pending));
-  return SnapshotPass(context, snapshot, plans).Run();
+  RETURN_IF_ERROR(Prepare(context, options, target, plans, pending, std::move(storage)));
+  SnapshotPass pass(context, snapshot, plans, ending);
+  RETURN_IF_ERROR(pass.Run());
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (pass.is_done(i)) result.done.insert(plans[i].source.oid);
+    if (pass.is_rejected(i)) result.postponed.insert(plans[i].source.oid);
+  }
+  return result;
 }
 
 }  // namespace
@@ -262,15 +327,37 @@ absl::Status HoldsRows(const catalog::TableName& table) {
                       table.Quoted()));
 }
 
-absl::Status CopyTables(const CopyContext& context, const std::string& publication,
-                        uint64_t split_size) {
+absl::Status CopyTables(const CopyContext& context, const CopyOptions& options) {
   ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(context.target.stop));
+  std::set<Oid> postponed;
   while (true) {
     ASSIGN_OR_RETURN(state::Tables pending, state::ListTables(target, context.slot));
-    std::erase_if(pending, [](const auto& entry) { return !entry.second.pending; });
+    std::erase_if(pending, [&](const auto& entry) {
+      return !entry.second.pending || postponed.contains(entry.first);
+    });
     if (pending.empty()) return absl::OkStatus();
-    RETURN_IF_ERROR(CopyInOneSnapshot(context, target, publication, split_size, pending));
+    LOG(INFO) << "copying " << pending.size()
+              << " table(s) from a snapshot, which waits for the source's open transactions";
+    ASSIGN_OR_RETURN(source::Snapshot snapshot,
+                     source::TakeSnapshotWithPosition(context.source, context.source.stop));
+    ASSIGN_OR_RETURN(
+        PassResult result,
+        CopyInOneSnapshot(context, options, target, snapshot, pending,
+                          options.is_captured ? Ending::kCopiedOrPostponed : Ending::kCopied));
+    postponed.merge(result.postponed);
   }
+}
+
+absl::StatusOr<std::set<Oid>> LoadTables(const CopyContext& context, const CopyOptions& options,
+                                         source::Snapshot& snapshot, const std::set<Oid>& tables) {
+  ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(context.target.stop));
+  ASSIGN_OR_RETURN(state::Tables pending, state::ListTables(target, context.slot));
+  std::erase_if(pending, [&](const auto& entry) {
+    return !entry.second.pending || !tables.contains(entry.first);
+  });
+  ASSIGN_OR_RETURN(PassResult result,
+                   CopyInOneSnapshot(context, options, target, snapshot, pending, Ending::kLoaded));
+  return std::move(result.done);
 }
 
 }  // namespace pgbarge::tablesync

@@ -40,6 +40,8 @@ struct CopyPlan {
   bool needs_query = false;  // Whether the rows must be read with COPY (SELECT ...).
   bool binary = true;
   bool may_truncate = false;
+  // Whether the transaction that loads the table also deletes the rows that it has.
+  bool replaces = false;
 
   // Whether writing the rows can run code of the table's owner. They are then copied as text into a
   // temporary table defined by `staged_columns`, and the owner inserts `staged_values` from there.

@@ -48,12 +48,15 @@ int MajorVersion(const std::string& path, const std::stop_token& stop) {
   return static_cast<int>(std::strtol(&banner[kPrefix.size()], nullptr, 10));
 }
 
-bool IsFenceTrigger(const TocEntry& entry) {
-  if (entry.type != "TRIGGER") return false;
+// Whether the entry is a trigger of the fence, or an event trigger of capture.
+bool IsOwnTrigger(const TocEntry& entry) {
+  if (!entry.IsOneOf({"TRIGGER", "EVENT TRIGGER"})) return false;
   const std::vector<pg::Token> tokens = pg::Tokenize(entry.sql);
   return absl::c_adjacent_find(tokens, [](const pg::Token& first, const pg::Token& second) {
-           return first.Is("FUNCTION") && absl::StripPrefix(absl::StripSuffix(second.text, "\""),
-                                                            "\"") == catalog::kFenceSchema;
+           const absl::string_view schema =
+               absl::StripPrefix(absl::StripSuffix(second.text, "\""), "\"");
+           return first.Is("FUNCTION") &&
+                  (schema == catalog::kFenceSchema || schema == catalog::kCaptureSchema);
          }) != tokens.end();
 }
 
@@ -97,6 +100,7 @@ absl::StatusOr<std::vector<TocEntry>> DumpSchema(const std::string& pg_dump,
                     absl::StrCat("--lock-wait-timeout=", absl::ToInt64Milliseconds(kMaxLockWait)),
                     absl::StrCat("--exclude-schema=", catalog::kStateSchema),
                     absl::StrCat("--exclude-schema=", catalog::kFenceSchema),
+                    absl::StrCat("--exclude-schema=", catalog::kCaptureSchema),
                     "--encoding=" + source.Setting("client_encoding")},
       .environment = {"PGSERVICEFILE=/dev/stdin", "PGPASSWORD=" + password}};
   for (const catalog::TableName& table : excluded) {
@@ -116,7 +120,7 @@ absl::StatusOr<std::vector<TocEntry>> DumpSchema(const std::string& pg_dump,
     return source.server_version() < 150000 && entry.type == "SCHEMA" && entry.tag == "public" &&
            entry.owner == "postgres" && absl::StartsWith(entry.sql, "--");
   });
-  std::erase_if(entries, IsFenceTrigger);
+  std::erase_if(entries, IsOwnTrigger);
   return entries;
 }
 

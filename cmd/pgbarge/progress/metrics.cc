@@ -114,6 +114,8 @@ std::vector<MetricFamily> Families(const Progress& now) {
       Counter("pgbarge_batches_total", "Transactions committed on the target.", now.batches),
       Counter("pgbarge_fallbacks_total", "Batched writes that were repeated more carefully.",
               now.fallbacks),
+      Counter("pgbarge_schema_changes_total", "Commands of the source that were carried.",
+              now.schema_changes),
       Counter("pgbarge_conflicts_total", "Conflicts passed over or overwritten.", now.conflicts),
       Counter("pgbarge_reconnects_total", "Attempts to go on after losing a server.",
               now.reconnects),

@@ -7,6 +7,8 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/as_owner.h"
+#include "lib/catalog/table_signature.h"
+#include "lib/pg/quote.h"
 #include "lib/source/slots.h"
 
 namespace pgbarge::apply {
@@ -100,23 +102,69 @@ absl::Status PlanCache::Plan(std::vector<const cdc::Table*> tables) {
   return source_.Call([&](pg::Connection& source) { return MakePlans(source, tables); });
 }
 
+// With capture, a table has the name that its last record gave it: PostgreSQL 14 sends no new
+// Relation message when a schema is renamed. If the target has no table of that name, the rows go
+// on into the one that has had them so far. Returns the destinations' fingerprints.
+absl::StatusOr<pg::Result> PlanCache::FindDestinations(const std::vector<const cdc::Table*>& tables,
+                                                       std::vector<Destination>& destinations) {
+  std::vector<Oid> oids;
+  for (const cdc::Table* table : tables) {
+    const state::TableRecord* known = filter_.Find(table->oid);
+    const bool is_followed = filter_.is_captured() && known != nullptr;
+    destinations.push_back(
+        {policy_.mapping.TargetTable(is_followed ? known->name : NameOf(*table)), known});
+    oids.push_back(is_followed ? known->target_oid : 0);
+  }
+  const auto fingerprints = [&] {
+    return catalog::FingerprintRequest(Collect(destinations, &Destination::name));
+  };
+  ASSIGN_OR_RETURN(std::vector<pg::Result> results, target_.QueryAll({fingerprints(),
+                                                                      {R"(
+      SELECT ordinality - 1, nspname, relname FROM unnest($1::oid[]) WITH ORDINALITY wanted (oid)
+      JOIN pg_class USING (oid) JOIN pg_namespace n ON n.oid = relnamespace)",
+                                                                       {pg::ArrayLiteral(oids)}}}));
+  bool has_moved = false;
+  for (const pg::Row row : results[1].rows()) {
+    if (!pg::Row(results[0].get(), static_cast<int>(row.Int(0))).IsNull(0)) continue;
+    destinations[row.Int(0)].name = {row.Text(1), row.Text(2)};
+    has_moved = true;
+  }
+  if (has_moved) {
+    ASSIGN_OR_RETURN(results, target_.QueryAll({fingerprints()}));
+  }
+  return std::move(results[0]);
+}
+
 absl::Status PlanCache::MakePlans(pg::Connection& source,
                                   const std::vector<const cdc::Table*>& tables) {
-  const auto names = Collect(tables, [](const cdc::Table* table) { return NameOf(*table); });
-  const std::vector<catalog::TableName> target_names = policy_.mapping.TargetTables(names);
   std::vector<Oid> sent_types;
   for (const cdc::Table* table : tables) {
     for (const cdc::Column& column : table->columns) sent_types.push_back(column.type_oid);
   }
   // The fingerprints are read first, so that they also reveal DDL during the queries below.
-  ASSIGN_OR_RETURN(const auto fingerprints,
-                   target_.QueryAll({catalog::FingerprintRequest(target_names)}));
-  ASSIGN_OR_RETURN(const catalog::Catalog on_source,
+  std::vector<Destination> destinations;
+  ASSIGN_OR_RETURN(const pg::Result fingerprints, FindDestinations(tables, destinations));
+  const auto names = Collect(tables, [](const cdc::Table* table) { return NameOf(*table); });
+  ASSIGN_OR_RETURN(catalog::Catalog on_source,
                    catalog::ReadCatalog(source, names, std::move(sent_types)));
-  ASSIGN_OR_RETURN(const catalog::Catalog on_target, catalog::ReadCatalog(target_, target_names));
-  auto plans = Collect(tables, [&](const cdc::Table* table) {
-    return PlanTable(source, *table, on_source, on_target, binary_, policy_.mapping);
-  });
+  ASSIGN_OR_RETURN(const catalog::Catalog on_target,
+                   catalog::ReadCatalog(target_, Collect(destinations, &Destination::name)));
+
+  std::vector<absl::StatusOr<TablePlan>> plans;
+  for (size_t i = 0; i < tables.size(); ++i) {
+    const auto plan = [&] {
+      return PlanTable(source, *tables[i], on_source, on_target, destinations[i], binary_,
+                       policy_.mapping);
+    };
+    plans.push_back(plan());
+    if (plans[i].ok() || !filter_.is_captured()) continue;
+    // The source's catalog says nothing about this change if it is ahead of the records.
+    ASSIGN_OR_RETURN(auto signatures, catalog::ReadSignatures(source, {tables[i]->oid}));
+    if (catalog::HasChangedShape(destinations[i].known->storage, signatures[tables[i]->oid])) {
+      on_source.tables.erase(names[i]);
+      plans[i] = plan();
+    }
+  }
   std::vector<Oid> oids;
   for (const absl::StatusOr<TablePlan>& plan : plans) {
     if (plan.ok()) oids.push_back(plan->target.oid);
@@ -125,7 +173,7 @@ absl::Status PlanCache::MakePlans(pg::Connection& source,
   for (size_t i = 0; i < tables.size(); ++i) {
     if (plans[i].ok()) {
       plans[i]->constraints = constraints.at(plans[i]->target.oid);
-      plans[i]->fingerprint = pg::Row(fingerprints[0].get(), static_cast<int>(i)).Text(0);
+      plans[i]->fingerprint = pg::Row(fingerprints.get(), static_cast<int>(i)).Text(0);
       plans[i]->row_by_row = policy_.row_by_row;
       const absl::Status fits = filter_.CheckDestination(*tables[i], *plans[i]);
       if (!fits.ok()) plans[i] = fits;

@@ -52,6 +52,8 @@ class PlanCache {
 
  private:
   absl::Status MakePlans(pg::Connection& source, const std::vector<const cdc::Table*>& tables);
+  absl::StatusOr<pg::Result> FindDestinations(const std::vector<const cdc::Table*>& tables,
+                                              std::vector<Destination>& destinations);
   absl::Status Plan(std::vector<const cdc::Table*> tables);
 
   pg::SharedConnection& source_;

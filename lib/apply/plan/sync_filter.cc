@@ -9,15 +9,24 @@
 
 namespace pgbarge::apply {
 
-SyncFilter::SyncFilter(const state::Tables& tables, Lsn listed, std::set<Oid> ignored)
-    : ignored_(std::move(ignored)), listed_(listed) {
-  for (const auto& [oid, table] : tables) {
-    by_oid_[oid] = table.snapshot;
-    by_name_[table.name] = std::max(by_name_[table.name], table.snapshot);
-    by_target_[table.target_oid] = {oid, table.name};
-    if (table.created) created_.insert(oid);
-    newest_snapshot_ = std::max(newest_snapshot_, table.snapshot);
-  }
+SyncFilter::SyncFilter(const state::Tables& tables, Lsn listed, std::set<Oid> ignored,
+                       Oid capture_table)
+    : ignored_(std::move(ignored)), capture_table_(capture_table), listed_(listed) {
+  for (const auto& [oid, table] : tables) Set(oid, table);
+}
+
+const state::TableRecord* SyncFilter::Find(Oid table) const {
+  const auto found = tables_.find(table);
+  return found == tables_.end() ? nullptr : &found->second;
+}
+
+void SyncFilter::Set(Oid table, const std::optional<state::TableRecord>& record) {
+  if (const auto former = tables_.extract(table)) by_target_.erase(former.mapped().target_oid);
+  if (!record) return;
+  tables_[table] = *record;
+  by_name_[record->name] = std::max(by_name_[record->name], record->snapshot);
+  by_target_[record->target_oid] = {table, record->name};
+  newest_snapshot_ = std::max(newest_snapshot_, record->snapshot);
 }
 
 absl::Status SyncFilter::ForEach(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
@@ -25,15 +34,19 @@ absl::Status SyncFilter::ForEach(const cdc::Changes& changes, std::optional<Lsn>
   const cdc::Table* last_table = nullptr;
   bool is_lacking = false;
   return changes.ForEach([&](const cdc::Change& change) {
+    if (IsRecord(change)) {
+      last_table = nullptr;
+      return change.kind == cdc::Change::Kind::kInsert ? visit(change) : absl::OkStatus();
+    }
     if (change.table != nullptr) {
       if (std::exchange(last_table, change.table) != change.table) {
-        ASSIGN_OR_RETURN(is_lacking, TargetLacks(*change.table, commit_lsn));
+        ASSIGN_OR_RETURN(is_lacking, TargetLacks(*change.table, commit_lsn, false));
       }
       return is_lacking ? visit(change) : absl::OkStatus();
     }
     std::vector<const cdc::Table*> tables;
     for (const cdc::Table* table : change.truncated) {
-      ASSIGN_OR_RETURN(const bool lacks, TargetLacks(*table, commit_lsn));
+      ASSIGN_OR_RETURN(const bool lacks, TargetLacks(*table, commit_lsn, true));
       if (lacks) tables.push_back(table);
     }
     cdc::Change truncation = change;
@@ -43,7 +56,8 @@ absl::Status SyncFilter::ForEach(const cdc::Changes& changes, std::optional<Lsn>
 }
 
 absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePlan& plan) const {
-  if (created_.contains(table.oid) && plan.source_has_replica_triggers &&
+  const state::TableRecord* known = Find(table.oid);
+  if (known != nullptr && known->created && plan.source_has_replica_triggers &&
       plan.target.has_replica_triggers) {
     return Refusal(
         absl::StrFormat("table %s has a trigger or rule that is ENABLE ALWAYS or REPLICA on both "
@@ -57,8 +71,7 @@ absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePl
             table.oid));
   }
   const auto occupant = by_target_.find(plan.target.oid);
-  if (occupant == by_target_.end() || occupant->second.first == table.oid ||
-      !by_oid_.contains(table.oid)) {
+  if (occupant == by_target_.end() || occupant->second.first == table.oid || known == nullptr) {
     return absl::OkStatus();
   }
   return Refusal(
@@ -72,15 +85,19 @@ absl::Status SyncFilter::CheckDestination(const cdc::Table& table, const TablePl
           occupant->second.first));
 }
 
-absl::StatusOr<bool> SyncFilter::TargetLacks(const cdc::Table& table,
-                                             std::optional<Lsn> commit_lsn) const {
+absl::StatusOr<bool> SyncFilter::TargetLacks(const cdc::Table& table, std::optional<Lsn> commit_lsn,
+                                             bool is_truncated) const {
   if (ignored_.contains(table.oid)) return false;
 
-  if (const auto known = by_oid_.find(table.oid); known != by_oid_.end()) {
-    return !commit_lsn || *commit_lsn >= known->second;
+  if (const state::TableRecord* known = Find(table.oid)) {
+    // A foreign key may forbid truncating the other tables without this one.
+    if (known->pending) return is_truncated;
+    return !commit_lsn || *commit_lsn >= known->snapshot;
   }
   // The source may itself be a target. Its record of that must not overwrite ours.
-  if (table.schema == catalog::kStateSchema) return false;
+  if (is_captured() || table.schema == catalog::kStateSchema ||
+      table.schema == catalog::kCaptureSchema)
+    return false;
   const catalog::TableName name = NameOf(table);
   if (!commit_lsn)
     return NeedsRetry(Retry::kInCommitOrder, "table " + name.ToString() + " may be new");

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lib/apply/plan/missing_objects.h"
 #include "lib/base/status.h"
 #include "lib/catalog/owner_code.h"
 #include "lib/pg/quote.h"
@@ -14,28 +15,6 @@ namespace {
 
 // Of a table. A query may select 64 more.
 constexpr size_t kMaxColumns = 1600;
-
-absl::Status CheckColumnsExist(pg::Connection& source, const cdc::Table& table,
-                               const catalog::Table& target, const mapping::TableMapping& mapping) {
-  std::vector<std::string> names;
-  std::vector<std::string> clauses;
-  for (const cdc::Column& column : table.columns) {
-    const std::string name = mapping.TargetColumn(NameOf(table), column.name);
-    if (target.FindColumn(name) != nullptr) continue;
-    ASSIGN_OR_RETURN(const pg::Result type, source.Query("SELECT format_type($1, $2)",
-                                                         {absl::StrCat(column.type_oid),
-                                                          absl::StrCat(column.type_modifier)}));
-    names.push_back(absl::StrCat("\"", name, "\""));
-    clauses.push_back(
-        absl::StrCat("ADD COLUMN ", pg::QuoteIdentifier(name), " ", type.front().Text(0)));
-  }
-  if (names.empty()) return absl::OkStatus();
-  return Refusal(
-      absl::StrFormat("table %s on the target has no column %s", target.name.ToString(),
-                      absl::StrJoin(names, ", ")),
-      absl::StrFormat("Run on the target, with any default that the source has: ALTER TABLE %s %s;",
-                      target.name.Quoted(), absl::StrJoin(clauses, ", ")));
-}
 
 // The columns of `index`, if all of them are among `identity`; else none.
 std::vector<ColumnPlan> KeyThrough(const catalog::Index& index,
@@ -140,19 +119,24 @@ bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
 
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
                                     const catalog::Catalog& source, const catalog::Catalog& target,
-                                    bool binary, const mapping::TableMapping& mapping) {
-  const catalog::TableName target_name = mapping.TargetTable(NameOf(table));
-  if (target.Find(target_name) == nullptr) {
-    return Refusal(absl::StrFormat("table %s does not exist on the target", target_name.ToString()),
-                   "Create it there, with the rows that the source had before these changes. "
-                   "pg_dump --schema-only prints its definition.");
-  }
+                                    const Destination& destination, bool binary,
+                                    const mapping::TableMapping& mapping) {
+  const catalog::TableName& target_name = destination.name;
+  if (target.Find(target_name) == nullptr) return MissingTable(target_name, destination.known);
   TablePlan plan = {.target = *target.Find(target_name), .binary = binary};
   if (plan.target.kind == catalog::Table::Kind::kOther) {
     return Refusal(absl::StrFormat("%s on the target is not a table", plan.target.name.ToString()),
                    "pgbarge writes only to ordinary and partitioned tables. Put one in its place.");
   }
-  RETURN_IF_ERROR(CheckColumnsExist(source_connection, table, plan.target, mapping));
+  std::vector<std::string> missing;
+  for (const cdc::Column& column : table.columns) {
+    if (mapping.FindTargetColumn(NameOf(table), column.name, plan.target) == nullptr) {
+      missing.push_back(column.name);
+    }
+  }
+  if (!missing.empty()) {
+    return MissingColumns(source_connection, table.oid, missing, plan.target, destination.known);
+  }
   if (const catalog::Table* on_source = source.Find(NameOf(table))) {
     RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target, mapping));
     plan.source_has_replica_triggers = on_source->has_replica_triggers;

@@ -17,6 +17,7 @@
 #include "lib/cdc/change.h"
 #include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
+#include "lib/state/tables.h"
 
 namespace pgbarge::apply {
 
@@ -78,12 +79,19 @@ inline catalog::TableName NameOf(const cdc::Table& table) { return {table.schema
 bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
                  const mapping::TableMapping& mapping = {});
 
+// Where the changes of a source table go.
+struct Destination {
+  catalog::TableName name;
+  const state::TableRecord* known = nullptr;  // The target's record of the source table, if any.
+};
+
 // Plans `table` from the catalogs of both servers. Fails if the target cannot accept its changes,
-// and with Retry::kInText if it can only in text. `source_connection` is used only to name types in
-// an error.
+// and with Retry::kInText if it can only in text. `source_connection` is used only to
+// explain an error.
 absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc::Table& table,
                                     const catalog::Catalog& source, const catalog::Catalog& target,
-                                    bool binary, const mapping::TableMapping& mapping = {});
+                                    const Destination& destination, bool binary,
+                                    const mapping::TableMapping& mapping = {});
 
 }  // namespace pgbarge::apply
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
+#include "lib/catalog/tables.h"
 #include "lib/cdc/assemble/spooled_changes.h"
 
 namespace pgbarge::cdc {
@@ -113,7 +114,10 @@ absl::Status MessageSpooler::On(const proto::Relation& relation) {
     RETURN_IF_ERROR(
         queries_->Call([&](pg::Connection& source) { return types_->Describe(source, table); }));
   }
-  scope[relation.oid] = {.id = tables_.Intern(std::move(table)), .sequence = ++relation_count_};
+  scope[relation.oid] = {
+      .id = tables_.Intern(std::move(table)),
+      .sequence = ++relation_count_,
+      .is_left_out = !keeps_schema_records_ && relation.schema == catalog::kCaptureSchema};
   return absl::OkStatus();
 }
 
@@ -188,6 +192,7 @@ absl::Status MessageSpooler::OnChange(uint32_t subxid, absl::Span<const uint32_t
     if (definition == scope.end()) {
       return ProtocolError(absl::StrCat("a change to table ", oid, " before its definition"));
     }
+    if (definition->second.is_left_out && oids.size() == 1) return absl::OkStatus();
     table_ids_.push_back(definition->second.id);
   }
   if (streamed && subxid != subxid_) {

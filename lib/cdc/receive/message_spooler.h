@@ -32,6 +32,9 @@ class MessageSpooler {
     queries_ = &queries;
   }
 
+  // Makes the spooler keep the changes of capture's tables, which it otherwise leaves out.
+  void KeepSchemaRecords() { keeps_schema_records_ = true; }
+
   // Spools one pgoutput message. Returns DataLoss if it is malformed or out of order.
   absl::Status Record(absl::string_view bytes);
   // Records that the source has sent every commit that ends at or before `position`. position()
@@ -59,6 +62,7 @@ class MessageSpooler {
   struct Definition {
     TableId id = 0;
     uint64_t sequence = 0;
+    bool is_left_out = false;
   };
   using Definitions = absl::flat_hash_map<uint32_t, Definition>;
 
@@ -102,6 +106,7 @@ class MessageSpooler {
 
   Lsn position_;
   std::optional<Lsn> end_;
+  bool keeps_schema_records_ = false;
   bool overshot_ = false;  // A commit that ends beyond `end_` has come.
 };
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/catalog/tables.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/source/slots.h"
@@ -36,9 +37,11 @@ absl::StatusOr<pg::Connection> ConnectToSource(const pg::ConnectOptions& options
 }
 
 std::vector<std::pair<std::string, std::string>> PluginOptions(const StreamOptions& options) {
+  std::string publications = pg::QuoteIdentifier(options.publication);
+  if (options.schema_records) absl::StrAppend(&publications, ",", catalog::kCaptureSchema);
   // Protocol 2 has streaming, and every supported server speaks it.
   return {{"proto_version", "'2'"},
-          {"publication_names", pg::QuoteLiteral(pg::QuoteIdentifier(options.publication))},
+          {"publication_names", pg::QuoteLiteral(publications)},
           {"binary", options.binary ? "'true'" : "'false'"},
           {"messages", options.messages ? "'true'" : "'false'"},
           // A streamed message does not name its subtransaction, which may be rolled back.

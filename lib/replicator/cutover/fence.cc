@@ -58,6 +58,7 @@ constexpr const char* kObstacleSql = R"(
                             THEN ', as the role may not set session_replication_role' END)
               FROM pg_event_trigger
               WHERE evtevent IN ('ddl_command_start', 'ddl_command_end')
+                AND evtfoid::regproc::text !~ '^pgbarge_capture[.]'
                 AND evtenabled IN ('A', CASE current_setting('session_replication_role')
                                         WHEN 'replica' THEN 'R' ELSE 'O' END::"char")
                 AND coalesce(evttags && '{CREATE SCHEMA,CREATE FUNCTION,ALTER FUNCTION,CREATE TRIGGER}',
@@ -217,7 +218,7 @@ absl::StatusOr<Fence> Fence::Lock(const pg::ConnectOptions& source,
   // This is the lock that CREATE TRIGGER takes. Alone it needs no transaction ID, which a new slot
   // in the same cluster would wait for. Autovacuum gives way to it after a second.
   RETURN_IF_ERROR(fence.session_.Run(absl::StrCat(
-      "BEGIN; SET LOCAL lock_timeout = '3s';",
+      "BEGIN; SET LOCAL lock_timeout = '3s';", catalog::kSilenceCaptureSql,
       plan.locks.empty()
           ? ""
           : "LOCK " + absl::StrJoin(plan.locks, ", ") + " IN SHARE ROW EXCLUSIVE MODE")));
@@ -240,9 +241,9 @@ absl::Status LiftFence(pg::Connection& target, const std::vector<source::Publish
   std::string sql;
   for (const pg::Row row : results[0].rows()) sql += row.Text(5);
   if (sql.empty()) return absl::OkStatus();
-  return WithHint(
-      Annotate(target.Run(sql + kRemoveIfUnusedSql), "could not lift the target's fence"),
-      "Run there, as its owner: DROP SCHEMA pgbarge_fence CASCADE;");
+  return WithHint(Annotate(target.Run(catalog::kSilenceCaptureSql + sql + kRemoveIfUnusedSql),
+                           "could not lift the target's fence"),
+                  "Run there, as its owner: DROP SCHEMA pgbarge_fence CASCADE;");
 }
 
 }  // namespace pgbarge::replicator

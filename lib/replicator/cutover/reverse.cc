@@ -5,6 +5,7 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
+#include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/preflight/server_checks.h"
 #include "lib/replicator/run/replication_run.h"
@@ -52,10 +53,12 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
   options.copy_data = false;
   options.no_owner = replication.no_owner;
   options.no_acl = replication.no_acl;
+  options.ddl = ToOption(replication.ddl);
   ASSIGN_OR_RETURN(const pg::Result changed, servers.target->Query(R"(
       SELECT FROM pgbarge.identities WHERE slot = $1 LIMIT 1)",
                                                                    {forward.slot}));
-  if (!changed.empty()) options.keyless = Keyless::kFull;
+  // With capture, a table may have been created without a key, and has FULL only on the source.
+  if (!changed.empty() || replication.is_captured()) options.keyless = Keyless::kFull;
 
   ASSIGN_OR_RETURN(options.tables, IncludedPatterns(servers, replication));
   ASSIGN_OR_RETURN(options.excluded_tables,

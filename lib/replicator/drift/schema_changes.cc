@@ -1,30 +1,21 @@
 #include "lib/replicator/drift/schema_changes.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
+#include "lib/capture/capture.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/ddl/merge.h"
 #include "lib/replicator/preflight/selection.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-// Reads one server's catalog. A partition's attmissingval also counts for its root.
-absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const state::Baseline& baseline,
-                                  const std::vector<Oid>& tables, Depth depth) {
+absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const std::vector<Oid>& tables,
+                                  Depth depth) {
   Schema schema = {.major_version = server.server_version() / 10000};
   ASSIGN_OR_RETURN(schema.signatures, catalog::ReadSignatures(server, tables));
-  ASSIGN_OR_RETURN(const pg::Result columns, server.Execute(R"(
-      SET LOCAL search_path = ''; SET LOCAL TimeZone = 'UTC';
-      SELECT nspname, relname, format('column %s.%I', attrelid::regclass, attname),
-             format('%I %s', attname, attmissingval)
-      FROM pg_attribute CROSS JOIN unnest(ARRAY[attrelid, pg_partition_root(attrelid)::oid]) owner
-      JOIN pg_class c ON c.oid = owner
-      JOIN pg_namespace n ON n.oid = relnamespace WHERE atthasmissing AND NOT attisdropped)"));
-  for (const pg::Row row : columns.rows()) {
-    if (!baseline.contains(row.Text(2)))
-      schema.missing_values[{row.Text(0), row.Text(1)}].insert(row.Text(3));
-  }
   if (depth == Depth::kAllObjects) {
     ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(server));
     for (const catalog::Object& object : objects) schema.objects[object.Name()] = object;
@@ -37,6 +28,7 @@ absl::StatusOr<TableSets> ReadTableSets(pg::Connection& source, const StartPlan&
   const std::set<Oid> relevant = selection.WithAncestors(selection.selected);
   TableSets tables = {.ignored = source::OidsOf(plan.publication.unpublished)};
   tables.ignored.insert(plan.to_copy.begin(), plan.to_copy.end());
+  tables.ignored.merge(source::OidsOf(plan.to_announce));
   for (const auto& [oid, relation] : selection.relations) {
     if (!relevant.contains(oid)) tables.ignored.insert(oid);
   }
@@ -45,6 +37,25 @@ absl::StatusOr<TableSets> ReadTableSets(pg::Connection& source, const StartPlan&
       tables.listed.insert(member.object_oid);
   }
   return tables;
+}
+
+// An object that still differs after all its records were applied does so by the user's choice.
+absl::Status ExcuseCarried(Servers& servers, const std::string& slot,
+                           std::vector<SchemaChange>& changes) {
+  using enum SchemaChange::Kind;
+  for (SchemaChange& change : changes) {
+    if (change.kind != kAdded && change.kind != kAltered) continue;
+    absl::string_view name = change.name;
+    for (const char* prefix : {"privileges on ", "owner of "}) absl::ConsumePrefix(&name, prefix);
+    ASSIGN_OR_RETURN(const auto stored,
+                     state::FindObjects(*servers.target, slot, {},
+                                        {std::string(name), absl::StrCat("table ", name)}));
+    if (stored.empty() || stored[0].is_owed) continue;
+    ASSIGN_OR_RETURN(const ddl::Json description, capture::ParseJson(stored[0].description));
+    ASSIGN_OR_RETURN(const ddl::Json now, capture::DescribeAgain(*servers.source, description));
+    if (ddl::IsUpToDate(description, now)) change.kind = kNeverAlike;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -57,8 +68,8 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
   const auto source_oids = Collect(preflight.facts.known, &state::Tables::value_type::first);
   const auto target_oids =
       Collect(preflight.facts.known, [](const auto& entry) { return entry.second.target_oid; });
-  ASSIGN_OR_RETURN(Schema source, ReadSchema(*servers.source, baseline, source_oids, depth));
-  ASSIGN_OR_RETURN(Schema target, ReadSchema(*servers.target, baseline, target_oids, depth));
+  ASSIGN_OR_RETURN(Schema source, ReadSchema(*servers.source, source_oids, depth));
+  ASSIGN_OR_RETURN(Schema target, ReadSchema(*servers.target, target_oids, depth));
   ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(*servers.source, preflight.plan));
   for (const state::Step& step : steps) {
     const auto now = source.objects.find(step.object);
@@ -67,7 +78,11 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
       target.objects.insert(*now);
     }
   }
-  return CompareSchemas(preflight, tables, source, target);
+  std::vector<SchemaChange> changes = CompareSchemas(preflight, tables, source, target);
+  if (preflight.plan.replication.is_captured()) {
+    RETURN_IF_ERROR(ExcuseCarried(servers, preflight.plan.replication.slot, changes));
+  }
+  return changes;
 }
 
 void ReportSchemaChanges(const std::vector<SchemaChange>& changes, Findings& findings) {

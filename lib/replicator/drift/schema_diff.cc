@@ -42,14 +42,10 @@ typename Map::mapped_type ValueOrEmpty(const Map& map, const typename Map::key_t
 }
 
 bool MayBeRewritten(const source::PublishedTable& table, const state::TableRecord& known,
-                    const StartPlan& plan, bool is_listed, const Schema& source,
-                    const Schema& target) {
+                    bool is_listed, const Schema& source, const Schema& target) {
   const std::string signature = ValueOrEmpty(source.signatures, table.oid);
-  return known.name != table.name ||
-         ValueOrEmpty(source.missing_values, table.name) !=
-             ValueOrEmpty(target.missing_values,
-                          plan.replication.mapping.TargetTable(table.name)) ||
-         catalog::WasAltered(known.storage, signature) ||
+  return known.name != table.name || known.stale ||
+         catalog::HasChangedShape(known.storage, signature) ||
          (!known.target_storage.empty() &&
           catalog::WasAltered(known.target_storage,
                               ValueOrEmpty(target.signatures, known.target_oid))) ||
@@ -92,8 +88,7 @@ std::vector<SchemaChange> CompareSchemas(const Preflight& preflight, const Table
   for (const source::PublishedTable& table : preflight.plan.tables) {
     const auto known = preflight.facts.known.find(table.oid);
     if (known != preflight.facts.known.end() && !known->second.pending &&
-        MayBeRewritten(table, known->second, preflight.plan, tables.listed.contains(table.oid),
-                       source, target)) {
+        MayBeRewritten(table, known->second, tables.listed.contains(table.oid), source, target)) {
       changes.push_back({kRewritten, table.name.ToString(), table.name.Unquoted(), table.oid});
     }
   }

@@ -19,8 +19,6 @@ struct Schema {
   int major_version = 0;
   std::map<std::string, catalog::Object> objects;  // By Object::Name().
   std::map<Oid, std::string> signatures;  // Of the replicated tables (catalog/table_signature.h).
-  // For each table, the attmissingval of each column that was added since the baseline.
-  std::map<catalog::TableName, std::set<std::string>> missing_values;
 };
 
 struct SchemaChange {

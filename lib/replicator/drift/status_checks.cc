@@ -8,6 +8,7 @@
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/preflight.h"
 #include "lib/replicator/run/initial_copy.h"
+#include "lib/state/objects.h"
 #include "lib/tablesync/ddl_runner.h"
 
 namespace pgbarge::replicator {
@@ -15,7 +16,7 @@ namespace {
 
 // Warns of the statements that the copy has given up, and of an unfinished copy. Returns whether
 // the copy is finished.
-bool ReportCopy(const std::vector<state::Step>& steps, const Preflight& preflight,
+bool ReportCopy(const std::vector<state::Step>& steps, int64_t owed, const Preflight& preflight,
                 Findings& findings) {
   for (const state::Step& step : steps) {
     if (step.problem.empty()) continue;
@@ -26,7 +27,7 @@ bool ReportCopy(const std::vector<state::Step>& steps, const Preflight& prefligh
   }
   const int64_t tables = absl::c_count_if(preflight.facts.known,
                                           [](const auto& entry) { return entry.second.pending; });
-  const int64_t statements = absl::c_count_if(steps, IsLeftOfCopy);
+  const int64_t statements = absl::c_count_if(steps, IsLeftOfCopy) + owed;
   if (preflight.facts.is_set_up() && tables + statements == 0) return true;
   findings.Warn("copy_unfinished", preflight.plan.replication.slot,
                 preflight.facts.is_set_up()
@@ -54,9 +55,13 @@ absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& serve
   ASSIGN_OR_RETURN(Preflight preflight,
                    RunPreflight(options, servers, record->is_set_up() ? findings : ignored));
   ASSIGN_OR_RETURN(const auto steps, state::ListSteps(*servers.target, options.slot));
-  const bool is_copied = ReportCopy(steps, preflight, findings);
+  std::vector<state::StoredObject> owed;
+  if (record->is_captured()) {
+    ASSIGN_OR_RETURN(owed, state::ListOwedObjects(*servers.target, options.slot));
+  }
+  const bool is_copied = ReportCopy(steps, std::ssize(owed), preflight, findings);
   ReportNewTables(preflight, findings);
-  if (preflight.plan.tables.empty() || !preflight.facts.is_set_up()) return preflight;
+  if (!preflight.plan.has_tables || !preflight.facts.is_set_up()) return preflight;
 
   // Until the copy is finished, the target is bound to lack objects.
   const auto changes = FindSchemaChanges(servers, preflight, steps,

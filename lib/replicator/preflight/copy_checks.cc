@@ -64,7 +64,19 @@ absl::Status CheckCanCopy(Servers& servers, const Facts& facts, const StartPlan&
     // CheckTargetTables() says what is missing.
     if (pg::SqlState(has_rows.status()) == pg::sqlstate::kInsufficientPrivilege) continue;
     RETURN_IF_ERROR(has_rows.status());
-    if (*has_rows) {
+    const bool is_replaced = absl::c_any_of(plan.tables, [&](const source::PublishedTable& copied) {
+      return plan.to_replace.contains(copied.oid) &&
+             plan.replication.mapping.TargetTable(copied.name) == table.name;
+    });
+    if (*has_rows && is_replaced) {
+      if (plan.replication.ddl != state::Ddl::kOff) continue;
+      findings.Block(
+          "table_recreated", table.name.Unquoted(),
+          Refusal(absl::StrFormat("table %s was dropped and created again on the source, and the "
+                                  "target has the rows of the old one",
+                                  table.name.ToString()),
+                  "Empty, rename or drop it on the target."));
+    } else if (*has_rows) {
       const absl::Status problem = tablesync::HoldsRows(table.name);
       // The usual hint of HoldsRows() is about the flags of a first start, so a later start gives
       // another.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/capture/capture.h"
 #include "lib/replicator/preflight/connections.h"
 #include "lib/replicator/preflight/finding_kinds.h"
 #include "lib/source/resume_checks.h"
@@ -42,6 +43,7 @@ struct Facts {
   bool has_slot_record = false;  // The physical slot of source/slot_record.h exists.
   std::map<std::string, source::Publication> publications;
   source::WalEnd wal_end;
+  capture::Installation capture;
   std::set<Oid> job_tables;  // As in source::ListJobTables().
 };
 

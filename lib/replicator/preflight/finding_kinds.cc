@@ -27,6 +27,7 @@ FindingKind KindOf(const Finding& finding) {
       {"actions_not_published", {kPasses}},
       {"collation_differs", {kPasses}},
       {"column_not_filled", {kPasses}},
+      {"ddl_not_captured", {kPasses}},
       {"generated_key", {kPasses}},
       {"job_stays", {kPasses}},
       {"keyless_table", {kPasses}},

@@ -61,9 +61,11 @@ absl::StatusOr<std::optional<Finding>> FindObstacle(Servers& servers, const Fact
 
                      .request = plan.request,
                      .tables = tables,
+                     .to_replace = plan.to_replace,
                      .to_copy = source::OidsOf(tables)};
   trial.request.must_fill = true;
   trial.request.is_resume = false;
+  trial.request.makes_keyless_full = true;
   std::vector<source::UserTable> to_publish = plan.publication.unpublished;
   std::erase_if(to_publish, [&](const auto& table) { return !trial.to_copy.contains(table.oid); });
 
@@ -92,7 +94,7 @@ absl::Status PlanNewTables(Servers& servers, const Facts& facts, StartPlan& plan
     plan.tables.push_back({.name = table.name, .oid = table.oid});
     plan.publication.to_publish.push_back(table);
     // An earlier session has accepted this table, and was interrupted before it published it.
-    if (AwaitsCopy(facts, plan, table.oid) && plan.request.makes_keyless_full &&
+    if (AwaitsCopy(facts, plan, table.oid) &&
         table.identity != source::UserTable::Identity::kUsable) {
       plan.publication.to_make_full.push_back(table);
     }
@@ -116,13 +118,40 @@ absl::Status PlanNewTables(Servers& servers, const Facts& facts, StartPlan& plan
   if (tables.empty()) return absl::OkStatus();
 
   plan.to_copy = source::OidsOf(tables);
+  // The rows that the target has under the name of a table that was dropped and made again are the
+  // old one's.
+  std::set<catalog::TableName> vanished;
+  const std::set<Oid> published = source::OidsOf(plan.tables);
+  for (const auto& [oid, known] : facts.known) {
+    if (!published.contains(oid)) vanished.insert(known.name);
+  }
+  for (const PublishedTable& table : tables) {
+    if (vanished.contains(table.name)) plan.to_replace.insert(table.oid);
+  }
   ASSIGN_OR_RETURN(std::optional<Finding> obstacle, FindObstacle(servers, facts, tables, plan));
   if (!obstacle) return absl::OkStatus();
   for (const PublishedTable& table : tables) {
     ASSIGN_OR_RETURN(obstacle, FindObstacle(servers, facts, {table}, plan));
-    if (obstacle) LeaveOut(table, *obstacle, plan, findings);
+    if (!obstacle) continue;
+    // Going on without such a table would leave wrong rows under its name.
+    if (plan.to_replace.contains(table.oid)) {
+      obstacle->severity = Severity::kBlocker;
+      findings.Add(*obstacle);
+    }
+    LeaveOut(table, *obstacle, plan, findings);
   }
   return absl::OkStatus();
+}
+
+void PlanAnnouncements(const Facts& facts, StartPlan& plan) {
+  for (const source::UserTable& table : plan.publication.unpublished) {
+    plan.to_announce.push_back({.name = table.name, .oid = table.oid});
+  }
+  std::erase_if(plan.tables, [&](const PublishedTable& table) {
+    if (facts.known.contains(table.oid)) return false;
+    plan.to_announce.push_back(table);
+    return true;
+  });
 }
 
 void LeaveOut(const PublishedTable& table, const Finding& reason, StartPlan& plan,
@@ -156,8 +185,11 @@ void LeaveOutNewTables(StartPlan& plan) {
 
 void ReportNewTables(const Preflight& preflight, Findings& findings) {
   if (!preflight.facts.is_set_up()) return;
-  for (const PublishedTable& table : preflight.plan.tables) {
-    if (!preflight.plan.to_copy.contains(table.oid)) continue;
+  std::vector<PublishedTable> tables = preflight.plan.to_announce;
+  absl::c_copy_if(
+      preflight.plan.tables, std::back_inserter(tables),
+      [&](const PublishedTable& table) { return preflight.plan.to_copy.contains(table.oid); });
+  for (const PublishedTable& table : tables) {
     findings.Warn(
         "table_not_published", table.name.Unquoted(),
         absl::StrFormat("table %s is new, and is not replicated yet", table.name.ToString()),

@@ -10,6 +10,9 @@ namespace pgbarge::replicator {
 absl::Status PlanNewTables(Servers& servers, const Facts& facts, StartPlan& plan,
                            Findings& findings);
 
+// With capture: moves the tables that the target does not know to `plan.to_announce`.
+void PlanAnnouncements(const Facts& facts, StartPlan& plan);
+
 // Takes a new table out of `plan` again, and warns that `reason` keeps it from being copied.
 void LeaveOut(const source::PublishedTable& table, const Finding& reason, StartPlan& plan,
               Findings& findings);

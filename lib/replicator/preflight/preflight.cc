@@ -4,7 +4,9 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
+#include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
+#include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/copy_checks.h"
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/server_checks.h"
@@ -46,13 +48,32 @@ absl::Status PlanTables(const Options& options, Servers& servers, const Facts& f
                         StartPlan& plan, Findings& findings) {
   RETURN_IF_ERROR(PlanPublishedTables(*servers.source, plan, findings));
   if (!servers.target.ok()) return absl::OkStatus();
-  if (facts.is_set_up()) {
+  plan.has_tables = true;
+  if (facts.is_set_up() && plan.captures) {
+    PlanAnnouncements(facts, plan);
+  } else if (facts.is_set_up()) {
     RETURN_IF_ERROR(PlanNewTables(servers, facts, plan, findings));
   } else if (options.copy_data) {
     plan.to_copy = source::OidsOf(plan.tables);
     RETURN_IF_ERROR(CheckCanCopy(servers, facts, plan, findings));
   }
-  ASSIGN_OR_RETURN(plan.needs_text, CheckTargetTables(servers, facts, plan, findings));
+  Findings found;
+  ASSIGN_OR_RETURN(plan.needs_text, CheckTargetTables(servers, facts, plan, found));
+  if (plan.replication.is_captured() && (plan.needs_text || !found.Sorted().empty())) {
+    // A table differs for good reason if records are waiting for it.
+    ASSIGN_OR_RETURN(auto signatures,
+                     catalog::ReadSignatures(*servers.source,
+                                             Collect(plan.tables, &source::PublishedTable::oid)));
+    StartPlan settled = plan;
+    std::erase_if(settled.tables, [&](const source::PublishedTable& table) {
+      const state::TableRecord& known = facts.known.at(table.oid);
+      return known.name != table.name ||
+             catalog::HasChangedShape(known.storage, signatures[table.oid]);
+    });
+    found = {};
+    ASSIGN_OR_RETURN(plan.needs_text, CheckTargetTables(servers, facts, settled, found));
+  }
+  for (const Finding& finding : found.Sorted()) findings.Add(finding);
   return absl::OkStatus();
 }
 
@@ -96,6 +117,7 @@ absl::Status CheckAndPlan(const Options& options, Servers& servers, const Facts&
   absl::Status status = PlanTables(options, servers, facts, plan, findings);
   if (!pg::LostLockWait(status)) return status;
   plan.has_postponed = !plan.publication.unpublished.empty();
+  plan.has_tables = false;
   plan.tables = {};
   plan.to_copy = {};
   plan.publication.to_publish = {};
@@ -109,8 +131,8 @@ absl::Status CheckAndPlan(const Options& options, Servers& servers, const Facts&
 
 }  // namespace
 
-absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
-                                       Findings& findings) {
+absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers, Findings& findings,
+                                       bool with_capture_sql) {
   findings.Block("spill_directory", options.spill_directory,
                  spool::Spool::Open(options.memory_limit, options.spill_directory).status());
   RETURN_IF_ERROR(CheckServers(servers, findings));
@@ -118,6 +140,9 @@ absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
   StartPlan plan = PlanStart(options, facts, servers.identity);
   if (servers.source.ok()) {
     RETURN_IF_ERROR(CheckAndPlan(options, servers, facts, plan, findings));
+    if (facts.start != Start::kFinished) {
+      CheckCapture(facts, plan, servers.source->server_version(), with_capture_sql, findings);
+    }
   }
   return Preflight{std::move(facts), std::move(plan)};
 }

@@ -7,9 +7,9 @@
 namespace pgbarge::replicator {
 
 // Reads both servers, plans the start, and adds all that stands in the way to `findings`. It
-// changes nothing.
-absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
-                                       Findings& findings);
+// changes nothing. `with_capture_sql` is as for CheckCapture().
+absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers, Findings& findings,
+                                       bool with_capture_sql = false);
 
 }  // namespace pgbarge::replicator
 

@@ -28,12 +28,13 @@ class LastCommitFinder : public cdc::Sink {
 }  // namespace
 
 absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers& servers,
-                                                 const state::Replication& replication) {
+                                                 const state::Replication& replication, Lsn start) {
   ASSIGN_OR_RETURN(std::string publication, InEncodingOfValues(servers, replication.publication));
   return cdc::StreamOptions{
       .source = options.source,
       .slot = options.slot,
       .publication = std::move(publication),
+      .start = start,
       .encoding = EncodingOfValues(servers),
       .memory_limit = options.memory_limit - apply::ApplierMemory(options.memory_limit),
       .spill_directory = options.spill_directory,
@@ -41,13 +42,14 @@ absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers
       .catch_up_lag = options.catch_up_lag,
       .spill_limit = options.spill_limit,
       .network_timeout = options.network_timeout,
-      .lc_monetary = servers.lc_monetary};
+      .lc_monetary = servers.lc_monetary,
+      .schema_records = replication.is_captured() && start >= replication.capture_lsn};
 }
 
 absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
                                        const state::Replication& replication, Lsn position) {
-  ASSIGN_OR_RETURN(cdc::StreamOptions stream, StreamOptions(options, servers, replication));
-  stream.start = position;
+  ASSIGN_OR_RETURN(cdc::StreamOptions stream,
+                   StreamOptions(options, servers, replication, position));
   ASSIGN_OR_RETURN(stream.end, source::CurrentWalLsn(*servers.source));
   stream.binary = false;
   stream.catch_up = false;
@@ -61,7 +63,6 @@ absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
 absl::Status CheckSameHistory(cdc::StreamOptions stream, Lsn slot_position,
                               const state::Progress& progress, const std::stop_token& stop) {
   if (!progress.last_commit || slot_position >= progress.position) return absl::OkStatus();
-  stream.start = slot_position;
   stream.end = progress.position;
   stream.catch_up = false;
   LastCommitFinder finder;

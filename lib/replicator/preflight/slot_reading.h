@@ -10,9 +10,9 @@
 
 namespace pgbarge::replicator {
 
-// Returns the options for reading the replication's slot. The caller sets the start and the end.
+// Returns the options for reading the replication's slot from `start`. The caller sets the end.
 absl::StatusOr<cdc::StreamOptions> StreamOptions(const Options& options, Servers& servers,
-                                                 const state::Replication& replication);
+                                                 const state::Replication& replication, Lsn start);
 
 // Whether the slot has changes beyond `position`. Nobody else may be reading it. Does not advance
 // it.

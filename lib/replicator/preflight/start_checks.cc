@@ -206,11 +206,14 @@ source::ReaderWording TargetWording(const std::string& slot) {
 }
 
 source::KnownPublication KnownPublicationOf(const state::Replication& replication) {
+  const bool is_kept = replication.owns_publication && replication.is_captured();
   return {.name = replication.publication,
           .oid = replication.publication_oid,
           .xmin = replication.publication_xmin,
           .is_own = replication.owns_publication,
-          .members = replication.members};
+          .members = replication.members,
+          .may_recreate = is_kept,
+          .is_kept_by_capture = is_kept};
 }
 
 }  // namespace pgbarge::replicator

@@ -1,6 +1,7 @@
 #include "lib/replicator/preflight/start_plan.h"
 
 #include "lib/base/collect.h"
+#include "lib/replicator/preflight/capture_checks.h"
 
 namespace pgbarge::replicator {
 
@@ -33,6 +34,7 @@ StartPlan PlanStart(const Options& options, const Facts& facts,
     replication.owns_slot |= !facts.slot;
     request.must_fill = !request.existing || (replication.owns_publication && !facts.slot);
   }
+  PlanCapture(options, facts, plan);
   if (replication.owns_publication)
     request.selection = {replication.tables, replication.excluded_tables};
   return plan;

@@ -20,7 +20,13 @@ struct StartPlan {
   source::PublicationPlan publication;
 
   std::vector<source::PublishedTable> tables;  // The tables that are or will be published.
-  std::set<Oid> to_copy;       // Those of `tables` that need a copy and have no record yet.
+  std::set<Oid> to_replace;  // Those of `to_copy` whose target table has the rows of a dropped one.
+  std::set<Oid> to_copy;     // Those of `tables` that need a copy and have no record yet.
+  bool has_tables = false;   // False if `tables` could not be read.
+  // Whether capture is to record schema changes, even if it has yet to be set up. New tables then
+  // come by its records, and are in `to_announce` instead of `tables`.
+  bool captures = false;
+  std::vector<source::PublishedTable> to_announce;
   bool has_postponed = false;  // Some new tables were locked, and are to be tried again soon.
   std::optional<std::string> needs_text;  // Why values cannot travel in binary.
 };

@@ -102,7 +102,7 @@ constexpr const char* kWarningsSql = R"(
 // Returns the table as a Relation message would describe it now, except for its key.
 cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& listed,
                   int source_version) {
-  cdc::Table sent = {.schema = table.name.schema, .name = table.name.name};
+  cdc::Table sent = {.oid = table.oid, .schema = table.name.schema, .name = table.name.name};
   for (const catalog::Column& column : table.columns) {
     const bool is_sendable = !column.generated || (source_version >= 180000 && !column.is_virtual);
     if (!is_sendable || !(listed.empty() || listed.contains(column.name))) continue;
@@ -293,9 +293,11 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
         exists ? on_target.tables.at(target_name) : on_source.tables.at(name);
     if (apply::RunsAsOwner(sent, model)) owner_writes.Add(model, exists, plan.replication.no_owner);
     if (!exists && AwaitsCopy(facts, plan, oid)) continue;
-    absl::Status planned = apply::PlanTable(source, sent, on_source, on_target, /*binary=*/true,
-                                            plan.replication.mapping)
-                               .status();
+    absl::Status planned =
+        apply::PlanTable(source, sent, on_source, on_target,
+                         {target_name, facts.known.contains(oid) ? &facts.known.at(oid) : nullptr},
+                         /*binary=*/true, plan.replication.mapping)
+            .status();
     if (IsInterruption(planned)) return planned;
     if (apply::IsNeedsText(planned)) {
       needs_text.emplace(planned.message());

@@ -26,14 +26,16 @@ absl::Status EndSessionAt(const absl::StatusOr<source::PublicationChange>& chang
                       : "the publication was altered or dropped");
 }
 
-ApplyLoop::ApplyLoop(Parts parts, std::optional<Lsn> end, absl::Time retry_tables)
-    : parts_(std::move(parts)), end_(end), retry_tables_(retry_tables) {}
+ApplyLoop::ApplyLoop(Parts parts, Goal goal) : parts_(std::move(parts)), goal_(goal) {
+  if (!goal.end) parts_.watch.AllowAnnouncements();
+}
 
 absl::Status ApplyLoop::Write(const cdc::Transaction& transaction) {
   if (parts_.pause_lock.is_paused()) {
     RETURN_IF_ERROR(WaitUntilAllowed(transaction));
   }
   unflushed_ = transaction.commit_time;
+  RETURN_IF_ERROR(parts_.sync.Defer(transaction));
   return OfApply(parts_.applier.Write(transaction));
 }
 
@@ -54,19 +56,36 @@ absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
   if (parts_.pause_lock.IsDue()) {
     RETURN_IF_ERROR(PollPauseLock());
   }
-  if (unflushed_ || parts_.pause_lock.is_paused() || (end_ && position >= *end_) ||
-      MonotonicNow() >= next_idle_commit_) {
+  const bool tends_tables = !is_early_ && (parts_.watch.IsDue(position) || goal_.ends_when_synced ||
+                                           (!goal_.end && parts_.sync.is_busy()));
+  if (unflushed_ || tends_tables || parts_.pause_lock.is_paused() ||
+      (goal_.end && position >= *goal_.end) || MonotonicNow() >= next_idle_commit_) {
     RETURN_IF_ERROR(Commit(position));
   }
+  if (tends_tables) {
+    RETURN_IF_ERROR(TendTables(position));
+  }
   // Adding a table ends the session. That waits for an early transaction to commit, as the new
-  // session would have to read it again.
-  if (!end_ && !parts_.pause_lock.is_paused() && !is_early_) {
-    if (MonotonicNow() > retry_tables_) return Outdated("new tables are waiting");
+  // session would have to read it again, and for a copy that is under way.
+  if (goal_.retry_tables && !parts_.pause_lock.is_paused() && !is_early_ &&
+      !parts_.sync.is_copying()) {
+    if (MonotonicNow() > *goal_.retry_tables) return Outdated("new tables are waiting");
     const std::vector<source::UserTable> tables = parts_.monitor.TakeNewTables();
     if (!tables.empty())
       return Outdated("table " + tables[0].name.ToString() + " is new on the source");
   }
   return parts_.applier.position();
+}
+
+absl::Status ApplyLoop::TendTables(Lsn position) {
+  RETURN_IF_ERROR(parts_.watch.Step(position));
+  if (goal_.end) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool has_ended,
+                   parts_.sync.Step(position, /*may_start=*/!parts_.pause_lock.is_paused()));
+  if (has_ended) parts_.watch.JudgeAgain();
+  is_synced_ =
+      goal_.ends_when_synced && !parts_.sync.is_busy() && !parts_.watch.awaits_tables(position);
+  return is_synced_ ? absl::AbortedError("all tables are in sync") : absl::OkStatus();
 }
 
 absl::Status ApplyLoop::PollPauseLock() {
@@ -85,9 +104,10 @@ absl::Status ApplyLoop::Commit(Lsn position) {
 }
 
 // A transaction that is already being applied early committed before the pause began, and so is
-// within any limit.
+// within any limit. A copy gets its tables' changes only from whole transactions.
 bool ApplyLoop::AcceptsEarly() const {
-  return !parts_.pause_lock.is_paused() && parts_.applier.AcceptsEarly();
+  return !parts_.pause_lock.is_paused() && !parts_.sync.is_copying() &&
+         parts_.applier.AcceptsEarly();
 }
 
 absl::Status ApplyLoop::WriteEarly(uint32_t xid, const cdc::Changes& part) {

@@ -9,6 +9,7 @@
 #include "lib/cdc/sink.h"
 #include "lib/replicator/run/apply_pause.h"
 #include "lib/replicator/run/progress_tracker.h"
+#include "lib/replicator/run/table_watch.h"
 #include "lib/source/publication_monitor.h"
 
 namespace pgbarge::replicator {
@@ -18,7 +19,8 @@ namespace pgbarge::replicator {
 absl::Status EndSessionAt(const absl::StatusOr<source::PublicationChange>& change);
 
 // A Sink that forwards transactions to the Applier. Between batches it pauses if `verify` or
-// `cutover` asks, acts on what the publication monitor has found, and reports progress.
+// `cutover` asks, acts on what the publication monitor has found, tends the table sync, and reports
+// progress.
 class ApplyLoop : public cdc::Sink {
  public:
   // How often the stream must call Flush() while idle, so that a pause request is answered quickly.
@@ -29,13 +31,25 @@ class ApplyLoop : public cdc::Sink {
     const apply::Stats& stats;
     PauseLock& pause_lock;
     source::PublicationMonitor& monitor;
+    TableWatch& watch;
+    TableSync& sync;
     ProgressTracker& progress;
     std::stop_token stop;
   };
 
-  // The session ends when new tables are found, and at `retry_tables` for those that were
-  // postponed, so that the next one adds them. A stream with an `end` does not stop for them.
-  ApplyLoop(Parts parts, std::optional<Lsn> end, absl::Time retry_tables);
+  struct Goal {
+    // A stream with an end adds, copies and compares no tables.
+    std::optional<Lsn> end;
+    bool ends_when_synced = false;  // The stream ends once no table is waiting for any of that.
+    // Without capture, the session ends when new tables are found, and at this time for those that
+    // were postponed, so that the next one adds them.
+    std::optional<absl::Time> retry_tables;
+  };
+
+  ApplyLoop(Parts parts, Goal goal);
+
+  // Whether the stream has ended, with an error that means nothing, as `ends_when_synced` asks.
+  bool is_synced() const { return is_synced_; }
 
   absl::Status Write(const cdc::Transaction& transaction) override;
   absl::StatusOr<Lsn> Flush(Lsn position) override;
@@ -47,13 +61,14 @@ class ApplyLoop : public cdc::Sink {
  private:
   absl::Status WaitUntilAllowed(const cdc::Transaction& transaction);
   absl::Status PollPauseLock();
+  absl::Status TendTables(Lsn position);
   absl::Status Commit(Lsn position);
 
   Parts parts_;
-  std::optional<Lsn> end_;
-  absl::Time retry_tables_;
+  Goal goal_;
   std::optional<absl::Time> unflushed_;  // The commit time of the last transaction since a flush.
   bool is_early_ = false;
+  bool is_synced_ = false;
   absl::Time next_idle_commit_ = absl::InfinitePast();
 };
 

@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/setup/add_tables.h"
+#include "lib/state/objects.h"
 #include "lib/tablesync/copy.h"
 #include "lib/tablesync/ddl_runner.h"
 #include "lib/tablesync/outdated_ddl.h"
@@ -76,9 +77,36 @@ std::string DescribeTotals(const tablesync::CopyProgress::Totals& totals) {
 
 }  // namespace
 
-absl::Status FinishCopy(const Options& options, Servers& servers,
-                        const state::Replication& replication, ProgressTracker& progress,
-                        absl::FunctionRef<absl::Status()> catch_up) {
+absl::StatusOr<RowCopy> PlanRowCopy(const Options& options, Servers& servers, const StartPlan& plan,
+                                    ProgressTracker& progress) {
+  const source::Publication& publication = *plan.request.existing;
+  RowCopy copy = {MakeCopyContext(options, servers, plan.replication),
+                  {.publication = plan.replication.publication,
+                   .has_all_actions = publication.inserts && publication.updates &&
+                                      publication.deletes && publication.truncates,
+                   .split_size = options.split_size,
+                   .is_captured = plan.replication.is_captured()}};
+  copy.context.copy_progress = &progress.copy_progress();
+  const std::string encoding = EncodingOfValues(servers);
+  if (std::exchange(copy.context.source.client_encoding, encoding) != encoding) {
+    ASSIGN_OR_RETURN(copy.options.publication,
+                     InEncodingOfValues(servers, copy.options.publication));
+  }
+  copy.context.target.client_encoding = encoding;
+  return copy;
+}
+
+absl::Status CreateLaterTables(const Options& options, Servers& servers, const StartPlan& plan,
+                               ProgressTracker& progress) {
+  ASSIGN_OR_RETURN(const std::vector<state::Step> steps,
+                   state::ListSteps(*servers.target, options.slot));
+  tablesync::CopyContext context = MakeCopyContext(options, servers, plan.replication);
+  context.copy_progress = &progress.copy_progress();
+  return tablesync::RunSteps(context, steps, Stage::kSchema, Stage::kSchema);
+}
+
+absl::Status FinishCopy(const Options& options, Servers& servers, const StartPlan& plan,
+                        ProgressTracker& progress, absl::FunctionRef<absl::Status()> catch_up) {
   ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(*servers.target, options.slot));
   tablesync::CopyProgress::Totals start = {
       .steps = static_cast<uint64_t>(absl::c_count_if(steps, IsLeftOfCopy))};
@@ -89,7 +117,7 @@ absl::Status FinishCopy(const Options& options, Servers& servers,
   if (start.steps == 0 && start.tables.empty()) return absl::OkStatus();
   progress.copy_progress().With([&](tablesync::CopyProgress::Totals& totals) { totals = start; });
 
-  tablesync::CopyContext context = MakeCopyContext(options, servers, replication);
+  tablesync::CopyContext context = MakeCopyContext(options, servers, plan.replication);
   context.copy_progress = &progress.copy_progress();
   CopySummary summary(*servers.target);
   const auto run = [&](absl::string_view part, Phase phase, Stage first, Stage last) {
@@ -99,11 +127,8 @@ absl::Status FinishCopy(const Options& options, Servers& servers,
   const auto load = [&] {
     RETURN_IF_ERROR(run("schema", Phase::kCopying, Stage::kSchema, Stage::kSchema));
     RETURN_IF_ERROR(summary.Measure("rows", [&] {
-      tablesync::CopyContext of_rows = context;
-      of_rows.source.client_encoding = of_rows.target.client_encoding = EncodingOfValues(servers);
-      ASSIGN_OR_RETURN(const std::string publication,
-                       InEncodingOfValues(servers, replication.publication));
-      return tablesync::CopyTables(of_rows, publication, options.split_size);
+      ASSIGN_OR_RETURN(const RowCopy copy, PlanRowCopy(options, servers, plan, progress));
+      return tablesync::CopyTables(copy.context, copy.options);
     }));
     RETURN_IF_ERROR(tablesync::DropStepsOfRenamed(*servers.target, options.slot, steps));
     RETURN_IF_ERROR(run("indexes", Phase::kIndexing, Stage::kKeys, Stage::kRest));
@@ -120,8 +145,15 @@ absl::Status FinishCopy(const Options& options, Servers& servers,
         return IsLeftOfCopy(step) && step.stage >= Stage::kForeignKeys;
       })) {
     RETURN_IF_ERROR(summary.Measure("catching up", catch_up));
-    RETURN_IF_ERROR(
-        explain(run("foreign keys", Phase::kIndexing, Stage::kForeignKeys, Stage::kLast)));
+    // A record may have turned these steps into owed keys, or have left a table to be copied.
+    ASSIGN_OR_RETURN(steps, state::ListSteps(*servers.target, options.slot));
+    ASSIGN_OR_RETURN(const auto owed, state::ListOwedObjects(*servers.target, options.slot));
+    ASSIGN_OR_RETURN(const state::Tables copied, state::ListTables(*servers.target, options.slot));
+    if (owed.empty() &&
+        absl::c_none_of(copied, [](const auto& entry) { return entry.second.pending; })) {
+      RETURN_IF_ERROR(
+          explain(run("foreign keys", Phase::kIndexing, Stage::kForeignKeys, Stage::kLast)));
+    }
   }
   LOG(INFO) << progress.copy_progress().With(DescribeTotals) << summary.ToString();
   return absl::OkStatus();

@@ -78,6 +78,7 @@ void ProgressTracker::SetApplied(Lsn position, absl::Time as_of, const apply::St
   progress_.conflicts = stats.conflicts;
   progress_.batches = stats.batches;
   progress_.fallbacks = stats.fallbacks;
+  progress_.schema_changes = stats.schema_changes;
 }
 
 void ProgressTracker::Report() {

@@ -225,7 +225,9 @@ absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Prefl
   for (const PublishedTable& table : preflight.plan.tables) {
     const bool is_copied = preflight.plan.to_copy.contains(table.oid);
     if (!is_copied && !is_first) continue;
-    added.tables[table.oid] = {.name = table.name, .pending = is_copied};
+    added.tables[table.oid] = {.name = table.name,
+                               .pending = is_copied,
+                               .replaces = preflight.plan.to_replace.contains(table.oid)};
   }
   ASSIGN_OR_RETURN(auto storage,
                    catalog::ReadSignatures(

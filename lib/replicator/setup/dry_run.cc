@@ -20,7 +20,8 @@ absl::StatusOr<std::vector<Finding>> DryRunStart(const Options& options, bool jo
   Servers servers = Connect(options, stop);
   RETURN_IF_ERROR(CheckStop(stop));
   Findings findings;
-  ASSIGN_OR_RETURN(Preflight preflight, RunPreflight(options, servers, findings));
+  ASSIGN_OR_RETURN(Preflight preflight,
+                   RunPreflight(options, servers, findings, /*with_capture_sql=*/true));
   if (preflight.facts.slot && preflight.facts.slot->active_pid != 0) {
     findings.Warn("slot_in_use", options.slot,
                   absl::StrFormat("slot \"%s\" is in use by source process %d", options.slot,

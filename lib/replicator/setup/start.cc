@@ -6,7 +6,9 @@
 #include "glog/logging.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
+#include "lib/catalog/objects.h"
 #include "lib/pg/error.h"
+#include "lib/replicator/setup/capture_setup.h"
 #include "lib/source/publication_ddl.h"
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
@@ -56,10 +58,20 @@ absl::Status PublishTables(Servers& servers, const StartPlan& plan) {
                                       });
 }
 
+// DDL between reading the schema and creating the slot is in neither the copy nor a record.
+absl::Status CheckSchemaUnchanged(pg::Connection& source, const AddedTables& added) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(source));
+  state::Baseline now;
+  for (const catalog::Object& object : objects) now[object.Name()] = object.digest;
+  return now == added.baseline ? absl::OkStatus()
+                               : Outdated("the source's schema has just changed");
+}
+
 }  // namespace
 
-absl::StatusOr<state::Progress> SetUp(Servers& servers, const AddedTables& added,
-                                      const Facts& facts, StartPlan& plan) {
+absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
+                                      const AddedTables& added, const Facts& facts,
+                                      StartPlan& plan) {
   pg::Connection& source = *servers.source;
   state::Replication& replication = plan.replication;
   const std::string& name = replication.publication;
@@ -83,11 +95,30 @@ absl::StatusOr<state::Progress> SetUp(Servers& servers, const AddedTables& added
   ASSIGN_OR_RETURN(replication.members, source::ListPublishedObjects(source, oid));
 
   std::optional<source::Slot> slot = facts.slot;
+  if (plan.captures) {
+    RETURN_IF_ERROR(JoinCapture(servers, facts, plan));
+  }
+  std::vector<state::StoredObject> objects;
+  if (plan.captures) {
+    // The records in the slot of an earlier attempt are older than the schema that is copied now.
+    if (slot && replication.owns_slot && options.copy_data) {
+      RETURN_IF_ERROR(
+          source.Query("SELECT pg_drop_replication_slot($1)", {replication.slot}).status());
+      slot.reset();
+    }
+    if (slot) {
+      ASSIGN_OR_RETURN(replication.capture_lsn, FindCaptureStart(options, servers));
+    }
+    ASSIGN_OR_RETURN(objects, DescribeBaseline(servers, replication, source::OidsOf(plan.tables)));
+  }
   if (!slot) {
     RETURN_IF_ERROR(DisownIfTaken(servers, source::CreateSlot(source, replication.slot),
                                   replication.owns_slot, replication));
     ASSIGN_OR_RETURN(slot, source::FindSlot(source, replication.slot));
     if (!slot) return Refusal("the new slot was dropped at once", "Run again.");
+  }
+  if (plan.captures && options.copy_data) {
+    RETURN_IF_ERROR(CheckSchemaUnchanged(source, added));
   }
   state::Progress progress = {.position = slot->confirmed, .as_of = absl::Now()};
   // After a crash, an adopted slot can fall back to before this LSN, among commits that another
@@ -95,6 +126,7 @@ absl::StatusOr<state::Progress> SetUp(Servers& servers, const AddedTables& added
   if (replication.owns_slot) progress.last_commit = state::Commit();
   RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
     RETURN_IF_ERROR(SaveStart(servers, added, facts, plan));
+    RETURN_IF_ERROR(state::SaveObjects(*servers.target, replication.slot, objects));
     return state::StartProgress(*servers.target, replication.slot, progress);
   }));
   return progress;
@@ -110,16 +142,34 @@ absl::StatusOr<state::Progress> PrepareToResume(pg::Connection& target, const st
   return *progress;
 }
 
-absl::Status Resume(Servers& servers, const AddedTables& added, const Facts& facts,
-                    StartPlan& plan) {
+absl::Status Resume(const Options& options, Servers& servers, const AddedTables& added,
+                    const Facts& facts, StartPlan& plan) {
   state::Replication& replication = plan.replication;
   // A replication that was set up in format 4 has neither a stored xmin of its publication nor a
   // slot record (source/slot_record.h).
   if (replication.publication_xmin.empty()) {
     RETURN_IF_ERROR(source::RecordSlotUse(*servers.source, replication.slot));
   }
-  RETURN_IF_ERROR(state::InTransaction(*servers.target,
-                                       [&] { return SaveStart(servers, added, facts, plan); }));
+  const bool was_captured = replication.is_captured();
+  if (plan.captures) {
+    RETURN_IF_ERROR(JoinCapture(servers, facts, plan));
+  }
+  std::vector<state::StoredObject> objects;
+  if (plan.captures && !was_captured) {
+    ASSIGN_OR_RETURN(replication.capture_lsn, FindCaptureStart(options, servers));
+    ASSIGN_OR_RETURN(objects,
+                     DescribeBaseline(servers, replication,
+                                      CollectSet(facts.known, &state::Tables::value_type::first)));
+  } else if (replication.ddl == state::Ddl::kOff && facts.record->is_captured()) {
+    RETURN_IF_ERROR(HandOverCapture(servers, replication.slot));
+  }
+  RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
+    if (!was_captured && (plan.captures || facts.record->is_captured())) {
+      RETURN_IF_ERROR(state::DeleteAllObjects(*servers.target, replication.slot));
+      RETURN_IF_ERROR(state::SaveObjects(*servers.target, replication.slot, objects));
+    }
+    return SaveStart(servers, added, facts, plan);
+  }));
   RETURN_IF_ERROR(PublishTables(servers, plan));
   if (plan.publication.to_publish.empty()) return absl::OkStatus();
 

@@ -8,6 +8,7 @@
 #include "lib/pg/sessions.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/start_checks.h"
+#include "lib/replicator/setup/capture_setup.h"
 #include "lib/source/publication_ddl.h"
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
@@ -182,6 +183,18 @@ absl::Status RestoreIdentities(Servers& servers, const state::Replication& repli
   return absl::OkStatus();
 }
 
+// Call this once the slot's publications are gone, as they need the identities.
+absl::Status DropCapture(pg::Connection& source, const std::string& slot, Report& report) {
+  ASSIGN_OR_RETURN(std::string line,
+                   LeaveCapture(source, slot, [&](const source::FormerIdentity& former) {
+                     ASSIGN_OR_RETURN(const std::string needed_by, Restore(source, former, report));
+                     return needed_by.empty() ? absl::OkStatus()
+                                              : RecordIdentityInComment(source, former, needed_by);
+                   }));
+  if (!line.empty()) report.push_back(std::move(line));
+  return absl::OkStatus();
+}
+
 absl::Status ReportUnfinishedCopy(pg::Connection& target, const std::string& slot, Report& report) {
   ASSIGN_OR_RETURN(const state::Tables tables, state::ListTables(target, slot));
   ASSIGN_OR_RETURN(const std::vector<state::Step> steps, state::ListSteps(target, slot));
@@ -241,6 +254,7 @@ absl::Status TearDown(Servers& servers, const state::Replication& replication, b
   }
   RETURN_IF_ERROR(LeavePublications(*servers.source, replication, report));
   RETURN_IF_ERROR(RestoreIdentities(servers, replication, report));
+  RETURN_IF_ERROR(DropCapture(*servers.source, replication.slot, report));
   return Forget(*servers.target, replication, report);
 }
 
@@ -327,6 +341,7 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
   }
   RETURN_IF_ERROR(DropSlot(*servers.source, options.slot, /*is_ours=*/false, report));
   RETURN_IF_ERROR(LeavePublications(*servers.source, {.slot = options.slot}, report));
+  RETURN_IF_ERROR(DropCapture(*servers.source, options.slot, report));
   if (with_target) {
     report.push_back(NoReplication(options.slot));
   } else if (!is_consumers) {
@@ -358,6 +373,7 @@ absl::Status DropFinishedSlot(Servers& servers, const std::string& slot) {
   RETURN_IF_ERROR(TakeOver(servers, slot, holder));
   Report report;
   RETURN_IF_ERROR(DropSlot(*servers.source, slot, /*is_ours=*/true, report));
+  RETURN_IF_ERROR(HandOverCapture(servers, slot));
   return servers.source->Run("SELECT pg_advisory_unlock_all()");
 }
 

@@ -1,6 +1,6 @@
 // Compares the rows of source and target, as of one LSN if the replication is running.
-#ifndef PGBARGE_LIB_REPLICATOR_CUTOVER_COMPARE_AT_LSN_H_
-#define PGBARGE_LIB_REPLICATOR_CUTOVER_COMPARE_AT_LSN_H_
+#ifndef PGBARGE_LIB_REPLICATOR_RUN_COMPARE_AT_LSN_H_
+#define PGBARGE_LIB_REPLICATOR_RUN_COMPARE_AT_LSN_H_
 
 #include <optional>
 #include <set>
@@ -26,4 +26,4 @@ absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOption
 
 }  // namespace pgbarge::replicator
 
-#endif  // PGBARGE_LIB_REPLICATOR_CUTOVER_COMPARE_AT_LSN_H_
+#endif  // PGBARGE_LIB_REPLICATOR_RUN_COMPARE_AT_LSN_H_

@@ -1,4 +1,4 @@
-#include "lib/replicator/cutover/compare_at_lsn.h"
+#include "lib/replicator/run/compare_at_lsn.h"
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/escaping.h"
@@ -61,7 +61,7 @@ class Comparison {
       if (results[i].unstable && !is_last) {
         tables.insert(described[i].oid);
       } else {
-        verdict.tables.push_back(ToVerdict(results[i]));
+        verdict.tables.emplace_back(ToVerdict(results[i])).oid = described[i].oid;
       }
     }
     return absl::OkStatus();
@@ -78,9 +78,9 @@ class Comparison {
     const Timeout timeout(verify_.timeout, source_.stop);
     const auto explain = [&](const absl::Status& status, absl::string_view waited_for) {
       if (!absl::IsCancelled(status) || source_.stop.stop_requested()) return status;
-      return Refusal(
-          absl::StrFormat("waited %s for %s", absl::FormatDuration(verify_.timeout), waited_for),
-          "Try again later, or raise --timeout.");
+      return WithHint(absl::DeadlineExceededError(absl::StrFormat(
+                          "waited %s for %s", absl::FormatDuration(verify_.timeout), waited_for)),
+                      "Try again later, or raise --timeout.");
     };
     absl::StatusOr<PauseRequest> pause =
         PauseRequest::Take(target_, options_.slot, timeout.token());

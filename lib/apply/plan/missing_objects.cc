@@ -1,0 +1,112 @@
+#include "lib/apply/plan/missing_objects.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "lib/base/collect.h"
+#include "lib/base/status.h"
+#include "lib/catalog/table_signature.h"
+#include "lib/pg/quote.h"
+
+namespace pgbarge::apply {
+namespace {
+
+// Selects for each of the columns $2 of table $1 the statements that add it to table $3. The rows
+// that are there get the value that the source's got, and only then does the default apply.
+constexpr const char* kAddColumnsSql = R"(
+    SELECT attname, attnum, reltype, concat(
+        'ALTER TABLE ', $3::text, ' ADD COLUMN ', quote_ident(attname), ' ',
+        format_type(atttypid, atttypmod),
+        ' COLLATE ' || nullif(nullif(attcollation, typcollation), 0)::regcollation,
+        CASE WHEN attgenerated <> '' THEN format(' GENERATED ALWAYS AS (%s) STORED', expression)
+             WHEN attidentity <> '' THEN format(' GENERATED %s AS IDENTITY',
+                 CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END)
+             WHEN atthasmissing THEN ' DEFAULT ' || quote_literal(array_to_string(attmissingval, ''))
+             ELSE ' DEFAULT ' || expression END,
+        CASE WHEN attnotnull THEN ' NOT NULL' END, ';',
+        CASE WHEN atthasmissing AND attgenerated = '' AND attidentity = '' THEN format(
+            ' ALTER TABLE %s ALTER COLUMN %I %s;', $3, attname,
+            coalesce('SET DEFAULT ' || expression, 'DROP DEFAULT')) END),
+        (SELECT format('CREATE SEQUENCE %s AS %s; ', objid::regclass, seqtypid::regtype)
+         FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+         WHERE classid = c.tableoid AND refobjid = c.oid AND refobjsubid = attnum AND deptype = 'a'
+         LIMIT 1)
+    FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+    LEFT JOIN LATERAL (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                       WHERE adrelid = c.oid AND adnum = attnum) d (expression) ON true
+    WHERE c.oid = $1 AND attname = ANY ($2) AND NOT attisdropped ORDER BY attnum)";
+
+}  // namespace
+
+std::string RenameTableSql(const catalog::TableName& from, const catalog::TableName& to) {
+  std::vector<std::string> statements;
+  if (from.name != to.name) {
+    statements.push_back(absl::StrFormat("ALTER TABLE %s RENAME TO %s;", from.Quoted(),
+                                         pg::QuoteIdentifier(to.name)));
+  }
+  if (from.schema != to.schema) {
+    statements.push_back(absl::StrFormat(
+        "CREATE SCHEMA IF NOT EXISTS %1$s; ALTER TABLE %2$s SET SCHEMA %1$s;",
+        pg::QuoteIdentifier(to.schema), catalog::TableName{from.schema, to.name}.Quoted()));
+  }
+  return absl::StrJoin(statements, " ");
+}
+
+absl::Status MissingTable(const catalog::TableName& name, const state::TableRecord* known) {
+  const std::string problem =
+      absl::StrFormat("table %s does not exist on the target", name.ToString());
+  if (known == nullptr || known->name == name || known->name.name.empty()) {
+    return Refusal(problem,
+                   "Create it there, with the rows that the source had before these changes. "
+                   "pg_dump --schema-only prints its definition.");
+  }
+  return Refusal(absl::StrCat(problem, ", as the source has renamed ", known->name.ToString()),
+                 "Run on the target: " + RenameTableSql(known->name, name));
+}
+
+absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
+                                              const std::vector<std::string>& columns,
+                                              const catalog::Table& target,
+                                              const state::TableRecord* known) {
+  ASSIGN_OR_RETURN(
+      const std::vector<pg::Result> results,
+      source.QueryAll(
+          {{kAddColumnsSql, {absl::StrCat(table), pg::ArrayLiteral(columns), target.name.Quoted()}},
+           {"SELECT hashtext(name), name FROM unnest($1::text[]) name",
+            {pg::ArrayLiteral(Collect(target.columns, &catalog::Column::name))}}}));
+  std::vector<std::string> statements;
+  for (const pg::Row column : results[0].rows()) {
+    const std::string former_hash =
+        known == nullptr ? ""
+                         : catalog::ColumnNameHash(known->storage, column.ObjectId(2),
+                                                   static_cast<int>(column.Int(1)));
+    const std::vector<pg::Row> names = results[1].rows();
+    const auto former =
+        absl::c_find_if(names, [&](const pg::Row& name) { return name.Text(0) == former_hash; });
+    // A rename goes first, as a new column may have taken the old name.
+    if (former == names.end()) {
+      statements.push_back(column.Text(4) + column.Text(3));
+    } else {
+      statements.insert(statements.begin(),
+                        absl::StrFormat("ALTER TABLE %s RENAME COLUMN %s TO %s;",
+                                        target.name.Quoted(), pg::QuoteIdentifier(former->Text(1)),
+                                        pg::QuoteIdentifier(column.Text(0))));
+    }
+  }
+  return statements.size() == columns.size() ? absl::StrJoin(statements, " ") : "";
+}
+
+absl::Status MissingColumns(pg::Connection& source, Oid table,
+                            const std::vector<std::string>& columns, const catalog::Table& target,
+                            const state::TableRecord* known) {
+  ASSIGN_OR_RETURN(const std::string sql, MissingColumnsSql(source, table, columns, target, known));
+  const std::string problem =
+      absl::StrFormat("table %s on the target has no column \"%s\"", target.name.ToString(),
+                      absl::StrJoin(columns, "\", \""));
+  if (!sql.empty()) return Refusal(problem, "Run on the target: " + sql);
+  return Refusal(problem,
+                 "The source has renamed or dropped a column since this change. Add it to the "
+                 "target as it was then, and repeat the later DDL once pgbarge asks for it.");
+}
+
+}  // namespace pgbarge::apply

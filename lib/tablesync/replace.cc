@@ -1,0 +1,52 @@
+#include "lib/tablesync/replace.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+#include "lib/catalog/as_owner.h"
+#include "lib/state/tables.h"
+
+namespace pgbarge::tablesync {
+
+absl::Status CheckMayReplace(pg::Connection& target, const std::string& slot,
+                             const catalog::Table& table,
+                             const std::vector<std::string>& source_columns, bool has_all_actions) {
+  const auto refuse = [&](absl::string_view reason) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "table %s needs the source's rows again, and its own are not replaced, as %s",
+        table.name.ToString(), reason));
+  };
+  if (!has_all_actions) return refuse("the publication leaves out some kinds of change");
+  for (const catalog::Column& column : table.columns) {
+    if (column.generated || absl::c_linear_search(source_columns, column.name)) continue;
+    return refuse(absl::StrFormat("only the target has column \"%s\"", column.name));
+  }
+  ASSIGN_OR_RETURN(const std::string other, state::FindOtherFeeder(target, slot, {table.oid}));
+  return other.empty() ? absl::OkStatus()
+                       : refuse(absl::StrFormat("slot \"%s\" replicates into it too", other));
+}
+
+std::string WithTableRights(const catalog::Table& table, const std::string& statement) {
+  return table.owner.has_code ? catalog::AsOwnerSql(table, statement) : statement + ";";
+}
+
+absl::StatusOr<UncheckedConstraints> FindUncheckedConstraints(pg::Connection& target,
+                                                              const catalog::Table& table) {
+  // A partition's constraint can be dropped only through its parent.
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT string_agg(format('ALTER TABLE %s DROP CONSTRAINT %I;', conrelid::regclass, conname), ''),
+             string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s; COMMENT ON CONSTRAINT %2$I ON '
+                               '%1$s IS %4$L;', conrelid::regclass, conname,
+                               pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint')), '')
+      FROM pg_constraint
+      WHERE conrelid IN (SELECT $1::oid UNION SELECT pg_partition_ancestors($1::oid))
+        AND contype IN ('c', 'n') AND NOT convalidated AND coninhcount = 0)",
+                                                         {absl::StrCat(table.oid)}));
+  const pg::Row row = result.front();
+  if (row.IsNull(0)) return UncheckedConstraints();
+  return UncheckedConstraints{
+      row.Text(0),
+      table.owner.role.empty() ? row.Text(1) : catalog::AsOwnerSql(table.owner.role, row.Text(1))};
+}
+
+}  // namespace pgbarge::tablesync
