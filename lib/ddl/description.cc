@@ -41,9 +41,7 @@ std::string QuotedName(const Json& description) {
 std::string SchemaOf(const Json& description) {
   if (description.contains("schema") || !IsPart(description)) return TextOf(description, "schema");
   const std::string parent = TextOf(description, "parent");
-  const pg::Token schema = pg::Tokenize(parent).front();
-  if (schema.kind != pg::Token::Kind::kQuotedName) return std::string(schema.text);
-  return absl::StrReplaceAll(schema.text.substr(1, schema.text.size() - 2), {{"\"\"", "\""}});
+  return pg::NameOf(pg::Tokenize(parent).front());
 }
 
 state::ObjectAddress AddressOf(const Json& description) {

@@ -78,8 +78,8 @@ absl::Status ApplyDrops(const capture::Record& record, TargetSchema& schema, Bas
     ASSIGN_OR_RETURN(const Json have, schema.Find(*object));
     if (have.is_null()) continue;
     RETURN_IF_ERROR(CheckTakesNothingElse(have, dropped, schema, baseline.slot()));
-    // The source lists a column once for each table that has lost it.
-    const bool only = IsKind(have, {"column"}) && TextOf(have, "relkind") == "r" &&
+    // The source lists a column or constraint once for each table that has lost it.
+    const bool only = TextOf(have, "relkind") != "p" && !IsSet(have, "is_partitioned") &&
                       part_names.count(TextOf(have, "type") + TextOf(have, "name")) == 1;
     const bool is_adopted =
         IsSet(*object, kAdopted) ||

@@ -7,6 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/pg/quote.h"
+#include "absl/strings/match.h"
+#include "lib/pg/tokens.h"
 
 namespace pgbarge::ddl {
 namespace {
@@ -166,6 +168,7 @@ Statements SetPrivileges(const Json& have, const Json& want) {
 }
 
 std::string DropSql(const Json& have, bool only) {
+  if (TextOf(have, "type") == "user mapping") return "DROP " + Reference(have);
   if (!IsKind(have, {"column", "constraint"})) return "DROP " + Reference(have) + " CASCADE";
   const char* word = TextOf(have, "relkind") == "c" ? "ATTRIBUTE" : "COLUMN";
   return absl::StrFormat("%s DROP %s %s CASCADE", AlterParentSql(have, only),
@@ -271,6 +274,19 @@ Statements SetEnabled(const Json& have, const Json& want) {
   return {
       {absl::StrFormat("%s %s %s %s", AlterParentSql(have, true), words.at(TextOf(want, "enabled")),
                        IsKind(have, {"rule"}) ? "RULE" : "TRIGGER", QuotedName(have))}};
+}
+
+std::string KeepArrayCasts(const std::string& sql) {
+  constexpr absl::string_view kElementEnd = "varying]";
+  const std::vector<pg::Token> tokens = pg::Tokenize(sql);
+  std::string kept = sql;
+  for (auto token = tokens.rbegin(); token != tokens.rend(); ++token) {
+    const size_t offset = token->text.data() - sql.data();
+    if (token->Is("varying") && absl::StartsWith(absl::string_view(sql).substr(offset), "varying])::text[]")) {
+      kept.insert(offset + kElementEnd.size(), "::character varying[]");
+    }
+  }
+  return kept;
 }
 
 }  // namespace pgbarge::ddl

@@ -55,6 +55,10 @@ Statements SetDefaultPrivileges(const Json& have, const Json& want);
 bool FiresOnReplica(const Json& description);
 Statements SetEnabled(const Json& have, const Json& want);
 
+// The server prints `a IN ('x')` on a varchar with an array that is cast to text[], and reads that
+// back with the cast moved to each element. Returns `sql` so that it is read as the source has it.
+std::string KeepArrayCasts(const std::string& sql);
+
 }  // namespace pgbarge::ddl
 
 #endif  // PGBARGE_LIB_DDL_STATEMENTS_H_

@@ -160,7 +160,7 @@ absl::StatusOr<bool> TargetSchema::IsPeer(const std::string& role) {
 absl::Status TargetSchema::Run(const Statement& statement, const Json& object, const Rights& rights,
                                const std::string& settings) {
   ++statements_;
-  std::string sql = statement.sql + "\n";
+  std::string sql = KeepArrayCasts(statement.sql) + "\n";
   bool is_as_owner = statement.kind != Statement::Kind::kPlain || rights.is_strict;
   if (is_as_owner) {
     ASSIGN_OR_RETURN(const bool is_peer, Annotate(IsPeer(rights.owner), FullName(object)));

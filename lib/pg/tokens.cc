@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/pg/connection_string.h"
+#include "absl/strings/str_replace.h"
 
 namespace pgbarge::pg {
 namespace {
@@ -100,6 +101,11 @@ std::string HideSecrets(absl::string_view sql) {
     sql.remove_prefix(start + token.text.size());
   }
   return absl::StrCat(shown, sql);
+}
+
+std::string NameOf(const Token& token) {
+  if (token.kind != Token::Kind::kQuotedName) return std::string(token.text);
+  return absl::StrReplaceAll(token.text.substr(1, token.text.size() - 2), {{"\"\"", "\""}});
 }
 
 }  // namespace pgbarge::pg

@@ -25,6 +25,9 @@ struct Token {
 // other character is a symbol. Assumes standard_conforming_strings, and a server-side encoding.
 std::vector<Token> Tokenize(absl::string_view sql);
 
+// Returns the name that a word or a quoted name stands for, in SQL that the server has printed.
+std::string NameOf(const Token& token);
+
 // Returns `sql` with possible credentials replaced, for a message. Those are all values in an
 // OPTIONS list, and any other literal that mentions a password or is a URI with one.
 std::string HideSecrets(absl::string_view sql);

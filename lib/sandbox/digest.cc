@@ -13,7 +13,7 @@ absl::StatusOr<std::map<std::string, std::string>> DigestTables(pg::Connection& 
   ASSIGN_OR_RETURN(const pg::Result tables, connection.Execute(R"(
       SELECT format('%I.%I', nspname, relname)
       FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-      WHERE relkind = 'r' AND nspname !~ '^(pg_|pgbarge$|information_schema$)')"));
+      WHERE relkind = 'r' AND nspname !~ '^(pg_|pgbarge(_capture)?$|information_schema$)')"));
   std::map<std::string, std::string> digests;
   for (const pg::Row table : tables.rows()) {
     ASSIGN_OR_RETURN(

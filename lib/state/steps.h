@@ -50,6 +50,9 @@ absl::Status DeleteCutoverSteps(pg::Connection& target, const std::string& slot,
 
 // Returns the statement that deletes a finished step. Run it in the step's own transaction.
 std::string FinishStepSql(const Step& step);
+// Returns the statement that stores the `sql` of `step`.
+std::string RewriteStepSql(const Step& step);
+
 // Returns the statement that records why a step failed, and the `sql` that the user should run.
 std::string GiveUpStepSql(const Step& step, absl::string_view problem, absl::string_view sql);
 

@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/tokens.h"
+#include "absl/algorithm/container.h"
 
 namespace pgbarge::tablesync {
 namespace {
@@ -157,6 +158,24 @@ std::string RevokeSql(const TocEntry& entry, std::set<std::string> grantees) {
   }
   if (object.empty() || grantees.empty()) return "";
   return absl::StrCat("REVOKE ALL ON ", object, " FROM ", absl::StrJoin(grantees, ", "), ";\n");
+}
+
+std::string WithRenamedTables(const std::string& sql, const Renames& renames) {
+  // After any other word, the name may be that of a function or a type.
+  constexpr auto kBeforeTable = std::to_array({"TABLE", "ONLY", "ON", "REFERENCES", "FROM", "JOIN", "TO", "INTO", "UPDATE", "COLUMN", "PARTITION", "ANALYZE"});
+  const std::vector<pg::Token> tokens = pg::Tokenize(sql);
+  std::string renamed;
+  const char* copied = sql.data();
+  for (size_t i = 1; i + 2 < tokens.size(); ++i) {
+    const auto found = renames.find({pg::NameOf(tokens[i]), pg::NameOf(tokens[i + 2])});
+    if (found == renames.end() || !tokens[i + 1].Is(".") ||
+        absl::c_none_of(kBeforeTable, [&](const char* word) { return tokens[i - 1].Is(word); })) {
+      continue;
+    }
+    renamed.append(copied, tokens[i].text.begin()).append(found->second.Quoted());
+    copied = tokens[i + 2].text.end();
+  }
+  return renamed + copied;
 }
 
 }  // namespace pgbarge::tablesync

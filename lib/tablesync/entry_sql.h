@@ -6,8 +6,10 @@
 
 #include <set>
 #include <string>
+#include <map>
 
 #include "lib/tablesync/dump_toc.h"
+#include "lib/catalog/tables.h"
 
 namespace pgbarge::tablesync {
 
@@ -25,6 +27,10 @@ std::string OwnerSql(const TocEntry& entry);
 // Whether `entry` is a trigger or rule that is ENABLE REPLICA or ALWAYS, or a login event trigger.
 // Both would fire in pgbarge's sessions.
 bool FiresDuringReplication(const TocEntry& entry);
+
+// Returns `sql`, which qualifies its names as pg_dump does, with new names for some tables.
+using Renames = std::map<catalog::TableName, catalog::TableName>;
+std::string WithRenamedTables(const std::string& sql, const Renames& renames);
 
 }  // namespace pgbarge::tablesync
 

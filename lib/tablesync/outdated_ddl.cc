@@ -6,6 +6,8 @@
 #include "lib/catalog/objects.h"
 #include "lib/state/tables.h"
 #include "lib/tablesync/ddl_runner.h"
+#include "lib/pg/tokens.h"
+#include "lib/tablesync/entry_sql.h"
 
 namespace pgbarge::tablesync {
 
@@ -17,31 +19,24 @@ absl::Status DropStep(pg::Connection& target, const std::string& slot, const Ste
   return target.Run(state::FinishStepSql(step));
 }
 
-absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
-                                std::vector<Step>& steps) {
+absl::Status FollowRenames(pg::Connection& target, const std::string& slot, std::vector<Step>& steps) {
   ASSIGN_OR_RETURN(state::Tables known, state::ListTables(target, slot));
   ASSIGN_OR_RETURN(const auto relations, catalog::ListRelations(target));
-  std::set<Oid> renamed;
-  for (Step& step : steps) {
+  // Each table has a step that vacuums it, under the name that its other steps use.
+  Renames renames;
+  for (const Step& step : steps) {
     const auto there = relations.find(known[step.table].target_oid);
     if (step.stage != Stage::kVacuum || there == relations.end()) continue;
-    const Step vacuum = VacuumStep(step.table, there->second.name, /*is_partitioned=*/false);
-    if (vacuum.object == step.object) continue;
-    LOG(WARNING) << step.object << " has become " << vacuum.object
-                 << " during the copy, and gets no indexes, constraints, triggers or grants"
-                 << "\nHINT: Create them on the target. pgbarge status lists them.";
-    renamed.insert(step.table);
-    step.sql = vacuum.sql;
+    const std::vector<pg::Token> tokens = pg::Tokenize(step.sql);
+    const catalog::TableName planned = {pg::NameOf(tokens[tokens.size() - 3]), pg::NameOf(tokens.back())};
+    if (planned != there->second.name) renames[planned] = there->second.name;
   }
-  const auto is_outdated = [&](const Step& step) {
-    return renamed.contains(step.table) && step.stage != Stage::kVacuum;
-  };
-  for (const Step& step : steps) {
-    if (!is_outdated(step)) continue;
-    RETURN_IF_ERROR(DropStep(target, slot, step));
+  std::string updates;
+  for (Step& step : steps) {
+    const std::string sql = renames.empty() ? step.sql : WithRenamedTables(step.sql, renames);
+    if (std::exchange(step.sql, sql) != sql) updates += state::RewriteStepSql(step);
   }
-  std::erase_if(steps, is_outdated);
-  return absl::OkStatus();
+  return updates.empty() ? absl::OkStatus() : target.Run(updates);
 }
 
 absl::StatusOr<bool> IsStepOutdated(const CopyContext& context, pg::Connection& target,

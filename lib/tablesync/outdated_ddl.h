@@ -1,4 +1,4 @@
-// Skips planned DDL that no longer fits, because of schema changes during the initial copy.
+// Rewrites or skips planned DDL that no longer fits, because of schema changes during the initial copy.
 //
 // The copy plans its indexes, constraints and other steps at the start. If one is skipped, the
 // target lacks that object, which status and cutover report as drift.
@@ -19,10 +19,10 @@ namespace pgbarge::tablesync {
 // is undone.
 absl::Status DropStep(pg::Connection& target, const std::string& slot, const state::Step& step);
 
-// Removes the steps of each table that was renamed on the target during the copy, because another
-// table may have its old name by now. The table is still vacuumed.
-absl::Status DropStepsOfRenamed(pg::Connection& target, const std::string& slot,
-                                std::vector<state::Step>& steps);
+// Rewrites the stored `steps` for each table that the user has renamed on the target during the
+// copy. Another table may have its old name by now.
+absl::Status FollowRenames(pg::Connection& target, const std::string& slot,
+                           std::vector<state::Step>& steps);
 
 // Whether the source has dropped or altered the object that `step` creates. It reads the whole
 // catalog, so call it only for a step that has failed.

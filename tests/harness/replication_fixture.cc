@@ -81,6 +81,7 @@ void Replication::ExpectEqual() {
 
 std::string Replication::Traces() {
   return source.Sql(R"(SELECT 'publication ' || pubname FROM pg_publication UNION ALL
+                       SELECT 'schema ' || nspname FROM pg_namespace WHERE nspname = 'pgbarge_capture' UNION ALL
                        SELECT 'slot ' || slot_name FROM pg_replication_slots)") +
          target.Sql("SELECT 'schema' FROM pg_namespace WHERE nspname = 'pgbarge'");
 }

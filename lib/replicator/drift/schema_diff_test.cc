@@ -80,15 +80,15 @@ TEST_F(SchemaDiffTest, GrantsCountUnlessTheyAreNotCopied) {
   EXPECT_THAT(Changes(), IsEmpty());
 }
 
-TEST_F(SchemaDiffTest, ACopiedTableIsSuspectAfterARenameOrAColumnThatEachEndFilled) {
+TEST_F(SchemaDiffTest, ACopiedTableIsSuspectAfterARenameOrAnyChangeOfItsColumns) {
   const catalog::TableName name = {"public", "t"};
   preflight_.plan.tables = {{.name = name, .oid = 1}};
-  state::TableRecord& known = preflight_.facts.known[1] = {.name = name};
-  source_.missing_values[name] = target_.missing_values[name] = {"b {1}"};
+  state::TableRecord& known = preflight_.facts.known[1] = {.name = name, .storage = "1 1 1"};
+  source_.signatures[1] = known.storage;
   EXPECT_THAT(Changes(), IsEmpty());
-  target_.missing_values[name] = {"b {2}"};
+  source_.signatures[1] = "1 1 2";
   EXPECT_THAT(Changes(), ElementsAre(Is(Kind::kRewritten, name.ToString())));
-  target_ = source_;
+  source_.signatures[1] = known.storage;
   known.name.name = "before";
   EXPECT_THAT(Changes(), ElementsAre(Is(Kind::kRewritten, name.ToString())));
   known.pending = true;

@@ -130,7 +130,7 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const StartPla
       ASSIGN_OR_RETURN(const RowCopy copy, PlanRowCopy(options, servers, plan, progress));
       return tablesync::CopyTables(copy.context, copy.options);
     }));
-    RETURN_IF_ERROR(tablesync::DropStepsOfRenamed(*servers.target, options.slot, steps));
+    RETURN_IF_ERROR(tablesync::FollowRenames(*servers.target, options.slot, steps));
     RETURN_IF_ERROR(run("indexes", Phase::kIndexing, Stage::kKeys, Stage::kRest));
     return run("vacuum", Phase::kIndexing, Stage::kVacuum, Stage::kVacuum);
   };

@@ -28,9 +28,9 @@ tablesync::CopyContext WithStop(tablesync::CopyContext context, const std::stop_
 absl::Status RunStepsOf(const tablesync::CopyContext& context, const std::set<Oid>& tables) {
   ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(context.target.stop));
   ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(target, context.slot));
-  std::erase_if(steps, [&](const state::Step& step) { return !tables.contains(step.table); });
   if (steps.empty()) return absl::OkStatus();
-  RETURN_IF_ERROR(tablesync::DropStepsOfRenamed(target, context.slot, steps));
+  RETURN_IF_ERROR(tablesync::FollowRenames(target, context.slot, steps));
+  std::erase_if(steps, [&](const state::Step& step) { return !tables.contains(step.table); });
   return tablesync::RunSteps(context, steps, state::Stage::kKeys, state::Stage::kVacuum);
 }
 
