@@ -8,7 +8,6 @@
 #include "gflags/gflags.h"
 #include "lib/base/status.h"
 
-DEFINE_string(tables, "2000", "How many small tables.");
 DEFINE_string(sequences, "1000", "How many to cut over.");
 DEFINE_string(pgcopydb, "/usr/bin/pgcopydb", "Its path, or empty to leave it out.");
 DEFINE_bool(verbose, false, "Repeat what the programs print.");

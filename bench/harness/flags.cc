@@ -19,6 +19,7 @@
 
 DEFINE_string(workloads, "", "Which to run, separated by commas, or all.");
 DEFINE_int32(runs, 3, "How often each runner is measured.");
+DEFINE_string(tables, "2000", "How many small tables.");
 DEFINE_string(rows, "", "How many rows.");
 DEFINE_string(transactions, "", "How many transactions.");
 DEFINE_int32(seconds, 4, "How long each run measures.");

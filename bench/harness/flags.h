@@ -12,6 +12,7 @@
 DECLARE_string(workloads);
 DECLARE_int32(runs);
 DECLARE_string(rows);
+DECLARE_string(tables);
 DECLARE_string(transactions);
 DECLARE_int32(seconds);
 DECLARE_string(pg_bin);

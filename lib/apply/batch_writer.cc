@@ -113,6 +113,10 @@ absl::Status BatchWriter::AddRecord(const cdc::Change& insert, std::optional<Lsn
     RETURN_IF_ERROR(Drain());
     RETURN_IF_ERROR(CheckPlansAhead());
     Begin();
+    // A new enum's later labels are usable at once only outside any subtransaction.
+    if (std::exchange(transaction_.is_in_savepoint, false)) {
+      executor_.SendFirst(absl::StrCat("RELEASE ", ConflictRetry::kSavepoint));
+    }
     RETURN_IF_ERROR(executor_.Execute({}).status);
     transaction_.plans.clear();
     transaction_.checked_plans.clear();
@@ -328,7 +332,8 @@ Executor::Outcome BatchWriter::WriteBuffer() {
        !conflict_retry_.expects_conflicts())) {
     return executor_.Execute(Merge(operations_).steps);
   }
-  if (transaction_.savepoints++ > 0) {
+  ++transaction_.savepoints;
+  if (std::exchange(transaction_.is_in_savepoint, true)) {
     executor_.SendFirst(absl::StrCat("RELEASE ", ConflictRetry::kSavepoint));
   }
   executor_.SendFirst(absl::StrCat("SAVEPOINT ", ConflictRetry::kSavepoint));

@@ -83,6 +83,7 @@ class BatchWriter {
     bool is_after_record = false;  // No row change has come since a record.
     bool is_tracking = false;  // Whether the tracking table of sql/deferrable.h has been created.
     int savepoints = 0;
+    bool is_in_savepoint = false;
     Stats stats;
     uint64_t bytes = 0;
     uint64_t next_check_bytes = 64 * kMiB;        // More than an ordinary batch has.

@@ -30,6 +30,7 @@ TableNews ParseTable(const Json& table, const std::string& slot) {
           .is_filled = IsSet(table, "is_filled"),
           .is_empty = IsSet(table, "is_empty"),
           .is_inline = IsSet(table, "is_inline"),
+          .rows = Member(table, "rows").is_number_unsigned() ? table["rows"].get<uint64_t>() : 0,
           .indexes = ListOf<std::string>(table, "indexes")};
 }
 

@@ -34,6 +34,7 @@ struct TableNews {
   bool is_filled = false;      // The command has written all its rows, which no change shows.
   bool is_empty = false;       // It is known to have no rows.
   bool is_inline = false;      // Its rows follow the record.
+  uint64_t rows = 0;  // How many a filled table has, to six digits. 0 if that is not known.
   std::vector<std::string> indexes;
 };
 

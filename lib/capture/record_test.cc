@@ -15,7 +15,8 @@ TEST(JsonTest, KeepsBytesThatAreNotUtf8) {
   EXPECT_FALSE(ParseJson("{").ok());
 }
 
-constexpr const char* kBody = R"({"tag": "CREATE TABLE", "slots": ["a", "b"], "signatures": {"7": "s"},
+constexpr const char* kBody =
+    R"({"tag": "CREATE TABLE", "slots": ["a", "b"], "signatures": {"7": "s"},
     "tables": [{"oid": 7, "schema": "public", "name": "t", "is_whole": true,
                 "readers": {"a": {"sent_as": 7, "has_joined": true}}}]})";
 
@@ -30,8 +31,9 @@ TEST(RecordTest, TellsEachReaderItsOwnPart) {
 }
 
 TEST(FindStatementTest, PicksTheOneWithTheTag) {
-  EXPECT_EQ(FindStatement("-- c\ncreate or replace aggregate a(int) (sfunc = f);", "CREATE AGGREGATE"),
-            "create or replace aggregate a(int) (sfunc = f)");
+  EXPECT_EQ(
+      FindStatement("-- c\ncreate or replace aggregate a(int) (sfunc = f);", "CREATE AGGREGATE"),
+      "create or replace aggregate a(int) (sfunc = f)");
   EXPECT_EQ(FindStatement("SELECT '; CREATE CAST'; CREATE CAST (a AS b) WITH INOUT; DELETE FROM t",
                           "CREATE CAST"),
             "CREATE CAST (a AS b) WITH INOUT");

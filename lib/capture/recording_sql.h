@@ -8,6 +8,7 @@
 //   pgbarge_capture.rewritten  the tables that the current command has rewritten
 //   pgbarge_capture.altered    the tables from which it has dropped something
 //   pgbarge_capture.withdrawn  the tables that were taken out of a publication for it
+//   pgbarge_capture.is_brief   whether descriptions leave out the texts that take a lock to print
 //   pgbarge_capture.inline     the tables whose rows are to follow its record
 #ifndef PGBARGE_LIB_CAPTURE_RECORDING_SQL_H_
 #define PGBARGE_LIB_CAPTURE_RECORDING_SQL_H_
@@ -48,9 +49,10 @@ BEGIN
         TABLE tree);
 END $f$;
 
-CREATE FUNCTION pgbarge_capture.locked_relations() RETURNS oid[] LANGUAGE sql AS $f$
+CREATE FUNCTION pgbarge_capture.locked_relations(modes text = '^AccessExclusive') RETURNS oid[]
+LANGUAGE sql AS $f$
     SELECT ARRAY(SELECT relation FROM pg_lock_status()
-                 WHERE pid = pg_backend_pid() AND mode = 'AccessExclusiveLock' AND relation >= 16384)
+                 WHERE pid = pg_backend_pid() AND mode ~ modes AND relation >= 16384)
 $f$;
 
 -- The objects of some relations that this command has written, and all objects of `whole` ones.
@@ -146,6 +148,10 @@ BEGIN
             'ancestors', parents::int8[], 'is_filled', relation.oid = ANY (filled),
             'is_empty', size = 0 OR relation.relkind = 'p' AND relation.oid = ANY (filled),
             'is_inline', relation.oid = ANY (inline),
+            -- The rewrite has just built the indexes, and so has counted the rows.
+            'rows', (SELECT max(reltuples)::int8 FROM pg_index JOIN pg_class ON oid = indexrelid
+                     WHERE indrelid = relation.oid AND relation.oid = ANY (filled) AND indisvalid
+                       AND indpred IS NULL AND relam = 403 AND reltuples > 0),
             'indexes', ARRAY(SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid
                              WHERE indrelid = relation.oid));
     END LOOP;
@@ -250,14 +256,19 @@ BEGIN
     -- An older snapshot would show catalog rows that other transactions have replaced since.
     IF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') AND EXISTS (
         SELECT FROM (SELECT xmax FROM pg_class WHERE oid = ANY (relations)
-                     UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = ANY (relations)) rows
+                     UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = ANY (relations)
+                     UNION ALL SELECT xmax FROM pg_constraint WHERE conrelid = ANY (relations)
+                     UNION ALL SELECT xmax FROM pg_enum WHERE enumtypid = ANY (addresses::oid[])
+                     UNION ALL SELECT xmax FROM pg_type WHERE oid = ANY (addresses::oid[])
+                     UNION ALL SELECT xmax FROM pg_proc WHERE oid = ANY (addresses::oid[])) rows
         WHERE CASE WHEN xmax::text <> '0' THEN pg_xact_status((pg_current_xact_id()::text::int8
             - age(xmax) + age(pg_current_xact_id()::xid))::text::xid8) = 'committed' END)
     THEN
-        RAISE 'its transaction is not READ COMMITTED, and the table was altered after it had begun';
+        RAISE 'its transaction is not READ COMMITTED, and the object was altered after it had begun';
     END IF;
 
     created := coalesce(created, '{}');
+    PERFORM set_config('pgbarge_capture.is_brief', (tag IN ('GRANT', 'REVOKE', 'COMMENT'))::text, true);
     result := pgbarge_capture.describe_relations(
         relations, created || moved, created || rewritten || moved, created || rewritten, restored,
         addresses, tag ~ '^(CREATE|ALTER) TABLE|^SELECT INTO|^CREATE SCHEMA', command);
@@ -296,13 +307,15 @@ BEGIN
            bool_or(object_type = 'index'), bool_or(object_type = 'table')
     INTO dropped, altered, has_index, has_table FROM pg_event_trigger_dropped_objects()
     WHERE NOT is_temporary AND object_identity !~ '( on | for |^)pg_temp[._]'
-      AND object_type !~ '^(default value|toast table|publication|subscription)';
+      AND object_type !~ '^(toast table|publication|subscription)'
+      AND (normal AND NOT original OR object_type <> 'default value');
     IF dropped IS NULL THEN RETURN NULL; END IF;
     -- A table may have lost the index of its replica identity, or a partition that is sent as it.
     IF has_table AND EXISTS (SELECT FROM pg_publication WHERE pubviaroot)
         OR has_index AND NOT has_table THEN
         altered := altered || ARRAY(
-            SELECT oid FROM pg_class WHERE oid = ANY (pgbarge_capture.locked_relations())
+            SELECT oid FROM pg_class
+            WHERE oid = ANY (pgbarge_capture.locked_relations('^(Access|ShareUpdate)Exclusive'))
               AND (relreplident = 'i' OR has_table AND relkind = 'p'));
     END IF;
     PERFORM pgbarge_capture.swap('altered', array_remove(altered, NULL));
@@ -358,11 +371,8 @@ BEGIN
         END IF;
         RETURN;
     ELSIF event = 'table_rewrite' THEN
-        -- Any reason but another access method: persistence, a default or a type.
-        IF pg_event_trigger_table_rewrite_reason() & 7 <> 0 THEN
-            PERFORM pgbarge_capture.swap('rewritten', pgbarge_capture.swap('rewritten')
-                                                      || pg_event_trigger_table_rewrite_oid());
-        END IF;
+        PERFORM pgbarge_capture.swap('rewritten', pgbarge_capture.swap('rewritten')
+                                                  || pg_event_trigger_table_rewrite_oid());
         RETURN;
     END IF;
     IF NOT EXISTS (TABLE pgbarge_capture.active_readers) THEN RETURN; END IF;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/collect.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::catalog {
@@ -117,6 +118,41 @@ constexpr const char* kLendCreateSql = R"(
         END IF;
     END)";
 
+// Takes the role, the kinds and the objects of the privileges, and the SQL to run.
+constexpr const char* kLendSql = R"(
+    DECLARE
+        owner name := %s;
+        loans text[];
+        loan text;
+        path text := pg_catalog.current_setting('search_path');
+    BEGIN
+        SET LOCAL search_path = pg_catalog, pg_temp;
+        loans := ARRAY(
+            SELECT DISTINCT CASE kind
+                WHEN 0 THEN CASE WHEN NOT has_schema_privilege(owner, to_regnamespace(object), 'USAGE')
+                                 THEN 'USAGE ON SCHEMA ' || object END
+                WHEN 1 THEN CASE WHEN NOT has_any_column_privilege(owner, to_regclass(object), 'REFERENCES')
+                                 THEN 'REFERENCES ON TABLE ' || object END
+                WHEN 2 THEN CASE WHEN NOT has_function_privilege(owner, to_regprocedure(object), 'EXECUTE')
+                                 THEN 'EXECUTE ON FUNCTION ' || object END
+                ELSE CASE WHEN NOT has_database_privilege(owner, current_database(), 'CREATE')
+                          THEN 'CREATE ON DATABASE ' || quote_ident(current_database()) END END
+            FROM unnest(%s::int[], %s::text[]) wanted (kind, object));
+        loans := array_remove(loans, NULL);
+        PERFORM set_config('search_path', path, true);
+        FOREACH loan IN ARRAY loans LOOP
+            PERFORM pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('pgbarge lends CREATE'));
+            EXECUTE pg_catalog.format('GRANT %%s TO %%I', loan, owner);
+        END LOOP;
+        EXECUTE %s;
+        FOREACH loan IN ARRAY loans LOOP
+            BEGIN
+                EXECUTE pg_catalog.format('REVOKE %%s FROM %%I', loan, owner);
+            EXCEPTION WHEN invalid_schema_name THEN -- The statement has dropped it.
+            END;
+        END LOOP;
+    END)";
+
 // An argument of another type could reach an overload that the owner's code has made.
 std::string Typed(absl::string_view text, absl::string_view type) {
   return absl::StrCat(pg::QuoteLiteral(text), "::pg_catalog.", type);
@@ -187,6 +223,17 @@ std::string CreateAsOwnerSql(const std::string& role, const std::string& schema,
   const std::string body =
       absl::StrFormat(kLendCreateSql, pg::QuoteLiteral(role), pg::QuoteLiteral(schema),
                       pg::QuoteLiteral(AsOwnerSql(role, statement)));
+  return absl::StrCat("DO ", pg::QuoteLiteral(body), ";");
+}
+
+std::string LendingSql(const std::string& role, const std::vector<Privilege>& privileges,
+                       const std::string& sql) {
+  const auto kinds = Collect(
+      privileges, [](const Privilege& privilege) { return static_cast<int>(privilege.kind); });
+  const std::string body =
+      absl::StrFormat(kLendSql, pg::QuoteLiteral(role), pg::QuoteLiteral(pg::ArrayLiteral(kinds)),
+                      pg::QuoteLiteral(pg::ArrayLiteral(Collect(privileges, &Privilege::object))),
+                      pg::QuoteLiteral(sql));
   return absl::StrCat("DO ", pg::QuoteLiteral(body), ";");
 }
 

@@ -58,6 +58,19 @@ std::string AsOwnerSql(const Table& table, absl::string_view statement);
 std::string CreateAsOwnerSql(const std::string& role, const std::string& schema,
                              absl::string_view statement);
 
+// A privilege that a statement needs on a schema, table, function or database.
+struct Privilege {
+  enum class Kind { kSchemaUsage, kReferences, kExecute, kDatabaseCreate };
+
+  Kind kind;
+  std::string object;  // As in SQL. Empty for the database.
+};
+
+// Returns `sql`, for the time of which `role` is granted those of `privileges` that it lacks. An
+// object that does not exist is passed over.
+std::string LendingSql(const std::string& role, const std::vector<Privilege>& privileges,
+                       const std::string& sql);
+
 // Returns a hint that lists the grants that pgbarge needs to act as `role`.
 std::string ActAsOwnerHint(const std::string& role);
 

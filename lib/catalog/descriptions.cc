@@ -17,7 +17,7 @@ constexpr const char* kColumnProperties = R"(
         'data_type', format_type(atttypid, atttypmod),
         'collation', nullif(nullif(attcollation, typcollation), 0)::regcollation,
         'default', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
-                    WHERE adrelid = attrelid AND adnum = attnum),
+                    WHERE adrelid = attrelid AND adnum = attnum AND {prints}),
         'missing_value', CASE WHEN atthasmissing THEN array_to_string(attmissingval, '') END,
         'generated', nullif(attgenerated, ''), 'identity_kind', nullif(attidentity, ''),
         'not_null', attnotnull, 'not_null_name', conname, 'not_null_is_valid', convalidated,
@@ -47,12 +47,13 @@ constexpr const char* kRelationProperties = R"(
         'parents', ARRAY(SELECT inhparent::regclass::text FROM pg_inherits
                          WHERE inhrelid = c.oid ORDER BY inhseqno))
       || CASE WHEN relkind IN ('r', 'p') THEN jsonb_build_object(
-            'partition_key', pg_get_partkeydef(c.oid), 'bound', pg_get_expr(relpartbound, 0),
+            'partition_key', CASE WHEN {prints} THEN pg_get_partkeydef(c.oid) END,
+            'bound', pg_get_expr(relpartbound, 0),
             'row_security', relrowsecurity, 'forces_row_security', relforcerowsecurity,
             'replica_identity', relreplident, 'is_typed', reloftype <> 0,
             'access_method', (SELECT amname FROM pg_am WHERE oid = relam AND relkind = 'r'))
          WHEN relkind IN ('v', 'm') THEN jsonb_build_object(
-            'definition', rtrim(pg_get_viewdef(c.oid), ';'), 'needs', (
+            'definition', CASE WHEN {prints} THEN rtrim(pg_get_viewdef(c.oid), ';') END, 'needs', (
                 SELECT {needs}'pg_rewrite'::regclass AND objid = r.oid)
                 FROM pg_rewrite r WHERE ev_class = c.oid AND rulename = '_RETURN'))
          WHEN relkind IN ('i', 'I') THEN (
@@ -84,6 +85,7 @@ constexpr const char* kConstraintProperties = R"(
         'kind', 'constraint', 'name', conname, 'constraint_type', contype,
         'parent', coalesce(nullif(conrelid, 0)::regclass::text, contypid::regtype::text),
         'table', nullif(conrelid, 0)::int8, 'referenced', nullif(confrelid, 0)::int8,
+        'referenced_name', nullif(confrelid, 0)::regclass,
         'needs', CASE WHEN confrelid <> 0 THEN ARRAY[[1259, confrelid::int8]] END,
         'depth', {depth conrelid}, 'is_local', conislocal,
         'is_partitioned', (SELECT relkind = 'p' FROM pg_class WHERE oid = conrelid),
@@ -100,7 +102,8 @@ constexpr const char* kTriggerProperties = R"(
     SELECT jsonb_build_object(
         'kind', 'trigger', 'name', tgname, 'parent', tgrelid::regclass, 'table', tgrelid::int8,
         'depth', {depth tgrelid}, 'is_inherited', tgparentid <> 0, 'enabled', tgenabled,
-        'definition', pg_get_triggerdef(t.oid), 'needs', {needs}t.tableoid AND objid = t.oid)),
+        'definition', pg_get_triggerdef(t.oid), 'function', tgfoid::regprocedure,
+        'needs', {needs}t.tableoid AND objid = t.oid)),
         relowner, NULL::aclitem[]
     FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
     WHERE t.oid = at.object AND (NOT tgisinternal OR tgparentid <> 0 AND tgconstraint = 0)
@@ -139,7 +142,7 @@ constexpr const char* kRoutineProperties = R"(
     SELECT jsonb_build_object(
         'kind', CASE prokind WHEN 'a' THEN 'other' ELSE 'routine' END, 'name', proname,
         'schema', {schema}pronamespace), 'arguments', oidvectortypes(proargtypes),
-        'definition', CASE WHEN prokind <> 'a' THEN pg_get_functiondef(p.oid) END,
+        'definition', CASE WHEN prokind <> 'a' AND {prints} THEN pg_get_functiondef(p.oid) END,
         'needs', {needs}p.tableoid AND objid = p.oid)),
         proowner, coalesce(proacl, acldefault('f', proowner))
     FROM pg_proc p WHERE oid = at.object)";
@@ -151,7 +154,9 @@ constexpr const char* kTypeProperties = R"(
                              ELSE 'other' END,
         'name', typname, 'schema', {schema}typnamespace), 'relation', nullif(typrelid, 0)::int8,
         'labels', ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid
-                        ORDER BY enumsortorder))
+                        ORDER BY enumsortorder),
+        'label_ids', ARRAY(SELECT oid::int8 FROM pg_enum WHERE enumtypid = t.oid
+                           ORDER BY enumsortorder))
       || CASE WHEN typtype <> 'd' THEN '{}' ELSE jsonb_build_object(
         'data_type', format_type(typbasetype, typtypmod), 'not_null', typnotnull,
         'default', pg_get_expr(typdefaultbin, 0), 'collation', nullif(typcollation, (
@@ -259,6 +264,8 @@ std::string Describer::Sql(absl::string_view address) const {
         "FROM unnest"},
        {"{schema}", "(SELECT nspname FROM pg_namespace WHERE oid = "},
        {"{needs}", kNeedsSql},
+       // Printing some texts locks the tables in them, which GRANT and COMMENT do not.
+       {"{prints}", "current_setting('pgbarge_capture.is_brief', true) IS DISTINCT FROM 'true'"},
        {"{depth attrelid}", DepthSql("attrelid")},
        {"{depth c.oid}", DepthSql("c.oid")},
        {"{depth conrelid}", DepthSql("conrelid")},

@@ -19,11 +19,14 @@ constexpr const char* kMembersSql = R"(
            EXISTS (SELECT FROM pg_trigger WHERE tgrelid = m.oid AND tgenabled IN ('R', 'A')) OR
            EXISTS (SELECT FROM pg_rewrite WHERE ev_class = m.oid AND ev_enabled IN ('R', 'A')),
            CASE WHEN NOT pg_has_role(m.relowner, session_user, 'USAGE')
-                THEN pg_get_userbyid(m.relowner) END
+                THEN pg_get_userbyid(m.relowner) END,
+           (SELECT nspname FROM pg_namespace WHERE oid = root.relnamespace), root.relname
     FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) wanted (schema, name)
     JOIN pg_namespace n ON n.nspname = wanted.schema
     CROSS JOIN LATERAL (SELECT oid, relname, relkind FROM pg_class
                         WHERE relnamespace = n.oid AND relname = wanted.name OFFSET 0) c
+    CROSS JOIN LATERAL (SELECT relnamespace, relname FROM pg_class
+                        WHERE oid = coalesce(pg_partition_root(c.oid), c.oid) OFFSET 0) root
     CROSS JOIN LATERAL (
         SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid) WHERE c.relkind = 'p') tree
     CROSS JOIN LATERAL (SELECT oid, relkind, relowner FROM pg_class
@@ -178,7 +181,10 @@ absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connec
     const TableName name = {.schema = row.Text(1), .name = row.Text(2)};
     Table& table = tables[name];
     if (by_oid.emplace(row.ObjectId(0), &table).second) {
-      table = {.oid = row.ObjectId(0), .name = name, .kind = KindOf(row.Text(3))};
+      table = {.oid = row.ObjectId(0),
+               .name = name,
+               .root_sql = TableName{row.Text(8), row.Text(9)}.Quoted(),
+               .kind = KindOf(row.Text(3))};
     }
     if (row.Bool(5)) table.leaves.push_back(row.ObjectId(4));
     table.has_replica_triggers |= row.Bool(6);

@@ -88,6 +88,8 @@ struct Table {
 
   Oid oid = 0;
   TableName name;
+  // The quoted name under which its columns are altered: its own, or that of a partition's root.
+  std::string root_sql;
   Kind kind = Kind::kOther;
   std::vector<Column> columns;
   std::vector<Index> indexes;  // The replica identity first, then the primary key.

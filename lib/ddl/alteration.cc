@@ -119,8 +119,18 @@ absl::StatusOr<Rights> Alteration::RightsOf(const ObjectChange& change) {
 absl::Status Alteration::Run(ObjectChange& change, const Statements& statements,
                              const std::string& settings) {
   if (statements.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Rights rights, RightsOf(change));
+  ASSIGN_OR_RETURN(const Rights own_rights, RightsOf(change));
   for (const Statement& statement : statements) {
+    Rights rights = own_rights;
+    // To detach takes the parent's owner, and to attach a role that owns both.
+    if (!statement.parent.empty() && !rights.is_strict && !rights.owner.empty()) {
+      ASSIGN_OR_RETURN(const pg::Result parent,
+                       context_.schema.connection().Query(R"(
+          SELECT pg_get_userbyid(relowner) FROM pg_class
+          WHERE oid = to_regclass($1) AND NOT pg_has_role($2::name, relowner, 'USAGE'))",
+                                                          {statement.parent, rights.owner}));
+      if (!parent.empty()) rights.owner = parent.front().Text(0);
+    }
     RETURN_IF_ERROR(context_.schema.Run(statement, change.after, rights, settings));
   }
   return absl::OkStatus();
@@ -239,10 +249,18 @@ absl::Status Alteration::Decide(ObjectChange& change) {
     ASSIGN_OR_RETURN(const bool is_peer, context_.schema.IsPeer(TextOf(after, "owner")));
     change.is_adopted = !is_peer && Differs(have, after, "owner");
   }
+  // The sequence of a table that is not selected may be that of the target's own table.
+  if (after.contains("owning_table") && !after.contains("owned_by") && have.contains("owned_by") &&
+      !change.before.contains("owned_by")) {
+    return absl::OkStatus();
+  }
   // Until the cutover, the target lacks a trigger of the first copy that would fire under apply.
   const bool is_held_back =
       FiresOnReplica(change.before) || context_.baseline.IsOwed(change.before);
   if (change.before.is_null() || (is_held_back && !FiresOnReplica(have))) {
+    if (change.was_there && !is_held_back) {
+      RETURN_IF_ERROR(CheckIsSame(change));
+    }
     // What the target has already stays as it is.
     change.wanted = change.was_there && !is_held_back ? have : after;
   } else if (!have.is_null()) {
@@ -255,6 +273,22 @@ absl::Status Alteration::Decide(ObjectChange& change) {
   if (change.wanted.is_null()) return absl::OkStatus();
   if (FiresOnReplica(change.wanted) && !FiresOnReplica(have)) change.wanted["enabled"] = "O";
   return DropUnavailable(change);
+}
+
+// The target's object may only share the name of the source's new one. A table that the target has
+// already may differ from the source's as it likes.
+absl::Status Alteration::CheckIsSame(const ObjectChange& change) {
+  if (change.is_of_new_table) return absl::OkStatus();
+  for (const char* property : {"data_type", "definition"}) {
+    const Conflict conflict = {Json::json_pointer() / property, Json(),
+                               Member(change.after, property), Member(change.current, property)};
+    // Another version prints a query in other words.
+    const bool is_comparable = context_.policy.is_same_version() ||
+                               IsKind(change.after, {"column", "index", "constraint", "domain"});
+    if (!is_comparable || AreAlike(conflict.after, conflict.on_target)) continue;
+    RETURN_IF_ERROR(Resolve(change, conflict));
+  }
+  return absl::OkStatus();
 }
 
 // A target that was given a whole migration first is ahead of each record but the last.
@@ -270,7 +304,9 @@ absl::Status Alteration::Resolve(const ObjectChange& change, const Conflict& con
                       FullName(change.after),
                       absl::StrReplaceAll(conflict.property.back(), {{"_", " "}}),
                       Shown(conflict.before), Shown(conflict.after), Shown(conflict.on_target)),
-      "Give it one of the source's two values on the target, and run again.");
+      change.before.is_null()
+          ? "Rename or drop the target's own, or make it like the source's, and run again."
+          : "Give it one of the source's two values on the target, and run again.");
 }
 
 // As in the initial copy, the target's default stands in for a tablespace or a version of an
@@ -398,7 +434,8 @@ absl::Status Alteration::DefineColumns(const std::set<Oid>& emptied) {
       continue;
     RETURN_IF_ERROR(Refresh({key}));
     if (!key->current.is_null()) {
-      RETURN_IF_ERROR(Run(*key, {{DropSql(key->current, /*only=*/false)}}));
+      RETURN_IF_ERROR(
+          Run(*key, {{DropSql(key->current, /*only=*/false), Statement::Kind::kRunsCode}}));
     }
   }
   RETURN_IF_ERROR(Create({"schema"}));
@@ -418,6 +455,11 @@ absl::Status Alteration::DefineColumns(const std::set<Oid>& emptied) {
   RETURN_IF_ERROR(AddColumns());
   RETURN_IF_ERROR(SetColumnTypes(emptied));
   RETURN_IF_ERROR(Apply(Select({"column"}), SetColumn));
+  // A statement for a parent may have undone what a child has of its own.
+  std::vector<ObjectChange*> inherited = Select({"column"});
+  std::erase_if(inherited,
+                [](const ObjectChange* column) { return OidOf(column->after, "depth") == 0; });
+  RETURN_IF_ERROR(Apply(inherited, SetColumn));
 
   std::map<std::string, Json> sequences;
   for (const ObjectChange* sequence : Select({"sequence"})) {
@@ -510,7 +552,8 @@ absl::Status Alteration::ReadBack() {
       continue;
     std::vector<std::string> differences = FindDifferences(change->wanted, have, context_.policy);
     // Only from PostgreSQL 17 do a partition's columns share the identity of its parent's.
-    if (OidOf(change->after, "depth") > 0) std::erase(differences, "identity_kind");
+    if (OidOf(change->after, "depth") > 0 || OidOf(change->before, "depth") > 0)
+      std::erase(differences, "identity_kind");
     if (!have.is_null() && differences.empty()) continue;
     return Refusal(
         have.is_null()

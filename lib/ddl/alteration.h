@@ -15,8 +15,9 @@ namespace pgbarge::ddl {
 
 // One object of a record.
 struct ObjectChange {
-  Json before;  // As it is stored. Null if the object is new to the target.
-  Json after;   // As the record has it.
+  Json before;                   // As it is stored. Null if the object is new to the target.
+  Json after;                    // As the record has it.
+  bool is_of_new_table = false;  // It is, or is part of, a table that was not carried before.
 
   // Alteration sets the rest.
   Json wanted;             // Null if the target lacks the object on purpose.
@@ -73,6 +74,7 @@ class Alteration {
   absl::Status Rename(ObjectChange& change, bool may_be_done);
   absl::Status RunText();
   absl::Status Decide(ObjectChange& change);
+  absl::Status CheckIsSame(const ObjectChange& change);
   absl::Status Resolve(const ObjectChange& change, const Conflict& conflict);
   absl::Status DropUnavailable(ObjectChange& change);
   absl::Status SetExtensions();

@@ -127,7 +127,8 @@ absl::Status Carrier::Begin(capture::Record record, bool skips) {
     return absl::OkStatus();
   }
   const uint64_t statements = schema_.statements();
-  RETURN_IF_ERROR(ApplyDrops(open->record, schema_, open->baseline, skips));
+  RETURN_IF_ERROR(
+      ApplyDrops(open->record, {schema_, open->baseline, options_.has_all_actions}, skips));
   if (schema_.statements() > statements) lines_.push_back(LogLine(open->record, {}));
   for (const capture::Dropped& dropped : open->record.dropped) {
     if (dropped.catalog != catalog::kPgClass) continue;

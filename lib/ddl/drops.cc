@@ -3,42 +3,93 @@
 #include <set>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/descriptions.h"
+#include "lib/pg/quote.h"
 #include "lib/state/steps.h"
 #include "lib/state/tables.h"
 
 namespace pgbarge::ddl {
 namespace {
 
+absl::Status WouldAlsoDrop(const Json& have, const std::string& name) {
+  return Refusal(absl::StrFormat("dropping %s would also drop %s, which the source has not dropped",
+                                 FullName(have), name),
+                 "Drop or change that on the target, and run again.");
+}
+
+// The target's `tables` are about to be dropped. Refuses if they hold what the source never had, or
+// has deleted.
+absl::Status CheckTablesMayGo(const Json& have, const std::vector<Oid>& tables,
+                              const DropContext& context) {
+  if (tables.empty()) return absl::OkStatus();
+  pg::Connection& target = context.schema.connection();
+  ASSIGN_OR_RETURN(const std::string other,
+                   state::FindOtherFeeder(target, context.baseline.slot(), tables));
+  if (!other.empty() || !context.has_all_actions) {
+    return Refusal(
+        absl::StrFormat("dropping %s would also drop %s", FullName(have),
+                        other.empty()
+                            ? "the rows that the publication's options have kept on the target"
+                            : "what slot \"" + other + "\" has replicated there"),
+        "If that is meant, drop it on the target yourself, and run again.");
+  }
+  ASSIGN_OR_RETURN(const pg::Result columns, target.Query(R"(
+      SELECT type || ' ' || identity FROM pg_attribute, pg_identify_object(1259, attrelid, attnum)
+      WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped AND attgenerated = '')",
+                                                          {pg::ArrayLiteral(tables)}));
+  const std::set<std::string> names = columns.Texts();
+  Baseline stored(context.schema, context.baseline.slot());
+  RETURN_IF_ERROR(stored.Load({}, {names.begin(), names.end()}));
+  for (const std::string& name : names) {
+    if (stored.Named(name).is_null()) return WouldAlsoDrop(have, name);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckTakesNothingElse(const Json& have, const std::set<std::string>& dropped,
-                                   TargetSchema& schema, const std::string& slot) {
+                                   const DropContext& context) {
   ASSIGN_OR_RETURN(const std::vector<Dependent> dependents,
-                   schema.ListDependents(AddressOf(have), /*with_columns=*/false));
+                   context.schema.ListDependents(AddressOf(have), /*with_columns=*/false));
   std::vector<Oid> tables;
   for (const Dependent& dependent : dependents) {
-    if (dependent.address.catalog == catalog::kPgClass) tables.push_back(dependent.address.oid);
-    if (!dependent.is_separate || dropped.contains(dependent.name)) continue;
-    return Refusal(
-        absl::StrFormat("dropping %s would also drop %s, which the source has not dropped",
-                        FullName(have), dependent.name),
-        "Drop or change that on the target, and run again.");
+    const bool is_table = dependent.address.catalog == catalog::kPgClass &&
+                          dependent.address.sub == 0 && absl::StartsWith(dependent.name, "table ");
+    if (is_table) tables.push_back(dependent.address.oid);
+    if ((dependent.is_separate || is_table) && !dropped.contains(dependent.name)) {
+      return WouldAlsoDrop(have, dependent.name);
+    }
   }
-  ASSIGN_OR_RETURN(const std::string other,
-                   state::FindOtherFeeder(schema.connection(), slot, tables));
-  if (other.empty()) return absl::OkStatus();
-  return Refusal(
-      absl::StrFormat("dropping %s would also drop what slot \"%s\" has replicated there",
-                      FullName(have), other),
-      "If that is meant, drop it on the target yourself, and run again.");
+  return CheckTablesMayGo(have, tables, context);
+}
+
+// No record describes a column whose default has gone by CASCADE.
+absl::Status ForgetDefaults(const std::vector<std::string>& dropped, const DropContext& context) {
+  std::vector<std::string> columns;
+  for (absl::string_view name : dropped) {
+    if (!absl::ConsumePrefix(&name, "default value for ")) continue;
+    for (const char* type : {"table column ", "view column "})
+      columns.push_back(absl::StrCat(type, name));
+  }
+  if (columns.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(context.baseline.Load({}, columns));
+  std::vector<state::StoredObject> changed;
+  for (const std::string& name : columns) {
+    Json column = context.baseline.Named(name);
+    if (!column.is_null() && column.erase("default") > 0) changed.push_back(ToStored(column));
+  }
+  return state::SaveObjects(context.schema.connection(), context.baseline.slot(), changed);
 }
 
 }  // namespace
 
-absl::Status ApplyDrops(const capture::Record& record, TargetSchema& schema, Baseline& baseline,
-                        bool skips) {
+absl::Status ApplyDrops(const capture::Record& record, const DropContext& context, bool skips) {
+  TargetSchema& schema = context.schema;
+  Baseline& baseline = context.baseline;
   std::vector<state::ObjectAddress> addresses =
       Collect(record.dropped, [](const capture::Dropped& object) {
         return state::ObjectAddress{object.catalog, object.oid, object.sub};
@@ -49,11 +100,13 @@ absl::Status ApplyDrops(const capture::Record& record, TargetSchema& schema, Bas
   // REINDEX CONCURRENTLY gives an index another OID, so the name counts too. The sequence of a
   // table that is not selected is carried, and is not dropped with it here.
   std::vector<const Json*> objects;
+  std::set<std::string> dropped(names.begin(), names.end());
   for (size_t i = 0; i < names.size(); ++i) {
     const Json& stored =
         baseline.At(addresses[i]).is_null() ? baseline.Named(names[i]) : baseline.At(addresses[i]);
     if (stored.is_null()) continue;
     addresses[i] = AddressOf(stored);
+    if (IsSet(stored, kLeftOut)) dropped.erase(names[i]);
     if (!skips && !IsSet(stored, kLeftOut) && !IsSet(stored, "is_of_identity") &&
         (record.dropped[i].is_named || IsKind(stored, {"sequence"}))) {
       objects.push_back(&stored);
@@ -70,22 +123,26 @@ absl::Status ApplyDrops(const capture::Record& record, TargetSchema& schema, Bas
               }),
       {}));
 
-  const std::set<std::string> dropped(names.begin(), names.end());
   std::multiset<std::string> part_names;
   for (const Json* object : objects)
     part_names.insert(TextOf(*object, "type") + TextOf(*object, "name"));
   for (const Json* object : objects) {
     ASSIGN_OR_RETURN(const Json have, schema.Find(*object));
-    if (have.is_null()) continue;
-    RETURN_IF_ERROR(CheckTakesNothingElse(have, dropped, schema, baseline.slot()));
+    const bool is_of_own_table = have.contains("owned_by") && object->contains("owning_table") &&
+                                 !object->contains("owned_by");
+    if (have.is_null() || is_of_own_table) continue;
+    RETURN_IF_ERROR(CheckTakesNothingElse(have, dropped, context));
     // The source lists a column or constraint once for each table that has lost it.
     const bool only = TextOf(have, "relkind") != "p" && !IsSet(have, "is_partitioned") &&
                       part_names.count(TextOf(have, "type") + TextOf(have, "name")) == 1;
     const bool is_adopted =
         IsSet(*object, kAdopted) ||
         IsSet(baseline.At({catalog::kPgClass, OidOf(*object, "table")}), kAdopted);
-    RETURN_IF_ERROR(
-        schema.Run({DropSql(have, only)}, have, {TextOf(*object, "owner"), is_adopted}));
+    RETURN_IF_ERROR(schema.Run({DropSql(have, only), Statement::Kind::kRunsCode}, have,
+                               {TextOf(is_adopted ? *object : have, "owner"), is_adopted}));
+  }
+  if (!skips) {
+    RETURN_IF_ERROR(ForgetDefaults(names, context));
   }
   RETURN_IF_ERROR(state::DeleteCutoverSteps(schema.connection(), baseline.slot(), names));
   return state::DeleteObjects(schema.connection(), baseline.slot(), addresses);

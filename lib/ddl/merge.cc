@@ -75,18 +75,24 @@ Json MergeSets(const Json& before, const Json& after, const Json& on_target) {
   return merged;
 }
 
-// One command either renames a label or adds one.
+// A label that has kept its OID on the source was renamed.
 Json MergeLabels(const Json& before, const Json& after, Json labels) {
-  for (size_t i = 0; i < after.size(); ++i) {
-    if (absl::c_linear_search(labels, after[i]) || absl::c_linear_search(before, after[i]))
+  const Json& former_ids = Member(before, "label_ids");
+  const Json& wanted = after["labels"];
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (absl::c_linear_search(labels, wanted[i]) ||
+        absl::c_linear_search(Member(before, "labels"), wanted[i])) {
       continue;
-    const auto renamed =
-        before.size() == after.size() ? absl::c_find(labels, before[i]) : labels.end();
+    }
+    const auto id = absl::c_find(former_ids, after["label_ids"][i]);
+    const auto renamed = id == former_ids.end()
+                             ? labels.end()
+                             : absl::c_find(labels, before["labels"][id - former_ids.begin()]);
     if (renamed != labels.end()) {
-      *renamed = after[i];
+      *renamed = wanted[i];
     } else {
-      labels.insert(i + 1 < after.size() ? absl::c_find(labels, after[i + 1]) : labels.end(),
-                    after[i]);
+      labels.insert(i + 1 < wanted.size() ? absl::c_find(labels, wanted[i + 1]) : labels.end(),
+                    wanted[i]);
     }
   }
   return labels;
@@ -175,8 +181,7 @@ Merged Merge(const Json& before, const Json& after, const Json& on_target, const
         MergeSets(Member(before, property), Member(after, property), Member(on_target, property));
   }
   if (after.contains("labels")) {
-    merged.wanted["labels"] =
-        MergeLabels(Member(before, "labels"), after["labels"], Member(on_target, "labels"));
+    merged.wanted["labels"] = MergeLabels(before, after, Member(on_target, "labels"));
   }
   return merged;
 }

@@ -31,7 +31,8 @@ TEST(MergeTest, ChangesOnlyWhatTheSourceHasChanged) {
 
 TEST(MergeTest, PassesOverWhatTheTargetHas) {
   EXPECT_THAT(MergeTexts(R"({"data_type": "integer"})", R"({"data_type": "bigint"})",
-                         R"({"data_type": "bigint"})").conflicts,
+                         R"({"data_type": "bigint"})")
+                  .conflicts,
               IsEmpty());
 }
 
@@ -61,18 +62,28 @@ TEST(MergeTest, AnExpressionMayBePrintedInTwoWays) {
 
 TEST(MergeTest, KeepsTheTargetsOwnGrantsAndLabels) {
   const Merged merged = MergeTexts(
-      R"({"acl": [["a", "SELECT", false]], "labels": ["x", "z"]})",
-      R"({"acl": [["b", "SELECT", false]], "labels": ["x", "y", "z"]})",
+      R"({"acl": [["a", "SELECT", false]], "labels": ["x", "z"], "label_ids": [1, 2]})",
+      R"({"acl": [["b", "SELECT", false]], "labels": ["x", "y", "z"], "label_ids": [1, 3, 2]})",
       R"({"acl": [["a", "SELECT", false], ["own", "SELECT", false]], "labels": ["own", "x", "z"]})");
   EXPECT_EQ(merged.wanted["acl"],
             Json::parse(R"([["own", "SELECT", false], ["b", "SELECT", false]])"));
   EXPECT_EQ(merged.wanted["labels"], Json::parse(R"(["own", "x", "y", "z"])"));
 }
 
+TEST(MergeTest, TellsARenamedLabelFromANewOneByItsOid) {
+  constexpr const char* kBefore = R"({"labels": ["a", "b"], "label_ids": [1, 2]})";
+  const auto labels = [&](const char* after) {
+    return MergeTexts(kBefore, after, kBefore).wanted["labels"];
+  };
+  EXPECT_EQ(labels(R"({"labels": ["a", "c"], "label_ids": [1, 2]})"), Json::parse(R"(["a", "c"])"));
+  EXPECT_EQ(labels(R"({"labels": ["a", "c"], "label_ids": [1, 3]})"),
+            Json::parse(R"(["a", "b", "c"])"));
+}
+
 TEST(MergeTest, LeavesOwnersAndGrantsIfAsked) {
-  const Merged merged = MergeTexts(
-      R"({"owner": "a"})", R"({"owner": "b", "acl": [["b", "SELECT", false]]})", R"({"owner": "c"})",
-      {.no_owner = true, .no_acl = true});
+  const Merged merged =
+      MergeTexts(R"({"owner": "a"})", R"({"owner": "b", "acl": [["b", "SELECT", false]]})",
+                 R"({"owner": "c"})", {.no_owner = true, .no_acl = true});
   EXPECT_THAT(merged.conflicts, IsEmpty());
   EXPECT_EQ(merged.wanted["owner"], "c");
   EXPECT_FALSE(merged.wanted.contains("acl"));

@@ -109,12 +109,10 @@ absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const stat
       ASSIGN_OR_RETURN(before, FindRebuiltIndex(record, object, schema, baseline));
     }
     const bool was_left_out = IsSet(before, kLeftOut);
-    if (was_left_out ||
-        absl::c_any_of(std::array{"oid", "table", "owning_table"}, [&](const char* key) {
-          return selected.new_tables.contains(OidOf(object, key));
-        })) {
-      before = Json();
-    }
+    const bool is_of_new_table = absl::c_any_of(
+        std::array{"oid", "table", "owning_table"},
+        [&](const char* key) { return selected.new_tables.contains(OidOf(object, key)); });
+    if (was_left_out || is_of_new_table) before = Json();
     if (before.is_null() && only_alters && !was_left_out) continue;
     const bool is_table = IsKind(object, {"table"});
     if (is_table
@@ -126,7 +124,9 @@ absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const stat
       continue;
     }
     if (is_left_out({catalog::kPgClass, OidOf(object, "owning_table")})) object.erase("owned_by");
-    selected.changes.push_back({.before = std::move(before), .after = std::move(object)});
+    selected.changes.push_back({.before = std::move(before),
+                                .after = std::move(object),
+                                .is_of_new_table = is_of_new_table});
   }
   return selected;
 }

@@ -3,11 +3,11 @@
 #include <map>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/pg/quote.h"
-#include "absl/strings/match.h"
 #include "lib/pg/tokens.h"
 
 namespace pgbarge::ddl {
@@ -216,7 +216,8 @@ Statements SetDomain(const Json& have, const Json& want) {
          kRunsCode});
   }
   if (Differs(have, want, "not_null")) {
-    statements.push_back({alter + (IsSet(want, "not_null") ? " SET" : " DROP") + " NOT NULL"});
+    statements.push_back(
+        {alter + (IsSet(want, "not_null") ? " SET" : " DROP") + " NOT NULL", kRunsCode});
   }
   return statements;
 }
@@ -282,7 +283,8 @@ std::string KeepArrayCasts(const std::string& sql) {
   std::string kept = sql;
   for (auto token = tokens.rbegin(); token != tokens.rend(); ++token) {
     const size_t offset = token->text.data() - sql.data();
-    if (token->Is("varying") && absl::StartsWith(absl::string_view(sql).substr(offset), "varying])::text[]")) {
+    if (token->Is("varying") &&
+        absl::StartsWith(absl::string_view(sql).substr(offset), "varying])::text[]")) {
       kept.insert(offset + kElementEnd.size(), "::character varying[]");
     }
   }

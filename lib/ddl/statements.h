@@ -17,12 +17,13 @@ namespace pgbarge::ddl {
 struct Statement {
   enum class Kind {
     kPlain,     // It evaluates nothing that a user has written.
-    kRunsCode,  // It may, and so must run as the object's owner.
+    kRunsCode,  // It may, and so runs as the object's owner. Merely loading a partition key can.
     kCreates,   // As kRunsCode, and it needs CREATE on the object's schema.
   };
 
   std::string sql;
   Kind kind = Kind::kPlain;
+  std::string parent;  // The relation that it attaches the object to, or detaches it from.
 };
 
 using Statements = std::vector<Statement>;

@@ -47,10 +47,16 @@ absl::Status TableRows::Prepare(const std::vector<ObjectChange>& changes) {
     Columns& of_table = columns[OidOf(change.after, "table")];
     of_table.names.push_back(TextOf(change.after, "name"));
     const bool is_new = change.before.is_null();
-    of_table.adds_values |=
+    const bool adds_values =
         is_new && !change.after.contains("generated") &&
         (change.after.contains("default") || change.after.contains("identity_kind"));
-    of_table.were_there |= change.was_there && Differs(change.before, change.after, "data_type") &&
+    of_table.adds_values |= adds_values;
+    // A new column that neither end has filled is null on both.
+    const bool has_values = !is_new || adds_values || change.after.contains("missing_value") ||
+                            change.current.contains("default") ||
+                            change.current.contains("missing_value");
+    of_table.were_there |= change.was_there && has_values &&
+                           Differs(change.before, change.after, "data_type") &&
                            !Differs(change.current, change.wanted, "data_type");
   }
   std::vector<const capture::TableNews*> tables;
@@ -153,9 +159,19 @@ absl::Status TableRows::Fill(const capture::TableNews& news, const Columns& colu
     if (!context_.empties_doubtful) return absl::OkStatus();
   }
   if (has_rows) {
-    const absl::Status may_empty = CheckMayEmpty(table, columns);
-    if (IsInterruption(may_empty)) return may_empty;
+    absl::Status may_empty = CheckMayEmpty(table, columns);
     const state::TableRecord& holding = *context_.known.Find(holder);
+    // A rewrite keeps the number of rows, so any more on the target are not the source's.
+    if (may_empty.ok() && was_known && news.is_filled && !news.has_joined && !news.is_empty &&
+        !holding.stale && !IsUnsettled(holding)) {
+      ASSIGN_OR_RETURN(const uint64_t rows, tablesync::CountRows(target, table));
+      constexpr uint64_t kPrecision = 1'000'000;
+      if (news.rows == 0) former_rows_[news.oid] = rows;
+      if (news.rows > 0 && rows > news.rows + news.rows / kPrecision) {
+        may_empty = tablesync::HasOwnRows(table.name, rows - news.rows);
+      }
+    }
+    if (IsInterruption(may_empty)) return may_empty;
     const bool may_cast = was_known && !news.has_joined && !IsUnsettled(holding) &&
                           !context_.empties_doubtful &&
                           (!columns.adds_values || columns.were_there);
@@ -194,9 +210,8 @@ absl::Status TableRows::CheckMayEmpty(const catalog::Table& table, const Columns
   for (const pg::Row row : named.rows()) {
     if (!context_.baseline.Named(row.Text(1)).is_null()) on_source.push_back(row.Text(0));
   }
-  return WithHint(tablesync::CheckMayReplace(target, context_.baseline.slot(), table, on_source,
-                                             context_.has_all_actions),
-                  "Save what matters of its rows, empty it on the target, and run again.");
+  return tablesync::CheckMayReplace(target, context_.baseline.slot(), table, on_source,
+                                    context_.has_all_actions);
 }
 
 absl::Status TableRows::Empty(const capture::TableNews& news, const catalog::Table& table) {
@@ -278,7 +293,15 @@ absl::Status TableRows::Load(const capture::InlineRows& rows) {
 absl::Status TableRows::EndLoading(const std::set<Oid>& complete) {
   for (const auto& [oid, news] : std::exchange(awaited_, {})) {
     RETURN_IF_ERROR(context_.schema.connection().Run(unchecked_[oid].restore_sql));
-    if (!complete.contains(oid)) MarkPending(news->sent_as);
+    if (!complete.contains(oid)) {
+      MarkPending(news->sent_as);
+    } else if (former_rows_.contains(oid)) {
+      const catalog::Table& table = on_target_.at(news->name);
+      ASSIGN_OR_RETURN(const uint64_t rows,
+                       tablesync::CountRows(context_.schema.connection(), table));
+      if (former_rows_[oid] > rows)
+        return tablesync::HasOwnRows(table.name, former_rows_[oid] - rows);
+    }
   }
   return absl::OkStatus();
 }

@@ -78,6 +78,7 @@ class TableRows {
   std::map<Oid, const capture::TableNews*> awaited_;
   std::map<catalog::TableName, catalog::Table> on_target_;
   std::map<Oid, tablesync::UncheckedConstraints> unchecked_;
+  std::map<Oid, uint64_t> former_rows_;  // Of the emptied tables that the source has not counted.
   bool has_doubtful_rows_ = false;
 };
 

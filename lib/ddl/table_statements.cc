@@ -12,6 +12,8 @@
 namespace pgbarge::ddl {
 namespace {
 
+Statement AsOwner(std::string sql) { return {std::move(sql), Statement::Kind::kRunsCode}; }
+
 std::string ColumnDefinition(const Json& column) {
   std::string sql = QuotedName(column) + " " + TypeWithCollation(column);
   if (!column.contains("generated")) return sql;
@@ -45,14 +47,14 @@ void SetNotNull(const Json& have, const Json& want, Statements& statements) {
   // An inherited one can be renamed only with its parent's.
   if (Differs(have, want, "not_null_name") && OidOf(have, "depth") == 0) {
     statements.push_back(
-        {absl::StrCat(table, " RENAME CONSTRAINT ", name(have), " TO ", name(want))});
+        AsOwner(absl::StrCat(table, " RENAME CONSTRAINT ", name(have), " TO ", name(want))));
   } else if (IsSet(want, "not_null_is_valid") && !IsSet(have, "not_null_is_valid")) {
     statements.push_back(
         {table + " VALIDATE CONSTRAINT " + name(have), Statement::Kind::kRunsCode});
   } else if (Differs(have, want, "not_null_no_inherit")) {
     statements.push_back(
-        {absl::StrCat(table, " ALTER CONSTRAINT ", name(have),
-                      IsSet(want, "not_null_no_inherit") ? " NO" : "", " INHERIT")});
+        AsOwner(absl::StrCat(table, " ALTER CONSTRAINT ", name(have),
+                             IsSet(want, "not_null_no_inherit") ? " NO" : "", " INHERIT")));
   }
 }
 
@@ -118,9 +120,9 @@ Statements SetColumn(const Json& have, const Json& want) {
   const std::string alone = AlterParentSql(have, /*only=*/true) + column;
   Statements statements;
   const bool was_generated = have.contains("generated") && !want.contains("generated");
-  if (was_generated) statements.push_back({with_children + " DROP EXPRESSION"});
+  if (was_generated) statements.push_back(AsOwner(with_children + " DROP EXPRESSION"));
   if (have.contains("identity_kind") && !want.contains("identity_kind")) {
-    statements.push_back({with_children + " DROP IDENTITY"});
+    statements.push_back(AsOwner(with_children + " DROP IDENTITY"));
   }
   const std::string expression = TextOf(want, "default");
   if (want.contains("generated")) {
@@ -152,10 +154,12 @@ Statements SetIdentity(const Json& have, const Json& want, const Json& sequence)
   if (!want.contains("identity_kind") || !Differs(have, want, "identity_kind")) return {};
   const std::string alter = AlterParentSql(have) + " ALTER " + QuotedName(have);
   const char* kind = TextOf(want, "identity_kind") == "a" ? "ALWAYS" : "BY DEFAULT";
-  if (have.contains("identity_kind")) return {{absl::StrCat(alter, " SET GENERATED ", kind)}};
+  if (have.contains("identity_kind"))
+    return {AsOwner(absl::StrCat(alter, " SET GENERATED ", kind))};
   if (sequence.is_null()) return {};
   return {{absl::StrFormat("%s ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s)", alter, kind,
-                           TextOf(sequence, "identity"), SequenceLimits(sequence))}};
+                           TextOf(sequence, "identity"), SequenceLimits(sequence)),
+           Statement::Kind::kCreates}};
 }
 
 Statements AddConstraint(const Json& want, bool has_index) {
@@ -165,16 +169,16 @@ Statements AddConstraint(const Json& want, bool has_index) {
   const std::string add =
       absl::StrCat(AlterParentSql(want, has_own_index), " ADD CONSTRAINT ", QuotedName(want), " ");
   if (has_index) {
-    return {{absl::StrCat(add, type == "p" ? "PRIMARY KEY" : "UNIQUE", " USING INDEX ",
-                          QuotedName(want), " ", Deferrability(want))}};
+    return {AsOwner(absl::StrCat(add, type == "p" ? "PRIMARY KEY" : "UNIQUE", " USING INDEX ",
+                                 QuotedName(want), " ", Deferrability(want)))};
   }
   const std::string sql = add + TextOf(want, "definition");
   if (has_own_index) return {{sql, Statement::Kind::kCreates}};
   const bool is_unchecked = !IsSet(want, "is_valid") && IsSet(want, "is_enforced");
-  // The owner need not have REFERENCES on the other table, so it only validates a foreign key.
-  // Before PostgreSQL 18, that of a partitioned table cannot be added in two steps.
+  // A foreign key is validated later, when the owner's code has no borrowed REFERENCES. Before
+  // PostgreSQL 18, that of a partitioned table cannot be added in two steps.
   if (type == "f" && !IsSet(want, "is_partitioned") && IsSet(want, "is_enforced")) {
-    return {{sql + " NOT VALID"}};
+    return {AsOwner(sql + " NOT VALID")};
   }
   return {{sql + (is_unchecked ? " NOT VALID" : ""), Statement::Kind::kRunsCode}};
 }
@@ -206,7 +210,7 @@ Statements Detach(const Json& have, const Json& want) {
         {have.contains("bound")
              ? absl::StrCat("ALTER TABLE ", parent, " DETACH PARTITION ", TextOf(have, "identity"))
              : absl::StrCat("ALTER ", Reference(have), " NO INHERIT ", parent),
-         Statement::Kind::kRunsCode});
+         Statement::Kind::kRunsCode, have.contains("bound") ? parent : ""});
   }
   return statements;
 }
@@ -217,14 +221,15 @@ Statements Attach(const Json& have, const Json& want) {
   for (const std::string parent : Member(want, "parents")) {
     if (absl::c_linear_search(Member(have, "parents"), parent)) continue;
     if (IsKind(have, {"index"})) {
-      statements.push_back({absl::StrCat("ALTER INDEX ", parent, " ATTACH PARTITION ", identity)});
+      statements.push_back({absl::StrCat("ALTER INDEX ", parent, " ATTACH PARTITION ", identity),
+                            Statement::Kind::kRunsCode, parent});
       continue;
     }
     statements.push_back({want.contains("bound")
                               ? absl::StrCat("ALTER TABLE ", parent, " ATTACH PARTITION ", identity,
                                              " ", TextOf(want, "bound"))
                               : absl::StrCat("ALTER TABLE ", identity, " INHERIT ", parent),
-                          Statement::Kind::kRunsCode});
+                          Statement::Kind::kRunsCode, parent});
   }
   return statements;
 }
@@ -236,7 +241,12 @@ Statements SetRelation(const Json& have, const Json& want) {
     if (!Differs(have, want, property)) return;
     const Json& value = Member(want, property);
     const absl::string_view clause = value.is_null() || value == false ? if_not : if_set;
-    if (!clause.empty()) statements.push_back({absl::StrCat(head, " ", clause)});
+    if (clause.empty()) return;
+    // The owner need not have CREATE on the tablespace.
+    statements.push_back(
+        {absl::StrCat(head, " ", clause), absl::string_view(property) == "tablespace"
+                                              ? Statement::Kind::kPlain
+                                              : Statement::Kind::kRunsCode});
   };
   const std::string alter = "ALTER " + Reference(have);
   const auto quoted = [&](const char* name) { return pg::QuoteIdentifier(TextOf(want, name)); };

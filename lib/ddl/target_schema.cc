@@ -1,5 +1,7 @@
 #include "lib/ddl/target_schema.h"
 
+#include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -25,7 +27,8 @@ constexpr const char* kDependentsSql = R"(
             UNION ALL SELECT refclassid, refobjid, refobjsubid FROM pg_depend
             WHERE classid = catalog AND objid = object AND objsubid = part AND deptype = 'i') next),
     listed AS (
-        SELECT * FROM reached WHERE catalog NOT IN ('pg_attrdef'::regclass, 'pg_publication_rel'::regclass)
+        SELECT * FROM reached
+        WHERE catalog <> 'pg_publication_rel'::regclass AND NOT ($4 AND catalog = 'pg_attrdef'::regclass)
         UNION SELECT 1259, adrelid, adnum FROM reached, LATERAL (
             SELECT * FROM pg_attrdef WHERE $4 AND tableoid = catalog AND oid = object OFFSET 0) d
         UNION SELECT catalog, object, attnum FROM reached, LATERAL (
@@ -49,6 +52,33 @@ constexpr auto kStyles = std::to_array({"DateStyle", "IntervalStyle", "bytea_out
 std::string SetConfigSql(absl::string_view name, absl::string_view value, bool is_local) {
   return absl::StrFormat("pg_catalog.set_config('%s', %s, %s)", name, pg::QuoteLiteral(value),
                          is_local ? "true" : "false");
+}
+
+// The source's author may have had more rights than the object's owner has. These are the ones
+// that `sql` needs for the objects that it names.
+std::vector<catalog::Privilege> NeededPrivileges(const std::string& sql, const Json& object) {
+  using enum catalog::Privilege::Kind;
+  std::vector<catalog::Privilege> needed;
+  const std::vector<pg::Token> tokens = pg::Tokenize(sql);
+  for (size_t i = 0; i + 1 < tokens.size(); ++i) {
+    const pg::Token& token = tokens[i];
+    if (token.kind == pg::Token::Kind::kLiteral && i + 3 < tokens.size() &&
+        tokens[i + 3].Is("regclass")) {
+      const std::string name(token.text.substr(1, token.text.size() - 2));
+      absl::c_move(NeededPrivileges(name, Json()), std::back_inserter(needed));
+    } else if (tokens[i + 1].Is(".") && (token.kind == pg::Token::Kind::kWord ||
+                                         token.kind == pg::Token::Kind::kQuotedName)) {
+      needed.push_back({kSchemaUsage, std::string(token.text)});
+    }
+  }
+  if (absl::StartsWith(sql, "CREATE EXTENSION")) needed.push_back({kDatabaseCreate});
+  if (absl::StartsWith(sql, "CREATE") && object.contains("function")) {
+    needed.push_back({kExecute, TextOf(object, "function")});
+  }
+  if (object.contains("referenced_name") && absl::StrContains(sql, " ADD CONSTRAINT ")) {
+    needed.push_back({kReferences, TextOf(object, "referenced_name")});
+  }
+  return needed;
 }
 
 }  // namespace
@@ -170,6 +200,9 @@ absl::Status TargetSchema::Run(const Statement& statement, const Json& object, c
     sql = statement.kind == Statement::Kind::kCreates && !rights.is_strict
               ? catalog::CreateAsOwnerSql(rights.owner, SchemaOf(object), sql)
               : catalog::AsOwnerSql(rights.owner, sql);
+    if (!rights.is_strict) {
+      sql = catalog::LendingSql(rights.owner, NeededPrivileges(statement.sql, object), sql);
+    }
   }
   const absl::Status status = target_.Run(absl::StrCat(
       "SET LOCAL search_path = ", keeps_search_path_ ? "DEFAULT;" : "'';", settings, sql));
@@ -180,7 +213,9 @@ absl::Status TargetSchema::Run(const Statement& statement, const Json& object, c
                  "The statement was: " + pg::HideSecrets(statement.sql).substr(0, kMaxQuote));
   const bool lacks_rights = pg::SqlState(status) == pg::sqlstate::kInsufficientPrivilege;
   return WithHint(explained, is_as_owner && lacks_rights
-                                 ? catalog::ActAsOwnerHint(rights.owner)
+                                 ? catalog::ActAsOwnerHint(rights.owner) +
+                                       " If that role lacks a privilege, grant it, or make this "
+                                       "change on the target yourself."
                                  : "Remove the cause on the target, or make this change there "
                                    "yourself, and run again.");
 }

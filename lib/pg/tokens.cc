@@ -6,8 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "lib/pg/connection_string.h"
 #include "absl/strings/str_replace.h"
+#include "lib/pg/connection_string.h"
 
 namespace pgbarge::pg {
 namespace {

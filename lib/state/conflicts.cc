@@ -55,4 +55,13 @@ absl::StatusOr<int64_t> CountConflicts(pg::Connection& target, const std::string
   return count.front().Int(0);
 }
 
+absl::StatusOr<uint64_t> CountMissedDeletes(pg::Connection& target, const std::string& slot,
+                                            const catalog::TableName& table) {
+  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
+      SELECT count(*) FROM pgbarge.conflicts
+      WHERE (slot, table_schema, table_name, kind) = ($1, $2, $3, 'delete_missing'))",
+                                                         {slot, table.schema, table.name}));
+  return result.front().Int(0);
+}
+
 }  // namespace pgbarge::state

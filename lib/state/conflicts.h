@@ -52,6 +52,9 @@ std::string RecordSkipSql(const std::string& slot, const catalog::TableName& tab
 // Returns the tables in which an insert, update or transaction of the source was skipped.
 absl::StatusOr<std::set<catalog::TableName>> ListTablesWithLosses(pg::Connection& target,
                                                                   const std::string& slot);
+// Returns how many of the source's deletes have found no row in the table.
+absl::StatusOr<uint64_t> CountMissedDeletes(pg::Connection& target, const std::string& slot,
+                                            const catalog::TableName& table);
 absl::StatusOr<int64_t> CountConflicts(pg::Connection& target, const std::string& slot);
 
 }  // namespace pgbarge::state

@@ -63,7 +63,8 @@ absl::Status DeleteCutoverSteps(pg::Connection& target, const std::string& slot,
 }
 
 std::string RewriteStepSql(const Step& step) {
-  return absl::StrFormat("UPDATE pgbarge.steps SET sql = %s WHERE id OPERATOR(pg_catalog.=) %d;", pg::QuoteLiteral(step.sql), step.id);
+  return absl::StrFormat("UPDATE pgbarge.steps SET sql = %s WHERE id OPERATOR(pg_catalog.=) %d;",
+                         pg::QuoteLiteral(step.sql), step.id);
 }
 
 }  // namespace pgbarge::state

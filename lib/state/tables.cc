@@ -114,7 +114,10 @@ absl::Status SaveTables(pg::Connection& target, const std::string& slot, const T
           SET (table_schema, table_name, target_table, created, pending, replaces, stale, storage,
                target_storage, snapshot_lsn, parts) = (
               excluded.table_schema, excluded.table_name, excluded.target_table, excluded.created,
-              excluded.pending, excluded.replaces, excluded.stale, excluded.storage,
+              excluded.pending,
+              -- A copy that was cancelled may have loaded rows without the caller's knowledge.
+              excluded.replaces OR excluded.pending AND t.pending AND t.replaces,
+              excluded.stale, excluded.storage,
               excluded.target_storage, excluded.snapshot_lsn,
               CASE WHEN excluded.pending AND NOT excluded.replaces THEN t.parts ELSE '{}' END))",
              parameters)

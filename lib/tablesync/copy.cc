@@ -228,14 +228,29 @@ absl::Status PlanReplacement(const CopyContext& context, const CopyOptions& opti
   ASSIGN_OR_RETURN(const UncheckedConstraints unchecked,
                    FindUncheckedConstraints(target, plan.target));
   if (has_rows) {
-    RETURN_IF_ERROR(WithHint(CheckMayReplace(target, context.slot, plan.target,
-                                             Collect(plan.source.columns, &catalog::Column::name),
-                                             options.has_all_actions),
-                             "Save what matters of its rows, and empty it on the target."));
+    RETURN_IF_ERROR(CheckMayReplace(target, context.slot, plan.target,
+                                    Collect(plan.source.columns, &catalog::Column::name),
+                                    options.has_all_actions));
   }
   plan.replaces = has_rows || !unchecked.drop_sql.empty();
   if (plan.replaces) plan.parts = 1;
   return target.Run(state::CopySql(context.slot, plan.source.oid).ForgetParts());
+}
+
+// A table is found on the target by its present name on the source. Until the target has followed a
+// rename, that is another table's.
+absl::Status CheckSameTarget(pg::Connection& target, const state::TableRecord& known,
+                             const CopyPlan& plan) {
+  if (known.name == plan.source.name || known.target_oid == plan.target.oid)
+    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const pg::Result former, target.Query("SELECT FROM pg_class WHERE oid = $1",
+                                                         {absl::StrCat(known.target_oid)}));
+  if (former.empty()) return absl::OkStatus();
+  return Refusal(
+      absl::StrFormat(
+          "table %s is now called %s on the source, which is another table on the target",
+          known.name.ToString(), plan.source.name.ToString()),
+      "Repeat the source's renames on the target.");
 }
 
 // Records what is about to be copied, and makes room for it. `storage` has the tables' signatures.
@@ -246,6 +261,7 @@ absl::Status Prepare(const CopyContext& context, const CopyOptions& options, pg:
   for (CopyPlan& plan : plans) {
     const Oid oid = plan.source.oid;
     const state::TableRecord& known = pending.at(oid);
+    RETURN_IF_ERROR(CheckSameTarget(target, known, plan));
     // The target has yet to follow such DDL, which would then change the rows once more.
     const bool keeps_signature =
         catalog::HasMoved(known.storage, storage[oid]) ||

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -10,7 +11,6 @@
 #include "absl/types/span.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/tokens.h"
-#include "absl/algorithm/container.h"
 
 namespace pgbarge::tablesync {
 namespace {
@@ -162,7 +162,9 @@ std::string RevokeSql(const TocEntry& entry, std::set<std::string> grantees) {
 
 std::string WithRenamedTables(const std::string& sql, const Renames& renames) {
   // After any other word, the name may be that of a function or a type.
-  constexpr auto kBeforeTable = std::to_array({"TABLE", "ONLY", "ON", "REFERENCES", "FROM", "JOIN", "TO", "INTO", "UPDATE", "COLUMN", "PARTITION", "ANALYZE"});
+  constexpr auto kBeforeTable =
+      std::to_array({"TABLE", "ONLY", "ON", "REFERENCES", "FROM", "JOIN", "TO", "INTO", "UPDATE",
+                     "COLUMN", "PARTITION", "ANALYZE"});
   const std::vector<pg::Token> tokens = pg::Tokenize(sql);
   std::string renamed;
   const char* copied = sql.data();

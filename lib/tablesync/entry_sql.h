@@ -4,12 +4,12 @@
 #ifndef PGBARGE_LIB_TABLESYNC_ENTRY_SQL_H_
 #define PGBARGE_LIB_TABLESYNC_ENTRY_SQL_H_
 
+#include <map>
 #include <set>
 #include <string>
-#include <map>
 
-#include "lib/tablesync/dump_toc.h"
 #include "lib/catalog/tables.h"
+#include "lib/tablesync/dump_toc.h"
 
 namespace pgbarge::tablesync {
 

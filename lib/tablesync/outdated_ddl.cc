@@ -4,9 +4,9 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
+#include "lib/pg/tokens.h"
 #include "lib/state/tables.h"
 #include "lib/tablesync/ddl_runner.h"
-#include "lib/pg/tokens.h"
 #include "lib/tablesync/entry_sql.h"
 
 namespace pgbarge::tablesync {
@@ -19,7 +19,8 @@ absl::Status DropStep(pg::Connection& target, const std::string& slot, const Ste
   return target.Run(state::FinishStepSql(step));
 }
 
-absl::Status FollowRenames(pg::Connection& target, const std::string& slot, std::vector<Step>& steps) {
+absl::Status FollowRenames(pg::Connection& target, const std::string& slot,
+                           std::vector<Step>& steps) {
   ASSIGN_OR_RETURN(state::Tables known, state::ListTables(target, slot));
   ASSIGN_OR_RETURN(const auto relations, catalog::ListRelations(target));
   // Each table has a step that vacuums it, under the name that its other steps use.
@@ -28,7 +29,8 @@ absl::Status FollowRenames(pg::Connection& target, const std::string& slot, std:
     const auto there = relations.find(known[step.table].target_oid);
     if (step.stage != Stage::kVacuum || there == relations.end()) continue;
     const std::vector<pg::Token> tokens = pg::Tokenize(step.sql);
-    const catalog::TableName planned = {pg::NameOf(tokens[tokens.size() - 3]), pg::NameOf(tokens.back())};
+    const catalog::TableName planned = {pg::NameOf(tokens[tokens.size() - 3]),
+                                        pg::NameOf(tokens.back())};
     if (planned != there->second.name) renames[planned] = there->second.name;
   }
   std::string updates;

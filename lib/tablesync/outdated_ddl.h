@@ -1,4 +1,5 @@
-// Rewrites or skips planned DDL that no longer fits, because of schema changes during the initial copy.
+// Rewrites or skips planned DDL that no longer fits, because of schema changes during the initial
+// copy.
 //
 // The copy plans its indexes, constraints and other steps at the start. If one is skipped, the
 // target lacks that object, which status and cutover report as drift.

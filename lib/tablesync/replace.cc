@@ -2,28 +2,65 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/as_owner.h"
+#include "lib/pg/quote.h"
 #include "lib/state/tables.h"
 
 namespace pgbarge::tablesync {
 
+namespace {
+
+absl::Status NotReplaced(const catalog::TableName& table, absl::string_view reason,
+                         absl::string_view or_else = "") {
+  return Refusal(
+      absl::StrFormat("table %s needs the source's rows again, and its own are not replaced, as %s",
+                      table.ToString(), reason),
+      absl::StrCat("Save what matters of its rows, empty it on the target, and run again.",
+                   or_else));
+}
+
+}  // namespace
+
 absl::Status CheckMayReplace(pg::Connection& target, const std::string& slot,
                              const catalog::Table& table,
                              const std::vector<std::string>& source_columns, bool has_all_actions) {
-  const auto refuse = [&](absl::string_view reason) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "table %s needs the source's rows again, and its own are not replaced, as %s",
-        table.name.ToString(), reason));
-  };
-  if (!has_all_actions) return refuse("the publication leaves out some kinds of change");
+  if (!has_all_actions)
+    return NotReplaced(table.name, "the publication leaves out some kinds of change");
   for (const catalog::Column& column : table.columns) {
     if (column.generated || absl::c_linear_search(source_columns, column.name)) continue;
-    return refuse(absl::StrFormat("only the target has column \"%s\"", column.name));
+    return NotReplaced(
+        table.name, absl::StrFormat("only the target has column \"%s\"", column.name),
+        absl::StrFormat(" Or, if the column can go, run there: ALTER TABLE %s DROP COLUMN %s;",
+                        table.name.Quoted(), pg::QuoteIdentifier(column.name)));
   }
   ASSIGN_OR_RETURN(const std::string other, state::FindOtherFeeder(target, slot, {table.oid}));
   return other.empty() ? absl::OkStatus()
-                       : refuse(absl::StrFormat("slot \"%s\" replicates into it too", other));
+                       : NotReplaced(table.name,
+                                     absl::StrFormat("slot \"%s\" replicates into it too", other));
+}
+
+absl::Status HasOwnRows(const catalog::TableName& table, uint64_t count) {
+  return NotReplaced(table,
+                     absl::StrFormat("the target has %d row(s) more than the source", count));
+}
+
+absl::StatusOr<uint64_t> CountRows(pg::Connection& target, const catalog::Table& table) {
+  const std::string count = "SELECT pg_catalog.count(*) FROM " + table.OnlySql();
+  if (!table.owner.has_code) {
+    ASSIGN_OR_RETURN(const pg::Result result, target.Query(count, {}));
+    return result.front().Int(0);
+  }
+  catalog::OwnerSwitch owner;
+  std::vector<std::string> statements = owner.Enter(table);
+  const size_t place = statements.size();
+  statements.push_back(owner.Call(count, "count pg_catalog.int8"));
+  absl::c_move(owner.Leave(), std::back_inserter(statements));
+  ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
+                   target.QueryAll(Collect(
+                       statements, [](const std::string& sql) { return pg::Request{sql}; })));
+  return results[place].front().Int(0);
 }
 
 std::string WithTableRights(const catalog::Table& table, const std::string& statement) {

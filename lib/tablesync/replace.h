@@ -17,6 +17,12 @@ absl::Status CheckMayReplace(pg::Connection& target, const std::string& slot,
                              const catalog::Table& table,
                              const std::vector<std::string>& source_columns, bool has_all_actions);
 
+// The refusal for a table of which the target has `count` rows more than the source has given it.
+absl::Status HasOwnRows(const catalog::TableName& table, uint64_t count);
+
+// Call it within a transaction.
+absl::StatusOr<uint64_t> CountRows(pg::Connection& target, const catalog::Table& table);
+
 // Returns `statement`, which reads or writes `table`, so that it runs as the owner if need be.
 std::string WithTableRights(const catalog::Table& table, const std::string& statement);
 

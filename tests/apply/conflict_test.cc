@@ -135,7 +135,7 @@ TEST_F(ConflictTest, MissingRowsAreRecordedAndPassedOver) {
 }
 
 TEST_F(ConflictTest, MissingColumnStopsWithTheSqlThatAddsIt) {
-  Attach(kItem);
+  Attach(kItem, {kNoDdl});
   source.Sql(R"(INSERT INTO item VALUES (1, 'a'); ALTER TABLE item ADD "Weight" numeric(5,1);
                 INSERT INTO item VALUES (2, 'b', 5))");
   const std::string fix = R"(ALTER TABLE "public"."item" ADD COLUMN "Weight" numeric(5,1);)";

@@ -95,6 +95,15 @@ TEST_F(BenchTest, PutsARoundTripBeforeEitherServer) {
   for (const Json& runner : runners) EXPECT_GT(runner["seconds"], 4 * 0.020);
 }
 
+TEST_F(BenchTest, TimesSchemaChanges) {
+  Program bench(
+      "bench/pgbarge-bench",
+      {"ddl", "--tables=4", "--rows=100", "--runs=1", absl::StrCat("--pgbarge=", kPgbarge)},
+      Flags{"TMPDIR=" + scratch_}, -1);
+  EXPECT_THAT(bench.Wait(0), Names("with capture", "CREATE TABLE, 4 tables", "TYPE, 100 rows",
+                                   "\n2 partitions", "equals the source"));
+}
+
 TEST_F(BenchTest, MeasuresLag) {
   EXPECT_THAT(Run({"lag", "--rates=50", "--seconds=1"}), Names("99%", "equals the source"));
   const Json lag = Json::parse(Read("json"))["lag"];

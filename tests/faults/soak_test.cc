@@ -53,8 +53,7 @@ class SoakTest : public BankTest {
   SoakTest() {
     Both(R"(CREATE TABLE item (id int PRIMARY KEY, n int, big text);
             CREATE TABLE bulk (pad text, id serial PRIMARY KEY))");
-    source.Sql(R"(ALTER PUBLICATION pgbarge ADD TABLE item, bulk;
-                  INSERT INTO account VALUES (51, 0), (52, 0))");
+    source.Sql("INSERT INTO account VALUES (51, 0), (52, 0)");
     source.SetDefault("deadlock_timeout = '50ms'");
     target.SetDefault("synchronous_commit = off");
     Launch();

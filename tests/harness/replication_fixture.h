@@ -16,6 +16,7 @@ using Flags = std::vector<std::string>;
 using StopMode = sandbox::Cluster::StopMode;
 
 inline constexpr const char* kNoCopy = "--copy-data=false";
+inline constexpr const char* kNoDdl = "--ddl=off";
 
 Flags With(Flags flags, const Flags& more);
 

@@ -3,9 +3,6 @@
 namespace pgbarge::test {
 
 BankTest::BankTest() {
-  Attach(R"(CREATE TABLE account (id int PRIMARY KEY, balance int);
-            CREATE TABLE ledger (n int, memo text); ALTER TABLE ledger REPLICA IDENTITY FULL;
-            INSERT INTO account SELECT generate_series(1, 50), 0)");
   // Each row of a transfer has `width` times 32 bytes that hardly compress.
   source.Sql(R"(
       CREATE PROCEDURE transfers(count int, size int = 1, width int = 0) LANGUAGE plpgsql AS $$
@@ -17,6 +14,9 @@ BankTest::BankTest() {
           UPDATE account SET balance = balance - size WHERE id = 2 + n % 49;
           COMMIT;
       END LOOP; END $$)");
+  Attach(R"(CREATE TABLE account (id int PRIMARY KEY, balance int);
+            CREATE TABLE ledger (n int, memo text); ALTER TABLE ledger REPLICA IDENTITY FULL;
+            INSERT INTO account SELECT generate_series(1, 50), 0)");
 }
 
 std::jthread BankTest::StartWriter() {

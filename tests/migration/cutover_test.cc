@@ -114,6 +114,7 @@ class NotReplicatedTest : public CutoverTest,
 
 TEST_P(NotReplicatedTest, IsARefusal) {
   const NotReplicated& gap = GetParam();
+  CatchUp({kNoDdl});
   source.Sql(gap.sql);
   EXPECT_THAT(Command("cutover", {"--accept-missing=other"}, 1),
               AllOf(Names(gap.message, "--accept-missing"), Not(Names("has everything"))));
@@ -154,6 +155,7 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& info) { return info.param.name; });
 
 TEST_F(CutoverTest, AChangeToAnyKindOfObjectIsDrift) {
+  CatchUp({kNoDdl});
   struct Change {
     const char* create;
     const char* alter;
@@ -192,6 +194,7 @@ TEST_F(CutoverTest, AChangeToAnyKindOfObjectIsDrift) {
 }
 
 TEST_F(CutoverTest, AnUpdatedExtensionIsDriftWithinOneMajorVersion) {
+  CatchUp({kNoDdl});
   Both("CREATE EXTENSION citext VERSION '1.5'");
   source.Sql("ALTER EXTENSION citext UPDATE");
   if (source.Connect().server_version() / 10000 == target.Connect().server_version() / 10000) {
@@ -225,6 +228,7 @@ TEST_F(CutoverTest, ChecksAgainAfterALongWait) {
 }
 
 TEST_F(CutoverTest, ANameWithoutItsSchemaAcceptsOnlyOneTable) {
+  CatchUp({kNoDdl});
   source.Sql("CREATE SCHEMA archive; CREATE TABLE archive.item (v int)");
   target.Sql("CREATE SCHEMA archive");
   EXPECT_THAT(Command("cutover", {"--accept-missing=item"}, 2),

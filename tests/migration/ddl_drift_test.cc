@@ -1,4 +1,4 @@
-// DDL that leaves the two schemas alike, and the rows different.
+// DDL that is not carried, and that leaves the two schemas alike, and the rows different.
 #include "tests/harness/replication_fixture.h"
 
 namespace pgbarge::test::ddl_drift_test {
@@ -28,7 +28,7 @@ class AlteredOnOneEndTest : public DdlDriftTest,
 TEST_P(AlteredOnOneEndTest, IsFoundUntilTheOtherFollows) {
   const auto& [alteration, on_source] = GetParam();
   source.Sql(kSchema);
-  CatchUp();
+  CatchUp({kNoDdl});
   (on_source ? source : target).Sql(alteration.sql);
   ExpectFound("public.t");
   (on_source ? target : source).Sql(alteration.sql);
@@ -50,7 +50,7 @@ INSTANTIATE_TEST_SUITE_P(
     });
 
 TEST_F(DdlDriftTest, ALaterColumnThatIsMadeAgainIsFound) {
-  Attach(kSchema);
+  Attach(kSchema, {kNoDdl});
   Both("ALTER TABLE t ADD c text");
   source.Sql("UPDATE t SET c = 'C'");
   CatchUp();
@@ -61,13 +61,15 @@ TEST_F(DdlDriftTest, ALaterColumnThatIsMadeAgainIsFound) {
 TEST_F(DdlDriftTest, AFieldThatIsMadeAgainIsFoundAtAnyDepth) {
   Attach(R"(CREATE TYPE address AS (city text, zip text); CREATE DOMAIN addresses AS address[];
             CREATE TABLE t (id int PRIMARY KEY, a addresses);
-            INSERT INTO t VALUES (1, ARRAY[('X', '123')::address]))");
+            INSERT INTO t VALUES (1, ARRAY[('X', '123')::address]))",
+         {kNoDdl});
   source.Sql("ALTER TYPE address DROP ATTRIBUTE zip; ALTER TYPE address ADD ATTRIBUTE zip text");
   ExpectFound("public.t");
 }
 
 TEST_F(DdlDriftTest, ALabelThatIsUsedAgainIsFound) {
-  Attach("CREATE TYPE stage AS ENUM ('done'); CREATE TABLE t (id int PRIMARY KEY, s stage)");
+  Attach("CREATE TYPE stage AS ENUM ('done'); CREATE TABLE t (id int PRIMARY KEY, s stage)",
+         {kNoDdl});
   Both("ALTER TYPE stage ADD VALUE 'new' BEFORE 'done'");
   EXPECT_THAT(Command("status"), Not(Names("does not carry")));
   constexpr const char* kReuse =
@@ -127,7 +129,7 @@ TEST_F(DdlDriftTest, RowsFromWhileATableWasInAnotherSchemaAreFound) {
 TEST_F(DdlDriftTest, RowsFromWhileATableWasUnloggedAreFound) {
   source.Sql(kSchema);
   source.Sql("CREATE PUBLICATION pgbarge FOR ALL TABLES");
-  CatchUp();
+  CatchUp({kNoDdl});
   source.Sql("ALTER TABLE t SET UNLOGGED; INSERT INTO t VALUES (2); ALTER TABLE t SET LOGGED");
   ExpectFound("public.t");
 }

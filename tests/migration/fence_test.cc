@@ -120,6 +120,7 @@ TEST_F(FilteredFenceTest, LeavesOtherRowsWritable) {
 }
 
 TEST_F(FenceTest, AWaiverCoversOnlyTheFindingThatOfferedIt) {
+  CatchUp({kNoDdl});
   Both("ALTER TABLE item ADD uid uuid DEFAULT gen_random_uuid()");
   source.Sql("GRANT SELECT ON item TO PUBLIC");
   const std::string grant = OfferedFlag(Command("cutover", {}, 1));
@@ -258,7 +259,7 @@ using LateDdlTest = ReplicationTest;
 TEST_F(LateDdlTest, ARewriteBetweenTheComparisonAndTheFenceIsRefused) {
   source.Sql(R"(CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1);
                 CREATE MATERIALIZED VIEW waits AS SELECT pg_advisory_xact_lock(1)::text)");
-  CatchUp();
+  CatchUp({kNoDdl});
   target.Sql("SELECT pg_advisory_lock(1)");
   Program cutover({"cutover", "--source", source.Uri(), "--target", target.Uri()});
   target.WaitForRow(

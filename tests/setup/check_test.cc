@@ -62,7 +62,7 @@ TEST_F(CheckTest, ListsAllBlockersAtOnce) {
                             "blocker type_incompatible public.typed.v"}));
   EXPECT_THAT(Command("check", {kNoCopy}, 1),
               Names("blocker: ", R"(ALTER TABLE "public"."odd ""name" REPLICA IDENTITY FULL;)",
-                    R"(ADD COLUMN "extra" date;)"));
+                    R"(ADD COLUMN extra date;)"));
 }
 
 TEST_F(CheckTest, GoesOnPastAServerThatIsUnfitOrAway) {
@@ -118,7 +118,7 @@ TEST_F(CheckTest, NamesRolesThatACopyOfTheSchemaNeeds) {
 }
 
 TEST_F(CheckTest, DriftIsOnlyAWarningOnAResume) {
-  Attach();
+  Attach("", {kNoDdl});
   source.Sql("ALTER TABLE t ADD extra date; CREATE TABLE later (v int)");
   EXPECT_THAT(Findings({}, 0), IsSupersetOf({"warning table_differs public.t",
                                              "warning table_not_published public.later"}));

@@ -28,7 +28,7 @@ class LostChangesTest : public ReplicationTest,
                         public ::testing::WithParamInterface<LostChanges> {};
 
 TEST_P(LostChangesTest, IsRefused) {
-  Attach(kTable);
+  Attach(kTable, {kNoDdl});
   source.Sql("INSERT INTO t VALUES (1)");
   source.Sql(GetParam().on_source);
   target.Sql(GetParam().on_target);
@@ -100,9 +100,8 @@ TEST_F(RunningTest, StopsAtAChangeMadeWithoutItsPublication) {
 TEST_F(RunningTest, StopsWhenATableIsPutBackAndGoesOnIfTold) {
   Attach("CREATE TABLE first (id int PRIMARY KEY)");
   const auto program = Follow();
-  Both(kTable);
-  source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t");
-  program->WaitForOutput("replicating slot", 2);
+  source.Sql(kTable);
+  WaitUntilApplied(*program);
   source.Sql("ALTER PUBLICATION pgbarge DROP TABLE t");
   EXPECT_THAT(program->Wait(1), Names("is no longer in publication"));
   source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t; INSERT INTO t VALUES (1)");

@@ -10,7 +10,7 @@ class SelectionTest : public ReplicationTest {
   std::string Published() {
     return source.Sql(R"(SELECT string_agg(schemaname || '.' || tablename, ' '
                                            ORDER BY schemaname, tablename)
-                         FROM pg_publication_tables)");
+                         FROM pg_publication_tables WHERE pubname <> 'pgbarge_capture')");
   }
 };
 

@@ -73,7 +73,7 @@ TEST_F(SetupTest, ListsEveryTableThatIsInTheWay) {
   EXPECT_THAT(Refused(),
               Names(R"(ALTER TABLE "public"."bare" REPLICA IDENTITY FULL;)", "public.late_key",
                     "public.told_not_to", "public.lost_index", "public.leaf", "public.absent",
-                    "public.viewed", R"(ADD COLUMN "extra" date;)"));
+                    "public.viewed", R"(ADD COLUMN extra date;)"));
 }
 
 TEST_F(SetupTest, GeneratedKeyIsReplicatedOrRefused) {
@@ -210,11 +210,13 @@ TEST_F(SetupTest, NowCoversAsynchronousCommitsOnAReadOnlySource) {
   EXPECT_EQ(target.Sql("TABLE t"), "1");
 }
 
-TEST_F(SetupTest, TableCreatedLaterIsReportedAndNotPublished) {
-  Attach(kTable);
-  source.Sql(
-      "CREATE TABLE newcomer (v int); INSERT INTO newcomer VALUES (1); UPDATE newcomer SET v = 2");
-  EXPECT_THAT(CatchUp(), Names("not replicated", "public.newcomer"));
+TEST_F(SetupTest, TableCreatedLaterGetsAReplicaIdentity) {
+  Attach(kTable, {kNoDdl});
+  source.Sql("CREATE TABLE newcomer (v int); INSERT INTO newcomer VALUES (1)");
+  CatchUp();
+  source.Sql("UPDATE newcomer SET v = 2");
+  CatchUp();
+  ExpectEqual();
 }
 
 }  // namespace

@@ -174,7 +174,7 @@ TEST_F(CopyTest, TablesThatChangeAfterTheSnapshotGetANewOne) {
   WaitUntilApplied(*program);
   ExpectEqual();
   EXPECT_THAT(program->Output(), Names("\"public.small\" was truncated, altered or dropped"));
-  EXPECT_EQ(target.Sql("TABLE doomed"), "");
+  EXPECT_EQ(target.Sql("SELECT to_regclass('doomed')"), "");
 }
 
 TEST_F(CopyTest, AColumnThatIsDroppedAfterTheSnapshotIsNoObstacle) {
@@ -185,17 +185,18 @@ TEST_F(CopyTest, AColumnThatIsDroppedAfterTheSnapshotIsNoObstacle) {
   source.Sql("ALTER TABLE small DROP gone");
   Must(blocker.Run("COMMIT"));
   program->Wait(0);
-  EXPECT_EQ(target.Sql("TABLE small"), "1|1|");
+  EXPECT_EQ(target.Sql("TABLE small"), "1|1");
 }
 
-// DDL between the creation of the target's tables and their rows.
+// DDL that is not carried, between the creation of the target's tables and their rows.
 class OvertakenCopyTest : public CopyTest {
  protected:
   OvertakenCopyTest() {
     source.Sql(R"(CREATE TABLE tree (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
         CREATE TABLE leaf PARTITION OF tree DEFAULT; INSERT INTO tree VALUES (1, 5);
         GRANT SELECT ON small TO PUBLIC; CREATE PUBLICATION pgbarge FOR TABLE big, small, tree)");
-    RunInto(to_source_, {.text = "TO STDOUT", .fault = Proxy::Fault::kCutServer}, {"--jobs=1"})
+    RunInto(to_source_, {.text = "TO STDOUT", .fault = Proxy::Fault::kCutServer},
+            {"--jobs=1", kNoDdl})
         ->Signal(SIGKILL, kKilled);
   }
 };

@@ -1,4 +1,4 @@
-// Tables and partitions that are created after the first start.
+// Tables and partitions that are created after the first start, without capture.
 #include <csignal>
 
 #include "tests/harness/proxy.h"
@@ -13,6 +13,8 @@ class NewTableTest : public ReplicationTest {
  protected:
   NewTableTest() {
     source.Sql("CREATE TABLE old (id int PRIMARY KEY); INSERT INTO old VALUES (1)");
+    // A schema of this name keeps capture from being installed.
+    source.Sql("CREATE SCHEMA pgbarge_capture");
   }
 };
 
@@ -49,7 +51,8 @@ TEST_F(NewTableTest, ARunningProcessAddsAPartition) {
       INSERT INTO event VALUES (5, 2); COMMIT)");
   program->WaitForOutput("replicating slot", 2);
   source.Sql("INSERT INTO event VALUES (6, 1)");
-  WaitUntilApplied(*program);
+  target.WaitForRow("SELECT FROM event WHERE day = 6");
+  target.WaitForRow("SELECT WHERE NOT EXISTS (TABLE pgbarge.steps)");
   ExpectEqual();
   EXPECT_EQ(target.Sql("SELECT count(*) FROM event"), "3");
   EXPECT_THAT(program->Output(), AllOf(Names("is new"), Not(Names("reconnecting"))));
@@ -58,22 +61,17 @@ TEST_F(NewTableTest, ARunningProcessAddsAPartition) {
 
 TEST_F(NewTableTest, OneThatCannotBeAddedIsLeftOut) {
   CatchUp();
-  source.Sql(R"(CREATE TABLE bare (v int); INSERT INTO bare VALUES (1);
-      CREATE TABLE taken (id int PRIMARY KEY); CREATE TABLE clash (id int PRIMARY KEY);
+  source.Sql(R"(CREATE TABLE taken (id int PRIMARY KEY); CREATE TABLE clash (id int PRIMARY KEY);
       CREATE TABLE good (id int PRIMARY KEY); INSERT INTO good VALUES (1))");
   target.Sql(R"(CREATE TABLE taken (id int PRIMARY KEY); INSERT INTO taken VALUES (9);
                 CREATE DOMAIN clash AS int)");
   const auto program = Follow();
   EXPECT_THAT(program->Output(),
-              Names("\"public.bare\" is new, and is not replicated", "\"public.taken\" is new",
-                    "\"public.clash\" is new", "adding and copying public.good"));
-  source.Sql("UPDATE bare SET v = 2");
+              Names("\"public.taken\" is new, and is not replicated", "\"public.clash\" is new",
+                    "adding and copying public.good"));
+  target.WaitForRow("TABLE good");
   EXPECT_EQ(target.Sql("TABLE good UNION ALL TABLE taken"), "1\n9");
-  EXPECT_THAT(Command("cutover", {}, 1), Names("bare", "taken", "clash"));
-
-  source.Sql("ALTER TABLE bare ADD PRIMARY KEY (v)");
-  program->WaitForOutput("replicating slot", 2);
-  EXPECT_EQ(target.Sql("TABLE bare"), "2");
+  EXPECT_THAT(Command("cutover", {}, 1), Names("taken", "clash"));
 }
 
 TEST_F(NewTableTest, ATableOfANewExtensionWaitsForThat) {
@@ -159,7 +157,7 @@ TEST_F(NewTableTest, ARotatedTableKeepsItsRows) {
       "ALTER TABLE old RENAME TO older; ALTER INDEX old_pkey RENAME TO older_pkey;";
   source.Sql(
       absl::StrCat(kRename, "CREATE TABLE old (id int PRIMARY KEY); INSERT INTO old VALUES (7)"));
-  EXPECT_THAT(CatchUp(), AllOf(Names("now called \"public.older\""), Not(Names("Empty it"))));
+  EXPECT_THAT(CatchUp({}, 1), AllOf(Names("now called \"public.older\""), Not(Names("Empty it"))));
   Command("cutover", {}, 1);
   target.Sql(kRename);
   CatchUp();
@@ -187,7 +185,7 @@ TEST_F(NewTableTest, APublicationOfTheUserBringsItsNewTables) {
   source.Sql("CREATE TABLE fresh (v int); INSERT INTO fresh VALUES (1), (1)");
   program->WaitForOutput("replicating slot", 2);
   source.Sql("INSERT INTO fresh VALUES (1)");
-  WaitUntilApplied(*program);
+  target.WaitForRow("SELECT FROM fresh HAVING count(*) = 3");
   ExpectEqual();
 }
 
@@ -224,7 +222,7 @@ using OpenWriterTest = ReplicationTest;
 
 TEST_F(OpenWriterTest, DoesNotHideANewTablesLaterRows) {
   source.Sql("CREATE TABLE first (id int PRIMARY KEY)");
-  CatchUp();
+  CatchUp({kNoDdl});
   const auto program = Follow();
   source.Sql("CREATE TABLE later (id int PRIMARY KEY)");
   pg::Connection writer = source.Connect();
@@ -240,8 +238,8 @@ TEST_F(OpenWriterTest, DoesNotHideANewTablesLaterRows) {
 TEST(NewTableEncodingTest, ATableThatStaysOutIsNotFoundAgainUnderAnotherEncoding) {
   const std::string latin = "ENCODING LATIN1 TEMPLATE template0";
   Replication link(latin, latin);
-  link.Attach("CREATE TABLE t (id int PRIMARY KEY)");
-  link.source.Sql(R"(CREATE TABLE U&"b\00FCcher" (keyless int))");
+  link.Attach("CREATE TABLE t (id int PRIMARY KEY)", {kNoDdl});
+  link.Both(R"(CREATE TABLE U&"b\00FCcher" AS SELECT 1 AS n)");
   const auto program = link.Follow();
   // The poll that finds the next table would name the other one first, if that counted as new.
   link.source.Sql("CREATE TABLE later (id int PRIMARY KEY)");

@@ -23,15 +23,22 @@ constexpr const char* kAddColumnsSql = R"(
                  CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END)
              WHEN atthasmissing THEN ' DEFAULT ' || quote_literal(array_to_string(attmissingval, ''))
              ELSE ' DEFAULT ' || expression END,
-        CASE WHEN attnotnull THEN ' NOT NULL' END, ';',
+        -- Without a default, the rows get their values from changes that are still to come.
+        CASE WHEN attnotnull AND (atthasmissing OR atthasdef OR attidentity <> '') THEN ' NOT NULL' END,
+        ';', ' ALTER SEQUENCE ' || serial.name || ' OWNED BY ' || $3 || '.' || quote_ident(attname) || ';',
         CASE WHEN atthasmissing AND attgenerated = '' AND attidentity = '' THEN format(
             ' ALTER TABLE %s ALTER COLUMN %I %s;', $3, attname,
             coalesce('SET DEFAULT ' || expression, 'DROP DEFAULT')) END),
-        (SELECT format('CREATE SEQUENCE %s AS %s; ', objid::regclass, seqtypid::regtype)
-         FROM pg_depend JOIN pg_sequence ON seqrelid = objid
-         WHERE classid = c.tableoid AND refobjid = c.oid AND refobjsubid = attnum AND deptype = 'a'
-         LIMIT 1)
+        concat('CREATE SEQUENCE ' || serial.name || ' AS ' || serial.type || '; ', (
+            SELECT 'DO ' || quote_literal(format(
+                'BEGIN CREATE TYPE %s AS ENUM (%s); EXCEPTION WHEN duplicate_object THEN END',
+                enumtypid::regtype, string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder))) || '; '
+            FROM pg_enum WHERE enumtypid IN (t.oid, typelem) GROUP BY enumtypid))
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+    LEFT JOIN LATERAL (
+        SELECT objid::regclass, seqtypid::regtype FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+        WHERE classid = c.tableoid AND refobjsubid = attnum AND deptype = 'a'
+          AND refobjid = coalesce(pg_partition_root(c.oid), c.oid) LIMIT 1) serial (name, type) ON true
     LEFT JOIN LATERAL (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
                        WHERE adrelid = c.oid AND adnum = attnum) d (expression) ON true
     WHERE c.oid = $1 AND attname = ANY ($2) AND NOT attisdropped ORDER BY attnum)";
@@ -71,7 +78,7 @@ absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
   ASSIGN_OR_RETURN(
       const std::vector<pg::Result> results,
       source.QueryAll(
-          {{kAddColumnsSql, {absl::StrCat(table), pg::ArrayLiteral(columns), target.name.Quoted()}},
+          {{kAddColumnsSql, {absl::StrCat(table), pg::ArrayLiteral(columns), target.root_sql}},
            {"SELECT hashtext(name), name FROM unnest($1::text[]) name",
             {pg::ArrayLiteral(Collect(target.columns, &catalog::Column::name))}}}));
   std::vector<std::string> statements;
@@ -88,8 +95,8 @@ absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
       statements.push_back(column.Text(4) + column.Text(3));
     } else {
       statements.insert(statements.begin(),
-                        absl::StrFormat("ALTER TABLE %s RENAME COLUMN %s TO %s;",
-                                        target.name.Quoted(), pg::QuoteIdentifier(former->Text(1)),
+                        absl::StrFormat("ALTER TABLE %s RENAME COLUMN %s TO %s;", target.root_sql,
+                                        pg::QuoteIdentifier(former->Text(1)),
                                         pg::QuoteIdentifier(column.Text(0))));
     }
   }

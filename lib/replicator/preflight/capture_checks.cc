@@ -30,7 +30,8 @@ void PlanCapture(const Options& options, const Facts& facts, StartPlan& plan) {
     replication.capture_table = 0;
   }
   plan.captures = replication.is_captured() || CanCapture(facts.capture, replication.ddl);
-  plan.request.may_be_empty = plan.captures;
+  // A database may get all its tables from its first migration.
+  plan.request.may_be_empty = plan.captures && options.excluded_tables.empty();
 }
 
 std::string AdministratorSql(const capture::Installation& installation, int source_version) {

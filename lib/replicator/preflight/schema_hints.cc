@@ -59,7 +59,7 @@ absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connecti
 
   std::vector<std::string> statements;
   std::vector<std::string> missing;
-  const std::string alter = "ALTER TABLE " + to.name.Quoted();
+  const std::string alter = "ALTER TABLE " + to.root_sql;
   for (const catalog::Column& column : from.columns) {
     const catalog::Column* there = to.FindColumn(column.name);
     const std::string name = pg::QuoteIdentifier(column.name);

@@ -69,12 +69,14 @@ class QueuedChanges : public cdc::Changes {
 
 }  // namespace
 
-absl::StatusOr<bool> DeferredChanges::Add(const cdc::Transaction& transaction) {
+absl::StatusOr<std::set<uint32_t>> DeferredChanges::Add(const cdc::Transaction& transaction) {
   const uint64_t start = changes_.size();
-  bool truncates = false;
+  std::set<uint32_t> truncated;
   std::string rows;
   RETURN_IF_ERROR(transaction.changes->ForEach([&](const cdc::Change& change) {
-    for (const cdc::Table* table : change.truncated) truncates |= oids_.contains(table->oid);
+    for (const cdc::Table* table : change.truncated) {
+      if (oids_.contains(table->oid)) truncated.insert(table->oid);
+    }
     if (change.table == nullptr || !oids_.contains(change.table->oid)) return absl::OkStatus();
     rows.clear();
     AppendRow(change.old_row, rows);
@@ -85,13 +87,12 @@ absl::StatusOr<bool> DeferredChanges::Add(const cdc::Transaction& transaction) {
     return Annotate(spool_.SpillExcess(),
                     "could not keep the changes of a table that is being copied");
   }));
-  if (truncates) return false;
-  if (changes_.size() == start) return true;
+  if (!truncated.empty() || changes_.size() == start) return truncated;
   commits_.Append(BytesOf(CommitHead{transaction.commit_lsn, changes_.size() - start}));
   const MutexLock lock(mutex_);
   queued_changes_.Append(changes_.TakeAppended());
   queued_commits_.Append(commits_.TakeAppended());
-  return true;
+  return truncated;
 }
 
 absl::StatusOr<uint64_t> DeferredChanges::Take(Visitor visit) {

@@ -21,9 +21,9 @@ class DeferredChanges {
   DeferredChanges(spool::Spool spool, std::set<uint32_t> tables)
       : spool_(std::move(spool)), changes_(spool_), commits_(spool_), oids_(std::move(tables)) {}
 
-  // Queues the transaction's changes to the tables. Returns false, and is of no more use, if it
-  // truncates one of them.
-  absl::StatusOr<bool> Add(const cdc::Transaction& transaction);
+  // Queues the transaction's changes to the tables. Returns those that it truncates. If there are
+  // any, the queue is of no more use.
+  absl::StatusOr<std::set<uint32_t>> Add(const cdc::Transaction& transaction);
 
   // Visits the transactions that have been queued since the last call. Returns their size in bytes.
   absl::StatusOr<uint64_t> Take(Visitor visit);

@@ -6,6 +6,7 @@
 #include "lib/apply/error_messages.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/table_signature.h"
 #include "lib/cdc/stream.h"
 #include "lib/ddl/carrier.h"
 #include "lib/pg/error.h"
@@ -63,8 +64,8 @@ absl::Status LookForSchemaChange(const absl::Status& rejection, Servers& servers
     }
     ASSIGN_OR_RETURN(const auto survey,
                      source::SurveyTables(*servers.source, replication.publication_oid));
-    is_in_doubt |=
-        survey->tables.contains(oid) && MayHaveOtherRows(*known, survey->tables.at(oid), false);
+    is_in_doubt = survey->tables.contains(oid) && !known->storage.empty() &&
+                  catalog::WasAltered(known->storage, survey->tables.at(oid).signature);
   }
   if (!is_in_doubt || replication.ddl == state::Ddl::kOff || !absl::IsAlreadyExists(rejection) ||
       !sync.CopyAgain(oid).ok()) {

@@ -117,8 +117,17 @@ absl::StatusOr<std::set<Oid>> CheckPlacement(pg::Connection& source, pg::Connect
     if (!survey.tables.contains(oid)) continue;
     const catalog::TableName name = replication.mapping.TargetTable(survey.tables.at(oid).name);
     const catalog::TableName& there = on_target.at(table.target_oid).name;
-    // The user may have put a table of their own under that name.
-    if (there == name || (names.contains(name) && !taken.contains(name))) continue;
+    if (there == name) continue;
+    if (names.contains(name) && !taken.contains(name)) {
+      // Under --ddl=off, the user may have put a table of their own there for its changes.
+      if (is_off) continue;
+      return Refusal(
+          absl::StrFormat(
+              "table %s is now called %s on the source, which is another table on the target",
+              there.ToString(), name.ToString()),
+          "Rename or drop that one on the target, and run there: " +
+              apply::RenameTableSql(there, name));
+    }
     renames[there] = name;
     misplaced.insert(oid);
     is_swap |= taken.contains(name);

@@ -3,9 +3,11 @@
 #include "glog/logging.h"
 #include "lib/apply/applier.h"
 #include "lib/base/byte_size.h"
+#include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/pg/quote.h"
 #include "lib/replicator/run/compare_at_lsn.h"
 #include "lib/source/slots.h"
 #include "lib/tablesync/ddl_runner.h"
@@ -62,13 +64,40 @@ void SyncJob::Start(std::function<absl::Status(const std::stop_token&)> work) {
     std::stop_source stop;
     const std::stop_callback on_cancel(cancel, [&] { stop.request_stop(); });
     const std::stop_callback on_stop(settings_.stop, [&] { stop.request_stop(); });
+    lock_watch_ = std::jthread([&](const std::stop_token& done) {
+      absl::StatusOr<std::set<Oid>> tables = WaitForBlockedCommand(done);
+      if (!tables.ok()) return;
+      blocked_ = *std::move(tables);
+      stop.request_stop();
+    });
     status_ = work(stop.get_token());
+    lock_watch_ = {};
     // A schema change that is still to be applied may be the cause, and will cancel this job.
     if (!status_.ok() && !IsInterruption(status_) && !is_finishing_) {
       WaitForApplyOfNow(stop.get_token()).IgnoreError();
     }
     is_ready_ = true;
   });
+}
+
+// The application's queries would queue behind such a command for as long as a table is read.
+absl::StatusOr<std::set<Oid>> SyncJob::WaitForBlockedCommand(const std::stop_token& stop) const {
+  constexpr absl::Duration kInterval = absl::Milliseconds(200);
+  RETURN_IF_ERROR(Sleep(kInterval, stop));
+  ASSIGN_OR_RETURN(pg::Connection source,
+                   pg::Connection::Open(settings_.copy.context.source, stop));
+  while (true) {
+    ASSIGN_OR_RETURN(const pg::Result blocked, source.Query(R"(
+        SELECT ours FROM pg_locks l, unnest(relation || ARRAY(SELECT pg_partition_ancestors(relation)::oid)) ours
+        WHERE NOT granted AND mode = 'AccessExclusiveLock' AND ours = ANY ($1)
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+          AND pg_blocking_pids(l.pid) && ARRAY(
+              SELECT pid FROM pg_stat_activity WHERE application_name = current_setting('application_name')))",
+                                                            {pg::ArrayLiteral(tables_)}));
+    if (!blocked.empty())
+      return CollectSet(blocked.rows(), [](pg::Row row) { return row.ObjectId(0); });
+    RETURN_IF_ERROR(Sleep(kInterval, stop));
+  }
 }
 
 absl::StatusOr<SyncJob::Result> SyncJob::Finish() {
@@ -105,6 +134,7 @@ absl::Status SyncJob::Copy(bool only_waits, const std::stop_token& stop) {
     ASSIGN_OR_RETURN(loaded,
                      tablesync::LoadTables(context, settings_.copy.options, snapshot, tables_));
   }
+  lock_watch_ = {};
   RETURN_IF_ERROR(RunStepsOf(WithStop(settings_.steps, stop), loaded));
   // The source prints an enum's labels as they are now, whatever the snapshot. The record of a
   // rename during the load must have had the chance to cancel this job.

@@ -50,10 +50,10 @@ class SyncJob {
   const std::set<Oid>& tables() const { return tables_; }
   bool is_copy() const { return deferred_ != nullptr; }
 
-  // Call it with each transaction before that is written. Returns false if the job must be
-  // cancelled.
-  absl::StatusOr<bool> Defer(const cdc::Transaction& transaction) {
-    return is_copy() ? deferred_->Add(transaction) : true;
+  // Call it with each transaction before that is written. Returns the tables that it truncates, for
+  // which the job must be cancelled.
+  absl::StatusOr<std::set<Oid>> Defer(const cdc::Transaction& transaction) {
+    return is_copy() ? deferred_->Add(transaction) : std::set<Oid>();
   }
 
   // Tells the job that the target has committed all up to `position`.
@@ -61,6 +61,10 @@ class SyncJob {
 
   // Whether Finish() would not take long.
   bool is_ready() const { return is_ready_; }
+
+  // Once it is ready: the tables for whose lock a command of the source has waited. If there are
+  // any, the job has stopped to release them, and must be cancelled.
+  const std::set<Oid>& blocked_tables() const { return blocked_; }
 
   // Waits until the tables are at the LSN last given to SetApplied(), and recorded as copied.
   absl::StatusOr<Result> Finish();
@@ -70,6 +74,7 @@ class SyncJob {
       : settings_(settings), tables_(std::move(tables)) {}
 
   void Start(std::function<absl::Status(const std::stop_token&)> work);
+  absl::StatusOr<std::set<Oid>> WaitForBlockedCommand(const std::stop_token& stop) const;
   absl::Status WaitForApply(Lsn position, const std::stop_token& stop) const;
   absl::Status WaitForApplyOfNow(const std::stop_token& stop) const;
   absl::Status Copy(bool only_waits, const std::stop_token& stop);
@@ -83,9 +88,11 @@ class SyncJob {
   std::atomic<uint64_t> applied_ = 0;
   std::atomic<bool> is_ready_ = false;
   std::atomic<bool> is_finishing_ = false;
-  // The job's thread writes these two, and Finish() reads them once that has ended.
+  // The job's thread writes these three before the job is ready or has ended.
+  std::set<Oid> blocked_;
   absl::Status status_;
   Result result_;
+  std::jthread lock_watch_;  // Belongs to the job's thread, while that reads the source's tables.
   std::jthread thread_;
 };
 

@@ -10,6 +10,7 @@
 #include "lib/replicator/preflight/schema_hints.h"
 #include "lib/replicator/run/placement.h"
 #include "lib/source/slots.h"
+#include "lib/state/conflicts.h"
 #include "lib/tablesync/ddl_runner.h"
 #include "lib/tablesync/replace.h"
 
@@ -33,8 +34,8 @@ std::string NamesOfTables(const std::set<Oid>& oids, const apply::SyncFilter& fi
 
 absl::Status TableSync::Defer(const cdc::Transaction& transaction) {
   if (job_ == nullptr) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const bool goes_on, job_->Defer(transaction));
-  if (!goes_on) Interrupt(std::nullopt);
+  ASSIGN_OR_RETURN(const std::set<Oid> truncated, job_->Defer(transaction));
+  if (!truncated.empty()) Interrupt(truncated);
   return absl::OkStatus();
 }
 
@@ -45,7 +46,7 @@ bool TableSync::Interrupt(const std::optional<std::set<Oid>>& tables) {
   absl::c_set_intersection(job_->tables(), tables.value_or(job_->tables()),
                            std::inserter(affected, affected.end()));
   if (affected.empty()) return true;
-  restless_.merge(affected);
+  for (const Oid oid : affected) ++cancellations_[oid];
   job_.reset();
   return false;
 }
@@ -63,6 +64,12 @@ absl::StatusOr<bool> TableSync::Step(Lsn position, bool may_start) {
   if (job_ != nullptr) {
     job_->SetApplied(position);
     if (!job_->is_ready()) return false;
+    if (const std::set<Oid>& blocked = job_->blocked_tables(); !blocked.empty()) {
+      LOG(INFO) << "giving way to a command of the source on "
+                << NamesOfTables(blocked, parts_.filter);
+      Interrupt(blocked);
+      return false;
+    }
     RETURN_IF_ERROR(FinishJob());
     return true;
   }
@@ -79,17 +86,14 @@ absl::StatusOr<bool> TableSync::Step(Lsn position, bool may_start) {
 }
 
 absl::Status TableSync::StartJob(Lsn position) {
-  std::set<Oid> pending;
-  std::set<Oid> stale;
+  // The tables that have cancelled the fewest jobs go first, and of those the pending ones.
+  std::map<std::pair<int, bool>, std::set<Oid>> waiting;
   for (const auto& [oid, table] : parts_.filter.tables()) {
-    if (table.pending || table.stale) (table.pending ? pending : stale).insert(oid);
+    if (table.pending || table.stale) waiting[{cancellations_[oid], !table.pending}].insert(oid);
   }
-  std::set<Oid> tables = pending.empty() ? stale : pending;
-  if (tables.empty()) return AddForeignKeys();
-  if (!absl::c_includes(restless_, tables)) {
-    std::erase_if(tables, [&](Oid oid) { return restless_.contains(oid); });
-  }
-  if (pending.empty()) {
+  if (waiting.empty()) return AddForeignKeys();
+  const std::set<Oid>& tables = waiting.begin()->second;
+  if (!parts_.filter.Find(*tables.begin())->pending) {
     LOG(INFO) << "comparing " << NamesOfTables(tables, parts_.filter)
               << " with the source, as DDL may have changed the rows";
     job_ = SyncJob::StartComparison(parts_.settings, tables);
@@ -116,7 +120,7 @@ absl::Status TableSync::FinishJob() {
   absl::StatusOr<SyncJob::Result> result = job->Finish();
   if (IsOutdated(result.status())) parts_.have_new_walsender = job->tables();
   RETURN_IF_ERROR(result.status());
-  for (const Oid oid : job->tables()) restless_.erase(oid);
+  for (const Oid oid : job->tables()) cancellations_.erase(oid);
 
   if (job->is_copy()) {
     ASSIGN_OR_RETURN(const state::Tables tables, state::ListTables(parts_.target, slot));
@@ -132,13 +136,47 @@ absl::Status TableSync::FinishJob() {
   }
   state::Tables equal;
   for (const Oid oid : job->tables()) equal[oid] = *parts_.filter.Find(oid);
-  for (const TableVerdict& verdict : result->unequal) equal.erase(verdict.oid);
+  std::vector<std::pair<const TableVerdict*, uint64_t>> unequal;
+  for (const TableVerdict& verdict : result->unequal) {
+    const state::TableRecord& known = equal.at(verdict.oid);
+    const std::string& signature = result->signatures[verdict.oid];
+    ASSIGN_OR_RETURN(const uint64_t missed_deletes, CountMissedDeletes(verdict, signature));
+    // DDL alters rows, and adds none. Nor has it altered any if it has left the table's file and
+    // names alone, and the publication's options explain the rest.
+    const bool is_by_design = (verdict.missing + verdict.changed + missed_deletes == 0) ||
+                              (!parts_.settings.copy.options.has_all_actions &&
+                               !parts_.settings.replication.is_captured() &&
+                               !catalog::WasAltered(known.storage, signature));
+    if (verdict.problem.empty() && is_by_design) {
+      LOG(WARNING) << "table " << known.name.ToString()
+                   << " differs from the source's, though not through DDL, and is left as it is";
+      continue;
+    }
+    unequal.emplace_back(&verdict, missed_deletes);
+    equal.erase(verdict.oid);
+  }
   RETURN_IF_ERROR(RecordEqual(equal, result->signatures));
   LOG_IF(INFO, !equal.empty()) << equal.size() << " compared table(s) have the source's rows";
-  for (const TableVerdict& verdict : result->unequal) {
-    RETURN_IF_ERROR(HandleUnequal(verdict));
+  for (const auto& [verdict, missed_deletes] : unequal) {
+    RETURN_IF_ERROR(HandleUnequal(*verdict, missed_deletes));
   }
   return absl::OkStatus();
+}
+
+// Returns how many of the source's deletes the target may lack. A delete is missed while its table
+// is outside the publication, or if DDL has changed its key.
+absl::StatusOr<uint64_t> TableSync::CountMissedDeletes(const TableVerdict& verdict,
+                                                       const std::string& signature) {
+  const state::Replication& replication = parts_.settings.replication;
+  const state::TableRecord& known = *parts_.filter.Find(verdict.oid);
+  ASSIGN_OR_RETURN(const auto survey,
+                   parts_.source.Call(source::SurveyTables, replication.publication_oid));
+  const auto found = survey->tables.find(verdict.oid);
+  if (found == survey->tables.end() || found->second.is_partitioned ||
+      (!found->second.is_listed && catalog::MayHaveLeftPublication(known.storage, signature))) {
+    return verdict.extra;
+  }
+  return state::CountMissedDeletes(parts_.target, replication.slot, known.name);
 }
 
 absl::Status TableSync::RecordEqual(state::Tables tables,
@@ -167,7 +205,7 @@ absl::Status TableSync::RecordEqual(state::Tables tables,
   return state::SaveTables(parts_.target, replication.slot, tables);
 }
 
-absl::Status TableSync::HandleUnequal(const TableVerdict& verdict) {
+absl::Status TableSync::HandleUnequal(const TableVerdict& verdict, uint64_t missed_deletes) {
   const state::TableRecord known = *parts_.filter.Find(verdict.oid);
   const std::string name = known.name.ToString();
   if (!verdict.problem.empty()) {
@@ -179,19 +217,22 @@ absl::Status TableSync::HandleUnequal(const TableVerdict& verdict) {
                         verdict.problem),
         sql.empty() ? "Repeat the source's DDL on the target." : "Run on the target: " + sql);
   }
-  const absl::Status copies = parts_.settings.replication.ddl == state::Ddl::kOff
-                                  ? absl::FailedPreconditionError(absl::StrFormat(
-                                        "DDL has left table %s with other rows than the source's, "
-                                        "and --ddl=off replaces none",
-                                        name))
-                                  : CopyAgain(verdict.oid);
+  const absl::Status copies =
+      parts_.settings.replication.ddl == state::Ddl::kOff
+          ? absl::FailedPreconditionError(
+                absl::StrFormat("DDL has left table %s with other rows than the source's, "
+                                "and --ddl=off replaces none",
+                                name))
+      : verdict.target_rows > verdict.source_rows + missed_deletes
+          ? tablesync::HasOwnRows(known.name, verdict.target_rows - verdict.source_rows)
+          : CopyAgain(verdict.oid);
   if (copies.ok() || IsInterruption(copies)) return copies;
   return WithHint(copies, absl::StrFormat("Repeat the source's DDL on the target, or fix the rows "
                                           "that pgbarge verify names. To go on "
                                           "with them as they are, run on the target: UPDATE "
                                           "pgbarge.tables SET stale = false, storage = "
-                                          "'' WHERE table_oid = %d;",
-                                          verdict.oid));
+                                          "'' WHERE slot = '%s' AND table_oid = %d;",
+                                          parts_.settings.options.slot, verdict.oid));
 }
 
 absl::Status TableSync::CopyAgain(Oid table) {

@@ -56,7 +56,9 @@ class TableSync {
   absl::Status StartJob(Lsn position);
   absl::Status FinishJob();
   absl::Status RecordEqual(state::Tables tables, const std::map<Oid, std::string>& signatures);
-  absl::Status HandleUnequal(const TableVerdict& verdict);
+  absl::Status HandleUnequal(const TableVerdict& verdict, uint64_t missed_deletes);
+  absl::StatusOr<uint64_t> CountMissedDeletes(const TableVerdict& verdict,
+                                              const std::string& signature);
   absl::Status AddForeignKeys();
 
   Parts parts_;
@@ -65,7 +67,7 @@ class TableSync {
   // A job starts only once apply has passed this LSN. Its snapshot is then not far ahead, and the
   // rest of a migration is less likely to cancel it.
   std::optional<Lsn> start_after_;
-  std::set<Oid> restless_;  // Tables that have cancelled a job, and so are not put with the others.
+  std::map<Oid, int> cancellations_;  // How many jobs each waiting table has cancelled.
   int key_failures_ = 0;
 };
 

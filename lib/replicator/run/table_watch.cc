@@ -107,8 +107,10 @@ absl::Status TableWatch::Judge(const source::TableSurvey& survey) {
   std::set<Oid> interrupted;
   for (auto& [oid, known] : changed) {
     const source::SurveyedTable& table = now->tables.at(oid);
-    known.name = table.name;
-    if (!known.pending && MayHaveOtherRows(known, table, replication.is_captured())) {
+    // Since a rename, its changes may have gone to another table of that name.
+    const bool was_renamed = std::exchange(known.name, table.name) != table.name;
+    if (!known.pending &&
+        (was_renamed || MayHaveOtherRows(known, table, replication.is_captured()))) {
       LOG_IF(WARNING, !known.stale)
           << "table " << table.name.ToString()
           << " is stale: DDL on the source may have changed its rows unseen";

@@ -7,6 +7,7 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
+#include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/setup/capture_setup.h"
 #include "lib/source/publication_ddl.h"
@@ -65,6 +66,24 @@ absl::Status CheckSchemaUnchanged(pg::Connection& source, const AddedTables& add
   for (const catalog::Object& object : objects) now[object.Name()] = object.digest;
   return now == added.baseline ? absl::OkStatus()
                                : Outdated("the source's schema has just changed");
+}
+
+// Makes the tables stale that DDL has reached before capture began, as the signature in a later
+// record would hide that.
+absl::Status MarkAlteredTables(Servers& servers, const state::Replication& replication) {
+  ASSIGN_OR_RETURN(state::Tables tables, state::ListTables(*servers.target, replication.slot));
+  ASSIGN_OR_RETURN(
+      auto now,
+      catalog::ReadSignatures(*servers.source, Collect(tables, &state::Tables::value_type::first)));
+  std::erase_if(tables, [&](const auto& entry) {
+    const auto& [oid, table] = entry;
+    return table.pending || table.storage.empty() || !now.contains(oid) ||
+           !(catalog::HasChangedShape(table.storage, now[oid]) ||
+             (!replication.owns_publication &&
+              catalog::MayHaveLeftPublication(table.storage, now[oid])));
+  });
+  for (auto& [oid, table] : tables) table.stale = true;
+  return state::SaveTables(*servers.target, replication.slot, tables);
 }
 
 }  // namespace
@@ -168,7 +187,9 @@ absl::Status Resume(const Options& options, Servers& servers, const AddedTables&
       RETURN_IF_ERROR(state::DeleteAllObjects(*servers.target, replication.slot));
       RETURN_IF_ERROR(state::SaveObjects(*servers.target, replication.slot, objects));
     }
-    return SaveStart(servers, added, facts, plan);
+    RETURN_IF_ERROR(SaveStart(servers, added, facts, plan));
+    return plan.captures && !was_captured ? MarkAlteredTables(servers, replication)
+                                          : absl::OkStatus();
   }));
   RETURN_IF_ERROR(PublishTables(servers, plan));
   if (plan.publication.to_publish.empty()) return absl::OkStatus();

@@ -1,0 +1,16 @@
+-- A trigger that fires always must not fire again on the target, and must fire there after the cutover.
+
+-- schema
+CREATE TABLE doc (id int PRIMARY KEY);
+CREATE TABLE audit (id serial PRIMARY KEY);
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.audit DEFAULT VALUES; RETURN NULL; END';
+
+-- changes
+CREATE TRIGGER note AFTER INSERT ON doc FOR EACH ROW EXECUTE FUNCTION note();
+ALTER TABLE doc ENABLE ALWAYS TRIGGER note;
+INSERT INTO doc VALUES (1);
+ALTER TABLE doc RENAME TO paper;
+ALTER TABLE paper ENABLE TRIGGER note;
+CREATE CONSTRAINT TRIGGER later AFTER INSERT ON paper DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
+INSERT INTO paper VALUES (2);
+DROP TRIGGER note ON paper;
