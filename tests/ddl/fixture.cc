@@ -27,7 +27,8 @@ constexpr const char* kDetailsSql = R"(
     UNION ALL
     SELECT identity || ': ' || description
     FROM pg_description, pg_identify_object(classoid, objoid, objsubid)
-    WHERE objoid >= 16384 AND identity !~ 'pgbarge' AND type <> 'extension' AND objoid NOT IN (
+    WHERE objoid >= 16384 AND identity !~ 'pgbarge' AND type NOT IN ('extension', 'publication')
+      AND objoid NOT IN (
         SELECT objid FROM pg_depend WHERE deptype = 'e'))";
 
 std::set<std::string> DescribeSchema(Database& database, bool is_same_version) {

@@ -57,7 +57,8 @@ TEST_F(CommandTest, ANewEnumMayGrowAndBeUsedInItsTransaction) {
     GTEST_SKIP() << "needs PostgreSQL 17 on both ends";
   }
   Copy(kItems);
-  source.Sql(R"(BEGIN; UPDATE item SET a = 0; CREATE TYPE e AS ENUM ('a'); ALTER TYPE e ADD VALUE 'b';
+  source.Sql(
+      R"(BEGIN; UPDATE item SET a = 0; CREATE TYPE e AS ENUM ('a'); ALTER TYPE e ADD VALUE 'b';
                 CREATE TABLE t (e e DEFAULT 'b'); COMMIT)");
   CatchUp();
   ExpectAlike();

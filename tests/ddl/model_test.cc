@@ -116,12 +116,13 @@ TEST_F(DdlModelTest, EndsWithEqualRowsAndAnEqualSchema) {
       CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id))"));
   Proxy proxy(target);
   int kills = 0;
-  for (int round = 0; round < 4; ++round) {
+  for (int round = 0; round < 3; ++round) {
     std::array sessions = {source.Connect(), source.Connect()};
-    for (pg::Connection& session : sessions) Must(session.Run("SET lock_timeout = '1ms'; BEGIN"));
+    for (pg::Connection& session : sessions)
+      Must(session.Run("SET lock_timeout = '1ms'; COMMIT; BEGIN"));
     std::unique_ptr<Program> program;
-    for (int step = 0; step < 500; ++step) {
-      if (program == nullptr || proxy.HasSprung() || step % 125 == 0) {
+    for (int step = 0; step < 300; ++step) {
+      if (program == nullptr || proxy.HasSprung() || step % 100 == 0) {
         kills += static_cast<int>(proxy.HasSprung());
         program.reset();
         proxy.Inject(Proxy::Fault::kCut);

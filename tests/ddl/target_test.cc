@@ -229,7 +229,8 @@ TEST_F(TargetTest, AnOwnerIsLentWhatTheAuthorHad) {
   const std::string other = NewRole("other");
   Copy(kItems);
   source.Sql(absl::StrFormat(R"(
-      CREATE SCHEMA closed; CREATE SEQUENCE closed.ids; CREATE TABLE closed.t (id int);
+      CREATE SCHEMA closed; GRANT USAGE ON SCHEMA closed TO pg_monitor;
+      CREATE SEQUENCE closed.ids; CREATE TABLE closed.t (id int);
       ALTER TABLE closed.t OWNER TO %1$s; ALTER TABLE closed.t ADD PRIMARY KEY (id);
       CREATE TABLE p (id int) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p DEFAULT;
       ALTER TABLE p OWNER TO %1$s; ALTER TABLE p1 OWNER TO %1$s;

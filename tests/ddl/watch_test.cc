@@ -52,7 +52,7 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"NewColumn",
              R"(ALTER TABLE item ADD at timestamptz NOT NULL DEFAULT now(), ADD n serial;
                              INSERT INTO item VALUES (0))",
-             "OWNED BY"},
+             "n serial"},
         Case{"NewColumnAndNoRow", "ALTER TABLE item ADD c int NOT NULL DEFAULT 5",
              "DEFAULT '5' NOT NULL"},
         Case{"NewColumnOfPartitions",
@@ -99,7 +99,7 @@ TEST_F(WatchTest, WithDdlOffOtherRowsAreAStop) {
   constexpr const char* kRewrite = "ALTER TABLE item ALTER a TYPE bigint USING a * 2";
   source.Sql(kRewrite);
   EXPECT_THAT(CatchUp({}, 1), Names("public.item", "other rows"));
-  EXPECT_THAT(Command("cutover", {}, 1), Names("rows differ"));
+  EXPECT_THAT(Command("cutover", {}, 1), Names("public.item"));
   target.Sql(kRewrite);
   CatchUp();
   ExpectAlike();

@@ -16,31 +16,34 @@ namespace {
 constexpr const char* kAddColumnsSql = R"(
     SELECT attname, attnum, reltype, concat(
         'ALTER TABLE ', $3::text, ' ADD COLUMN ', quote_ident(attname), ' ',
-        format_type(atttypid, atttypmod),
+        coalesce(serial, format_type(atttypid, atttypmod)),
         ' COLLATE ' || nullif(nullif(attcollation, typcollation), 0)::regcollation,
-        CASE WHEN attgenerated <> '' THEN format(' GENERATED ALWAYS AS (%s) STORED', expression)
+        CASE WHEN serial IS NOT NULL THEN ''
+             WHEN attgenerated <> '' THEN format(' GENERATED ALWAYS AS (%s) STORED', expression)
              WHEN attidentity <> '' THEN format(' GENERATED %s AS IDENTITY',
                  CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END)
              WHEN atthasmissing THEN ' DEFAULT ' || quote_literal(array_to_string(attmissingval, ''))
              ELSE ' DEFAULT ' || expression END,
         -- Without a default, the rows get their values from changes that are still to come.
-        CASE WHEN attnotnull AND (atthasmissing OR atthasdef OR attidentity <> '') THEN ' NOT NULL' END,
-        ';', ' ALTER SEQUENCE ' || serial.name || ' OWNED BY ' || $3 || '.' || quote_ident(attname) || ';',
+        CASE WHEN attnotnull AND (atthasmissing OR atthasdef OR attidentity <> '')
+             THEN ' NOT NULL' END, ';',
         CASE WHEN atthasmissing AND attgenerated = '' AND attidentity = '' THEN format(
             ' ALTER TABLE %s ALTER COLUMN %I %s;', $3, attname,
             coalesce('SET DEFAULT ' || expression, 'DROP DEFAULT')) END),
-        concat('CREATE SEQUENCE ' || serial.name || ' AS ' || serial.type || '; ', (
-            SELECT 'DO ' || quote_literal(format(
-                'BEGIN CREATE TYPE %s AS ENUM (%s); EXCEPTION WHEN duplicate_object THEN END',
-                enumtypid::regtype, string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder))) || '; '
-            FROM pg_enum WHERE enumtypid IN (t.oid, typelem) GROUP BY enumtypid))
+        (SELECT format('DO %L; ', format(
+             'BEGIN CREATE TYPE %s AS ENUM (%s); EXCEPTION WHEN duplicate_object THEN END',
+             enumtypid::regtype, string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder)))
+         FROM pg_enum WHERE enumtypid IN (t.oid, typelem) GROUP BY enumtypid)
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
-    LEFT JOIN LATERAL (
-        SELECT objid::regclass, seqtypid::regtype FROM pg_depend JOIN pg_sequence ON seqrelid = objid
-        WHERE classid = c.tableoid AND refobjsubid = attnum AND deptype = 'a'
-          AND refobjid = coalesce(pg_partition_root(c.oid), c.oid) LIMIT 1) serial (name, type) ON true
     LEFT JOIN LATERAL (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
                        WHERE adrelid = c.oid AND adnum = attnum) d (expression) ON true
+    LEFT JOIN LATERAL (
+        SELECT CASE typname WHEN 'int2' THEN 'smallserial' WHEN 'int4' THEN 'serial'
+                            WHEN 'int8' THEN 'bigserial' END
+        FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+        WHERE classid = c.tableoid AND refobjsubid = attnum AND deptype = 'a'
+          AND refobjid = coalesce(pg_partition_root(c.oid), c.oid) LIMIT 1)
+        s (serial) ON true
     WHERE c.oid = $1 AND attname = ANY ($2) AND NOT attisdropped ORDER BY attnum)";
 
 }  // namespace

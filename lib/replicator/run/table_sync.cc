@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/ddl/owed_keys.h"
+#include "lib/pg/error.h"
 #include "lib/replicator/preflight/schema_hints.h"
 #include "lib/replicator/run/placement.h"
 #include "lib/source/slots.h"
@@ -119,6 +120,14 @@ absl::Status TableSync::FinishJob() {
   const std::string& slot = parts_.settings.options.slot;
   absl::StatusOr<SyncJob::Result> result = job->Finish();
   if (IsOutdated(result.status())) parts_.have_new_walsender = job->tables();
+  if (pg::IsAboutAValue(result.status()) && !parts_.settings.replication.is_captured()) {
+    for (const Oid oid : job->tables()) {
+      ASSIGN_OR_RETURN(const std::string sql, parts_.source.Call([&](pg::Connection& source) {
+        return FindDdlToRepeat(source, parts_.target, oid, *parts_.filter.Find(oid));
+      }));
+      if (!sql.empty()) return WithHint(result.status(), "Run on the target: " + sql);
+    }
+  }
   RETURN_IF_ERROR(result.status());
   for (const Oid oid : job->tables()) cancellations_.erase(oid);
 

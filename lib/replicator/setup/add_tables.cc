@@ -219,7 +219,7 @@ absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Prefl
   const bool is_first = !preflight.facts.is_set_up();
   ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(*servers.source));
   SchemaCopy schema(options, servers, preflight, objects);
-  if (!preflight.plan.to_copy.empty()) {
+  if (!preflight.plan.to_copy.empty() || (is_first && options.copy_data)) {
     ASSIGN_OR_RETURN(added.steps, PlanCopySteps(schema, preflight, findings));
   }
   for (const PublishedTable& table : preflight.plan.tables) {

@@ -20,7 +20,7 @@ CREATE OR REPLACE FUNCTION open_count() RETURNS bigint LANGUAGE sql STABLE AS 'S
 INSERT INTO flyway_schema_history VALUES (2, 'R__views.sql', DEFAULT, false);
 COMMIT;
 BEGIN;
-CREATE OR REPLACE VIEW open_ticket WITH (security_barrier) AS SELECT id, title FROM ticket WHERE open WITH LOCAL CHECK OPTION;
+CREATE OR REPLACE VIEW open_ticket AS SELECT id, title FROM ticket WHERE open WITH LOCAL CHECK OPTION;
 CREATE OR REPLACE FUNCTION open_count() RETURNS bigint LANGUAGE sql STABLE RETURN (SELECT count(title) FROM open_ticket);
 UPDATE flyway_schema_history SET success = true;
 COMMIT;
