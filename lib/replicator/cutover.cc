@@ -199,6 +199,10 @@ class Cutover {
   // copied, or in which changes were skipped.
   absl::Status CompareAlteredTables() {
     ASSIGN_OR_RETURN(signatures_, ReadSignatures());
+    // The records that were applied since the preflight have changed the stored signatures.
+    if (preflight_.plan.replication.is_captured()) {
+      ASSIGN_OR_RETURN(preflight_.facts.known, state::ListTables(target_, options_.slot));
+    }
     ASSIGN_OR_RETURN(const auto altered,
                      FindSchemaChanges(servers_, preflight_, {}, Depth::kRewrittenTables));
     ASSIGN_OR_RETURN(const auto with_losses, state::ListTablesWithLosses(target_, options_.slot));

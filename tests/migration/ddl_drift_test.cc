@@ -106,7 +106,7 @@ TEST_P(StrayPartitionTest, IsFoundAtAnyDepth) {
       CREATE TABLE tree_leaf PARTITION OF tree_branch DEFAULT;
       CREATE PUBLICATION pgbarge FOR TABLE tree WITH (publish_via_partition_root = )",
                           GetParam() ? "on)" : "off)"));
-  CatchUp();
+  CatchUp({kNoDdl});
   source.Sql("ALTER TABLE tree DETACH PARTITION tree_branch");
   source.Sql("INSERT INTO tree_leaf VALUES (1)");
   source.Sql("ALTER TABLE tree ATTACH PARTITION tree_branch DEFAULT");
@@ -119,7 +119,7 @@ TEST_F(DdlDriftTest, RowsFromWhileATableWasInAnotherSchemaAreFound) {
   if (source.Connect().server_version() < 150000) GTEST_SKIP() << "schemas are published from 15";
   source.Sql(kSchema);
   source.Sql("CREATE SCHEMA aside; CREATE PUBLICATION pgbarge FOR TABLES IN SCHEMA public");
-  CatchUp();
+  CatchUp({kNoDdl});
   source.Sql("ALTER TABLE t SET SCHEMA aside");
   source.Sql("INSERT INTO aside.t VALUES (2)");
   source.Sql("ALTER TABLE aside.t SET SCHEMA public");

@@ -98,10 +98,12 @@ TEST_F(RunningTest, StopsAtAChangeMadeWithoutItsPublication) {
 }
 
 TEST_F(RunningTest, StopsWhenATableIsPutBackAndGoesOnIfTold) {
-  Attach("CREATE TABLE first (id int PRIMARY KEY)");
+  Attach("CREATE TABLE first (id int PRIMARY KEY)", {kNoDdl});
   const auto program = Follow();
-  source.Sql(kTable);
-  WaitUntilApplied(*program);
+  Both(kTable);
+  source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t");
+  program->WaitForOutput("replicating slot", 2);
+  target.WaitForRow("SELECT FROM pgbarge.tables WHERE table_name = 't' AND NOT pending");
   source.Sql("ALTER PUBLICATION pgbarge DROP TABLE t");
   EXPECT_THAT(program->Wait(1), Names("is no longer in publication"));
   source.Sql("ALTER PUBLICATION pgbarge ADD TABLE t; INSERT INTO t VALUES (1)");

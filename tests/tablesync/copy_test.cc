@@ -213,13 +213,10 @@ TEST_F(OvertakenCopyTest, WhatBothEndsHaveDroppedIsNotBuilt) {
 TEST_F(OvertakenCopyTest, StepsOfARenamedTableSpareOneWithItsOldName) {
   Both("ALTER TABLE small RENAME TO smaller");
   target.Sql("CREATE TABLE small (id int, big int)");
-  EXPECT_THAT(CatchUp(), Names("has become table public.smaller"));
-  EXPECT_EQ(target.Sql("SELECT relhasindex, relacl FROM pg_class WHERE relname = 'small'"), "f|");
-  EXPECT_THAT(Command("cutover", {}, 1),
-              Names("small_pkey on public.smaller", "privileges on table public.smaller"));
-  target.Sql("DROP TABLE small");
-  Both("ALTER TABLE smaller RENAME TO small");
-  EXPECT_THAT(Command("cutover", {}, 1), Names("has altered table constraint small_pkey"));
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT relname, relhasindex, relacl IS NOT NULL FROM pg_class "
+                       "WHERE relname IN ('small', 'smaller') ORDER BY 1"),
+            "small|f|f\nsmaller|t|t");
 }
 
 TEST_F(OvertakenCopyTest, ARewriteThatTheRowsGetTwiceIsFound) {

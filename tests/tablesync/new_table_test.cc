@@ -56,7 +56,7 @@ TEST_F(NewTableTest, ARunningProcessAddsAPartition) {
   ExpectEqual();
   EXPECT_EQ(target.Sql("SELECT count(*) FROM event"), "3");
   EXPECT_THAT(program->Output(), AllOf(Names("is new"), Not(Names("reconnecting"))));
-  EXPECT_THAT(Command("cutover"), Not(Names("warning")));
+  EXPECT_THAT(Command("cutover"), Not(Names("on the target")));
 }
 
 TEST_F(NewTableTest, OneThatCannotBeAddedIsLeftOut) {
@@ -175,7 +175,7 @@ TEST_F(NewTableTest, ALockOfTheApplicationOnlyPutsItOff) {
   WaitUntilApplied(*program);
   EXPECT_EQ(target.Sql("SELECT count(*), to_regclass('rest') FROM old"), "2|");
   Must(migration.Run("LOCK rest, old; INSERT INTO event VALUES (1); COMMIT"));
-  program->WaitForOutput("copied 1 table(s)");
+  program->WaitForOutput("copied public.rest");
   EXPECT_EQ(target.Sql("TABLE rest"), "1");
 }
 

@@ -32,7 +32,11 @@ absl::Status RunStepsOf(const tablesync::CopyContext& context, const std::set<Oi
   ASSIGN_OR_RETURN(std::vector<state::Step> steps, state::ListSteps(target, context.slot));
   if (steps.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(tablesync::FollowRenames(target, context.slot, steps));
-  std::erase_if(steps, [&](const state::Step& step) { return !tables.contains(step.table); });
+  ASSIGN_OR_RETURN(const state::Tables known, state::ListTables(target, context.slot));
+  // A new partitioned parent has no rows to copy, and its indexes go with its partitions'.
+  std::erase_if(steps, [&](const state::Step& step) {
+    return step.table == 0 || (known.contains(step.table) && !tables.contains(step.table));
+  });
   return tablesync::RunSteps(context, steps, state::Stage::kKeys, state::Stage::kVacuum);
 }
 
