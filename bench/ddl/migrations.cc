@@ -41,9 +41,11 @@ class Twins {
     RETURN_IF_ERROR(source_.Run("CHECKPOINT"));
     const auto count = static_cast<double>(statements.size());
     DdlTimes times;
+    // Whichever goes first, after the checkpoint too, may pay for both.
+    bool is_plain_first = ++calls_ % 2 == 0;
     for (const std::string& statement : statements) {
-      is_plain_first_ = !is_plain_first_;
-      for (const bool is_plain : {is_plain_first_, !is_plain_first_}) {
+      is_plain_first = !is_plain_first;
+      for (const bool is_plain : {is_plain_first, !is_plain_first}) {
         pg::Connection& database = is_plain ? plain_ : source_;
         ASSIGN_OR_RETURN(const double time, Milliseconds([&] { return database.Run(statement); }));
         (is_plain ? times.plain : times.captured) += time / count;
@@ -75,7 +77,7 @@ class Twins {
   pg::Connection plain_;
   pg::Connection source_;
   pg::Connection target_;
-  bool is_plain_first_ = false;
+  int calls_ = 0;
 };
 
 // Returns `count` statements, in which $0 is a number from `first` on, and $1 is the next one.

@@ -19,9 +19,9 @@ constexpr const char* kInstallationSql = R"(
     SELECT (SELECT c.oid FROM pg_class c JOIN pg_publication_rel ON prrelid = c.oid
             JOIN pg_publication p ON p.oid = prpubid
             WHERE relnamespace = n.oid AND relname = 'ddl' AND relowner = nspowner
-              AND pubname = nspname AND obj_description(n.oid, 'pg_namespace') = $2
+              AND pubname = nspname AND obj_description(n.oid, 'pg_namespace') = $1
               AND (triggers > 0 OR (SELECT rolsuper FROM pg_roles WHERE oid = nspowner))),
-           enabled = $3::int,
+           enabled = $2::int,
            EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'register'
                                          AND has_function_privilege(oid, 'EXECUTE')),
            n.oid IS NOT NULL,
@@ -30,13 +30,7 @@ constexpr const char* kInstallationSql = R"(
                WHERE rolname IN ('rds_superuser', 'cloudsqlsuperuser', 'alloydbsuperuser',
                                  'azure_pg_admin') AND pg_has_role(oid, 'USAGE')),
            pg_is_in_recovery(),
-           (SELECT min(pubname::text) FROM pg_publication WHERE puballtables AND EXISTS (
-                SELECT FROM pg_replication_slots
-                WHERE database = current_database() AND plugin = 'pgoutput' AND NOT temporary
-                  AND slot_name <> $1 AND NOT EXISTS (
-                      SELECT FROM pg_publication p, obj_description(p.oid, 'pg_publication') note
-                      WHERE note LIKE 'Made by pgbarge%'
-                        AND slot_name = ANY (string_to_array(translate(note, '.', ''), ' '))))),
+           (SELECT min(pubname::text) FROM pg_publication WHERE puballtables),
            current_user
     FROM (SELECT) once LEFT JOIN pg_namespace n ON nspname = 'pgbarge_capture', LATERAL (
         SELECT count(*), count(*) FILTER (WHERE evtenabled = 'A')
@@ -62,10 +56,10 @@ absl::Status AddPatterns(const std::string& list, bool excludes, Json& patterns)
 
 }  // namespace
 
-absl::StatusOr<Installation> FindInstallation(pg::Connection& source, const std::string& slot) {
-  ASSIGN_OR_RETURN(const pg::Result result,
-                   source.Query(kInstallationSql,
-                                {slot, std::string(kFormatComment), absl::StrCat(kEventTriggers)}));
+absl::StatusOr<Installation> FindInstallation(pg::Connection& source) {
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      source.Query(kInstallationSql, {std::string(kFormatComment), absl::StrCat(kEventTriggers)}));
   const pg::Row row = result.front();
   return Installation{.table = row.ObjectId(0),
                       .has_triggers = row.Bool(1),

@@ -24,14 +24,13 @@ struct Installation {
   bool has_schema = false;  // There is a schema pgbarge_capture, whoever has made it.
   bool may_install = false;
   bool is_standby = false;
-  // A publication FOR ALL TABLES, if a slot that is not pgbarge's may read it. Its subscriber would
-  // get capture's tables, and fail for lack of them.
+  // A publication FOR ALL TABLES. A subscription to it would get capture's tables, and fail for
+  // lack of them.
   std::string shared_publication;
   std::string role;
 };
 
-// `slot` is the caller's own.
-absl::StatusOr<Installation> FindInstallation(pg::Connection& source, const std::string& slot);
+absl::StatusOr<Installation> FindInstallation(pg::Connection& source);
 
 // Installs capture, unless another process just has.
 absl::Status Install(pg::Connection& source);

@@ -233,9 +233,10 @@ absl::Status Carrier::Finish(const std::set<Oid>& complete) {
   const std::vector<ObjectChange>& changes = open->alteration->changes();
   RETURN_IF_ERROR(Store(schema_, open->baseline, changes, open->selected.left_out, false));
   FollowSignatures(open->record);
-  RETURN_IF_ERROR(known_.Save(schema_.connection()));
   if (!changes.empty()) lines_.push_back(LogLine(open->record, changes));
-  return schema_.End();
+  // Under apply's own settings, reading a table's signature scans no catalog.
+  RETURN_IF_ERROR(schema_.End());
+  return known_.Save(schema_.connection());
 }
 
 absl::Status Carrier::Explain(const absl::Status& status) const {

@@ -14,7 +14,7 @@ absl::StatusOr<std::string> CaptureSql(const Options& options, const std::stop_t
   Servers servers = Connect(options, stop, /*with_target=*/false);
   RETURN_IF_ERROR(servers.source.status());
   ASSIGN_OR_RETURN(const capture::Installation installation,
-                   capture::FindInstallation(*servers.source, options.slot));
+                   capture::FindInstallation(*servers.source));
   return AdministratorSql(installation, servers.source->server_version());
 }
 

@@ -84,15 +84,14 @@ TEST_F(CaptureTest, OnlyItCanWriteARecord) {
   }
 }
 
-TEST_F(CaptureTest, IsLeftOutBesideASubscriberOfAllTables) {
-  source.Sql(absl::StrCat(kItems, R"(CREATE PUBLICATION theirs FOR ALL TABLES;
-      SELECT pg_create_logical_replication_slot('theirs', 'pgoutput'))"));
+TEST_F(CaptureTest, IsLeftOutBesideAPublicationOfAllTables) {
+  source.Sql(absl::StrCat(kItems, "CREATE PUBLICATION theirs FOR ALL TABLES"));
   EXPECT_THAT(CatchUp(), Names("\"theirs\" has all tables"));
   EXPECT_EQ(source.Sql(kTriggers), "0");
 }
 
 TEST_F(CaptureTest, ItsTablesStayOutOfAStreamOfAllTables) {
-  Copy(absl::StrCat(kItems, "CREATE PUBLICATION everything FOR ALL TABLES"));
+  Copy(absl::StrCat(kItems, "CREATE PUBLICATION everything FOR ALL TABLES"), {"--ddl=require"});
   const Flags stream = {
       "stream",      "--source", source.Uri(), "--slot=lines", "--publication=everything",
       "--endpos=now"};

@@ -283,7 +283,7 @@ TEST_F(TargetTest, ADroppedTableTakesNoDataThatOnlyTheTargetHas) {
 }
 
 TEST_F(TargetTest, AnArchiveIsNotDropped) {
-  Copy(absl::StrCat(kItems, "CREATE PUBLICATION mine FOR ALL TABLES WITH (publish = 'insert')"),
+  Copy(absl::StrCat(kItems, "CREATE PUBLICATION mine FOR TABLE item WITH (publish = 'insert')"),
        {"--publication=mine"});
   source.Sql("DROP TABLE item");
   EXPECT_THAT(CatchUp({}, 1), Names("the publication's options have kept"));

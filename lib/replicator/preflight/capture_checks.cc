@@ -62,10 +62,10 @@ void CheckCapture(const Facts& facts, const StartPlan& plan, int source_version,
                   "disabled";
   } else if (capture.may_install) {
     cause = absl::StrFormat(
-        "publication \"%s\" has all tables, and another slot may read it, whose subscriber would "
-        "fail on the tables of schema pgbarge_capture",
+        "publication \"%s\" has all tables, and a subscription to it would fail on those of schema "
+        "pgbarge_capture",
         capture.shared_publication);
-    fix = "If no subscriber minds those tables, pass --ddl=require.";
+    fix = "If it is to have no subscription, pass --ddl=require.";
   }
   findings.Add(
       {.severity = ddl == state::Ddl::kRequire ? Severity::kBlocker : Severity::kWarning,

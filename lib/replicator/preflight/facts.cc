@@ -39,7 +39,7 @@ absl::StatusOr<Facts> ReadFacts(Servers& servers, const std::string& slot, Findi
   }
   if (!servers.source.ok()) return facts;
   ASSIGN_OR_RETURN(facts.publications, source::ListPublications(*servers.source));
-  ASSIGN_OR_RETURN(facts.capture, capture::FindInstallation(*servers.source, slot));
+  ASSIGN_OR_RETURN(facts.capture, capture::FindInstallation(*servers.source));
   ASSIGN_OR_RETURN(facts.job_tables, source::ListJobTables(*servers.source));
   if (facts.start == Start::kResume) {
     ASSIGN_OR_RETURN(facts.wal_end, source::ReadWalEnd(*servers.source));

@@ -22,7 +22,7 @@ absl::Status InstallAndRegister(pg::Connection& source, capture::Installation in
   if (installation.table == 0) {
     RETURN_IF_ERROR(capture::Install(source));
     LOG(INFO) << "installed schema pgbarge_capture and its event triggers on the source";
-    ASSIGN_OR_RETURN(installation, capture::FindInstallation(source, slot));
+    ASSIGN_OR_RETURN(installation, capture::FindInstallation(source));
   }
   if (installation.table == 0) {
     return Refusal("schema pgbarge_capture on the source is not pgbarge's", "Rename or drop it.");
@@ -94,8 +94,7 @@ absl::StatusOr<Lsn> FindCaptureStart(const Options& options, Servers& servers) {
 
 absl::StatusOr<std::string> LeaveCapture(pg::Connection& source, const std::string& slot,
                                          OnIdentity on_identity) {
-  ASSIGN_OR_RETURN(const capture::Installation installation,
-                   capture::FindInstallation(source, slot));
+  ASSIGN_OR_RETURN(const capture::Installation installation, capture::FindInstallation(source));
   if (installation.table == 0 || !installation.may_use || installation.is_standby) return "";
   ASSIGN_OR_RETURN(const std::set<std::string> others, capture::Unregister(source, slot));
   ASSIGN_OR_RETURN(const auto identities, capture::ListFormerIdentities(source));
