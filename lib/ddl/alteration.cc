@@ -277,7 +277,7 @@ absl::Status Alteration::Decide(ObjectChange& change) {
 
 // The target's object may only share the name of the source's new one. A table that the target has
 // already may differ from the source's as it likes.
-absl::Status Alteration::CheckIsSame(const ObjectChange& change) {
+absl::Status Alteration::CheckIsSame(const ObjectChange& change) const {
   if (change.is_of_new_table) return absl::OkStatus();
   for (const char* property : {"data_type", "definition"}) {
     const Conflict conflict = {Json::json_pointer() / property, Json(),
@@ -292,7 +292,7 @@ absl::Status Alteration::CheckIsSame(const ObjectChange& change) {
 }
 
 // A target that was given a whole migration first is ahead of each record but the last.
-absl::Status Alteration::Resolve(const ObjectChange& change, const Conflict& conflict) {
+absl::Status Alteration::Resolve(const ObjectChange& change, const Conflict& conflict) const {
   ASSIGN_OR_RETURN(const Json now, context_.describe_on_source(change.after));
   if (!now.is_null() &&
       AreAlike(conflict.on_target,

@@ -74,8 +74,8 @@ class Alteration {
   absl::Status Rename(ObjectChange& change, bool may_be_done);
   absl::Status RunText();
   absl::Status Decide(ObjectChange& change);
-  absl::Status CheckIsSame(const ObjectChange& change);
-  absl::Status Resolve(const ObjectChange& change, const Conflict& conflict);
+  absl::Status CheckIsSame(const ObjectChange& change) const;
+  absl::Status Resolve(const ObjectChange& change, const Conflict& conflict) const;
   absl::Status DropUnavailable(ObjectChange& change);
   absl::Status SetExtensions();
   absl::Status CreateTables();

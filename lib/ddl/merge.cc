@@ -1,8 +1,10 @@
 #include "lib/ddl/merge.h"
 
 #include <map>
+#include <set>
 
 #include "absl/algorithm/container.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "lib/pg/tokens.h"
 
@@ -113,6 +115,19 @@ Json AdaptPrivileges(const Json& acl, const Policy& policy) {
   return adapted;
 }
 
+// `may_replace` says whether the source's value replaces a third one.
+void MergeProperty(const Conflict& values, absl::FunctionRef<bool(const Conflict&)> may_replace,
+                   Merged& merged) {
+  if (values.before == values.after || values.on_target == values.after) return;
+  if (values.on_target != values.before && !may_replace(values)) {
+    merged.conflicts.push_back(values);
+  } else if (values.after.is_null()) {
+    merged.wanted[values.property.parent_pointer()].erase(values.property.back());
+  } else {
+    merged.wanted[values.property] = values.after;
+  }
+}
+
 bool HaveSameElements(const Json& a, const Json& b) {
   return std::is_permutation(a.begin(), a.end(), b.begin(), b.end());
 }
@@ -144,14 +159,7 @@ Merged Merge(const Json& before, const Json& after, const Json& on_target, const
       return description.contains(property) ? description[property] : Json();
     };
     const Conflict values = {property, value(before), value(after), value(on_target)};
-    if (values.before == values.after || values.on_target == values.after) return;
-    if (values.on_target != values.before && !may_replace(values)) {
-      merged.conflicts.push_back(values);
-    } else if (values.after.is_null()) {
-      merged.wanted[property.parent_pointer()].erase(property.back());
-    } else {
-      merged.wanted[property] = values.after;
-    }
+    MergeProperty(values, may_replace, merged);
   };
   const Json::json_pointer root;
   const auto never = [](const Conflict&) { return false; };
@@ -169,12 +177,13 @@ Merged Merge(const Json& before, const Json& after, const Json& on_target, const
   for (const char* property : kFollowedProperties) {
     merge(root / property, [](const Conflict&) { return true; });
   }
+  std::set<std::string> options;
   for (const Json* description : {&before, &after}) {
     for (const auto& option : Member(*description, "options").items()) {
-      if (description == &after && Member(before, "options").contains(option.key())) continue;
-      merge(root / "options" / option.key(), never);
+      options.insert(option.key());
     }
   }
+  for (const std::string& option : options) merge(root / "options" / option, never);
   for (const char* property : kSetProperties) {
     if (!IsCarried(after, property, policy)) continue;
     merged.wanted[property] =

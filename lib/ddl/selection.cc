@@ -62,11 +62,24 @@ absl::StatusOr<Json> FindRebuiltIndex(const capture::Record& record, const Json&
   return Json();
 }
 
-}  // namespace
+// Returns the stored description of the object, or null.
+absl::StatusOr<Json> FindStored(const capture::Record& record, const Json& object,
+                                TargetSchema& schema, Baseline& baseline) {
+  Json before = baseline.At(AddressOf(object));
+  // Another type for a column gives its indexes and constraints other OIDs.
+  if (before.is_null() && IsKind(object, {"index", "constraint", "statistics"}) &&
+      !absl::StartsWith(record.tag, "CREATE")) {
+    before = baseline.Named(FullName(object));
+  }
+  if (before.is_null() && IsKind(object, {"index"}) && absl::StartsWith(record.tag, "ALTER")) {
+    ASSIGN_OR_RETURN(before, FindRebuiltIndex(record, object, schema, baseline));
+  }
+  return before;
+}
 
-absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const state::Tables& known,
-                                       TargetSchema& schema, Baseline& baseline) {
-  RETURN_IF_ERROR(LoadReferences(record, baseline));
+// Returns a result that has only its tables.
+Selected SelectTables(const capture::Record& record, const state::Tables& known,
+                      const Baseline& baseline) {
   const auto is_stored = [&](Oid table) {
     const Json& stored = baseline.At({catalog::kPgClass, table});
     return !stored.is_null() && !IsSet(stored, kLeftOut);
@@ -86,6 +99,15 @@ absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const stat
       }
     }
   }
+  return selected;
+}
+
+}  // namespace
+
+absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const state::Tables& known,
+                                       TargetSchema& schema, Baseline& baseline) {
+  RETURN_IF_ERROR(LoadReferences(record, baseline));
+  Selected selected = SelectTables(record, known, baseline);
 
   std::set<state::ObjectAddress> left_out;
   for (const capture::TableNews& table : record.tables) {
@@ -99,15 +121,7 @@ absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const stat
       record.tag == "COMMENT" || record.tag == "GRANT" || record.tag == "REVOKE";
   for (Json object : record.objects) {
     const state::ObjectAddress address = AddressOf(object);
-    Json before = baseline.At(address);
-    // Another type for a column gives its indexes and constraints other OIDs.
-    if (before.is_null() && IsKind(object, {"index", "constraint", "statistics"}) &&
-        !absl::StartsWith(record.tag, "CREATE")) {
-      before = baseline.Named(FullName(object));
-    }
-    if (before.is_null() && IsKind(object, {"index"}) && absl::StartsWith(record.tag, "ALTER")) {
-      ASSIGN_OR_RETURN(before, FindRebuiltIndex(record, object, schema, baseline));
-    }
+    ASSIGN_OR_RETURN(Json before, FindStored(record, object, schema, baseline));
     const bool was_left_out = IsSet(before, kLeftOut);
     const bool is_of_new_table = absl::c_any_of(
         std::array{"oid", "table", "owning_table"},

@@ -281,11 +281,12 @@ std::string KeepArrayCasts(const std::string& sql) {
   constexpr absl::string_view kElementEnd = "varying]";
   const std::vector<pg::Token> tokens = pg::Tokenize(sql);
   std::string kept = sql;
-  for (auto token = tokens.rbegin(); token != tokens.rend(); ++token) {
-    const size_t offset = token->text.data() - sql.data();
-    if (token->Is("varying") &&
+  for (const pg::Token& token : tokens) {
+    const size_t offset = token.text.data() - sql.data();
+    if (token.Is("varying") &&
         absl::StartsWith(absl::string_view(sql).substr(offset), "varying])::text[]")) {
-      kept.insert(offset + kElementEnd.size(), "::character varying[]");
+      kept.insert(kept.size() - (sql.size() - offset) + kElementEnd.size(),
+                  "::character varying[]");
     }
   }
   return kept;

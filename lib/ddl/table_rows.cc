@@ -15,6 +15,14 @@
 #include "lib/tablesync/load.h"
 
 namespace pgbarge::ddl {
+namespace {
+
+// Whether the record brings all the table's rows.
+bool AreAtHand(const capture::TableNews& news) {
+  return news.is_empty || (news.is_inline && !news.is_filtered);
+}
+
+}  // namespace
 
 bool TableRows::IsUnsettled(const state::TableRecord& table) const {
   return table.pending || table.snapshot > context_.commit_lsn;
@@ -114,30 +122,38 @@ absl::Status TableRows::Decide(const capture::TableNews& news, const Columns& co
                              (holder != news.oid && news.is_whole && !was_sent_alone));
   if (needs_rows) {
     if (table != nullptr) return Fill(news, columns, *table, /*was_known=*/!is_new);
-    emptied_.insert(news.oid);
-    if (news.is_inline && !news.is_filtered) {
-      awaited_[news.oid] = &news;
-    } else if (!news.is_empty) {
-      MarkPending(holder);
-    }
+    Await(news);
     return absl::OkStatus();
   }
-  holding = known.Find(holder);
-  if (table == nullptr || (holding != nullptr && !holding->stale && !IsUnsettled(*holding))) {
-    return absl::OkStatus();
+  return table == nullptr ? absl::OkStatus() : Keep(news, columns, *table);
+}
+
+// For a table that the target has yet to create.
+void TableRows::Await(const capture::TableNews& news) {
+  emptied_.insert(news.oid);
+  if (news.is_inline && !news.is_filtered) {
+    awaited_[news.oid] = &news;
+  } else if (!news.is_empty) {
+    MarkPending(news.sent_as);
   }
+}
+
+// For a table whose rows the command has left alone.
+absl::Status TableRows::Keep(const capture::TableNews& news, const Columns& columns,
+                             const catalog::Table& table) {
+  const state::TableRecord* holding = context_.known.Find(news.sent_as);
+  if (holding != nullptr && !holding->stale && !IsUnsettled(*holding)) return absl::OkStatus();
   has_doubtful_rows_ = true;
   if (!context_.empties_doubtful) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckMayEmpty(*table, columns));
-  if (holding != nullptr) MarkPending(holder);
-  return Empty(news, *table);
+  RETURN_IF_ERROR(CheckMayEmpty(table, columns));
+  if (holding != nullptr) MarkPending(news.sent_as);
+  return Empty(news, table);
 }
 
 absl::Status TableRows::Fill(const capture::TableNews& news, const Columns& columns,
                              const catalog::Table& table, bool was_known) {
   pg::Connection& target = context_.schema.connection();
   const Oid holder = news.sent_as;
-  const bool is_at_hand = news.is_empty || (news.is_inline && !news.is_filtered);
   // Only a copy can tell an extension's own rows from the user's.
   if (!was_known && record_.objects.empty()) {
     MarkPending(holder, /*replaces=*/false);
@@ -159,32 +175,11 @@ absl::Status TableRows::Fill(const capture::TableNews& news, const Columns& colu
     if (!context_.empties_doubtful) return absl::OkStatus();
   }
   if (has_rows) {
-    absl::Status may_empty = CheckMayEmpty(table, columns);
-    const state::TableRecord& holding = *context_.known.Find(holder);
-    // A rewrite keeps the number of rows, so any more on the target are not the source's.
-    if (may_empty.ok() && was_known && news.is_filled && !news.has_joined && !news.is_empty &&
-        !holding.stale && !IsUnsettled(holding)) {
-      ASSIGN_OR_RETURN(const uint64_t rows, tablesync::CountRows(target, table));
-      constexpr uint64_t kPrecision = 1'000'000;
-      if (news.rows == 0) former_rows_[news.oid] = rows;
-      if (news.rows > 0 && rows > news.rows + news.rows / kPrecision) {
-        may_empty = tablesync::HasOwnRows(table.name, rows - news.rows);
-      }
-    }
-    if (IsInterruption(may_empty)) return may_empty;
-    const bool may_cast = was_known && !news.has_joined && !IsUnsettled(holding) &&
-                          !context_.empties_doubtful &&
-                          (!columns.adds_values || columns.were_there);
-    if (may_cast && (!is_at_hand || !may_empty.ok())) {
-      has_doubtful_rows_ = true;
-      MarkStale(holder);
-      return absl::OkStatus();
-    }
-    RETURN_IF_ERROR(may_empty);
-    RETURN_IF_ERROR(Empty(news, table));
+    ASSIGN_OR_RETURN(const bool is_emptied, EmptyOrCast(news, columns, table, was_known));
+    if (!is_emptied) return absl::OkStatus();
   }
   emptied_.insert(news.oid);
-  if (!is_at_hand || (holder != news.oid && IsUnsettled(holder))) {
+  if (!AreAtHand(news) || (holder != news.oid && IsUnsettled(holder))) {
     MarkPending(holder);
     return absl::OkStatus();
   }
@@ -195,6 +190,35 @@ absl::Status TableRows::Fill(const capture::TableNews& news, const Columns& colu
     record.snapshot = Lsn();
   });
   return absl::OkStatus();
+}
+
+// Returns false if the table keeps its rows, for the target to cast them.
+absl::StatusOr<bool> TableRows::EmptyOrCast(const capture::TableNews& news, const Columns& columns,
+                                            const catalog::Table& table, bool was_known) {
+  absl::Status may_empty = CheckMayEmpty(table, columns);
+  const state::TableRecord& holding = *context_.known.Find(news.sent_as);
+  const bool was_in_step = was_known && !news.has_joined && !IsUnsettled(holding);
+  // A rewrite keeps the number of rows, so any more on the target are not the source's.
+  if (may_empty.ok() && was_in_step && !holding.stale && news.is_filled && !news.is_empty) {
+    ASSIGN_OR_RETURN(const uint64_t rows,
+                     tablesync::CountRows(context_.schema.connection(), table));
+    constexpr uint64_t kPrecision = 1'000'000;
+    if (news.rows == 0) former_rows_[news.oid] = rows;
+    if (news.rows > 0 && rows > news.rows + news.rows / kPrecision) {
+      may_empty = tablesync::HasOwnRows(table.name, rows - news.rows);
+    }
+  }
+  if (IsInterruption(may_empty)) return may_empty;
+  const bool may_cast =
+      was_in_step && !context_.empties_doubtful && (!columns.adds_values || columns.were_there);
+  if (may_cast && (!AreAtHand(news) || !may_empty.ok())) {
+    has_doubtful_rows_ = true;
+    MarkStale(news.sent_as);
+    return false;
+  }
+  RETURN_IF_ERROR(may_empty);
+  RETURN_IF_ERROR(Empty(news, table));
+  return true;
 }
 
 absl::Status TableRows::CheckMayEmpty(const catalog::Table& table, const Columns& columns) {

@@ -66,6 +66,11 @@ class TableRows {
                       const catalog::Table* table);
   absl::Status Fill(const capture::TableNews& news, const Columns& columns,
                     const catalog::Table& table, bool was_known);
+  void Await(const capture::TableNews& news);
+  absl::Status Keep(const capture::TableNews& news, const Columns& columns,
+                    const catalog::Table& table);
+  absl::StatusOr<bool> EmptyOrCast(const capture::TableNews& news, const Columns& columns,
+                                   const catalog::Table& table, bool was_known);
   absl::Status CheckMayEmpty(const catalog::Table& table, const Columns& columns);
   absl::Status Empty(const capture::TableNews& news, const catalog::Table& table);
   void MarkPending(Oid table, bool replaces = true);

@@ -60,16 +60,18 @@ std::vector<catalog::Privilege> NeededPrivileges(const std::string& sql, const J
   using enum catalog::Privilege::Kind;
   std::vector<catalog::Privilege> needed;
   const std::vector<pg::Token> tokens = pg::Tokenize(sql);
-  for (size_t i = 0; i + 1 < tokens.size(); ++i) {
-    const pg::Token& token = tokens[i];
-    if (token.kind == pg::Token::Kind::kLiteral && i + 3 < tokens.size() &&
-        tokens[i + 3].Is("regclass")) {
-      const std::string name(token.text.substr(1, token.text.size() - 2));
-      absl::c_move(NeededPrivileges(name, Json()), std::back_inserter(needed));
-    } else if (tokens[i + 1].Is(".") && (token.kind == pg::Token::Kind::kWord ||
-                                         token.kind == pg::Token::Kind::kQuotedName)) {
-      needed.push_back({kSchemaUsage, std::string(token.text)});
+  const auto add_schemas = [&](const std::vector<pg::Token>& words) {
+    for (size_t i = 0; i + 1 < words.size(); ++i) {
+      const bool is_name =
+          words[i].kind == pg::Token::Kind::kWord || words[i].kind == pg::Token::Kind::kQuotedName;
+      if (is_name && words[i + 1].Is("."))
+        needed.push_back({kSchemaUsage, std::string(words[i].text)});
     }
+  };
+  add_schemas(tokens);
+  for (size_t i = 0; i + 3 < tokens.size(); ++i) {
+    if (tokens[i].kind != pg::Token::Kind::kLiteral || !tokens[i + 3].Is("regclass")) continue;
+    add_schemas(pg::Tokenize(tokens[i].text.substr(1, tokens[i].text.size() - 2)));
   }
   if (absl::StartsWith(sql, "CREATE EXTENSION")) needed.push_back({kDatabaseCreate});
   if (absl::StartsWith(sql, "CREATE") && object.contains("function")) {
@@ -204,7 +206,7 @@ absl::Status TargetSchema::Run(const Statement& statement, const Json& object, c
       sql = catalog::LendingSql(rights.owner, NeededPrivileges(statement.sql, object), sql);
     }
   }
-  const absl::Status status = target_.Run(absl::StrCat(
+  absl::Status status = target_.Run(absl::StrCat(
       "SET LOCAL search_path = ", keeps_search_path_ ? "DEFAULT;" : "'';", settings, sql));
   if (status.ok() || IsInterruption(status)) return status;
   constexpr size_t kMaxQuote = 1000;

@@ -88,14 +88,14 @@ absl::Status AddTables(pg::Connection& target, const std::string& slot, const Ta
 
 absl::Status SaveTables(pg::Connection& target, const std::string& slot, const Tables& tables) {
   if (tables.empty()) return absl::OkStatus();
+  const auto flag = [](bool value) { return std::string(value ? "t" : "f"); };
   std::vector<std::vector<std::string>> columns(11);
   for (const auto& [oid, table] : tables) {
     auto column = columns.begin();
     for (const std::string& value :
          {absl::StrCat(oid), table.name.schema, table.name.name, absl::StrCat(table.target_oid),
-          absl::StrCat(table.created), absl::StrCat(table.pending), absl::StrCat(table.replaces),
-          absl::StrCat(table.stale), table.storage, table.target_storage,
-          table.snapshot.ToString()}) {
+          flag(table.created), flag(table.pending), flag(table.replaces), flag(table.stale),
+          table.storage, table.target_storage, table.snapshot.ToString()}) {
       (column++)->push_back(value);
     }
   }

@@ -60,8 +60,8 @@ TEST_F(CaptureTest, AnAdministratorCanInstallItForAnotherRole) {
   CatchUp(mover);
   ExpectAlike();
   const std::string dropped = Command("drop", mover);
-  const std::string kLead = "run on the source: ";
-  const size_t start = dropped.find(kLead) + kLead.size();
+  const std::string prefix = "run on the source: ";
+  const size_t start = dropped.find(prefix) + prefix.size();
   Must(source.Connect().Run(dropped.substr(start, dropped.find('\n', start) - start)));
   EXPECT_EQ(source.Sql(kTriggers) + Traces(), "0");
 }

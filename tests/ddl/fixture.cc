@@ -85,10 +85,10 @@ Flags DdlTest::WithoutCapture() {
 }
 
 void DdlTest::FollowHint(const std::string& output) {
-  const std::string kLead = "un on the target: ";
-  const size_t lead = output.rfind(kLead);
+  const std::string prefix = "un on the target: ";
+  const size_t lead = output.rfind(prefix);
   ASSERT_NE(lead, std::string::npos) << output;
-  const size_t start = lead + kLead.size();
+  const size_t start = lead + prefix.size();
   target.Sql(output.substr(start, output.find('\n', start) - start));
 }
 

@@ -35,7 +35,7 @@ void PlanCapture(const Options& options, const Facts& facts, StartPlan& plan) {
 }
 
 std::string AdministratorSql(const capture::Installation& installation, int source_version) {
-  const std::string grant = capture::GrantSql(installation.role);
+  std::string grant = capture::GrantSql(installation.role);
   if (installation.table != 0 && installation.has_triggers) return grant;
   return absl::StrCat(
       "BEGIN;\n",

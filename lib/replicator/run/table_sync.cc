@@ -226,7 +226,7 @@ absl::Status TableSync::HandleUnequal(const TableVerdict& verdict, uint64_t miss
                         verdict.problem),
         sql.empty() ? "Repeat the source's DDL on the target." : "Run on the target: " + sql);
   }
-  const absl::Status copies =
+  absl::Status copies =
       parts_.settings.replication.ddl == state::Ddl::kOff
           ? absl::FailedPreconditionError(
                 absl::StrFormat("DDL has left table %s with other rows than the source's, "

@@ -104,9 +104,15 @@ absl::Status TableWatch::Judge(const source::TableSurvey& survey) {
   std::erase_if(changed, [&](const auto& entry) {
     return !now->tables.contains(entry.first) || misplaced.contains(entry.first);
   });
+  return Record(std::move(changed), *now);
+}
+
+// Makes each of the tables stale, or else stores its new signature.
+absl::Status TableWatch::Record(state::Tables changed, const source::TableSurvey& now) {
+  const state::Replication& replication = parts_.replication;
   std::set<Oid> interrupted;
   for (auto& [oid, known] : changed) {
-    const source::SurveyedTable& table = now->tables.at(oid);
+    const source::SurveyedTable& table = now.tables.at(oid);
     // Since a rename, its changes may have gone to another table of that name.
     const bool was_renamed = std::exchange(known.name, table.name) != table.name;
     if (!known.pending &&
