@@ -104,11 +104,11 @@ absl::Status TableWatch::Judge(const source::TableSurvey& survey) {
   std::erase_if(changed, [&](const auto& entry) {
     return !now->tables.contains(entry.first) || misplaced.contains(entry.first);
   });
-  return Record(std::move(changed), *now);
+  return Record(changed, *now);
 }
 
 // Makes each of the tables stale, or else stores its new signature.
-absl::Status TableWatch::Record(state::Tables changed, const source::TableSurvey& now) {
+absl::Status TableWatch::Record(state::Tables& changed, const source::TableSurvey& now) {
   const state::Replication& replication = parts_.replication;
   std::set<Oid> interrupted;
   for (auto& [oid, known] : changed) {

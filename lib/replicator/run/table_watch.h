@@ -55,7 +55,7 @@ class TableWatch {
  private:
   bool IsSuspect(Oid oid, const source::TableSurvey& survey) const;
   absl::Status Judge(const source::TableSurvey& survey);
-  absl::Status Record(state::Tables changed, const source::TableSurvey& now);
+  absl::Status Record(state::Tables& changed, const source::TableSurvey& now);
   absl::Status Announce();
 
   Parts parts_;
