@@ -526,7 +526,15 @@ absl::Status Alteration::Finish() {
   });
   RETURN_IF_ERROR(Apply(relations, SetRelation));
   RETURN_IF_ERROR(SetConstraints(/*foreign_keys=*/true));
-  RETURN_IF_ERROR(Apply(Select({"sequence"}), SetSequence));
+  const std::vector<ObjectChange*> sequences = Select({"sequence"});
+  // Before PostgreSQL 15 every sequence is logged. The target's then goes by its table.
+  if (context_.policy.source_version < 150000) {
+    RETURN_IF_ERROR(Refresh(sequences));
+    for (ObjectChange* sequence : sequences) {
+      sequence->wanted["is_unlogged"] = IsSet(sequence->current, "is_unlogged");
+    }
+  }
+  RETURN_IF_ERROR(Apply(sequences, SetSequence));
   RETURN_IF_ERROR(SetTriggers());
   RETURN_IF_ERROR(Apply(
       Select({"table", "view", "materialized view", "index", "column", "statistics"}), SetOptions));

@@ -53,7 +53,10 @@ constexpr auto kSchemaChanges = std::to_array({
     "CREATE VIEW view_$n AS SELECT id FROM $t",
     "DROP VIEW view_$n",
     "ALTER TYPE mood ADD VALUE 'label $n'",
-    "ALTER TYPE mood RENAME VALUE 'label $n' TO 'label $n$n'",
+    // A rename that overtakes another transaction's record of the old label is a stop.
+    R"(DO 'BEGIN ASSERT NOT EXISTS (
+           SELECT FROM pg_locks WHERE transactionid IS NOT NULL AND pid <> pg_backend_pid()); END';
+       ALTER TYPE mood RENAME VALUE 'label $n' TO 'label $n$n'; COMMIT; BEGIN; SAVEPOINT s)",
     "COMMENT ON COLUMN $t.$c IS '$n'",
     "GRANT SELECT ON $t TO pg_monitor",
     "ALTER TABLE large ALTER n TYPE bigint USING n + $n / 5",
