@@ -51,6 +51,9 @@ void TableRows::MarkStale(Oid table) {
 absl::Status TableRows::Prepare(const std::vector<ObjectChange>& changes) {
   std::map<Oid, Columns> columns;
   for (const ObjectChange& change : changes) {
+    if (IsSet(change.before, "is_unlogged") && !IsSet(change.after, "is_unlogged")) {
+      logged_again_.insert(OidOf(change.after, "oid"));
+    }
     if (!IsKind(change.after, {"column"})) continue;
     Columns& of_table = columns[OidOf(change.after, "table")];
     of_table.names.push_back(TextOf(change.after, "name"));
@@ -144,7 +147,10 @@ absl::Status TableRows::Keep(const capture::TableNews& news, const Columns& colu
   const state::TableRecord* holding = context_.known.Find(news.sent_as);
   if (holding != nullptr && !holding->stale && !IsUnsettled(*holding)) return absl::OkStatus();
   has_doubtful_rows_ = true;
-  if (!context_.empties_doubtful) return absl::OkStatus();
+  // Capture could not publish the table just then. Its later copy needs it empty.
+  const bool is_announced_later =
+      holding == nullptr && news.is_selected && logged_again_.contains(news.oid);
+  if (!context_.empties_doubtful && !is_announced_later) return absl::OkStatus();
   RETURN_IF_ERROR(CheckMayEmpty(table, columns));
   if (holding != nullptr) MarkPending(news.sent_as);
   return Empty(news, table);

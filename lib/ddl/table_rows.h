@@ -80,6 +80,7 @@ class TableRows {
   const capture::Record& record_;
   const Selected& selected_;
   std::set<Oid> emptied_;
+  std::set<Oid> logged_again_;
   std::map<Oid, const capture::TableNews*> awaited_;
   std::map<catalog::TableName, catalog::Table> on_target_;
   std::map<Oid, tablesync::UncheckedConstraints> unchecked_;

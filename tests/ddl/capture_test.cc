@@ -134,6 +134,17 @@ TEST_F(CaptureTest, TwoTransactionsCanCreateTablesAtOnce) {
   ExpectAlike();
 }
 
+TEST_F(CaptureTest, ATableMayBecomeLoggedWhileAnotherIsBeingCreated) {
+  Copy(kItems);
+  source.Sql("ALTER TABLE item SET UNLOGGED; DELETE FROM item WHERE id = 1");
+  pg::Connection first = source.Connect();
+  Must(first.Run("BEGIN; CREATE TABLE one (id int PRIMARY KEY)"));
+  source.Sql("ALTER TABLE item SET LOGGED");
+  Must(first.Run("COMMIT"));
+  CatchUp();
+  ExpectAlike();
+}
+
 TEST_F(CaptureTest, AnOldSnapshotIsAStopAndNotAWrongRecord) {
   Copy(kItems);
   pg::Connection session = source.Connect();
