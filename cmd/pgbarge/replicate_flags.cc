@@ -37,6 +37,12 @@ DEFINE_bool(catch_up, true,
             "Read a backlog through SQL decoding, which is faster, but takes a second slot and "
             "temporary files on the source. With false, only the walsender is used.");
 DEFINE_string(catch_up_lag, "16MB", "How much WAL must be waiting for that.");
+DEFINE_int32(writers, 1,
+             "Connections that write to the target at once, for a target whose CPU is the limit. "
+             "With more than one, readers of the target may see a source transaction in part.");
+DEFINE_int32(readers, 16,
+             "The most connections that read ahead on the target. They are opened only while it "
+             "waits for its disk. 0 turns read-ahead off.");
 DEFINE_bool(row_by_row, false,
             "Write each change with a statement of its own, in the source's order. That is slower, "
             "and shows what batching is worth.");
@@ -102,6 +108,8 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"network_timeout", "TIME"},
           {"catch_up", ""},
           {"catch_up_lag", "SIZE"},
+          {"writers", "COUNT"},
+          {"readers", "COUNT"},
           {"row_by_row", ""},
           {"metrics_listen", "HOST:PORT"}};
 }
@@ -120,7 +128,9 @@ absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
                                  .no_owner = FLAGS_no_owner,
                                  .no_acl = FLAGS_no_acl,
                                  .pg_dump = FLAGS_pg_dump,
-                                 .row_by_row = FLAGS_row_by_row};
+                                 .row_by_row = FLAGS_row_by_row,
+                                 .writers = FLAGS_writers,
+                                 .readers = FLAGS_readers};
   ASSIGN_OR_RETURN(options.catch_up_lag,
                    Annotate(ParseByteSize(FLAGS_catch_up_lag), "--catch-up-lag"));
   ASSIGN_OR_RETURN(options.memory_limit,

@@ -3,21 +3,22 @@
 #include <map>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "lib/apply/error_messages.h"
-#include "lib/apply/sql/deferrable.h"
-#include "lib/apply/sql/fragments.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
+#include "lib/pg/error.h"
 #include "lib/state/conflicts.h"
 
 namespace pgbarge::apply {
 namespace {
 
-// The memory that an operation takes, with its Row and its entry in a Step.
-constexpr size_t kOperationOverhead = sizeof(Operation) + 48;
-// A NULL takes one byte in the stream, and four in an array.
-constexpr size_t kColumnOverhead = 3;
+constexpr absl::Duration kWaryTime = absl::Seconds(10);
+// How long a run of inserts may bypass the buffer, where ReadAhead takes its samples.
+constexpr absl::Duration kMaxRunTime = absl::Seconds(5);
+
+constexpr int64_t kMaxUpdates = 4096;
+constexpr uint64_t kFirstEarlyRows = 4096;
 
 // More than 64 subtransactions in one transaction would slow down the snapshots of the target's
 // other sessions.
@@ -52,20 +53,21 @@ void CountSkipped(const cdc::Change& change,
 
 }  // namespace
 
-BatchWriter::BatchWriter(pg::SharedConnection& source, pg::Connection& target, const Policy& policy,
-                         bool binary, size_t buffer_bytes, const SyncFilter& filter,
-                         SchemaChanges* schema_changes)
+BatchWriter::BatchWriter(pg::SharedConnection& source, pg::Connection& target,
+                         const SyncFilter& filter, const WriterOptions& options)
     : target_(target),
       filter_(filter),
-      schema_changes_(schema_changes),
-      policy_(policy),
-      plan_cache_(source, target, binary, policy, filter),
-      executor_(target, policy),
+      schema_changes_(options.schema_changes),
+      policy_(options.policy),
+      sender_(target),
+      read_ahead_(target, sender_, options.read_ahead),
+      plan_cache_(
+          source, target, [this] { return sender_.Wait(); }, options.binary, policy_, filter),
+      executor_(target, sender_, read_ahead_, policy_),
       conflict_retry_(target, executor_),
-      run_(buffer_bytes / 8),
-      locks_(policy.mapping),
-      buffer_bytes_(buffer_bytes),
-      rows_(new char[buffer_bytes]) {}
+      run_(options.buffer_bytes / 8),
+      locks_(policy_.mapping),
+      buffer_(options.buffer_bytes) {}
 
 absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> commit_lsn,
                               bool skips_schema_changes) {
@@ -86,7 +88,7 @@ absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> co
     RETURN_IF_ERROR(CountLocks(change));
     RETURN_IF_ERROR(ChooseCopy(change));
     ASSIGN_OR_RETURN(Operation operation, ToOperation(change, lsn));
-    if (CopyEncoder* copy = executor_.open_copy()) {
+    if (CopyEncoder* copy = sender_.run()) {
       RETURN_IF_ERROR(plan_cache_.Prepare(operation));
       return copy->Add(operation.new_row);
     }
@@ -96,9 +98,15 @@ absl::Status BatchWriter::Add(const cdc::Changes& changes, std::optional<Lsn> co
     if (plan == nullptr ? operation.kind != Operation::Kind::kInsert : NeedsOwnStep(operation)) {
       ++merge_obstacles_;
     }
+    if (plan != nullptr && operation.kind == Operation::Kind::kUpdate) CountUpdate(*plan);
     return Buffer(operation);
   }));
   RETURN_IF_ERROR(FinishRecord());
+  // The target is put to work on an early transaction soon, with ever larger buffers.
+  if (!commit_lsn &&
+      buffer_.operations().size() >= std::max(kFirstEarlyRows, transaction_.stats.changes / 2)) {
+    RETURN_IF_ERROR(Flush());
+  }
   return end_may_matter ? Buffer({.kind = Operation::Kind::kBarrier, .commit_lsn = lsn})
                         : absl::OkStatus();
 }
@@ -115,7 +123,7 @@ absl::Status BatchWriter::AddRecord(const cdc::Change& insert, std::optional<Lsn
     Begin();
     // A new enum's later labels are usable at once only outside any subtransaction.
     if (std::exchange(transaction_.is_in_savepoint, false)) {
-      executor_.SendFirst(absl::StrCat("RELEASE ", ConflictRetry::kSavepoint));
+      sender_.SendFirst(absl::StrCat("RELEASE ", ConflictRetry::kSavepoint));
     }
     RETURN_IF_ERROR(executor_.Execute({}).status);
     transaction_.plans.clear();
@@ -123,7 +131,7 @@ absl::Status BatchWriter::AddRecord(const cdc::Change& insert, std::optional<Lsn
     plan_cache_.Forget();
     RETURN_IF_ERROR(executor_.Forget());
   }
-  transaction_.has_schema_changes = transaction_.is_after_record = true;
+  has_uncommitted_records_ = transaction_.has_schema_changes = transaction_.is_after_record = true;
   return schema_changes_->Apply(insert, *commit_lsn, skips);
 }
 
@@ -136,7 +144,7 @@ absl::Status BatchWriter::CountLocks(const cdc::Change& change) {
   if (change.table != nullptr) locks_.RecordTable(change.table);
   for (const cdc::Table* table : change.truncated) locks_.RecordTable(table);
   if (!locks_.must_read()) return absl::OkStatus();
-  RETURN_IF_ERROR(executor_.CloseCopy());
+  RETURN_IF_ERROR(sender_.Wait());
   return locks_.Read(target_);
 }
 
@@ -154,10 +162,10 @@ absl::Status BatchWriter::Skip(const cdc::Changes& changes, Lsn commit_lsn) {
     return state::RecordSkipSql(policy_.slot, policy_.mapping.TargetTable(entry.first), commit_lsn,
                                 entry.second);
   };
-  barriers_.push_back({.statements = Collect(tables, record_sql),
-                       .description = "the record of a skipped transaction"});
-  return Buffer(
-      {.kind = Operation::Kind::kBarrier, .barrier = &barriers_.back(), .commit_lsn = commit_lsn});
+  const Barrier& barrier =
+      buffer_.NewBarrier() = {.statements = Collect(tables, record_sql),
+                              .description = "the record of a skipped transaction"};
+  return Buffer({.kind = Operation::Kind::kBarrier, .barrier = &barrier, .commit_lsn = commit_lsn});
 }
 
 absl::StatusOr<Operation> BatchWriter::ToOperation(const cdc::Change& change, Lsn commit_lsn) {
@@ -189,73 +197,78 @@ absl::StatusOr<Operation> BatchWriter::ToOperation(const cdc::Change& change, Ls
 }
 
 absl::Status BatchWriter::ChooseCopy(const cdc::Change& change) {
-  if (!run_.Extend(change)) {
-    RETURN_IF_ERROR(executor_.CloseCopy());
+  if (transaction_.stats.changes % 1024 == 0 && MonotonicNow() > run_deadline_) {
+    run_deadline_ = absl::InfiniteFuture();
+    run_.End();
   }
+  if (!run_.Extend(change)) sender_.EndRun();
   // A conflict there costs the whole transaction, as it does in an early transaction anyway.
-  const auto may_risk_it = [&] {
-    return transaction_.has_early_part ||
-           (!transaction_.is_retry && !conflict_retry_.expects_conflicts());
+  const auto is_worth_it = [&] {
+    return !read_ahead_.is_on() &&
+           (transaction_.has_early_part ||
+            (!transaction_.is_retry && !conflict_retry_.expects_conflicts()));
   };
-  if (executor_.open_copy() != nullptr || !run_.is_long() || !may_risk_it())
-    return absl::OkStatus();
+  if (sender_.run() != nullptr || !run_.is_long() || !is_worth_it()) return absl::OkStatus();
   const auto fits = [](const TablePlan& plan) { return plan.takes_copy() && !plan.keeps_order(); };
   const TablePlan* plan = plan_cache_.Find(change.table);
   if (plan != nullptr && !fits(*plan)) return absl::OkStatus();
 
   RETURN_IF_ERROR(Flush());  // Which also plans the table.
   plan = plan_cache_.Find(change.table);
-  if (plan == nullptr || !fits(*plan) || !may_risk_it()) return absl::OkStatus();
+  if (plan == nullptr || !fits(*plan) || !is_worth_it()) return absl::OkStatus();
   Begin();
   transaction_.plans.insert(plan);
-  RETURN_IF_ERROR(CheckForNewOwnerCode({plan}));
-  return executor_.OpenCopy(*plan);
+  RETURN_IF_ERROR(CheckBeforeFirstWrite({plan}));
+  run_deadline_ = std::min(run_deadline_, MonotonicNow() + kMaxRunTime);
+  return sender_.StartRun(*plan);
+}
+
+void BatchWriter::CountUpdate(const TablePlan& plan) {
+  if (plan.target.indexes.size() < 2) return;
+  // A commit takes a round trip, which must stay small beside the updates.
+  const int64_t limit =
+      std::max<int64_t>(kMaxUpdates, target_.round_trip() / absl::Microseconds(2));
+  transaction_.has_many_updates |= ++transaction_.updates[&plan] >= limit;
 }
 
 void BatchWriter::Begin() {
-  if (!std::exchange(transaction_.is_open, true)) executor_.SendFirst("BEGIN");
+  if (std::exchange(transaction_.is_open, true)) return;
+  sender_.SendFirst("BEGIN");
+  if (transaction_.mode == Mode::kShare) sender_.SendFirst("SET LOCAL lock_timeout = '1s'");
 }
 
 absl::Status BatchWriter::Buffer(Operation operation) {
-  RETURN_IF_ERROR(executor_.CloseCopy());
-  const size_t old_bytes = operation.old_row.byte_size();
-  const size_t row_bytes = old_bytes + operation.new_row.byte_size();
-  const size_t bytes = row_bytes + kOperationOverhead +
-                       kColumnOverhead * (operation.old_row.size() + operation.new_row.size());
-  if (bytes_used_ + bytes > buffer_bytes_) {
+  sender_.EndRun();
+  if (!buffer_.HasRoomFor(operation)) {
     RETURN_IF_ERROR(Flush());
   }
-  if (bytes > buffer_bytes_) {
-    // Too large to copy, so it is written while the change's own bytes last.
-    operations_.push_back(operation);
-    return Flush();
-  }
-  operation.old_row = operation.old_row.CopyTo(&rows_[rows_used_]);
-  operation.new_row = operation.new_row.CopyTo(&rows_[rows_used_ + old_bytes]);
-  rows_used_ += row_bytes;
-  bytes_used_ += bytes;
-  operations_.push_back(operation);
-  return absl::OkStatus();
+  return buffer_.Add(operation) ? absl::OkStatus() : Flush();
 }
 
 absl::Status BatchWriter::Drain() {
   RETURN_IF_ERROR(Flush());
-  if (transaction_.unchecked_tables.empty()) return absl::OkStatus();
-  const Barrier check = {.to_check = std::exchange(transaction_.unchecked_tables, {})};
-  const Operation all_rows = {.kind = Operation::Kind::kBarrier, .barrier = &check};
+  const std::optional<Barrier> check = transaction_.deferred.TakeCheck();
+  if (!check) return absl::OkStatus();
+  const Operation all_rows = {.kind = Operation::Kind::kBarrier, .barrier = &*check};
   return executor_.Execute(Merge({&all_rows, 1}).steps).status;
 }
 
+absl::Status BatchWriter::FreeConnection() {
+  read_ahead_.CloseIfIdle();
+  return sender_.Wait();
+}
+
 absl::Status BatchWriter::Flush() {
-  RETURN_IF_ERROR(executor_.CloseCopy());
-  if (operations_.empty()) return absl::OkStatus();
+  sender_.EndRun();
+  const absl::Span<Operation> operations = buffer_.operations();
+  if (operations.empty()) return absl::OkStatus();
   // Unless a failure points at one change, nothing in this buffer is known to be good.
-  const Lsn being_added = std::exchange(failed_lsn_, operations_.front().commit_lsn);
-  RETURN_IF_ERROR(plan_cache_.PlanTablesOf(operations_));
+  const Lsn being_added = std::exchange(failed_lsn_, operations.front().commit_lsn);
+  RETURN_IF_ERROR(plan_cache_.PlanTablesOf(operations));
   Begin();
   const TablePlan* last_plan = nullptr;
   std::vector<const TablePlan*> new_plans;
-  for (Operation& operation : operations_) {
+  for (Operation& operation : operations) {
     if (absl::Status status = Prepare(operation); !status.ok()) {
       failed_lsn_ = operation.commit_lsn;
       return status;
@@ -267,7 +280,7 @@ absl::Status BatchWriter::Flush() {
       new_plans.push_back(operation.plan);
     }
   }
-  RETURN_IF_ERROR(CheckForNewOwnerCode(std::move(new_plans)));
+  RETURN_IF_ERROR(CheckBeforeFirstWrite(std::move(new_plans)));
   const Executor::Outcome outcome = WriteBuffer();
   if (outcome.failed_change != nullptr && !outcome.status.ok()) {
     failed_lsn_ = outcome.failed_change->commit_lsn;
@@ -276,77 +289,63 @@ absl::Status BatchWriter::Flush() {
   RETURN_IF_ERROR(outcome.status);
   failed_lsn_ = being_added;
   transaction_.stats.conflicts += outcome.conflicts;
-  ClearBuffer();
+  buffer_.Clear();
   return absl::OkStatus();
 }
 
 absl::Status BatchWriter::Prepare(Operation& operation) {
-  bool fires_replica_triggers = false;
   if (operation.table != nullptr) {
     RETURN_IF_ERROR(plan_cache_.Prepare(operation));
-    fires_replica_triggers = operation.plan->target.has_replica_triggers;
-  } else if (operation.barrier != nullptr) {
-    fires_replica_triggers = operation.barrier->fires_replica_triggers;
-  } else {
-    EndSourceTransaction(operation);
+  } else if (operation.barrier == nullptr) {
+    auto work =
+        transaction_.deferred.TakeAtEndOfSourceTransaction(transaction_.mode == Mode::kCareful);
+    if (!work) return absl::OkStatus();
+    operation.barrier = &(buffer_.NewBarrier() = *std::move(work));
+    operation.conflict_mode = Operation::ConflictMode::kResolve;
   }
-  if (transaction_.has_early_part && (fires_replica_triggers || CouldMatchTheWrongRow(operation))) {
+  if (transaction_.has_early_part &&
+      (operation.fires_replica_triggers() || CouldMatchTheWrongRow(operation))) {
     return NeedsRetry(Retry::kInCommitOrder, "a change must be applied in commit order");
   }
-  transaction_.owes_deferred_triggers |= fires_replica_triggers;
-
-  if (operation.plan == nullptr || !operation.plan->tracks_rows() ||
-      absl::c_linear_search(transaction_.unchecked_tables, operation.plan)) {
-    return absl::OkStatus();
-  }
-  transaction_.unchecked_tables.push_back(operation.plan);
-  if (!std::exchange(transaction_.is_tracking, true)) {
-    for (std::string& sql : StartTrackingSql()) executor_.SendFirst(std::move(sql));
-  }
-  if (operation.plan->runs_as_owner) {
-    executor_.SendFirst(ShareTrackingSql(operation.plan->target.owner.role));
-  }
+  transaction_.deferred.Record(operation, sender_);
   return absl::OkStatus();
 }
 
-// Deferred triggers must fire at the end of their source transaction, and not of the batch.
-// Deferrable constraints are checked there only in Mode::kCareful, to find out which transaction
-// violates one.
-void BatchWriter::EndSourceTransaction(Operation& end) {
-  const bool checks = transaction_.mode == Mode::kCareful && !transaction_.unchecked_tables.empty();
-  if (!checks && !transaction_.owes_deferred_triggers) return;
-  Barrier& barrier = barriers_.emplace_back();
-  if (std::exchange(transaction_.owes_deferred_triggers, false)) {
-    barrier.statements = {"SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED"};
-    barrier.description = barrier.statements.front();
-  }
-  if (checks) barrier.to_check = std::exchange(transaction_.unchecked_tables, {});
-  end.barrier = &barrier;
-  end.conflict_mode = Operation::ConflictMode::kResolve;
-}
-
 Executor::Outcome BatchWriter::WriteBuffer() {
-  // A conflict in an early transaction cannot be judged: it may only be a matter of order.
-  if (transaction_.has_early_part ||
-      (transaction_.mode == Mode::kFast && transaction_.savepoints >= kMaxRoutineSavepoints &&
-       !conflict_retry_.expects_conflicts())) {
-    return executor_.Execute(Merge(operations_).steps);
+  const absl::Span<Operation> operations = buffer_.operations();
+  // A rule keeps the target from counting the rows that a statement has changed.
+  const bool must_wait = absl::c_any_of(operations, [](const Operation& operation) {
+    return operation.needs_old_row() && operation.fires_replica_triggers();
+  });
+  const bool is_wary_now = is_wary();
+  const bool wants_savepoint =
+      transaction_.mode == Mode::kCareful || conflict_retry_.expects_conflicts() ||
+      ((is_wary_now || must_wait) && transaction_.savepoints < kMaxRoutineSavepoints);
+  // A conflict in an early transaction or in a share cannot be judged: it may only be a matter of
+  // order.
+  const bool is_share = transaction_.mode == Mode::kShare;
+  if (!wants_savepoint || transaction_.has_early_part || is_share) {
+    const Schedule merged =
+        Merge(operations, {.sorts = !is_wary_now, .writes_every_value = is_share});
+    return must_wait ? executor_.Execute(merged.steps)
+                     : Executor::Outcome{executor_.Send(merged.steps)};
   }
   ++transaction_.savepoints;
   if (std::exchange(transaction_.is_in_savepoint, true)) {
-    executor_.SendFirst(absl::StrCat("RELEASE ", ConflictRetry::kSavepoint));
+    sender_.SendFirst(absl::StrCat("RELEASE ", ConflictRetry::kSavepoint));
   }
-  executor_.SendFirst(absl::StrCat("SAVEPOINT ", ConflictRetry::kSavepoint));
-  return conflict_retry_.Write(absl::MakeSpan(operations_));
+  sender_.SendFirst(absl::StrCat("SAVEPOINT ", ConflictRetry::kSavepoint));
+  return conflict_retry_.Write(operations);
 }
 
 // An outdated plan need not cause an error: it may resolve a conflict at a constraint that is gone,
 // or merge past a new trigger. So plans are checked before the commit. Once a table is written, our
 // lock keeps such DDL out.
-std::vector<const TablePlan*> BatchWriter::PlansToCheck() const {
+std::vector<pg::Request> BatchWriter::PlanChecks() const {
   // A replay has just made new plans, and must get through even if a trigger alters tables.
   if (transaction_.mode == Mode::kCareful) return {};
-  return {transaction_.plans.begin(), transaction_.plans.end()};
+  return PlanCache::ValidityChecks(
+      std::vector(transaction_.plans.begin(), transaction_.plans.end()));
 }
 
 // Checks the plans in the middle of a huge transaction, so that it is not written in full before
@@ -354,76 +353,68 @@ std::vector<const TablePlan*> BatchWriter::PlansToCheck() const {
 absl::Status BatchWriter::CheckPlansAhead() {
   transaction_.next_check_bytes = std::max(transaction_.next_check_bytes, 2 * transaction_.bytes);
   RETURN_IF_ERROR(Flush());
-  const std::vector<const TablePlan*> plans = PlansToCheck();
-  if (plans.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto results, target_.QueryAll({PlanCache::ValidityRequest(plans)}));
-  return PlanCache::CheckValid(plans, results[0]);
+  return sender_.Send(PlanChecks());
 }
 
-// The check at the commit is too late for code that an owner has just added, which would have run
-// with our rights by then. So such a table is locked and checked before it is first written.
-absl::Status BatchWriter::CheckForNewOwnerCode(std::vector<const TablePlan*> plans) {
+// The check at the commit is too late for code that an owner has just added, and a replay has no
+// such check. In those cases a table is checked before it is first written.
+absl::Status BatchWriter::CheckBeforeFirstWrite(std::vector<const TablePlan*> plans) {
   std::erase_if(plans, [&](const TablePlan* plan) {
-    return plan->target.owner.role.empty() || !transaction_.checked_plans.insert(plan).second;
+    return !transaction_.checked_plans.insert(plan).second;
   });
-  if (plans.empty()) return absl::OkStatus();
-  std::vector<pg::Request> requests;
-  for (std::string& sql : executor_.TakeUnsent()) requests.push_back({std::move(sql)});
-  requests.push_back({absl::StrCat(
-      "LOCK ", Join(plans, [](const TablePlan* plan) { return plan->target.OnlySql(); }),
-      " IN ROW EXCLUSIVE MODE")});
-  requests.push_back(PlanCache::ValidityRequest(plans));
-  ASSIGN_OR_RETURN(const auto results, target_.QueryAll(requests));
-  const absl::Status valid = PlanCache::CheckValid(plans, results.back());
-  // In Mode::kCareful, any other error would be reported as a rejection of the source transaction.
-  return valid.ok() || transaction_.mode == Mode::kFast ? valid : Outdated(valid.message());
+  const bool is_replay = transaction_.mode == Mode::kCareful;
+  RETURN_IF_ERROR(sender_.Send(PlanCache::LockedChecks(std::move(plans), /*all=*/is_replay)));
+  if (!is_replay) return absl::OkStatus();
+  // An outdated plan would be reported as a rejection of the source transaction.
+  const absl::Status checked = sender_.Wait();
+  return RetryOf(checked) == Retry::kWithNewPlans ? Outdated(checked.message()) : checked;
 }
 
-void BatchWriter::ClearBuffer() {
-  operations_.clear();
-  barriers_.clear();
-  rows_used_ = bytes_used_ = 0;
+absl::Status BatchWriter::SendChecks(std::vector<pg::Request> requests) {
+  Begin();
+  absl::c_move(PlanChecks(), std::back_inserter(requests));
+  transaction_.plans.clear();
+  return sender_.Send(requests);
 }
 
-absl::Status BatchWriter::Commit(pg::Request last,
-                                 absl::FunctionRef<absl::Status(const pg::Result&)> accept,
-                                 Stats& stats) {
-  if (!transaction_.is_open) {
-    RETURN_IF_ERROR(target_.Run("BEGIN"));
-    transaction_.is_open = true;
+absl::Status BatchWriter::SendCommit(std::vector<pg::Request> requests, bool is_durable,
+                                     std::function<void(const Stats&)> on_committed) {
+  Begin();
+  absl::c_move(PlanChecks(), std::back_inserter(requests));
+  if (!is_durable) {
+    requests.push_back(
+        {.sql = "SELECT set_config('synchronous_commit', 'off', true)", .name = "pgbarge_async"});
   }
-  const std::vector<const TablePlan*> plans = PlansToCheck();
-  std::vector<pg::Request> requests;
-  if (!plans.empty()) requests.push_back(PlanCache::ValidityRequest(plans));
-  requests.push_back(std::move(last));
-  ASSIGN_OR_RETURN(const std::vector<pg::Result> results, target_.QueryAll(requests));
-  if (!plans.empty()) {
-    RETURN_IF_ERROR(PlanCache::CheckValid(plans, results.front()));
-  }
-  RETURN_IF_ERROR(accept(results.back()));
-  RETURN_IF_ERROR(target_.Run("COMMIT"));
-  stats.batches += static_cast<uint64_t>(transaction_.stats.changes > 0);
-  stats.fallbacks += conflict_retry_.TakeRepeats();
-  stats.changes += transaction_.stats.changes;
-  stats.conflicts += transaction_.stats.conflicts;
-  if (transaction_.has_schema_changes) schema_changes_->Committed(stats);
-  transaction_ = {};
+  Stats stats = transaction_.stats;
+  stats.batches = static_cast<uint64_t>(stats.changes > 0);
+  stats.fallbacks = conflict_retry_.TakeRepeats();
+  if (stats.fallbacks > 0 || stats.conflicts > 0) BeWary();
+  const bool has_records = std::exchange(transaction_, {}).has_schema_changes;
   locks_.RecordEndOfTransaction();
   run_.RecordCommit();
-  return absl::OkStatus();
+  return sender_.SendCommit(
+      std::move(requests),
+      [this, stats, has_records, on_committed = std::move(on_committed)]() mutable {
+        if (has_records) {
+          has_uncommitted_records_ = false;
+          schema_changes_->Committed(stats);
+        }
+        on_committed(stats);
+      });
 }
 
 absl::Status BatchWriter::Restart(Mode mode) {
-  ClearBuffer();
-  executor_.TakeUnsent();
+  buffer_.Clear();
+  sender_.TakeUnsent();
   locks_.RecordEndOfTransaction();
-  if (transaction_.has_schema_changes) schema_changes_->RolledBack();
-  if (absl::Status closed = executor_.CloseCopy(); IsInterruption(closed)) return closed;
-  if (std::exchange(transaction_, {.mode = mode, .is_retry = true}).is_open) {
-    RETURN_IF_ERROR(target_.Run("ROLLBACK"));
-  }
+  transaction_ = {.mode = mode, .is_retry = true};
+  if (absl::Status rest = sender_.Wait(); !pg::LeavesConnectionUsable(rest)) return rest;
+  if (std::exchange(has_uncommitted_records_, false)) schema_changes_->RolledBack();
+  RETURN_IF_ERROR(target_.RollBack());
   plan_cache_.Forget();
   return executor_.Forget();
 }
+
+void BatchWriter::BeWary() { wary_until_ = MonotonicNow() + kWaryTime; }
 
 }  // namespace pgbarge::apply

@@ -47,9 +47,10 @@ Executor::Outcome ConflictRetry::Attempt(absl::Span<Operation> operations, bool 
   for (Operation& operation : operations) {
     if (operation.plan == nullptr) continue;
     const Oid table = operation.plan->target.oid;
-    operation.conflict_mode = recent_conflicts_.contains(table) && NeedsOwnStep(operation)
-                                  ? ConflictMode::kResolve
-                                  : ConflictMode::kNone;
+    operation.conflict_mode =
+        recent_conflicts_.contains(table) && (NeedsOwnStep(operation) || ChangesKey(operation))
+            ? ConflictMode::kResolve
+            : ConflictMode::kNone;
     if (one_at_a_time_.contains(table)) operation.conflict_mode = ConflictMode::kAlone;
   }
   const Schedule merged = Merge(operations);
@@ -57,6 +58,7 @@ Executor::Outcome ConflictRetry::Attempt(absl::Span<Operation> operations, bool 
   absl::c_copy_if(merged.steps, std::back_inserter(probed), [&](const Step& step) {
     return step.plan() != nullptr &&
            (probe_all || recent_conflicts_.contains(step.plan()->target.oid)) && !step.resolving &&
+           step.rekey == Step::Rekey::kNone && step.kind != Step::Kind::kVacatedKey &&
            !NeedsOwnStep(*step.rows.front()->operation);
   });
   Executor::Outcome probe = executor_.Probe(probed);

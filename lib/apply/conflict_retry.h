@@ -31,7 +31,7 @@ class ConflictRetry {
   ConflictRetry(pg::Connection& target, Executor& executor)
       : target_(target), executor_(executor) {}
 
-  // Writes `operations`. Savepoint kSavepoint must be set, or queued with Executor::SendFirst(),
+  // Writes `operations`. Savepoint kSavepoint must be set, or queued with Sender::SendFirst(),
   // and it stays set. If the target rejects a change at level 4, this rolls back to the savepoint,
   // and the status tells the operator why. Any other error, such as a lost connection, is returned
   // at once and without a rollback.

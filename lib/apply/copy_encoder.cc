@@ -14,18 +14,8 @@
 namespace pgbarge::apply {
 
 std::string StartCopySql(const TablePlan& plan) {
-  return absl::StrFormat(
-      "SELECT %1$s FROM ONLY %2$s LIMIT 0; COPY %2$s (%1$s) FROM STDIN (FORMAT %3$s)",
-      ColumnList(plan.columns), plan.target.name.Quoted(), plan.binary ? "binary" : "text");
-}
-
-absl::Status CheckColumnTypes(const pg::Result& description, const TablePlan& plan) {
-  for (int i = 0; i < description.columns(); ++i) {
-    if (PQftype(description.get(), i) == plan.columns[i].type.base.oid) continue;
-    return absl::FailedPreconditionError(
-        absl::StrFormat("table %s was altered on the target", plan.target.name.ToString()));
-  }
-  return absl::OkStatus();
+  return absl::StrFormat("COPY %s (%s) FROM STDIN (FORMAT %s)", plan.target.name.Quoted(),
+                         ColumnList(plan.columns), plan.binary ? "binary" : "text");
 }
 
 CopyEncoder::CopyEncoder(pg::Connection& target, const TablePlan& plan)
@@ -41,11 +31,11 @@ absl::Status CopyEncoder::Add(const Row& row) {
 
 absl::Status CopyEncoder::Add(const proto::Tuple& row) { return AddValues(row); }
 
-absl::StatusOr<pg::Result> CopyEncoder::Finish() {
+absl::Status CopyEncoder::Finish() {
   if (plan_.binary) Put(pg::kBinaryCopyTrailer);
   Send();
   RETURN_IF_ERROR(status_);
-  return target_.EndCopy();
+  return target_.EndCopy().status();
 }
 
 template <typename Values>

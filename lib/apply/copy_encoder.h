@@ -8,19 +8,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lib/apply/plan/merge.h"
+#include "lib/apply/plan/step.h"
 #include "lib/base/byte_size.h"
 #include "lib/pg/connection.h"
 
 namespace pgbarge::apply {
 
-// Returns two statements for use inside a transaction: an empty SELECT, and the COPY. The SELECT
-// reports the columns' current types and locks the table, because binary COPY would misread the
-// values of a column whose type has changed since `plan` was made.
+// Returns the COPY statement. In binary, it misreads the values of a column whose type has changed
+// since `plan` was made, so the transaction must check the plan before it commits.
 std::string StartCopySql(const TablePlan& plan);
-// Fails unless the columns have the types in `plan`. `description` is the result of the SELECT in
-// StartCopySql().
-absl::Status CheckColumnTypes(const pg::Result& description, const TablePlan& plan);
 
 // Encodes the data of one COPY, and sends it a message at a time, so that a huge value is never
 // copied whole.
@@ -30,8 +26,10 @@ class CopyEncoder {
 
   absl::Status Add(const Row& row);
   absl::Status Add(const proto::Tuple& row);
+  // Sends the rows that do not fill a message yet. Any error is left for the next call.
+  void Send();
   // Ends the COPY, as pg::Connection::EndCopy() does.
-  absl::StatusOr<pg::Result> Finish();
+  absl::Status Finish();
 
  private:
   static constexpr size_t kMessageSize = 64 * kKiB;
@@ -44,7 +42,6 @@ class CopyEncoder {
   void PutNumber(T number);
   void Put(absl::string_view bytes);
   void PutAcrossMessages(absl::string_view bytes);
-  void Send();
 
   pg::Connection& target_;
   const TablePlan& plan_;

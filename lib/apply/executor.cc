@@ -3,12 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "lib/apply/error_messages.h"
 #include "lib/apply/sql/deferrable.h"
-#include "lib/base/collect.h"
 #include "lib/base/status.h"
-#include "lib/base/wait.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -16,101 +13,69 @@ namespace {
 // Each prepared statement takes memory on the server.
 constexpr size_t kMaxPreparedStatements = 10'000;
 
-constexpr size_t kNoCopies = SIZE_MAX;  // A minimum of rows that no step reaches.
-constexpr absl::Duration kNearRoundTrip = absl::Milliseconds(3);
+// A COPY takes round trips, and saves about this much for each row.
+constexpr absl::Duration kCopyGainPerRow = absl::Microseconds(5);
 
 // A trigger or rule may put something else, or nothing, in a change's place. The first attempt at
 // an update or delete still counts, as only that can tell of a missing row.
 bool CountsRows(const Step& step) {
-  return step.kind != Step::Kind::kCancelledInsert &&
+  return step.kind != Step::Kind::kCancelledInsert && step.kind != Step::Kind::kVacatedKey &&
          !(step.plan()->target.has_replica_triggers &&
            (step.resolving || step.kind == Step::Kind::kInsert));
 }
 
 }  // namespace
 
-// Returns how many rows a step needs to be written with COPY. Each COPY takes a round trip, so with
-// a distant target only a few large ones pay off.
-absl::StatusOr<size_t> Executor::MinRowsForCopy(absl::Span<const Step> steps) {
-  if (absl::c_none_of(steps, [](const Step& step) { return step.by_copy; })) return 0;
-  // A nearby but busy server can answer late, so a slow round trip is measured again.
-  for (; round_trip_samples_ < 3 && round_trip_ > kNearRoundTrip; ++round_trip_samples_) {
-    const absl::Time start = MonotonicNow();
-    RETURN_IF_ERROR(target_.Run(""));
-    round_trip_ = std::min(round_trip_, MonotonicNow() - start);
-  }
-  if (round_trip_ <= kNearRoundTrip) return 0;
-  size_t rows = 0;
-  for (const Step& step : steps) rows += step.rows.size();
-  return std::max<size_t>(rows / 4, 1000);
-}
-
-Executor::Outcome Executor::Run(absl::Span<const Step> steps, bool probing) {
+Executor::Outcome Executor::Run(absl::Span<const Step> steps, Purpose purpose) {
   Outcome outcome;
   if (prepared_count_ > kMaxPreparedStatements) outcome.status = Forget();
   if (!outcome.status.ok()) return outcome;
-  const absl::StatusOr<size_t> min_rows = probing ? kNoCopies : MinRowsForCopy(steps);
-  outcome.status = min_rows.status();
+  outcome.status = read_ahead_.Write(
+      steps, [&](absl::Span<const Step> part) { return RunPart(part, purpose, outcome); });
+  return outcome;
+}
+
+absl::Status Executor::RunPart(absl::Span<const Step> steps, Purpose purpose, Outcome& outcome) {
+  const auto min_rows = static_cast<size_t>(target_.round_trip() / kCopyGainPerRow);
   const auto by_copy = [&](const Step& step) {
-    return step.by_copy && step.rows.size() >= *min_rows;
+    return step.by_copy && purpose != Purpose::kProbe && step.rows.size() >= min_rows;
   };
-  while (outcome.status.ok() && !(steps.empty() && preamble_.empty())) {
+  do {
     const bool copies = !steps.empty() && by_copy(steps.front());
     const auto* const end =
         absl::c_find_if(steps, [&](const Step& step) { return by_copy(step) != copies; });
     const absl::Span<const Step> run = steps.first(end - steps.begin());
-    outcome.status = copies ? RunCopies(run, outcome) : RunStatements(run, probing, outcome);
     steps.remove_prefix(run.size());
-  }
-  return outcome;
+    const Step* failed = nullptr;
+    absl::Status status = copies ? sender_.Copy(run, /*waits=*/purpose != Purpose::kSend, failed)
+                                 : RunStatements(run, purpose, outcome);
+    if (failed != nullptr) outcome.failed_change = failed->rows.front()->operation;
+    if (!status.ok()) return status;
+  } while (!steps.empty());
+  return absl::OkStatus();
 }
 
-absl::StatusOr<pg::Result> Executor::StartCopies(absl::Span<const TablePlan* const> plans) {
-  std::vector<std::string> statements = std::exchange(preamble_, {});
-  for (const TablePlan* plan : plans) statements.push_back(StartCopySql(*plan));
-  return target_.Execute(absl::StrJoin(statements, ";"));
-}
-
-absl::Status Executor::RunCopies(absl::Span<const Step> steps, Outcome& outcome) {
-  absl::StatusOr<pg::Result> description = StartCopies(Collect(steps, &Step::plan));
-  RETURN_IF_ERROR(description.status());
-
-  absl::Status altered;
-  for (const Step& step : steps) {
-    altered.Update(CheckColumnTypes(*description, *step.plan()));
-    CopyEncoder encoder(target_, *step.plan());
-    for (size_t i = 0; altered.ok() && i < step.rows.size(); ++i) {
-      RETURN_IF_ERROR(encoder.Add(*step.rows[i]));
-    }
-    description = encoder.Finish();
-    if (description.ok()) continue;
-    if (altered.ok()) outcome.failed_change = step.rows.front()->operation;
-    return description.status();
-  }
-  return altered;
-}
-
-absl::Status Executor::OpenCopy(const TablePlan& plan) {
-  ASSIGN_OR_RETURN(const pg::Result description, StartCopies({&plan}));
-  open_copy_ = std::make_unique<CopyEncoder>(target_, plan);
-  return CheckColumnTypes(description, plan);
-}
-
-absl::Status Executor::CloseCopy() {
-  return open_copy_ == nullptr ? absl::OkStatus()
-                               : std::exchange(open_copy_, nullptr)->Finish().status();
-}
-
-absl::Status Executor::RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome) {
-  pg::Pipeline pipeline(target_);
+absl::Status Executor::QueueSteps(pg::Pipeline& pipeline, absl::Span<const Step> steps,
+                                  Purpose purpose) {
   executions_.clear();
   owner_ = {};
-  RETURN_IF_ERROR(QueueSql(pipeline, std::exchange(preamble_, {}), nullptr));
+  RETURN_IF_ERROR(QueueSql(pipeline, sender_.TakeUnsent(), nullptr));
   for (const Step& step : steps) {
     RETURN_IF_ERROR(step.kind == Step::Kind::kBarrier ? QueueBarrier(pipeline, step)
-                                                      : QueueRows(pipeline, step, probing));
+                                                      : QueueRows(pipeline, step, purpose));
   }
-  RETURN_IF_ERROR(SwitchRights(pipeline, nullptr, nullptr));
+  return SwitchRights(pipeline, nullptr, nullptr);
+}
+
+absl::Status Executor::RunStatements(absl::Span<const Step> steps, Purpose purpose,
+                                     Outcome& outcome) {
+  if (purpose == Purpose::kSend) {
+    return sender_.Send(
+        [&](pg::Pipeline& pipeline) { return QueueSteps(pipeline, steps, purpose); });
+  }
+  RETURN_IF_ERROR(sender_.Wait());
+  pg::Pipeline pipeline(target_);
+  RETURN_IF_ERROR(QueueSteps(pipeline, steps, purpose));
 
   size_t counted_changes = 0;
   absl::Status first_failure;
@@ -146,19 +111,24 @@ absl::Status Executor::CheckResult(const Execution& execution, const pg::Result&
   return absl::OkStatus();
 }
 
-absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing) {
+absl::Status Executor::QueueRows(pg::Pipeline& pipeline, const Step& step, Purpose purpose) {
+  const bool probing = purpose == Purpose::kProbe;
   std::vector<std::string> storage;
   for (absl::Span<const Row* const> rest = step.rows; !rest.empty();) {
     absl::Span<const Row* const> rows = rest;
     const RowParameters set(Shape::Of(step, rows));
     rest.remove_prefix(rows.size());
     set.Bind(rows, storage, parameters_);
+    Execution execution = {.step = &step, .rows = rows, .probes = probing};
+    // An insert that raises no error has its rows.
+    if (purpose == Purpose::kSend && step.kind != Step::Kind::kInsert) {
+      execution.expected_rows = CountsRows(step) ? set.CountSql() : "0";
+    }
     Script once;
     RETURN_IF_ERROR(Queue(
-        pipeline, *step.plan(), set.shape().is_common() ? scripts_[{set.shape(), probing}] : once,
+        pipeline, *step.plan(), set.shape().is_common() ? scripts_[{set.shape(), purpose}] : once,
         [&] { return probing ? BuildProbe(set) : BuildWrites(set, policy_); },
-        [&] { return set.InputSql(); }, set.ParameterTypes(),
-        {.step = &step, .rows = rows, .probes = probing}));
+        [&] { return set.InputSql(); }, set.ParameterTypes(), std::move(execution)));
     // Such a statement can be very large.
     for (const Prepared& prepared : once) {
       if (prepared.name.empty()) continue;
@@ -202,17 +172,18 @@ absl::Status Executor::QueueSql(pg::Pipeline& pipeline, const std::vector<std::s
   return absl::OkStatus();
 }
 
-std::string Executor::FinalSql(const TablePlan& plan, const Statement& statement,
-                               absl::FunctionRef<std::string()> input) const {
-  const auto recorded = [&](const std::string& query) {
-    return statement.result.records
-               ? state::RecordConflictsSql(policy_.slot, plan.target.name, query)
-               : query;
-  };
+Statement Executor::Finalize(const TablePlan& plan, Statement statement,
+                             absl::FunctionRef<std::string()> input) const {
+  if (plan.runs_as_owner) {
+    statement.sql =
+        owner_.Call(std::exchange(statement.with, {}) + statement.sql, statement.columns, input());
+    statement.is_query = true;
+  }
   // The owner has no rights on pgbarge.conflicts.
-  return plan.runs_as_owner
-             ? recorded(owner_.Call(statement.with + statement.sql, statement.columns, input()))
-             : statement.with + recorded(statement.sql);
+  if (statement.result.records) {
+    statement.sql = state::RecordConflictsSql(policy_.slot, plan.target.name, statement.sql);
+  }
+  return statement;
 }
 
 absl::Status Executor::Queue(pg::Pipeline& pipeline, const TablePlan& plan, Script& script,
@@ -222,7 +193,10 @@ absl::Status Executor::Queue(pg::Pipeline& pipeline, const TablePlan& plan, Scri
   RETURN_IF_ERROR(SwitchRights(pipeline, &plan, execution.step));
   if (script.empty()) {
     for (Statement& statement : statements()) {
-      statement.sql = FinalSql(plan, statement, input);
+      statement = Finalize(plan, std::move(statement), input);
+      statement.sql = execution.expected_rows.empty()
+                          ? statement.with + statement.sql
+                          : FailUnlessCountSql(statement, execution.expected_rows);
       statement.with = {};
       ++prepared_count_;
       Prepared& prepared = script.emplace_back(Prepared{.statement = std::move(statement)});
@@ -268,7 +242,9 @@ absl::StatusOr<std::string> Executor::DescribeKey(const Operation& operation) {
 absl::Status Executor::Forget() {
   scripts_.clear();
   deferred_checks_.clear();
-  return std::exchange(prepared_count_, 0) == 0 ? absl::OkStatus() : target_.DeallocateAll();
+  if (std::exchange(prepared_count_, 0) == 0) return absl::OkStatus();
+  RETURN_IF_ERROR(sender_.Wait());
+  return target_.DeallocateAll();
 }
 
 }  // namespace pgbarge::apply

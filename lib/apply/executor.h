@@ -2,14 +2,13 @@
 #ifndef PGBARGE_LIB_APPLY_EXECUTOR_H_
 #define PGBARGE_LIB_APPLY_EXECUTOR_H_
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "lib/apply/copy_encoder.h"
 #include "lib/apply/plan/merge.h"
+#include "lib/apply/read_ahead.h"
 #include "lib/apply/sql/dml.h"
 #include "lib/catalog/as_owner.h"
 #include "lib/pg/pipeline.h"
@@ -29,23 +28,17 @@ class Executor {
     std::vector<const Row*> found;  // The rows that Probe() found in conflict.
   };
 
-  Executor(pg::Connection& target, Policy policy) : target_(target), policy_(std::move(policy)) {}
+  Executor(pg::Connection& target, Sender& sender, ReadAhead& read_ahead, Policy policy)
+      : target_(target), sender_(sender), read_ahead_(read_ahead), policy_(std::move(policy)) {}
 
-  // Sends `sql` ahead of the next steps, at no round trip of its own.
-  void SendFirst(std::string sql) { preamble_.push_back(std::move(sql)); }
-  std::vector<std::string> TakeUnsent() { return std::exchange(preamble_, {}); }
-
-  // Writes `steps`. After a failure of Execute() or Probe(), roll back and call Forget().
-  Outcome Execute(absl::Span<const Step> steps) { return Run(steps, /*probing=*/false); }
+  // Writes `steps`, and waits for the outcome. After a failure of any of these three functions,
+  // roll back and call Forget().
+  Outcome Execute(absl::Span<const Step> steps) { return Run(steps, Purpose::kExecute); }
   // Finds the rows of `steps` that conflict with the target's current rows. Changes nothing.
-  Outcome Probe(absl::Span<const Step> steps) { return Run(steps, /*probing=*/true); }
-
-  // Starts a COPY that stays open for rows still to come. The connection can do nothing else until
-  // CloseCopy(), which is needed after an error too. Only CloseCopy() tells whether the target has
-  // accepted the rows.
-  absl::Status OpenCopy(const TablePlan& plan);
-  CopyEncoder* open_copy() { return open_copy_.get(); }  // Null if there is none.
-  absl::Status CloseCopy();
+  Outcome Probe(absl::Span<const Step> steps) { return Run(steps, Purpose::kProbe); }
+  // Writes `steps` through the Sender, so the outcome may come later. The target itself checks that
+  // no row is missing. No step may resolve conflicts, or update or delete in a table with rules.
+  absl::Status Send(absl::Span<const Step> steps) { return Run(steps, Purpose::kSend).status; }
 
   // Returns the key of `operation` in the server's notation, "(a, b)=(1, 2)", or "" if the table
   // has none. Takes a round trip, because only the server can print binary values.
@@ -56,6 +49,8 @@ class Executor {
   absl::Status Forget();
 
  private:
+  enum class Purpose : char { kExecute, kProbe, kSend };
+
   struct Prepared {
     // Empty for a statement that runs as the table's owner, whose code could replace a named one.
     // Once a named statement is prepared, its SQL is cleared to save memory.
@@ -70,15 +65,15 @@ class Executor {
     absl::Span<const Row* const> rows;
     const TablePlan* checked_table = nullptr;  // Set for a check of deferrable constraints.
     bool probes = false;
+    std::string expected_rows;  // If set, the SQL for the count that the target is to check.
     ResultMeaning result;
     bool is_last = false;  // The last statement for `rows`.
   };
 
-  absl::StatusOr<size_t> MinRowsForCopy(absl::Span<const Step> steps);
-  Outcome Run(absl::Span<const Step> steps, bool probing);
-  absl::StatusOr<pg::Result> StartCopies(absl::Span<const TablePlan* const> plans);
-  absl::Status RunCopies(absl::Span<const Step> steps, Outcome& outcome);
-  absl::Status RunStatements(absl::Span<const Step> steps, bool probing, Outcome& outcome);
+  Outcome Run(absl::Span<const Step> steps, Purpose purpose);
+  absl::Status RunPart(absl::Span<const Step> steps, Purpose purpose, Outcome& outcome);
+  absl::Status RunStatements(absl::Span<const Step> steps, Purpose purpose, Outcome& outcome);
+  absl::Status QueueSteps(pg::Pipeline& pipeline, absl::Span<const Step> steps, Purpose purpose);
   // Checks one statement's result, and adds to `outcome`. `counted_changes` accumulates over the
   // statements for the same rows.
   absl::Status CheckResult(const Execution& execution, const pg::Result& result,
@@ -86,7 +81,7 @@ class Executor {
   // Queues `statements`, which take no parameters. A failure counts against `step`, if it is set.
   absl::Status QueueSql(pg::Pipeline& pipeline, const std::vector<std::string>& statements,
                         const Step* step);
-  absl::Status QueueRows(pg::Pipeline& pipeline, const Step& step, bool probing);
+  absl::Status QueueRows(pg::Pipeline& pipeline, const Step& step, Purpose purpose);
   absl::Status QueueBarrier(pg::Pipeline& pipeline, const Step& step);
   // Queues `script` with `parameters_`. An empty `script` is first built from `statements` and
   // prepared. For a plan that runs as the table's owner, `input` gives the SQL that packs the
@@ -98,17 +93,16 @@ class Executor {
   // Queues the switch to the role that `plan` must be written as, or to the session's own role if
   // `plan` is null.
   absl::Status SwitchRights(pg::Pipeline& pipeline, const TablePlan* plan, const Step* step);
-  std::string FinalSql(const TablePlan& plan, const Statement& statement,
-                       absl::FunctionRef<std::string()> input) const;
+  // Returns `statement` as it is sent: with the owner's rights, and recording its conflicts.
+  Statement Finalize(const TablePlan& plan, Statement statement,
+                     absl::FunctionRef<std::string()> input) const;
 
   pg::Connection& target_;
+  Sender& sender_;
+  ReadAhead& read_ahead_;
   Policy policy_;
-  std::vector<std::string> preamble_;
-  std::unique_ptr<CopyEncoder> open_copy_;
-  absl::Duration round_trip_ = absl::InfiniteDuration();
-  int round_trip_samples_ = 0;
 
-  absl::flat_hash_map<std::pair<Shape, bool>, Script> scripts_;  // True for a probe.
+  absl::flat_hash_map<std::pair<Shape, Purpose>, Script> scripts_;
   absl::flat_hash_map<std::pair<const TablePlan*, bool>, Script> deferred_checks_;
   size_t prepared_count_ = 0;
 

@@ -19,7 +19,7 @@ class InsertRun {
   // Counts `change`, and returns whether a COPY that is already open may take it too.
   bool Extend(const cdc::Change& change) {
     const bool continues = change.kind == cdc::Change::Kind::kInsert && change.table == table_;
-    if (!continues) *this = InsertRun(long_bytes_);
+    if (!continues) End();
     if (change.kind != cdc::Change::Kind::kInsert) return false;
     table_ = change.table;
     const size_t size = change.new_row.byte_size();
@@ -29,6 +29,8 @@ class InsertRun {
     wide_bytes_ = size;
     return false;
   }
+
+  void End() { *this = InsertRun(long_bytes_); }
 
   bool is_long() const { return bytes_ >= long_bytes_ || bytes_before_commit_ >= long_bytes_; }
 

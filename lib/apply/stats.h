@@ -7,6 +7,16 @@
 namespace pgbarge::apply {
 
 struct Stats {
+  Stats& operator+=(const Stats& more) {
+    transactions += more.transactions;
+    changes += more.changes;
+    conflicts += more.conflicts;
+    batches += more.batches;
+    schema_changes += more.schema_changes;
+    fallbacks += more.fallbacks;
+    return *this;
+  }
+
   // All but the last count only what is committed on the target.
   uint64_t transactions = 0;  // Source transactions.
   uint64_t changes = 0;

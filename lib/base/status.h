@@ -46,6 +46,13 @@ absl::StatusOr<T> Annotate(absl::StatusOr<T> result, absl::string_view action) {
   return result;
 }
 
+// Moves the value of `result`, if it has one, to `destination`. Returns its status.
+template <typename T, typename Destination>
+absl::Status Store(absl::StatusOr<T> result, Destination& destination) {
+  if (result.ok()) destination = *std::move(result);
+  return result.status();
+}
+
 // Returns `status` with another code, and the same message and payloads.
 absl::Status WithCode(const absl::Status& status, absl::StatusCode code);
 

@@ -1,12 +1,15 @@
 #include "lib/base/wait.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
 
+#include "lib/base/file_descriptor.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
 
@@ -32,16 +35,21 @@ absl::Status Sleep(absl::Duration duration, const std::stop_token& stop) {
 
 absl::StatusOr<bool> WaitForEvents(int fd, int events, absl::Duration timeout,
                                    const std::stop_token& stop) {
-  constexpr absl::Duration kStopCheckInterval = absl::Milliseconds(50);
+  RETURN_IF_ERROR(CheckStop(stop));
+  const bool may_wait = timeout > absl::ZeroDuration() && stop.stop_possible();
+  const FileDescriptor wake(may_wait ? eventfd(0, EFD_CLOEXEC) : -1);
+  const std::stop_callback at_stop(stop, [&] { eventfd_write(wake.get(), 1); });
   const absl::Time deadline = MonotonicNow() + timeout;
   do {
-    RETURN_IF_ERROR(CheckStop(stop));
     const timespec slice =
-        absl::ToTimespec(std::clamp(timeout, absl::ZeroDuration(), kStopCheckInterval));
-    pollfd request = {.fd = fd, .events = static_cast<int16_t>(events)};
-    const int ready = ppoll(&request, 1, &slice, nullptr);
-    if (ready > 0) return true;
-    if (ready < 0 && errno != EINTR) return SystemError(errno, "could not wait for input");
+        absl::ToTimespec(std::clamp(timeout, absl::ZeroDuration(), absl::Seconds(1)));
+    std::array<pollfd, 2> requests = {
+        {{.fd = fd, .events = static_cast<int16_t>(events)}, {.fd = wake.get(), .events = POLLIN}}};
+    if (ppoll(requests.data(), requests.size(), &slice, nullptr) < 0 && errno != EINTR) {
+      return SystemError(errno, "could not wait for input");
+    }
+    if (requests[0].revents != 0) return true;
+    RETURN_IF_ERROR(CheckStop(stop));
     timeout = deadline - MonotonicNow();
   } while (timeout > absl::ZeroDuration());
   return false;
@@ -50,6 +58,16 @@ absl::StatusOr<bool> WaitForEvents(int fd, int events, absl::Duration timeout,
 Timeout::Timeout(absl::Duration time, const std::stop_token& parent)
     : forward_(parent, [this] { source_.request_stop(); }),
       timer_([this, time](const std::stop_token& done) {
+        if (Sleep(time, done).ok()) source_.request_stop();
+      }) {}
+
+Timeout::Timeout(absl::Duration time, const After& after)
+    : forward_({}, [] {}), timer_([this, time, start = after.start](const std::stop_token& done) {
+        std::stop_source either;
+        const std::stop_callback at_start(start, [&] { either.request_stop(); });
+        const std::stop_callback at_end(done, [&] { either.request_stop(); });
+        while (Sleep(absl::Hours(1), either.get_token()).ok()) {
+        }
         if (Sleep(time, done).ok()) source_.request_stop();
       }) {}
 

@@ -21,14 +21,20 @@ absl::Status CheckStop(const std::stop_token& stop);
 // Cancelled if a stop is requested before `duration` is over.
 absl::Status Sleep(absl::Duration duration, const std::stop_token& stop);
 
-// Waits for poll(2) `events` on `fd`; false after `timeout`. Notices a stop within 50 ms.
+// Waits for poll(2) `events` on `fd`; false after `timeout`. Cancelled at a stop request.
 absl::StatusOr<bool> WaitForEvents(int fd, int events, absl::Duration timeout,
                                    const std::stop_token& stop);
 
 // A token that is stopped after `time`, or along with `parent`.
 class Timeout {
  public:
+  struct After {
+    std::stop_token start;
+  };
+
   explicit Timeout(absl::Duration time, const std::stop_token& parent = {});
+  // Makes a token that is stopped `time` after `after.start` is.
+  Timeout(absl::Duration time, const After& after);
 
   std::stop_token token() const { return source_.get_token(); }
 

@@ -199,6 +199,13 @@ absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connec
   return tables;
 }
 
+pg::Request ColumnTypesRequest(const std::vector<TableName>& names) {
+  return {absl::StrCat(kNamedSql, R"(
+      SELECT DISTINCT atttypid FROM pg_attribute
+      WHERE attrelid = ANY (ARRAY(TABLE named)) AND attnum > 0 AND NOT attisdropped)"),
+          AsArrays(names)};
+}
+
 pg::Request FingerprintRequest(const std::vector<TableName>& names) {
   return {.sql = kFingerprintSql, .parameters = AsArrays(names), .name = "pgbarge_fingerprint"};
 }

@@ -103,6 +103,9 @@ struct Table {
 absl::StatusOr<std::map<TableName, Table>> DescribeTables(pg::Connection& connection,
                                                           const std::vector<TableName>& names);
 
+// Returns a query for the OIDs of the types of the tables' columns. It takes $1 and $2.
+pg::Request ColumnTypesRequest(const std::vector<TableName>& names);
+
 // Returns a query with one row for each of `names`, in order. The row's text changes whenever DDL
 // alters the table's columns, defaults, indexes, partitions, triggers or rules, or anything that
 // Owner depends on. The query takes no lock on the tables.

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
@@ -10,7 +11,8 @@
 namespace pgbarge::catalog {
 namespace {
 
-// The given types and all that they are built from. Arrays are marked 'a'.
+// The types in $3 and those that a subquery selects, and all that they are built from. Arrays are
+// marked 'a'.
 constexpr const char* kTypesSql = R"(
     WITH RECURSIVE parts AS NOT MATERIALIZED (
         SELECT t.oid, CASE
@@ -23,7 +25,7 @@ constexpr const char* kTypesSql = R"(
             WHEN typinput = 'array_in'::regproc THEN ARRAY[typelem] END AS parts
         FROM pg_type t),
     reached (oid) AS (
-        SELECT unnest($1::oid[])
+        SELECT unnest($3::oid[] || ARRAY(%s))
         UNION SELECT unnest((SELECT parts FROM parts WHERE parts.oid = reached.oid)) FROM reached)
     SELECT t.oid, CASE WHEN typinput = 'array_in'::regproc THEN 'a' ELSE typtype END,
            n.nspname, t.typname, typsend::oid <> 0 AND typreceive::oid <> 0,
@@ -32,7 +34,8 @@ constexpr const char* kTypesSql = R"(
            CASE WHEN t.oid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN typlen END,
            typlen > 0 AND n.nspname = 'pg_catalog' AND EXISTS (
                SELECT FROM pg_opclass JOIN pg_am am ON am.oid = opcmethod
-               WHERE amname = 'hash' AND opcdefault AND opcintype = t.oid)
+               WHERE amname = 'hash' AND opcdefault AND opcintype = t.oid),
+           typsend::oid = 0
     FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
     WHERE t.oid = ANY (ARRAY(TABLE reached)))";
 
@@ -45,6 +48,7 @@ struct Node {
   Oid array_oid = 0;
   size_t integer_size = 0;
   bool is_quick_to_hash = false;
+  bool lacks_send = false;
 };
 
 using Nodes = absl::flat_hash_map<Oid, Node>;
@@ -88,20 +92,19 @@ WireType BuiltInReader(Oid oid, const Node& node) {
   return {.oid = oid, .array_oid = node.array_oid};
 }
 
-}  // namespace
-
-bool HasUnreadableInterval(const Type& sent, int sender_version, int reader_version) {
-  constexpr int kInfiniteIntervals = 170000;
-  return sender_version >= kInfiniteIntervals && reader_version < kInfiniteIntervals &&
-         absl::StrContains(sent.binary_form, "\"interval\"");
-}
-
-absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,
-                                                             const std::vector<Oid>& oids) {
-  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(kTypesSql, {pg::ArrayLiteral(oids)}));
+// Describes `oids`, the types of the columns of `tables`, and the parts of all those.
+absl::StatusOr<absl::flat_hash_map<Oid, Type>> ReadTypes(pg::Connection& connection,
+                                                         const std::vector<TableName>& tables,
+                                                         std::vector<Oid> oids) {
+  pg::Request of_tables = ColumnTypesRequest(tables);
+  of_tables.parameters.push_back(pg::ArrayLiteral(std::set(oids.begin(), oids.end())));
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      connection.Query(absl::StrFormat(kTypesSql, of_tables.sql), of_tables.parameters));
   Nodes nodes;
   for (const pg::Row row : result.rows()) {
     const std::vector<std::string> parts = absl::StrSplit(row.Text(5), ',', absl::SkipEmpty());
+    oids.push_back(row.ObjectId(0));
     nodes[row.ObjectId(0)] = {
         .kind = row.Text(1)[0],
         .schema = row.Text(2),
@@ -110,7 +113,8 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
         .parts = Collect(parts, [](const std::string& part) -> Oid { return std::stoul(part); }),
         .array_oid = row.ObjectId(6),
         .integer_size = static_cast<size_t>(row.Int(7)),
-        .is_quick_to_hash = row.Bool(8)};
+        .is_quick_to_hash = row.Bool(8),
+        .lacks_send = row.Bool(9)};
   }
 
   // Binary xml in any other encoding gains a declaration, which the reader then stores.
@@ -132,9 +136,23 @@ absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& con
                   .integer_size = base.integer_size,
                   .holds_domain = HoldsDomain(nodes, base),
                   .is_quick_to_hash = base.is_quick_to_hash,
+                  .is_sent_as_text = nodes.at(oid).lacks_send,
                   .binary_form = is_varchar ? pg::QuoteIdentifier("text") : BinaryForm(nodes, oid)};
   }
   return types;
+}
+
+}  // namespace
+
+bool HasUnreadableInterval(const Type& sent, int sender_version, int reader_version) {
+  constexpr int kInfiniteIntervals = 170000;
+  return sender_version >= kInfiniteIntervals && reader_version < kInfiniteIntervals &&
+         absl::StrContains(sent.binary_form, "\"interval\"");
+}
+
+absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,
+                                                             const std::vector<Oid>& oids) {
+  return ReadTypes(connection, {}, oids);
 }
 
 const Table* Catalog::Find(const TableName& name) const {
@@ -143,15 +161,23 @@ const Table* Catalog::Find(const TableName& name) const {
 }
 
 absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server, const std::vector<TableName>& names,
-                                    std::vector<Oid> type_oids) {
+                                    const std::vector<Oid>& type_oids) {
   Catalog side = {.version = server.server_version(),
                   .has_other_styles = !absl::StartsWith(server.Setting("DateStyle"), "ISO") ||
                                       server.Setting("IntervalStyle") != "postgres"};
-  ASSIGN_OR_RETURN(side.tables, DescribeTables(server, names));
+  RETURN_IF_ERROR(pg::Overlap(
+      {&server}, {[&] { return Store(DescribeTables(server, names), side.tables); },
+                  [&] { return Store(ReadTypes(server, names, type_oids), side.types); }}));
+  // DDL between the two queries can leave a column's type out.
+  std::vector<Oid> missing;
   for (const auto& [name, table] : side.tables) {
-    for (const Column& column : table.columns) type_oids.push_back(column.type_oid);
+    for (const Column& column : table.columns) {
+      if (!side.types.contains(column.type_oid)) missing.push_back(column.type_oid);
+    }
   }
-  ASSIGN_OR_RETURN(side.types, DescribeTypes(server, type_oids));
+  if (missing.empty()) return side;
+  ASSIGN_OR_RETURN(auto more, DescribeTypes(server, missing));
+  side.types.merge(more);
   return side;
 }
 

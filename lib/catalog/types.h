@@ -31,6 +31,7 @@ struct Type {
   size_t integer_size = 0;        // For smallint, integer and bigint.
   bool holds_domain = false;      // An element or field is a domain, which input checks.
   bool is_quick_to_hash = false;  // Of fixed length, and with a hash function.
+  bool is_sent_as_text = false;   // pgoutput sends it so even when it is asked for binary.
   // A description of the binary format. Two types, on any two servers, read each other's binary
   // values correctly if this is equal. The server hardly checks: it loads an int4 into a float4 as
   // garbage. Empty if part of the type has no binary format, or one that contains a local OID.
@@ -54,7 +55,7 @@ struct Catalog {
 
 // Describes the tables, and their columns' types along with `type_oids`.
 absl::StatusOr<Catalog> ReadCatalog(pg::Connection& server, const std::vector<TableName>& names,
-                                    std::vector<Oid> type_oids = {});
+                                    const std::vector<Oid>& type_oids = {});
 
 // Describes each of the types `oids`. A dropped type gets an empty description.
 absl::StatusOr<absl::flat_hash_map<Oid, Type>> DescribeTypes(pg::Connection& connection,

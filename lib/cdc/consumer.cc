@@ -205,7 +205,8 @@ class Consumer : public ReconnectLoop {
     if (const int needed = (slot ? 0 : 1) + (takes_snapshot ? 1 : 0); needed > 0) {
       RETURN_IF_ERROR(Require(source, source::kFreeSlotsSql, {absl::StrCat(needed)}));
     }
-    RETURN_IF_ERROR(ResolveEnd(source));
+    ASSIGN_OR_RETURN(const Lsn now, source::CurrentWalLsn(source));
+    ResolveEnd(now);
 
     RETURN_IF_ERROR(PreparePublication(source, options_.slot, publication));
     const Oid oid = publication.existing->oid;

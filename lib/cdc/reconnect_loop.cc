@@ -4,7 +4,6 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
-#include "lib/source/slots.h"
 
 namespace pgbarge::cdc {
 namespace {
@@ -53,13 +52,9 @@ void ReconnectLoop::SwitchToText(absl::string_view reason) {
   binary_ = false;
 }
 
-absl::Status ReconnectLoop::ResolveEnd(pg::Connection& source) {
-  if (std::holds_alternative<Never>(wanted_end_)) return absl::OkStatus();
-  // The current WAL LSN is read even if the end is given, because that makes a quiet source flush
-  // its WAL up to there.
-  ASSIGN_OR_RETURN(const Lsn now, source::CurrentWalLsn(source));
-  if (!end_) end_ = std::holds_alternative<Now>(wanted_end_) ? now : std::get<Lsn>(wanted_end_);
-  return absl::OkStatus();
+void ReconnectLoop::ResolveEnd(Lsn now) {
+  if (end_ || std::holds_alternative<Never>(wanted_end_)) return;
+  end_ = std::holds_alternative<Now>(wanted_end_) ? now : std::get<Lsn>(wanted_end_);
 }
 
 }  // namespace pgbarge::cdc

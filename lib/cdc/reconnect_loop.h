@@ -36,8 +36,9 @@ class ReconnectLoop {
 
   void SwitchToText(absl::string_view reason);
 
-  // Sets `end_` from the options. For Now, the first call's LSN holds for all sessions.
-  absl::Status ResolveEnd(pg::Connection& source);
+  // Sets `end_` from the options. For Now, the first call's LSN holds for all sessions. `now` comes
+  // from source::CurrentWalLsn(), which also makes a quiet source flush its WAL up to a given end.
+  void ResolveEnd(Lsn now);
 
   bool binary_;  // Whether to ask pgoutput for binary values.
   std::optional<Lsn> end_;

@@ -29,46 +29,96 @@ absl::StatusOr<Lsn> VerifySlot(pg::Connection& connection, const StreamOptions& 
   return slot->confirmed;
 }
 
+// The source's two sessions: one for queries, and a walsender that has acquired the slot.
+class Sessions {
+ public:
+  Sessions(const StreamOptions& options, std::stop_token stop)
+      : options_(options),
+        stop_(std::move(stop)),
+        connected_(std::async(std::launch::async, [this] {
+          ASSIGN_OR_RETURN(connection_, ConnectToSource(SourceOptions(options_, stop_)));
+          queries_.emplace(*connection_);
+          return absl::OkStatus();
+        })) {}
+
+  // Waits until the session for queries is open. Any thread may call it.
+  absl::StatusOr<pg::SharedConnection*> queries() {
+    RETURN_IF_ERROR(std::shared_future(connected_).get());
+    return &*queries_;
+  }
+
+  // Starts a walsender at `position`. Sets `confirmed` to the slot's confirmed_flush_lsn.
+  absl::StatusOr<pg::Connection> StartWalsender(std::optional<Lsn> position, Lsn& confirmed) {
+    absl::StatusOr<pg::Connection> stream =
+        WalsenderReader::Start(options_, position.value_or(Lsn()), stop_);
+    ASSIGN_OR_RETURN(pg::SharedConnection* const shared, queries());
+    RETURN_IF_ERROR(stream.status());
+    ASSIGN_OR_RETURN(confirmed, shared->Call(VerifySlot, options_, position));
+    return stream;
+  }
+
+ private:
+  const StreamOptions& options_;
+  std::stop_token stop_;
+  std::optional<pg::Connection> connection_;
+  std::optional<pg::SharedConnection> queries_;
+  std::shared_future<absl::Status> connected_;
+};
+
+// The work of the receiver thread, which has either a walsender or `prefetch` to start with.
+void Receive(const ReceiverContext& context, Sessions& sessions,
+             std::optional<pg::Connection> stream, Prefetch* prefetch) {
+  std::optional<SqlReader> early;
+  if (prefetch != nullptr) {
+    early = prefetch->Join(context.stop);
+    context.spooler.MoveEnd(context.options.end);
+  }
+  const absl::StatusOr<pg::SharedConnection*> queries = sessions.queries();
+  if (!queries.ok()) return context.queue.Put({.end = queries.status()});
+  Receiver(context, **queries, [&](Lsn position) {
+    Lsn confirmed;
+    return sessions.StartWalsender(position, confirmed);
+  }).Run(std::move(stream), std::move(early));
+}
+
 }  // namespace
 
 absl::Status StreamSession(const StreamOptions& options, SessionState& session_state, Sink& sink,
                            const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(spool::Spool spool,
-                   spool::Spool::Open(options.memory_limit, options.spill_directory,
-                                      options.spill_limit.value_or(spool::kNoLimit)));
+  std::unique_ptr<Prefetch> prefetch = std::move(session_state.prefetch);
+  if (prefetch != nullptr && !prefetch->Fits(options)) prefetch.reset();
 
   // The receiver stops at the caller's stop request, or when the assembler returns.
   std::stop_source stop_receiver;
   const std::stop_callback forward_stop(stop, [&] { stop_receiver.request_stop(); });
-  const std::stop_token receiver_stop = stop_receiver.get_token();
+  Sessions sessions(options, stop_receiver.get_token());
 
-  auto starting = std::async(std::launch::async, [&] {
-    return WalsenderReader::Start(options, options.start.value_or(Lsn()), receiver_stop);
-  });
-  ASSIGN_OR_RETURN(pg::Connection connection,
-                   ConnectToSource(SourceOptions(options, receiver_stop)));
-  pg::SharedConnection queries(connection);
-  ASSIGN_OR_RETURN(pg::Connection first_stream, starting.get());
-  ASSIGN_OR_RETURN(const Lsn confirmed, queries.Call(VerifySlot, options, options.start));
-  const Lsn start = options.start.value_or(confirmed);
-
-  ReceiveQueue queue(start, std::max(confirmed, session_state.durable.value_or(start)));
-  MessageSpooler spooler(spool, *session_state.tables, start, options.end);
-  if (options.schema_records) spooler.KeepSchemaRecords();
-  if (session_state.types) spooler.DescribeTypes(*session_state.types, queries);
-  const ReceiverContext context = {options, receiver_stop, spool, spooler, queue};
-  Receiver receiver(context, queries, [&](Lsn position) -> absl::StatusOr<pg::Connection> {
-    ASSIGN_OR_RETURN(pg::Connection stream,
-                     WalsenderReader::Start(options, position, receiver_stop));
-    RETURN_IF_ERROR(queries.Call(VerifySlot, options, position).status());
-    return stream;
-  });
+  std::optional<pg::Connection> stream;
+  std::optional<Intake> own_intake;
+  if (prefetch == nullptr) {
+    ASSIGN_OR_RETURN(spool::Spool spool, OpenSpool(options));
+    Lsn confirmed;
+    ASSIGN_OR_RETURN(stream, sessions.StartWalsender(options.start, confirmed));
+    const Lsn start = options.start.value_or(confirmed);
+    own_intake.emplace(std::move(spool), session_state.tables, options, start,
+                       std::max(confirmed, session_state.durable.value_or(start)));
+    if (session_state.types) {
+      own_intake->spooler.DescribeTypes(*session_state.types, **sessions.queries());
+    }
+  }
+  Intake& intake = prefetch == nullptr ? *own_intake : prefetch->intake();
+  const ReceiverContext context = {options, stop_receiver.get_token(), intake.spool, intake.spooler,
+                                   intake.queue};
   TransactionAssembler assembler(
-      queue, session_state.tables, sink,
-      [&](const std::vector<uint32_t>& xids) { return queries.Call(QueryXidStatuses, xids); },
+      intake.queue, intake.tables, sink,
+      [&](const std::vector<uint32_t>& xids) -> absl::StatusOr<std::vector<XidStatus>> {
+        ASSIGN_OR_RETURN(pg::SharedConnection* const queries, sessions.queries());
+        return queries->Call(QueryXidStatuses, xids);
+      },
       options.idle_flush_interval, session_state.checks_spill_files);
 
-  const std::jthread receiver_thread([&] { receiver.Run(std::move(first_stream)); });
+  const std::jthread receiver_thread(
+      [&] { Receive(context, sessions, std::move(stream), prefetch.get()); });
   // Runs before the thread is joined, also if the sink throws.
   const absl::Cleanup end_receiver = [&] { stop_receiver.request_stop(); };
   return assembler.Run(stop);

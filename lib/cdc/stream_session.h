@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "lib/cdc/assemble/table_registry.h"
+#include "lib/cdc/prefetch.h"
 #include "lib/cdc/stream.h"
 #include "lib/cdc/types/column_types.h"
 
@@ -23,6 +24,9 @@ struct SessionState {
   // Read each transaction once before the sink gets it. A damaged spill file then ends the session
   // between two transactions, from where another can go on without giving the sink a row twice.
   bool checks_spill_files = false;
+  // The start of the next session, which takes it if it fits. It has tables of its own, and looks
+  // up no types.
+  std::unique_ptr<Prefetch> prefetch;
 };
 
 absl::Status StreamSession(const StreamOptions& options, SessionState& session_state, Sink& sink,

@@ -2,12 +2,11 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <utility>
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
@@ -102,7 +101,8 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
       empty_search_path_ ? "SET search_path = '';" : "", options.setup_sql,
       options.tag.empty() ? "" : TagSessionSql(options.tag), R"(;
       SET LOCAL ROLE NONE;
-      SELECT pid, extract(epoch FROM backend_start)
+      SELECT pid, extract(epoch FROM backend_start), datid,
+             extract(epoch FROM pg_catalog.pg_postmaster_start_time())
       FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()))");
   // A pooler makes up the process ID that it reports. The error then skips every SET, which would
   // stay on a session that the application gets next.
@@ -119,6 +119,8 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
   RETURN_IF_ERROR(session.status());
   liveness_.set_session(
       {.pid = static_cast<int>(session->front().Int(0)), .started = session->front().Text(1)});
+  database_ = session->front().ObjectId(2);
+  server_started_ = session->front().Text(3);
   return absl::OkStatus();
 }
 
@@ -147,8 +149,16 @@ std::map<std::string, std::string> Connection::Parameters() const {
 }
 
 absl::StatusOr<Result> Connection::Execute(const std::string& sql) {
+  RETURN_IF_ERROR(
+      WaitForOtherTasks([&] { return !is_executing_ && pipelines_finished_ == pipelines_sent_; }));
+  const absl::Time start = MonotonicNow();
   RETURN_IF_ERROR(Send(PQsendQuery(get(), sql.c_str())));
-  return FinishCommand();
+  is_executing_ = true;
+  absl::StatusOr<Result> result = FinishCommand();
+  is_executing_ = false;
+  round_trip_ = std::min(round_trip_, MonotonicNow() - start);
+  if (!LeavesConnectionUsable(result.status())) lost_ = result.status();
+  return result;
 }
 
 absl::StatusOr<Result> Connection::Query(const std::string& sql,
@@ -158,42 +168,16 @@ absl::StatusOr<Result> Connection::Query(const std::string& sql,
 }
 
 absl::StatusOr<std::vector<Result>> Connection::QueryAll(const std::vector<Request>& requests) {
-  // These hold for the requests alone. NULL restores a setting.
-  std::vector<std::string> set;
-  std::vector<std::string> restore;
-  const auto change = [&](absl::string_view name, absl::string_view value) {
-    set.push_back(absl::StrFormat("pg_catalog.set_config('%s', '%s', true)", name, value));
-    restore.push_back(absl::StrFormat("pg_catalog.set_config('%s', NULL, true)", name));
-  };
-  if (!empty_search_path_) change("search_path", "");
-  if (absl::c_any_of(requests, [](const Request& request) { return !request.name.empty(); })) {
-    change("plan_cache_mode", "force_generic_plan");
-  }
-
   Pipeline pipeline(*this);
-  const auto select = [&](const std::vector<std::string>& calls) {
-    return calls.empty() ? absl::OkStatus() : pipeline.Run("SELECT " + absl::StrJoin(calls, ", "));
-  };
-  std::map<std::string, std::string> prepared = prepared_;
-  RETURN_IF_ERROR(select(set));
-  for (const Request& request : requests) {
-    std::string& name = prepared[request.name];
-    if (name.empty()) {
-      if (!request.name.empty()) name = absl::StrCat(request.name, "_", ++prepared_count_);
-      RETURN_IF_ERROR(pipeline.Prepare(name, request.sql, {}));
-    }
-    RETURN_IF_ERROR(pipeline.ExecuteWithText(name, request.parameters));
-  }
-  RETURN_IF_ERROR(select(restore));
-
+  RETURN_IF_ERROR(pipeline.QueryAll(requests));
   std::vector<Result> results;
-  RETURN_IF_ERROR(pipeline.Finish([&](size_t position, Result result) {
-    if ((set.empty() || position > 0) && results.size() < requests.size()) {
-      results.push_back(std::move(result));
-    }
-  }));
-  prepared_ = std::move(prepared);
+  RETURN_IF_ERROR(pipeline.Finish(
+      [&](size_t /*position*/, Result result) { results.push_back(std::move(result)); }));
   return results;
+}
+
+absl::Status Connection::RollBack() {
+  return PQtransactionStatus(get()) == PQTRANS_IDLE ? absl::OkStatus() : Run("ROLLBACK");
 }
 
 absl::Status Connection::DeallocateAll() {
@@ -266,13 +250,22 @@ std::vector<std::string> Connection::TakeNotifications() {
 
 absl::StatusOr<bool> Connection::Wait(int events, absl::Duration timeout) {
   if (socket() < 0) return ConnectionError(get());
-  ASSIGN_OR_RETURN(const bool ready, WaitForEvents(socket(), events, timeout, stop_));
+  absl::StatusOr<bool> waited;
+  const auto wait = [&, fd = socket()] { waited = WaitForEvents(fd, events, timeout, stop_); };
+  turn_ != nullptr&& events == POLLIN ? turn_->YieldDuring(wait) : wait();
+  ASSIGN_OR_RETURN(const bool ready, waited);
   if (ready) {
     liveness_.OnProgress();
   } else if (timeout > absl::ZeroDuration()) {
     RETURN_IF_ERROR(liveness_.OnSilence(socket(), timeout));
   }
   return ready;
+}
+
+absl::Status Connection::WaitForOtherTasks(absl::FunctionRef<bool()> is_free) {
+  if (turn_ == nullptr) return absl::OkStatus();
+  turn_->YieldUntil([&] { return !lost_.ok() || is_free(); });
+  return lost_;
 }
 
 absl::StatusOr<bool> Connection::ReceiveInput(absl::Duration timeout) {

@@ -4,6 +4,7 @@
 
 #include <libpq-fe.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -18,6 +19,7 @@
 #include "absl/time/time.h"
 #include "lib/pg/dial.h"
 #include "lib/pg/liveness.h"
+#include "lib/pg/overlap.h"
 #include "lib/pg/result.h"
 
 namespace pgbarge::pg {
@@ -35,7 +37,7 @@ struct Request {
 // The session has its timeouts turned off and fixed text formats, whatever the server's defaults.
 // error.h describes the errors. After Unavailable or Cancelled the connection can only be
 // destroyed, which rolls back any open transaction. The exception is an error for which
-// LostLockWait() holds.
+// LeavesConnectionUsable() holds.
 class Connection {
  public:
   // Unavailable on any failure to connect: libpq does not tell a refusal from an outage.
@@ -57,6 +59,8 @@ class Connection {
   absl::StatusOr<std::vector<Result>> QueryAll(const std::vector<Request>& requests);
   // Drops the session's prepared statements.
   absl::Status DeallocateAll();
+  // Rolls back the open transaction, if there is one.
+  absl::Status RollBack();
 
   // Runs a COPY TO STDOUT, and visits each CopyData message. If `visit` fails, only destruction is
   // safe.
@@ -99,9 +103,17 @@ class Connection {
   const SessionId& session() const { return liveness_.session(); }
   int socket() const { return PQsocket(get()); }
   const std::stop_token& stop() const { return stop_; }
+  void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
+  // The shortest time in which the server has answered.
+  absl::Duration round_trip() const { return round_trip_; }
+  // The database's OID, and when the server was started, in seconds since 1970.
+  Oid database() const { return database_; }
+  const std::string& server_started() const { return server_started_; }
 
  private:
   friend class Pipeline;
+  friend absl::Status Overlap(const std::vector<Connection*>& connections,
+                              const std::vector<std::function<absl::Status()>>& tasks);
   using Warnings = std::set<std::pair<std::string, std::string>>;
   struct Release {
     void operator()(char* bytes) const { PQfreemem(bytes); }
@@ -112,8 +124,12 @@ class Connection {
   // Also keeps libpq from printing notices.
   static void RecordWarning(void* warnings, const PGresult* notice);
   absl::Status Configure(const ConnectOptions& options);
-  // Every wait on the socket goes through here. False after `timeout`.
+  // Every wait on the socket goes through here. False after `timeout`. Other tasks of Overlap() run
+  // meanwhile, unless it waits to send.
   absl::StatusOr<bool> Wait(int events, absl::Duration timeout);
+  // Within Overlap(), waits until `is_free` holds. Fails if the task that had the connection until
+  // then has lost it.
+  absl::Status WaitForOtherTasks(absl::FunctionRef<bool()> is_free);
   // Takes the return value of a libpq function that queues output, and sends all that is queued.
   absl::Status Send(int queued);
   // PQgetCopyData() without waiting, into `copy_data_`.
@@ -132,6 +148,16 @@ class Connection {
   // The server's names for requests. A failed attempt may have used one up, so they are numbered.
   std::map<std::string, std::string> prepared_;
   size_t prepared_count_ = 0;
+  absl::Duration round_trip_ = absl::InfiniteDuration();
+  Oid database_ = 0;
+  std::string server_started_;
+
+  // Several pipelines may be under way, and are finished in order. Execute() goes alone.
+  uint64_t pipelines_sent_ = 0;
+  uint64_t pipelines_finished_ = 0;
+  bool is_executing_ = false;
+  Turn* turn_ = nullptr;  // Set during Overlap().
+  absl::Status lost_;     // The error after which no more results can be read.
 };
 
 }  // namespace pgbarge::pg

@@ -77,6 +77,11 @@ bool LostLockWait(const absl::Status& status) {
   return state == sqlstate::kLockNotAvailable || state == sqlstate::kDeadlockDetected;
 }
 
+bool LeavesConnectionUsable(const absl::Status& status) {
+  constexpr absl::string_view kQueryCanceled = "57014";
+  return !IsInterruption(status) || LostLockWait(status) || SqlState(status) == kQueryCanceled;
+}
+
 bool IsServerTrouble(const absl::Status& status) {
   // Insufficient resources, system errors, and damaged data and indexes.
   return StartsWithAny(SqlState(status), {"53", "58", "XX001", "XX002"});

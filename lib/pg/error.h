@@ -45,8 +45,11 @@ std::string SqlState(const absl::Status& status);
 // such as pg_dump.
 absl::Status LockWaitError(absl::string_view message);
 
-// Whether the error is a lock timeout or a deadlock. The connection is still usable after those.
+// Whether the error is a lock timeout or a deadlock.
 bool LostLockWait(const absl::Status& status);
+
+// Whether a connection can still be used after this outcome of a call on it.
+bool LeavesConnectionUsable(const absl::Status& status);
 
 // Whether the error is of class "data exception" or "integrity constraint violation".
 bool IsAboutAValue(const absl::Status& status);

@@ -1,9 +1,14 @@
 #include "lib/pg/pipeline.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 #include "lib/pg/error.h"
 
 namespace pgbarge::pg {
@@ -39,10 +44,10 @@ void Parameters::AddText(absl::string_view text) {
 }
 
 absl::Status Pipeline::Enter() {
-  if (queued_.empty() && PQenterPipelineMode(connection_.get()) != 1) {
-    return ConnectionError(connection_.get());
-  }
-  return absl::OkStatus();
+  if (!queued_.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(connection_.WaitForOtherTasks([&] { return !connection_.is_executing_; }));
+  return PQenterPipelineMode(connection_.get()) == 1 ? absl::OkStatus()
+                                                     : ConnectionError(connection_.get());
 }
 
 absl::Status Pipeline::Prepare(const std::string& name, const std::string& sql,
@@ -89,25 +94,82 @@ absl::Status Pipeline::Run(const std::string& sql, const std::vector<std::string
   return ExecuteWithText("", parameters);
 }
 
+absl::Status Pipeline::ChangeSettings(const std::vector<std::string>& calls) {
+  if (calls.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(Run("SELECT " + absl::StrJoin(calls, ", ")));
+  queued_.back() = Command::kChangeSettings;
+  return absl::OkStatus();
+}
+
+absl::Status Pipeline::QueryAll(const std::vector<Request>& requests) {
+  // These hold for the requests alone. NULL restores a setting.
+  std::vector<std::string> set;
+  std::vector<std::string> restore;
+  const auto change = [&](absl::string_view name, absl::string_view value) {
+    set.push_back(absl::StrFormat("pg_catalog.set_config('%s', '%s', true)", name, value));
+    restore.push_back(absl::StrFormat("pg_catalog.set_config('%s', NULL, true)", name));
+  };
+  if (!connection_.empty_search_path_) change("search_path", "");
+  if (absl::c_any_of(requests, [](const Request& request) { return !request.name.empty(); })) {
+    change("plan_cache_mode", "force_generic_plan");
+  }
+
+  RETURN_IF_ERROR(ChangeSettings(set));
+  for (const Request& request : requests) {
+    const auto known = connection_.prepared_.find(request.name);
+    std::string& name =
+        known != connection_.prepared_.end() ? known->second : prepared_[request.name];
+    if (name.empty()) {
+      if (!request.name.empty())
+        name = absl::StrCat(request.name, "_", ++connection_.prepared_count_);
+      RETURN_IF_ERROR(Prepare(name, request.sql, {}));
+    }
+    RETURN_IF_ERROR(ExecuteWithText(name, request.parameters));
+  }
+  return ChangeSettings(restore);
+}
+
+absl::Status Pipeline::Send() {
+  if (queued_.empty() || number_) return absl::OkStatus();
+  number_ = connection_.pipelines_sent_++;
+  sent_at_ = MonotonicNow();
+  return connection_.Send(PQpipelineSync(connection_.get()));
+}
+
 absl::Status Pipeline::Finish(const ResultHandler& on_result) {
   if (queued_.empty()) return absl::OkStatus();
-  RETURN_IF_ERROR(connection_.Send(PQpipelineSync(connection_.get())));
+  absl::Status status = Send();
+  if (status.ok()) {
+    status =
+        connection_.WaitForOtherTasks([&] { return connection_.pipelines_finished_ == number_; });
+  }
+  if (status.ok()) status = ReadResults(on_result);
+  if (status.ok()) connection_.prepared_.merge(prepared_);
+  if (!LeavesConnectionUsable(status)) connection_.lost_ = status;
+  return status;
+}
+
+absl::Status Pipeline::ReadResults(const ResultHandler& on_result) {
   absl::Status error;
   size_t position = 0;
   for (const Command command : std::exchange(queued_, {})) {
     ASSIGN_OR_RETURN(Result result, connection_.NextResult());
     if (result.status() == PGRES_FATAL_ERROR) {
       error.Update(ResultError(result.get()));
-      if (IsInterruption(error) && !LostLockWait(error)) return error;
+      if (!LeavesConnectionUsable(error)) return error;
     } else if (error.ok() && command == Command::kExecute) {
       on_result(position++, std::move(result));
     }
     RETURN_IF_ERROR(connection_.NextResult().status());  // The end of this command.
   }
   ASSIGN_OR_RETURN(const Result sync, connection_.NextResult());
-  if (sync.status() != PGRES_PIPELINE_SYNC || PQexitPipelineMode(connection_.get()) != 1) {
+  const bool is_last = ++connection_.pipelines_finished_ == connection_.pipelines_sent_;
+  if (sync.status() != PGRES_PIPELINE_SYNC ||
+      (is_last && PQexitPipelineMode(connection_.get()) != 1)) {
     return ConnectionError(connection_.get());
   }
+  connection_.round_trip_ = std::min(connection_.round_trip_, MonotonicNow() - sent_at_);
+  number_.reset();
   return error;
 }
 

@@ -3,6 +3,8 @@
 #define PGBARGE_LIB_PG_PIPELINE_H_
 
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,8 +36,9 @@ class Parameters {
 
 // Sends statements without waiting for their results: one round trip for all of them.
 //
-// Outside a transaction block they form one transaction. Use `connection` for nothing else until
-// Finish() has returned. Results queue up in memory until then.
+// Outside a transaction block they form one transaction. Until Finish() has returned, `connection`
+// may be used only for later pipelines, after Send(). Finish those in the same order. Results queue
+// up in memory until then.
 class Pipeline {
  public:
   // Gets each execution's position, counted from 0, and its result.
@@ -49,19 +52,29 @@ class Pipeline {
   absl::Status ExecuteWithText(const std::string& name, const std::vector<std::string>& parameters);
   // Executes `sql` once, with parameters in text format.
   absl::Status Run(const std::string& sql, const std::vector<std::string>& parameters = {});
+  // Queues `requests` as Connection::QueryAll() does, each as one execution.
+  absl::Status QueryAll(const std::vector<Request>& requests);
 
-  // Waits for all results, and returns the first error. The server skips everything after an error,
-  // so the failed execution is the first one that `on_result` was not called for.
+  // Ends the pipeline, and sends what is left of it without waiting for results.
+  absl::Status Send();
+  // Sends the pipeline if need be, waits for all results, and returns the first error. The server
+  // skips the rest of a pipeline after an error, so the failed execution is the first one that
+  // `on_result` was not called for.
   absl::Status Finish(const ResultHandler& on_result = [](size_t, Result) {});
 
  private:
-  enum class Command : char { kPrepare, kExecute };
+  enum class Command : char { kPrepare, kExecute, kChangeSettings };
 
   absl::Status Enter();
+  absl::Status ChangeSettings(const std::vector<std::string>& calls);
+  absl::Status ReadResults(const ResultHandler& on_result);
 
   Connection& connection_;
   std::vector<Command> queued_;
-  size_t unsent_bytes_ = 0;  // Roughly.
+  size_t unsent_bytes_ = 0;                      // Roughly.
+  std::map<std::string, std::string> prepared_;  // For the connection to keep, if all goes well.
+  std::optional<uint64_t> number_;  // Among the connection's pipelines, once it is sent.
+  absl::Time sent_at_;
 };
 
 }  // namespace pgbarge::pg

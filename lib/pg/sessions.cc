@@ -10,10 +10,10 @@ namespace {
 
 // A session belongs to the role that logged in, even where that has switched to another.
 absl::Status EndSessions(Connection& connection, const std::string& from) {
-  absl::Status status = connection.Run(
-      "SET LOCAL ROLE NONE; SET LOCAL search_path = ''; "
-      "SELECT pg_terminate_backend(pid, 2000) FROM " +
-      from);
+  absl::Status status = connection
+                            .QueryAll({{"SELECT set_config('role', 'none', true)"},
+                                       {"SELECT pg_terminate_backend(pid, 2000) FROM " + from}})
+                            .status();
   return SqlState(status) == sqlstate::kInsufficientPrivilege ? absl::OkStatus() : status;
 }
 

@@ -154,6 +154,12 @@ struct Options {
 
   // Unset means what the target remembers or, at the first start, kAuto.
   std::optional<Ddl> ddl;
+
+  // Connections that write to the target at once, up to 64. With more than one, a reader of the
+  // target may see a source transaction in part.
+  int writers = 1;
+  // The most connections that read ahead on the target while it waits for its disk, up to 64.
+  int readers = 16;
 };
 
 struct Summary {

@@ -70,9 +70,7 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
                                const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
   ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
-  Findings findings;
-  RETURN_IF_ERROR(CheckDistinct(*servers.source, *servers.target, findings));
-  RETURN_IF_ERROR(findings.ToStatus());
+  RETURN_IF_ERROR(CheckDistinct(*servers.source, *servers.target));
   ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
   ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
   if (!replication) {

@@ -53,6 +53,22 @@ void Findings::AddRows(Severity severity, const pg::Result& result) {
   }
 }
 
+absl::Status Findings::AddFromAll(
+    const std::vector<pg::Connection*>& servers,
+    const std::vector<std::function<absl::Status(Findings&)>>& checks) {
+  std::vector<Findings> found(checks.size());
+  std::vector<std::function<absl::Status()>> tasks;
+  tasks.reserve(checks.size());
+  for (size_t i = 0; i < checks.size(); ++i)
+    tasks.emplace_back([&, i] { return checks[i](found[i]); });
+  absl::Status status = pg::Overlap(servers, tasks);
+  for (const Findings& more : found) {
+    absl::c_copy(more.findings_, std::back_inserter(findings_));
+    all_are_temporary_ &= more.all_are_temporary_;
+  }
+  return status;
+}
+
 std::vector<Finding> Findings::Sorted() const {
   std::vector<Finding> sorted = findings_;
   absl::c_stable_partition(

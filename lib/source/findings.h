@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_SOURCE_FINDINGS_H_
 #define PGBARGE_LIB_SOURCE_FINDINGS_H_
 
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
@@ -34,6 +35,10 @@ class Findings {
                        const std::vector<std::string>& parameters = {});
 
   void AddRows(Severity severity, const pg::Result& result);
+
+  // Runs `checks` with pg::Overlap(), and adds their findings in the order of the list.
+  absl::Status AddFromAll(const std::vector<pg::Connection*>& servers,
+                          const std::vector<std::function<absl::Status(Findings&)>>& checks);
 
   bool HasBlocker() const { return !ToStatus().ok(); }
   // Returns the findings, blockers first.

@@ -82,12 +82,21 @@ absl::StatusOr<std::set<Oid>> SelectTables(pg::Connection& source, const TablePa
 absl::StatusOr<PublicationPlan> PlanPublication(pg::Connection& source,
                                                 const PublicationRequest& request,
                                                 Findings& findings) {
-  ASSIGN_OR_RETURN(const std::vector<UserTable> all, ListUserTables(source, {}, request.reader));
-  if (request.must_fill) return PlanFilling(source, request, all, findings);
+  std::vector<UserTable> all;
+  const auto list_all = [&] { return Store(ListUserTables(source, {}, request.reader), all); };
+  if (request.must_fill) {
+    RETURN_IF_ERROR(list_all());
+    return PlanFilling(source, request, all, findings);
+  }
 
-  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, source, kPublicationSql,
-                                   {absl::StrCat(request.existing->oid)}));
-  ASSIGN_OR_RETURN(const std::set<Oid> published, ListPublishedOids(source, request.name));
+  std::set<Oid> published;
+  RETURN_IF_ERROR(pg::Overlap(
+      {&source}, {list_all,
+                  [&] {
+                    return findings.AddRows(Severity::kWarning, source, kPublicationSql,
+                                            {absl::StrCat(request.existing->oid)});
+                  },
+                  [&] { return Store(ListPublishedOids(source, request.name), published); }}));
   PublicationPlan plan;
   if (request.selection) {
     ASSIGN_OR_RETURN(std::set<Oid> missing, SelectTables(source, *request.selection, OidsOf(all)));

@@ -14,11 +14,13 @@ absl::Status LockSlot(pg::Connection& source, const std::string& slot, pg::Sessi
     RETURN_IF_ERROR(pg::EndSession(source, holder));
   }
   holder = source.session();
-  // Long enough for the session of a killed predecessor to end.
-  RETURN_IF_ERROR(source.Run("SET lock_timeout = '5s'"));
   constexpr const char* kKey = "hashtextextended('pgbarge ' || $1, 0)";
+  // The timeout is long enough for the session of a killed predecessor to end.
   absl::Status status =
-      source.Query(absl::StrFormat("SELECT pg_advisory_lock(%s)", kKey), {slot}).status();
+      source
+          .QueryAll({{"SELECT set_config('lock_timeout', '5s', false)"},
+                     {absl::StrFormat("SELECT pg_advisory_lock(%s)", kKey), {slot}}})
+          .status();
   if (!pg::LostLockWait(status)) return status;
   ASSIGN_OR_RETURN(
       const pg::Result other,
@@ -33,14 +35,17 @@ absl::Status LockSlot(pg::Connection& source, const std::string& slot, pg::Sessi
 
 absl::StatusOr<std::optional<Slot>> WaitForSlot(pg::Connection& source, const std::string& name,
                                                 bool is_ours) {
-  if (is_ours) {
-    RETURN_IF_ERROR(pg::EndTaggedSessions(source, ReaderTag(name)));
-  }
   const absl::Time deadline = MonotonicNow() + absl::Seconds(5);
-  while (true) {
-    ASSIGN_OR_RETURN(std::optional<Slot> slot, FindSlot(source, name));
+  for (bool ends_readers = is_ours;; ends_readers = false) {
+    std::optional<Slot> slot;
+    RETURN_IF_ERROR(pg::Overlap({&source}, {[&] {
+                                              return ends_readers ? pg::EndTaggedSessions(
+                                                                        source, ReaderTag(name))
+                                                                  : absl::OkStatus();
+                                            },
+                                            [&] { return Store(FindSlot(source, name), slot); }}));
     if (!slot || slot->active_pid == 0) return slot;
-    if (MonotonicNow() > deadline) {
+    if (!ends_readers && MonotonicNow() > deadline) {
       return WithHint(absl::UnavailableError(absl::StrFormat(
                           "slot \"%s\" is in use by source process %d", name, slot->active_pid)),
                       "Stop its consumer, or give this replication its own --slot.");

@@ -31,9 +31,6 @@ absl::StatusOr<SystemIdentity> IdentifySystem(pg::ConnectOptions options) {
   if (absl::IsUnavailable(opened.status())) return WithHint(opened.status(), kReplicationHint);
   ASSIGN_OR_RETURN(pg::Connection connection, std::move(opened));
   ASSIGN_OR_RETURN(const pg::Result system, connection.Execute("IDENTIFY_SYSTEM"));
-  ASSIGN_OR_RETURN(const pg::Result database, connection.Execute(R"(
-      SELECT oid, extract(epoch FROM pg_postmaster_start_time())
-      FROM pg_database WHERE datname = current_database())"));
   const int64_t timeline = system.front().Int(1);
   std::string history;
   if (timeline > 1) {
@@ -45,9 +42,9 @@ absl::StatusOr<SystemIdentity> IdentifySystem(pg::ConnectOptions options) {
   }
   ASSIGN_OR_RETURN(std::vector<Timeline> timelines, ParseHistory(history, timeline));
   return SystemIdentity{.system_id = system.front().Text(0),
-                        .database_oid = database.front().ObjectId(0),
+                        .database_oid = connection.database(),
                         .timelines = std::move(timelines),
-                        .server_started = database.front().Text(1)};
+                        .server_started = connection.server_started()};
 }
 
 }  // namespace pgbarge::source

@@ -4,6 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
+#include "lib/pg/quote.h"
+#include "lib/state/fail.h"
 
 namespace pgbarge::state {
 namespace {
@@ -80,27 +82,38 @@ absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::s
   return Lsn::Parse(result.front().Text(0));
 }
 
-pg::Request MoveProgressRequest(const std::string& slot, Lsn from, Lsn to,
-                                const Commit& last_commit) {
-  return {.sql = R"(
-      UPDATE pgbarge.progress
-      SET lsn = $3, updated_at = clock_timestamp(),
-          last_commit_lsn = CASE WHEN $4::pg_lsn = '0/0' THEN last_commit_lsn ELSE $4 END,
-          last_commit_time = CASE WHEN $4 = '0/0' THEN last_commit_time ELSE $5 END,
-          as_of = CASE WHEN $4 <> '0/0' THEN $5 END,
-          skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
-      WHERE slot = $1 AND lsn = $2 RETURNING skips, ddl_skips)",
-          .parameters = {slot, from.ToString(), to.ToString(), last_commit.lsn.ToString(),
-                         absl::FormatTime(last_commit.time, absl::UTCTimeZone())},
-          .name = "pgbarge_move_progress"};
-}
-
-absl::StatusOr<Skips> CheckMoved(const pg::Result& result, const std::string& slot, Lsn from) {
-  if (!result.empty()) return ParseSkips(result.front());
-  return Refusal(absl::StrFormat("the position of slot \"%s\" in table \"pgbarge.progress\" is no "
-                                 "longer %s",
-                                 slot, from.ToString()),
-                 "Make sure that no other process applies this replication, then run again.");
+pg::Request MoveProgressRequest(const std::string& slot, const ProgressMove& move) {
+  std::map<Skip, std::vector<std::string>> marks;
+  for (const auto& [lsn, skip] : move.skips) marks[skip].push_back(lsn.ToString());
+  return {
+      .sql = absl::StrFormat(
+          R"(
+      WITH moved AS (
+          UPDATE pgbarge.progress
+          SET lsn = $3, updated_at = clock_timestamp(),
+              last_commit_lsn = CASE WHEN $4::pg_lsn = '0/0' THEN last_commit_lsn ELSE $4 END,
+              last_commit_time = CASE WHEN $4 = '0/0' THEN last_commit_time ELSE $5 END,
+              as_of = CASE WHEN $4 <> '0/0' THEN $5 WHEN lsn = $3 THEN as_of END,
+              skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
+          WHERE slot = $1 AND lsn = $2 RETURNING skips, ddl_skips)
+      SELECT %s WHERE NOT EXISTS (TABLE moved)
+      UNION ALL
+      SELECT %s FROM moved, unnest(skips) skip
+      WHERE skip >= $2 AND skip < $3
+        AND skip <> ALL (CASE WHEN skip = ANY (ddl_skips) THEN $7::pg_lsn[] ELSE $6::pg_lsn[] END)
+      UNION ALL
+      SELECT %s FROM pgbarge.writers WHERE slot = $1 AND lsn > greatest($2, $8))",
+          FailSql(kProgressMoved, R"(format('the position of slot "%s" in table "pgbarge.progress" '
+                                            'is no longer %s', $1, $2))"),
+          FailSql(kProgressOutdated,
+                  "format('the transaction at %s has just been marked to be skipped', skip)"),
+          FailSql(kProgressOutdated, "'a writer of an earlier process has just committed'")),
+      .parameters = {slot, move.from.ToString(), move.to.ToString(),
+                     move.last_commit.lsn.ToString(),
+                     absl::FormatTime(move.last_commit.time, absl::UTCTimeZone()),
+                     pg::ArrayLiteral(marks[Skip::kAll]),
+                     pg::ArrayLiteral(marks[Skip::kSchemaChanges]), move.writers_ahead.ToString()},
+      .name = "pgbarge_move_progress"};
 }
 
 }  // namespace pgbarge::state

@@ -53,13 +53,20 @@ absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot)
 absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
                                             Lsn commit_lsn, Skip skip);
 
-// Returns the UPDATE that moves the stored LSN to `to`, if it still is `from`. The stored last
-// commit is kept if `last_commit.lsn` is 0/0.
-pg::Request MoveProgressRequest(const std::string& slot, Lsn from, Lsn to,
-                                const Commit& last_commit);
-// Takes the result of MoveProgressRequest(), and fails unless it moved the LSN. Returns the
-// transactions to skip from `from` on; none can be added until the current transaction ends.
-absl::StatusOr<Skips> CheckMoved(const pg::Result& result, const std::string& slot, Lsn from);
+// One batch's step of the stored LSN.
+struct ProgressMove {
+  Lsn from;
+  Lsn to;
+  Commit last_commit;  // The stored one is kept if its LSN is 0/0.
+  // What the batch was written with: the marks, and how far other writers were (writers.h).
+  Skips skips;
+  Lsn writers_ahead;
+};
+
+// Returns the query that moves the stored LSN. It fails with kProgressMoved (fail.h) unless that is
+// `from`, and with kProgressOutdated if the batch was written without a mark or a writer's progress
+// that concerns it. No mark can be added until the transaction ends.
+pg::Request MoveProgressRequest(const std::string& slot, const ProgressMove& move);
 
 }  // namespace pgbarge::state
 

@@ -161,6 +161,7 @@ absl::Status DeleteReplication(pg::Connection& target, const Replication& replic
           steps AS (DELETE FROM pgbarge.steps WHERE slot = $1),
           baselines AS (DELETE FROM pgbarge.baselines WHERE slot = $1),
           objects AS (DELETE FROM pgbarge.objects WHERE slot = $1),
+          writers AS (DELETE FROM pgbarge.writers WHERE slot = $1),
           progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
           DELETE FROM pgbarge.replications WHERE slot = $1)"),
              SiblingParameters(replication))

@@ -133,6 +133,19 @@ constexpr std::array kMigrations = {
     CREATE INDEX ON pgbarge.objects USING hash (name);
     CREATE INDEX ON pgbarge.objects (slot) WHERE is_owed;
     ALTER TABLE pgbarge.steps ADD run_as text, ADD creates_in text;
+    CREATE TABLE pgbarge.writers (
+        slot text,
+        writer integer,
+        writers integer NOT NULL,
+        whole_tables oid[] NOT NULL,
+        split_tables oid[] NOT NULL,
+        lsn pg_lsn NOT NULL,
+        last_commit_lsn pg_lsn NOT NULL,
+        last_commit_time timestamptz NOT NULL,
+        PRIMARY KEY (slot, writer));
+    CREATE FUNCTION pgbarge.fail(code text, message text) RETURNS boolean LANGUAGE plpgsql
+        AS 'BEGIN RAISE USING ERRCODE = code, MESSAGE = message; END';
+    GRANT EXECUTE ON FUNCTION pgbarge.fail TO PUBLIC;
     )",
 };
 constexpr int kFormatVersion = kOldestFormat + kMigrations.size() - 1;
@@ -229,7 +242,8 @@ absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target) {
       target.Run(absl::StrFormat(R"(DO $$ BEGIN
       DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts,
           pgbarge.members, pgbarge.identities, pgbarge.tables, pgbarge.steps, pgbarge.baselines,
-          pgbarge.objects;
+          pgbarge.objects, pgbarge.writers;
+      DROP FUNCTION pgbarge.fail;
       BEGIN %s EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN END;
       EXCEPTION WHEN dependent_objects_still_exist THEN END $$)",
                                  unused.front().Bool(0) ? "DROP SCHEMA pgbarge;" : "")));

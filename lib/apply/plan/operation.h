@@ -35,6 +35,10 @@ struct Operation {
   // The row that holds the key, which for an update is the key before it.
   const proto::Tuple& key_row() const { return has_old_row ? old_row : new_row; }
   bool needs_old_row() const { return kind == Kind::kUpdate || kind == Kind::kDelete; }
+  bool fires_replica_triggers() const {
+    return plan != nullptr ? plan->target.has_replica_triggers
+                           : barrier != nullptr && barrier->fires_replica_triggers;
+  }
 
   Kind kind = Kind::kInsert;
   ConflictMode conflict_mode = ConflictMode::kNone;

@@ -10,6 +10,7 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/quote.h"
 #include "lib/source/slots.h"
+#include "lib/state/fail.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -34,11 +35,11 @@ absl::Status CheckValues(const Operation& change) {
   if (!is_insert && (plan.matches_whole_rows ? !change.has_old_row : plan.key.empty())) {
     return Incomplete(plan, "the values that identify the row");
   }
-  const ValueKind wrong_format = plan.binary ? ValueKind::kText : ValueKind::kBinary;
   const auto check = [&](const proto::Tuple& row, bool holds_key) {
     auto column = change.table->columns.begin();
+    auto is_text = plan.is_text.begin();
     for (const proto::Value value : row) {
-      if (value.kind == wrong_format) {
+      if (value.kind == (*is_text++ ? ValueKind::kBinary : ValueKind::kText)) {
         return NeedsRetry(Retry::kInText,
                           absl::StrFormat("column \"%s\" of table %s arrived in another format",
                                           column->name, plan.target.name.ToString()));
@@ -99,6 +100,7 @@ absl::Status PlanCache::Prepare(Operation& operation) const {
 absl::Status PlanCache::Plan(std::vector<const cdc::Table*> tables) {
   std::erase_if(tables, [&](const cdc::Table* table) { return plans_.contains(table); });
   if (tables.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(free_target_());
   return source_.Call([&](pg::Connection& source) { return MakePlans(source, tables); });
 }
 
@@ -141,14 +143,21 @@ absl::Status PlanCache::MakePlans(pg::Connection& source,
   for (const cdc::Table* table : tables) {
     for (const cdc::Column& column : table->columns) sent_types.push_back(column.type_oid);
   }
-  // The fingerprints are read first, so that they also reveal DDL during the queries below.
-  std::vector<Destination> destinations;
-  ASSIGN_OR_RETURN(const pg::Result fingerprints, FindDestinations(tables, destinations));
   const auto names = Collect(tables, [](const cdc::Table* table) { return NameOf(*table); });
-  ASSIGN_OR_RETURN(catalog::Catalog on_source,
-                   catalog::ReadCatalog(source, names, std::move(sent_types)));
-  ASSIGN_OR_RETURN(const catalog::Catalog on_target,
-                   catalog::ReadCatalog(target_, Collect(destinations, &Destination::name)));
+  std::vector<Destination> destinations;
+  pg::Result fingerprints;
+  catalog::Catalog on_source;
+  catalog::Catalog on_target;
+  const auto read_target = [&] {
+    // The fingerprints are read first, so that they also reveal DDL during the later queries.
+    ASSIGN_OR_RETURN(fingerprints, FindDestinations(tables, destinations));
+    return Store(catalog::ReadCatalog(target_, Collect(destinations, &Destination::name)),
+                 on_target);
+  };
+  RETURN_IF_ERROR(pg::Overlap(
+      {&source, &target_},
+      {[&] { return Store(catalog::ReadCatalog(source, names, sent_types), on_source); },
+       read_target}));
 
   std::vector<absl::StatusOr<TablePlan>> plans;
   for (size_t i = 0; i < tables.size(); ++i) {
@@ -172,7 +181,7 @@ absl::Status PlanCache::MakePlans(pg::Connection& source,
   ASSIGN_OR_RETURN(const auto constraints, catalog::DescribeConstraints(target_, oids));
   for (size_t i = 0; i < tables.size(); ++i) {
     if (plans[i].ok()) {
-      plans[i]->constraints = constraints.at(plans[i]->target.oid);
+      SetConstraints(constraints.at(plans[i]->target.oid), *plans[i]);
       plans[i]->fingerprint = pg::Row(fingerprints.get(), static_cast<int>(i)).Text(0);
       plans[i]->row_by_row = policy_.row_by_row;
       const absl::Status fits = filter_.CheckDestination(*tables[i], *plans[i]);
@@ -183,20 +192,25 @@ absl::Status PlanCache::MakePlans(pg::Connection& source,
   return absl::OkStatus();
 }
 
-pg::Request PlanCache::ValidityRequest(absl::Span<const TablePlan* const> plans) {
-  return catalog::FingerprintRequest(
+std::vector<pg::Request> PlanCache::ValidityChecks(absl::Span<const TablePlan* const> plans) {
+  if (plans.empty()) return {};
+  pg::Request request = catalog::FingerprintRequest(
       Collect(plans, [](const TablePlan* plan) { return plan->target.name; }));
+  request.sql = absl::StrFormat(
+      "SELECT %s WHERE ARRAY(%s) IS DISTINCT FROM $3",
+      state::FailSql(state::kTableAltered, "'a table was altered on the target'"), request.sql);
+  request.parameters.push_back(pg::ArrayLiteral(Collect(plans, &TablePlan::fingerprint)));
+  request.name = "pgbarge_check_plans";
+  return {std::move(request)};
 }
 
-absl::Status PlanCache::CheckValid(absl::Span<const TablePlan* const> plans,
-                                   const pg::Result& result) {
-  const std::vector<pg::Row> fingerprints = result.rows();
-  for (size_t i = 0; i < plans.size(); ++i) {
-    if (fingerprints[i].Text(0) == plans[i]->fingerprint) continue;
-    return NeedsRetry(Retry::kWithNewPlans, absl::StrFormat("table %s was altered on the target",
-                                                            plans[i]->target.name.ToString()));
-  }
-  return absl::OkStatus();
+std::vector<pg::Request> PlanCache::LockedChecks(std::vector<const TablePlan*> plans, bool all) {
+  std::erase_if(plans,
+                [&](const TablePlan* plan) { return !all && plan->target.owner.role.empty(); });
+  if (plans.empty()) return {};
+  const auto names = Collect(plans, [](const TablePlan* plan) { return plan->target.OnlySql(); });
+  return {{absl::StrCat("LOCK ", absl::StrJoin(names, ", "), " IN ROW EXCLUSIVE MODE")},
+          ValidityChecks(plans).front()};
 }
 
 absl::StatusOr<const Barrier*> PlanCache::Truncation(const cdc::Change& change) {
@@ -204,6 +218,7 @@ absl::StatusOr<const Barrier*> PlanCache::Truncation(const cdc::Change& change) 
   const std::pair key(tables, change.restart_identity);
   if (truncations_.contains(key)) return &truncations_[key];
 
+  RETURN_IF_ERROR(free_target_());
   RETURN_IF_ERROR(Plan(tables));
   Barrier barrier;
   bool runs_owners_code = false;

@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_APPLY_PLAN_PLAN_CACHE_H_
 #define PGBARGE_LIB_APPLY_PLAN_PLAN_CACHE_H_
 
+#include <functional>
 #include <map>
 #include <utility>
 #include <vector>
@@ -19,10 +20,13 @@ namespace pgbarge::apply {
 // until Forget().
 class PlanCache {
  public:
-  PlanCache(pg::SharedConnection& source, pg::Connection& target, bool binary, Policy policy,
+  // `free_target` is called before the cache uses `target`.
+  PlanCache(pg::SharedConnection& source, pg::Connection& target,
+            std::function<absl::Status()> free_target, bool binary, Policy policy,
             const SyncFilter& filter)
       : source_(source),
         target_(target),
+        free_target_(std::move(free_target)),
         binary_(binary),
         policy_(std::move(policy)),
         filter_(filter) {}
@@ -31,18 +35,19 @@ class PlanCache {
   // changes.
   const TablePlan* Find(const cdc::Table* table) const;
 
-  // Plans the tables in `operations` that have no plan yet, in a fixed number of round trips.
+  // Plans those of `tables` that have no plan yet, in a fixed number of round trips.
+  absl::Status Plan(std::vector<const cdc::Table*> tables);
   absl::Status PlanTablesOf(absl::Span<const Operation> operations);
   // Sets the plan of a row change whose table has been through PlanTablesOf(). Fails if the target
   // cannot accept the change.
   absl::Status Prepare(Operation& operation) const;
 
-  // Returns the query that tells whether `plans` still match the target's tables.
-  static pg::Request ValidityRequest(absl::Span<const TablePlan* const> plans);
-  // Checks the `result` of ValidityRequest(). Fails with Retry::kWithNewPlans if a table has been
-  // altered on the target since it was planned.
-  static absl::Status CheckValid(absl::Span<const TablePlan* const> plans,
-                                 const pg::Result& result);
+  // Returns the query that fails with state::kTableAltered unless `plans` still match the target's
+  // tables. Returns none if `plans` is empty.
+  static std::vector<pg::Request> ValidityChecks(absl::Span<const TablePlan* const> plans);
+  // Returns the statements that lock the tables of `plans`, and then check them. Unless `all`, it
+  // takes only those of a less privileged role, whose new code would otherwise run with our rights.
+  static std::vector<pg::Request> LockedChecks(std::vector<const TablePlan*> plans, bool all);
 
   // Returns the barrier that applies the TRUNCATE in `change`.
   absl::StatusOr<const Barrier*> Truncation(const cdc::Change& change);
@@ -54,10 +59,10 @@ class PlanCache {
   absl::Status MakePlans(pg::Connection& source, const std::vector<const cdc::Table*>& tables);
   absl::StatusOr<pg::Result> FindDestinations(const std::vector<const cdc::Table*>& tables,
                                               std::vector<Destination>& destinations);
-  absl::Status Plan(std::vector<const cdc::Table*> tables);
 
   pg::SharedConnection& source_;
   pg::Connection& target_;
+  std::function<absl::Status()> free_target_;
   bool binary_;
   Policy policy_;
   const SyncFilter& filter_;

@@ -155,10 +155,11 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
                               .type = target.types.at(target_column.type_oid),
                               .wire = catalog::kText,
                               .may_be_null = is_full && !target_column.not_null};
+    plan.is_text.push_back(!binary || source.types.at(column.type_oid).is_sent_as_text);
     const absl::string_view obstacle =
-        binary ? ChooseBinaryWire(source.types.at(column.type_oid), source, target,
-                                  plan.runs_as_owner, column_plan)
-               : "";
+        plan.is_text.back() ? ""
+                            : ChooseBinaryWire(source.types.at(column.type_oid), source, target,
+                                               plan.runs_as_owner, column_plan);
     if (!obstacle.empty()) {
       return NeedsRetry(Retry::kInText, absl::StrFormat("column \"%s\" of table %s %s", column.name,
                                                         plan.target.name.ToString(), obstacle));
@@ -171,7 +172,9 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   plan.matches_whole_rows = is_full && !plan.key_is_unique;
   plan.is_key.resize(table.columns.size());
   const bool packs = plan.key.size() + plan.columns.size() > kMaxColumns;
+  plan.key_end = 0;
   for (size_t i = 0; i < plan.key.size(); ++i) {
+    plan.key_end = std::max(plan.key_end, plan.key[i].position + 1);
     plan.is_key[plan.key[i].position] = true;
     if (packs) plan.key[i].packed_field = i + 1;
   }
@@ -185,6 +188,31 @@ bool TablePlan::takes_copy() const {
          (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
            return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
          }));
+}
+
+bool TablePlan::fits_arrays() const {
+  const auto fits = [](const ColumnPlan& column) { return column.wire.array_oid != 0; };
+  return !packs_old_values() && absl::c_all_of(key, fits) && absl::c_all_of(columns, fits);
+}
+
+void SetConstraints(catalog::Constraints constraints, TablePlan& plan) {
+  plan.constraints = std::move(constraints);
+  std::map<std::string, size_t> positions;
+  for (const ColumnPlan& column : plan.columns) positions[column.target.name] = column.position;
+  plan.is_constrained.resize(plan.is_key.size());
+  for (const catalog::Constraint& constraint : plan.constraints.immediate) {
+    for (const std::string& name : constraint.columns) {
+      const auto found = positions.find(name);
+      if (found == positions.end()) {
+        plan.constrains_other_columns = true;
+      } else {
+        plan.is_constrained[found->second] = true;
+      }
+    }
+  }
+  plan.fills_volatile_defaults =
+      absl::c_any_of(plan.constraints.volatile_defaults,
+                     [&](const std::string& name) { return !positions.contains(name); });
 }
 
 }  // namespace pgbarge::apply

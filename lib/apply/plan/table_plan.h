@@ -49,12 +49,19 @@ struct TablePlan {
   bool packs_old_values() const { return !key.empty() && key.front().packed_field != 0; }
   // Whether inserts can be written with COPY.
   bool takes_copy() const;
+  // Whether one statement can take any number of rows, as an array for each column.
+  bool fits_arrays() const;
   // Whether each change must keep its order relative to the changes of all tables.
   bool keeps_order() const { return row_by_row || target.has_replica_triggers; }
 
   catalog::Table target;
-  // PlanCache sets the next three fields. PlanTable() does not.
+  // SetConstraints() sets the next four fields.
   catalog::Constraints constraints;
+  std::vector<bool> is_constrained;  // By position in the stream's rows: a constraint reads it.
+  bool constrains_other_columns = false;  // A constraint reads a column that is not written.
+  bool fills_volatile_defaults = false;   // An insert evaluates a default such as nextval().
+
+  // PlanCache sets the next two fields.
   std::string fingerprint;
   bool row_by_row = false;
   bool source_has_replica_triggers = false;
@@ -70,8 +77,12 @@ struct TablePlan {
   std::vector<ColumnPlan> key;
   bool key_is_unique = false;
   bool matches_whole_rows = false;  // REPLICA IDENTITY FULL, and no unique key.
+  std::vector<bool> is_text;        // By position in the stream's rows: it arrives as text.
   std::vector<bool> is_key;         // By position in the stream's rows.
+  size_t key_end = SIZE_MAX;        // No key column has this position or a later one.
 };
+
+void SetConstraints(catalog::Constraints constraints, TablePlan& plan);
 
 inline catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
 

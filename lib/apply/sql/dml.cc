@@ -8,6 +8,7 @@
 #include "lib/apply/sql/find_row.h"
 #include "lib/apply/sql/fragments.h"
 #include "lib/state/conflicts.h"
+#include "lib/state/fail.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -41,7 +42,7 @@ std::string IsComplete(const Shape& shape) {
 }
 
 bool UpdateCanConflict(const Shape& shape) {
-  return shape.plan->has_other_constraints() || (shape.changes_key && shape.plan->key_is_unique);
+  return shape.plan->has_other_constraints() || (shape.changes_key() && shape.plan->key_is_unique);
 }
 
 // One statement that changes the table. It is a plain INSERT or UPDATE where it can be, as a rule
@@ -77,7 +78,7 @@ class Write {
     for (size_t i = 0; i < shape_.columns.size(); ++i) {
       const ColumnPlan& column = plan_.columns[i];
       const bool is_same_key =
-          plan_.is_key[column.position] && !plan_.matches_whole_rows && !shape_.changes_key;
+          plan_.is_key[column.position] && !plan_.matches_whole_rows && !shape_.changes_key();
       if (shape_.columns[i] == Shape::Column::kUnchanged ||
           (column.target.identity_always && is_same_key)) {
         continue;
@@ -93,6 +94,13 @@ class Write {
     }
     const std::string table = plan_.target.OnlySql();
     const std::string match = absl::StrCat(" v WHERE ", Match(), " AND ", where);
+    if (shape_.rekey == Step::Rekey::kByMove) {
+      Move(match, values);
+      // This has all rows deleted before the first is inserted.
+      parts_.back().tail = absl::StrFormat(
+          " WHERE (SELECT pg_catalog.count(*) FROM %s) IS NOT NULL", parts_.back().reads);
+      return *this;
+    }
     // With nothing to assign, it only remains to find out whether the row is there.
     parts_.push_back({.head = assignments.empty()
                                   ? absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t, ", table)
@@ -111,7 +119,9 @@ class Write {
   Statement Finish() const {
     const bool tracks = plan_.tracks_rows() && shape_.kind != Kind::kDelete;
     if (parts_.size() == 1 && !tracks) {
-      return {.sql = parts_[0].head + source_ + parts_[0].tail, .result = {.counts_changes = true}};
+      return {.sql = parts_[0].head + source_ + parts_[0].tail,
+              .is_query = parts_[0].returning.empty(),
+              .result = {.counts_changes = true}};
     }
     std::string sql = "WITH changes AS MATERIALIZED " + source_;
     std::vector<std::string> counted;
@@ -126,7 +136,8 @@ class Write {
                         TrackSql(plan_, name, "changes", part.inserts), ")");
       }
     }
-    return {.sql = sql + " " + absl::StrJoin(counted, " UNION ALL "),
+    return {.with = sql + " ",
+            .sql = absl::StrJoin(counted, " UNION ALL "),
             .result = {.counts_changes = true}};
   }
 
@@ -312,7 +323,9 @@ class Resolver {
 
 std::vector<Statement> BuildWrites(const RowParameters& rows, const Policy& policy) {
   const Shape& shape = rows.shape();
-  if (shape.kind == Kind::kCancelledInsert) return BuildProbe(rows);
+  if (shape.kind == Kind::kCancelledInsert || shape.kind == Kind::kVacatedKey) {
+    return BuildProbe(rows);
+  }
   if (shape.resolving) {
     const Resolver resolver(rows, policy);
     if (shape.kind == Kind::kInsert) return resolver.Insert();
@@ -328,6 +341,7 @@ std::vector<Statement> BuildProbe(const RowParameters& rows) {
   const bool inserts = shape.kind == Kind::kInsert || shape.kind == Kind::kCancelledInsert;
   if (inserts && shape.plan->constraints.immediate.empty()) return {};
   std::string where = inserts ? "false" : kIsMissing;
+  if (shape.kind == Kind::kVacatedKey) where = kIsPresent;
   if (inserts || (shape.kind == Kind::kUpdate && UpdateCanConflict(shape))) {
     where += " OR " + Exists(ConflictsWithChangeSql(rows, /*replaces_own_row=*/!inserts));
   }
@@ -335,6 +349,16 @@ std::vector<Statement> BuildProbe(const RowParameters& rows) {
                                   inserts ? rows.Sql() : WithCtidSql(rows), where),
            .columns = "ordinal pg_catalog.int4",
            .result = {.finds = true}}};
+}
+
+std::string FailUnlessCountSql(const Statement& statement, const std::string& count) {
+  const std::string check = absl::StrFormat(
+      "SELECT %s FROM %s counted HAVING pg_catalog.count(*) OPERATOR(pg_catalog.<>) %s",
+      state::FailSql(state::kRowsDiffer, "'a row is missing, or in conflict'"),
+      statement.is_query ? "(" + statement.sql + ")" : "", count);
+  return statement.is_query
+             ? statement.with + check
+             : absl::StrCat("WITH counted AS (", statement.sql, " RETURNING 1) ", check);
 }
 
 Statement BuildKeyText(const RowParameters& rows) {

@@ -25,7 +25,8 @@ struct ResultMeaning {
 struct Statement {
   std::string with;  // A WITH clause that must stay outermost if `sql` is wrapped in an INSERT.
   std::string sql;
-  std::string columns;  // The definitions of the columns that it returns, if those are used.
+  bool is_query = true;  // False for a plain INSERT, UPDATE or DELETE.
+  std::string columns;   // The definitions of the columns that it returns, if those are used.
   ResultMeaning result;
 };
 
@@ -37,6 +38,10 @@ std::vector<Statement> BuildWrites(const RowParameters& rows, const Policy& poli
 // Returns a query for the ordinal of each of `rows` that would be in conflict, or find no row, if
 // it alone were written now. Returns no statement if that cannot happen.
 std::vector<Statement> BuildProbe(const RowParameters& rows);
+
+// Returns a query that runs `statement`, and fails with state::kRowsDiffer unless that affects or
+// returns `count` rows. The table must have no rules.
+std::string FailUnlessCountSql(const Statement& statement, const std::string& count);
 
 // Returns a query for the key of `rows` as text, for an error message.
 Statement BuildKeyText(const RowParameters& rows);

@@ -131,14 +131,20 @@ std::string PairWithEqualRows(const RowParameters& rows) {
 
 }  // namespace
 
+std::string IndexedEqualsSql(const ColumnPlan& column, const std::string& wanted, bool as_list) {
+  return absl::StrCat(
+      WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
+      as_list && column.type.base.array_oid != 0 ? "ANY (ARRAY[" + wanted + "])" : wanted);
+}
+
 std::string HasOldKeySql(const TablePlan& plan) {
   const auto term = [](const ColumnPlan& column) {
     // An index serves "= ANY", but neither a hash join nor a merge join does, which would read the
     // whole table.
-    const std::string value = MayRound(column) ? WithoutDomain(column, AsStored(column))
-                                               : RowParameters::OldValue(column);
-    return absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
-                        column.type.base.array_oid != 0 ? "ANY (ARRAY[" + value + "])" : value);
+    return IndexedEqualsSql(column,
+                            MayRound(column) ? WithoutDomain(column, AsStored(column))
+                                             : RowParameters::OldValue(column),
+                            /*as_list=*/true);
   };
   return Join(plan.key, term, " AND ");
 }

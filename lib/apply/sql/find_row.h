@@ -20,6 +20,10 @@ std::string HasOldKeySql(const TablePlan& plan);
 // key, no two changes get the same row.
 std::string WithCtidSql(const RowParameters& rows);
 
+// Returns a condition: `column` of `t` equals `wanted`, by the operator of its index. With
+// `as_list`, it is written as "= ANY".
+std::string IndexedEqualsSql(const ColumnPlan& column, const std::string& wanted, bool as_list);
+
 }  // namespace pgbarge::apply
 
 #endif  // PGBARGE_LIB_APPLY_SQL_FIND_ROW_H_

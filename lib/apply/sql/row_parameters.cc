@@ -19,6 +19,8 @@ constexpr catalog::WireType kInt4 = {.oid = 23, .array_oid = 1007};
 constexpr size_t kMaxParameters = 32767;
 // A statement for this many rows is prepared once, and costs little more per row than arrays do.
 constexpr size_t kRowsPerList = 32;
+// The target works on one statement while the next is being encoded and sent.
+constexpr size_t kMaxArrayRows = 4096;
 
 // A resolving step may have to insert an updated row, so it takes what the old row has too.
 void ReadNewValues(const Row& row, bool resolving, std::vector<proto::Value>& values) {
@@ -31,8 +33,12 @@ void ReadNewValues(const Row& row, bool resolving, std::vector<proto::Value>& va
   }
 }
 
+bool TakesOnlyKeys(Step::Kind kind) {
+  return kind == Step::Kind::kDelete || kind == Step::Kind::kVacatedKey;
+}
+
 bool TakesOldValues(Step::Kind kind, bool resolving) {
-  return resolving || kind == Step::Kind::kUpdate || kind == Step::Kind::kDelete;
+  return resolving || kind == Step::Kind::kUpdate || TakesOnlyKeys(kind);
 }
 
 // There are no arrays of arrays, so a table with an array column takes lists of parameters.
@@ -41,7 +47,7 @@ size_t RowsPerStatement(const Step& step, size_t rows) {
   const auto fits_array = [](const ColumnPlan& column) { return column.wire.array_oid != 0; };
   if (rows == 1 || (plan.packs_old_values() && TakesOldValues(step.kind, step.resolving))) return 1;
   if (absl::c_all_of(plan.key, fits_array) &&
-      (step.kind == Step::Kind::kDelete || absl::c_all_of(plan.columns, fits_array))) {
+      (TakesOnlyKeys(step.kind) || absl::c_all_of(plan.columns, fits_array))) {
     return Shape::kArrays;
   }
   const size_t max_rows = kMaxParameters / (2 + plan.key.size() + 2 * plan.columns.size());
@@ -77,10 +83,11 @@ Shape Shape::Of(const Step& step, absl::Span<const Row* const>& rows) {
   Shape shape = {.plan = step.plan(),
                  .kind = step.kind,
                  .resolving = step.resolving,
-                 .changes_key = ChangesKey(*rows.front()->operation),
+                 .rekey = step.rekey,
                  .rows = RowsPerStatement(step, rows.size())};
   if (shape.rows != kArrays) rows = rows.first(shape.rows);
-  if (step.kind == Step::Kind::kDelete) return shape;
+  if (!step.is_written_at_once()) rows = rows.subspan(0, kMaxArrayRows);
+  if (TakesOnlyKeys(step.kind)) return shape;
   shape.columns.resize(shape.plan->columns.size(), Column::kSent);
   if (step.kind != Step::Kind::kUpdate) return shape;
 
@@ -243,6 +250,10 @@ std::string RowParameters::Sql() const {
   }
   // The planner would otherwise copy the whole record of old values for each use of a field.
   return sql + (is_packed() ? " OFFSET 0)" : ")");
+}
+
+std::string RowParameters::CountSql() const {
+  return shape_.rows == Shape::kArrays ? "pg_catalog.cardinality($1)" : absl::StrCat(shape_.rows);
 }
 
 std::vector<Oid> RowParameters::ParameterTypes() const {

@@ -31,19 +31,20 @@ struct Shape {
   bool operator==(const Shape&) const = default;
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Shape& shape) {
-    return Hash::combine(std::move(hash), shape.plan, shape.kind, shape.resolving,
-                         shape.changes_key, shape.rows, shape.columns);
+    return Hash::combine(std::move(hash), shape.plan, shape.kind, shape.resolving, shape.rekey,
+                         shape.rows, shape.columns);
   }
 
+  bool changes_key() const { return rekey != Step::Rekey::kNone; }
   // Whether the shape is likely to recur, so that its statements are worth keeping prepared.
   bool is_common() const;
 
   const TablePlan* plan = nullptr;
   Step::Kind kind = Step::Kind::kInsert;
   bool resolving = false;
-  bool changes_key = false;
+  Step::Rekey rekey = Step::Rekey::kNone;
   size_t rows = 1;              // The number of rows, or kArrays.
-  std::vector<Column> columns;  // One for each of plan->columns. Empty for a delete.
+  std::vector<Column> columns;  // One for each of plan->columns. Empty if only keys are passed.
 };
 
 // The rows of one statement, which its SQL reads as table `v`. Besides the columns that the
@@ -68,6 +69,8 @@ class RowParameters {
   // owner, Sql() reads that record as $1, because it then runs inside a function, which can take
   // only 100 arguments.
   std::string InputSql() const;
+  // The expression for the number of rows.
+  std::string CountSql() const;
   std::vector<Oid> ParameterTypes() const;
   // Sets `parameters` to the values of `rows`. They point into `rows` and `storage`.
   void Bind(absl::Span<const Row* const> rows, std::vector<std::string>& storage,

@@ -35,6 +35,11 @@ MessageBatch ReceiveQueue::Take(absl::Duration timeout) {
                                   .end = waiting_.end});
 }
 
+bool ReceiveQueue::HasEvents() {
+  const MutexLock lock(mutex_);
+  return !waiting_.events.empty();
+}
+
 bool ReceiveQueue::IsIdle() {
   const MutexLock lock(mutex_);
   return assembler_waits_ && !should_wake_;

@@ -56,6 +56,8 @@ class ReceiveQueue {
   // Removes all enqueued batches and returns them as one. Waits up to `timeout` if there is nothing
   // to process.
   MessageBatch Take(absl::Duration timeout);
+  // Whether Take() would return events at once.
+  bool HasEvents();
   // Whether the assembler has processed all batches, and is waiting in Take().
   bool IsIdle();
 

@@ -73,7 +73,7 @@ absl::Status TransactionAssembler::Run(const std::stop_token& stop) {
       RETURN_IF_ERROR(Flush());
       return *batch.end;
     }
-    RETURN_IF_ERROR(FlushIfDue(batch.quiet));
+    RETURN_IF_ERROR(FlushIfDue(batch.quiet && !queue_.HasEvents()));
     if (!early_xid_ && !batch.in_sql_range && sink_.AcceptsEarly()) {
       RETURN_IF_ERROR(ChooseEarly());
     }

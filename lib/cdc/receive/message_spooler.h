@@ -46,6 +46,12 @@ class MessageSpooler {
   // transactions and table definitions again.
   void Restart();
 
+  // Replaces the end LSN with a later one, or with none. Call Restart() before Record().
+  void MoveEnd(std::optional<Lsn> end) {
+    end_ = end;
+    overshot_ = false;
+  }
+
   Lsn position() const { return position_; }
   bool ReachedEnd() const { return overshot_ || (end_ && position_ >= *end_); }
   // The bytes received of streamed transactions that have not ended.

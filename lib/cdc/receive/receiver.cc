@@ -29,20 +29,32 @@ Receiver::Receiver(const ReceiverContext& context, pg::SharedConnection& queries
                    StreamStarter start_stream)
     : context_(context), queries_(queries), start_stream_(std::move(start_stream)) {}
 
-void Receiver::Run(pg::Connection stream) {
+void Receiver::Run(std::optional<pg::Connection> stream, std::optional<SqlReader> early) {
   // Messages that are spooled but not yet enqueued are dropped, as they cannot be trusted after a
   // failure.
-  context_.queue.Put(
-      {.end = Annotate(ReadWithEitherReader(std::move(stream)), "could not read from the source")});
+  context_.queue.Put({.end = Annotate(ReadWithEitherReader(std::move(stream), std::move(early)),
+                                      "could not read from the source")});
 }
 
-absl::Status Receiver::ReadWithEitherReader(pg::Connection stream) {
+absl::Status Receiver::ReadWithEitherReader(std::optional<pg::Connection> stream,
+                                            std::optional<SqlReader> early) {
   if (context_.options.catch_up) {
     ASSIGN_OR_RETURN(large_bytes_[Lsn()],
                      queries_.Call(source::LargeTransactionBytes, context_.options.slot));
   }
+  if (early && !context_.spooler.ReachedEnd() && context_.spooler.open_stream_bytes() == 0 &&
+      early->Adopt(context_).ok()) {
+    RETURN_IF_ERROR(CatchUp(*early));
+  }
+  early.reset();
   while (true) {
-    auto walsender = std::make_unique<WalsenderReader>(context_, std::move(stream));
+    if (!stream) {
+      RETURN_IF_ERROR(WaitForRoomBetweenReaders());
+      context_.spooler.Restart();
+      ASSIGN_OR_RETURN(stream, start_stream_(context_.spooler.position()));
+    }
+    auto walsender =
+        std::make_unique<WalsenderReader>(context_, *std::exchange(stream, std::nullopt));
     if (absl::StatusOr<SqlReader> sql_reader = ReadFromWalsender(*walsender); sql_reader.ok()) {
       // Closing the walsender's connection waits for all the data in flight, so it runs beside SQL
       // decoding.
@@ -51,10 +63,6 @@ absl::Status Receiver::ReadWithEitherReader(pg::Connection stream) {
     } else if (!absl::IsResourceExhausted(sql_reader.status())) {
       return sql_reader.status();
     }
-    walsender.reset();
-    RETURN_IF_ERROR(WaitForRoomBetweenReaders());
-    context_.spooler.Restart();
-    ASSIGN_OR_RETURN(stream, start_stream_(context_.spooler.position()));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "absl/status/statusor.h"
@@ -27,12 +28,14 @@ class Receiver {
   Receiver(const ReceiverContext& context, pg::SharedConnection& queries,
            StreamStarter start_stream);
 
-  // Reads from `stream`, a walsender that was started at the spooler's LSN, until an error or a
-  // stop request. Then enqueues that status as MessageBatch::end.
-  void Run(pg::Connection stream);
+  // Reads until an error or a stop request. Then enqueues that status as MessageBatch::end. It
+  // begins with `stream`, a walsender that was started at the spooler's LSN, or else with `early`,
+  // from SqlReader::OpenEarly(), or else with a new walsender.
+  void Run(std::optional<pg::Connection> stream, std::optional<SqlReader> early);
 
  private:
-  absl::Status ReadWithEitherReader(pg::Connection stream);
+  absl::Status ReadWithEitherReader(std::optional<pg::Connection> stream,
+                                    std::optional<SqlReader> early);
   // Reads from the walsender until SQL decoding would be faster, and returns a reader for that.
   // Returns ResourceExhausted if the spool stays full.
   absl::StatusOr<SqlReader> ReadFromWalsender(WalsenderReader& reader);

@@ -120,7 +120,7 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Prefli
   ASSIGN_OR_RETURN(const auto slot, source::FindSlot(*servers.target, forward.slot));
   // Slot names are cluster-wide. If both databases are in one cluster, the target sees the forward
   // slot.
-  ASSIGN_OR_RETURN(const bool shares_slot, AreOneCluster(*servers.source, *servers.target));
+  const bool shares_slot = AreOneCluster(*servers.source, *servers.target);
   if (earlier || (slot && !shares_slot)) {
     findings.Block(
         "slot_unusable", forward.slot,

@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
@@ -60,6 +62,13 @@ void CheckMoneyLocale(Servers& servers) {
 }
 
 }  // namespace
+
+std::vector<pg::Connection*> Servers::Reached() {
+  std::vector<pg::Connection*> reached;
+  if (source.ok()) reached.push_back(&*source);
+  if (target.ok()) reached.push_back(&*target);
+  return reached;
+}
 
 std::string MoneySettingSql(const Servers& servers) {
   if (servers.lc_monetary == "C") return "";
@@ -139,8 +148,10 @@ absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& 
   if (!servers.target.ok() || !servers.identity.ok()) return absl::OkStatus();
   const std::string tag =
       WriterTag(servers.identity->system_id, servers.identity->database_oid, slot);
-  RETURN_IF_ERROR(pg::EndTaggedSessions(*servers.target, tag));
-  return servers.target->Run(pg::TagSessionSql(tag));
+  pg::Connection& target = *servers.target;
+  return pg::Overlap({&target},
+                     {[&] { return pg::EndTaggedSessions(target, tag); },
+                      [&] { return target.Query(pg::TagSessionSql(tag), {}).status(); }});
 }
 
 // Text inside binary values is in the client encoding too, so both ends must use the same one.
@@ -153,6 +164,7 @@ std::string EncodingOfValues(const Servers& servers) {
 }
 
 absl::StatusOr<std::string> InEncodingOfValues(Servers& servers, const std::string& text) {
+  if (absl::c_all_of(text, absl::ascii_isascii)) return text;
   ASSIGN_OR_RETURN(const pg::Result hex,
                    servers.source->Query("SELECT encode(convert_to($1, $2), 'hex')",
                                          {text, EncodingOfValues(servers)}));

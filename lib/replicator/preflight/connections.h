@@ -5,6 +5,7 @@
 
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "lib/pg/connection.h"
@@ -17,6 +18,9 @@ namespace pgbarge::replicator {
 
 // The connections to both servers. One that failed holds an error with a hint on what to check.
 struct Servers {
+  // The connections that are open, for pg::Overlap().
+  std::vector<pg::Connection*> Reached();
+
   absl::StatusOr<pg::Connection> source;
   absl::StatusOr<pg::Connection> target;
   absl::StatusOr<source::SystemIdentity>

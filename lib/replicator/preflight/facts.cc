@@ -19,10 +19,10 @@ absl::Status ReadTargetFacts(pg::Connection& target, const std::string& slot, Fa
   facts.record = *record;
   if (!facts.record || !facts.record->is_set_up()) return absl::OkStatus();
   facts.start = facts.record->finished ? Start::kFinished : Start::kResume;
-  ASSIGN_OR_RETURN(facts.progress, state::FindProgress(target, slot));
-  ASSIGN_OR_RETURN(facts.known, state::ListTables(target, slot));
-  ASSIGN_OR_RETURN(facts.baseline, state::ReadBaseline(target, slot));
-  return absl::OkStatus();
+  return pg::Overlap({&target},
+                     {[&] { return Store(state::FindProgress(target, slot), facts.progress); },
+                      [&] { return Store(state::ListTables(target, slot), facts.known); },
+                      [&] { return Store(state::ReadBaseline(target, slot), facts.baseline); }});
 }
 
 }  // namespace
@@ -32,15 +32,17 @@ absl::StatusOr<Facts> ReadFacts(Servers& servers, const std::string& slot, Findi
   // A running replication keeps the target's LSN between the slot's and the end of the source's
   // WAL, so the three are read in that order.
   if (servers.source.ok()) {
-    ASSIGN_OR_RETURN(facts.slot, source::FindSlot(*servers.source, slot));
+    pg::Connection& source = *servers.source;
+    RETURN_IF_ERROR(pg::Overlap(
+        {&source}, {[&] { return Store(source::FindSlot(source, slot), facts.slot); },
+                    [&] { return Store(source::ListPublications(source), facts.publications); },
+                    [&] { return Store(capture::FindInstallation(source), facts.capture); },
+                    [&] { return Store(source::ListJobTables(source), facts.job_tables); }}));
   }
   if (servers.target.ok()) {
     RETURN_IF_ERROR(ReadTargetFacts(*servers.target, slot, facts, findings));
   }
   if (!servers.source.ok()) return facts;
-  ASSIGN_OR_RETURN(facts.publications, source::ListPublications(*servers.source));
-  ASSIGN_OR_RETURN(facts.capture, capture::FindInstallation(*servers.source));
-  ASSIGN_OR_RETURN(facts.job_tables, source::ListJobTables(*servers.source));
   if (facts.start == Start::kResume) {
     ASSIGN_OR_RETURN(facts.wal_end, source::ReadWalEnd(*servers.source));
   } else if (facts.slot) {

@@ -12,7 +12,12 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr int kMaxJobs = 64;
+absl::Status CheckCount(absl::string_view flag, int connections, int least) {
+  constexpr int kMost = 64;
+  if (connections >= least && connections <= kMost) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s: %d is out of range; give %d to %d", flag, connections, least, kMost));
+}
 
 }  // namespace
 
@@ -31,9 +36,15 @@ absl::Status CheckOptions(const Options& options) {
                                      .catch_up_lag = options.catch_up_lag,
                                      .network_timeout = options.network_timeout}));
   RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.target), "--target"));
-  if (options.jobs < 0 || options.jobs > kMaxJobs) {
+  if (options.jobs != 0) {
+    RETURN_IF_ERROR(CheckCount("--jobs", options.jobs, 1));
+  }
+  RETURN_IF_ERROR(CheckCount("--writers", options.writers, 1));
+  RETURN_IF_ERROR(CheckCount("--readers", options.readers, 0));
+  if (options.writers > 1 && options.row_by_row) {
     return absl::InvalidArgumentError(
-        absl::StrFormat("--jobs: %d is out of range; give 1 to %d", options.jobs, kMaxJobs));
+        "--row-by-row keeps the source's order, which several writers cannot; leave out one of "
+        "--row-by-row and --writers");
   }
   if (options.split_size < 64 * kKiB) {
     return absl::InvalidArgumentError(

@@ -19,21 +19,28 @@ namespace {
 
 absl::Status PlanPublishedTables(pg::Connection& source, StartPlan& plan, Findings& findings) {
   const std::string& name = plan.request.name;
-  ASSIGN_OR_RETURN(plan.publication, source::PlanPublication(source, plan.request, findings));
+  std::vector<source::PublishedTable> listed;
+  RETURN_IF_ERROR(pg::Overlap(
+      {&source},
+      {[&] {
+         return Store(source::PlanPublication(source, plan.request, findings), plan.publication);
+       },
+       [&] {
+         return plan.request.existing ? Store(source::ListPublishedTables(source, name), listed)
+                                      : absl::OkStatus();
+       }}));
   if (!plan.request.must_fill) {
     // A table that has left the publication is not new, and has a finding of its own.
     const std::set<Oid> members =
         CollectSet(plan.replication.members, &source::PublishedObject::object_oid);
     std::erase_if(plan.publication.unpublished,
                   [&](const auto& table) { return members.contains(table.oid); });
-    ASSIGN_OR_RETURN(plan.tables, source::ListPublishedTables(source, name));
+    plan.tables = std::move(listed);
     return absl::OkStatus();
   }
   for (const source::UserTable& table : plan.publication.to_publish) {
     plan.tables.push_back({.name = table.name, .oid = table.oid});
   }
-  if (!plan.request.existing) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto listed, source::ListPublishedTables(source, name));
   if (!absl::c_includes(source::OidsOf(plan.tables), source::OidsOf(listed))) {
     findings.Block("other_selection", name,
                    Refusal(absl::StrFormat("publication \"%s\" is left from an earlier start, and "
@@ -135,8 +142,11 @@ absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
                                        bool with_capture_sql) {
   findings.Block("spill_directory", options.spill_directory,
                  spool::Spool::Open(options.memory_limit, options.spill_directory).status());
-  RETURN_IF_ERROR(CheckServers(servers, findings));
-  ASSIGN_OR_RETURN(Facts facts, ReadFacts(servers, options.slot, findings));
+  Facts facts;
+  RETURN_IF_ERROR(findings.AddFromAll(
+      servers.Reached(),
+      {[&](Findings& found) { return CheckServers(servers, found); },
+       [&](Findings& found) { return Store(ReadFacts(servers, options.slot, found), facts); }}));
   StartPlan plan = PlanStart(options, facts, servers.identity);
   if (servers.source.ok()) {
     RETURN_IF_ERROR(CheckAndPlan(options, servers, facts, plan, findings));

@@ -1,7 +1,7 @@
 #include "lib/replicator/preflight/server_checks.h"
 
 #include "absl/strings/str_format.h"
-#include "lib/apply/applier.h"
+#include "lib/apply/session.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/source/prerequisites.h"
@@ -26,10 +26,10 @@ absl::Status ExplainNoReplicationConnection(pg::Connection& source, const absl::
 }
 
 absl::Status CheckSource(Servers& servers, Findings& findings) {
-  RETURN_IF_ERROR(
-      findings.AddRows(Severity::kBlocker, *servers.source, source::kSourceSettingsSql));
-  RETURN_IF_ERROR(
-      findings.AddRows(Severity::kBlocker, *servers.source, source::kSynchronousStandbySql));
+  ASSIGN_OR_RETURN(
+      const std::vector<pg::Result> results,
+      servers.source->QueryAll({{source::kSourceSettingsSql}, {source::kSynchronousStandbySql}}));
+  for (const pg::Result& result : results) findings.AddRows(Severity::kBlocker, result);
   if (servers.identity.ok()) return absl::OkStatus();
   return ExplainNoReplicationConnection(*servers.source, servers.identity.status(), findings);
 }
@@ -56,12 +56,6 @@ absl::Status CheckTarget(pg::Connection& target, Findings& findings) {
                         "Run on the target: GRANT SET ON PARAMETER session_replication_role TO %s;",
                         role)));
   return absl::OkStatus();
-}
-
-absl::StatusOr<bool> AnswerAlike(pg::Connection& source, pg::Connection& target, const char* sql) {
-  ASSIGN_OR_RETURN(const pg::Result on_source, source.Query(sql, {}));
-  ASSIGN_OR_RETURN(const pg::Result on_target, target.Query(sql, {}));
-  return on_source.front().Text(0) == on_target.front().Text(0);
 }
 
 // Checks that the role can create schema pgbarge, or use the one that is there.
@@ -95,35 +89,34 @@ absl::Status CheckCanKeepState(pg::Connection& target, Findings& findings) {
 
 // A physical clone has the source's system identifier too, so the postmaster's start time tells
 // servers apart.
-absl::StatusOr<bool> AreOneCluster(pg::Connection& source, pg::Connection& target) {
-  return AnswerAlike(source, target, "SELECT extract(epoch FROM pg_postmaster_start_time())");
+bool AreOneCluster(const pg::Connection& source, const pg::Connection& target) {
+  return source.server_started() == target.server_started();
 }
 
-absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings) {
-  ASSIGN_OR_RETURN(const bool one_cluster, AreOneCluster(source, target));
-  if (!one_cluster) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const bool one_database,
-                   AnswerAlike(source, target,
-                               "SELECT oid FROM pg_database WHERE datname = current_database()"));
-  if (one_database) {
-    findings.Block("same_database", "target",
-                   Refusal("the source and the target are the same database",
-                           "Give another database as --target."));
+absl::Status CheckDistinct(const pg::Connection& source, const pg::Connection& target) {
+  if (!AreOneCluster(source, target) || source.database() != target.database()) {
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  return Refusal("the source and the target are the same database",
+                 "Give another database as --target.");
 }
 
 absl::Status CheckServers(Servers& servers, Findings& findings) {
   findings.Block("unreachable", "source", servers.source.status());
   findings.Block("unreachable", "target", servers.target.status());
+  std::vector<std::function<absl::Status(Findings&)>> checks;
   if (servers.source.ok()) {
-    RETURN_IF_ERROR(CheckSource(servers, findings));
+    checks.emplace_back([&](Findings& found) { return CheckSource(servers, found); });
   }
-  if (!servers.target.ok()) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckTarget(*servers.target, findings));
-  RETURN_IF_ERROR(CheckCanKeepState(*servers.target, findings));
-  return servers.source.ok() ? CheckDistinct(*servers.source, *servers.target, findings)
-                             : absl::OkStatus();
+  if (servers.target.ok()) {
+    checks.emplace_back([&](Findings& found) { return CheckTarget(*servers.target, found); });
+    checks.emplace_back([&](Findings& found) { return CheckCanKeepState(*servers.target, found); });
+  }
+  RETURN_IF_ERROR(findings.AddFromAll(servers.Reached(), checks));
+  if (servers.source.ok() && servers.target.ok()) {
+    findings.Block("same_database", "target", CheckDistinct(*servers.source, *servers.target));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckCanCreateSlots(pg::Connection& source, int count, Findings& findings) {

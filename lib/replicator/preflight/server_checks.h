@@ -12,11 +12,11 @@ namespace pgbarge::replicator {
 absl::Status CheckServers(Servers& servers, Findings& findings);
 
 // Whether both connections lead to the same running server.
-absl::StatusOr<bool> AreOneCluster(pg::Connection& source, pg::Connection& target);
+bool AreOneCluster(const pg::Connection& source, const pg::Connection& target);
 
-// Adds a blocker if the source and the target are the same database, where each applied row would
+// Refuses if the source and the target are the same database, where each applied row would
 // be published again, for ever.
-absl::Status CheckDistinct(pg::Connection& source, pg::Connection& target, Findings& findings);
+absl::Status CheckDistinct(const pg::Connection& source, const pg::Connection& target);
 
 // Adds a blocker unless the source has `count` free replication slots.
 absl::Status CheckCanCreateSlots(pg::Connection& source, int count, Findings& findings);

@@ -76,4 +76,20 @@ absl::Status CheckSameHistory(cdc::StreamOptions stream, Lsn slot_position,
                       slot_position.ToString(), progress.position.ToString()));
 }
 
+std::unique_ptr<cdc::Prefetch> StartPrefetch(const Options& options, Servers& servers,
+                                             const source::SlotLsns& slot, Lsn end, bool binary) {
+  if (!options.catch_up || source::BytesBetween(slot.confirmed, end) < options.catch_up_lag)
+    return nullptr;
+  const auto replication =
+      state::FindReplication(*servers.target, options.slot).value_or(std::nullopt);
+  if (!replication || !replication->is_copied || replication->finished) return nullptr;
+  const auto progress = state::FindProgress(*servers.target, options.slot).value_or(std::nullopt);
+  if (!progress) return nullptr;
+  auto stream = StreamOptions(options, servers, *replication, progress->position);
+  if (!stream.ok()) return nullptr;
+  stream->end = end;
+  stream->binary = binary;
+  return cdc::Prefetch::Start(*stream, slot, servers.source->round_trip());
+}
+
 }  // namespace pgbarge::replicator

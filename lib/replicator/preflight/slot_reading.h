@@ -2,8 +2,10 @@
 #ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_READING_H_
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_READING_H_
 
+#include <memory>
 #include <stop_token>
 
+#include "lib/cdc/prefetch.h"
 #include "lib/cdc/stream.h"
 #include "lib/replicator/preflight/connections.h"
 #include "lib/state/progress.h"
@@ -24,6 +26,11 @@ absl::StatusOr<bool> HasChangesWaiting(const Options& options, Servers& servers,
 // `slot_position` on, and refuses unless it ends with the transaction that the target applied last.
 absl::Status CheckSameHistory(cdc::StreamOptions stream, Lsn slot_position,
                               const state::Progress& progress, const std::stop_token& stop);
+
+// Starts reading the backlog up to `end` of a replication that is set up, as its next stream would
+// if the checks change nothing. Returns null if there is nothing to gain, or anything is amiss.
+std::unique_ptr<cdc::Prefetch> StartPrefetch(const Options& options, Servers& servers,
+                                             const source::SlotLsns& slot, Lsn end, bool binary);
 
 }  // namespace pgbarge::replicator
 

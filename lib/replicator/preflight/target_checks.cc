@@ -275,9 +275,15 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
   pg::Connection& source = *servers.source;
   pg::Connection& target = *servers.target;
   const std::vector<catalog::TableName> names = NamesOf(plan.tables);
-  ASSIGN_OR_RETURN(const catalog::Catalog on_source, catalog::ReadCatalog(source, names));
-  ASSIGN_OR_RETURN(const catalog::Catalog on_target,
-                   catalog::ReadCatalog(target, plan.replication.mapping.TargetTables(names)));
+  catalog::Catalog on_source;
+  catalog::Catalog on_target;
+  RETURN_IF_ERROR(pg::Overlap(
+      servers.Reached(), {[&] { return Store(catalog::ReadCatalog(source, names), on_source); },
+                          [&] {
+                            return Store(catalog::ReadCatalog(
+                                             target, plan.replication.mapping.TargetTables(names)),
+                                         on_target);
+                          }}));
 
   // On a resume, the backlog may be older than the difference.
   const Severity drift_severity = facts.is_set_up() ? Severity::kWarning : Severity::kBlocker;

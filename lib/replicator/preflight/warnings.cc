@@ -163,11 +163,16 @@ absl::Status CheckSequences(pg::Connection& source, Findings& findings) {
 
 absl::Status AddWarnings(Servers& servers, const state::Replication& replication,
                          Findings& findings) {
-  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.source, kSourceSql));
-  RETURN_IF_ERROR(findings.AddRows(Severity::kWarning, *servers.target, kTargetSql));
-  RETURN_IF_ERROR(AddDifferences(Severity::kWarning, servers, kLocaleSql, kLocaleSql, findings));
-  RETURN_IF_ERROR(CompareDatabaseProperties(servers, replication, findings));
-  return CheckSequences(*servers.source, findings);
+  using enum Severity;
+  return findings.AddFromAll(
+      servers.Reached(),
+      {[&](Findings& found) { return found.AddRows(kWarning, *servers.source, kSourceSql); },
+       [&](Findings& found) { return found.AddRows(kWarning, *servers.target, kTargetSql); },
+       [&](Findings& found) {
+         return AddDifferences(kWarning, servers, kLocaleSql, kLocaleSql, found);
+       },
+       [&](Findings& found) { return CompareDatabaseProperties(servers, replication, found); },
+       [&](Findings& found) { return CheckSequences(*servers.source, found); }});
 }
 
 absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings) {

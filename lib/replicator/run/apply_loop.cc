@@ -44,6 +44,7 @@ absl::Status ApplyLoop::WaitUntilAllowed(const cdc::Transaction& transaction) {
   Backoff delays(absl::Milliseconds(1), absl::Milliseconds(20));
   while (pause_lock.is_paused() && transaction.end_lsn > pause_lock.limit()) {
     // All before this transaction has been written.
+    parts_.applier.RequireDurable();
     RETURN_IF_ERROR(Commit(transaction.commit_lsn));
     RETURN_IF_ERROR(Sleep(delays.Next(), parts_.stop));
     RETURN_IF_ERROR(PollPauseLock());
@@ -53,16 +54,20 @@ absl::Status ApplyLoop::WaitUntilAllowed(const cdc::Transaction& transaction) {
 
 absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
   RETURN_IF_ERROR(EndSessionAt(parts_.monitor.change()));
+  // In these cases, and before tables are tended, others act on what has been applied.
+  const bool is_awaited = parts_.pause_lock.is_paused() || (goal_.end && position >= *goal_.end);
+  if (is_awaited) parts_.applier.RequireDurable();
+  if (unflushed_ || is_awaited || MonotonicNow() >= next_idle_commit_) {
+    RETURN_IF_ERROR(Commit(position));
+  }
   if (parts_.pause_lock.IsDue()) {
     RETURN_IF_ERROR(PollPauseLock());
   }
   const bool tends_tables = !is_early_ && (parts_.watch.IsDue(position) || goal_.ends_when_synced ||
                                            (!goal_.end && parts_.sync.is_busy()));
-  if (unflushed_ || tends_tables || parts_.pause_lock.is_paused() ||
-      (goal_.end && position >= *goal_.end) || MonotonicNow() >= next_idle_commit_) {
-    RETURN_IF_ERROR(Commit(position));
-  }
   if (tends_tables) {
+    parts_.applier.RequireDurable();
+    RETURN_IF_ERROR(Commit(position));
     RETURN_IF_ERROR(TendTables(position));
   }
   // Adding a table ends the session. That waits for an early transaction to commit, as the new
@@ -74,7 +79,7 @@ absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
     if (!tables.empty())
       return Outdated("table " + tables[0].name.ToString() + " is new on the source");
   }
-  return parts_.applier.position();
+  return parts_.applier.durable();
 }
 
 absl::Status ApplyLoop::TendTables(Lsn position) {
@@ -89,8 +94,9 @@ absl::Status ApplyLoop::TendTables(Lsn position) {
 }
 
 absl::Status ApplyLoop::PollPauseLock() {
+  const absl::Time start = MonotonicNow();
   RETURN_IF_ERROR(OfApply(parts_.applier.FreeConnection()));
-  return OfApply(parts_.pause_lock.Poll());
+  return OfApply(parts_.pause_lock.Poll(MonotonicNow() - start));
 }
 
 absl::Status ApplyLoop::Commit(Lsn position) {

@@ -38,7 +38,7 @@ absl::Status PauseRequest::Allow(Lsn position) {
                                       static_cast<int32_t>(position.value())));
 }
 
-absl::Status PauseLock::Poll() {
+absl::Status PauseLock::Poll(absl::Duration waited) {
   const absl::Time start = MonotonicNow();
   const std::string key = KeySql(slot_);
   // Releasing a lock grants it at once to a session that waits for it.
@@ -47,9 +47,9 @@ absl::Status PauseLock::Poll() {
       target_.Execute(absl::StrFormat(
           "%sSELECT pg_catalog.pg_try_advisory_lock(%s)",
           is_paused_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key)));
-  // Apply waits for each poll, so a target with a long round trip is asked less often.
-  next_poll_ =
-      start + std::clamp(20 * (MonotonicNow() - start), kPauseLockPollInterval, kMaxPollInterval);
+  // Apply waits for each poll, so a target that is far away or busy is asked less often.
+  next_poll_ = start + std::clamp(20 * (MonotonicNow() - start + waited), kPauseLockPollInterval,
+                                  kMaxPollInterval);
   const bool was_paused = std::exchange(is_paused_, !locked.front().Bool(0));
   if (!was_paused && !is_paused_) return absl::OkStatus();
 

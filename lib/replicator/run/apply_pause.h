@@ -46,7 +46,8 @@ class PauseLock {
 
   // Yields the lock to a PauseRequest that waits for it, or takes it back. Returns Cancelled if a
   // cutover has finished the replication meanwhile.
-  absl::Status Poll();
+  // `waited` is for how long apply had to be held up beforehand.
+  absl::Status Poll(absl::Duration waited = absl::ZeroDuration());
   bool IsDue() const { return MonotonicNow() >= next_poll_; }
 
   bool is_paused() const { return is_paused_; }

@@ -7,7 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/catalog/table_signature.h"
-#include "lib/cdc/stream.h"
+#include "lib/cdc/stream_session.h"
 #include "lib/ddl/carrier.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/preflight/schema_hints.h"
@@ -77,12 +77,13 @@ absl::Status LookForSchemaChange(const absl::Status& rejection, Servers& servers
 }  // namespace
 
 Follower::Follower(const Options& options, Servers& servers, const SessionStart& start,
-                   RunState& run)
+                   RunState& run, std::unique_ptr<cdc::Prefetch> prefetch)
     : options_(options),
       servers_(servers),
       start_(start),
       run_(run),
-      pause_lock_(*servers.target, options.slot) {}
+      pause_lock_(*servers.target, options.slot),
+      prefetch_(std::move(prefetch)) {}
 
 // Capture's publication can be read only from its start on.
 absl::Status Follower::Until(Lsn end, bool is_catching_up) {
@@ -107,7 +108,10 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   const state::Replication& replication = plan.replication;
   pg::Connection& target = *servers_.target;
   const std::stop_token& stop = target.stop();
-  RETURN_IF_ERROR(source::WaitForSlot(*servers_.source, options_.slot, /*is_ours=*/false).status());
+  if (std::exchange(has_streamed_, true)) {
+    RETURN_IF_ERROR(
+        source::WaitForSlot(*servers_.source, options_.slot, /*is_ours=*/false).status());
+  }
   ASSIGN_OR_RETURN(cdc::StreamOptions stream,
                    StreamOptions(options_, servers_, replication, run_.position));
   ASSIGN_OR_RETURN(const RowCopy copy, PlanRowCopy(options_, servers_, plan, run_.progress));
@@ -118,8 +122,14 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   if (const std::string sql = ExpressionSettingsSql(servers_); !sql.empty()) {
     RETURN_IF_ERROR(target.Run(sql));
   }
-  ASSIGN_OR_RETURN(state::Skips skips, state::ReadSkips(target, options_.slot));
-  ASSIGN_OR_RETURN(state::Tables tables, state::ListTables(target, options_.slot));
+  state::Skips skips;
+  state::Tables tables;
+  std::vector<state::WriterProgress> writers_ahead;
+  RETURN_IF_ERROR(pg::Overlap(
+      {&target},
+      {[&] { return Store(state::ReadSkips(target, options_.slot), skips); },
+       [&] { return Store(state::ListTables(target, options_.slot), tables); },
+       [&] { return Store(state::FindWritersAhead(target, options_.slot), writers_ahead); }}));
   if (!replication.is_captured()) {
     for (const source::PublishedTable& table : plan.tables) tables.try_emplace(table.oid);
   }
@@ -151,14 +161,18 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   ddl::Carrier carrier(source, target, filter,
                        {options_.slot, ddl_policy, copy.options.has_all_actions,
                         [&](const auto& changed) { return sync.Interrupt(changed); }});
-  apply::Applier applier(source, target,
-                         {.policy = policy,
-                          .position = run_.position,
-                          .skips = std::move(skips),
-                          .binary = start_.binary,
-                          .memory_limit = options_.memory_limit,
-                          .schema_changes = &carrier},
-                         filter, run_.stats);
+  apply::Applier applier(
+      source, target,
+      {.policy = policy,
+       .position = run_.position,
+       .skips = std::move(skips),
+       .writers_ahead = std::move(writers_ahead),
+       .binary = start_.binary,
+       .memory_limit = options_.memory_limit,
+       .writers = static_cast<size_t>(options_.writers),
+       .read_ahead = {static_cast<size_t>(options_.readers), copy.context.target},
+       .schema_changes = &carrier},
+      filter, run_.stats);
   RETURN_IF_ERROR(pause_lock_.Poll());
   run_.progress.SetPhase(Phase::kReplicating);
   ApplyLoop::Goal goal = {.end = end, .ends_when_synced = ends_when_synced};
@@ -168,7 +182,8 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   }
   ApplyLoop apply_loop(
       {applier, run_.stats, pause_lock_, *monitor, watch, sync, run_.progress, stop}, goal);
-  const absl::Status status = cdc::Stream(stream, apply_loop, stop);
+  cdc::SessionState session = {.prefetch = std::move(prefetch_)};
+  const absl::Status status = cdc::StreamSession(stream, session, apply_loop, stop);
   run_.position = applier.position();
   run_.progress.spilled_bytes() = 0;
   run_.progress.SetApplied(run_.position, absl::InfinitePast(), run_.stats);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "lib/apply/stats.h"
+#include "lib/cdc/prefetch.h"
 #include "lib/replicator/preflight/start_plan.h"
 #include "lib/replicator/run/apply_pause.h"
 #include "lib/replicator/run/progress_tracker.h"
@@ -38,7 +39,9 @@ struct SessionStart {
 
 class Follower {
  public:
-  Follower(const Options& options, Servers& servers, const SessionStart& start, RunState& run);
+  // `prefetch`, if there is one, may serve the first stream.
+  Follower(const Options& options, Servers& servers, const SessionStart& start, RunState& run,
+           std::unique_ptr<cdc::Prefetch> prefetch);
 
   // Applies the slot's changes up to `end`. It copies and compares no table. `is_catching_up` is
   // for the log, and says that more is to follow.
@@ -59,6 +62,8 @@ class Follower {
   const SessionStart& start_;
   RunState& run_;
   PauseLock pause_lock_;
+  std::unique_ptr<cdc::Prefetch> prefetch_;
+  bool has_streamed_ = false;
   bool has_tables_waiting_ = false;
 };
 

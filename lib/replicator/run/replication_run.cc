@@ -73,18 +73,19 @@ class Run : public cdc::ReconnectLoop {
 
   absl::Status RunSession() override {
     ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options_, stop_));
-    RETURN_IF_ERROR(TakeOver(servers, options_.slot, holder_));
+    SessionStart start;
+    ASSIGN_OR_RETURN(std::unique_ptr<cdc::Prefetch> prefetch, Begin(servers, start));
     AddedTables added;
-    ASSIGN_OR_RETURN(SessionStart start, CheckAndPlan(servers, added));
+    RETURN_IF_ERROR(CheckAndPlan(servers, start, added));
     StartPlan& plan = start.preflight.plan;
     if (plan.needs_text) SwitchToText(*plan.needs_text);
     start.binary = binary_;
     start.adds_tables = adds_tables_;
     RETURN_IF_ERROR(SetUpOrResume(servers, added, start.preflight.facts, plan));
     ASSIGN_OR_RETURN(start.survey, Survey(servers, plan.replication));
-    RETURN_IF_ERROR(ResolveEnd(*servers.source));
+    ResolveEnd(start.survey->lsn);
 
-    Follower follower(options_, servers, start, run_);
+    Follower follower(options_, servers, start, run_, std::move(prefetch));
     // Before the releases of May 2025, a transaction that is open while a table is published leaves
     // pgoutput believing that the table is not. Each such transaction commits before the table's
     // snapshot, so a walsender that starts there sees none.
@@ -93,6 +94,9 @@ class Run : public cdc::ReconnectLoop {
                        state::ListTables(*servers.target, options_.slot));
       Lsn newest;
       for (const auto& [oid, table] : tables) newest = std::max(newest, table.snapshot);
+      // After a crash, some of several writers may be ahead.
+      ASSIGN_OR_RETURN(const auto ahead, state::FindWritersAhead(*servers.target, options_.slot));
+      for (const state::WriterProgress& writer : ahead) newest = std::max(newest, writer.position);
       if (end_) end_ = std::max(*end_, newest);
       return newest > run_.position ? follower.Until(newest, /*is_catching_up=*/true)
                                     : absl::OkStatus();
@@ -124,11 +128,27 @@ class Run : public cdc::ReconnectLoop {
     return survey_;
   }
 
+  // Takes the slot over and notes what the source has. It also starts to read any backlog, so
+  // that this overlaps with the checks.
+  absl::StatusOr<std::unique_ptr<cdc::Prefetch>> Begin(Servers& servers, SessionStart& start) {
+    pg::Connection& source = *servers.source;
+    absl::StatusOr<source::SlotLsns> slot;
+    RETURN_IF_ERROR(pg::Overlap(
+        servers.Reached(), {[&] { return TakeOver(servers, options_.slot, holder_); },
+                            [&] { return Store(source::CurrentWalLsn(source), start.lsn); },
+                            [&] { return Store(source::ListTableNames(source), start.tables); },
+                            [&] {
+                              slot = source::ReadSlotLsns(source, options_.slot);
+                              return absl::OkStatus();
+                            }}));
+    if (!slot.ok()) return nullptr;
+    const Lsn* given = std::get_if<Lsn>(&options_.end);
+    const Lsn end = given != nullptr ? *given : end_.value_or(start.lsn);
+    return StartPrefetch(options_, servers, *slot, std::min(end, start.lsn), binary_);
+  }
+
   // Refuses unless the preflight finds no blocker, and nobody reads the slot.
-  absl::StatusOr<SessionStart> CheckAndPlan(Servers& servers, AddedTables& added) {
-    SessionStart start;
-    ASSIGN_OR_RETURN(start.lsn, source::CurrentWalLsn(*servers.source));
-    ASSIGN_OR_RETURN(start.tables, source::ListTableNames(*servers.source));
+  absl::Status CheckAndPlan(Servers& servers, SessionStart& start, AddedTables& added) {
     Findings findings;
     ASSIGN_OR_RETURN(start.preflight, RunPreflight(options_, servers, findings));
     Facts& facts = start.preflight.facts;
@@ -150,23 +170,30 @@ class Run : public cdc::ReconnectLoop {
     ASSIGN_OR_RETURN(added, PlanAddedTables(options_, servers, start.preflight, findings));
     if (adds_tables_) {
       RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, start.preflight, findings));
-      if (stage_ == Stage::kChecking) {
-        RETURN_IF_ERROR(AddWarnings(servers, start.preflight.plan.replication, findings));
-      }
-      warnings_.Log(findings);
     }
-    RETURN_IF_ERROR(findings.ToStatus());
-
     // The slot is read again once it is inactive, as an earlier reader may have advanced it since
     // the preflight.
-    ASSIGN_OR_RETURN(const auto slot,
-                     source::WaitForSlot(*servers.source, options_.slot, facts.is_set_up()));
+    std::optional<source::Slot> slot;
+    const absl::Status waited = pg::Overlap(
+        servers.Reached(),
+        {[&] {
+           return adds_tables_ && stage_ == Stage::kChecking
+                      ? AddWarnings(servers, start.preflight.plan.replication, findings)
+                      : absl::OkStatus();
+         },
+         [&] {
+           RETURN_IF_ERROR(findings.ToStatus());
+           return Store(source::WaitForSlot(*servers.source, options_.slot, facts.is_set_up()),
+                        slot);
+         }});
+    if (adds_tables_) warnings_.Log(findings);
+    RETURN_IF_ERROR(waited);
     if (slot.has_value() != facts.slot.has_value()) {
       return absl::UnavailableError(
           absl::StrFormat("slot \"%s\" has just been created or dropped", options_.slot));
     }
     facts.slot = slot;
-    return start;
+    return absl::OkStatus();
   }
 
   absl::Status SetUpOrResume(Servers& servers, const AddedTables& added, const Facts& facts,

@@ -161,14 +161,15 @@ absl::Status SyncJob::CatchUp(const tablesync::CopyContext& context, const std::
   }
   const apply::SyncFilter filter(tables, snapshot, not_loaded, settings_.replication.capture_table);
   pg::SharedConnection shared_source(source);
-  apply::BatchWriter writer(shared_source, target, settings_.policy, settings_.binary,
-                            JobMemory(settings_.options) / 2, filter);
+  apply::BatchWriter writer(shared_source, target, filter,
+                            {.policy = settings_.policy,
+                             .binary = settings_.binary,
+                             .buffer_bytes = JobMemory(settings_.options) / 2});
   uint64_t uncommitted = 0;
   const auto commit = [&] {
     RETURN_IF_ERROR(writer.Drain());
-    apply::Stats ignored;
-    RETURN_IF_ERROR(writer.Commit(
-        {"SELECT"}, [](const pg::Result&) { return absl::OkStatus(); }, ignored));
+    RETURN_IF_ERROR(writer.SendCommit({}, /*is_durable=*/true, [](const apply::Stats&) {}));
+    RETURN_IF_ERROR(writer.FreeConnection());
     uncommitted = 0;
     return writer.Restart(apply::BatchWriter::Mode::kCareful);
   };
