@@ -25,7 +25,7 @@ constexpr Panel kWal = {.left = 630, .longest_bar = 150};
 
 const char* Colour(Runner runner) {
   constexpr std::array kColours = {"#c4c9cf", "#7d8590", "#9ecae8", "#0b6bbf",
-                                   "#ecd9b0", "#ecd9b0", "#ecd9b0"};
+                                   "#ecd9b0", "#ecd9b0", "#ecd9b0", "#ecd9b0"};
   return kColours[static_cast<size_t>(runner.kind)];
 }
 

@@ -69,6 +69,23 @@ absl::StatusOr<std::vector<Workload>> WorkloadsFromFlags() {
   return workloads;
 }
 
+// Runs the comparison under the conditions that `workload` asks for.
+absl::StatusOr<Comparison> Compare(const Workload& workload, Servers servers) {
+  std::optional<OpenServers> own;
+  if (workload.has_slow_disk) {
+    ASSIGN_OR_RETURN(own, ServersFromFlags(DiskBytes(workload), servers.stop, /*slow_disk=*/true));
+    servers = own->servers;
+  }
+  if (servers.round_trip == absl::ZeroDuration()) servers.round_trip = workload.round_trip;
+  // The user's flags come last, and so win.
+  servers.pgbarge_flags.insert(servers.pgbarge_flags.begin(), workload.pgbarge_flags.begin(),
+                               workload.pgbarge_flags.end());
+  ASSIGN_OR_RETURN(
+      const std::vector<Runner> runners,
+      RunnersFromFlags(RunnerNames().size(), servers.round_trip > absl::ZeroDuration()));
+  return RunComparison(servers, workload, runners, FLAGS_runs);
+}
+
 absl::Status RunComparisons(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::vector<Workload> workloads, WorkloadsFromFlags());
   ASSIGN_OR_RETURN(const std::vector<Runner> runners, RunnersFromFlags(RunnerNames().size()));
@@ -85,8 +102,7 @@ absl::Status RunComparisons(const std::stop_token& stop) {
   std::vector<Comparison> comparisons;
   for (const Workload& workload : workloads) {
     std::cout << "\n" << workload.title << std::endl;
-    ASSIGN_OR_RETURN(comparisons.emplace_back(),
-                     RunComparison(open.servers, workload, runners, FLAGS_runs));
+    ASSIGN_OR_RETURN(comparisons.emplace_back(), Compare(workload, open.servers));
     std::cout << "\n" << ComparisonTable(comparisons.back()) << std::flush;
     // Now, so that a later failure does not lose it.
     open.report["workloads"].push_back(ComparisonJson(comparisons.back()));
@@ -123,7 +139,8 @@ cli::Command WalCommand() {
             "How many rows change, such as 10M; for keyless, how many the table has. Default: "
             "1M for bulk, and for each other workload its own."},
            {"runners", "LIST",
-            "All, or some of stock, tuned, row-by-row and pgbarge, and of the limits: send and "
+            "All, or some of stock, tuned, row-by-row and pgbarge, and of the limits: send, "
+            "send-in-two and "
             "decode time the source alone, and load the target.",
             "stock,tuned,row-by-row,pgbarge"},
            {"script", "FILE"},

@@ -15,6 +15,7 @@
 #include "lib/sandbox/cluster_pair.h"
 #include "lib/sandbox/digest.h"
 #include "lib/source/slots.h"
+#include "tests/support/slow_disk.h"
 
 namespace pgbarge::bench {
 namespace {
@@ -54,6 +55,8 @@ class Backlog {
     RETURN_IF_ERROR(replica->target().Run("CHECKPOINT"));
     RunResult result;
     ASSIGN_OR_RETURN(result.target_wal, source_database_.target_wal().Measure([&] {
+      std::optional<support::SlowDisk> slow_disk;
+      if (const auto* cluster = source_database_.servers().slow_target) slow_disk.emplace(*cluster);
       ASSIGN_OR_RETURN(const Lsn before, source_database_.source_wal().Position());
       ASSIGN_OR_RETURN(result.cost, runner.is_subscription() || runner.is_pgbarge()
                                         ? replica->CatchUp(kMark)
@@ -106,6 +109,8 @@ class Backlog {
     if (batches) {
       RETURN_IF_ERROR(batches->Load(replica.target()));
       RETURN_IF_ERROR(Mark(replica.target()));
+    } else if (runner.kind == Runner::Kind::kSendInTwo) {
+      RETURN_IF_ERROR(ReadFromTwoSenders(replica, end_, stop));
     } else {
       RETURN_IF_ERROR(runner.kind == Runner::Kind::kSend ? ReadFromSender(replica, end_, stop)
                                                          : ReadThroughSql(replica, end_, stop));

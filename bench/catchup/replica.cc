@@ -76,9 +76,10 @@ absl::StatusOr<support::Process> Replica::StartPgbarge(std::vector<std::string> 
   arguments.insert(arguments.begin(),
                    {"replicate", "--slot=" + slot(), "--copy-data=false",
                     absl::StrCat("--publication=", SourceDatabase::kPublication)});
-  if (runner_.kind == Runner::Kind::kRowByRow) arguments.emplace_back("--row-by-row");
   const std::vector<std::string>& more = source_database_.servers().pgbarge_flags;
   arguments.insert(arguments.end(), more.begin(), more.end());
+  if (runner_.kind == Runner::Kind::kRowByRow)
+    arguments.insert(arguments.end(), {"--row-by-row", "--writers=1"});
   return source_database_.StartPgbarge(source_address_, target_address_, std::move(arguments));
 }
 

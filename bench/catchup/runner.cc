@@ -7,8 +7,8 @@
 namespace pgbarge::bench {
 
 const std::vector<std::string>& RunnerNames() {
-  static const std::vector<std::string> names = {"stock", "tuned",  "row-by-row", "pgbarge",
-                                                 "send",  "decode", "load"};
+  static const std::vector<std::string> names = {"stock", "tuned",       "row-by-row", "pgbarge",
+                                                 "send",  "send-in-two", "decode",     "load"};
   return names;
 }
 
@@ -19,9 +19,10 @@ const char* Runner::far_name() const {
 }
 
 std::string Runner::Label() const {
-  constexpr std::array kLabels = {
-      "built-in, stock",      "built-in, tuned",       "pgbarge, row by row", "pgbarge",
-      "source only: sending", "source only: decoding", "target only: loading"};
+  constexpr std::array kLabels = {"built-in, stock",       "built-in, tuned",
+                                  "pgbarge, row by row",   "pgbarge",
+                                  "source only: sending",  "source only: two slots",
+                                  "source only: decoding", "target only: loading"};
   const char* label = kLabels[static_cast<size_t>(kind)];
   return is_pgbarge() && far != Far::kNone ? absl::StrCat(label, ", far ", far_name()) : label;
 }

@@ -14,17 +14,18 @@ struct Runner {
     kTuned,  // A subscription with binary values and the server's best streaming mode.
     kRowByRow,
     kPgbarge,
-    // The last three leave one server idle, and so show the other's limit.
-    kSend,    // The source's walsender, read as pgbarge does.
-    kDecode,  // The source's SQL decoding, in one call.
-    kLoad,    // The target, loading prepared batches.
+    // The others leave one server idle, and so show the other's limit.
+    kSend,       // The source's walsender, read as pgbarge does.
+    kSendInTwo,  // Two walsenders at once, each for half of the tables.
+    kDecode,     // The source's SQL decoding, in one call.
+    kLoad,       // The target, loading prepared batches.
   };
   // Which server is a round trip away. A subscription is always in the target.
   enum class Far { kNone, kSource, kTarget };
 
   bool is_subscription() const { return kind == Kind::kStock || kind == Kind::kTuned; }
   bool is_pgbarge() const { return kind == Kind::kRowByRow || kind == Kind::kPgbarge; }
-  bool has_target() const { return kind != Kind::kSend && kind != Kind::kDecode; }
+  bool has_target() const { return kind <= Kind::kPgbarge || kind == Kind::kLoad; }
 
   const std::string& name() const;  // As in flags and JSON.
   const char* far_name() const;

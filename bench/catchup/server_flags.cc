@@ -10,6 +10,7 @@
 #include "cmd/cli/text.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
+#include "tests/support/slow_disk.h"
 
 DEFINE_string(runners, "", "Which to compare, separated by commas, or all.");
 DEFINE_string(rtt, "0ms", "Puts this round trip between the servers, with a proxy that delays.");
@@ -77,7 +78,7 @@ std::vector<cli::Command::Flag> WithServerFlags(std::vector<cli::Command::Flag> 
   return own;
 }
 
-absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds) {
+absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds, bool is_far) {
   std::vector<std::string> known = RunnerNames();
   known.resize(kinds);
   ASSIGN_OR_RETURN(const auto chosen, ChoicesFromFlag("--runners", FLAGS_runners, known));
@@ -86,7 +87,7 @@ absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds) {
   std::vector<Runner> runners;
   for (const size_t place : chosen) {
     Runner runner = {.kind = static_cast<Runner::Kind>(place)};
-    if (round_trip > absl::ZeroDuration() && runner.kind != Runner::Kind::kLoad) {
+    if ((is_far || round_trip > absl::ZeroDuration()) && runner.kind != Runner::Kind::kLoad) {
       runner.far = Runner::Far::kSource;
     }
     if (runner.far == Runner::Far::kNone || !runner.is_pgbarge()) {
@@ -100,7 +101,13 @@ absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds) {
   return runners;
 }
 
-absl::StatusOr<OpenServers> ServersFromFlags(uint64_t disk_bytes, const std::stop_token& stop) {
+absl::StatusOr<OpenServers> ServersFromFlags(uint64_t disk_bytes, const std::stop_token& stop,
+                                             bool slow_disk) {
+  if (slow_disk && !FLAGS_target.empty()) {
+    return absl::InvalidArgumentError(
+        "workload cold slows the target's disk down, so it needs a throwaway cluster; leave out "
+        "--source and --target, or that workload");
+  }
   if (FLAGS_source.empty() != FLAGS_target.empty()) {
     return absl::InvalidArgumentError("give both --source and --target, or neither");
   }
@@ -114,8 +121,15 @@ absl::StatusOr<OpenServers> ServersFromFlags(uint64_t disk_bytes, const std::sto
   std::string target = FLAGS_target;
   if (source.empty()) {
     RETURN_IF_ERROR(CheckDiskSpace(disk_bytes));
-    ASSIGN_OR_RETURN(sandbox::ClusterPair clusters,
-                     sandbox::StartClusterPair(FLAGS_pg_bin, FLAGS_shared_buffers, stop));
+    const auto adjust_target = [&](sandbox::ClusterOptions& options) {
+      if (!slow_disk) return;
+      options.settings["shared_buffers"] = "64MB";
+      options.preload = support::SlowDiskLibrary();
+    };
+    ASSIGN_OR_RETURN(
+        sandbox::ClusterPair clusters,
+        sandbox::StartClusterPair(FLAGS_pg_bin, FLAGS_shared_buffers, stop, adjust_target));
+    if (slow_disk) servers.slow_target = clusters.target.get();
     source = clusters.source->Uri();
     target = clusters.target->Uri();
     servers.bin_directory = clusters.bin_directory;

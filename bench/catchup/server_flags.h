@@ -22,9 +22,9 @@ namespace pgbarge::bench {
 // Returns a command's `own` flags, followed by those that this file's functions read.
 std::vector<cli::Command::Flag> WithServerFlags(std::vector<cli::Command::Flag> own);
 
-// Returns the runners that --runners chooses among the first `kinds` kinds. With --rtt, pgbarge is
-// listed once for each server in --far.
-absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds);
+// Returns the runners that --runners chooses among the first `kinds` kinds. With --rtt, or with
+// `is_far`, pgbarge is listed once for each server in --far.
+absl::StatusOr<std::vector<Runner>> RunnersFromFlags(size_t kinds, bool is_far = false);
 
 struct OpenServers {
   std::optional<sandbox::ClusterPair> clusters;  // Unless the user has given servers.
@@ -33,8 +33,10 @@ struct OpenServers {
   nlohmann::ordered_json report;  // The caption's facts as JSON.
 };
 
-// Starts two clusters, if there is room for `disk_bytes`; or checks the user's servers.
-absl::StatusOr<OpenServers> ServersFromFlags(uint64_t disk_bytes, const std::stop_token& stop);
+// Starts two clusters, if there is room for `disk_bytes`; or checks the user's servers. Those
+// are refused with `slow_disk`, which is as in Workload.
+absl::StatusOr<OpenServers> ServersFromFlags(uint64_t disk_bytes, const std::stop_token& stop,
+                                             bool slow_disk = false);
 
 // Turns any error after a stop request into Aborted: an interrupted benchmark has not succeeded.
 absl::Status FailIfStopped(const absl::Status& status, const std::stop_token& stop);

@@ -46,6 +46,16 @@ absl::Status SourceDatabase::MakeSource(const std::string& schema) {
   ASSIGN_OR_RETURN(source_, source_address().Connect(servers_.stop));
   RETURN_IF_ERROR(source().Run(kIdentitySql));
   RETURN_IF_ERROR(source().Run("VACUUM ANALYZE"));
+  for (size_t half = 0; half < kHalves.size(); ++half) {
+    ASSIGN_OR_RETURN(const pg::Result tables, source().Query(R"(
+        SELECT ' FOR TABLE ' || string_agg('ONLY ' || oid::regclass, ', ') FROM (
+            SELECT oid, row_number() OVER (ORDER BY oid) FROM pg_class
+            WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384) tables
+        WHERE row_number % 2 = $1)",
+                                                             {absl::StrCat(half)}));
+    RETURN_IF_ERROR(
+        source().Run(absl::StrCat("CREATE PUBLICATION ", kHalves[half], tables.front().Text(0))));
+  }
   return source().Run(absl::StrFormat("CREATE PUBLICATION %s FOR ALL TABLES", kPublication));
 }
 

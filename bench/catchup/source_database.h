@@ -2,6 +2,7 @@
 #ifndef PGBARGE_BENCH_CATCHUP_SOURCE_DATABASE_H_
 #define PGBARGE_BENCH_CATCHUP_SOURCE_DATABASE_H_
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -13,6 +14,7 @@
 #include "bench/catchup/wal_meter.h"
 #include "bench/harness/address.h"
 #include "bench/harness/scratch_database.h"
+#include "lib/sandbox/cluster.h"
 #include "tests/support/process.h"
 
 namespace pgbarge::bench {
@@ -26,6 +28,8 @@ struct Servers {
   std::vector<std::string> pgbarge_flags;  // For pgbarge replicate.
   std::string bin_directory;               // Is searched first for psql, pgbench and pg_dump.
   absl::Duration round_trip;               // Between the two servers.
+  // If set, the target's cluster, whose disk is to be slow while a runner is timed.
+  const sandbox::Cluster* slow_target = nullptr;
   std::stop_token stop;
 };
 
@@ -35,6 +39,8 @@ struct Servers {
 class SourceDatabase {
  public:
   static constexpr const char* kPublication = "everything";
+  // Two more, each with every other table.
+  static constexpr std::array<const char*, 2> kHalves = {"half_0", "half_1"};
 
   // `schema` is a psql script. Tables without a key get REPLICA IDENTITY FULL. `servers` must
   // outlive the result.

@@ -1,8 +1,12 @@
 #include "bench/catchup/source_limits.h"
 
+#include <atomic>
+
 #include "absl/strings/str_format.h"
+#include "lib/base/parallel.h"
 #include "lib/base/status.h"
 #include "lib/cdc/stream.h"
+#include "lib/source/slot_lock.h"
 
 namespace pgbarge::bench {
 namespace {
@@ -13,16 +17,37 @@ class Drain : public cdc::Sink {
   absl::StatusOr<Lsn> Flush(Lsn position) override { return position; }
 };
 
-}  // namespace
-
-absl::Status ReadFromSender(const Replica& replica, Lsn end, const std::stop_token& stop) {
+absl::Status ReadSlot(const Replica& replica, const std::string& slot, const char* publication,
+                      Lsn end, const std::stop_token& stop) {
   Drain drain;
   return cdc::Stream({.source = replica.source_address().ConnectionString(),
-                      .slot = replica.slot(),
-                      .publication = SourceDatabase::kPublication,
+                      .slot = slot,
+                      .publication = publication,
                       .end = end,
                       .catch_up = false},
                      drain, stop);
+}
+
+}  // namespace
+
+absl::Status ReadFromSender(const Replica& replica, Lsn end, const std::stop_token& stop) {
+  return ReadSlot(replica, replica.slot(), SourceDatabase::kPublication, end, stop);
+}
+
+absl::Status ReadFromTwoSenders(const Replica& replica, Lsn end, const std::stop_token& stop) {
+  const std::array slots = {replica.slot(), replica.slot() + "_second"};
+  ASSIGN_OR_RETURN(pg::Connection source, replica.source_address().Connect({}));
+  RETURN_IF_ERROR(
+      source.Query("SELECT pg_copy_logical_replication_slot($1, $2)", {slots[0], slots[1]})
+          .status());
+  std::atomic<size_t> next = 0;
+  absl::Status status = RunInParallel(slots.size(), stop, [&](const std::stop_token& stop_both) {
+    const size_t half = next++;
+    return ReadSlot(replica, slots[half], SourceDatabase::kHalves[half], end, stop_both);
+  });
+  status.Update(source::WaitForSlot(source, slots[1], /*is_ours=*/true).status());
+  status.Update(source.Query("SELECT pg_drop_replication_slot($1)", {slots[1]}).status());
+  return status;
 }
 
 absl::Status ReadThroughSql(const Replica& replica, Lsn end, const std::stop_token& stop) {

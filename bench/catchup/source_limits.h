@@ -11,6 +11,8 @@
 namespace pgbarge::bench {
 
 absl::Status ReadFromSender(const Replica& replica, Lsn end, const std::stop_token& stop);
+// Reads the slot and a copy of it at once, each for half of the tables.
+absl::Status ReadFromTwoSenders(const Replica& replica, Lsn end, const std::stop_token& stop);
 absl::Status ReadThroughSql(const Replica& replica, Lsn end, const std::stop_token& stop);
 
 }  // namespace pgbarge::bench

@@ -16,6 +16,8 @@ using cli::Count;
 
 constexpr const char* kValues =
     "g::bigint, g / 7.0::float8, md5(g::text), timestamptz '2026-01-01' - g * interval '13 s'";
+constexpr const char* kLargeValues =
+    "g::bigint, g || (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 3200) i)";
 constexpr uint64_t kRowBytes = 90;
 constexpr uint64_t kKeyBytes = 23;
 
@@ -114,9 +116,7 @@ Workload Large(uint64_t rows) {
           .schema = "CREATE TABLE large (id bigint PRIMARY KEY, body text);",
           .changes = rows,
           .table_bytes = rows * 110'000,
-          .inserts = {{"large", Select("g::bigint, g || (SELECT string_agg(md5(i::text), '') "
-                                       "FROM generate_series(1, 3200) i)",
-                                       rows)}}};
+          .inserts = {{"large", Select(kLargeValues, rows)}}};
 }
 
 Workload Tables(uint64_t rows) {
@@ -136,6 +136,74 @@ Workload Tables(uint64_t rows) {
   return workload;
 }
 
+Workload Rekey(uint64_t rows) {
+  return {.title = "One update of the keys of " + Count(rows, "row"),
+          .schema = absl::StrCat(Table("bench_copy", /*has_key=*/true), "INSERT INTO bench_copy ",
+                                 Select(kValues, rows), ";"),
+          .changes = rows,
+          .table_bytes = 2 * rows * (kRowBytes + kKeyBytes),
+          .updates = "UPDATE bench_copy SET id = -id"};
+}
+
+// Each transaction ships one random order of `existing`, and takes a new one.
+Workload Shop(uint64_t rows, uint64_t existing) {
+  const uint64_t count = (rows + 1) / 2;
+  const auto order = [](const std::string& number) {
+    return absl::StrFormat(
+        "md5(%1$s::text)::uuid, hashint4(%1$s) & 262143, md5('ticket ' || %1$s), 0, "
+        "rpad('', 80, 'n'), timestamptz '2026-01-01' + %1$s * interval '1 s'",
+        number);
+  };
+  const std::string new_order = order(absl::StrFormat("(g + %d)", existing));
+  const std::string old_id =
+      absl::StrFormat("md5((abs(hashint4(g) %% %d) + 1)::text)::uuid", existing);
+  return {.title = absl::StrFormat("%s on %s with four indexes and random keys",
+                                   Count(count, "transaction"), Count(existing, "row")),
+          .schema = absl::StrCat(R"(
+          CREATE TABLE shipment (id uuid, buyer int, ticket text, stage int, note text, at timestamptz);
+          INSERT INTO shipment )",
+                                 Select(order("g"), existing), R"(;
+          ALTER TABLE shipment ADD PRIMARY KEY (id), ADD UNIQUE (ticket);
+          CREATE INDEX ON shipment (buyer, at); CREATE INDEX ON shipment (at);)"),
+          .changes = 2 * count,
+          .table_bytes = (existing + rows) * 350,
+          .inserts = {{"shipment", Select(new_order, count)}},
+          .updates = absl::StrFormat(R"(
+          UPDATE shipment SET stage = stage + count
+          FROM (SELECT id, count(*) FROM (%s) ids (id) GROUP BY 1 ORDER BY 1) net
+          WHERE shipment.id = ANY (ARRAY[net.id]))",
+                                     Select(old_id, count)),
+          .transactions =
+              Loop(count, absl::StrFormat("UPDATE shipment SET stage = stage + 1 WHERE id = %s;"
+                                          "INSERT INTO shipment SELECT %s; COMMIT;",
+                                          old_id, new_order))};
+}
+
+Workload Indexed(uint64_t rows) { return Shop(rows, (rows * 25 + 3) / 4); }
+
+Workload Cold(uint64_t rows) {
+  Workload workload = Shop(rows, (rows * 125 + 1) / 2);
+  workload.title += ", on a slow disk";
+  workload.has_slow_disk = true;
+  return workload;
+}
+
+Workload Far(uint64_t rows) {
+  Workload workload = Bulk(rows, /*has_key=*/true);
+  workload.title += ", from far away";
+  workload.round_trip = absl::Milliseconds(140);
+  return workload;
+}
+
+Workload Writers(uint64_t rows) {
+  Workload workload = Large(rows);
+  workload.title = Count(rows, "transaction") + " of one value of 100 kB, with --writers=2";
+  workload.transactions =
+      Loop(rows, absl::StrFormat("INSERT INTO large SELECT %s; COMMIT;", kLargeValues));
+  workload.pgbarge_flags = {"--writers=2"};
+  return workload;
+}
+
 struct Kind {
   absl::string_view name;
   uint64_t usual_rows;
@@ -150,7 +218,12 @@ constexpr auto kKinds = std::to_array<Kind>(
      {"keyless", 100'000, &Keyless},
      {"wide", 100'000, &Wide},
      {"large", 2000, &Large},
-     {"tables", 200'000, &Tables}});
+     {"tables", 200'000, &Tables},
+     {"rekey", 300'000, &Rekey},
+     {"indexed", 160'000, &Indexed},
+     {"cold", 16'000, &Cold},
+     {"far", 1'000'000, &Far},
+     {"writers", 2000, &Writers}});
 
 }  // namespace
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 
 namespace pgbarge::bench {
 
@@ -33,6 +34,11 @@ struct Workload {
   std::string script;
   uint64_t script_runs = 0;
   uint64_t script_scale = 1;
+
+  // What it is run under.
+  absl::Duration round_trip;   // Between the servers, unless the user gives one.
+  bool has_slow_disk = false;  // The target caches 64 MB, and waits for each other page.
+  std::vector<std::string> pgbarge_flags;
 };
 
 std::vector<std::string> WorkloadNames();

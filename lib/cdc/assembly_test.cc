@@ -223,11 +223,12 @@ INSTANTIATE_TEST_SUITE_P(, MisplacedMessageTest,
                                                     "I" + U32(7) + "N" + Int<uint16_t>(2) + "nn",
                                                     Commit(100)}));
 
-TEST_F(AssemblyTest, LoneTransactionIsNotHeldBackToFillABatch) {
+// The second transaction arrives while the first is written, and nothing while the second is.
+TEST_F(AssemblyTest, FlushWaitsOnlyForWhatHasArrivedAlready) {
   ASSERT_OK(Play({{Begin(100), Relation("t"), Insert("a"), Commit(100)},
                   {Begin(200), Insert("b"), Commit(200)},
                   {}}));
-  EXPECT_THAT(flushes_, ElementsAre(110, 210, 1000));
+  EXPECT_THAT(flushes_, ElementsAre(210, 1000));
 }
 
 TEST_F(AssemblyTest, RestartVoidsWhatIsUnfinished) {

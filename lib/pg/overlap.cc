@@ -1,5 +1,7 @@
 #include "lib/pg/overlap.h"
 
+#include <malloc.h>
+
 #include <thread>
 #include <utility>
 
@@ -45,6 +47,8 @@ absl::Status Overlap(const std::vector<Connection*>& connections,
   }
   turn.YieldUntil([&] { return ended == tasks.size(); });
   threads.clear();
+  // Each thread has a heap of its own, in which what the tasks have freed would stay unused.
+  if (outer == nullptr) malloc_trim(0);
 
   for (Connection* connection : connections) connection->turn_ = outer;
   const auto failure = absl::c_find_if_not(results, std::mem_fn(&absl::Status::ok));

@@ -34,7 +34,8 @@ constexpr const char* kKeeperScript = R"(
       case $request in
         init) "$bin/initdb" -D "$dir/data" -U postgres -A scram-sha-256 \
                 --pwfile="$dir/password" -E UTF8 --locale=C --no-sync ;;
-        start) "$bin/pg_ctl" -D "$dir/data" -w -l "$dir/log" start ;;
+        start) LD_PRELOAD=$(find "$dir" -maxdepth 1 -name preload.so) \
+                 "$bin/pg_ctl" -D "$dir/data" -w -l "$dir/log" start ;;
         *) "$bin/pg_ctl" -D "$dir/data" -w -t 30 -m "$request" stop ;;
       esac </dev/null >>"$dir/log" 2>&1 && printf y || printf n
     done
@@ -107,6 +108,12 @@ absl::StatusOr<std::unique_ptr<Cluster>> Cluster::Create(const ClusterOptions& o
   RETURN_IF_ERROR(AppendToFile(password_file, cluster->password_));
   // Whatever our umask, the server's user must read it. The directory keeps all others out.
   std::filesystem::permissions(password_file, std::filesystem::perms(0644));
+
+  if (!options.preload.empty()) {
+    const std::string library = cluster->directory_ + "/preload.so";
+    RETURN_IF_ERROR(AppendToFile(library, options.preload));
+    std::filesystem::permissions(library, std::filesystem::perms(0755));
+  }
 
   RETURN_IF_ERROR(cluster->Ask("init"));
   RETURN_IF_ERROR(cluster->Configure(options.settings));

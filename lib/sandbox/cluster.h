@@ -19,6 +19,7 @@ struct ClusterOptions {
   // else Debian's newest.
   std::string bin_directory;
   std::map<std::string, std::string> settings;  // For postgresql.conf.
+  absl::string_view preload;  // If set, the bytes of a shared library for the server's LD_PRELOAD.
 };
 
 // Where clusters are made: $TMPDIR, or else /tmp.

@@ -8,9 +8,9 @@
 
 namespace pgbarge::sandbox {
 
-absl::StatusOr<ClusterPair> StartClusterPair(const std::string& bin_directory,
-                                             const std::string& shared_buffers,
-                                             const std::stop_token& stop) {
+absl::StatusOr<ClusterPair> StartClusterPair(
+    const std::string& bin_directory, const std::string& shared_buffers,
+    const std::stop_token& stop, const std::function<void(ClusterOptions&)>& adjust_target) {
   // No checkpoint or vacuum may fall into one runner's time, nor a pause before a subscription's
   // worker starts.
   ClusterOptions options = {.bin_directory = bin_directory,
@@ -21,7 +21,9 @@ absl::StatusOr<ClusterPair> StartClusterPair(const std::string& bin_directory,
                                          {"autovacuum", "off"},
                                          {"wal_retrieve_retry_interval", "10ms"}}};
   ClusterPair servers;
-  ASSIGN_OR_RETURN(servers.target, Cluster::Create(options));
+  ClusterOptions target = options;
+  if (adjust_target) adjust_target(target);
+  ASSIGN_OR_RETURN(servers.target, Cluster::Create(target));
   options.settings["wal_level"] = "logical";
   ASSIGN_OR_RETURN(servers.source, Cluster::Create(options));
 

@@ -3,6 +3,7 @@
 #ifndef PGBARGE_LIB_SANDBOX_CLUSTER_PAIR_H_
 #define PGBARGE_LIB_SANDBOX_CLUSTER_PAIR_H_
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <stop_token>
@@ -23,10 +24,11 @@ struct ClusterPair {
 };
 
 // Starts both clusters, with autovacuum and timed checkpoints off. For `bin_directory`, see
-// ClusterOptions.
-absl::StatusOr<ClusterPair> StartClusterPair(const std::string& bin_directory,
-                                             const std::string& shared_buffers,
-                                             const std::stop_token& stop = {});
+// ClusterOptions. `adjust_target`, if set, may change the target's options.
+absl::StatusOr<ClusterPair> StartClusterPair(
+    const std::string& bin_directory, const std::string& shared_buffers,
+    const std::stop_token& stop = {},
+    const std::function<void(ClusterOptions&)>& adjust_target = nullptr);
 
 // Connects to a new, empty database, which replaces any of that name.
 absl::StatusOr<pg::Connection> CreateDatabase(const Cluster& cluster, const std::string& name,

@@ -108,8 +108,8 @@ TEST_F(ApplyTest, TableThatSwapsUniqueValuesDoesNotUnbatchOthers) {
       UPDATE seats SET seat = -seat WHERE id = i;
       UPDATE seats SET seat = (SELECT -min(seat) FROM seats) WHERE id = i + 1;
       UPDATE seats SET seat = i + 1 WHERE id = i; END LOOP; END $$)");
-  // The buffer is written again under its savepoint. Replaying the batch would count too.
-  EXPECT_EQ(CountedCatchUp(*this, replicator::OnConflict::kOverwrite).fallbacks, 1);
+  // The batch is replayed, and there its buffer is written again under a savepoint.
+  EXPECT_EQ(CountedCatchUp(*this, replicator::OnConflict::kOverwrite).fallbacks, 2);
   ExpectEqual();
   EXPECT_EQ(Statements("plain"), 1);
 }
@@ -157,10 +157,48 @@ TEST_F(ApplyTest, TypesWithoutABinaryFormStayBatched) {
   EXPECT_EQ(Statements("t"), 1);
 }
 
+TEST_F(ApplyTest, TypeThatIsAlwaysSentAsTextLeavesTheStreamBinary) {
+  Attach(R"(CREATE TABLE t (id int PRIMARY KEY, acl aclitem, at timestamptz);
+            CREATE TABLE bag (acl aclitem); ALTER TABLE bag REPLICA IDENTITY FULL;
+            CREATE TABLE plain (id int PRIMARY KEY))");
+  source.Sql(R"(INSERT INTO t SELECT g, '=r/pg_monitor', now() FROM generate_series(1, 100) g;
+                INSERT INTO bag VALUES ('=r/pg_monitor'), (NULL); INSERT INTO plain VALUES (1))");
+  std::string output = CatchUp();
+  source.Sql(
+      "UPDATE t SET acl = '=w/pg_monitor' WHERE id < 50; UPDATE bag SET acl = '=w/pg_monitor'");
+  output += CatchUp();
+  EXPECT_THAT(output, ::testing::Not(Names("as text")));
+  ExpectEqual();
+}
+
+TEST_F(ApplyTest, KeysThatRowsTakeFromEachOtherKeepWhatOnlyTheTargetHas) {
+  Attach(
+      R"(CREATE TABLE t (id int PRIMARY KEY, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+            INSERT INTO t SELECT g, repeat(g::text, 3000) FROM generate_series(1, 200) g)");
+  target.Sql("ALTER TABLE t ADD was int; UPDATE t SET was = id");
+  source.Sql(R"(DO $$ BEGIN
+      FOR i IN 1..50 LOOP
+          UPDATE t SET id = 0 WHERE id = i; UPDATE t SET id = i WHERE id = i + 50;
+          UPDATE t SET id = i + 50 WHERE id = 0; END LOOP;
+      FOR i IN REVERSE 200..101 LOOP UPDATE t SET id = i + 1 WHERE id = i; END LOOP; END $$)");
+  EXPECT_EQ(CountedCatchUp(*this).fallbacks, 0);
+  EXPECT_EQ(target.Sql("SELECT count(*) FROM t WHERE body = repeat(was::text, 3000)"), "200");
+  EXPECT_LE(Statements("t"), 2);
+  target.Sql("ALTER TABLE t DROP was");
+  ExpectEqual();
+}
+
+TEST_F(ApplyTest, KeyThatARowHadOnlyInBetweenStillConflicts) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+  target.Sql("INSERT INTO t VALUES (2)");
+  source.Sql("BEGIN; UPDATE t SET id = 2; UPDATE t SET id = 3; COMMIT");
+  EXPECT_THAT(CatchUp({}, 3), Names("update_exists"));
+  EXPECT_EQ(target.Sql("TABLE t ORDER BY 1"), "1\n2");
+}
+
 TEST_F(ApplyTest, SwitchesToTextForAColumnThatAppearsMidstream) {
   Attach("CREATE TABLE t (id int PRIMARY KEY)");
-  for (const std::string column : {"aclitem[] DEFAULT '{=r/pg_monitor}'",
-                                   "aclitem DEFAULT '=r/pg_monitor'", "regclass DEFAULT 't'"}) {
+  for (const std::string column : {"aclitem[] DEFAULT '{=r/pg_monitor}'", "regclass DEFAULT 't'"}) {
     const auto program = Follow();
     for (Database* side : {&target, &source}) side->Sql("ALTER TABLE t ADD extra " + column);
     source.Sql("INSERT INTO t SELECT count(*) FROM t");

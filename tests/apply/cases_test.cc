@@ -34,9 +34,10 @@ class CaseTest : public ReplicationTest, public ::testing::WithParamInterface<st
     EXPECT_NE(changes_, "");
   }
 
-  // A fallback would hide a fault in the batched path. A case may say that it needs one.
+  // A fallback would hide a fault in the batched path. A case may say that it needs a
+  // replay, in which its buffer is written again.
   void ExpectNoFallback(const CountedRun& run) const {
-    EXPECT_EQ(run.fallbacks, absl::StrContains(setup_, "-- Falls back") ? 1 : 0);
+    EXPECT_EQ(run.fallbacks, absl::StrContains(setup_, "-- Falls back") ? 2 : 0);
   }
 
   std::string setup_;

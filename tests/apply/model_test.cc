@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/pg/error.h"
 #include "tests/harness/replication_fixture.h"
+#include "tests/support/slow_disk.h"
 
 namespace pgbarge::test::model_test {
 namespace {
@@ -17,12 +18,40 @@ constexpr const char* kSchema = R"(
     CREATE TABLE bag (a int, b int, body text); ALTER TABLE bag REPLICA IDENTITY FULL;
     CREATE TABLE log (id serial PRIMARY KEY, pad text);
     CREATE TABLE ticks (n int); ALTER TABLE ticks REPLICA IDENTITY FULL;
+    CREATE TABLE ballast (id int PRIMARY KEY, n int, pad char(300));
     ALTER TABLE keyed ALTER body SET STORAGE EXTERNAL;
     ALTER TABLE pair ALTER body SET STORAGE EXTERNAL;
     ALTER TABLE bag ALTER body SET STORAGE EXTERNAL;)";
 
-class ModelTest : public ReplicationTest, public ::testing::WithParamInterface<const char*> {
+struct Setting {
+  const char* name;
+  const char* policy;
+  int writers = 1;
+  bool has_slow_disk = false;  // Which starts readers.
+};
+
+class ModelTest : public ::testing::TestWithParam<Setting>, public Replication {
  protected:
+  ModelTest()
+      : Replication(SourceCluster(),
+                    GetParam().has_slow_disk ? SmallTargetCluster() : TargetCluster()) {}
+
+  // Gives both sides a table that is much larger than the slow target's cache.
+  void AddBallast() {
+    Both(absl::StrFormat("INSERT INTO ballast SELECT generate_series(1, %d), 0, ''",
+                         GetParam().has_slow_disk ? 40000 : 0));
+  }
+
+  std::string CatchUpTo(Lsn end) {
+    std::optional<support::SlowDisk> slow_disk;
+    if (GetParam().has_slow_disk) slow_disk.emplace(target.cluster());
+    return CatchUp({"--endpos=" + end.ToString(),
+                    absl::StrCat("--memory-limit=", 1 << Below(7), "MB"),
+                    absl::StrCat("--catch-up-lag=", 64 << Below(3), "kB"),
+                    absl::StrCat("--on-conflict=", GetParam().policy),
+                    absl::StrCat("--writers=", GetParam().writers)});
+  }
+
   struct State {
     Lsn position;
     std::map<std::string, std::string> digest;
@@ -97,6 +126,7 @@ class ModelTest : public ReplicationTest, public ::testing::WithParamInterface<c
           source.Sql("SELECT 1 FROM pg_locks WHERE mode = 'AccessExclusiveLock'").empty()) {
         source.Sql("CHECKPOINT");  // Lets the slot's restart position follow.
         states.push_back({source.WalPosition(), source.Digest()});
+        source.Sql(absl::StrFormat("UPDATE ballast SET n = n + 1 WHERE id %% 97 = %d", Below(97)));
         // Small transactions invite the catch-up gear.
         source.Sql(
             "DO $$ BEGIN FOR i IN 1..4000 LOOP INSERT INTO ticks VALUES (i); COMMIT; "
@@ -109,24 +139,19 @@ class ModelTest : public ReplicationTest, public ::testing::WithParamInterface<c
     return states;
   }
 
-  Flags RandomFlags(Lsn end) {
-    return {"--endpos=" + end.ToString(), absl::StrCat("--memory-limit=", 1 << Below(7), "MB"),
-            absl::StrCat("--catch-up-lag=", 64 << Below(3), "kB")};
-  }
-
  private:
   std::mt19937_64 random_ = SeededRandom();
 };
 
 // Under a policy other than stop, a conflict that only batching made would cost a row.
 TEST_P(ModelTest, TargetPassesThroughTheSourcesStates) {
-  Attach(absl::StrCat(kSchema, "ALTER TABLE keyed ADD UNIQUE (tag);",
-                      "ALTER TABLE pair ADD UNIQUE (b, n) DEFERRABLE INITIALLY DEFERRED"));
+  Both(absl::StrCat(kSchema, "ALTER TABLE keyed ADD UNIQUE (tag);",
+                    "ALTER TABLE pair ADD UNIQUE (b, n) DEFERRABLE INITIALLY DEFERRED"));
+  AddBallast();
+  Attach();
   std::string output;
   for (const State& state : MakeHistory(1500)) {
-    Flags flags = RandomFlags(state.position);
-    flags.push_back(absl::StrCat("--on-conflict=", GetParam()));
-    output += CatchUp(flags);
+    output += CatchUpTo(state.position);
     ASSERT_EQ(target.Digest(), state.digest) << "at " << state.position << "\n" << output;
     source.WaitForRow("SELECT WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE active)");
     source.Sql(R"(SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn)
@@ -134,6 +159,9 @@ TEST_P(ModelTest, TargetPassesThroughTheSourcesStates) {
   }
   ExpectEqual();
   EXPECT_THAT(output, Names("through SQL decoding"));
+  EXPECT_TRUE(!GetParam().has_slow_disk || absl::StrContains(output, "read ahead")) << output;
+  EXPECT_EQ(target.Sql("SELECT count(*) > 0 FROM pgbarge.writers"),
+            GetParam().writers > 1 ? "t" : "f");
 }
 
 // A replica trigger makes a second target take each change singly.
@@ -153,7 +181,7 @@ TEST_P(ModelTest, DivergedTargetEndsAsUnderRowByRowApply) {
   MakeHistory(200);  // The targets miss this.
   for (Database* side : {&target, &singly}) {
     // These stop a run that does not resolve them.
-    if (absl::string_view(GetParam()) == "stop") break;
+    if (absl::string_view(GetParam().policy) == "stop") break;
     side->Sql(R"(INSERT INTO keyed SELECT g, g, 'mine' FROM generate_series(0, 39, 2) g;
                  INSERT INTO pair SELECT g % 4, g / 4, 0, 'mine'
                      FROM generate_series(0, 19, 3) g)");
@@ -161,20 +189,18 @@ TEST_P(ModelTest, DivergedTargetEndsAsUnderRowByRowApply) {
   Attach();
   CatchUp(to_singly);
 
-  const std::string policy = absl::StrCat("--on-conflict=", GetParam());
-  const std::vector<State> states = MakeHistory(750);
-  for (const State& state : states) {
-    Flags flags = RandomFlags(state.position);
-    flags.push_back(policy);
-    CatchUp(flags);
-  }
-  CatchUp({to_singly[0], to_singly[1], policy});
+  for (const State& state : MakeHistory(750)) CatchUpTo(state.position);
+  CatchUp({to_singly[0], to_singly[1], absl::StrCat("--on-conflict=", GetParam().policy)});
   EXPECT_EQ(target.Digest(), singly.Digest());
   EXPECT_NE(target.Sql("SELECT count(*) FROM pgbarge.conflicts"), "0");
 }
 
-INSTANTIATE_TEST_SUITE_P(, ModelTest, ::testing::Values("stop", "skip", "overwrite"),
-                         [](const auto& info) { return info.param; });
+INSTANTIATE_TEST_SUITE_P(, ModelTest,
+                         ::testing::Values(Setting{"stop", "stop"}, Setting{"skip", "skip"},
+                                           Setting{"overwrite", "overwrite"},
+                                           Setting{"three_writers", "skip", 3},
+                                           Setting{"readers", "overwrite", 1, true}),
+                         [](const auto& info) { return info.param.name; });
 
 }  // namespace
 }  // namespace pgbarge::test::model_test

@@ -264,7 +264,7 @@ TEST_F(NarrowingTest, BatchingResumesAtOnceInTheSameTransaction) {
   source.Sql("INSERT INTO item SELECT generate_series(1, 5000), 'source'");
   const CountedRun run = CountedCatchUp(*this, replicator::OnConflict::kOverwrite);
   EXPECT_EQ(run.conflicts, 2);
-  EXPECT_EQ(run.fallbacks, 1);  // One buffer is written again, and the batch is not replayed.
+  EXPECT_EQ(run.fallbacks, 2);  // The batch is replayed, and there one buffer is written again.
   EXPECT_EQ(target.Digest(), source.Digest());
   EXPECT_EQ(target.Sql("SELECT count(*) FROM item GROUP BY cmin::text ORDER BY 1"), "2\n4998");
 }

@@ -2,6 +2,7 @@
 #include "absl/strings/str_format.h"
 #include "tests/harness/proxy.h"
 #include "tests/harness/replication_fixture.h"
+#include "tests/support/delay_proxy.h"
 
 namespace pgbarge::test::round_trip_test {
 namespace {
@@ -78,20 +79,49 @@ INSTANTIATE_TEST_SUITE_P(
 
 using IdleLinkTest = ReplicationTest;
 
-TEST_F(IdleLinkTest, LoneTransactionTakesFourRoundTrips) {
-  Attach("CREATE TABLE t (id int PRIMARY KEY)");
-  const Proxy proxy(target);
-  const auto program = Follow({"--target=" + proxy.Uri()});
-  source.Sql("INSERT INTO t VALUES (0)");
+TEST_F(IdleLinkTest, LoneTransactionCommitsWithoutAnyAnswerFromTheTarget) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY, note text); INSERT INTO t VALUES (1), (2)");
+  Proxy proxy(target);
+  const auto program = Follow({"--target=" + proxy.Uri(), "--network-timeout=1h"});
+  source.Sql("UPDATE t SET note = 'the table is planned'");
   WaitUntilApplied(*program);
-  const int trips = proxy.round_trips();
-  const int commits = proxy.commits();
-  for (int id = 1; id <= 20; ++id) {
-    source.Sql(absl::StrFormat("INSERT INTO t VALUES (%d)", id));
-    target.WaitForRow(absl::StrFormat("SELECT FROM t WHERE id = %d", id));
-  }
-  // A batch may have been under way at either count.
-  EXPECT_LE(proxy.round_trips() - trips, 4 * (proxy.commits() - commits + 1));
+  proxy.SetTrap({.text = "from here on", .when = Proxy::Trap::When::kUnanswered});
+  source.Sql(R"(BEGIN; UPDATE t SET note = 'from here on' WHERE id = 1; DELETE FROM t WHERE id = 2;
+                INSERT INTO t VALUES (3); COMMIT)");
+  target.WaitForRow("SELECT FROM t WHERE id = 3");
+  EXPECT_TRUE(proxy.HasSprung());
+  ExpectEqual();
+}
+
+class FarSourceTest : public ReplicationTest {
+ protected:
+  pg::Connection route_ = Must(pg::Connection::Open({.connection_string = source.Uri()}));
+  std::unique_ptr<support::DelayProxy> delay_ =
+      Must(support::DelayProxy::Start(route_.socket(), absl::Milliseconds(30)));
+  Flags far_ = {absl::StrFormat("--source=%s&port=%d", source.Uri(), delay_->port()),
+                "--catch-up-lag=64kB"};
+};
+
+TEST_F(FarSourceTest, BacklogIsReadWhileTheChecksStillRun) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY)");
+  source.Sql("INSERT INTO t SELECT generate_series(1, 50000)");
+  pg::Connection locker = target.Connect();
+  Must(locker.Run("BEGIN; LOCK pgbarge.baselines"));
+  const auto program = Start(With(far_, {"--endpos=now"}));
+  source.WaitForRow(R"(SELECT FROM pg_replication_slots copy, pg_replication_slots own
+                       WHERE copy.temporary AND copy.confirmed_flush_lsn > own.confirmed_flush_lsn + 1000000)");
+  EXPECT_EQ(target.Sql("SELECT count(*) FROM t"), "0");
+  Must(locker.Run("COMMIT"));
+  EXPECT_THAT(program->Wait(0), Names("applied 50000 changes"));
+  ExpectEqual();
+}
+
+TEST_F(FarSourceTest, WhatWasReadEarlyIsDroppedIfTheChecksChangeTheStream) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY, at timestamptz)");
+  target.Sql("ALTER TABLE t ALTER at TYPE text");
+  source.Sql("INSERT INTO t SELECT generate_series(1, 5000), NULL");
+  EXPECT_THAT(CatchUp(far_), Names("as text", "applied 5000 changes"));
+  EXPECT_EQ(target.Sql("SELECT count(*) FROM t"), "5000");
 }
 
 }  // namespace

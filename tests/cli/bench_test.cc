@@ -63,7 +63,8 @@ TEST_F(BenchTest, ReportsEachRunnerInATableAsJsonAndInAChart) {
 }
 
 TEST_F(BenchTest, EachWorkloadHasTheNetEffectThatItsLimitLoads) {
-  for (const char* workloads : {"bulk_nokey, small,TPCB", "keyless,wide,large", "tables"}) {
+  for (const char* workloads :
+       {"bulk_nokey, small,TPCB", "keyless,wide,large", "tables", "rekey,indexed,cold,writers"}) {
     EXPECT_THAT(Run({"--workloads", workloads, "--rows=120", "--runners=load"}),
                 Names("equals the source"));
   }

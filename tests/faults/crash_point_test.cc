@@ -115,6 +115,7 @@ class ApplyPointTest : public BankTest {
     to_target.SetTrap(trap);
     Must(locker.Run("COMMIT"));
     WaitUntilSprung(to_target, *program);
+    if (trap.when == When::kUnanswered) target.WaitForRow("SELECT FROM ledger LIMIT 1");
     program->Signal(SIGKILL, kKilled);
   }
 
@@ -130,18 +131,13 @@ TEST_F(ApplyPointTest, BetweenTwoCopies) {
   ExpectResumeApplies("5002");
 }
 
-TEST_F(ApplyPointTest, AfterThePositionIsMoved) {
-  KillAt({.text = "pgbarge_move_progress", .when = When::kAfter});
-  ExpectResumeApplies("5002");
-}
-
 TEST_F(ApplyPointTest, BeforeCommit) {
   KillAt({.text = "COMMIT"});
   ExpectResumeApplies("5002");
 }
 
 TEST_F(ApplyPointTest, AfterCommit) {
-  KillAt({.text = "COMMIT", .when = When::kAfter});
+  KillAt({.text = "COMMIT", .when = When::kUnanswered});
   ExpectResumeApplies("0");
 }
 

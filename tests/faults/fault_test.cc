@@ -66,6 +66,28 @@ TEST_F(FaultTest, EitherServerCrashesOrRestarts) {
   EXPECT_THAT(program->Output(), Names("reconnecting in"));
 }
 
+TEST(AsynchronousCommitTest, SourceKeepsWhatATargetCrashCanLose) {
+  // Nothing but a commit that waits then writes the WAL.
+  const auto cluster =
+      NewTargetCluster({{"wal_writer_delay", "10s"}, {"wal_writer_flush_after", "1GB"}});
+  Replication replication(SourceCluster(), *cluster);
+  replication.Attach("CREATE TABLE t (id serial PRIMARY KEY)");
+  const auto program = replication.Follow();
+  for (int sessions = 2; sessions <= 4; ++sessions) {
+    for (int i = 0; i < 30; ++i) {
+      replication.source.Sql("INSERT INTO t DEFAULT VALUES");
+      replication.WaitUntilApplied(*program);
+    }
+    replication.target.Restart(StopMode::kCrash);
+    program->WaitForOutput("replicating slot", sessions);
+  }
+  replication.WaitUntilApplied(*program);
+  replication.ExpectEqual();
+  const std::string stored = replication.target.Sql("SELECT lsn FROM pgbarge.progress");
+  replication.source.WaitForRow("SELECT FROM pg_replication_slots WHERE confirmed_flush_lsn >= '" +
+                                stored + "'");
+}
+
 TEST_F(FaultTest, ItsSessionsAreTerminatedOrCancelled) {
   const auto program = Follow();
   int sessions = 1;

@@ -11,6 +11,7 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/wait.h"
 #include "tests/harness/transfer_workload.h"
+#include "tests/support/slow_disk.h"
 
 namespace pgbarge::test::soak_test {
 namespace {
@@ -30,6 +31,8 @@ constexpr std::array kTransactions = {
        UPDATE account SET balance = balance + (SELECT count(*) FROM gone) * (2 * id - 3)
            WHERE id <= 2)",
 };
+// Touches more pages than a small target caches.
+constexpr const char* kScatteredTransaction = "UPDATE wide SET n = n + 1 WHERE id % 80 = $0 % 80";
 // Large enough to be streamed, as is the part that it rolls back.
 constexpr const char* kLargeTransaction = R"(
     BEGIN;
@@ -48,20 +51,25 @@ constexpr const char* kFiller = R"(
     DELETE FROM item WHERE id < 0;
     COMMIT)";
 
-class SoakTest : public BankTest {
+// With several writers, there is also a slow disk that starts readers.
+class SoakTest : public ::testing::WithParamInterface<int>, public BankTest {
  protected:
-  SoakTest() {
+  SoakTest() : BankTest(GetParam() > 1 ? SmallTargetCluster() : TargetCluster()) {
+    if (GetParam() > 1) slow_disk_.emplace(target.cluster());
     Both(R"(CREATE TABLE item (id int PRIMARY KEY, n int, big text);
-            CREATE TABLE bulk (pad text, id serial PRIMARY KEY))");
+            CREATE TABLE bulk (pad text, id serial PRIMARY KEY);
+            CREATE TABLE wide (id int PRIMARY KEY, n int, pad char(1000)))");
     source.Sql("INSERT INTO account VALUES (51, 0), (52, 0)");
+    source.Sql("INSERT INTO wide SELECT generate_series(0, 4999), 0, ''");
     source.SetDefault("deadlock_timeout = '50ms'");
     target.SetDefault("synchronous_commit = off");
     Launch();
   }
 
   void Launch(const Flags& flags = {}) {
-    const Flags small = {absl::StrCat("--memory-limit=", 1 << Below(5), "MB"),
-                         "--catch-up-lag=128kB"};
+    const Flags small = {
+        absl::StrCat("--memory-limit=", 1 << Below(5), "MB"), "--catch-up-lag=128kB",
+        absl::StrCat("--writers=", GetParam() == 1 ? 1 : GetParam() - 1 + Below(3))};
     program_ = Start(With(With(ViaProxies(), small), flags));
     program_->WaitForOutput("replicating slot");
   }
@@ -85,6 +93,7 @@ class SoakTest : public BankTest {
         source, [this, random = std::mt19937_64(random_())](pg::Connection& session) mutable {
           const char* sql = random() % 200 == 0 ? kLargeTransaction
                                                 : kTransactions[random() % kTransactions.size()];
+          if (random() % 30 == 0) sql = kScatteredTransaction;
           absl::Status status = session.Run(absl::Substitute(sql, random() % 1000));
           writes_ += status.ok() ? 1 : 0;
           return status;
@@ -95,7 +104,10 @@ class SoakTest : public BankTest {
     return Repeat(target, [this](pg::Connection& session) {
       const absl::StatusOr<pg::Result> sums = session.Execute(kInvariant);
       if (!sums.ok()) return sums.status();
-      EXPECT_EQ(sums->front().Text(0) + "|" + sums->front().Text(1), "0|0");
+      // Several writers may show a transaction in part.
+      if (GetParam() == 1) {
+        EXPECT_EQ(sums->front().Text(0) + "|" + sums->front().Text(1), "0|0");
+      }
       ++reads_;
       return absl::OkStatus();
     });
@@ -202,13 +214,14 @@ class SoakTest : public BankTest {
   }
 
   std::mt19937_64 random_ = SeededRandom();
+  std::optional<support::SlowDisk> slow_disk_;
   std::unique_ptr<Program> program_;
   std::atomic<int64_t> writes_ = 0;
   std::atomic<int64_t> reads_ = 0;
 };
 
 // Each fault strikes at least once. PGBARGE_SOAK_SECONDS makes it go on.
-TEST_F(SoakTest, TablesEndEqual) {
+TEST_P(SoakTest, TablesEndEqual) {
   const char* seconds = std::getenv("PGBARGE_SOAK_SECONDS");
   const absl::Time end =
       MonotonicNow() + absl::Seconds(seconds != nullptr ? std::stoi(seconds) : 0);
@@ -228,17 +241,20 @@ TEST_F(SoakTest, TablesEndEqual) {
         if (Below(2) == 0) WaitUntilApplied(*program_);
         // Crashes reset the statistics by which autovacuum would start.
         for (Database* side : {&source, &target})
-          side->Sql("VACUUM (TRUNCATE false) account, ledger, item, bulk");
+          side->Sql("VACUUM (TRUNCATE false) account, ledger, item, bulk, wide");
       }
     }
   }
   WaitUntilApplied(*program_);
   ExpectEqual();
+  EXPECT_EQ(target.Sql("SELECT count(*) > 0 FROM pgbarge.writers"), GetParam() > 1 ? "t" : "f");
   EXPECT_GT(writes_, 0);
   EXPECT_GT(reads_, 0);
   std::cout << "soak: " << rounds * faults.size() << " faults of " << faults.size() << " kinds, "
             << writes_ << " writes, " << reads_ << " checks of the invariant\n";
 }
+
+INSTANTIATE_TEST_SUITE_P(Writers, SoakTest, ::testing::Values(1, 3));
 
 }  // namespace
 }  // namespace pgbarge::test::soak_test

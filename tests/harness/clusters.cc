@@ -9,15 +9,18 @@
 #include "lib/base/process.h"
 #include "lib/base/testing.h"
 #include "lib/pg/connection.h"
+#include "tests/support/slow_disk.h"
 
 namespace pgbarge::test {
 namespace {
 
-std::unique_ptr<sandbox::Cluster> NewCluster(const char* bin_variable, Settings settings) {
+std::unique_ptr<sandbox::Cluster> NewCluster(const char* bin_variable, Settings settings,
+                                             absl::string_view preload = {}) {
   settings.emplace("fsync", "off");
   return Must(sandbox::Cluster::Create(
       {.bin_directory = std::string(absl::NullSafeStringView(std::getenv(bin_variable))),
-       .settings = std::move(settings)}));
+       .settings = std::move(settings),
+       .preload = preload}));
 }
 
 }  // namespace
@@ -27,8 +30,8 @@ std::unique_ptr<sandbox::Cluster> NewSourceCluster(Settings settings) {
   return NewCluster("PGBARGE_SOURCE_BIN", std::move(settings));
 }
 
-std::unique_ptr<sandbox::Cluster> NewTargetCluster(Settings settings) {
-  auto cluster = NewCluster("PGBARGE_TARGET_BIN", std::move(settings));
+std::unique_ptr<sandbox::Cluster> NewTargetCluster(Settings settings, absl::string_view preload) {
+  auto cluster = NewCluster("PGBARGE_TARGET_BIN", std::move(settings), preload);
   // User types get different OIDs on the two sides, as they do in real life.
   Must(Must(pg::Connection::Open({.connection_string = cluster->Uri()}))
            .Run("CREATE TABLE shift_oids (a text PRIMARY KEY)"));
@@ -42,6 +45,12 @@ sandbox::Cluster& SourceCluster() {
 
 sandbox::Cluster& TargetCluster() {
   static const auto cluster = NewTargetCluster();
+  return *cluster;
+}
+
+sandbox::Cluster& SmallTargetCluster() {
+  static const auto cluster =
+      NewTargetCluster({{"shared_buffers", "2MB"}}, support::SlowDiskLibrary());
   return *cluster;
 }
 

@@ -144,8 +144,11 @@ void Proxy::RelayRequests(Session& session) {
 
 void Proxy::RelayReplies(Session& session) {
   for (std::string bytes; Receive(session.server, bytes);) {
+    session.awaits_reply = false;
     MutexLock lock(mutex_);
-    if (!session.after_reply) {
+    if (session.drops_replies) {
+      bytes.clear();
+    } else if (!session.after_reply) {
       lock.unlock();
       Pass(session, session.client, std::exchange(bytes, {}));
     } else if (EndsWithReadyForQuery(bytes)) {
@@ -159,15 +162,23 @@ void Proxy::RelayReplies(Session& session) {
 std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::string_view message) {
   if (session.struck) return std::nullopt;
   // Query, Sync, and CopyDone.
-  if (absl::StrContains("QSc", message[0])) ++round_trips_;
+  if (absl::StrContains("QSc", message[0]) && !session.awaits_reply.exchange(true)) ++round_trips_;
   if (absl::StrContains("QP", message[0])) ++parses_;
-  if (message[0] == 'Q' && absl::StartsWith(message.substr(5), "COMMIT")) ++commits_;
+  // A Parse message has the statement's name first, which is empty here.
+  if (absl::StrContains("QP", message[0]) &&
+      absl::StartsWith(message.substr(message[0] == 'Q' ? 5 : 6), "COMMIT")) {
+    ++commits_;
+  }
 
   const MutexLock lock(mutex_);
   if (!trap_ || !absl::StrContains(message, trap_->text) || trap_->skip-- > 0) return std::nullopt;
   const Trap trap = *std::exchange(trap_, std::nullopt);
   if (trap.when == Trap::When::kBefore) return trap.fault;
-  session.after_reply = trap.fault;
+  if (trap.when == Trap::When::kUnanswered) {
+    session.drops_replies = sprung_ = true;
+  } else {
+    session.after_reply = trap.fault;
+  }
   return std::nullopt;
 }
 

@@ -31,8 +31,9 @@ class Proxy {
   // it.
   struct Trap {
     enum class When {
-      kBefore,  // The server never gets that message.
-      kAfter,   // The server has done the work, and the client never hears of it.
+      kBefore,      // The server never gets that message.
+      kAfter,       // The server has done the work, and the client never hears of it.
+      kUnanswered,  // The server gets that and all later messages, and no reply passes any more.
     };
     std::string text;
     When when = When::kBefore;
@@ -49,7 +50,7 @@ class Proxy {
   ~Proxy();
 
   std::string Uri() const;
-  // The number of messages after which a client had to wait for the server.
+  // The number of messages that ask for a reply, less those sent while an earlier one had none.
   int round_trips() const { return round_trips_; }
   int commits() const { return commits_; }
   int parses() const { return parses_; }
@@ -69,6 +70,8 @@ class Proxy {
     FileDescriptor server;
     std::atomic<bool> struck = false;
     std::atomic<bool> ended = false;
+    std::atomic<bool> awaits_reply = false;
+    bool drops_replies = false;        // Guarded by `mutex_`.
     std::optional<Fault> after_reply;  // Guarded by `mutex_`.
     std::jthread thread;
   };

@@ -63,7 +63,10 @@ class Replication {
   Database target;
 };
 
-class ReplicationTest : public ::testing::Test, public Replication {};
+class ReplicationTest : public ::testing::Test, public Replication {
+ protected:
+  using Replication::Replication;
+};
 
 }  // namespace pgbarge::test
 

@@ -2,7 +2,8 @@
 
 namespace pgbarge::test {
 
-BankTest::BankTest() {
+BankTest::BankTest(sandbox::Cluster& target_cluster)
+    : ReplicationTest(SourceCluster(), target_cluster) {
   // Each row of a transfer has `width` times 32 bytes that hardly compress.
   source.Sql(R"(
       CREATE PROCEDURE transfers(count int, size int = 1, width int = 0) LANGUAGE plpgsql AS $$

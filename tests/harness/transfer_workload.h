@@ -18,7 +18,7 @@ class BankTest : public ReplicationTest {
  protected:
   static constexpr const char* kTransfers = "CALL transfers(50)";
 
-  BankTest();
+  explicit BankTest(sandbox::Cluster& target_cluster = TargetCluster());
 
   // Runs until it is destroyed or the source goes away.
   std::jthread StartWriter();

@@ -111,6 +111,11 @@ void ApplyRowByRow(absl::Span<const Operation> operations, OnConflict policy, Ta
 
 // A statement finds all its old rows before it changes any, and then takes them in any order.
 bool ApplyStep(const Step& step, OnConflict policy, std::mt19937_64& random, Table& table) {
+  if (step.kind == Step::Kind::kVacatedKey) {
+    return absl::c_all_of(step.rows, [&](const Row* row) {
+      return table.Find(TestOperations::ValuesOf(row->first().key_row())) == table.rows.end();
+    });
+  }
   std::vector<Edit> edits;
   Table unclaimed = table;
   for (const Row* row : step.rows) {
@@ -131,6 +136,16 @@ bool ApplyStep(const Step& step, OnConflict policy, std::mt19937_64& random, Tab
     }
     edit.old_row[0] = "missing";
   }
+  if (step.rekey == Step::Rekey::kByMove) {
+    for (Edit& edit : edits) {
+      const Values& old_row = *table.Find(edit.old_row);
+      for (size_t i = 0; i < kWidth; ++i) {
+        if (edit.new_row[i] == TestOperations::kUnchanged) edit.new_row[i] = old_row[i];
+      }
+      edit.kind = Step::Kind::kInsert;
+    }
+    table = unclaimed;
+  }
   // Resolving inserts that conflict with each other fail their statement.
   for (size_t i = 0; i < edits.size() && step.kind == Step::Kind::kInsert; ++i) {
     for (size_t j = 0; j < i; ++j) {
@@ -148,7 +163,7 @@ bool ApplyStep(const Step& step, OnConflict policy, std::mt19937_64& random, Tab
 bool ApplyMerged(absl::Span<const Operation> operations, OnConflict policy, std::mt19937_64& random,
                  Tables& tables) {
   Tables result = tables;
-  const Schedule schedule = Merge(operations);
+  const Schedule schedule = Merge(operations, {.sorts = random() % 2 == 0});
   for (const Step& step : schedule.steps) {
     if (step.kind == Step::Kind::kBarrier) {
       result[0].rows.clear();
@@ -168,6 +183,8 @@ class History : public TestOperations {
                                     Matching::kKeyWithoutIndex, Matching::kWholeRow}) {
       plans_.push_back(Plan("t", matching, kWidth));
       if (with_unique_tags && Below(2) == 0) plans_.back().constraints.immediate.emplace_back();
+      // Like a table with an array column, this one takes only so many rows in a statement.
+      if (plans_.size() == 2) plans_.back().columns.back().wire.array_oid = 0;
       source.push_back({&plans_.back()});
     }
     Extend(20);
@@ -209,7 +226,7 @@ class History : public TestOperations {
     Values row = old_row.empty() ? Values(kWidth) : old_row;
     Values sent = row;
     for (size_t i = 0; i < kWidth; ++i) {
-      if (old_row.empty() || Below(i == 0 ? 6 : 2) == 0) {
+      if (old_row.empty() || Below(i == 0 ? 3 : 2) == 0) {
         sent[i] = row[i] = Value(i);
       } else if (i > kTag && row[i] != kNull && Below(3) > 0) {
         sent[i] = kUnchanged;

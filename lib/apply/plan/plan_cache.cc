@@ -197,8 +197,13 @@ std::vector<pg::Request> PlanCache::ValidityChecks(absl::Span<const TablePlan* c
   pg::Request request = catalog::FingerprintRequest(
       Collect(plans, [](const TablePlan* plan) { return plan->target.name; }));
   request.sql = absl::StrFormat(
-      "SELECT %s WHERE ARRAY(%s) IS DISTINCT FROM $3",
-      state::FailSql(state::kTableAltered, "'a table was altered on the target'"), request.sql);
+      R"(
+      SELECT %s FROM ROWS FROM (unnest(ARRAY(%s)), unnest($3::text[]), unnest($1), unnest($2))
+          tables (now, planned, schema, name)
+      WHERE now IS DISTINCT FROM planned)",
+      state::FailSql(state::kTableAltered,
+                     R"(format('table "%s.%s" was altered on the target', schema, name))"),
+      request.sql);
   request.parameters.push_back(pg::ArrayLiteral(Collect(plans, &TablePlan::fingerprint)));
   request.name = "pgbarge_check_plans";
   return {std::move(request)};

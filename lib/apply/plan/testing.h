@@ -30,6 +30,7 @@ class TestOperations {
                       .matches_whole_rows = matching == Matching::kWholeRow,
                       .is_key = std::vector<bool>(width, matching == Matching::kWholeRow)};
     plan.is_key[0] = true;
+    for (ColumnPlan& column : plan.columns) column.wire = catalog::kText;
     if (plan.key_is_unique) plan.constraints.immediate.emplace_back();
     return plan;
   }
