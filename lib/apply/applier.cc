@@ -370,7 +370,10 @@ void Applier::RecordCommit(Lsn position, absl::Span<const cdc::Transaction> batc
     } else {
       LOG(WARNING) << "skipping "
                    << (mark->second == state::Skip::kAll ? "" : "the schema changes of ")
-                   << "the transaction that commits at " << lsn;
+                   << "the transaction that commits at " << lsn
+                   << (lsn < writers_ahead_.end()
+                           ? ", except for what other writers had committed before a crash"
+                           : "");
     }
   }
   stats_.transactions += batch.size();

@@ -233,7 +233,7 @@ void BatchWriter::CountUpdate(const TablePlan& plan) {
 
 void BatchWriter::Begin() {
   if (std::exchange(transaction_.is_open, true)) return;
-  sender_.SendFirst("BEGIN");
+  sender_.Begin();
   if (transaction_.mode == Mode::kShare) sender_.SendFirst("SET LOCAL lock_timeout = '1s'");
 }
 

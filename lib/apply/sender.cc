@@ -33,8 +33,16 @@ absl::Status Sender::Send(absl::FunctionRef<absl::Status(pg::Pipeline&)> queue) 
 absl::Status Sender::Start(const std::vector<std::string>& preamble,
                            absl::FunctionRef<absl::Status(pg::Pipeline&)> queue,
                            std::function<void()> on_success) {
+  const bool relies_on_unseen_begin =
+      !pipelines_.empty() && (preamble.empty() || preamble.front() != kBegin);
   pipelines_.push_back({pg::Pipeline(target_), std::move(on_success)});
   pg::Pipeline& pipeline = pipelines_.back().pipeline;
+  // If BEGIN itself has failed, as when it is cancelled, this pipeline would commit on its own. A
+  // savepoint makes it fail instead.
+  if (relies_on_unseen_begin) {
+    RETURN_IF_ERROR(pipeline.Run("SAVEPOINT has_begun"));
+    RETURN_IF_ERROR(pipeline.Run("RELEASE has_begun"));
+  }
   for (const std::string& sql : preamble) {
     RETURN_IF_ERROR(pipeline.Run(sql));
   }

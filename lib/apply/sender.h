@@ -22,6 +22,8 @@ class Sender {
  public:
   explicit Sender(pg::Connection& target) : target_(target) {}
 
+  // Starts a transaction ahead of whatever comes next. All else is sent within one.
+  void Begin() { preamble_.emplace_back(kBegin); }
   // Sends `sql` ahead of whatever comes next, at no round trip of its own.
   void SendFirst(std::string sql) { preamble_.push_back(std::move(sql)); }
   std::vector<std::string> TakeUnsent() { return std::exchange(preamble_, {}); }
@@ -47,6 +49,8 @@ class Sender {
   absl::Status Wait();
 
  private:
+  static constexpr const char* kBegin = "BEGIN";
+
   struct Sent {
     pg::Pipeline pipeline;
     std::function<void()> on_success;

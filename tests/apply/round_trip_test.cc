@@ -1,4 +1,6 @@
 // Round trips grow with batches and tables, and never with rows or source transactions.
+#include <csignal>
+
 #include "absl/strings/str_format.h"
 #include "tests/harness/proxy.h"
 #include "tests/harness/replication_fixture.h"
@@ -93,12 +95,29 @@ TEST_F(IdleLinkTest, LoneTransactionCommitsWithoutAnyAnswerFromTheTarget) {
   ExpectEqual();
 }
 
+// A cancel request can hit any statement. These two decide whether a transaction is open.
+TEST_F(IdleLinkTest, NothingThatWasSentAfterAFailedStatementCommits) {
+  Attach("CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL");
+  Proxy proxy(target);
+  for (const char* text : {"BEGIN", "COMMIT"}) {
+    const auto program = Follow({"--target=" + proxy.Uri()});
+    source.Sql("INSERT INTO t VALUES (0)");
+    WaitUntilApplied(*program);
+    proxy.SetTrap({.text = text, .when = Proxy::Trap::When::kGarbled});
+    source.Sql("INSERT INTO t VALUES (1), (2)");
+    WaitUntilApplied(*program);
+    EXPECT_TRUE(proxy.HasSprung()) << text;
+    ExpectEqual();
+    program->Signal(SIGTERM, 0);
+  }
+}
+
 class FarSourceTest : public ReplicationTest {
  protected:
   pg::Connection route_ = Must(pg::Connection::Open({.connection_string = source.Uri()}));
   std::unique_ptr<support::DelayProxy> delay_ =
       Must(support::DelayProxy::Start(route_.socket(), absl::Milliseconds(30)));
-  Flags far_ = {absl::StrFormat("--source=%s&port=%d", source.Uri(), delay_->port()),
+  Flags far_ = {absl::StrFormat("--source=%s?port=%d", source.Uri(), delay_->port()),
                 "--catch-up-lag=64kB"};
 };
 

@@ -16,7 +16,7 @@ class WritersTest : public ReplicationTest {
   WritersTest() {
     Attach(R"(CREATE TABLE keyed (id int PRIMARY KEY, n int, pad text);
               CREATE TABLE tagged (id text PRIMARY KEY, tag int UNIQUE, n int);
-              CREATE TABLE bag (n int); ALTER TABLE bag REPLICA IDENTITY FULL)");
+              CREATE TABLE bag (n int, at timestamptz); ALTER TABLE bag REPLICA IDENTITY FULL)");
   }
 
   // One transaction, and so one batch, in which a repeated or lost change would show.
@@ -169,7 +169,7 @@ TEST_P(AfterACrashTest, WithAnyNumberOfWriters) {
 TEST_P(AfterACrashTest, InTextAndUnderOtherIndexes) {
   Write();
   KillBetweenCommits();
-  Both("ALTER TABLE bag ADD forces_text regclass");
+  target.Sql("ALTER TABLE bag ALTER at TYPE text");
   target.Sql("ALTER TABLE keyed ADD UNIQUE (id, n) DEFERRABLE");
   EXPECT_THAT(CatchUp({absl::StrCat("--writers=", GetParam())}), Names("as text"));
   ExpectEqual();

@@ -42,11 +42,11 @@ class BenchTest : public ScratchTest {
 TEST_F(BenchTest, ReportsEachRunnerInATableAsJsonAndInAChart) {
   const std::string output = Run({"--rows=5k", "--runners=All"});
   EXPECT_THAT(output,
-              Names("One COPY of 5,000 rows", "7 of 7", "\nbuilt-in, stock ", "\nbuilt-in, tuned ",
+              Names("One COPY of 5,000 rows", "8 of 8", "\nbuilt-in, stock ", "\nbuilt-in, tuned ",
                     "\npgbarge, row by row ", "Heap2/MULTI_INSERT", "equals the source"));
   EXPECT_THAT(Read("svg"), Names("<svg ", ">built-in, tuned<", "</svg>"));
   const Json runners = Runners();
-  ASSERT_EQ(runners.size(), 7);
+  ASSERT_EQ(runners.size(), 8);
   for (const Json& runner : runners) {
     const Json& types = runner["target_wal_by_type"];
     const std::string name = runner["name"];

@@ -51,11 +51,10 @@ constexpr const char* kFiller = R"(
     DELETE FROM item WHERE id < 0;
     COMMIT)";
 
-// With several writers, there is also a slow disk that starts readers.
+// The parameter is the usual number of writers. Several get a target whose disk can turn slow.
 class SoakTest : public ::testing::WithParamInterface<int>, public BankTest {
  protected:
   SoakTest() : BankTest(GetParam() > 1 ? SmallTargetCluster() : TargetCluster()) {
-    if (GetParam() > 1) slow_disk_.emplace(target.cluster());
     Both(R"(CREATE TABLE item (id int PRIMARY KEY, n int, big text);
             CREATE TABLE bulk (pad text, id serial PRIMARY KEY);
             CREATE TABLE wide (id int PRIMARY KEY, n int, pad char(1000)))");
@@ -93,7 +92,6 @@ class SoakTest : public ::testing::WithParamInterface<int>, public BankTest {
         source, [this, random = std::mt19937_64(random_())](pg::Connection& session) mutable {
           const char* sql = random() % 200 == 0 ? kLargeTransaction
                                                 : kTransactions[random() % kTransactions.size()];
-          if (random() % 30 == 0) sql = kScatteredTransaction;
           absl::Status status = session.Run(absl::Substitute(sql, random() % 1000));
           writes_ += status.ok() ? 1 : 0;
           return status;
@@ -190,8 +188,21 @@ class SoakTest : public ::testing::WithParamInterface<int>, public BankTest {
     Kill();
   }
 
+  void KillWhileReadingAhead() {
+    {
+      const support::SlowDisk slow_disk(target.cluster());
+      WaitUntil("readers", [&] {
+        program_->ExpectRunning();
+        source.Sql(absl::Substitute(kScatteredTransaction, Below(1000)));
+        return program_->CountInOutput("read ahead") > 0;
+      });
+      program_->Signal(SIGKILL, 128 + SIGKILL);
+    }
+    Launch();
+  }
+
   std::map<std::string, std::function<void()>> Faults() {
-    return {
+    std::map<std::string, std::function<void()>> faults = {
         {"kill", [&] { Kill(); }},
         {"kill at commit",
          [&] {
@@ -211,10 +222,11 @@ class SoakTest : public ::testing::WithParamInterface<int>, public BankTest {
         {"full disk", [&] { FillSpillDirectory(/*by_flag=*/false); }},
         {"damaged spill file", [&] { DamageSpillFile(); }},
     };
+    if (GetParam() > 1) faults["kill with readers"] = [&] { KillWhileReadingAhead(); };
+    return faults;
   }
 
   std::mt19937_64 random_ = SeededRandom();
-  std::optional<support::SlowDisk> slow_disk_;
   std::unique_ptr<Program> program_;
   std::atomic<int64_t> writes_ = 0;
   std::atomic<int64_t> reads_ = 0;

@@ -126,7 +126,7 @@ void Proxy::RelayRequests(Session& session) {
     while (!fault && input.size() >= end + 5) {
       const size_t size = size_t{1} + LoadBigEndian<uint32_t>(&input[end + 1]);
       if (input.size() < end + size) break;
-      fault = Inspect(session, absl::string_view(input).substr(end, size));
+      fault = Inspect(session, absl::MakeSpan(input).subspan(end, size));
       if (!fault) end += size;
     }
     if (end > 0) {
@@ -159,7 +159,8 @@ void Proxy::RelayReplies(Session& session) {
   if (!session.struck) session.Strike(Fault::kCut);
 }
 
-std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::string_view message) {
+std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::Span<char> bytes) {
+  const absl::string_view message(bytes.data(), bytes.size());
   if (session.struck) return std::nullopt;
   // Query, Sync, and CopyDone.
   if (absl::StrContains("QSc", message[0]) && !session.awaits_reply.exchange(true)) ++round_trips_;
@@ -174,7 +175,10 @@ std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::string_view m
   if (!trap_ || !absl::StrContains(message, trap_->text) || trap_->skip-- > 0) return std::nullopt;
   const Trap trap = *std::exchange(trap_, std::nullopt);
   if (trap.when == Trap::When::kBefore) return trap.fault;
-  if (trap.when == Trap::When::kUnanswered) {
+  if (trap.when == Trap::When::kGarbled) {
+    ++bytes[message.find(trap.text)];
+    sprung_ = true;
+  } else if (trap.when == Trap::When::kUnanswered) {
     session.drops_replies = sprung_ = true;
   } else {
     session.after_reply = trap.fault;

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "lib/base/file_descriptor.h"
 #include "lib/base/mutex.h"
 #include "tests/harness/database.h"
@@ -33,6 +34,7 @@ class Proxy {
     enum class When {
       kBefore,      // The server never gets that message.
       kAfter,       // The server has done the work, and the client never hears of it.
+      kGarbled,     // The server gets that message with the first letter of `text` changed.
       kUnanswered,  // The server gets that and all later messages, and no reply passes any more.
     };
     std::string text;
@@ -80,7 +82,7 @@ class Proxy {
   void RelayRequests(Session& session);
   void RelayReplies(Session& session);
   // Counts a message, and returns the fault that must strike before it is passed on.
-  std::optional<Fault> Inspect(Session& session, absl::string_view message);
+  std::optional<Fault> Inspect(Session& session, absl::Span<char> bytes);
   void Pass(const Session& session, const FileDescriptor& to, absl::string_view bytes);
 
   const Database& database_;

@@ -191,6 +191,10 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
     monitor.reset();
     return LookForSchemaChange(status, servers_, replication, filter, sync);
   }
+  // A stream can stop short of its end LSN, and the next one confirms the LSN that it starts at.
+  if (applier.durable() < applier.position()) {
+    RETURN_IF_ERROR(state::FlushProgress(target, options_.slot));
+  }
   RETURN_IF_ERROR(EndSessionAt(monitor->Poll()));
   monitor.reset();
   ASSIGN_OR_RETURN(has_tables_waiting_, watch.awaits_tables(run_.position) ? true : sync.HasWork());
