@@ -362,8 +362,8 @@ absl::StatusOr<state::ProgressMove> Applier::MoveTo(
 
 void Applier::RecordCommit(Lsn position, absl::Span<const cdc::Transaction> batch,
                            bool is_durable) {
-  for (auto mark = skips_.begin(); mark != skips_.end() && mark->first < position;
-       mark = skips_.erase(mark)) {
+  for (auto mark = skips_.lower_bound(position_); mark != skips_.end() && mark->first < position;
+       ++mark) {
     const Lsn lsn = mark->first;
     if (absl::c_none_of(batch, [&](const auto& written) { return written.commit_lsn == lsn; })) {
       LOG(WARNING) << "nothing was skipped at " << lsn << ", as no transaction commits there";

@@ -63,6 +63,7 @@ BatchWriter::BatchWriter(pg::SharedConnection& source, pg::Connection& target,
       read_ahead_(target, sender_, options.read_ahead),
       plan_cache_(
           source, target, [this] { return sender_.Wait(); }, options.binary, policy_, filter),
+      commit_checks_(target),
       executor_(target, sender_, read_ahead_, policy_),
       conflict_retry_(target, executor_),
       run_(options.buffer_bytes / 8),
@@ -128,6 +129,7 @@ absl::Status BatchWriter::AddRecord(const cdc::Change& insert, std::optional<Lsn
     RETURN_IF_ERROR(executor_.Execute({}).status);
     transaction_.plans.clear();
     transaction_.checked_plans.clear();
+    commit_checks_.Forget();
     plan_cache_.Forget();
     RETURN_IF_ERROR(executor_.Forget());
   }
@@ -233,7 +235,7 @@ void BatchWriter::CountUpdate(const TablePlan& plan) {
 
 void BatchWriter::Begin() {
   if (std::exchange(transaction_.is_open, true)) return;
-  sender_.Begin();
+  sender_.SendFirst("BEGIN");
   if (transaction_.mode == Mode::kShare) sender_.SendFirst("SET LOCAL lock_timeout = '1s'");
 }
 
@@ -341,11 +343,10 @@ Executor::Outcome BatchWriter::WriteBuffer() {
 // An outdated plan need not cause an error: it may resolve a conflict at a constraint that is gone,
 // or merge past a new trigger. So plans are checked before the commit. Once a table is written, our
 // lock keeps such DDL out.
-std::vector<pg::Request> BatchWriter::PlanChecks() const {
+std::vector<const TablePlan*> BatchWriter::PlansToCheck() const {
   // A replay has just made new plans, and must get through even if a trigger alters tables.
   if (transaction_.mode == Mode::kCareful) return {};
-  return PlanCache::ValidityChecks(
-      std::vector(transaction_.plans.begin(), transaction_.plans.end()));
+  return {transaction_.plans.begin(), transaction_.plans.end()};
 }
 
 // Checks the plans in the middle of a huge transaction, so that it is not written in full before
@@ -353,7 +354,7 @@ std::vector<pg::Request> BatchWriter::PlanChecks() const {
 absl::Status BatchWriter::CheckPlansAhead() {
   transaction_.next_check_bytes = std::max(transaction_.next_check_bytes, 2 * transaction_.bytes);
   RETURN_IF_ERROR(Flush());
-  return sender_.Send(PlanChecks());
+  return sender_.Send(PlanCache::ValidityChecks(PlansToCheck()));
 }
 
 // The check at the commit is too late for code that an owner has just added, and a replay has no
@@ -372,7 +373,7 @@ absl::Status BatchWriter::CheckBeforeFirstWrite(std::vector<const TablePlan*> pl
 
 absl::Status BatchWriter::SendChecks(std::vector<pg::Request> requests) {
   Begin();
-  absl::c_move(PlanChecks(), std::back_inserter(requests));
+  absl::c_move(PlanCache::ValidityChecks(PlansToCheck()), std::back_inserter(requests));
   transaction_.plans.clear();
   return sender_.Send(requests);
 }
@@ -380,11 +381,7 @@ absl::Status BatchWriter::SendChecks(std::vector<pg::Request> requests) {
 absl::Status BatchWriter::SendCommit(std::vector<pg::Request> requests, bool is_durable,
                                      std::function<void(const Stats&)> on_committed) {
   Begin();
-  absl::c_move(PlanChecks(), std::back_inserter(requests));
-  if (!is_durable) {
-    requests.push_back(
-        {.sql = "SELECT set_config('synchronous_commit', 'off', true)", .name = "pgbarge_async"});
-  }
+  absl::c_move(commit_checks_.For(PlansToCheck()), std::back_inserter(requests));
   Stats stats = transaction_.stats;
   stats.batches = static_cast<uint64_t>(stats.changes > 0);
   stats.fallbacks = conflict_retry_.TakeRepeats();
@@ -393,7 +390,7 @@ absl::Status BatchWriter::SendCommit(std::vector<pg::Request> requests, bool is_
   locks_.RecordEndOfTransaction();
   run_.RecordCommit();
   return sender_.SendCommit(
-      std::move(requests),
+      std::move(requests), is_durable,
       [this, stats, has_records, on_committed = std::move(on_committed)]() mutable {
         if (has_records) {
           has_uncommitted_records_ = false;
@@ -411,6 +408,7 @@ absl::Status BatchWriter::Restart(Mode mode) {
   if (absl::Status rest = sender_.Wait(); !pg::LeavesConnectionUsable(rest)) return rest;
   if (std::exchange(has_uncommitted_records_, false)) schema_changes_->RolledBack();
   RETURN_IF_ERROR(target_.RollBack());
+  commit_checks_.Forget();
   plan_cache_.Forget();
   return executor_.Forget();
 }

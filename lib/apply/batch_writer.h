@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "lib/apply/change_buffer.h"
+#include "lib/apply/commit_checks.h"
 #include "lib/apply/conflict_retry.h"
 #include "lib/apply/deferred_work.h"
 #include "lib/apply/executor.h"
@@ -131,7 +132,7 @@ class BatchWriter {
   Executor::Outcome WriteBuffer();
   void CountUpdate(const TablePlan& plan);
   void Begin();
-  std::vector<pg::Request> PlanChecks() const;
+  std::vector<const TablePlan*> PlansToCheck() const;
   absl::Status CheckPlansAhead();
   absl::Status CheckBeforeFirstWrite(std::vector<const TablePlan*> plans);
   absl::Status CountLocks(const cdc::Change& change);
@@ -143,6 +144,7 @@ class BatchWriter {
   Sender sender_;
   ReadAhead read_ahead_;
   PlanCache plan_cache_;
+  CommitChecks commit_checks_;
   Executor executor_;
   ConflictRetry conflict_retry_;
 

@@ -9,8 +9,9 @@
 namespace pgbarge::apply {
 namespace {
 
-// Enough for a small batch with its checks, or to cover the round trip with large buffers.
-constexpr size_t kMaxPipelines = 4;
+// These bound the results that wait in memory, and how long an error can go unnoticed.
+constexpr int kMaxPartsOfPipeline = 8;
+constexpr size_t kMaxCommitsUnderWay = 2;
 
 // Gives the errors of pgbarge.fail() the meaning that they have for apply.
 absl::Status FromFailedCheck(const absl::Status& error) {
@@ -25,30 +26,25 @@ absl::Status FromFailedCheck(const absl::Status& error) {
 
 }  // namespace
 
-absl::Status Sender::Send(absl::FunctionRef<absl::Status(pg::Pipeline&)> queue) {
-  RETURN_IF_ERROR(EndCopy());
-  return Start(TakeUnsent(), queue, nullptr);
+absl::StatusOr<pg::Pipeline*> Sender::Continue(const std::vector<std::string>& preamble) {
+  if (!pipelines_.empty() && pipelines_.back().parts >= kMaxPartsOfPipeline) {
+    RETURN_IF_ERROR(FinishPipelines(0));
+  }
+  if (pipelines_.empty() || pipelines_.back().on_committed)
+    pipelines_.push_back({pg::Pipeline(target_)});
+  Sent& open = pipelines_.back();
+  ++open.parts;
+  for (const std::string& sql : preamble) {
+    RETURN_IF_ERROR(
+        open.pipeline.Queue({.sql = sql, .name = sql == "BEGIN" ? "pgbarge_BEGIN" : ""}));
+  }
+  return &open.pipeline;
 }
 
-absl::Status Sender::Start(const std::vector<std::string>& preamble,
-                           absl::FunctionRef<absl::Status(pg::Pipeline&)> queue,
-                           std::function<void()> on_success) {
-  const bool relies_on_unseen_begin =
-      !pipelines_.empty() && (preamble.empty() || preamble.front() != kBegin);
-  pipelines_.push_back({pg::Pipeline(target_), std::move(on_success)});
-  pg::Pipeline& pipeline = pipelines_.back().pipeline;
-  // If BEGIN itself has failed, as when it is cancelled, this pipeline would commit on its own. A
-  // savepoint makes it fail instead.
-  if (relies_on_unseen_begin) {
-    RETURN_IF_ERROR(pipeline.Run("SAVEPOINT has_begun"));
-    RETURN_IF_ERROR(pipeline.Run("RELEASE has_begun"));
-  }
-  for (const std::string& sql : preamble) {
-    RETURN_IF_ERROR(pipeline.Run(sql));
-  }
-  RETURN_IF_ERROR(queue(pipeline));
-  RETURN_IF_ERROR(pipeline.Send());
-  return FinishPipelines(kMaxPipelines);
+absl::Status Sender::Send(absl::FunctionRef<absl::Status(pg::Pipeline&)> queue) {
+  RETURN_IF_ERROR(EndCopy());
+  ASSIGN_OR_RETURN(pg::Pipeline* const pipeline, Continue(TakeUnsent()));
+  return queue(*pipeline);
 }
 
 absl::Status Sender::Send(const std::vector<pg::Request>& requests) {
@@ -56,26 +52,24 @@ absl::Status Sender::Send(const std::vector<pg::Request>& requests) {
   return Send([&](pg::Pipeline& pipeline) { return pipeline.QueryAll(requests); });
 }
 
-absl::Status Sender::SendCommit(std::vector<pg::Request> requests,
+absl::Status Sender::SendCommit(std::vector<pg::Request> requests, bool is_durable,
                                 std::function<void()> on_committed) {
-  // In a failed transaction, COMMIT itself would only roll back and succeed.
-  if (requests.empty()) requests.push_back({"SELECT"});
-  Commit commit = {TakeUnsent(), std::move(requests), std::move(on_committed)};
+  Commit commit = {TakeUnsent(), std::move(requests), is_durable, std::move(on_committed)};
   if (commit_after_copy_) {
     RETURN_IF_ERROR(EndCopy());
   }
-  if (copy_ == nullptr) return Start(std::move(commit));
+  if (copy_ == nullptr) return Send(std::move(commit));
   EndRun();
   commit_after_copy_ = std::move(commit);
   return absl::OkStatus();
 }
 
-absl::Status Sender::Start(Commit commit) {
-  const auto queue = [&](pg::Pipeline& pipeline) {
-    RETURN_IF_ERROR(pipeline.QueryAll(commit.requests));
-    return pipeline.Run("COMMIT");
-  };
-  return Start(commit.preamble, queue, std::move(commit.on_committed));
+absl::Status Sender::Send(Commit commit) {
+  ASSIGN_OR_RETURN(pg::Pipeline* const pipeline, Continue(commit.preamble));
+  RETURN_IF_ERROR(pipeline->CommitAfter(commit.requests, commit.is_durable));
+  pipelines_.back().on_committed = std::move(commit.on_committed);
+  RETURN_IF_ERROR(pipeline->Send());
+  return FinishPipelines(kMaxCommitsUnderWay);
 }
 
 absl::Status Sender::StartCopies(absl::Span<const TablePlan* const> plans) {
@@ -118,7 +112,7 @@ absl::Status Sender::EndCopy() {
   if (copy_ == nullptr) return absl::OkStatus();
   std::optional<Commit> commit = std::exchange(commit_after_copy_, std::nullopt);
   RETURN_IF_ERROR(std::exchange(copy_, nullptr)->Finish());
-  return commit ? Start(*std::move(commit)) : absl::OkStatus();
+  return commit ? Send(*std::move(commit)) : absl::OkStatus();
 }
 
 absl::Status Sender::Wait() {
@@ -126,14 +120,18 @@ absl::Status Sender::Wait() {
   return FinishPipelines(0);
 }
 
-// After an error all pipelines are finished, as the later ones only fail in turn.
+// After an error all pipelines are finished. A later transaction cannot begin within the failed
+// one, nor move the applied LSN without it.
 absl::Status Sender::FinishPipelines(size_t left) {
+  if (!pipelines_.empty()) {
+    RETURN_IF_ERROR(pipelines_.back().pipeline.Send());
+  }
   absl::Status first_error;
   while (pipelines_.size() > (first_error.ok() ? left : 0)) {
     const absl::Status status = pipelines_.front().pipeline.Finish();
-    const std::function<void()> on_success = std::move(pipelines_.front().on_success);
+    const std::function<void()> on_committed = std::move(pipelines_.front().on_committed);
     pipelines_.pop_front();
-    if (status.ok() && first_error.ok() && on_success) on_success();
+    if (status.ok() && first_error.ok() && on_committed) on_committed();
     if (!pg::LeavesConnectionUsable(status)) return status;
     first_error.Update(status);
   }

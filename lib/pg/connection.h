@@ -57,6 +57,11 @@ class Connection {
   absl::StatusOr<Result> Query(const std::string& sql, const std::vector<std::string>& parameters);
   // Runs several statements as Query() does, in one round trip and one transaction.
   absl::StatusOr<std::vector<Result>> QueryAll(const std::vector<Request>& requests);
+  // The name under which the server has prepared `request`, or "".
+  std::string PreparedName(const Request& request) const {
+    const auto found = prepared_.find(request.name);
+    return found == prepared_.end() ? "" : found->second;
+  }
   // Drops the session's prepared statements.
   absl::Status DeallocateAll();
   // Rolls back the open transaction, if there is one.

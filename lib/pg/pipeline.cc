@@ -5,11 +5,12 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/checksum.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::pg {
 namespace {
@@ -94,39 +95,59 @@ absl::Status Pipeline::Run(const std::string& sql, const std::vector<std::string
   return ExecuteWithText("", parameters);
 }
 
-absl::Status Pipeline::ChangeSettings(const std::vector<std::string>& calls) {
-  if (calls.empty()) return absl::OkStatus();
-  RETURN_IF_ERROR(Run("SELECT " + absl::StrJoin(calls, ", ")));
+absl::Status Pipeline::Queue(const Request& request) {
+  const auto known = connection_.prepared_.find(request.name);
+  std::string& name =
+      known != connection_.prepared_.end() ? known->second : prepared_[request.name];
+  if (name.empty()) {
+    if (!request.name.empty())
+      name = absl::StrCat(request.name, "_", ++connection_.prepared_count_);
+    RETURN_IF_ERROR(Prepare(name, request.sql, {}));
+  }
+  return ExecuteWithText(name, request.parameters);
+}
+
+Pipeline::Settings Pipeline::SettingsFor(const std::vector<Request>& requests) const {
+  Settings settings;
+  if (!connection_.empty_search_path_) settings.emplace_back("search_path", "");
+  if (absl::c_any_of(requests, [](const Request& request) { return !request.name.empty(); })) {
+    settings.emplace_back("plan_cache_mode", "force_generic_plan");
+  }
+  return settings;
+}
+
+absl::Status Pipeline::ChangeSettings(const Settings& settings, bool restores, bool prepares) {
+  if (settings.empty()) return absl::OkStatus();
+  const auto call = [&](std::string* sql, const auto& setting) {
+    absl::StrAppend(sql, "pg_catalog.set_config('", setting.first, "', ",
+                    restores ? "NULL" : QuoteLiteral(setting.second), ", true)");
+  };
+  Request request = {"SELECT " + absl::StrJoin(settings, ", ", call)};
+  if (prepares) request.name = "pgbarge_set_" + ShortChecksum(request.sql);
+  RETURN_IF_ERROR(Queue(request));
   queued_.back() = Command::kChangeSettings;
   return absl::OkStatus();
 }
 
 absl::Status Pipeline::QueryAll(const std::vector<Request>& requests) {
-  // These hold for the requests alone. NULL restores a setting.
-  std::vector<std::string> set;
-  std::vector<std::string> restore;
-  const auto change = [&](absl::string_view name, absl::string_view value) {
-    set.push_back(absl::StrFormat("pg_catalog.set_config('%s', '%s', true)", name, value));
-    restore.push_back(absl::StrFormat("pg_catalog.set_config('%s', NULL, true)", name));
-  };
-  if (!connection_.empty_search_path_) change("search_path", "");
-  if (absl::c_any_of(requests, [](const Request& request) { return !request.name.empty(); })) {
-    change("plan_cache_mode", "force_generic_plan");
-  }
-
-  RETURN_IF_ERROR(ChangeSettings(set));
+  const Settings settings = SettingsFor(requests);
+  RETURN_IF_ERROR(ChangeSettings(settings, /*restores=*/false));
   for (const Request& request : requests) {
-    const auto known = connection_.prepared_.find(request.name);
-    std::string& name =
-        known != connection_.prepared_.end() ? known->second : prepared_[request.name];
-    if (name.empty()) {
-      if (!request.name.empty())
-        name = absl::StrCat(request.name, "_", ++connection_.prepared_count_);
-      RETURN_IF_ERROR(Prepare(name, request.sql, {}));
-    }
-    RETURN_IF_ERROR(ExecuteWithText(name, request.parameters));
+    RETURN_IF_ERROR(Queue(request));
   }
-  return ChangeSettings(restore);
+  return ChangeSettings(settings, /*restores=*/true);
+}
+
+// COMMIT by itself would roll a failed transaction back, and succeed.
+absl::Status Pipeline::CommitAfter(const std::vector<Request>& requests, bool is_durable) {
+  Settings settings = SettingsFor(requests);
+  if (settings.empty()) settings.emplace_back("search_path", "");
+  if (!is_durable) settings.emplace_back("synchronous_commit", "off");
+  RETURN_IF_ERROR(ChangeSettings(settings, /*restores=*/false, /*prepares=*/true));
+  for (const Request& request : requests) {
+    RETURN_IF_ERROR(Queue(request));
+  }
+  return Queue({.sql = "COMMIT", .name = "pgbarge_COMMIT"});
 }
 
 absl::Status Pipeline::Send() {

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -52,8 +53,13 @@ class Pipeline {
   absl::Status ExecuteWithText(const std::string& name, const std::vector<std::string>& parameters);
   // Executes `sql` once, with parameters in text format.
   absl::Status Run(const std::string& sql, const std::vector<std::string>& parameters = {});
+  // Queues `request` under the session's own settings.
+  absl::Status Queue(const Request& request);
   // Queues `requests` as Connection::QueryAll() does, each as one execution.
   absl::Status QueryAll(const std::vector<Request>& requests);
+  // Queues `requests` likewise, and then COMMIT. Unless `is_durable`, that does not wait for the
+  // disk. In a transaction that has failed, it fails too.
+  absl::Status CommitAfter(const std::vector<Request>& requests, bool is_durable);
 
   // Ends the pipeline, and sends what is left of it without waiting for results.
   absl::Status Send();
@@ -66,7 +72,11 @@ class Pipeline {
   enum class Command : char { kPrepare, kExecute, kChangeSettings };
 
   absl::Status Enter();
-  absl::Status ChangeSettings(const std::vector<std::string>& calls);
+  using Settings = std::vector<std::pair<absl::string_view, absl::string_view>>;
+
+  Settings SettingsFor(const std::vector<Request>& requests) const;
+  // Changes `settings` for the rest of the transaction, or with `restores` changes them back.
+  absl::Status ChangeSettings(const Settings& settings, bool restores, bool prepares = false);
   absl::Status ReadResults(const ResultHandler& on_result);
 
   Connection& connection_;

@@ -18,7 +18,7 @@ absl::StatusOr<Skips> ParseSkips(const pg::Row& row) {
     for (const absl::string_view text :
          absl::StrSplit(array, absl::ByAnyChar("{,}"), absl::SkipEmpty())) {
       ASSIGN_OR_RETURN(const Lsn lsn, Lsn::Parse(text));
-      if (skip == Skip::kAll || skips.contains(lsn)) skips[lsn] = skip;
+      skips[lsn] = skip;
     }
   }
   return skips;
@@ -60,11 +60,10 @@ absl::Status FlushProgress(pg::Connection& target, const std::string& slot) {
 }
 
 absl::StatusOr<Skips> ReadSkips(pg::Connection& target, const std::string& slot) {
-  ASSIGN_OR_RETURN(const pg::Result result, target.Query(R"(
-      SELECT array_agg(skip), min(ddl_skips) FROM pgbarge.progress, unnest(skips) skip
-      WHERE slot = $1 AND skip >= lsn)",
-                                                         {slot}));
-  return ParseSkips(result.front());
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      target.Query("SELECT skips, ddl_skips FROM pgbarge.progress WHERE slot = $1", {slot}));
+  return result.empty() ? Skips() : ParseSkips(result.front());
 }
 
 absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::string& slot,
@@ -82,38 +81,39 @@ absl::StatusOr<std::optional<Lsn>> MarkSkip(pg::Connection& target, const std::s
   return Lsn::Parse(result.front().Text(0));
 }
 
+// It runs for each batch, so it has few subqueries. Any new mark fails it, also one that is ahead.
 pg::Request MoveProgressRequest(const std::string& slot, const ProgressMove& move) {
-  std::map<Skip, std::vector<std::string>> marks;
-  for (const auto& [lsn, skip] : move.skips) marks[skip].push_back(lsn.ToString());
-  return {
-      .sql = absl::StrFormat(
-          R"(
+  static const std::string* const sql = new std::string(absl::StrFormat(
+      R"(
       WITH moved AS (
           UPDATE pgbarge.progress
           SET lsn = $3, updated_at = clock_timestamp(),
               last_commit_lsn = CASE WHEN $4::pg_lsn = '0/0' THEN last_commit_lsn ELSE $4 END,
               last_commit_time = CASE WHEN $4 = '0/0' THEN last_commit_time ELSE $5 END,
-              as_of = CASE WHEN $4 <> '0/0' THEN $5 WHEN lsn = $3 THEN as_of END,
-              skips = ARRAY(SELECT skip FROM unnest(skips) skip WHERE skip >= lsn)
-          WHERE slot = $1 AND lsn = $2 RETURNING skips, ddl_skips)
-      SELECT %s WHERE NOT EXISTS (TABLE moved)
-      UNION ALL
-      SELECT %s FROM moved, unnest(skips) skip
-      WHERE skip >= $2 AND skip < $3
-        AND skip <> ALL (CASE WHEN skip = ANY (ddl_skips) THEN $7::pg_lsn[] ELSE $6::pg_lsn[] END)
-      UNION ALL
-      SELECT %s FROM pgbarge.writers WHERE slot = $1 AND lsn > greatest($2, $8))",
-          FailSql(kProgressMoved, R"(format('the position of slot "%s" in table "pgbarge.progress" '
+              as_of = CASE WHEN $4 <> '0/0' THEN $5 WHEN lsn = $3 THEN as_of END
+          WHERE slot = $1 AND lsn = $2
+          RETURNING $2 > ALL (skips) OR skips <@ $6 AND ddl_skips <@ $7 AND ddl_skips @> $7 AS is_known)
+      SELECT CASE WHEN count(*) = 0 THEN %s WHEN NOT bool_and(is_known) THEN %s
+                  WHEN EXISTS (SELECT FROM pgbarge.writers WHERE slot = $1 AND lsn > greatest($2, $8))
+                  THEN %s END
+      FROM moved)",
+      FailSql(kProgressMoved, R"(format('the position of slot "%s" in table "pgbarge.progress" '
                                             'is no longer %s', $1, $2))"),
-          FailSql(kProgressOutdated,
-                  "format('the transaction at %s has just been marked to be skipped', skip)"),
-          FailSql(kProgressOutdated, "'a writer of an earlier process has just committed'")),
-      .parameters = {slot, move.from.ToString(), move.to.ToString(),
-                     move.last_commit.lsn.ToString(),
-                     absl::FormatTime(move.last_commit.time, absl::UTCTimeZone()),
-                     pg::ArrayLiteral(marks[Skip::kAll]),
-                     pg::ArrayLiteral(marks[Skip::kSchemaChanges]), move.writers_ahead.ToString()},
-      .name = "pgbarge_move_progress"};
+      FailSql(kProgressOutdated, "'a transaction has just been marked to be skipped'"),
+      FailSql(kProgressOutdated, "'a writer of an earlier process has just committed'")));
+  std::vector<std::string> marks;
+  std::vector<std::string> ddl_marks;
+  for (const auto& [lsn, skip] : move.skips) {
+    marks.push_back(lsn.ToString());
+    if (skip == Skip::kSchemaChanges) ddl_marks.push_back(marks.back());
+  }
+  return {.sql = *sql,
+          .parameters = {slot, move.from.ToString(), move.to.ToString(),
+                         move.last_commit.lsn.ToString(),
+                         absl::FormatTime(move.last_commit.time, absl::UTCTimeZone()),
+                         pg::ArrayLiteral(marks), pg::ArrayLiteral(ddl_marks),
+                         move.writers_ahead.ToString()},
+          .name = "pgbarge_move_progress"};
 }
 
 }  // namespace pgbarge::state

@@ -42,8 +42,8 @@ absl::StatusOr<std::optional<Progress>> FindProgress(pg::Connection& target,
 // is on disk once the current transaction has committed.
 absl::Status FlushProgress(pg::Connection& target, const std::string& slot);
 
-// What is to be skipped of the source transactions that are marked and not yet passed, by commit
-// LSN.
+// What is to be skipped of the source transactions that are marked, by commit LSN. A mark that
+// has been passed stays until the next is made.
 enum class Skip { kAll, kSchemaChanges };
 using Skips = std::map<Lsn, Skip>;
 
@@ -64,8 +64,8 @@ struct ProgressMove {
 };
 
 // Returns the query that moves the stored LSN. It fails with kProgressMoved (fail.h) unless that is
-// `from`, and with kProgressOutdated if the batch was written without a mark or a writer's progress
-// that concerns it. No mark can be added until the transaction ends.
+// `from`, and with kProgressOutdated if the batch was written without a stored mark or writer's
+// progress. No mark can be added until the transaction ends.
 pg::Request MoveProgressRequest(const std::string& slot, const ProgressMove& move);
 
 }  // namespace pgbarge::state

@@ -145,7 +145,9 @@ constexpr std::array kMigrations = {
         PRIMARY KEY (slot, writer));
     CREATE FUNCTION pgbarge.fail(code text, message text) RETURNS boolean LANGUAGE plpgsql
         AS 'BEGIN RAISE USING ERRCODE = code, MESSAGE = message; END';
-    GRANT EXECUTE ON FUNCTION pgbarge.fail TO PUBLIC;
+    CREATE FUNCTION pgbarge.run(statement text) RETURNS boolean LANGUAGE plpgsql
+        AS 'BEGIN EXECUTE statement; RETURN true; END';
+    GRANT EXECUTE ON FUNCTION pgbarge.fail, pgbarge.run TO PUBLIC;
     )",
 };
 constexpr int kFormatVersion = kOldestFormat + kMigrations.size() - 1;
@@ -243,7 +245,7 @@ absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target) {
       DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts,
           pgbarge.members, pgbarge.identities, pgbarge.tables, pgbarge.steps, pgbarge.baselines,
           pgbarge.objects, pgbarge.writers;
-      DROP FUNCTION pgbarge.fail;
+      DROP FUNCTION pgbarge.fail, pgbarge.run;
       BEGIN %s EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN END;
       EXCEPTION WHEN dependent_objects_still_exist THEN END $$)",
                                  unused.front().Bool(0) ? "DROP SCHEMA pgbarge;" : "")));

@@ -29,6 +29,23 @@ TEST_F(TargetDdlTest, DroppedConstraintCostsNoMoreRows) {
   EXPECT_THAT(program->Output(), Names(R"("public.t" was altered on the target)"));
 }
 
+// Between the commits here, the target has no other writer, except for the one that alters it.
+TEST_F(TargetDdlTest, IsNoticedAfterCommitsThatSparedTheCatalog) {
+  const auto program = FollowAndWrite();
+  pg::Connection earlier = target.Connect();
+  for (const bool began_earlier : {false, true}) {
+    const auto write = [&] {
+      source.Sql("INSERT INTO t SELECT max(id) + 1 FROM t");
+      WaitUntilApplied(*program);
+    };
+    Must(earlier.Run(began_earlier ? "BEGIN; SELECT pg_current_xact_id()" : "BEGIN"));
+    for (int i = 0; i < 4; ++i) write();
+    Must(earlier.Run("CREATE INDEX ON t (tag); COMMIT"));
+    write();
+    EXPECT_EQ(program->CountInOutput("was altered on the target"), began_earlier ? 2 : 1);
+  }
+}
+
 TEST_F(TargetDdlTest, NewDeferrableConstraintIsEnforced) {
   const auto program = FollowAndWrite();
   target.Sql("ALTER TABLE t ADD CONSTRAINT one_tag UNIQUE (tag) DEFERRABLE");

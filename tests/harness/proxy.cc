@@ -165,9 +165,8 @@ std::optional<Proxy::Fault> Proxy::Inspect(Session& session, absl::Span<char> by
   // Query, Sync, and CopyDone.
   if (absl::StrContains("QSc", message[0]) && !session.awaits_reply.exchange(true)) ++round_trips_;
   if (absl::StrContains("QP", message[0])) ++parses_;
-  // A Parse message has the statement's name first, which is empty here.
-  if (absl::StrContains("QP", message[0]) &&
-      absl::StartsWith(message.substr(message[0] == 'Q' ? 5 : 6), "COMMIT")) {
+  // A batch binds a prepared statement.
+  if (absl::StrContains("QB", message[0]) && absl::StrContains(message.substr(0, 24), "COMMIT")) {
     ++commits_;
   }
 
