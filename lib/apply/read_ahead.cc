@@ -16,8 +16,10 @@ constexpr size_t kSampleRuns = 4;
 constexpr size_t kRowsPerSampleRun = 12;
 constexpr size_t kSampleRows = kSampleRuns * kRowsPerSampleRun;
 constexpr int64_t kWaitsToStart = 8;
-// Readers cost some CPU time for each row, so they must save much more.
-constexpr absl::Duration kWaitTimeToStart = absl::Microseconds(kSampleRows * 100);
+// There is one reader for each time that the writer would wait this long for a row. They cost CPU
+// time too, so fewer than two are not worth it.
+constexpr absl::Duration kWaitPerReader = absl::Microseconds(75);
+constexpr size_t kMinReaders = 2;
 
 // The time between two decisions is this many times that of the last sample, or longer.
 constexpr int kTimePerSampleTime = 20;
@@ -26,6 +28,7 @@ constexpr absl::Duration kMinDecisionInterval = absl::Milliseconds(250);
 constexpr absl::Duration kMaxIdleTime = absl::Seconds(3);
 
 constexpr size_t kRowsPerReader = 8;
+constexpr size_t kMinPartRows = 128;
 constexpr size_t kPartsAhead = 2;
 // A part is at least so large that the readers take about as long for it as a round trip.
 constexpr absl::Duration kTimePerRow = absl::Microseconds(100);
@@ -69,8 +72,9 @@ void ReadAhead::CloseIfIdle() {
 }
 
 absl::Status ReadAhead::Decide(absl::Span<const Step> steps) {
-  ASSIGN_OR_RETURN(const bool are_needed, WouldWaitForReads(steps));
-  if (!are_needed) {
+  ASSIGN_OR_RETURN(const absl::Duration wait, SampleWaitPerRow(steps));
+  const auto wanted = static_cast<size_t>(wait / kWaitPerReader);
+  if (wanted < kMinReaders) {
     readers_.Close();
     return absl::OkStatus();
   }
@@ -78,8 +82,8 @@ absl::Status ReadAhead::Decide(absl::Span<const Step> steps) {
   ASSIGN_OR_RETURN(const std::vector<pg::Result> free,
                    target_.QueryAll({{"SELECT pg_stat_clear_snapshot()"}, {kFreeConnectionsSql}}));
   const int64_t unclaimed = free[1].front().Int(0) + static_cast<int64_t>(readers_.size());
-  const auto count =
-      std::min<size_t>(std::max<int64_t>(unclaimed, 0) / kFreeConnectionsPerReader, max_readers_);
+  const auto count = std::min<size_t>(std::max<int64_t>(unclaimed, 0) / kFreeConnectionsPerReader,
+                                      std::min(wanted, max_readers_));
   if (!is_on() && count > 0) {
     LOG_EVERY_T(INFO, 60) << "the target waits for its disk, so " << count
                           << " connection(s) read ahead";
@@ -89,7 +93,7 @@ absl::Status ReadAhead::Decide(absl::Span<const Step> steps) {
 }
 
 // Looks up a sample of the rows in the writer's own session, under a savepoint.
-absl::StatusOr<bool> ReadAhead::WouldWaitForReads(absl::Span<const Step> steps) {
+absl::StatusOr<absl::Duration> ReadAhead::SampleWaitPerRow(absl::Span<const Step> steps) {
   std::vector<Step> sample;
   StepCursor cursor(steps);
   for (size_t run = 0; run < kSampleRuns; ++run) {
@@ -117,12 +121,12 @@ absl::StatusOr<bool> ReadAhead::WouldWaitForReads(absl::Span<const Step> steps) 
   const absl::Time end = MonotonicNow();
   next_decision_ = end + std::max(kMinDecisionInterval, kTimePerSampleTime * (end - start));
   GiveUpAfter(status);
-  return status.ok() && waits >= kWaitsToStart && waited >= kWaitTimeToStart;
+  return status.ok() && waits >= kWaitsToStart ? waited / kSampleRows : absl::ZeroDuration();
 }
 
 absl::Status ReadAhead::WriteInParts(StepCursor& cursor, Writer write) {
-  const size_t part_rows =
-      std::max<size_t>(kRowsPerReader * readers_.size(), target_.round_trip() / kTimePerRow);
+  const size_t part_rows = std::max({kMinPartRows, kRowsPerReader * readers_.size(),
+                                     static_cast<size_t>(target_.round_trip() / kTimePerRow)});
   std::deque<std::vector<Step>> parts;
   absl::Status status;
   const auto takes_more = [&] {

@@ -38,7 +38,7 @@ class ReadAhead {
 
  private:
   absl::Status Decide(absl::Span<const Step> steps);
-  absl::StatusOr<bool> WouldWaitForReads(absl::Span<const Step> steps);
+  absl::StatusOr<absl::Duration> SampleWaitPerRow(absl::Span<const Step> steps);
   // Writes from `cursor` on, until the next decision is due.
   absl::Status WriteInParts(StepCursor& cursor, Writer write);
   void GiveUpAfter(const absl::Status& outcome);

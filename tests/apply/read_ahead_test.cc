@@ -49,7 +49,7 @@ class ReadAheadTest : public ::testing::Test, public Replication {
     });
   }
 
-  // Gives the tables to a role that can have only so many sessions.
+  // Returns the flag that connects as a new role with that limit.
   Flags AsRole(int connection_limit) {
     const std::string role = "mover_" + target.name();
     target.Sql(absl::StrFormat(R"(
@@ -65,7 +65,7 @@ class ReadAheadTest : public ::testing::Test, public Replication {
 
 TEST_F(ReadAheadTest, ReadersVisitEveryIndex) {
   Change();
-  EXPECT_THAT(CatchUpOnSlowDisk(), Names("16 connection(s) read ahead"));
+  EXPECT_THAT(CatchUpOnSlowDisk(), Names("read ahead"));
   // The writer itself searches only the key's index.
   target.WaitForRow(
       "SELECT FROM pg_stat_user_indexes WHERE relname = 't' HAVING min(idx_scan) >= 600");
