@@ -343,7 +343,7 @@ absl::Status Applier::TryCommit(Lsn position) {
 }
 
 absl::Status Applier::Commit(Lsn position) {
-  const absl::Status status = TryCommit(position);
+  absl::Status status = TryCommit(position);
   return IsOutdated(status) ? status : Annotate(status, "could not commit on the target");
 }
 
@@ -351,11 +351,10 @@ absl::StatusOr<state::ProgressMove> Applier::MoveTo(
     Lsn position, const std::vector<cdc::Transaction>& batch) const {
   state::ProgressMove move = {
       .from = sent_, .to = position, .skips = skips_, .writers_ahead = writers_ahead_.end()};
-  for (auto written = batch.rbegin(); written != batch.rend(); ++written) {
-    ASSIGN_OR_RETURN(const bool has_changes, HasChanges(*written));
-    if (!has_changes) continue;
-    move.last_commit = {.lsn = written->commit_lsn, .time = written->commit_time};
-    break;
+  for (size_t count = batch.size(); count > 0 && move.last_commit.lsn == Lsn(); --count) {
+    const cdc::Transaction& written = batch[count - 1];
+    ASSIGN_OR_RETURN(const bool has_changes, HasChanges(written));
+    if (has_changes) move.last_commit = {.lsn = written.commit_lsn, .time = written.commit_time};
   }
   return move;
 }

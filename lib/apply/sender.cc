@@ -128,7 +128,7 @@ absl::Status Sender::FinishPipelines(size_t left) {
   }
   absl::Status first_error;
   while (pipelines_.size() > (first_error.ok() ? left : 0)) {
-    const absl::Status status = pipelines_.front().pipeline.Finish();
+    absl::Status status = pipelines_.front().pipeline.Finish();
     const std::function<void()> on_committed = std::move(pipelines_.front().on_committed);
     pipelines_.pop_front();
     if (status.ok() && first_error.ok() && on_committed) on_committed();

@@ -96,7 +96,7 @@ absl::StatusOr<bool> WriterPool::Write(const state::ProgressMove& move, bool is_
 absl::Status WriterPool::Connect() {
   if (others_.size() + 1 == writers_ || MonotonicNow() < next_connect_) return absl::OkStatus();
   Mutex mutex;
-  const absl::Status status =
+  absl::Status status =
       RunInParallel(writers_ - 1 - others_.size(), {}, [&](const std::stop_token& /*failed*/) {
         ASSIGN_OR_RETURN(pg::Connection connection,
                          pg::Connection::Open(options_.read_ahead.target));

@@ -49,8 +49,9 @@ absl::StatusOr<T> Annotate(absl::StatusOr<T> result, absl::string_view action) {
 // Moves the value of `result`, if it has one, to `destination`. Returns its status.
 template <typename T, typename Destination>
 absl::Status Store(absl::StatusOr<T> result, Destination& destination) {
-  if (result.ok()) destination = *std::move(result);
-  return result.status();
+  if (!result.ok()) return result.status();
+  destination = *std::move(result);
+  return absl::OkStatus();
 }
 
 // Returns `status` with another code, and the same message and payloads.

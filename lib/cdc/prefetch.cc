@@ -52,9 +52,9 @@ Prefetch::Prefetch(const StreamOptions& options, spool::Spool spool, const std::
         context_.emplace(
             ReceiverContext{options_, stop, intake_.spool, intake_.spooler, intake_.queue});
         absl::StatusOr<SqlReader> reader = SqlReader::OpenEarly(*context_, ends);
-        if (reader.ok()) reader_.emplace(*std::move(reader));
-        LOG_IF(INFO, !reader_ && !stop.stop_requested())
+        LOG_IF(INFO, !reader.ok() && !stop.stop_requested())
             << "not using SQL decoding for now: " << FirstLine(reader.status());
+        if (reader.ok()) reader_.emplace(*std::move(reader));
       }) {}
 
 bool Prefetch::Fits(const StreamOptions& options) const {

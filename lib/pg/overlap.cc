@@ -22,6 +22,8 @@ void Turn::YieldDuring(absl::FunctionRef<void()> wait) {
   mutex_.lock();
 }
 
+void ReturnMemoryOfTasks() { malloc_trim(0); }
+
 absl::Status Overlap(const std::vector<Connection*>& connections,
                      const std::vector<std::function<absl::Status()>>& tasks) {
   Turn own;
@@ -47,8 +49,7 @@ absl::Status Overlap(const std::vector<Connection*>& connections,
   }
   turn.YieldUntil([&] { return ended == tasks.size(); });
   threads.clear();
-  // Each thread has a heap of its own, in which what the tasks have freed would stay unused.
-  if (outer == nullptr) malloc_trim(0);
+  if (outer == nullptr) ReturnMemoryOfTasks();
 
   for (Connection* connection : connections) connection->turn_ = outer;
   const auto failure = absl::c_find_if_not(results, std::mem_fn(&absl::Status::ok));

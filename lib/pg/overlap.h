@@ -23,6 +23,10 @@ class Connection;
 absl::Status Overlap(const std::vector<Connection*>& connections,
                      const std::vector<std::function<absl::Status()>>& tasks);
 
+// Each task's thread has a heap of its own, in which freed memory would stay unused. Overlap()
+// gives that back to the system. Call this once large results of the tasks have been freed too.
+void ReturnMemoryOfTasks();
+
 // The right to run, which the tasks of Overlap() pass on while they wait.
 class Turn {
  public:

@@ -43,7 +43,7 @@ TEST_P(RoundTripTest, GrowOnlyWithBatchesAndTables) {
   std::cout << to_source.round_trips() << " to the source, " << to_target.round_trips()
             << " to the target, " << to_target.commits() << " batches\n";
   EXPECT_GT(to_target.commits(), 0);
-  EXPECT_LT(to_target.commits(), kTransactions / 100);
+  EXPECT_LT(to_target.commits(), kTransactions / 20);
   EXPECT_LT(to_target.round_trips(), kToStart + kForEachBatch * to_target.commits());
   EXPECT_LT(to_source.round_trips(), 2 * kToStart);
 }

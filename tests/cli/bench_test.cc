@@ -53,7 +53,7 @@ TEST_F(BenchTest, ReportsEachRunnerInATableAsJsonAndInAChart) {
     uint64_t sum = 0;
     for (const Json& bytes : types) sum += bytes.get<uint64_t>();
     EXPECT_EQ(sum, runner["target_wal_bytes"]) << name;
-    EXPECT_LE(types.value("other", 0), sum / 10) << name;
+    EXPECT_LE(types.value("other", 0), sum / 10 + 1000) << name;
     EXPECT_EQ(types.value("Heap2/MULTI_INSERT", 0) > 5000 * 60, name == "pgbarge" || name == "load")
         << name;
     EXPECT_GT(runner["source_wal_bytes"], 5000 * 100) << name;

@@ -126,7 +126,7 @@ void Proxy::RelayRequests(Session& session) {
     while (!fault && input.size() >= end + 5) {
       const size_t size = size_t{1} + LoadBigEndian<uint32_t>(&input[end + 1]);
       if (input.size() < end + size) break;
-      fault = Inspect(session, absl::MakeSpan(input).subspan(end, size));
+      fault = Inspect(session, absl::MakeSpan(&input[end], size));
       if (!fault) end += size;
     }
     if (end > 0) {

@@ -109,6 +109,12 @@ void ApplyRowByRow(absl::Span<const Operation> operations, OnConflict policy, Ta
   }
 }
 
+void FillUnchanged(const Values& old_row, Values& row) {
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (row[i] == TestOperations::kUnchanged) row[i] = old_row[i];
+  }
+}
+
 // A statement finds all its old rows before it changes any, and then takes them in any order.
 bool ApplyStep(const Step& step, OnConflict policy, std::mt19937_64& random, Table& table) {
   if (step.kind == Step::Kind::kVacatedKey) {
@@ -129,19 +135,12 @@ bool ApplyStep(const Step& step, OnConflict policy, std::mt19937_64& random, Tab
     }
     if (!step.resolving) return false;
     // It stays missing, even if another row of this step gets its values.
-    for (size_t i = 0; i < kWidth && table.plan->matches_whole_rows; ++i) {
-      if (!edit.new_row.empty() && edit.new_row[i] == TestOperations::kUnchanged) {
-        edit.new_row[i] = edit.old_row[i];
-      }
-    }
+    if (table.plan->matches_whole_rows) FillUnchanged(edit.old_row, edit.new_row);
     edit.old_row[0] = "missing";
   }
   if (step.rekey == Step::Rekey::kByMove) {
     for (Edit& edit : edits) {
-      const Values& old_row = *table.Find(edit.old_row);
-      for (size_t i = 0; i < kWidth; ++i) {
-        if (edit.new_row[i] == TestOperations::kUnchanged) edit.new_row[i] = old_row[i];
-      }
+      FillUnchanged(*table.Find(edit.old_row), edit.new_row);
       edit.kind = Step::Kind::kInsert;
     }
     table = unclaimed;

@@ -101,7 +101,9 @@ absl::Status PlanCache::Plan(std::vector<const cdc::Table*> tables) {
   std::erase_if(tables, [&](const cdc::Table* table) { return plans_.contains(table); });
   if (tables.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(free_target_());
-  return source_.Call([&](pg::Connection& source) { return MakePlans(source, tables); });
+  RETURN_IF_ERROR(source_.Call([&](pg::Connection& source) { return MakePlans(source, tables); }));
+  pg::ReturnMemoryOfTasks();
+  return absl::OkStatus();
 }
 
 // With capture, a table has the name that its last record gave it: PostgreSQL 14 sends no new

@@ -163,7 +163,7 @@ absl::Status CheckSequences(pg::Connection& source, Findings& findings) {
 
 absl::Status AddWarnings(Servers& servers, const state::Replication& replication,
                          Findings& findings) {
-  using enum Severity;
+  constexpr Severity kWarning = Severity::kWarning;
   return findings.AddFromAll(
       servers.Reached(),
       {[&](Findings& found) { return found.AddRows(kWarning, *servers.source, kSourceSql); },

@@ -3,11 +3,9 @@
 #include <dlfcn.h>
 #include <sys/types.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <ctime>
-
-// <unistd.h> is left out, as it may rename pread().
-extern "C" int access(const char* path, int mode) noexcept;
 
 namespace {
 
@@ -15,7 +13,7 @@ namespace {
 template <typename... Arguments>
 ssize_t Delayed(void* original, Arguments... arguments) {
   constexpr timespec kDelay = {.tv_sec = 0, .tv_nsec = 500'000};
-  if (access("slow_reads", 0) == 0) nanosleep(&kDelay, nullptr);
+  if (access("slow_reads", F_OK) == 0) nanosleep(&kDelay, nullptr);
   return reinterpret_cast<ssize_t (*)(Arguments...)>(original)(arguments...);
 }
 
