@@ -89,10 +89,12 @@ absl::StatusOr<support::Cost> Replica::CatchUp(const std::string& mark) {
   absl::Time reading = absl::InfiniteFuture();
   std::jthread watcher([&](const std::stop_token& stop) {
     while (Sleep(kPollInterval, stop).ok()) {
-      const auto active =
-          source.QueryAll({{"SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active",
-                            {slot()},
-                            "active"}});
+      // SQL decoding reads a temporary copy of the slot.
+      const auto active = source.QueryAll(
+          {{"SELECT FROM pg_replication_slots"
+            " WHERE active AND database = current_database() AND (slot_name = $1 OR temporary)",
+            {slot()},
+            "active"}});
       if (active.ok() && active->front().empty()) continue;
       reading = MonotonicNow();
       return;
