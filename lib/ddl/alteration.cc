@@ -34,9 +34,21 @@ std::string Shown(const Json& value) {
       .substr(0, kMaxQuote);
 }
 
+// CREATE and ALTER change an existing object's privileges only with its owner, or by running a
+// script of an extension.
+bool KeepsPrivileges(const std::string& tag, const Json& before, const Json& after) {
+  return (tag.starts_with("CREATE ") || tag.starts_with("ALTER ")) && !tag.ends_with("EXTENSION") &&
+         tag != "ALTER DEFAULT PRIVILEGES" && after.contains("owner") &&
+         Member(before, "owner") == after["owner"] && Member(before, "oid") == Member(after, "oid");
+}
+
 // COMMENT and GRANT take weak locks or none. Their records may thus show other properties as they
-// were before a concurrent command.
-Json AsFarAsCommandGoes(const std::string& tag, const Json& before, const Json& after) {
+// were before a concurrent command, and that command's record may show outdated privileges.
+Json AsFarAsCommandGoes(const std::string& tag, const Json& before, Json after) {
+  if (KeepsPrivileges(tag, before, after)) {
+    after.erase("acl");
+    if (before.contains("acl")) after["acl"] = before["acl"];
+  }
   const char* property = tag == "COMMENT" ? "comment" : "acl";
   if (tag != "COMMENT" && tag != "GRANT" && tag != "REVOKE") return after;
   Json changed = WithoutNotes(before);

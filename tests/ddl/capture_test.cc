@@ -202,6 +202,20 @@ TEST_F(CaptureTest, AnOldSnapshotDoesNotMakeANewLabelARename) {
   ExpectAlike();
 }
 
+TEST_F(CaptureTest, AnAlterDoesNotUndoAGrantOrRevokeThatCommitsFirst) {
+  Copy(kItems);
+  for (const auto& [alter, privileges] :
+       {std::pair("ALTER TABLE item ALTER a SET DEFAULT 1", "GRANT SELECT ON item TO pg_monitor"),
+        {"ALTER TABLE item ALTER a SET DEFAULT 2", "REVOKE SELECT ON item FROM pg_monitor"}}) {
+    pg::Connection session = source.Connect();
+    Must(session.Run(absl::StrCat("BEGIN;", alter)));
+    source.Sql(absl::StrCat("SET lock_timeout = '10s';", privileges));
+    Must(session.Run("COMMIT"));
+    CatchUp();
+    ExpectAlike();
+  }
+}
+
 TEST_F(CaptureTest, AGrantOnAViewNeedsNoLockOnItsTable) {
   Copy(absl::StrCat(kItems, "CREATE VIEW seen AS TABLE item"));
   pg::Connection holder = source.Connect();
