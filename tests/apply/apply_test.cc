@@ -144,7 +144,8 @@ TEST_F(ApplyTest, ThousandTablesInOneBatchStayWithinTheMemoryLimit) {
   const auto program = Start({"--endpos=now", "--memory-limit=16MB"});
   program->Wait(0);
   ExpectEqual();
-  program->ExpectPeakMemoryBelow((16 + 24) * kMiB);  // The program itself takes 13 MB.
+  // The limit, the program itself with its threads, and the definitions of the tables.
+  program->ExpectPeakMemoryBelow((16 + 18) * kMiB + 1000 * (12 * kKiB));
 }
 
 TEST_F(ApplyTest, TypesWithoutABinaryFormStayBatched) {
