@@ -9,6 +9,7 @@ namespace pgbarge::bench {
 cli::Command WalCommand();
 cli::Command LagCommand();
 cli::Command CopyCommand();
+cli::Command CutoverCommand();
 cli::Command DdlCommand();
 cli::Command StreamCommand();
 cli::Command OutboxCommand();

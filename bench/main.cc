@@ -13,11 +13,8 @@ namespace pgbarge::bench {
 namespace {
 
 int Main(std::vector<std::string> arguments) {
-  // A closed terminal or pipe must not keep it from dropping its slots on a user's server.
+  // A closed pipe must not keep it from dropping its slots on a user's server.
   std::signal(SIGPIPE, [](int /*signal*/) { kill(getpid(), SIGTERM); });
-  if (std::signal(SIGHUP, [](int /*signal*/) { kill(getpid(), SIGTERM); }) == SIG_IGN) {
-    std::signal(SIGHUP, SIG_IGN);
-  }
   google::InitGoogleLogging("pgbarge-bench");
   FLAGS_logtostderr = true;
   FLAGS_minloglevel = google::GLOG_WARNING;
@@ -31,8 +28,8 @@ int Main(std::vector<std::string> arguments) {
        .headline = "measures pgbarge beside what it replaces.",
        .footer = "The command is wal unless another is named. pgbarge-bench COMMAND --help shows "
                  "its flags.",
-       .commands = {WalCommand(), LagCommand(), CopyCommand(), DdlCommand(), StreamCommand(),
-                    OutboxCommand()}},
+       .commands = {WalCommand(), LagCommand(), CopyCommand(), CutoverCommand(), DdlCommand(),
+                    StreamCommand(), OutboxCommand()}},
       std::move(arguments));
 }
 

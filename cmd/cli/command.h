@@ -30,6 +30,8 @@ struct Command {
   absl::Status (*run)(const std::stop_token& stop) = nullptr;
   // Whether SIGINT and SIGTERM stop the token. If not, they end the process at once.
   bool heeds_stop = true;
+  // Whether it goes on after SIGHUP. If not, that is like SIGTERM.
+  bool survives_hangup = false;
 };
 
 }  // namespace pgbarge::cli

@@ -89,7 +89,8 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
     if (line.empty() || line.front() == '#') continue;
     std::optional<Setting> setting = ParseSetting(line);
     // A command has flags of its own.
-    const bool is_command = setting && setting->name == "exec";
+    const bool is_command =
+        setting && (setting->name == "exec" || absl::EndsWith(setting->name, "_command"));
     if (!setting || (!is_command && absl::StrContains(setting->value.value_or(""), " --"))) {
       return absl::InvalidArgumentError(place + ": write one --flag=value on each line");
     }

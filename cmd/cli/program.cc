@@ -91,7 +91,13 @@ int RunCommand(Program program, std::vector<std::string> arguments) {
     std::cout << Help(program.name, *command);
     return kDone;
   }
-  const std::stop_token stop = command->heeds_stop ? StopOnSignal() : std::stop_token();
+  const auto on_hangup = [survives = command->survives_hangup] {
+    LOG(WARNING) << "received SIGHUP, "
+                 << (survives ? "and going on: there is nothing to reload, and SIGTERM stops it"
+                              : "and stopping");
+    return !survives;
+  };
+  const std::stop_token stop = command->heeds_stop ? StopOnSignal(on_hangup) : std::stop_token();
   const absl::Status parsed = SetFlags(*command, {arguments.begin() + 1, arguments.end()});
   return Report(parsed.ok() ? command->run(stop) : parsed, program, *command);
 }

@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "cmd/pgbarge/commands.h"
@@ -19,7 +20,7 @@ namespace {
 using replicator::Finding;
 
 // The SQL that installs capture is long, so it goes before the findings.
-void PrintText(std::vector<Finding> findings, size_t blockers) {
+void PrintText(std::vector<Finding> findings, const std::vector<Finding>& notes, size_t blockers) {
   for (Finding& finding : findings) {
     absl::string_view sql = finding.fix;
     if (finding.name != "ddl_not_captured" ||
@@ -30,8 +31,10 @@ void PrintText(std::vector<Finding> findings, size_t blockers) {
         "Have a superuser run the SQL above on the source, once. --capture-sql prints it alone.";
   }
   PrintFindings(findings);
-  std::cout << absl::StreamFormat("%s%d blocker(s), %d warning(s)\n", findings.empty() ? "" : "\n",
-                                  blockers, findings.size() - blockers);
+  PrintFindings(notes);
+  std::cout << absl::StreamFormat("%s%d blocker(s), %d warning(s)\n",
+                                  findings.empty() && notes.empty() ? "" : "\n", blockers,
+                                  findings.size() - blockers);
 }
 
 absl::Status RunCheck(const std::stop_token& stop) {
@@ -42,10 +45,17 @@ absl::Status RunCheck(const std::stop_token& stop) {
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  ASSIGN_OR_RETURN(const std::vector<Finding> findings, replicator::Check(options, stop));
+  ASSIGN_OR_RETURN(std::vector<Finding> findings, replicator::Check(options, stop));
+  const auto is_note = [](const Finding& finding) {
+    return finding.severity == Finding::Severity::kNote;
+  };
+  std::vector<Finding> notes;
+  absl::c_copy_if(findings, std::back_inserter(notes), is_note);
+  std::erase_if(findings, is_note);
   const size_t blockers = CountBlockers(findings);
-  FLAGS_json ? PrintJson({{"ok", blockers == 0}, {"findings", ToJson(findings)}})
-             : PrintText(findings, blockers);
+  FLAGS_json
+      ? PrintJson({{"ok", blockers == 0}, {"findings", ToJson(findings)}, {"notes", ToJson(notes)}})
+      : PrintText(findings, notes, blockers);
   return blockers == 0
              ? absl::OkStatus()
              : absl::FailedPreconditionError("replicate cannot start until the blockers are fixed");

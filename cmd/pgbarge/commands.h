@@ -23,6 +23,11 @@ Command StatusCommand();
 Command StreamCommand();
 Command VerifyCommand();
 
+// A cutover with --pgbouncer runs this program again with that argument alone, and RunWatchdog()
+// then gives its exit code.
+inline constexpr const char* kWatchdogArgument = "cutover-watchdog";
+int RunWatchdog();
+
 }  // namespace pgbarge::cli
 
 #endif  // PGBARGE_CMD_PGBARGE_COMMANDS_H_

@@ -1,6 +1,7 @@
 #include "cmd/pgbarge/connection_flags.h"
 
 #include <cstdlib>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -12,6 +13,9 @@
 DEFINE_string(source, "",
               "The database to read: a libpq connection string or URI. Default: $PGBARGE_SOURCE.");
 DEFINE_string(target, "", "The database to write. Default: $PGBARGE_TARGET.");
+DEFINE_string(primary, "",
+              "If --source is a standby: its primary, for all that has to be written there. Rows "
+              "and changes are still read from the standby. Default: $PGBARGE_PRIMARY.");
 DEFINE_string(slot, "pgbarge", "Names the replication slot, and this replication.");
 
 namespace pgbarge::cli {
@@ -43,6 +47,10 @@ absl::StatusOr<std::string> Target() {
   return ConnectionString(FLAGS_target, "--target", "PGBARGE_TARGET");
 }
 
+std::string Primary() {
+  return ConnectionString(FLAGS_primary, "--primary", "PGBARGE_PRIMARY").value_or("");
+}
+
 std::string OptionalTarget() {
   const bool is_cleared = FLAGS_target.empty() && WasGiven("target");
   return is_cleared ? "" : Target().value_or("");
@@ -55,13 +63,16 @@ std::string TargetAndSlotArguments() {
 std::string ReplicationArguments(Direction direction) {
   std::string source = Source().value_or("");
   std::string target = Target().value_or("");
-  if (direction == Direction::kReverse) std::swap(source, target);
-  return absl::StrCat(Argument("--source", source), Argument("--target", target),
-                      "--slot=", FLAGS_slot);
+  std::string primary = Primary();
+  if (direction == Direction::kReverse)
+    source = std::exchange(target, primary.empty() ? source : std::exchange(primary, ""));
+  return absl::StrCat(Argument("--source", source), Argument("--primary", primary),
+                      Argument("--target", target), "--slot=", FLAGS_slot);
 }
 
 bool ArgumentsLackSecrets() {
-  return pg::MayHoldPassword(Source().value_or("")) || pg::MayHoldPassword(Target().value_or(""));
+  return pg::MayHoldPassword(Source().value_or("")) || pg::MayHoldPassword(Primary()) ||
+         pg::MayHoldPassword(Target().value_or(""));
 }
 
 }  // namespace pgbarge::cli

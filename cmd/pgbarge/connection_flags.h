@@ -17,6 +17,7 @@ absl::StatusOr<std::string> ConnectionString(const std::string& given, absl::str
                                              const char* variable);
 absl::StatusOr<std::string> Source();
 absl::StatusOr<std::string> Target();
+std::string Primary();  // Empty if there is none.
 // Returns the target's connection string, or "" if there is none. An empty --target= overrides the
 // environment.
 std::string OptionalTarget();

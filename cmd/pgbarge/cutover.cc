@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <csignal>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
@@ -21,6 +24,25 @@ DEFINE_bool(reverse, false,
             "End this direction, and set up replication from the target back to the source, so "
             "that you can roll back.");
 
+DEFINE_string(pgbouncer, "",
+              "Switch while the application writes, by pausing PgBouncer: the connection string of "
+              "its admin console.");
+DEFINE_string(
+    switch_command, "",
+    "A shell command that points PgBouncer's file at the target. It runs during the pause.");
+DEFINE_string(revert_command, "",
+              "One that points it at the source again, if the switch fails. Default: write the "
+              "file's old text back.");
+DEFINE_string(pgbouncer_databases, "",
+              "PgBouncer's entries to switch. Default: those that lead to the source's address.");
+DEFINE_string(pgbouncer_target, "",
+              "The target's address in PgBouncer's file, if pgbarge reaches it by another.");
+DEFINE_string(pause_timeout, "10s",
+              "How long PgBouncer's clients may wait before the switch is given up.");
+DEFINE_bool(dry_run, false,
+            "Run the checks and time the last steps while the application writes. Change and pause "
+            "nothing.");
+
 namespace pgbarge::cli {
 namespace {
 
@@ -32,10 +54,12 @@ struct Step {
 };
 
 std::vector<Step> NextSteps(const CutoverReport& report) {
-  if (!report.ok) return {};
+  if (!report.ok || FLAGS_dry_run) return {};
   const std::string forward = ReplicationArguments(Direction::kForward);
   const std::string back = ReplicationArguments(Direction::kReverse);
-  const Step point = {"Point the application at the target."};
+  const Step point = {report.switched
+                          ? "Point any client that does not use PgBouncer at the target."
+                          : "Point the application at the target."};
   if (!report.reversed) {
     return {point,
             {"Stop replicate if it runs, and drop the replication. Until then, its slot\n"
@@ -62,21 +86,49 @@ Json ReportJson(const CutoverReport& report) {
           {"position", ToJson(report.position)},
           {"sequences", report.sequences},
           {"materialized_views", report.materialized_views},
+          {"large_objects", report.large_objects},
+          {"whole_tables", report.whole_tables},
+          {"dry_run", FLAGS_dry_run},
+          {"switched", report.switched},
+          {"pause_seconds", report.pause ? Json(absl::ToDoubleSeconds(*report.pause)) : Json()},
           {"reversed", report.reversed},
           {"fenced", report.fenced},
           {"findings", ToJson(report.findings)},
           {"next_steps", steps}};
 }
 
+void PrintRehearsal(const CutoverReport& report, absl::string_view pause) {
+  std::cout << absl::StreamFormat(
+      "A cutover would set %s, refresh %s, and send %s and %s.\n",
+      Count(report.sequences, "sequence"), Count(report.materialized_views, "materialized view"),
+      Count(report.large_objects, "large object"), Count(report.whole_tables, "unpublished table"));
+  if (report.pause)
+    std::cout << "Catching up, and reading what it reads while writes are stopped, took " << pause
+              << ".\n";
+  std::cout << "Nothing stands in its way. This was a dry run, and has changed nothing.\n";
+}
+
 void PrintText(const CutoverReport& report) {
   PrintFindings(report.findings);
+  if (!report.findings.empty() && (report.ok || report.pause)) std::cout << "\n";
+  const std::string pause = absl::StrFormat(
+      "%.0f ms", absl::ToDoubleMilliseconds(report.pause.value_or(absl::ZeroDuration())));
+  if (!report.ok && report.pause && !FLAGS_dry_run)
+    std::cout << "Clients waited " << pause << ". The traffic goes on at the source.\n";
   if (!report.ok) return;
+  if (FLAGS_dry_run) return PrintRehearsal(report, pause);
   std::cout << absl::StreamFormat(
-      "%sThe target has everything up to %s.\nSet %s, and refreshed %s.\n"
-      "%sIt is safe to switch. Next:\n",
-      report.findings.empty() ? "" : "\n", report.position.ToString(),
-      Count(report.sequences, "sequence"), Count(report.materialized_views, "materialized view"),
-      report.fenced ? "The source now refuses writes to the replicated tables.\n" : "");
+      "The target has everything up to %s.\nSet %s, and refreshed %s.\n",
+      report.position.ToString(), Count(report.sequences, "sequence"),
+      Count(report.materialized_views, "materialized view"));
+  if (report.large_objects + report.whole_tables > 0) {
+    std::cout << "Sent " << Count(report.large_objects, "large object") << " and "
+              << Count(report.whole_tables, "unpublished table") << ".\n";
+  }
+  if (report.fenced) std::cout << "The source now refuses writes to the replicated tables.\n";
+  std::cout << (report.switched
+                    ? "PgBouncer now leads to the target. Its clients waited " + pause + ". Next:\n"
+                    : "It is safe to switch. Next:\n");
   int number = 0;
   for (const Step& step : NextSteps(report)) {
     std::cout << "\n" << ++number << ". " << absl::StrReplaceAll(step.action, {{"\n", "\n   "}});
@@ -88,11 +140,32 @@ void PrintText(const CutoverReport& report) {
   }
 }
 
+absl::StatusOr<std::optional<replicator::PgBouncerOptions>> PgBouncerFromFlags() {
+  if (FLAGS_pgbouncer.empty()) {
+    if (!WasGiven("pgbouncer") && FLAGS_switch_command.empty()) return std::nullopt;
+    return absl::InvalidArgumentError(
+        "--pgbouncer is missing; give the connection string of its admin console");
+  }
+  ASSIGN_OR_RETURN(const absl::Duration timeout,
+                   Annotate(ParseDuration(FLAGS_pause_timeout), "--pause-timeout"));
+  return replicator::PgBouncerOptions{.admin = FLAGS_pgbouncer,
+                                      .switch_command = FLAGS_switch_command,
+                                      .revert_command = FLAGS_revert_command,
+                                      .databases = SplitList(FLAGS_pgbouncer_databases),
+                                      .target_address = FLAGS_pgbouncer_target,
+                                      .pause_timeout = timeout,
+                                      .watchdog = {"/proc/self/exe", kWatchdogArgument}};
+}
+
 absl::Status RunCutover(const std::stop_token& stop) {
   replicator::CutoverOptions cutover = {.sequence_gap = FLAGS_sequence_gap,
                                         .refresh = FLAGS_refresh,
                                         .accept_missing = SplitList(FLAGS_accept_missing),
-                                        .reverse = FLAGS_reverse};
+                                        .reverse = FLAGS_reverse,
+                                        .dry_run = FLAGS_dry_run};
+  ASSIGN_OR_RETURN(cutover.pgbouncer, PgBouncerFromFlags());
+  // A closed pipe must not end it during the pause.
+  std::signal(SIGPIPE, SIG_IGN);
   ASSIGN_OR_RETURN(cutover.timeout, TimeoutFromFlags());
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   const absl::StatusOr<CutoverReport> report = replicator::CutOver(options, cutover, stop);
@@ -105,19 +178,28 @@ absl::Status RunCutover(const std::stop_token& stop) {
 
 }  // namespace
 
+int RunWatchdog() {
+  // Whatever has ended the cutover may be aimed at this process too.
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE}) std::signal(signal, SIG_IGN);
+  const absl::Status status = replicator::WatchSwitch(STDIN_FILENO);
+  if (!status.ok()) std::cerr << "pgbarge: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}
+
 Command CutoverCommand() {
   return {.name = "cutover",
-          .headline = "Finishes the target once writes have stopped, for the switch.",
+          .headline = "Finishes the target, and switches to it or says that it is safe to.",
           .summary =
-              "For when writes to the source have stopped. Waits until the target has everything, "
-              "applying it if no replicate runs, copies the sequences' values, refreshes "
-              "materialized views, fences the source against writes, and says what to do next. It "
-              "exits with 0 only if it is safe to "
-              "switch.",
+              "Waits until the target has everything, applying it if no replicate runs; copies "
+              "sequences, large objects and unlogged tables; refreshes materialized views; fences "
+              "the source against writes; and says what to do next. It exits with 0 only if it is "
+              "safe to switch. Stop the application first, or give --pgbouncer, with which it "
+              "makes the switch itself.",
           .example =
               "pgbarge cutover --source=postgresql://old/shop \\\n"
               "      --target=postgresql://new/shop --reverse",
           .flags = {{"source", "URI"},
+                    {"primary", "URI"},
                     {"target", "URI"},
                     {"slot", "NAME"},
                     {"timeout", "TIME", "How long to wait for the target to catch up."},
@@ -125,6 +207,13 @@ Command CutoverCommand() {
                     {"refresh", ""},
                     {"accept_missing", "NAMES"},
                     {"reverse", ""},
+                    {"pgbouncer", "URI"},
+                    {"switch_command", "COMMAND"},
+                    {"revert_command", "COMMAND"},
+                    {"pgbouncer_databases", "NAMES"},
+                    {"pgbouncer_target", "HOST:PORT"},
+                    {"pause_timeout", "TIME"},
+                    {"dry_run", ""},
                     {"json", ""},
                     {"keyless", "refuse|full"},
                     {"on_conflict", "stop|skip|overwrite"},

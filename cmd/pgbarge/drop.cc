@@ -17,6 +17,7 @@ absl::Status RunDrop(const std::stop_token& stop) {
   } else {
     ASSIGN_OR_RETURN(options.source, Source());
     options.target = OptionalTarget();
+    options.primary = Primary();
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> report, replicator::Drop(options, stop));
   for (const std::string& line : report) std::cout << line << "\n";
@@ -34,7 +35,11 @@ Command DropCommand() {
           "replica identities, and its state on the target. Replicated rows stay. Without a "
           "target, it drops the slot and the publication, which is all for pgbarge stream.",
       .example = "pgbarge drop --source=postgresql://old/shop --target=postgresql://new/shop",
-      .flags = {{"source", "URI"}, {"target", "URI"}, {"slot", "NAME"}, {"target_only", ""}},
+      .flags = {{"source", "URI"},
+                {"primary", "URI"},
+                {"target", "URI"},
+                {"slot", "NAME"},
+                {"target_only", ""}},
       .run = &RunDrop};
 }
 

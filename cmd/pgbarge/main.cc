@@ -58,6 +58,7 @@ int Main(std::vector<std::string> arguments) {
     std::cout << "pgbarge " << Version() << "\n";
     return 0;
   }
+  if (arguments.size() == 1 && arguments[0] == kWatchdogArgument) return RunWatchdog();
   return RunCommand(
       {.name = "pgbarge",
        .headline = "PostgreSQL logical replication, applied in batches.",

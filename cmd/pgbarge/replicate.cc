@@ -1,27 +1,47 @@
 #include <iostream>
+#include <thread>
 
 #include "absl/strings/str_format.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/progress/metrics.h"
 #include "cmd/pgbarge/progress/reporter.h"
+#include "cmd/pgbarge/progress/service.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
+#include "lib/replicator/migration.h"
 #include "lib/replicator/replicator.h"
 
 namespace pgbarge::cli {
 namespace {
 
+// Runs the checks of `status` again and again, for at most a hundredth of the time.
+void WatchFindings(const replicator::Options& options, const UpdateMetrics& metrics,
+                   const std::stop_token& stop) {
+  for (absl::Duration delay = absl::Seconds(2); Sleep(delay, stop).ok();) {
+    const absl::Time start = MonotonicNow();
+    const absl::StatusOr<replicator::StatusReport> report = replicator::Inspect(options, stop);
+    if (report.ok()) metrics.findings(report->findings);
+    delay = std::clamp(100 * (MonotonicNow() - start), absl::Seconds(5), absl::Minutes(10));
+  }
+}
+
 absl::StatusOr<replicator::Summary> ReplicateWithProgress(replicator::Options options,
                                                           const std::stop_token& stop) {
-  UpdateMetrics update_metrics;
+  ServiceReporter service(FLAGS_state_file);
+  ASSIGN_OR_RETURN(options.must_resume, service.HasRunBefore());
+  UpdateMetrics metrics;
+  std::jthread findings_watch;
   if (!FLAGS_metrics_listen.empty()) {
-    ASSIGN_OR_RETURN(update_metrics, Annotate(ServeMetrics(FLAGS_metrics_listen, options.slot),
-                                              "--metrics-listen"));
+    ASSIGN_OR_RETURN(
+        metrics, Annotate(ServeMetrics(FLAGS_metrics_listen, options.slot), "--metrics-listen"));
+    findings_watch = std::jthread(std::bind_front(WatchFindings, options, metrics));
   }
   ProgressReporter reporter;
   options.on_progress = [&](const replicator::Progress& progress) {
-    if (update_metrics) update_metrics(progress);
+    if (metrics.progress) metrics.progress(progress);
+    service.Report(progress);
     reporter.Show(progress);
   };
   return replicator::Replicate(options, stop);
@@ -53,7 +73,8 @@ Command ReplicateCommand() {
               "pgbarge replicate --source=postgresql://old/shop \\\n"
               "      --target=postgresql://new/shop",
           .flags = ReplicateFlags(),
-          .run = &RunReplicate};
+          .run = &RunReplicate,
+          .survives_hangup = true};
 }
 
 }  // namespace pgbarge::cli

@@ -23,6 +23,16 @@ DEFINE_int32(jobs, 0,
 DEFINE_string(split_size, "1GB", "A larger table is copied in parts, over several connections.");
 DEFINE_bool(no_owner, false, "Do not copy who owns each object, as in pg_dump.");
 DEFINE_bool(no_acl, false, "Do not copy grants, as in pg_dump.");
+DEFINE_bool(
+    roles, false,
+    "Create the source's roles that the target lacks, with their memberships, and with their "
+    "passwords if the role may read those. No role that exists is altered. It is remembered.");
+DEFINE_string(exclude_extensions, "",
+              "Leave these extensions out, with all that needs them. It is remembered.");
+DEFINE_bool(wait_for_servers, false, "Wait also for a server that cannot be reached at the start.");
+DEFINE_string(state_file, "",
+              "A file that is created once the replication is set up. While it exists, one that "
+              "has been dropped is not started afresh.");
 DEFINE_string(pg_dump, "",
               "The pg_dump that reads the schema. Default: one that fits the source's version.");
 DEFINE_string(endpos, "",
@@ -87,16 +97,19 @@ absl::StatusOr<T> ParseChoice(absl::string_view flag, absl::string_view text,
 
 std::vector<Command::Flag> ReplicateFlags() {
   return {{"source", "URI"},
+          {"primary", "URI"},
           {"target", "URI"},
           {"slot", "NAME"},
           {"publication", "NAME"},
           {"tables", "PATTERNS"},
           {"exclude_tables", "PATTERNS"},
+          {"exclude_extensions", "NAMES"},
           {"keyless", "refuse|full"},
           {"ddl", "auto|require|off"},
           {"copy_data", ""},
           {"jobs", "COUNT"},
           {"split_size", "SIZE"},
+          {"roles", ""},
           {"no_owner", ""},
           {"no_acl", ""},
           {"pg_dump", "PATH"},
@@ -111,7 +124,9 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"writers", "COUNT"},
           {"readers", "COUNT"},
           {"row_by_row", ""},
-          {"metrics_listen", "HOST:PORT"}};
+          {"metrics_listen", "HOST:PORT"},
+          {"wait_for_servers", ""},
+          {"state_file", "PATH"}};
 }
 
 absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
@@ -130,7 +145,11 @@ absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
                                  .pg_dump = FLAGS_pg_dump,
                                  .row_by_row = FLAGS_row_by_row,
                                  .writers = FLAGS_writers,
-                                 .readers = FLAGS_readers};
+                                 .readers = FLAGS_readers,
+                                 .primary = Primary(),
+                                 .roles = FLAGS_roles,
+                                 .excluded_extensions = FLAGS_exclude_extensions,
+                                 .waits_for_servers = FLAGS_wait_for_servers};
   ASSIGN_OR_RETURN(options.catch_up_lag,
                    Annotate(ParseByteSize(FLAGS_catch_up_lag), "--catch-up-lag"));
   ASSIGN_OR_RETURN(options.memory_limit,

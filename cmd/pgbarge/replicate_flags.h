@@ -11,6 +11,7 @@
 #include "lib/replicator/replicator.h"
 
 DECLARE_string(metrics_listen);
+DECLARE_string(state_file);
 
 namespace pgbarge::cli {
 

@@ -17,11 +17,12 @@ namespace {
 using replicator::Finding;
 
 bool IsBlocker(const Finding& finding) { return finding.severity == Finding::Severity::kBlocker; }
+}  // namespace
+
 const char* SeverityName(const Finding& finding) {
+  if (finding.severity == Finding::Severity::kNote) return "note";
   return IsBlocker(finding) ? "blocker" : "warning";
 }
-
-}  // namespace
 
 void PrintJson(const Json& report) {
   // Names from an SQL_ASCII database need not be UTF-8.

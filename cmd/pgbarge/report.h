@@ -27,6 +27,8 @@ Json OrNull(const std::optional<T>& value) {
 Json ToJson(Lsn position);
 Json ToJson(const std::vector<replicator::Finding>& findings);
 
+const char* SeverityName(const replicator::Finding& finding);
+
 size_t CountBlockers(const std::vector<replicator::Finding>& findings);
 // Prints each finding with its fix. Beyond `max_per_kind` findings with one name, it only says how
 // many more there are.

@@ -5,7 +5,9 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "cmd/cli/flags.h"
 #include "cmd/cli/text.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/connection_flags.h"
@@ -14,6 +16,11 @@
 #include "cmd/pgbarge/report.h"
 #include "lib/base/byte_size.h"
 #include "lib/replicator/migration.h"
+
+DEFINE_bool(
+    check, false,
+    "Exit with 1 unless replicate runs, lags less than --max-lag, and no finding needs attention.");
+DEFINE_string(max_lag, "60s", "The most lag that --check allows, once the copy is over.");
 
 namespace pgbarge::cli {
 namespace {
@@ -45,8 +52,9 @@ Json StatusJson(const StatusReport& report) {
                       {"fraction", table.fraction}});
   }
   return {{"slot", FLAGS_slot},
-          {"phase", PhaseName(report.phase)},
+          {"phase", report.knows_target ? Json(PhaseName(report.phase)) : Json()},
           {"running", report.running},
+          {"reconnecting", report.reconnecting},
           {"stopped_at", report.stopped_at ? Json(absl::FormatTime("%FT%TZ", *report.stopped_at,
                                                                    absl::UTCTimeZone()))
                                            : Json()},
@@ -55,6 +63,8 @@ Json StatusJson(const StatusReport& report) {
           {"lag_bytes", OrNull(report.lag_bytes)},
           {"lag_seconds", report.lag ? Json(absl::ToDoubleSeconds(*report.lag)) : Json()},
           {"retained_wal_bytes", OrNull(report.retained_wal_bytes)},
+          {"safe_wal_bytes", OrNull(report.safe_wal_bytes)},
+          {"survives_promotion", OrNull(report.survives_promotion)},
           {"ddl", DdlName(report.ddl)},
           {"ddl_captured", report.is_captured},
           {"conflicts", report.conflicts},
@@ -70,6 +80,8 @@ void PrintField(absl::string_view label, absl::string_view value) {
 
 std::string Activity(const StatusReport& report) {
   if (report.running) return "running";
+  if (report.reconnecting) return "reconnecting";
+  if (!report.knows_target) return "unknown, as the target cannot be reached";
   if (report.stopped_at) {
     return absl::StrCat("not running, since ",
                         absl::FormatTime("%F %T %Z", *report.stopped_at, absl::LocalTimeZone()));
@@ -105,20 +117,22 @@ void PrintTables(std::vector<TableProgress> tables) {
   if (hidden > 0) std::cout << "  and " << hidden << " more\n";
 }
 
-void PrintText(const StatusReport& report) {
-  PrintField("Slot:", FLAGS_slot);
-  PrintField("Phase:",
-             report.phase == replicator::Phase::kFinished
-                 ? "finished, by a cutover. For reverse replication, swap --source and --target."
-                 : absl::StrReplaceAll(PhaseName(report.phase), {{"_", " "}}));
-  PrintField("Replicate:", Activity(report));
-  if (!report.running && !report.stop_reason.empty()) PrintField("Reason:", report.stop_reason);
-  if (report.position != Lsn()) PrintField("Position:", report.position.ToString());
-  if (report.phase != replicator::Phase::kFinished || report.lag_bytes) {
-    PrintField("Lag:", absl::StrCat(SizeOrUnknown(report.lag_bytes),
-                                    report.lag ? ", " + FormatSpan(*report.lag) : ""));
-    PrintField("Retained WAL:", SizeOrUnknown(report.retained_wal_bytes));
+void PrintSlot(const StatusReport& report) {
+  PrintField("Lag:", absl::StrCat(SizeOrUnknown(report.lag_bytes),
+                                  report.lag ? ", " + FormatSpan(*report.lag) : ""));
+  PrintField(
+      "Retained WAL:",
+      absl::StrCat(SizeOrUnknown(report.retained_wal_bytes),
+                   report.safe_wal_bytes
+                       ? ", with room for " + FormatByteSize(*report.safe_wal_bytes) + " more"
+                       : ""));
+  if (report.survives_promotion) {
+    PrintField("Failover:", *report.survives_promotion ? "the slot would survive a promotion"
+                                                       : "the slot would not survive a promotion");
   }
+}
+
+void PrintTarget(const StatusReport& report) {
   PrintField(
       "Conflicts:",
       absl::StrCat(report.conflicts, report.conflicts > 0 ? ", in table pgbarge.conflicts" : ""));
@@ -128,15 +142,49 @@ void PrintText(const StatusReport& report) {
   if (report.steps_left > 0) {
     PrintField("Steps left:", absl::StrCat(report.steps_left, ", for the schema and its indexes"));
   }
+}
+
+void PrintText(const StatusReport& report) {
+  PrintField("Slot:", FLAGS_slot);
+  if (report.knows_target) {
+    PrintField("Phase:",
+               report.phase == replicator::Phase::kFinished
+                   ? "finished, by a cutover. For reverse replication, swap --source and --target."
+                   : absl::StrReplaceAll(PhaseName(report.phase), {{"_", " "}}));
+  }
+  PrintField("Replicate:", Activity(report));
+  if (!report.running && !report.stop_reason.empty()) PrintField("Reason:", report.stop_reason);
+  if (report.position != Lsn()) PrintField("Position:", report.position.ToString());
+  if (report.phase != replicator::Phase::kFinished || report.lag_bytes) PrintSlot(report);
+  if (report.knows_target) PrintTarget(report);
   if (!report.findings.empty()) std::cout << "\n";
   PrintFindings(report.findings, kMaxFindingsOfAKind);
 }
 
+absl::Status CheckHealth(const StatusReport& report, absl::Duration max_lag) {
+  std::vector<std::string> problems;
+  if (!report.running && report.phase != replicator::Phase::kFinished)
+    problems.push_back("replicate is " + Activity(report));
+  if (report.phase == replicator::Phase::kReplicating && report.lag > max_lag)
+    problems.push_back("the lag is " + FormatSpan(*report.lag));
+  if (const size_t count = absl::c_count_if(report.findings, replicator::NeedsAttention);
+      count > 0) {
+    problems.push_back(Count(count, "finding") +
+                       (count == 1 ? " needs attention" : " need attention"));
+  }
+  return problems.empty() ? absl::OkStatus()
+                          : absl::FailedPreconditionError(absl::StrJoin(problems, "; "));
+}
+
 absl::Status RunStatus(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  ASSIGN_OR_RETURN(const StatusReport report, replicator::Inspect(options, stop));
-  FLAGS_json ? PrintJson(StatusJson(report)) : PrintText(report);
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(const absl::Duration max_lag,
+                   Annotate(ParseDuration(FLAGS_max_lag), "--max-lag"));
+  const absl::StatusOr<StatusReport> report = replicator::Inspect(options, stop);
+  RETURN_IF_ERROR(FLAGS_check ? FailIfStopped(report.status(), "nothing is checked")
+                              : report.status());
+  FLAGS_json ? PrintJson(StatusJson(*report)) : PrintText(*report);
+  return FLAGS_check ? CheckHealth(*report, max_lag) : absl::OkStatus();
 }
 
 }  // namespace
@@ -147,12 +195,16 @@ Command StatusCommand() {
           .summary =
               "Shows the phase, whether replicate is running and why it last stopped, the copy's "
               "progress, the lag, the WAL that the slot retains, conflicts, and what is not "
-              "replicated. It changes nothing, and exits with 0 whenever it could report.",
+              "replicated. It changes nothing, and without --check exits with 0 whenever it could "
+              "report.",
           .example = "pgbarge status --source=postgresql://old/shop --target=postgresql://new/shop",
           .flags = {{"source", "URI"},
+                    {"primary", "URI"},
                     {"target", "URI"},
                     {"slot", "NAME"},
                     {"network_timeout", "TIME", kGiveUpOnSilence},
+                    {"check", ""},
+                    {"max_lag", "TIME"},
                     {"json", ""}},
           .run = &RunStatus};
 }

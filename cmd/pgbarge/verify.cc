@@ -50,6 +50,7 @@ Json VerdictJson(const Verdict& verdict) {
   return {{"ok", CountUnequal(verdict) == 0},
           {"position", ToJson(verdict.position.value_or(Lsn()))},
           {"changes_waiting", verdict.changes_waiting},
+          {"large_objects_waiting", verdict.large_objects_waiting},
           {"tables", tables}};
 }
 
@@ -84,6 +85,10 @@ void PrintText(const Verdict& verdict) {
       verdict.position ? " as of " + verdict.position->ToString() : "",
       unequal == 0 ? "all are equal"
                    : Count(unequal, "table") + (unequal == 1 ? " differs" : " differ"));
+  if (verdict.large_objects_waiting > 0) {
+    std::cout << "The source has changed " << Count(verdict.large_objects_waiting, "large object")
+              << " since the copy, which cutover will send.\n";
+  }
   if (verdict.changes_waiting) {
     std::cout << "The source has changes that are not applied yet, and replicate is not running.\n"
               << (unequal == 0 ? "" : "They may be the cause: start it, and verify again.\n");
@@ -114,6 +119,7 @@ Command VerifyCommand() {
           "are then compared as of one LSN.",
       .example = "pgbarge verify --source=postgresql://old/shop --target=postgresql://new/shop",
       .flags = {{"source", "URI"},
+                {"primary", "URI"},
                 {"target", "URI"},
                 {"slot", "NAME"},
                 {"tables", "PATTERNS",

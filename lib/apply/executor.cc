@@ -201,7 +201,7 @@ absl::Status Executor::Queue(pg::Pipeline& pipeline, const TablePlan& plan, Scri
       ++prepared_count_;
       Prepared& prepared = script.emplace_back(Prepared{.statement = std::move(statement)});
       if (plan.runs_as_owner) continue;
-      prepared.name = absl::StrCat("pgbarge_", prepared_count_);
+      prepared.name = target_.NewStatementName();
       RETURN_IF_ERROR(pipeline.Prepare(prepared.name, std::exchange(prepared.statement.sql, {}),
                                        parameter_types));
     }

@@ -13,6 +13,7 @@
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
+#include "lib/pg/origin.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -101,6 +102,7 @@ absl::Status WriterPool::Connect() {
         ASSIGN_OR_RETURN(pg::Connection connection,
                          pg::Connection::Open(options_.read_ahead.target));
         RETURN_IF_ERROR(ConfigureApplySession(connection));
+        RETURN_IF_ERROR(pg::UseOrigin(connection));
         const MutexLock lock(mutex);
         others_.emplace_back(std::move(connection), *this);
         return absl::OkStatus();

@@ -59,9 +59,12 @@ absl::StatusOr<pid_t> Spawn(const SpawnOptions& options) {
   std::vector<std::string> arguments = options.arguments;
   const std::vector<char*> argv = Pointers(arguments);
   std::vector<std::string> environment = options.environment;
+  std::erase_if(environment, [](const std::string& ours) { return !absl::StrContains(ours, '='); });
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const absl::string_view name(*entry, std::strcspn(*entry, "=") + 1);
-    const auto overrides = [&](const std::string& ours) { return absl::StartsWith(ours, name); };
+    const auto overrides = [&](const std::string& ours) {
+      return absl::StartsWith(ours + "=", name);
+    };
     if (absl::c_none_of(options.environment, overrides)) environment.emplace_back(*entry);
   }
   const std::vector<char*> envp = Pointers(environment);

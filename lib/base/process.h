@@ -29,8 +29,9 @@ struct SpawnOptions {
   // Gives it a session of its own, which signals from our terminal do not reach. Otherwise it is
   // killed when the thread that spawned it ends.
   bool detached = false;
-  bool leads_group = false;              // So that kill(-pid) also reaches its children.
-  std::vector<std::string> environment;  // NAME=value entries, which override our own.
+  bool leads_group = false;  // So that kill(-pid) also reaches its children.
+  // NAME=value entries, which override our own. A NAME by itself is taken out.
+  std::vector<std::string> environment;
 };
 
 // Starts a program, with no signal blocked. The caller must wait for it.

@@ -4,7 +4,6 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/capture/install_sql.h"
-#include "lib/catalog/as_owner.h"
 #include "lib/catalog/patterns.h"
 #include "lib/pg/quote.h"
 #include "lib/source/publication_ddl.h"
@@ -78,7 +77,7 @@ absl::Status Install(pg::Connection& source) {
         const pg::Result found,
         source.Query("SELECT FROM pg_namespace WHERE nspname = 'pgbarge_capture'", {}));
     if (!found.empty()) return absl::OkStatus();
-    return source.Run(catalog::kTryReplicaRoleSql + InstallSql(source.server_version()));
+    return source.Run(InstallSql(source.server_version()));
   });
 }
 
@@ -114,7 +113,7 @@ absl::StatusOr<std::vector<source::FormerIdentity>> ListFormerIdentities(pg::Con
 absl::Status Remove(pg::Connection& source) {
   for (const std::string& sql : {DropTriggersSql(), DropSchemaSql()}) {
     RETURN_IF_ERROR(source::RunDdl(source, "remove the capture of schema changes",
-                                   [&] { return source.Run(catalog::kTryReplicaRoleSql + sql); }));
+                                   [&] { return source.Run(sql); }));
   }
   return absl::OkStatus();
 }

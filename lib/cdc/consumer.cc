@@ -160,7 +160,8 @@ class Consumer : public ReconnectLoop {
     }
     ASSIGN_OR_RETURN(const source::WalEnd wal_end, source::ReadWalEnd(source));
     RETURN_IF_ERROR(source::CheckWalContains(now, wal_end, before.timelines.back(),
-                                             sink_.position(), SinkWording()));
+                                             before.server_started, sink_.position(),
+                                             SinkWording()));
     identity_ = now;
     return absl::OkStatus();
   }

@@ -7,6 +7,7 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/cdc/receive/sql_reader.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::cdc {
 
@@ -51,10 +52,13 @@ Prefetch::Prefetch(const StreamOptions& options, spool::Spool spool, const std::
       thread_([this, ends](const std::stop_token& stop) {
         context_.emplace(
             ReceiverContext{options_, stop, intake_.spool, intake_.spooler, intake_.queue});
-        absl::StatusOr<SqlReader> reader = SqlReader::OpenEarly(*context_, ends);
-        LOG_IF(INFO, !reader.ok() && !stop.stop_requested())
-            << "not using SQL decoding for now: " << FirstLine(reader.status());
-        if (reader.ok()) reader_.emplace(*std::move(reader));
+        const absl::Status opened = pg::CatchOutOfMemory([&] {
+          ASSIGN_OR_RETURN(SqlReader reader, SqlReader::OpenEarly(*context_, ends));
+          reader_.emplace(std::move(reader));
+          return absl::OkStatus();
+        });
+        LOG_IF(INFO, !opened.ok() && !stop.stop_requested())
+            << "not using SQL decoding for now: " << FirstLine(opened);
       }) {}
 
 bool Prefetch::Fits(const StreamOptions& options) const {

@@ -35,7 +35,7 @@ absl::Status ReconnectLoop::RunSessions(const std::stop_token& stop) {
     if (IsOutdated(status)) {
       LOG(INFO) << "checking both ends again: " << status.message();
     } else {
-      OnReconnect();
+      OnReconnect(status);
       LOG(WARNING) << "reconnecting in " << delay << ": " << status.message();
     }
     RETURN_IF_ERROR(Sleep(delay, stop));

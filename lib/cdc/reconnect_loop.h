@@ -32,7 +32,7 @@ class ReconnectLoop {
   // Returns false if `failure` must reach the caller, whatever its cause.
   virtual bool MayRetry(const absl::Status& failure) const = 0;
   virtual bool NeedsText(const absl::Status& failure) const;
-  virtual void OnReconnect() {}
+  virtual void OnReconnect(const absl::Status& /*failure*/) {}
 
   void SwitchToText(absl::string_view reason);
 

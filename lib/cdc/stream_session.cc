@@ -9,8 +9,10 @@
 #include "lib/base/status.h"
 #include "lib/cdc/assemble/transaction_assembler.h"
 #include "lib/cdc/assemble/xid_status.h"
+#include "lib/cdc/large_row.h"
 #include "lib/cdc/receive/receiver.h"
 #include "lib/pg/connection.h"
+#include "lib/pg/error.h"
 #include "lib/pg/shared_connection.h"
 #include "lib/source/slots.h"
 #include "lib/spool/spool.h"
@@ -81,10 +83,8 @@ void Receive(const ReceiverContext& context, Sessions& sessions,
   }).Run(std::move(stream), std::move(early));
 }
 
-}  // namespace
-
-absl::Status StreamSession(const StreamOptions& options, SessionState& session_state, Sink& sink,
-                           const std::stop_token& stop) {
+absl::Status ReadSlot(const StreamOptions& options, SessionState& session_state, Sink& sink,
+                      const std::stop_token& stop) {
   std::unique_ptr<Prefetch> prefetch = std::move(session_state.prefetch);
   if (prefetch != nullptr && !prefetch->Fits(options)) prefetch.reset();
 
@@ -121,7 +121,20 @@ absl::Status StreamSession(const StreamOptions& options, SessionState& session_s
       [&] { Receive(context, sessions, std::move(stream), prefetch.get()); });
   // Runs before the thread is joined, also if the sink throws.
   const absl::Cleanup end_receiver = [&] { stop_receiver.request_stop(); };
-  return assembler.Run(stop);
+  return pg::CatchOutOfMemory([&] { return assembler.Run(stop); });
+}
+
+}  // namespace
+
+absl::Status StreamSession(const StreamOptions& options, SessionState& session_state, Sink& sink,
+                           const std::stop_token& stop) {
+  absl::Status status = ReadSlot(options, session_state, sink, stop);
+  if (pg::SqlState(status) != pg::sqlstate::kOutOfMemory) return status;
+  const std::string row = DescribeLargeRow(options, stop);
+  if (row.empty()) return status;
+  return WithHint(WithDetail(status, "The next changes include " + row + "."),
+                  "Such a row takes several times its size, in pgbarge and on each server. Nothing "
+                  "is lost: run again with more memory.");
 }
 
 }  // namespace pgbarge::cdc

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
@@ -124,6 +125,14 @@ absl::Status Connection::Configure(const ConnectOptions& options) {
   return absl::OkStatus();
 }
 
+absl::Status Connection::Named(const absl::Status& error) const {
+  if (!absl::IsUnavailable(error) || options().name.empty()) return error;
+  const std::string state = SqlState(error);
+  const bool is_lost =
+      state.empty() || absl::StartsWith(state, "08") || absl::StartsWith(state, "57P");
+  return is_lost ? Annotate(error, "lost the connection to " + options().name) : error;
+}
+
 std::string Connection::Setting(const char* name) const {
   return std::string(absl::NullSafeStringView(PQparameterStatus(get(), name)));
 }
@@ -191,7 +200,7 @@ absl::Status Connection::CopyOut(const std::string& sql,
   while (true) {
     const int size = GetCopyData();
     if (size == -1) return FinishCommand().status();
-    if (size < 0) return ConnectionError(get());
+    if (size < 0) return Named(ConnectionError(get()));
     RETURN_IF_ERROR(size > 0 ? visit({copy_data_.get(), static_cast<size_t>(size)})
                              : ReceiveInput(kWaitSlice).status());
   }
@@ -217,10 +226,10 @@ int Connection::GetCopyData() {
 absl::StatusOr<absl::string_view> Connection::TakeCopyData() {
   const int size = GetCopyData();
   if (size >= 0) return absl::string_view(copy_data_.get(), size);
-  if (size != -1) return ConnectionError(get());
+  if (size != -1) return Named(ConnectionError(get()));
   ASSIGN_OR_RETURN(const Result result, NextResult());
   if (result.get() != nullptr && result.status() == PGRES_FATAL_ERROR) {
-    return ResultError(result.get());
+    return Named(ResultError(result.get()));
   }
   return absl::UnavailableError("the server ended the stream");
 }
@@ -249,7 +258,7 @@ std::vector<std::string> Connection::TakeNotifications() {
 }
 
 absl::StatusOr<bool> Connection::Wait(int events, absl::Duration timeout) {
-  if (socket() < 0) return ConnectionError(get());
+  if (socket() < 0) return Named(ConnectionError(get()));
   absl::StatusOr<bool> waited;
   const auto wait = [&, fd = socket()] { waited = WaitForEvents(fd, events, timeout, stop_); };
   turn_ != nullptr&& events == POLLIN ? turn_->YieldDuring(wait) : wait();
@@ -257,7 +266,7 @@ absl::StatusOr<bool> Connection::Wait(int events, absl::Duration timeout) {
   if (ready) {
     liveness_.OnProgress();
   } else if (timeout > absl::ZeroDuration()) {
-    RETURN_IF_ERROR(liveness_.OnSilence(socket(), timeout));
+    RETURN_IF_ERROR(Named(liveness_.OnSilence(socket(), timeout)));
   }
   return ready;
 }
@@ -271,15 +280,15 @@ absl::Status Connection::WaitForOtherTasks(absl::FunctionRef<bool()> is_free) {
 absl::StatusOr<bool> Connection::ReceiveInput(absl::Duration timeout) {
   ASSIGN_OR_RETURN(const bool readable, Wait(POLLIN, timeout));
   // Also after a timeout: TLS may hold decrypted bytes that poll() cannot see.
-  if (PQconsumeInput(get()) == 0) return ConnectionError(get());
+  if (PQconsumeInput(get()) == 0) return Named(ConnectionError(get()));
   return readable;
 }
 
 absl::Status Connection::Send(int queued) {
-  if (queued != 1) return ConnectionError(get());
+  if (queued != 1) return Named(ConnectionError(get()));
   // PQflush() also reads, so a server that is blocked on its own output cannot deadlock us.
   for (int unsent = PQflush(get()); unsent != 0; unsent = PQflush(get())) {
-    if (unsent < 0) return ConnectionError(get());
+    if (unsent < 0) return Named(ConnectionError(get()));
     RETURN_IF_ERROR(Wait(POLLIN | POLLOUT, kWaitSlice).status());
   }
   return absl::OkStatus();
@@ -303,7 +312,7 @@ absl::StatusOr<Result> Connection::FinishCommand() {
         next->status() == PGRES_COPY_BOTH) {
       break;
     }
-    if (next->status() == PGRES_FATAL_ERROR) error.Update(ResultError(next->get()));
+    if (next->status() == PGRES_FATAL_ERROR) error.Update(Named(ResultError(next->get())));
     last = *std::move(next);
   }
   RETURN_IF_ERROR(error);

@@ -15,6 +15,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "lib/pg/dial.h"
@@ -62,6 +63,8 @@ class Connection {
     const auto found = prepared_.find(request.name);
     return found == prepared_.end() ? "" : found->second;
   }
+  // Returns a name that no statement of this session has had.
+  std::string NewStatementName() { return absl::StrCat("pgbarge_", ++prepared_count_); }
   // Drops the session's prepared statements.
   absl::Status DeallocateAll();
   // Rolls back the open transaction, if there is one.
@@ -105,6 +108,9 @@ class Connection {
   int server_version() const { return PQserverVersion(get()); }
   // A setting that the server reports, such as "client_encoding".
   std::string Setting(const char* name) const;
+  bool is_standby() const { return Setting("in_hot_standby") == "on"; }
+  // What it was opened with.
+  const ConnectOptions& options() const { return liveness_.options(); }
   const SessionId& session() const { return liveness_.session(); }
   int socket() const { return PQsocket(get()); }
   const std::stop_token& stop() const { return stop_; }
@@ -117,6 +123,8 @@ class Connection {
 
  private:
   friend class Pipeline;
+  friend absl::Status UseOrigin(Connection& connection);
+  friend absl::Status DropOrigins(Connection& connection);
   friend absl::Status Overlap(const std::vector<Connection*>& connections,
                               const std::vector<std::function<absl::Status()>>& tasks);
   using Warnings = std::set<std::pair<std::string, std::string>>;
@@ -129,6 +137,8 @@ class Connection {
   // Also keeps libpq from printing notices.
   static void RecordWarning(void* warnings, const PGresult* notice);
   absl::Status Configure(const ConnectOptions& options);
+  // Names the server in an error about a lost connection.
+  absl::Status Named(const absl::Status& error) const;
   // Every wait on the socket goes through here. False after `timeout`. Other tasks of Overlap() run
   // meanwhile, unless it waits to send.
   absl::StatusOr<bool> Wait(int events, absl::Duration timeout);
@@ -150,6 +160,7 @@ class Connection {
   std::stop_token stop_;
   Liveness liveness_;
   bool empty_search_path_ = false;
+  bool has_origin_ = false;  // As in origin.h.
   // The server's names for requests. A failed attempt may have used one up, so they are numbered.
   std::map<std::string, std::string> prepared_;
   size_t prepared_count_ = 0;

@@ -101,4 +101,17 @@ void AppendPair(absl::string_view keyword, std::string value, std::string& pairs
   absl::StrAppend(&pairs, pairs.empty() ? "" : " ", keyword, "=", value);
 }
 
+std::vector<std::string> MoveToEnvironment(std::map<std::string, std::string>& parameters) {
+  const Options options(PQconninfoParse("", nullptr), &PQconninfoFree);
+  std::vector<std::string> environment;
+  for (const PQconninfoOption* option = options.get();
+       option != nullptr && option->keyword != nullptr; ++option) {
+    if (option->envvar == nullptr) continue;
+    const auto given = parameters.extract(option->keyword);
+    environment.push_back(given ? absl::StrCat(option->envvar, "=", given.mapped())
+                                : option->envvar);
+  }
+  return environment;
+}
+
 }  // namespace pgbarge::pg

@@ -2,7 +2,9 @@
 #ifndef PGBARGE_LIB_PG_CONNECTION_STRING_H_
 #define PGBARGE_LIB_PG_CONNECTION_STRING_H_
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -22,6 +24,10 @@ bool MayHoldPassword(absl::string_view text);
 
 // Appends keyword=value to the connection string `pairs`, with quoting where needed.
 void AppendPair(absl::string_view keyword, std::string value, std::string& pairs);
+
+// Moves those of libpq's `parameters` that an environment variable can hold to the result, which is
+// for SpawnOptions::environment. It unsets every other variable that libpq reads for an option.
+std::vector<std::string> MoveToEnvironment(std::map<std::string, std::string>& parameters);
 
 }  // namespace pgbarge::pg
 

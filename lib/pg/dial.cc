@@ -1,8 +1,10 @@
 #include "lib/pg/dial.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <future>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -18,6 +20,22 @@
 namespace pgbarge::pg {
 namespace {
 
+// Returns the options to which the user gives a value: in the string, a service file or the
+// environment. libpq has resolved all three when it refuses this sslmode, and contacts no server.
+std::set<std::string> OptionsThatAreSet(const std::string& connection_string) {
+  const std::array<const char*, 3> keywords = {"dbname", "sslmode", nullptr};
+  const std::array<const char*, 3> values = {connection_string.c_str(), "none", nullptr};
+  const Handle refused(PQconnectStartParams(keywords.data(), values.data(), 1));
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
+      PQconninfo(refused.get()), &PQconninfoFree);
+  std::set<std::string> names;
+  for (const PQconninfoOption* option = options.get();
+       option != nullptr && option->keyword != nullptr; ++option) {
+    if (option->val != nullptr && *option->val != '\0') names.insert(option->keyword);
+  }
+  return names;
+}
+
 // Returns function(keywords, values, expand_dbname). `session_attrs`, unless it is empty, replaces
 // the user's target_session_attrs.
 template <typename Function>
@@ -27,19 +45,21 @@ auto CallWithParameters(const ConnectOptions& options, const char* session_attrs
   const std::string timeout =
       absl::StrCat(std::clamp<int64_t>(absl::ToInt64Seconds(options.network_timeout / 3), 2, 10));
   const char* not_replication = options.allows_pooler ? "" : "false";
-  // The user's string is expanded at "dbname": it overrides what is before, and not what is after.
   using Setting = std::pair<const char*, const char*>;
-  const std::initializer_list<Setting> settings = {
-      {"fallback_application_name", "pgbarge"},
-      {"connect_timeout", timeout.c_str()},
-      {"keepalives_idle", "20"},
-      {"keepalives_interval", "10"},
-      {"keepalives_count", "4"},
-      {"tcp_user_timeout", "60000"},
-      {"dbname", connection_string.c_str()},
-      {"replication", options.replication ? "database" : not_replication},
-      {"target_session_attrs", session_attrs},
-      {nullptr, nullptr}};
+  std::vector<Setting> settings = {{"fallback_application_name", "pgbarge"},
+                                   {"connect_timeout", timeout.c_str()},
+                                   {"keepalives_idle", "20"},
+                                   {"keepalives_interval", "10"},
+                                   {"keepalives_count", "4"},
+                                   {"tcp_user_timeout", "60000"}};
+  const std::set<std::string> given = OptionsThatAreSet(connection_string);
+  std::erase_if(settings, [&](const Setting& usual) { return given.contains(usual.first); });
+  // The user's string is expanded at "dbname", and does not override what follows.
+  settings.insert(settings.end(),
+                  {{"dbname", connection_string.c_str()},
+                   {"replication", options.replication ? "database" : not_replication},
+                   {"target_session_attrs", session_attrs},
+                   {nullptr, nullptr}});
   return function(Collect(settings, &Setting::first).data(),
                   Collect(settings, &Setting::second).data(), 1);
 }

@@ -33,6 +33,10 @@ struct ConnectOptions {
   std::string tag;  // For TagSessionSql() (sessions.h), if set.
   // Statements for the round trip that configures the session, each with its semicolon.
   std::string setup_sql;
+  // Names the server in messages, as in "the source". If it is set, long waits are logged.
+  std::string name;
+  // For a standby: the connection string of its primary, if that is known.
+  std::string primary;
 };
 
 struct Finish {

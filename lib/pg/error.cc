@@ -1,6 +1,7 @@
 #include "lib/pg/error.h"
 
 #include <initializer_list>
+#include <new>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
@@ -18,21 +19,39 @@ bool StartsWithAny(absl::string_view state, std::initializer_list<absl::string_v
                         [&](absl::string_view prefix) { return absl::StartsWith(state, prefix); });
 }
 
-bool IsTransient(absl::string_view state) {
-  const std::initializer_list<absl::string_view> prefixes = {
-      "0800",   // connection lost; 08P01 is how the server rejects malformed binary data
+// An error that ends no session and is about a connection is about another server's: a foreign
+// server, for one.
+bool IsTransient(absl::string_view state, bool ends_session) {
+  const std::initializer_list<absl::string_view> of_statement = {
       "40001",  // serialization failure
       "40P01",  // deadlock
       "53100",  // disk full
-      "53300",  // too many connections
       "55P03",  // lock timeout
       "57014",  // statement cancelled
+  };
+  const std::initializer_list<absl::string_view> of_connection = {
+      "0800",   // connection lost; 08P01 is how the server rejects malformed binary data
+      "53300",  // too many connections
       "57P",    // shutdown, crash, start-up, session ended by an administrator
   };
-  return StartsWithAny(state, prefixes);
+  return StartsWithAny(state, of_statement) ||
+         (ends_session && StartsWithAny(state, of_connection));
+}
+
+constexpr absl::string_view kOwnMemoryPayload = "pgbarge/own_memory";
+
+absl::Status OutOfMemory() {
+  absl::Status status = absl::FailedPreconditionError("pgbarge is out of memory");
+  status.SetPayload(kSqlStatePayload, absl::Cord(sqlstate::kOutOfMemory));
+  status.SetPayload(kOwnMemoryPayload, absl::Cord());
+  return status;
 }
 
 absl::Status ClientError(std::string message) {
+  if (absl::StrContains(message, "cannot allocate memory") ||
+      absl::StartsWith(message, "out of memory")) {
+    return OutOfMemory();
+  }
   absl::c_replace(message, '\n', ' ');
   absl::c_replace(message, '\t', ' ');
   absl::RemoveExtraAsciiWhitespace(&message);
@@ -45,8 +64,11 @@ absl::Status ResultError(const PGresult* result) {
   const char* state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
   if (state == nullptr) return ClientError(PQresultErrorMessage(result));
 
+  const absl::string_view severity =
+      absl::NullSafeStringView(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED));
   absl::Status status(
-      IsTransient(state) ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
+      IsTransient(state, severity != "ERROR") ? absl::StatusCode::kUnavailable
+                                              : absl::StatusCode::kFailedPrecondition,
       absl::NullSafeStringView(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY)));
   status.SetPayload(kSqlStatePayload, absl::Cord(state));
   if (const char* detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL)) {
@@ -60,6 +82,14 @@ absl::Status ResultError(const PGresult* result) {
 
 absl::Status ConnectionError(const PGconn* connection) {
   return ClientError(PQerrorMessage(connection));
+}
+
+absl::Status CatchOutOfMemory(absl::FunctionRef<absl::Status()> work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return OutOfMemory();
+  }
 }
 
 std::string SqlState(const absl::Status& status) {
@@ -79,6 +109,7 @@ bool LostLockWait(const absl::Status& status) {
 
 bool LeavesConnectionUsable(const absl::Status& status) {
   constexpr absl::string_view kQueryCanceled = "57014";
+  if (status.GetPayload(kOwnMemoryPayload)) return false;
   return !IsInterruption(status) || LostLockWait(status) || SqlState(status) == kQueryCanceled;
 }
 

@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
@@ -15,8 +16,10 @@ namespace sqlstate {
 inline constexpr absl::string_view kPrivilegeNotGranted = "01007";
 inline constexpr absl::string_view kDivisionByZero = "22012";
 inline constexpr absl::string_view kUniqueViolation = "23505";
+inline constexpr absl::string_view kCheckViolation = "23514";
 inline constexpr absl::string_view kExclusionViolation = "23P01";
 inline constexpr absl::string_view kInvalidRegularExpression = "2201B";
+inline constexpr absl::string_view kReadOnlyTransaction = "25006";
 inline constexpr absl::string_view kDeadlockDetected = "40P01";
 inline constexpr absl::string_view kInsufficientPrivilege = "42501";
 inline constexpr absl::string_view kForeignKeyViolation = "23503";
@@ -26,6 +29,7 @@ inline constexpr absl::string_view kUndefinedObject = "42704";
 inline constexpr absl::string_view kDuplicateObject = "42710";
 inline constexpr absl::string_view kCannotCoerce = "42846";
 inline constexpr absl::string_view kUndefinedFunction = "42883";
+inline constexpr absl::string_view kOutOfMemory = "53200";
 inline constexpr absl::string_view kObjectNotInPrerequisiteState = "55000";
 inline constexpr absl::string_view kObjectInUse = "55006";
 inline constexpr absl::string_view kLockNotAvailable = "55P03";
@@ -35,8 +39,12 @@ inline constexpr absl::string_view kLockNotAvailable = "55P03";
 // again may help, and FailedPrecondition otherwise.
 absl::Status ResultError(const PGresult* result);
 
-// libpq's own last error, on one line, as Unavailable.
+// libpq's own last error, on one line. It is Unavailable, unless this process is out of memory.
 absl::Status ConnectionError(const PGconn* connection);
+
+// Returns what `work` does or, if this process runs out of memory in it, an error with the SQLSTATE
+// that a server would give.
+absl::Status CatchOutOfMemory(absl::FunctionRef<absl::Status()> work);
 
 // The SQLSTATE behind `status`, or "" if it did not come from a server.
 std::string SqlState(const absl::Status& status);

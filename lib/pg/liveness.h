@@ -1,4 +1,4 @@
-// Detects a dead connection while waiting for the server.
+// Detects a dead connection while waiting for the server, and logs what a long wait is for.
 #ifndef PGBARGE_LIB_PG_LIVENESS_H_
 #define PGBARGE_LIB_PG_LIVENESS_H_
 
@@ -27,6 +27,7 @@ class Liveness {
   // Without a session to ask about, any silence of `options.network_timeout` is an error.
   explicit Liveness(ConnectOptions options) : options_(std::move(options)) {}
 
+  const ConnectOptions& options() const { return options_; }
   const SessionId& session() const { return session_; }
   void set_session(SessionId session) { session_ = std::move(session); }
 
@@ -37,9 +38,13 @@ class Liveness {
   absl::Status OnSilence(int socket, absl::Duration waited);
 
  private:
+  static constexpr absl::Duration kFirstNotice = absl::Seconds(5);
+
   ConnectOptions options_;
   SessionId session_;
   absl::Duration silence_;  // Since progress, or since the server was last asked.
+  absl::Duration waited_;   // Since progress.
+  absl::Duration next_notice_ = kFirstNotice;
   int unsent_bytes_ = 0;
   bool may_be_stalled_ = false;
 };

@@ -10,6 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
+#include "lib/pg/origin.h"
 #include "lib/pg/quote.h"
 
 namespace pgbarge::pg {
@@ -47,8 +48,9 @@ void Parameters::AddText(absl::string_view text) {
 absl::Status Pipeline::Enter() {
   if (!queued_.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(connection_.WaitForOtherTasks([&] { return !connection_.is_executing_; }));
-  return PQenterPipelineMode(connection_.get()) == 1 ? absl::OkStatus()
-                                                     : ConnectionError(connection_.get());
+  return PQenterPipelineMode(connection_.get()) == 1
+             ? absl::OkStatus()
+             : connection_.Named(ConnectionError(connection_.get()));
 }
 
 absl::Status Pipeline::Prepare(const std::string& name, const std::string& sql,
@@ -57,7 +59,7 @@ absl::Status Pipeline::Prepare(const std::string& name, const std::string& sql,
   queued_.push_back(Command::kPrepare);
   if (PQsendPrepare(connection_.get(), name.c_str(), sql.c_str(),
                     static_cast<int>(parameter_types.size()), parameter_types.data()) != 1) {
-    return ConnectionError(connection_.get());
+    return connection_.Named(ConnectionError(connection_.get()));
   }
   return absl::OkStatus();
 }
@@ -147,6 +149,10 @@ absl::Status Pipeline::CommitAfter(const std::vector<Request>& requests, bool is
   for (const Request& request : requests) {
     RETURN_IF_ERROR(Queue(request));
   }
+  if (connection_.has_origin_) {
+    RETURN_IF_ERROR(Queue({.sql = kSetOriginTimeSql, .name = "pgbarge_origin"}));
+    queued_.back() = Command::kChangeSettings;
+  }
   return Queue({.sql = "COMMIT", .name = "pgbarge_COMMIT"});
 }
 
@@ -176,7 +182,7 @@ absl::Status Pipeline::ReadResults(const ResultHandler& on_result) {
   for (const Command command : std::exchange(queued_, {})) {
     ASSIGN_OR_RETURN(Result result, connection_.NextResult());
     if (result.status() == PGRES_FATAL_ERROR) {
-      error.Update(ResultError(result.get()));
+      error.Update(connection_.Named(ResultError(result.get())));
       if (!LeavesConnectionUsable(error)) return error;
     } else if (error.ok() && command == Command::kExecute) {
       on_result(position++, std::move(result));
@@ -187,7 +193,7 @@ absl::Status Pipeline::ReadResults(const ResultHandler& on_result) {
   const bool is_last = ++connection_.pipelines_finished_ == connection_.pipelines_sent_;
   if (sync.status() != PGRES_PIPELINE_SYNC ||
       (is_last && PQexitPipelineMode(connection_.get()) != 1)) {
-    return ConnectionError(connection_.get());
+    return connection_.Named(ConnectionError(connection_.get()));
   }
   connection_.round_trip_ = std::min(connection_.round_trip_, MonotonicNow() - sent_at_);
   number_.reset();

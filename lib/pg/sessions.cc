@@ -1,9 +1,11 @@
 #include "lib/pg/sessions.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/tokens.h"
 
 namespace pgbarge::pg {
 namespace {
@@ -52,6 +54,28 @@ std::string IsAdvisoryLockSql(const std::string& key_sql) {
       locktype = 'advisory' AND objsubid = 1 AND (classid::int8 << 32 | objid::int8) = %s
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))",
                          key_sql);
+}
+
+absl::StatusOr<std::string> DescribeSessions(Connection& connection, const std::string& pids_sql) {
+  ASSIGN_OR_RETURN(const Result sessions, connection.Query(absl::StrFormat(R"(
+      WITH wanted AS (SELECT %s AS pids)
+      SELECT format('process %%s (%%s)', pid, concat_ws(', ',
+                 'role ' || usename, nullif(application_name, ''), host(client_addr), state,
+                 'waiting on ' || nullif(wait_event, 'ClientRead'),
+                 'for ' || date_trunc('second', now() - coalesce(xact_start, state_change)))),
+             regexp_replace(query, '[[:space:][:cntrl:]]+', ' ', 'g'), xact_start
+      FROM pg_stat_activity, wanted WHERE pid = ANY (pids)
+      UNION ALL
+      SELECT format('prepared transaction %%L (for %%s)', gid, date_trunc('second', now() - prepared)),
+             '', prepared
+      FROM pg_prepared_xacts, wanted WHERE 0 = ANY (pids)
+      ORDER BY 3 LIMIT 3)",
+                                                                           pids_sql),
+                                                           {}));
+  return absl::StrJoin(sessions.rows(), "; ", [](std::string* out, Row row) {
+    const std::string query = ShownQuery(row.Text(1));
+    absl::StrAppend(out, row.Text(0), query.empty() ? "" : ", query: ", query);
+  });
 }
 
 }  // namespace pgbarge::pg

@@ -26,6 +26,11 @@ absl::Status EndSession(Connection& connection, const SessionId& session);
 // An SQL condition on pg_locks: the row is for the advisory lock on `key_sql` in this database.
 std::string IsAdvisoryLockSql(const std::string& key_sql);
 
+// Describes the oldest few sessions whose process IDs are in the SQL array `pids_sql`, each with
+// its role, its state, the age of its transaction and its query. ID 0 stands for the prepared
+// transactions, as in pg_blocking_pids(). Empty if there is none.
+absl::StatusOr<std::string> DescribeSessions(Connection& connection, const std::string& pids_sql);
+
 }  // namespace pgbarge::pg
 
 #endif  // PGBARGE_LIB_PG_SESSIONS_H_

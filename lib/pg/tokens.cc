@@ -108,4 +108,14 @@ std::string NameOf(const Token& token) {
   return absl::StrReplaceAll(token.text.substr(1, token.text.size() - 2), {{"\"\"", "\""}});
 }
 
+std::string ShownQuery(absl::string_view query) {
+  constexpr size_t kMaxBytes = 200;
+  query = absl::StripAsciiWhitespace(query);
+  size_t shown = std::min(query.size(), kMaxBytes);
+  if (MayHoldPassword(query)) shown = std::min(shown, query.find_first_of("'$"));
+  // A character of UTF-8 is not cut in two.
+  while (shown > 0 && shown < query.size() && (query[shown] & 0xC0) == 0x80) --shown;
+  return absl::StrCat(query.substr(0, shown), shown < query.size() ? "..." : "");
+}
+
 }  // namespace pgbarge::pg

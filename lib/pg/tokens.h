@@ -32,6 +32,10 @@ std::string NameOf(const Token& token);
 // OPTIONS list, and any other literal that mentions a password or is a URI with one.
 std::string HideSecrets(absl::string_view sql);
 
+// Returns the start of another session's query, for a message. If it may hold a password anywhere,
+// that ends before its first literal.
+std::string ShownQuery(absl::string_view query);
+
 }  // namespace pgbarge::pg
 
 #endif  // PGBARGE_LIB_PG_TOKENS_H_

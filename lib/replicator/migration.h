@@ -39,7 +39,20 @@ struct StatusReport {
 
   Ddl ddl = Ddl::kOff;
   bool is_captured = false;  // Whether schema changes are being carried.
+
+  // A process waits for the source, and `stop_reason` says why. It does not count as `running`.
+  bool reconnecting = false;
+  // If false, the target cannot be reached. Only what the slot shows is set then, and `position` is
+  // the last that was confirmed to it.
+  bool knows_target = true;
+  std::optional<uint64_t> safe_wal_bytes;  // As in Progress.
+  // Whether replication could go on after a standby's promotion. Unset if the source has none.
+  std::optional<bool> survives_promotion;
 };
+
+// Whether a finding of Inspect() calls for a person: it stops replication or soon will, or means
+// that the target lacks something.
+bool NeedsAttention(const Finding& finding);
 
 // Changes nothing. Refuses if the target has no replication of the slot.
 absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_token& stop = {});
@@ -77,6 +90,9 @@ struct Verdict {
   std::optional<Lsn> position;  // Set if both sides were compared as of this LSN.
   // Nothing was applying, and the source has changes that may account for the differences.
   bool changes_waiting = false;
+  // Large objects that have changed on the source since they were sent. That is no difference, as
+  // the cutover sends them. Those that differ otherwise are in `tables`, as pg_largeobject.
+  uint64_t large_objects_waiting = 0;
 };
 
 // Compares every row of the replicated tables, and of those that are selected but not replicated;
@@ -85,6 +101,24 @@ struct Verdict {
 // written meanwhile. It applies nothing itself. A difference is not an error.
 absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify = {},
                                const std::stop_token& stop = {});
+
+// Switches the application's traffic at PgBouncer, while it keeps writing.
+struct PgBouncerOptions {
+  std::string admin;  // The connection string of its console, for one of its admin_users.
+  // Run by /bin/sh. The first points PgBouncer's file at the target, and the second back at the
+  // source. Without the second, the file's old text is written back, if it is on this machine.
+  std::string switch_command;
+  std::string revert_command;
+  // Its entries for the source, and the target's HOST:PORT as it has that. By default, both are
+  // found by the addresses at which pgbarge reaches the servers.
+  std::vector<std::string> databases;
+  std::string target_address;
+  // How long clients may wait before the switch is given up.
+  absl::Duration pause_timeout = absl::Seconds(10);
+  // A program and its arguments, which calls WatchSwitch(). Without one, PgBouncer stays paused if
+  // this process is killed.
+  std::vector<std::string> watchdog;
+};
 
 struct CutoverOptions {
   absl::Duration timeout = absl::Seconds(60);  // How long the target may take to catch up.
@@ -95,6 +129,10 @@ struct CutoverOptions {
   std::vector<std::string> accept_missing;
   // Ends this direction, and sets up replication from the target back to the source.
   bool reverse = false;
+  std::optional<PgBouncerOptions> pgbouncer;
+  // Runs the checks and times the last steps while the application writes. Changes and pauses
+  // nothing.
+  bool dry_run = false;
 };
 
 struct CutoverReport {
@@ -107,14 +145,25 @@ struct CutoverReport {
   bool reversed = false;  // The slot is gone, and one on the target awaits Replicate().
   // Triggers reject writes on the source. If false, the source's database is read-only.
   bool fenced = false;
+
+  // How many were sent or removed, and how many unlogged and extensions' tables were copied.
+  uint64_t large_objects = 0;
+  uint64_t whole_tables = 0;
+  bool switched = false;  // PgBouncer now leads to the target.
+  // For how long PgBouncer was paused. After a dry run: how long the steps took that it could time.
+  std::optional<absl::Duration> pause;
 };
 
-// Call this once writes to the source have stopped. It makes sure of that, waits until the target
-// has everything, applying it if nobody else does, brings sequences and materialized views up to
-// date, and fences the source's replicated tables with triggers that reject writes. Without
-// `reverse`, the replication stays until Drop().
+// Call this once writes to the source have stopped, or give it PgBouncer to stop them. It waits
+// until the target has everything, applying it if nobody else does, brings up to date what no
+// publication carries, such as sequences, and fences the source's replicated tables with triggers
+// that reject writes. Without `reverse`, the replication stays until Drop().
 absl::StatusOr<CutoverReport> CutOver(const Options& options, const CutoverOptions& cutover = {},
                                       const std::stop_token& stop = {});
+
+// The work of PgBouncerOptions::watchdog, which gets a socket as its standard input. It returns
+// once CutOver() is done with PgBouncer. If that process dies first, it lets the traffic go on.
+absl::Status WatchSwitch(int socket);
 
 }  // namespace pgbarge::replicator
 

@@ -80,6 +80,8 @@ struct Progress {
   // last values.
   std::optional<uint64_t> lag_bytes;
   std::optional<uint64_t> retained_wal_bytes;
+  // How much more WAL the source may write before it invalidates the slot. Unset without a limit.
+  std::optional<uint64_t> safe_wal_bytes;
   absl::Duration lag;  // The age of the source's state that the target shows.
 
   uint64_t transactions = 0;
@@ -160,6 +162,19 @@ struct Options {
   int writers = 1;
   // The most connections that read ahead on the target while it waits for its disk, up to 64.
   int readers = 16;
+
+  // If `source` is a standby: its primary, where the publication, capture and the fence go. Rows
+  // and changes are still read from the standby. It is not used once that has been promoted.
+  std::string primary;
+  // Whether to create the source's roles that the target lacks. Once set, it is remembered.
+  bool roles = false;
+  // Comma-separated names of extensions that the target is to do without. It is remembered.
+  std::string excluded_extensions;
+
+  // Whether to wait also for a server that cannot be reached at the start.
+  bool waits_for_servers = false;
+  // Refuse unless the target knows the replication, so that one that was dropped stays dropped.
+  bool must_resume = false;
 };
 
 struct Summary {
@@ -173,8 +188,9 @@ struct Summary {
 
 using Finding = source::Finding;
 
-// Lists all that stands in the way of Replicate() with these options, blockers first, and what will
-// not be replicated. Changes nothing. A server that cannot be reached is a finding, not an error.
+// Lists all that stands in the way of Replicate() with these options, blockers first; what will not
+// be replicated; and notes on failover and on the downtime. Changes nothing. A server that cannot
+// be reached is a finding, not an error.
 absl::StatusOr<std::vector<Finding>> Check(const Options& options,
                                            const std::stop_token& stop = {});
 

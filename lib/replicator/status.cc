@@ -7,11 +7,15 @@
 #include "absl/time/clock.h"
 #include "lib/base/collect.h"
 #include "lib/base/wait.h"
+#include "lib/pg/sessions.h"
 #include "lib/replicator/drift/status_checks.h"
 #include "lib/replicator/migration.h"
 #include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/slot_health.h"
 #include "lib/replicator/run/initial_copy.h"
+#include "lib/source/resume_checks.h"
+#include "lib/source/slot_lock.h"
 #include "lib/state/conflicts.h"
 
 namespace pgbarge::replicator {
@@ -61,10 +65,47 @@ Phase PhaseOf(const Preflight& preflight, const StatusReport& report) {
   return report.steps_left > 0 ? Phase::kIndexing : Phase::kReplicating;
 }
 
-absl::Status MeasureLag(Servers& servers, const Preflight& preflight, StatusReport& report) {
-  const std::string& slot = preflight.plan.replication.slot;
-  ASSIGN_OR_RETURN(const source::SlotLsns lsns, source::ReadSlotLsns(*servers.source, slot));
+absl::StatusOr<source::SlotLsns> InspectSlot(Servers& servers, const std::string& slot,
+                                             StatusReport& report, Findings& findings) {
+  ASSIGN_OR_RETURN(source::SlotLsns lsns, source::ReadSlotLsns(servers.slot_server(), slot));
   report.retained_wal_bytes = source::BytesBetween(lsns.restart, lsns.current_wal);
+  report.safe_wal_bytes = lsns.safe_wal_size;
+  CheckSafeWalSize(slot, lsns, findings);
+  ASSIGN_OR_RETURN(report.survives_promotion, CheckFailover(servers.slot_server(), slot, findings));
+  if (servers.standby) {
+    ASSIGN_OR_RETURN(const source::WalEnd end, source::ReadWalEnd(*servers.source));
+    lsns.current_wal = end.lsn;
+  }
+  return lsns;
+}
+
+std::vector<Finding> ShownByStatus(const Findings& findings) {
+  std::vector<Finding> shown = findings.Sorted();
+  std::erase_if(shown, [](const Finding& finding) {
+    return finding.severity == Severity::kNote || !KindOf(finding).is_shown_by_status;
+  });
+  return shown;
+}
+
+// While the target is down, the slot fills the source's disk.
+absl::StatusOr<StatusReport> InspectWithoutTarget(Servers& servers, const std::string& name) {
+  ASSIGN_OR_RETURN(const auto slot, source::FindSlot(servers.slot_server(), name));
+  if (!slot || !slot->in_this_database) return servers.target.status();
+  StatusReport report = {.position = slot->confirmed, .knows_target = false};
+  Findings findings;
+  findings.Block("unreachable", "target", servers.target.status());
+  findings.Block("slot_invalidated", name, source::CheckNotInvalidated(name, *slot));
+  if (!slot->invalidated) {
+    ASSIGN_OR_RETURN(const source::SlotLsns lsns, InspectSlot(servers, name, report, findings));
+    report.lag_bytes = source::BytesBetween(lsns.confirmed, lsns.current_wal);
+  }
+  report.findings = ShownByStatus(findings);
+  return report;
+}
+
+absl::Status MeasureLag(Servers& servers, const std::string& slot, StatusReport& report,
+                        Findings& findings) {
+  ASSIGN_OR_RETURN(const source::SlotLsns lsns, InspectSlot(servers, slot, report, findings));
   // After a time without writes, the target's state looks old although little is missing. So a
   // running replication gets a moment to catch up before that counts as lag.
   const absl::Time deadline = MonotonicNow() + absl::Seconds(1.5);
@@ -89,6 +130,8 @@ absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_tok
   RETURN_IF_ERROR(CheckOptions(options));
   Servers servers = Connect(options, stop);
   RETURN_IF_ERROR(CheckStop(stop));
+  if (!servers.target.ok() && servers.source.ok())
+    return InspectWithoutTarget(servers, options.slot);
   Findings findings;
   ASSIGN_OR_RETURN(const Preflight preflight, RunStatusChecks(options, servers, findings));
   pg::Connection& target = *servers.target;
@@ -96,8 +139,12 @@ absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_tok
   StatusReport report;
   ASSIGN_OR_RETURN(report.running, IsRunning(target, preflight.plan.replication));
   if (!report.running) {
+    ASSIGN_OR_RETURN(const int waiting,
+                     pg::FindTaggedSession(target, ReconnectingTag(options.slot)));
+    report.reconnecting = waiting != 0;
     report.stopped_at = preflight.plan.replication.stopped_at;
-    report.stop_reason = preflight.plan.replication.stop_reason;
+    if (report.reconnecting || report.stopped_at)
+      report.stop_reason = preflight.plan.replication.stop_reason;
   }
   report.ddl = ToOption(preflight.plan.replication.ddl);
   report.is_captured =
@@ -110,13 +157,16 @@ absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_tok
   if (preflight.facts.progress) report.position = preflight.facts.progress->position;
   if (preflight.facts.slot && preflight.facts.slot->in_this_database &&
       !preflight.facts.slot->invalidated) {
-    RETURN_IF_ERROR(MeasureLag(servers, preflight, report));
+    RETURN_IF_ERROR(MeasureLag(servers, options.slot, report, findings));
   }
 
-  report.findings = findings.Sorted();
-  std::erase_if(report.findings,
-                [](const Finding& finding) { return !KindOf(finding).is_shown_by_status; });
+  report.findings = ShownByStatus(findings);
   return report;
+}
+
+bool NeedsAttention(const Finding& finding) {
+  return finding.severity == Severity::kBlocker || finding.name == "slot_near_limit" ||
+         KindOf(finding).at_cutover != AtCutover::kPasses;
 }
 
 }  // namespace pgbarge::replicator

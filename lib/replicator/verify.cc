@@ -9,6 +9,7 @@
 #include "lib/replicator/preflight/slot_reading.h"
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/run/compare_at_lsn.h"
+#include "lib/replicator/unpublished/large_objects.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -39,6 +40,10 @@ absl::StatusOr<Verdict> CompareWithParents(const Options& options, const VerifyO
                    source::SelectTables(*servers.source, {options.tables, options.excluded_tables},
                                         selection.selected));
   RETURN_IF_ERROR(ComparePartitions(servers, tables, selected, verdict));
+  if (!options.tables.empty()) return verdict;
+  const state::Replication known = replication.value_or(state::Replication());
+  Sessions sessions(servers, known);
+  RETURN_IF_ERROR(CompareLargeObjects(sessions, verify.most_keys, verdict));
   return verdict;
 }
 

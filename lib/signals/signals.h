@@ -2,6 +2,7 @@
 #ifndef PGBARGE_LIB_SIGNALS_SIGNALS_H_
 #define PGBARGE_LIB_SIGNALS_SIGNALS_H_
 
+#include <functional>
 #include <stop_token>
 
 namespace pgbarge {
@@ -9,7 +10,9 @@ namespace pgbarge {
 // Returns a token that SIGINT or SIGTERM stops, in place of ending the process. Call it once,
 // before any other thread starts: it blocks both signals, and later threads and children inherit
 // that.
-std::stop_token StopOnSignal();
+//
+// If `on_hangup` is set, SIGHUP calls it on another thread, and stops the token if it returns true.
+std::stop_token StopOnSignal(std::function<bool()> on_hangup = nullptr);
 
 }  // namespace pgbarge
 

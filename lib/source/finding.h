@@ -7,7 +7,7 @@
 namespace pgbarge::source {
 
 struct Finding {
-  enum class Severity { kBlocker, kWarning };
+  enum class Severity { kBlocker, kWarning, kNote };  // Only Check() gives notes.
 
   Severity severity = Severity::kBlocker;
   // The finding's kind, such as "keyless_table". Unlike the texts, it never changes.

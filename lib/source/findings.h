@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "lib/pg/connection.h"
@@ -39,6 +40,15 @@ class Findings {
   // Runs `checks` with pg::Overlap(), and adds their findings in the order of the list.
   absl::Status AddFromAll(const std::vector<pg::Connection*>& servers,
                           const std::vector<std::function<absl::Status(Findings&)>>& checks);
+
+  void Note(absl::string_view name, absl::string_view object, absl::string_view message) {
+    Add(Severity::kNote, name, object, absl::FailedPreconditionError(message));
+  }
+
+  // Gives each finding the fix that `fix_of` returns for it.
+  void ReplaceFixes(absl::FunctionRef<std::string(const Finding&)> fix_of) {
+    for (Finding& finding : findings_) finding.fix = fix_of(finding);
+  }
 
   bool HasBlocker() const { return !ToStatus().ok(); }
   // Returns the findings, blockers first.

@@ -33,6 +33,7 @@ inline constexpr const char* kSynchronousStandbySql = R"(
            'List only the real standbys in that setting, by name.'
     FROM regexp_split_to_table(current_setting('synchronous_standby_names'), '["\s,()]+') name
     WHERE name <> '' AND lower(name) IN ('*', lower(current_setting('application_name')))
+      AND NOT pg_is_in_recovery()
     LIMIT 1)";
 
 // Checks for free replication slots. $1 is how many are needed.
@@ -54,7 +55,7 @@ inline constexpr const char* kCreatePublicationSql = R"(
     UNION ALL
     SELECT 'source_is_standby', 'source',
            'the source is a standby, where no publication can be created',
-           'Create one on its primary, and give it as --publication.'
+           'Give replicate its primary as --primary; or create one there, and give it as --publication.'
     WHERE pg_is_in_recovery())";
 
 // Checks that the role may publish and alter the tables whose OIDs are in $1.
@@ -63,8 +64,10 @@ inline constexpr const char* kOwnershipSql = R"(
            format('role %I does not own table "%s.%s" on the source, so it may not publish or '
                   'alter it',
                   current_user, nspname, relname),
-           format('Run on the source: GRANT %s TO %I; or have the owner create a publication, and '
-                  'give it as --publication.', relowner::regrole, current_user)
+           CASE WHEN (SELECT rolsuper FROM pg_roles WHERE oid = relowner)
+                THEN 'Give the table another owner; or leave it out with --exclude-tables'
+                ELSE format('Run on the source: GRANT %s TO %I', relowner::regrole, current_user)
+           END || '; or have the owner create a publication, and give it as --publication.'
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = ANY ($1) AND NOT pg_has_role(relowner, 'USAGE')
     UNION ALL

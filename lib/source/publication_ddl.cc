@@ -8,8 +8,10 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/catalog/as_owner.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/pg/sessions.h"
 
 namespace pgbarge::source {
 namespace {
@@ -55,6 +57,20 @@ absl::Status PublishSome(pg::Connection& source, const std::string& publication,
   return absl::OkStatus();
 }
 
+// Returns the array of the processes that have locks on `tables`, or on capture's if it is empty.
+std::string LockHoldersSql(const std::vector<catalog::TableName>& tables) {
+  return absl::StrFormat(R"(ARRAY(
+      SELECT coalesce(pid, 0) FROM pg_locks
+      JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE granted AND %s
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())))",
+                         tables.empty()
+                             ? "nspname = 'pgbarge_capture'"
+                             : absl::StrFormat("nspname || '.' || relname = ANY (%s)",
+                                               pg::QuoteLiteral(pg::ArrayLiteral(Collect(
+                                                   tables, &catalog::TableName::Unquoted)))));
+}
+
 std::string CommentSql(const std::string& publication, const PublicationComment& comment) {
   return absl::StrFormat("COMMENT ON PUBLICATION %s IS %s", pg::QuoteIdentifier(publication),
                          pg::QuoteLiteral(comment.ToString()));
@@ -63,10 +79,12 @@ std::string CommentSql(const std::string& publication, const PublicationComment&
 }  // namespace
 
 absl::Status RunDdl(pg::Connection& source, const std::string& action,
-                    absl::FunctionRef<absl::Status()> body) {
+                    absl::FunctionRef<absl::Status()> body,
+                    const std::vector<catalog::TableName>& tables) {
   Backoff delays(absl::Milliseconds(500), absl::Seconds(5));
   while (true) {
-    RETURN_IF_ERROR(source.Run(absl::StrCat(kBegin, catalog::kSilenceCaptureSql)));
+    RETURN_IF_ERROR(
+        source.Run(absl::StrCat(kBegin, catalog::kSilenceCaptureSql, catalog::kTryReplicaRoleSql)));
     const absl::Status status = body();
     if (status.ok()) return source.Run("COMMIT");
     if (pg::LostLockWait(status) || !IsInterruption(status)) {
@@ -74,8 +92,11 @@ absl::Status RunDdl(pg::Connection& source, const std::string& action,
     }
     if (!pg::LostLockWait(status)) return Annotate(status, "could not " + action);
     const absl::Duration delay = delays.Next();
+    ASSIGN_OR_RETURN(const std::string holders,
+                     pg::DescribeSessions(source, LockHoldersSql(tables)));
     LOG(WARNING) << "could not " << action
-                 << ", as another session on the source holds a lock; trying again in " << delay;
+                 << ", as another session on the source holds a lock; trying again in " << delay
+                 << (holders.empty() ? "" : "\nDETAIL: Locks are held by " + holders);
     RETURN_IF_ERROR(Sleep(delay, source.stop()));
   }
 }
@@ -108,11 +129,10 @@ absl::Status DropPublication(pg::Connection& source, const std::string& name) {
 absl::Status Publish(pg::Connection& source, const std::string& publication,
                      const std::vector<UserTable>& tables) {
   for (size_t i = 0; i < tables.size(); i += kTablesPerTransaction) {
-    RETURN_IF_ERROR(
-        RunDdl(source, absl::StrFormat("add tables to publication \"%s\"", publication), [&] {
-          return PublishSome(source, publication,
-                             absl::MakeSpan(tables).subspan(i, kTablesPerTransaction));
-        }));
+    const auto some = absl::MakeSpan(tables).subspan(i, kTablesPerTransaction);
+    RETURN_IF_ERROR(RunDdl(
+        source, absl::StrFormat("add tables to publication \"%s\"", publication),
+        [&] { return PublishSome(source, publication, some); }, Collect(some, &UserTable::name)));
   }
   return absl::OkStatus();
 }
@@ -141,10 +161,12 @@ absl::StatusOr<FormerIdentity> ReadIdentity(pg::Connection& source, Oid table) {
 }
 
 absl::Status MakeIdentityFull(pg::Connection& source, const catalog::TableName& table) {
-  return RunDdl(source, "set REPLICA IDENTITY FULL on table " + table.ToString(), [&] {
-    RETURN_IF_ERROR(LockAgainstDdl(source, table));
-    return SetIdentity(source, table, "FULL");
-  });
+  return RunDdl(source, "set REPLICA IDENTITY FULL on table " + table.ToString(),
+                [&] {
+                  RETURN_IF_ERROR(LockAgainstDdl(source, table));
+                  return SetIdentity(source, table, "FULL");
+                },
+                {table});
 }
 
 absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const FormerIdentity& former) {
@@ -161,18 +183,20 @@ absl::StatusOr<Restoration> RestoreIdentity(pg::Connection& source, const Former
   if (found.empty()) return Restoration();
   const catalog::TableName table = {found.front().Text(0), found.front().Text(1)};
   Restoration restoration = {.table = table.ToString()};
-  RETURN_IF_ERROR(RunDdl(
-      source, "restore the replica identity of table " + table.ToString(), [&]() -> absl::Status {
-        RETURN_IF_ERROR(LockAgainstDdl(source, table));
-        ASSIGN_OR_RETURN(const pg::Result publisher, source.Query(R"(
+  RETURN_IF_ERROR(RunDdl(source, "restore the replica identity of table " + table.ToString(),
+                         [&]() -> absl::Status {
+                           RETURN_IF_ERROR(LockAgainstDdl(source, table));
+                           ASSIGN_OR_RETURN(const pg::Result publisher, source.Query(R"(
         SELECT min(pubname::text) FROM pg_publication, pg_get_publication_tables(pubname::text)
         WHERE (pubupdate OR pubdelete)
           AND relid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_ancestors($1::oid)))",
-                                                                  {oid}));
-        restoration.publication = publisher.front().Text(0);
-        return restoration.publication.empty() ? SetIdentity(source, table, found.front().Text(2))
-                                               : absl::OkStatus();
-      }));
+                                                                                     {oid}));
+                           restoration.publication = publisher.front().Text(0);
+                           return restoration.publication.empty()
+                                      ? SetIdentity(source, table, found.front().Text(2))
+                                      : absl::OkStatus();
+                         },
+                         {table}));
   return restoration;
 }
 

@@ -13,10 +13,12 @@
 
 namespace pgbarge::source {
 
-// Runs `body` in a transaction that capture does not record, and again after each lock timeout. In
-// messages, `action` follows "could not".
+// Runs `body` in a transaction that neither capture nor, if the role may prevent it, an ordinary
+// event trigger sees; and again after each lock timeout. In messages, `action` follows "could not",
+// and the sessions are named that have locks on `tables`.
 absl::Status RunDdl(pg::Connection& source, const std::string& action,
-                    absl::FunctionRef<absl::Status()> body);
+                    absl::FunctionRef<absl::Status()> body,
+                    const std::vector<catalog::TableName>& tables = {});
 
 // Creates a publication that has no tables yet.
 absl::StatusOr<Publication> CreatePublication(pg::Connection& source, const std::string& name,

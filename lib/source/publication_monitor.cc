@@ -33,6 +33,7 @@ absl::StatusOr<TableNames> ListTableNames(pg::Connection& source) {
 
 PublicationMonitor::PublicationMonitor(pg::SharedConnection& source, Options options)
     : source_(source),
+      is_standby_(source.Call([](pg::Connection& server) { return server.is_standby(); })),
       options_(std::move(options)),
       survey_(options_.survey),
       thread_([this](const std::stop_token& stop) {
@@ -79,11 +80,13 @@ absl::StatusOr<PublicationChange> PublicationMonitor::Compare(pg::Connection& so
   if (options_.survey) requests.push_back({CatalogVersionSql()});
   ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
                    Annotate(source.QueryAll(requests), "could not read from the source"));
+  // The next session records the new timeline.
+  if (source.is_standby() != is_standby_) return Outdated("the source has been promoted");
   if (results[0].empty() || results[0].front().Text(0) != known.xmin)
     return PublicationChange::kOptionsChanged;
 
   Findings findings;
-  findings.AddRows(Severity::kBlocker, results[1]);
+  if (!options_.has_slot_on_standby) findings.AddRows(Severity::kBlocker, results[1]);
   const size_t members_before = known.members.size();
   if (const auto members = ParsePublishedObjects(results[2]); members != last_members_) {
     ASSIGN_OR_RETURN(auto to_remember,

@@ -43,6 +43,8 @@ class PublicationMonitor {
     TableNames seen_tables;
     // These unpublished tables are reported as new once they have a replica identity.
     std::set<Oid> awaiting_key;
+    // The slot is on a standby of this server, whose commits never wait for its reader.
+    bool has_slot_on_standby = false;
     // If set, survey() follows the tables from this one on.
     std::shared_ptr<const TableSurvey> survey;
   };
@@ -73,6 +75,7 @@ class PublicationMonitor {
   absl::Status FindNewTables(pg::Connection& source, const pg::Result& unpublished);
 
   pg::SharedConnection& source_;
+  const bool is_standby_;
   // These two are used only inside source_.Call(), which admits one thread at a time.
   Options options_;
   std::optional<std::vector<PublishedObject>> last_members_;

@@ -37,7 +37,7 @@ constexpr const char* kUserTablesSql = R"(
           SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
           WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'
             AND c.oid <> ALL (coalesce(e.extconfig, '{}')))
-      AND %s
+      AND %s AND ($3 OR c.oid NOT IN (%s))
     ORDER BY 1, 2)";
 
 constexpr const char* kObjectsSql = R"(
@@ -204,8 +204,10 @@ absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection
                                                       const std::vector<Oid>& among,
                                                       Reader reader) {
   ASSIGN_OR_RETURN(const pg::Result result,
-                   connection.Query(absl::StrFormat(kUserTablesSql, IsForSql(reader, "c.oid")),
-                                    {std::string(catalog::kStateSchema), pg::ArrayLiteral(among)}));
+                   connection.Query(absl::StrFormat(kUserTablesSql, IsForSql(reader, "c.oid"),
+                                                    kUnpublishableSql),
+                                    {std::string(catalog::kStateSchema), pg::ArrayLiteral(among),
+                                     reader == Reader::kConsumer ? "t" : "f"}));
   std::vector<UserTable> tables;
   for (const pg::Row row : result.rows()) {
     UserTable& table =

@@ -113,8 +113,17 @@ std::set<Oid> OidsOf(const std::vector<Table>& tables) {
 // OK.
 absl::Status CheckIdentity(const UserTable& table, bool is_published);
 
+// Selects the extensions' configuration tables that the role may not publish, and that nobody has.
+// A replication sends their rows whole, at the copy and at the cutover.
+inline constexpr const char* kUnpublishableSql = R"(
+    SELECT config.oid FROM pg_extension JOIN pg_class config ON config.oid = ANY (extconfig)
+    WHERE relkind = 'r' AND extname <> 'pg_cron' AND NOT pg_has_role(relowner, 'USAGE')
+      AND config.oid NOT IN (SELECT prrelid FROM pg_publication_rel WHERE prpubid IN (
+          SELECT oid FROM pg_publication WHERE obj_description(oid, 'pg_publication') ~ '^Made by pgbarge')))";
+
 // Returns the logged tables that hold users' rows: partitions rather than their parents, and
-// neither pgbarge's own nor those whose rows belong to an extension. If `among` is not empty, only
+// neither pgbarge's own, nor those whose rows belong to an extension, nor for a replication those
+// of kUnpublishableSql. If `among` is not empty, only
 // those tables are considered.
 absl::StatusOr<std::vector<UserTable>> ListUserTables(pg::Connection& connection,
                                                       const std::vector<Oid>& among = {},

@@ -29,7 +29,8 @@ absl::Status Diverged(const ReaderWording& reader, absl::string_view evidence) {
 }
 
 absl::Status CheckWalContains(const SystemIdentity& source, const WalEnd& end,
-                              const Timeline& followed, Lsn lsn, const ReaderWording& reader) {
+                              const Timeline& followed, const std::string& started, Lsn lsn,
+                              const ReaderWording& reader) {
   const auto ours = absl::c_find_if(source.timelines, [&](const Timeline& timeline) {
     return timeline.id == followed.id &&
            (timeline.start == followed.start || timeline.start == Lsn() || followed.start == Lsn());
@@ -40,7 +41,10 @@ absl::Status CheckWalContains(const SystemIdentity& source, const WalEnd& end,
         absl::StrFormat("its timeline %d does not descend from the timeline %d that %s followed",
                         source.timelines.back().id, followed.id, reader.name));
   }
-  if (const auto next = std::next(ours); next != source.timelines.end() && lsn > next->start) {
+  // A standby that has run all along has taken its reader with it to the new timeline.
+  const bool has_restarted = started.empty() || started != source.server_started;
+  if (const auto next = std::next(ours);
+      has_restarted && next != source.timelines.end() && lsn > next->start) {
     return Diverged(reader,
                     absl::StrFormat("its timeline %d forked at %s, and %s is at %s", next->id,
                                     next->start.ToString(), reader.name, lsn.ToString()));

@@ -33,10 +33,12 @@ absl::StatusOr<WalEnd> ReadWalEnd(pg::Connection& source);
 // Returns the error for a source that lacks changes that the reader has.
 absl::Status Diverged(const ReaderWording& reader, absl::string_view evidence);
 
-// Refuses unless the source's WAL contains `lsn` of timeline `followed`. The error is Unavailable
-// for a standby that has yet to replay that far. No I/O.
+// Refuses unless the source's WAL contains `lsn`, which was read since the server had timeline
+// `followed` and start time `started`. The error is Unavailable for a standby that has yet to
+// replay that far. No I/O.
 absl::Status CheckWalContains(const SystemIdentity& source, const WalEnd& end,
-                              const Timeline& followed, Lsn lsn, const ReaderWording& reader);
+                              const Timeline& followed, const std::string& started, Lsn lsn,
+                              const ReaderWording& reader);
 
 // A publication as its reader has last seen it.
 struct KnownPublication {

@@ -5,7 +5,9 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
+#include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
+#include "lib/source/standby.h"
 
 namespace pgbarge::source {
 
@@ -46,8 +48,11 @@ absl::StatusOr<std::optional<Slot>> WaitForSlot(pg::Connection& source, const st
                                             [&] { return Store(FindSlot(source, name), slot); }}));
     if (!slot || slot->active_pid == 0) return slot;
     if (!ends_readers && MonotonicNow() > deadline) {
-      return WithHint(absl::UnavailableError(absl::StrFormat(
-                          "slot \"%s\" is in use by source process %d", name, slot->active_pid)),
+      ASSIGN_OR_RETURN(
+          const std::string reader,
+          pg::DescribeSessions(source, absl::StrFormat("ARRAY[%d]", slot->active_pid)));
+      return WithHint(absl::UnavailableError(
+                          absl::StrFormat("slot \"%s\" is in use by source %s", name, reader)),
                       "Stop its consumer, or give this replication its own --slot.");
     }
     RETURN_IF_ERROR(Sleep(absl::Milliseconds(20), source.stop()));
@@ -80,14 +85,25 @@ absl::Status CheckNotInvalidated(const std::string& name, const Slot& slot,
 
 absl::Status CreateSlot(pg::Connection& source, const std::string& name, bool temporary) {
   LOG(INFO) << "creating slot \"" << name << "\", which waits for the source's open transactions";
+  ASSIGN_OR_RETURN(const std::jthread helper, HelpStandbyCreateSlot(source));
   // lock_timeout is turned off, as waiting for those transactions blocks nobody else.
-  return Annotate(source
-                      .Query(R"(
-      SELECT pg_create_logical_replication_slot($1, 'pgoutput', $2)
+  const std::string sql =
+      absl::StrFormat(R"(
+      SELECT pg_create_logical_replication_slot($1, 'pgoutput', $2%s)
       FROM set_config('lock_timeout', '0', true))",
-                             {name, temporary ? "true" : "false"})
-                      .status(),
+                      !temporary && HasFailoverSlots(source) ? ", failover => true" : "");
+  return Annotate(source.Query(sql, {name, temporary ? "true" : "false"}).status(),
                   absl::StrFormat("could not create slot \"%s\"", name));
+}
+
+absl::Status EnableFailover(pg::Connection& source, const std::string& name, const Slot& slot) {
+  if (slot.failover || !HasFailoverSlots(source)) return absl::OkStatus();
+  pg::ConnectOptions options = source.options();
+  options.replication = true;
+  ASSIGN_OR_RETURN(pg::Connection walsender, pg::Connection::Open(options));
+  return Annotate(
+      walsender.Run("ALTER_REPLICATION_SLOT " + pg::QuoteIdentifier(name) + " (FAILOVER)"),
+      absl::StrFormat("could not make slot \"%s\" a failover slot", name));
 }
 
 absl::Status AdvanceSlot(pg::Connection& source, const std::string& slot, Lsn position) {

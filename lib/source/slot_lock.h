@@ -29,8 +29,18 @@ absl::Status CheckSlotKind(const std::string& name, const Slot& slot);
 absl::Status CheckNotInvalidated(const std::string& name, const Slot& slot,
                                  absl::string_view start_over = kStartOver);
 
-// Creates a pgoutput slot. A temporary one lasts until the session ends or meets an error.
+// Whether the server can have slots that its standbys synchronize. Being one changes nothing until
+// the server is set up for that.
+inline bool HasFailoverSlots(const pg::Connection& source) {
+  return source.server_version() >= 170000 && !source.is_standby();
+}
+
+// Creates a pgoutput slot, as a failover slot where there are such. A temporary one lasts until the
+// session ends or meets an error.
 absl::Status CreateSlot(pg::Connection& source, const std::string& name, bool temporary = false);
+
+// Makes an inactive slot a failover slot, where there are such.
+absl::Status EnableFailover(pg::Connection& source, const std::string& name, const Slot& slot);
 
 // Confirms all up to `position`. Fails if the slot is being read, or is already beyond that.
 absl::Status AdvanceSlot(pg::Connection& source, const std::string& slot, Lsn position);

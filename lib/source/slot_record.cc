@@ -36,4 +36,16 @@ absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot) {
                                   name, slot));
 }
 
+absl::Status RecordStandbySlot(pg::Connection& primary, const std::string& slot) {
+  return Annotate(primary
+                      .Query(R"(
+      SELECT pg_create_physical_replication_slot($1)
+      WHERE $1 NOT IN (SELECT slot_name FROM pg_replication_slots))",
+                             {slot})
+                      .status(),
+                  absl::StrFormat("could not create slot \"%s\" on the primary, which holds no "
+                                  "WAL, and stands for the standby's",
+                                  slot));
+}
+
 }  // namespace pgbarge::source

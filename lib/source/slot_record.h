@@ -20,6 +20,10 @@ std::string SlotRecordName(const std::string& slot);
 // Creates the record, unless it exists or a publication's comment already names the slot.
 absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot);
 
+// Creates a physical slot on a primary that reserves no WAL, and has the name of a slot on its
+// standby. Capture and `drop` go by the primary's slots to tell which readers there are.
+absl::Status RecordStandbySlot(pg::Connection& primary, const std::string& slot);
+
 }  // namespace pgbarge::source
 
 #endif  // PGBARGE_LIB_SOURCE_SLOT_RECORD_H_

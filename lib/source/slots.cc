@@ -9,7 +9,8 @@ absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const s
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
       SELECT plugin, database = current_database(), temporary, two_phase, wal_status = 'lost',
              active_pid, coalesce(confirmed_flush_lsn, '0/0'),
-             to_jsonb(slot) ->> 'invalidation_reason'
+             to_jsonb(slot) ->> 'invalidation_reason',
+             (to_jsonb(slot) ->> 'failover')::bool
       FROM pg_replication_slots slot WHERE slot_name = $1)",
                                                              {name}));
   if (result.empty()) return std::nullopt;
@@ -19,6 +20,7 @@ absl::StatusOr<std::optional<Slot>> FindSlot(pg::Connection& connection, const s
               .in_this_database = row.Bool(1),
               .temporary = row.Bool(2),
               .two_phase = row.Bool(3),
+              .failover = row.Bool(8),
               .invalidated = row.Bool(4),
               .invalidation_reason = row.Text(7),
               .active_pid = static_cast<int>(row.Int(5)),
@@ -41,6 +43,16 @@ absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection) {
   return Lsn::Parse(result.front().Text(0));
 }
 
+absl::StatusOr<Lsn> FlushedWalLsn(pg::Connection& connection) {
+  if (connection.is_standby()) return CurrentWalLsn(connection);
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
+      SELECT inserted, CASE WHEN inserted > pg_current_wal_flush_lsn() THEN pg_logical_emit_message(true, 'pgbarge', '') END,
+             set_config('synchronous_commit', 'local', true)
+      FROM pg_current_wal_insert_lsn() inserted)",
+                                                             {}));
+  return Lsn::Parse(result.front().Text(0));
+}
+
 absl::StatusOr<SlotLsns> ReadSlotLsns(pg::Connection& connection, const std::string& name) {
   // Servers before 17 have neither the failover column nor that setting.
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
@@ -48,17 +60,20 @@ absl::StatusOr<SlotLsns> ReadSlotLsns(pg::Connection& connection, const std::str
              CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                   ELSE pg_current_wal_flush_lsn() END - '0/0',
              (to_jsonb(slot) ->> 'failover')::bool AND
-                 current_setting('synchronized_standby_slots', true) <> ''
+                 current_setting('synchronized_standby_slots', true) <> '',
+             CASE WHEN safe_wal_size IS NOT NULL THEN greatest(safe_wal_size, 0) END
       FROM pg_replication_slots slot WHERE slot_name = $1 AND restart_lsn IS NOT NULL)",
                                                              {name}));
   if (result.empty()) {
     return absl::UnavailableError("slot \"" + name + "\" was dropped or invalidated");
   }
   const pg::Row row = result.front();
-  return SlotLsns{.restart = Lsn(row.Int(0)),
-                  .confirmed = Lsn(row.Int(1)),
-                  .current_wal = Lsn(row.Int(2)),
-                  .waits_for_standbys = row.Bool(3)};
+  return SlotLsns{
+      .restart = Lsn(row.Int(0)),
+      .confirmed = Lsn(row.Int(1)),
+      .current_wal = Lsn(row.Int(2)),
+      .waits_for_standbys = row.Bool(3),
+      .safe_wal_size = row.IsNull(4) ? std::nullopt : std::optional<uint64_t>(row.Int(4))};
 }
 
 absl::StatusOr<uint64_t> LargeTransactionBytes(pg::Connection& connection,

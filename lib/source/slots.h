@@ -20,6 +20,7 @@ struct Slot {
   bool in_this_database = false;
   bool temporary = false;
   bool two_phase = false;
+  bool failover = false;
   bool invalidated = false;
   std::string invalidation_reason;  // From PostgreSQL 17.
   int active_pid = 0;
@@ -48,6 +49,10 @@ inline constexpr const char* kCurrentWalLsnSql = R"(
 // nothing else is written. May spend one transaction ID.
 absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection);
 
+// As CurrentWalLsn(), but the WAL is flushed at once, if need be by committing an empty logical
+// decoding message with the prefix "pgbarge".
+absl::StatusOr<Lsn> FlushedWalLsn(pg::Connection& connection);
+
 // Returns the bytes of WAL between two LSNs, or 0 if `to` comes first.
 inline uint64_t BytesBetween(Lsn from, Lsn to) { return to > from ? to.value() - from.value() : 0; }
 
@@ -57,6 +62,8 @@ struct SlotLsns {
   Lsn current_wal;  // How far the WAL can be decoded now. This may lie inside a record.
   // Whether its walsender holds changes back until the synchronized_standby_slots have them.
   bool waits_for_standbys = false;
+  // How much more WAL may be written before the slot is invalidated. Unset without a limit.
+  std::optional<uint64_t> safe_wal_size;
 };
 
 // Reads the slot's LSNs. Returns Unavailable if the slot is gone or invalidated.

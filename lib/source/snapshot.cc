@@ -9,6 +9,7 @@
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
+#include "lib/source/standby.h"
 
 namespace pgbarge::source {
 namespace {
@@ -61,7 +62,7 @@ absl::Status CreateReader(pg::Connection& connection, const catalog::Table& tabl
 
 std::string ImportSql(const std::string& id, bool may_write = false) {
   return absl::StrCat(kBeginSql, may_write ? "SET TRANSACTION READ WRITE;" : "",
-                      "SET TRANSACTION SNAPSHOT ", pg::QuoteLiteral(id), ";");
+                      id.empty() ? "" : "SET TRANSACTION SNAPSHOT " + pg::QuoteLiteral(id) + ";");
 }
 
 absl::StatusOr<Snapshot> Export(const pg::ConnectOptions& options, const std::string& begin_sql,
@@ -94,6 +95,7 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
   for_slot.stop = give_up;
   ASSIGN_OR_RETURN(pg::Connection creator, pg::Connection::Open(for_slot));
   const std::string name = absl::StrCat("pgbarge_snapshot_", creator.session().pid);
+  ASSIGN_OR_RETURN(const std::jthread helper, HelpStandbyCreateSlot(creator));
   // PostgreSQL 14 knows only this form of the command.
   absl::StatusOr<pg::Result> created = creator.Execute(absl::StrFormat(
       "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT", name));

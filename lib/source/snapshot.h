@@ -37,11 +37,12 @@ absl::StatusOr<Snapshot> TakeSnapshotWithPosition(const pg::ConnectOptions& opti
 // How a table's rows are read. COPY of a table plans nothing, and so runs no code of its owner.
 enum class Access { kCopy, kQuery };
 
-// Begins a read-only transaction in the snapshot, and locks `table`, as the snapshot describes it.
-// Returns Aborted, with no transaction open, if it has since been dropped, renamed, truncated or
-// rewritten, or has other partitions or lost a column: a snapshot does not protect a reader from
-// those, and the table may read as empty. The transaction has an empty search path. End it with
-// ROLLBACK, which undoes whatever the owner's code has done to the session.
+// Begins a read-only transaction in the snapshot, or in a new one if the ID is empty, and locks
+// `table`, as the snapshot describes it. Returns Aborted, with no transaction open, if it has since
+// been dropped, renamed, truncated or rewritten, or has other partitions or lost a column: a
+// snapshot does not protect a reader from those, and the table may read as empty. The transaction
+// has an empty search path. End it with ROLLBACK, which undoes whatever the owner's code has done
+// to the session.
 absl::Status BeginReading(pg::Connection& connection, const std::string& snapshot_id,
                           const catalog::Table& table, Access access);
 

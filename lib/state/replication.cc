@@ -57,7 +57,8 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
              source_timeline_start - '0/0', source_started, no_owner, no_acl, finished, stop_reason,
              extract(epoch FROM stopped_at)::int8, newer ->> 'publication_xmin',
              coalesce(newer ->> 'ddl', 'off'), newer ->> 'capture_table',
-             (newer ->> 'capture_lsn')::pg_lsn - '0/0', (newer ->> 'is_copied')::bool
+             (newer ->> 'capture_lsn')::pg_lsn - '0/0', (newer ->> 'is_copied')::bool,
+             (newer ->> 'roles')::bool, newer ->> 'excluded_extensions'
       FROM pgbarge.replications r, to_jsonb(r) newer WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
@@ -73,6 +74,8 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
                              .excluded_tables = row.Text(7),
                              .no_owner = row.Bool(11),
                              .no_acl = row.Bool(12),
+                             .roles = row.Bool(21),
+                             .excluded_extensions = row.Text(22),
                              .capture_table = row.ObjectId(18),
                              .capture_lsn = Lsn(row.Int(19)),
                              .is_copied = row.Bool(20),
@@ -108,15 +111,17 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
               slot, source_system_id, source_database_oid, publication, publication_oid,
               owns_publication, owns_slot, tables, excluded_tables, source_timeline,
               source_timeline_start, source_started, no_owner, no_acl, publication_xmin, ddl,
-              capture_table, capture_lsn, is_copied)
+              capture_table, capture_lsn, is_copied, roles,
+          excluded_extensions)
           VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12, $13, $14,
-                  $16, $17, nullif($18::oid, 0), $19, $20)
+                  $16, $17, nullif($18::oid, 0), $19, $20, $21, $22)
           ON CONFLICT (slot) DO UPDATE
           SET publication_oid = excluded.publication_oid, owns_publication = $6, owns_slot = $7,
               source_timeline = $10, source_timeline_start = $11, source_started = $12,
               no_owner = $13, no_acl = $14, finished = replications.finished OR $15,
               publication_xmin = $16, ddl = $17, capture_table = excluded.capture_table,
-              capture_lsn = $19, is_copied = $20, stopped_at = NULL, stop_reason = NULL)",
+              capture_lsn = $19, is_copied = $20, roles = $21,
+          excluded_extensions = $22, stopped_at = NULL, stop_reason = NULL)",
                           {replication.slot,
                            replication.source_system_id,
                            absl::StrCat(replication.source_database_oid),
@@ -136,9 +141,19 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
                            DdlName(replication.ddl),
                            absl::StrCat(replication.capture_table),
                            replication.capture_lsn.ToString(),
-                           replication.is_copied ? "t" : "f"})
+                           replication.is_copied ? "t" : "f",
+                           replication.roles ? "t" : "f",
+                           replication.excluded_extensions})
                       .status());
   return SaveMembers(target, replication);
+}
+
+absl::Status RecordOutage(pg::Connection& target, const std::string& slot,
+                          absl::string_view reason) {
+  return target
+      .Query("UPDATE pgbarge.replications SET stopped_at = NULL, stop_reason = $2 WHERE slot = $1",
+             {slot, std::string(reason)})
+      .status();
 }
 
 absl::Status RecordStop(pg::Connection& target, const std::string& slot, absl::string_view reason) {
@@ -162,6 +177,7 @@ absl::Status DeleteReplication(pg::Connection& target, const Replication& replic
           baselines AS (DELETE FROM pgbarge.baselines WHERE slot = $1),
           objects AS (DELETE FROM pgbarge.objects WHERE slot = $1),
           writers AS (DELETE FROM pgbarge.writers WHERE slot = $1),
+          copies AS (DELETE FROM pgbarge.copies WHERE slot = $1),
           progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
           DELETE FROM pgbarge.replications WHERE slot = $1)"),
              SiblingParameters(replication))
@@ -193,6 +209,11 @@ absl::Status DeleteFormerIdentity(pg::Connection& target, const std::string& slo
   return target
       .Query("DELETE FROM pgbarge.identities WHERE slot = $1 AND table_oid = $2",
              {slot, absl::StrCat(table_oid)})
+      .status();
+}
+
+absl::Status RecordFinished(pg::Connection& target, const std::string& slot) {
+  return target.Query("UPDATE pgbarge.replications SET finished = true WHERE slot = $1", {slot})
       .status();
 }
 

@@ -25,6 +25,8 @@ const char* DdlName(Ddl ddl);
 // that an interrupted set-up knows which objects there are its own.
 struct Replication {
   bool is_set_up() const { return publication_oid != 0; }
+  // Whether it is for the database as such, with its settings and large objects.
+  bool is_of_database() const { return tables.empty(); }
   bool is_captured() const { return capture_table != 0; }
 
   std::string slot;
@@ -40,6 +42,8 @@ struct Replication {
   mapping::TableMapping mapping;
   bool no_owner = false;
   bool no_acl = false;
+  bool roles = false;
+  std::string excluded_extensions;
   Ddl ddl = Ddl::kAuto;
   // If capture records schema changes for it: the OID of capture's table on the source, and the LSN
   // from which the stream includes that.
@@ -76,7 +80,13 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
 // Adds the row `member` of pg_publication_rel to those that the publication is known to have had.
 absl::Status AddMember(pg::Connection& target, const std::string& slot, Oid member, Oid table,
                        const catalog::TableName& name);
+absl::Status RecordFinished(pg::Connection& target, const std::string& slot);
+
 absl::Status RecordCopied(pg::Connection& target, const std::string& slot);
+// Stores why the process that runs is reconnecting, as `stop_reason` without `stopped_at`.
+absl::Status RecordOutage(pg::Connection& target, const std::string& slot,
+                          absl::string_view reason);
+
 absl::Status RecordStop(pg::Connection& target, const std::string& slot, absl::string_view reason);
 // Deletes all of a replication's records except its conflicts. The replica identities that it
 // changed pass to the other replications of the same source.

@@ -116,8 +116,8 @@ constexpr std::array kMigrations = {
       ADD publication_xmin text,
       ADD is_copied boolean NOT NULL DEFAULT false,
       ADD ddl text NOT NULL DEFAULT 'off',
-      ADD capture_table oid,
-      ADD capture_lsn pg_lsn;
+      ADD capture_table oid, ADD capture_lsn pg_lsn,
+        ADD roles boolean NOT NULL DEFAULT false, ADD excluded_extensions text NOT NULL DEFAULT '';
     ALTER TABLE pgbarge.progress ADD ddl_skips pg_lsn[] NOT NULL DEFAULT '{}';
     ALTER TABLE pgbarge.tables
       ADD replaces boolean NOT NULL DEFAULT false, ADD stale boolean NOT NULL DEFAULT false;
@@ -143,6 +143,13 @@ constexpr std::array kMigrations = {
         last_commit_lsn pg_lsn NOT NULL,
         last_commit_time timestamptz NOT NULL,
         PRIMARY KEY (slot, writer));
+    CREATE TABLE pgbarge.copies (
+        slot text,
+        catalog oid,
+        object_oid oid,
+        source_digest text NOT NULL,
+        target_digest text NOT NULL,
+        PRIMARY KEY (slot, catalog, object_oid));
     CREATE FUNCTION pgbarge.fail(code text, message text) RETURNS boolean LANGUAGE plpgsql
         AS 'BEGIN RAISE USING ERRCODE = code, MESSAGE = message; END';
     CREATE FUNCTION pgbarge.run(statement text) RETURNS boolean LANGUAGE plpgsql
@@ -244,7 +251,7 @@ absl::StatusOr<bool> RemoveSchemaIfUnused(pg::Connection& target) {
       target.Run(absl::StrFormat(R"(DO $$ BEGIN
       DROP TABLE pgbarge.version, pgbarge.replications, pgbarge.progress, pgbarge.conflicts,
           pgbarge.members, pgbarge.identities, pgbarge.tables, pgbarge.steps, pgbarge.baselines,
-          pgbarge.objects, pgbarge.writers;
+          pgbarge.objects, pgbarge.writers, pgbarge.copies;
       DROP FUNCTION pgbarge.fail, pgbarge.run;
       BEGIN %s EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN END;
       EXCEPTION WHEN dependent_objects_still_exist THEN END $$)",

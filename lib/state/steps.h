@@ -24,6 +24,7 @@ enum class Stage {
   kForeignKeys = 60,
   kLast = 70,
   kCutover = 80,  // Triggers and rules that would fire while pgbarge is at work.
+  kRestore = 90,  // Puts back what apply has had to set aside. `drop` runs these too.
 };
 
 struct Step {

@@ -2,13 +2,17 @@
 #ifndef PGBARGE_LIB_TABLESYNC_CONTEXT_H_
 #define PGBARGE_LIB_TABLESYNC_CONTEXT_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "glog/logging.h"
 #include "lib/base/mutex.h"
+#include "lib/base/parallel.h"
+#include "lib/base/status.h"
 #include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/state/tables.h"
@@ -57,6 +61,24 @@ struct CopyContext {
   CopyProgress* copy_progress = nullptr;
   mapping::TableMapping mapping;
 };
+
+// Calls `work` on up to `count` threads, each with what `connect` has returned there. A thread that
+// cannot connect leaves the work to the others, as a server may allow fewer connections than
+// --jobs asks for. That is an error only if none can.
+template <typename Connect, typename Work>
+absl::Status RunOnConnections(size_t count, const std::stop_token& stop, Connect connect,
+                              Work work) {
+  std::atomic<size_t> refused = 0;
+  return RunInParallel(count, stop, [&](const std::stop_token& own_stop) {
+    auto connected = connect(own_stop);
+    if (connected.ok()) return work(*connected);
+    const size_t turn = absl::IsUnavailable(connected.status()) ? ++refused : count;
+    if (turn == count) return connected.status();
+    LOG_IF(WARNING, turn == 1) << "going on with fewer connections than --jobs: "
+                               << FirstLine(connected.status());
+    return absl::OkStatus();
+  });
+}
 
 }  // namespace pgbarge::tablesync
 

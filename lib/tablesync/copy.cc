@@ -14,6 +14,7 @@
 #include "lib/catalog/as_owner.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
+#include "lib/pg/origin.h"
 #include "lib/pg/quote.h"
 #include "lib/source/snapshot.h"
 #include "lib/tablesync/copy_plan.h"
@@ -68,22 +69,35 @@ class SnapshotPass {
         plans_(plans),
         ending_(ending),
         parts_done_(plans.size()),
-        is_rejected_(plans.size()) {
-    for (size_t table = 0; table < plans.size(); ++table) {
-      for (size_t part = 0; part < plans[table].parts; ++part) parts_.emplace_back(table, part);
-    }
-  }
+        is_rejected_(plans.size()) {}
 
+  // An extension's tables go first: PostGIS, for one, looks in its own to read a value.
   absl::Status Run() {
-    return RunInParallel(std::min(context_.connections, parts_.size()), context_.source.stop,
-                         [this](const std::stop_token& stop) { return Work(stop); });
+    for (const bool of_extension : {true, false}) {
+      parts_.clear();
+      next_ = 0;
+      for (size_t table = 0; table < plans_.size(); ++table) {
+        if (plans_[table].is_of_extension != of_extension) continue;
+        for (size_t part = 0; part < plans_[table].parts; ++part) parts_.emplace_back(table, part);
+      }
+      RETURN_IF_ERROR(RunOnConnections(
+          std::min(context_.connections, parts_.size()), context_.source.stop,
+          [this](const std::stop_token& stop) { return Connect(stop); },
+          [this](Ends& ends) { return Work(ends.source, ends.target); }));
+    }
+    return absl::OkStatus();
   }
 
   bool is_done(size_t table) const { return parts_done_[table] == plans_[table].parts; }
   bool is_rejected(size_t table) const { return is_rejected_[table]; }
 
  private:
-  absl::Status Work(const std::stop_token& stop) {
+  struct Ends {
+    pg::Connection source;
+    pg::Connection target;
+  };
+
+  absl::StatusOr<Ends> Connect(const std::stop_token& stop) const {
     ASSIGN_OR_RETURN(pg::Connection source,
                      Annotate(pg::Connection::Open(snapshot_.access.connect, stop),
                               "could not connect to the source"));
@@ -93,6 +107,15 @@ class SnapshotPass {
         SET enable_seqscan = off; SET enable_indexscan = off; SET enable_bitmapscan = off;
         SET enable_indexonlyscan = off)"));
     ASSIGN_OR_RETURN(pg::Connection target, context_.ConnectToTarget(stop));
+    // Origins are scarce, and a copy has many sessions.
+    ASSIGN_OR_RETURN(const pg::Result publications, target.Query("SELECT FROM pg_publication", {}));
+    if (!publications.empty()) {
+      RETURN_IF_ERROR(pg::UseOrigin(target));
+    }
+    return Ends{std::move(source), std::move(target)};
+  }
+
+  absl::Status Work(pg::Connection& source, pg::Connection& target) {
     for (size_t i = next_++; i < parts_.size(); i = next_++) {
       const auto [table, part] = parts_[i];
       absl::Status status = CopyPart(source, target, plans_[table], table, part);

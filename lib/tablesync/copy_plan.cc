@@ -24,7 +24,7 @@ constexpr const char* kSizesSql = R"(
     SELECT root, sum(pg_table_size(oid)), max(pages),
            sum(CASE WHEN reltuples > 0 AND relpages > 0
                     THEN reltuples / relpages * pages END)::int8,
-           (SELECT extcondition[array_position(extconfig, root)] FROM pg_extension
+           (SELECT coalesce(extcondition[array_position(extconfig, root)], '') FROM pg_extension
             WHERE root = ANY (extconfig))
     FROM ROWS FROM (unnest($1::oid[]), unnest($2::oid[])) leaves (root, oid)
     JOIN pg_class USING (oid),
@@ -51,6 +51,7 @@ absl::Status Measure(pg::Connection& source, std::map<Oid, CopyPlan>& plans) {
     plan.counts.size = row.Int(1);
     plan.pages = row.Int(2);
     plan.counts.estimated_rows = row.Int(3);
+    plan.is_of_extension = !row.IsNull(4);
     plan.extension_filter = row.Text(4);
     plan.needs_query |= !plan.extension_filter.empty();
     plan.binary &= plan.counts.size <= kMaxBinaryRowBytes * std::max({plan.counts.estimated_rows,

@@ -34,6 +34,7 @@ struct CopyPlan {
   std::string source_columns;
   std::string target_columns;
   std::string row_filter;
+  bool is_of_extension = false;
   // For an extension's configuration table: the WHERE clause that selects the rows that users
   // added.
   std::string extension_filter;

@@ -1,6 +1,7 @@
 #include "lib/tablesync/ddl_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <map>
 
@@ -115,6 +116,11 @@ absl::Status Attempt(pg::Connection& target, const Step& step, const std::string
   });
 }
 
+std::string ProblemOf(const Step& step, const absl::Status& error) {
+  return absl::StrFormat("%s is not %s: %s", step.object,
+                         step.stage == Stage::kVacuum ? "analyzed" : "copied", FirstLine(error));
+}
+
 absl::Status GiveUp(pg::Connection& target, const Step& step, const std::string& problem) {
   LOG(WARNING) << problem;
   return target.Run(state::GiveUpStepSql(step, problem, step.sql));
@@ -154,8 +160,7 @@ absl::Status RunStep(const CopyContext& context, pg::Connection& target, const S
     return AddNotValid(target, step, status);
   }
   if (step.optional && !pg::IsServerTrouble(status)) {
-    return GiveUp(target, step,
-                  absl::StrFormat("%s is not copied: %s", step.object, FirstLine(status)));
+    return GiveUp(target, step, ProblemOf(step, status));
   }
   ASSIGN_OR_RETURN(const bool is_outdated,
                    step.stage == Stage::kSchema ? false : IsStepOutdated(context, target, step));
@@ -168,6 +173,26 @@ absl::Status RunStep(const CopyContext& context, pg::Connection& target, const S
                                   "do without it, first run on the target: DELETE FROM "
                                   "pgbarge.steps WHERE id = %d;",
                                   step.id));
+}
+
+// Runs the step and `record` within a transaction that has the savepoint "step".
+absl::Status TryStep(pg::Connection& target, const Step& step, const std::string& record = "") {
+  return UnderSearchPath(step, [&](const std::string& sql) {
+    absl::Status status = target.Run(record + sql + "RELEASE step; SAVEPOINT step");
+    if (status.ok() || IsInterruption(status)) return status;
+    RETURN_IF_ERROR(target.Run("ROLLBACK TO step"));
+    return status;
+  });
+}
+
+// pg_dump does not know of every dependency, so a round may lack an object that a step needs.
+bool MayLackAnObject(const absl::Status& error) {
+  constexpr auto kStates = std::to_array<absl::string_view>(
+      {pg::sqlstate::kUndefinedTable, pg::sqlstate::kUndefinedFunction,
+       pg::sqlstate::kUndefinedObject, pg::sqlstate::kUndefinedColumn,
+       pg::sqlstate::kObjectNotInPrerequisiteState, "3F000" /* no such schema */,
+       "42830" /* no key for a foreign key */});
+  return absl::c_linear_search(kStates, pg::SqlState(error));
 }
 
 // Parallel workers do more work in all, so a step gets them only where it is more than one
@@ -195,8 +220,8 @@ absl::Status RunStage(const CopyContext& context, std::vector<const Step*> steps
   }
   std::atomic<size_t> next = 0;
   const size_t connections = is_parallel ? std::min(context.connections, steps.size()) : 1;
-  return RunInParallel(connections, context.target.stop, [&](const std::stop_token& stop) {
-    ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(stop));
+  const auto connect = [&](const std::stop_token& stop) { return context.ConnectToTarget(stop); };
+  return RunOnConnections(connections, context.target.stop, connect, [&](pg::Connection& target) {
     std::string workers;
     for (size_t i = next++; i < steps.size(); i = next++) {
       const std::string wanted = WorkersSql(context.connections, sizes.at(steps[i]->table), total);
@@ -220,34 +245,50 @@ Step VacuumStep(Oid oid, const catalog::TableName& name, bool is_partitioned) {
   return {.stage = Stage::kVacuum,
           .object = "table " + name.Unquoted(),
           .table = oid,
-          .sql = (is_partitioned ? "ANALYZE " : "VACUUM ANALYZE ") + name.Quoted()};
+          .sql = (is_partitioned ? "ANALYZE " : "VACUUM ANALYZE ") + name.Quoted(),
+          // It may have a foreign partition, on a server that the target cannot reach.
+          .optional = is_partitioned};
 }
 
-absl::Status DryRun(const CopyContext& context, const std::vector<Step>& steps) {
-  if (steps.empty()) return absl::OkStatus();
+absl::StatusOr<std::map<size_t, std::string>> DryRun(const CopyContext& context,
+                                                     const SchemaPlan& plan,
+                                                     const std::string& first_sql,
+                                                     Rehearsal rehearsal) {
+  std::map<size_t, std::string> problems;
+  if (plan.steps.empty() && first_sql.empty()) return problems;
   ASSIGN_OR_RETURN(pg::Connection target, context.ConnectToTarget(context.target.stop));
   // A table comes with a TOAST table, types and indexes, each with a lock.
   ASSIGN_OR_RETURN(const pg::Result room, target.Query(R"(
       SELECT least(500, current_setting('max_locks_per_transaction')::int
                         * current_setting('max_connections')::int / 12))",
                                                        {}));
-  int64_t left = room.front().Int(0);
-  RETURN_IF_ERROR(target.Run("BEGIN; SET LOCAL lock_timeout = '5s'; SAVEPOINT step"));
-  for (const Step& step : steps) {
-    // The later stages would scan, and lock, tables that are in use.
-    if (left-- == 0 || step.stage > Stage::kRest) break;
-    const absl::Status tried = UnderSearchPath(step, [&](const std::string& sql) {
-      absl::Status status = target.Run(sql + "RELEASE step; SAVEPOINT step");
-      if (status.ok() || IsInterruption(status)) return status;
-      RETURN_IF_ERROR(target.Run("ROLLBACK TO step"));
-      return status;
-    });
-    if (step.optional && !IsInterruption(tried)) continue;
-    RETURN_IF_ERROR(WithHint(Explain(step, tried),
-                             "What the target has already is left as it is, so you can also "
-                             "create this object there yourself."));
+  const auto rounds = PlanRounds(plan, room.front().Int(0), rehearsal);
+  for (const std::set<size_t>& round : rounds) {
+    RETURN_IF_ERROR(
+        target.Run("BEGIN; SET LOCAL lock_timeout = '5s';" + first_sql + "; SAVEPOINT step"));
+    for (const size_t index : round) {
+      const Step& step = plan.steps[index];
+      const absl::Status tried = TryStep(target, step);
+      if (tried.ok() || (&round != &rounds.front() && MayLackAnObject(tried))) continue;
+      if (step.optional && !IsInterruption(tried)) {
+        problems[index] = ProblemOf(step, tried);
+        continue;
+      }
+      return WithHint(Explain(step, tried),
+                      "What the target has already is left as it is, so you can also "
+                      "create this object there yourself.");
+    }
+    RETURN_IF_ERROR(target.Run("ROLLBACK"));
   }
-  return target.Run("ROLLBACK");
+  return problems;
+}
+
+absl::Status RunInOpenTransaction(pg::Connection& target, const std::vector<Step>& steps) {
+  RETURN_IF_ERROR(target.Run("SAVEPOINT step"));
+  for (const Step& step : steps) {
+    RETURN_IF_ERROR(Explain(step, TryStep(target, step, state::FinishStepSql(step))));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status RunSteps(const CopyContext& context, const std::vector<Step>& steps, Stage first,

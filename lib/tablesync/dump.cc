@@ -13,6 +13,7 @@
 #include "lib/base/process.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/pg/connection_string.h"
 #include "lib/pg/error.h"
 #include "lib/pg/tokens.h"
 
@@ -83,13 +84,14 @@ absl::StatusOr<std::vector<TocEntry>> DumpSchema(const std::string& pg_dump,
                                                  const pg::Connection& source,
                                                  const std::string& lc_monetary,
                                                  const std::vector<catalog::TableName>& excluded) {
-  // Any user can read a command line, so the connection goes in a service file. The password does
-  // not: such a file cannot hold every text.
+  // Any user can read a command line, so the connection goes in the environment. What has no
+  // variable there goes in a service file, which cannot hold every text.
   std::map<std::string, std::string> parameters = source.Parameters();
-  const std::string password = parameters.extract("password").mapped();
   parameters["options"] +=
       " -c standard_conforming_strings=on -c idle_session_timeout=0 -c lc_monetary=" +
       absl::StrReplaceAll(lc_monetary, {{" ", "\\ "}});
+  std::vector<std::string> environment = pg::MoveToEnvironment(parameters);
+  environment.emplace_back("PGSERVICEFILE=/dev/stdin");
   std::string service = "[pgbarge]\n";
   for (const auto& [keyword, value] : parameters) {
     absl::StrAppend(&service, keyword, "=", value, "\n");
@@ -102,7 +104,7 @@ absl::StatusOr<std::vector<TocEntry>> DumpSchema(const std::string& pg_dump,
                     absl::StrCat("--exclude-schema=", catalog::kFenceSchema),
                     absl::StrCat("--exclude-schema=", catalog::kCaptureSchema),
                     "--encoding=" + source.Setting("client_encoding")},
-      .environment = {"PGSERVICEFILE=/dev/stdin", "PGPASSWORD=" + password}};
+      .environment = environment};
   for (const catalog::TableName& table : excluded) {
     options.arguments.push_back("--exclude-table=" + table.Quoted());
   }

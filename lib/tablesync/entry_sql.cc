@@ -85,6 +85,21 @@ std::string WithoutMaintain(const std::string& sql) {
   return kept;
 }
 
+// pg_dump repeats a grant that a grantee has passed on under SET SESSION AUTHORIZATION, which takes
+// a superuser. SET ROLE gives the same grantor, and takes only membership.
+std::string WithSetRole(const std::string& sql) {
+  const std::vector<pg::Token> tokens = pg::Tokenize(sql);
+  std::string changed;
+  const char* copied = sql.data();
+  for (const Tokens statement : Split(tokens, ";", 0)) {
+    if (statement.size() < 3 || !statement[1].Is("SESSION") || !statement[2].Is("AUTHORIZATION"))
+      continue;
+    changed.append(copied, statement[1].text.begin()).append("ROLE");
+    copied = statement[2].text.end();
+  }
+  return changed + copied;
+}
+
 // PostgreSQL 18 lists an inherited column's NOT NULL among the table's constraints, as in
 // "CONSTRAINT name NOT NULL column".
 std::string WithoutNotNullConstraints(const TocEntry& table) {
@@ -116,8 +131,8 @@ std::string CreateSql(const TocEntry& entry, int target_version, bool in_its_tab
     sql +=
         "SET LOCAL default_table_access_method = " + pg::QuoteLiteral(entry.access_method) + ";\n";
   }
-  if (target_version < 170000 && entry.IsOneOf({"ACL", "DEFAULT ACL"})) {
-    return sql + WithoutMaintain(entry.sql);
+  if (entry.IsOneOf({"ACL", "DEFAULT ACL"})) {
+    return sql + WithSetRole(target_version < 170000 ? WithoutMaintain(entry.sql) : entry.sql);
   }
   const bool may_list_not_null = target_version < 180000 && entry.type == "TABLE";
   return sql + (may_list_not_null ? WithoutNotNullConstraints(entry) : entry.sql);

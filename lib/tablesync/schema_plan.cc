@@ -27,7 +27,10 @@ Stage OwnStage(const TocEntry& entry) {
   if (entry.type == "FK CONSTRAINT") return Stage::kForeignKeys;
   // On the source these have fired already, and the stream has what they wrote.
   if (FiresDuringReplication(entry)) return Stage::kCutover;
-  if (entry.type == "EVENT TRIGGER") return Stage::kLast;
+  // A table's owner may have given up REFERENCES, which a foreign key takes.
+  const bool revokes_of_owner = entry.type == "ACL" && absl::StartsWith(entry.tag, "TABLE ") &&
+                                absl::StartsWith(entry.sql, "REVOKE");
+  if (entry.type == "EVENT TRIGGER" || revokes_of_owner) return Stage::kLast;
   // A REVOKE may take away a privilege that the copy needs, but an owner needs those on its schema.
   const bool is_late_grant = entry.type == "ACL" && !absl::StartsWith(entry.tag, "SCHEMA ");
   return entry.follows_data || is_late_grant ? Stage::kRest : Stage::kSchema;
@@ -56,7 +59,9 @@ class SchemaPlanner {
     catalog::Dependencies dependents;
     for (const auto& [from, to] : source.dependencies) dependents.emplace(to, from);
     const std::set<Oid> unneeded = UnneededTables(source.dependencies, request);
-    left_out_ = catalog::Reach(dependents, Addresses(unneeded));
+    std::set<Address> unwanted = Addresses(unneeded);
+    unwanted.insert(request.excluded_extensions.begin(), request.excluded_extensions.end());
+    left_out_ = catalog::Reach(dependents, std::move(unwanted));
 
     // A table also needs what its defaults, indexes and triggers do.
     needed_ = Addresses(request.tables);
@@ -71,17 +76,14 @@ class SchemaPlanner {
       objects_[object.address] = &object;
       if (!left_out_.contains(object.address)) {
         if (request.tables.contains(object.table)) needed_.insert(object.address);
-      } else if (!unneeded.contains(object.table)) {
+      } else if (!unneeded.contains(object.table) && object.kind != "extension") {
         plan_.left_out.push_back(object.Name());
       }
     }
     needed_ = catalog::Reach(source.dependencies, std::move(needed_));
     for (const TocEntry& entry : source.entries) entries_[entry.id] = &entry;
     for (const TocEntry& entry : source.entries) Consider(entry);
-    absl::c_stable_sort(steps_, [](const auto& a, const auto& b) {
-      return std::pair(a.first.stage, -a.second) < std::pair(b.first.stage, -b.second);
-    });
-    for (auto& [step, pages] : steps_) plan_.steps.push_back(std::move(step));
+    OrderSteps();
   }
 
   SchemaPlan TakePlan() { return std::move(plan_); }
@@ -89,6 +91,38 @@ class SchemaPlanner {
  private:
   static constexpr Oid kPgAttrdef = 2604;
   enum class Choice { kLeave, kCreate, kTry };
+
+  struct PlannedStep {
+    state::Step step;
+    const TocEntry* entry = nullptr;
+    int64_t index_pages = 0;
+  };
+
+  void OrderSteps() {
+    absl::c_stable_sort(steps_, [](const PlannedStep& a, const PlannedStep& b) {
+      return std::pair(a.step.stage, -a.index_pages) < std::pair(b.step.stage, -b.index_pages);
+    });
+    std::map<int, size_t> last_step;  // So far, by the entry's ID.
+    for (PlannedStep& planned : steps_) {
+      SchemaPlan::Needs& needs = plan_.needs.emplace_back();
+      std::vector<const TocEntry*> dependencies = DependenciesOf(*planned.entry);
+      // A large key takes two steps.
+      dependencies.push_back(planned.entry);
+      for (const TocEntry* dependency : dependencies) {
+        if (last_step.contains(dependency->id)) needs.steps.push_back(last_step.at(dependency->id));
+        needs.has_existing_table |= planned.step.stage > Stage::kRest && !IsCreated(dependency) &&
+                                    dependency->IsOneOf({"TABLE", "CONSTRAINT", "INDEX"});
+      }
+      last_step[planned.entry->id] = plan_.steps.size();
+      plan_.steps.push_back(std::move(planned.step));
+    }
+  }
+
+  // Only a superuser may create an event trigger, and the rows do not need one.
+  bool IsOfEventTrigger(const TocEntry& entry) const {
+    const auto is_one = [](const TocEntry* other) { return other->type == "EVENT TRIGGER"; };
+    return is_one(&entry) || absl::c_any_of(DependenciesOf(entry), is_one);
+  }
 
   const catalog::Object* ObjectOf(const TocEntry& entry) const {
     const auto found = objects_.find(entry.address);
@@ -256,7 +290,7 @@ class SchemaPlanner {
                       : absl::StrCat(absl::AsciiStrToLower(entry.type), " of ", entry.tag),
         .table = TableOf(entry),
         .sql = SqlOf(entry),
-        .optional = choice == Choice::kTry};
+        .optional = choice == Choice::kTry || IsOfEventTrigger(entry)};
     if (RunsAsOwner(entry)) {
       step.run_as = entry.owner;
       if (CreatesInSchema(entry)) step.creates_in = entry.schema;
@@ -272,11 +306,11 @@ class SchemaPlanner {
       build.sql = index.build_sql;
       step.stage = Stage::kIndexes;
       step.sql = SqlOf(build);
-      steps_.emplace_back(step, index.pages);
+      steps_.push_back({step, &entry, index.pages});
       step.stage = Stage::kRest;
       step.sql = index.adopt_sql;
     }
-    steps_.emplace_back(step, step.stage == Stage::kIndexes ? index.pages : 0);
+    steps_.push_back({step, &entry, step.stage == Stage::kIndexes ? index.pages : 0});
   }
 
   const LargeIndexes& large_indexes_;
@@ -291,7 +325,7 @@ class SchemaPlanner {
   // Of what is created.
   std::map<int, Stage> stages_;
   std::set<Address> created_;
-  std::vector<std::pair<state::Step, int64_t>> steps_;  // With the size of an index.
+  std::vector<PlannedStep> steps_;
   SchemaPlan plan_;
 };
 

@@ -41,6 +41,8 @@ struct SchemaRequest {
   // Tables that are not replicated. Unless one of `tables` depends on them, neither they nor the
   // objects that depend on them are created.
   std::set<Oid> unselected;
+  // Neither these extensions nor the objects that depend on them are created.
+  std::set<catalog::Address> excluded_extensions;
   // Whether to create also the objects that `tables` do not depend on.
   bool whole = false;
   bool no_owner = false;
@@ -48,8 +50,15 @@ struct SchemaRequest {
 };
 
 struct SchemaPlan {
+  // What one step depends on.
+  struct Needs {
+    std::vector<size_t> steps;
+    bool has_existing_table = false;  // It would lock or scan a table that the target has already.
+  };
+
   std::vector<state::Step> steps;     // In the order to run them in.
-  std::vector<std::string> left_out;  // Objects that depend on an unselected table.
+  std::vector<Needs> needs;           // For each step.
+  std::vector<std::string> left_out;  // Objects that depend on an unselected table or extension.
   std::set<std::string> missing_tablespaces;
 };
 

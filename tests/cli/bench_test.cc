@@ -39,6 +39,14 @@ class BenchTest : public ScratchTest {
   }
 };
 
+TEST_F(BenchTest, SwitchesUnderLoad) {
+  Program bench("bench/pgbarge-bench",
+                {"cutover", "--runs=1", "--tables=2", "--load=50", "--seconds=25",
+                 absl::StrCat("--pgbarge=", kPgbarge)},
+                {"TMPDIR=" + scratch_}, -1);
+  EXPECT_THAT(bench.Wait(0), Names("10 sequences", "No transaction failed, and none was lost"));
+}
+
 TEST_F(BenchTest, ReportsEachRunnerInATableAsJsonAndInAChart) {
   const std::string output = Run({"--rows=5k", "--runners=All"});
   EXPECT_THAT(output,

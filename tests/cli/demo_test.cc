@@ -33,12 +33,19 @@ bool IsRunning(pid_t pid) {
 
 TEST_F(DemoTest, TellsTheWholeStoryAndCleansUp) {
   const std::string output = StartDemo("--rows=20000").Wait(0);
-  EXPECT_THAT(output, Names("Copied the schema", "of 3 tables", "conflict insert_exists",
-                            "a mistake", "1,001 rows, equal", "Safe to switch", "2 sequences"));
+  EXPECT_THAT(output,
+              Names("Copied the schema", "of 3 tables", "conflict insert_exists", "a mistake",
+                    "1,001 rows, equal", "The shop waited", "2 sequences", "none failed"));
   EXPECT_THAT(output, Names("rows/s", "target WAL", "\nbuilt-in subscription ", "\npgbarge ",
                             "equal the source"));
   EXPECT_THAT(output, ::testing::Not(Names("WARNING")));
   EXPECT_TRUE(fs::is_empty(scratch_));
+}
+
+TEST_F(DemoTest, StopsTheShopWithoutPgBouncer) {
+  EXPECT_THAT(
+      Program({"demo", "--rows=1", "--with-pgbouncer=false"}, {"TMPDIR=" + scratch_}).Wait(0),
+      Names("Safe to switch", "the new one's first"));
 }
 
 TEST_F(DemoTest, ClustersGoHoweverItIsEnded) {

@@ -127,6 +127,41 @@ TEST_F(StatusTest, ReportsWithoutTheSource) {
   EXPECT_THAT(Command("status", gone), Names("Lag:          unknown", "no_such_database"));
 }
 
+TEST_F(StatusTest, TellsAProcessThatReconnectsFromOneThatWasKilled) {
+  Attach(kItems);
+  const auto program = Follow();
+  Command("status", {"--check"});
+  Must(SourceCluster().Stop(StopMode::kFast));
+  WaitUntil("the reason", [&] { return Status()["stop_reason"] != nullptr; });
+  EXPECT_EQ(Status()["reconnecting"], true);
+  EXPECT_THAT(Command("status", {"--check"}, 1),
+              ::testing::AllOf(Names("replicate is reconnecting"), Not(Names("killed"))));
+  program->Signal(SIGKILL, 128 + SIGKILL);
+  WaitUntil("its session to end", [&] { return Status()["reconnecting"] == false; });
+  EXPECT_EQ(Status()["stop_reason"], nullptr);
+  Must(SourceCluster().Start());
+}
+
+TEST_F(StatusTest, ReportsTheSlotWithoutTheTargetAndWarnsBeforeItsLimit) {
+  const auto limited =
+      NewSourceCluster({{"max_slot_wal_keep_size", "32MB"}, {"max_wal_size", "10GB"}});
+  Replication pair(*limited, TargetCluster());
+  pair.Attach(kItems);
+  const Flags no_target = {"--target=host=/nowhere"};
+  EXPECT_THAT(
+      pair.Command("status", no_target),
+      ::testing::AllOf(Names("Retained WAL", "with room for", "could not connect to the target"),
+                       Not(Names("invalidate"))));
+  pair.source.Sql(
+      "SELECT pg_logical_emit_message(true, '', repeat('x', 45 << 20)); INSERT INTO item VALUES "
+      "(1)");
+  const Json status = Json::parse(pair.Command("status", With(no_target, {"--json"})));
+  EXPECT_GT(status["lag_bytes"], 45 << 20);
+  EXPECT_EQ(status["phase"], nullptr);
+  EXPECT_THAT(pair.Command("status", {"--check"}, 1),
+              Names("may invalidate it", "1 finding needs attention"));
+}
+
 TEST_F(StatusTest, RefusesAnUnknownSlot) {
   EXPECT_THAT(Command("status", {}, 1), Names("pgbarge"));
 }
@@ -206,6 +241,18 @@ TEST_F(MetricsTest, AllThatTheManualNamesAreThereBeforeTheSourceAnswers) {
   // The alert rules are on that page.
   EXPECT_EQ(MetricNames(Scrape()), MetricNames(ManualPage()));
   program->Signal(SIGTERM, 0);
+}
+
+TEST_F(MetricsTest, ATableThatIsLeftOutRaisesOne) {
+  Attach(kItems, {kNoDdl});
+  const auto program = Follow({FreeAddressFlag()});
+  target.Sql("CREATE TABLE late AS SELECT 1 AS id");
+  source.Sql("CREATE TABLE late (id int PRIMARY KEY)");
+  WaitUntil("the finding", [&] {
+    return absl::StrContains(Scrape(),
+                             R"(pgbarge_findings{name="table_not_published",severity="warning")");
+  });
+  EXPECT_THAT(Scrape(), Not(Names("pgbarge_findings_needing_attention{slot=\"pgbarge\"} 0")));
 }
 
 TEST_F(MetricsTest, ABadAddressIsRefusedBeforeAnythingIsSetUp) {

@@ -2,28 +2,24 @@
 #ifndef PGBARGE_TESTS_HARNESS_PGBOUNCER_H_
 #define PGBARGE_TESTS_HARNESS_PGBOUNCER_H_
 
-#include <sys/types.h>
-
+#include <memory>
 #include <string>
 
+#include "lib/sandbox/pgbouncer.h"
 #include "tests/harness/database.h"
 
 namespace pgbarge::test {
 
-// A real PgBouncer in transaction mode, on a socket in the cluster's directory. It hands out its
-// server connections in turn, and accepts the start-up parameters that 1.23 and later do.
+// A sandbox::PgBouncer that has several server connections open.
 class PgBouncer {
  public:
   explicit PgBouncer(const Database& database);
-  PgBouncer(const PgBouncer&) = delete;
-  PgBouncer& operator=(const PgBouncer&) = delete;
-  ~PgBouncer();
 
-  std::string Uri() const { return "dbname=pooled user=postgres port=6432 host=" + directory_; }
+  std::string Uri() const { return pooler_->Uri(); }
+  const sandbox::PgBouncer* operator->() const { return pooler_.get(); }
 
  private:
-  std::string directory_;
-  pid_t pid_;
+  std::unique_ptr<sandbox::PgBouncer> pooler_;
 };
 
 }  // namespace pgbarge::test

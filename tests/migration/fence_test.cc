@@ -5,6 +5,7 @@
 #include "lib/pg/error.h"
 #include "tests/harness/proxy.h"
 #include "tests/harness/replication_fixture.h"
+#include "tests/harness/standby.h"
 
 namespace pgbarge::test::fence_test {
 namespace {
@@ -157,7 +158,7 @@ TEST_F(FenceTest, ThePrintedStepsDoNotDependOnTheEnvironment) {
                             Not(Names("$PGBARGE")), Not(Names(source.cluster().password()))));
 }
 
-TEST(StandbyTest, ThatLagsIsNotCutOver) {
+TEST(StandbySourceTest, ThatLagsIsNotCutOver) {
   const auto primary_cluster = NewSourceCluster();
   Database primary(*primary_cluster);
   if (primary.Connect().server_version() < 160000) GTEST_SKIP() << "a standby decodes from 16 on";
@@ -165,19 +166,8 @@ TEST(StandbyTest, ThatLagsIsNotCutOver) {
   for (Database* side : {&primary, &target}) side->Sql("CREATE TABLE t (id int PRIMARY KEY)");
   primary.Sql("CREATE PUBLICATION pgbarge FOR TABLE t");
 
-  const auto standby = NewSourceCluster();
-  Must(standby->Stop(StopMode::kFast));
-  primary.Restart(StopMode::kFast, absl::StrFormat(R"(
-      cp -a data %1$s/copy; cd %1$s; cp data/postgresql.conf copy; rm -r data; mv copy data
-      touch data/standby.signal
-      echo "primary_conninfo = '%2$s'
-            hot_standby_feedback = on
-            wal_receiver_timeout = 2s" >>data/postgresql.conf)",
-                                                   standby->directory(), primary.Uri()));
-  Must(standby->Start());
-  const std::string uri =
-      absl::StrCat("host=127.0.0.1 user=postgres port=", standby->port(),
-                   " dbname=", primary.name(), " password=", primary_cluster->password());
+  const Standby standby(primary, "wal_receiver_timeout = 2s");
+  const std::string& uri = standby.Uri();
   const Flags ends = {"--source", uri, "--target", target.Uri()};
   Program first(With({"replicate", kNoCopy, "--endpos=now"}, ends));
   WaitUntil("the first start", [&] {

@@ -14,6 +14,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/migration.h"
+#include "lib/sandbox/pgbouncer.h"
 
 namespace pgbarge::cli {
 namespace {
@@ -55,10 +56,11 @@ class Migration {
         source_(std::move(source)),
         target_(std::move(target)) {}
 
-  absl::Status Copy() {
+  // The shop connects to `address`.
+  absl::Status Copy(const std::string& address) {
     Heading("1. pgbarge replicate: copy a shop that keeps selling to an empty database");
     RETURN_IF_ERROR(CreateShop(source_));
-    application_.emplace(std::bind_front(KeepSelling, options_.source));
+    application_.emplace(std::bind_front(KeepSelling, address));
     const absl::Time start = MonotonicNow();
     StartReplicating(replicator::OnConflict::kStop);
     RETURN_IF_ERROR(WaitUntil([](const auto& progress) { return progress.transactions > 0; }));
@@ -116,13 +118,41 @@ class Migration {
     Say(absl::StrFormat("Order %d was the old server's last, and %d is the new one's first.",
                         last_order, next_order));
 
+    return Drop();
+  }
+
+  absl::Status Switch(const replicator::PgBouncerOptions& pgbouncer) {
+    Heading("4. pgbarge cutover --pgbouncer: switch servers, while the shop is still selling");
+    ASSIGN_OR_RETURN(const auto report,
+                     replicator::CutOver(options_, {.pgbouncer = pgbouncer}, source_.stop()));
+    if (!report.ok) return absl::InternalError("cutover refused: " + report.findings[0].message);
+    Say(absl::StrFormat("Switched, with %s and %s up to date. The shop waited %.0f ms.",
+                        Count(report.sequences, "sequence"),
+                        Count(report.materialized_views, "view"),
+                        absl::ToDoubleMilliseconds(*report.pause)));
+    constexpr const char* kOrdersSql = "SELECT max(id), count(*) = max(id) FROM orders";
+    ASSIGN_OR_RETURN(const pg::Result before, source_.Execute(kOrdersSql));
+    pg::Result after;
+    while (after.empty() || after.front().Int(0) <= before.front().Int(0)) {
+      if (application_->has_ended()) return Annotate(application_->Stop(), "the shop failed");
+      ASSIGN_OR_RETURN(after, target_.Execute(kOrdersSql));
+    }
+    RETURN_IF_ERROR(Annotate(application_->Stop(), "the shop failed"));
+    if (!after.front().Bool(1)) return absl::DataLossError("the new server lacks an order");
+    Say(absl::StrFormat(
+        "Order %d was the old server's last. The new one has gone on, and none failed.",
+        before.front().Int(0)));
+    return Drop();
+  }
+
+ private:
+  absl::Status Drop() {
     RETURN_IF_ERROR(replicate_->Stop());
     RETURN_IF_ERROR(replicator::Drop(options_, source_.stop()).status());
     Say("pgbarge drop has freed the old server of the slot.");
     return absl::OkStatus();
   }
 
- private:
   void StartReplicating(replicator::OnConflict on_conflict) {
     replicator::Options options = options_;
     options.on_conflict = on_conflict;
@@ -161,14 +191,21 @@ class Migration {
 
 }  // namespace
 
-absl::Status ShowMigration(const sandbox::ClusterPair& servers, const std::stop_token& stop) {
+absl::Status ShowMigration(const sandbox::ClusterPair& servers, bool with_pgbouncer,
+                           const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection source, sandbox::CreateDatabase(*servers.source, kShop, stop));
   ASSIGN_OR_RETURN(pg::Connection target, sandbox::CreateDatabase(*servers.target, kShop, stop));
+  std::unique_ptr<sandbox::PgBouncer> pooler;
+  if (with_pgbouncer) {
+    ASSIGN_OR_RETURN(pooler, sandbox::PgBouncer::Start(*servers.source, kShop, /*pool_size=*/2));
+  }
   Migration migration(servers, std::move(source), std::move(target));
-  RETURN_IF_ERROR(migration.Copy());
+  RETURN_IF_ERROR(migration.Copy(pooler ? pooler->Uri() : servers.source->Uri(kShop)));
   RETURN_IF_ERROR(migration.Conflict());
   RETURN_IF_ERROR(migration.Verify());
-  return migration.CutOver();
+  if (pooler == nullptr) return migration.CutOver();
+  return migration.Switch({.admin = pooler->AdminUri(),
+                           .switch_command = pooler->CommandToPointAt(*servers.target, kShop)});
 }
 
 }  // namespace pgbarge::cli

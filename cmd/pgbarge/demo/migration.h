@@ -11,7 +11,8 @@ namespace pgbarge::cli {
 
 // Moves a shop that keeps selling from one server to the other, and tells each step on standard
 // output. An error if a step does not end as told.
-absl::Status ShowMigration(const sandbox::ClusterPair& servers, const std::stop_token& stop);
+absl::Status ShowMigration(const sandbox::ClusterPair& servers, bool with_pgbouncer,
+                           const std::stop_token& stop);
 
 }  // namespace pgbarge::cli
 

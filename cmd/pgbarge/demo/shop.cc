@@ -37,8 +37,9 @@ absl::StatusOr<int64_t> PlaceOrder(pg::Connection& database) {
 }
 
 absl::Status KeepSelling(const std::string& connection_string, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(pg::Connection database,
-                   pg::Connection::Open({.connection_string = connection_string}));
+  ASSIGN_OR_RETURN(
+      pg::Connection database,
+      pg::Connection::OpenBare({.connection_string = connection_string, .allows_pooler = true}));
   while (Sleep(absl::Milliseconds(2), stop).ok()) {
     RETURN_IF_ERROR(PlaceOrder(database).status());
   }

@@ -6,17 +6,21 @@
 #include <array>
 #include <cerrno>
 #include <cmath>
+#include <map>
 #include <memory>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "cmd/cli/text.h"
 #include "cmd/pgbarge/progress/view.h"
+#include "cmd/pgbarge/report.h"
 #include "lib/base/file_descriptor.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
+#include "lib/replicator/migration.h"
 #include "prometheus/exposer.h"
 #include "prometheus/metric_family.h"
 
@@ -100,13 +104,33 @@ MetricFamily Phases(Phase current) {
   return family;
 }
 
-std::vector<MetricFamily> Families(const Progress& now) {
+MetricFamily FindingsByKind(const std::vector<replicator::Finding>& findings) {
+  std::map<std::pair<std::string, std::string>, double> counts;
+  for (const replicator::Finding& finding : findings)
+    ++counts[{finding.name, SeverityName(finding)}];
+  MetricFamily family = {"pgbarge_findings", "The findings of pgbarge status, by kind.",
+                         MetricType::Gauge};
+  for (const auto& [kind, count] : counts) {
+    family.metric.push_back(
+        {.label = {{"name", kind.first}, {"severity", kind.second}}, .gauge = {count}});
+  }
+  return family;
+}
+
+std::vector<MetricFamily> Families(const Progress& now,
+                                   const std::vector<replicator::Finding>& findings) {
   return {
       Gauge("pgbarge_lag_bytes", "WAL of the source that is not yet applied.", now.lag_bytes),
       Gauge("pgbarge_lag_seconds", "The age of the source's state that the target shows.",
             now.lag_bytes ? absl::ToDoubleSeconds(now.lag) : std::nan("")),
       Gauge("pgbarge_retained_wal_bytes", "WAL that the slot keeps on the source.",
             now.retained_wal_bytes),
+      Gauge("pgbarge_safe_wal_bytes",
+            "WAL that the source may still write before it invalidates the slot.",
+            now.safe_wal_bytes),
+      FindingsByKind(findings),
+      Gauge("pgbarge_findings_needing_attention", "Those that fail pgbarge status --check.",
+            absl::c_count_if(findings, replicator::NeedsAttention)),
       Gauge("pgbarge_connected", "0 while waiting to connect.", now.connected),
       Phases(now.phase),
       Counter("pgbarge_rows_total", "Row changes applied.", now.changes),
@@ -138,9 +162,14 @@ class Collector : public prometheus::Collectable {
     progress_ = progress;
   }
 
+  void Update(const std::vector<replicator::Finding>& findings) {
+    const MutexLock lock(mutex_);
+    findings_ = findings;
+  }
+
   std::vector<MetricFamily> Collect() const override {
     const MutexLock lock(mutex_);
-    std::vector<MetricFamily> families = Families(progress_);
+    std::vector<MetricFamily> families = Families(progress_, findings_);
     for (MetricFamily& family : families) {
       for (prometheus::ClientMetric& metric : family.metric)
         metric.label.push_back({"slot", slot_});
@@ -152,6 +181,7 @@ class Collector : public prometheus::Collectable {
   const std::string slot_;
   mutable Mutex mutex_;
   Progress progress_ ABSL_GUARDED_BY(mutex_);
+  std::vector<replicator::Finding> findings_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -170,7 +200,8 @@ absl::StatusOr<UpdateMetrics> ServeMetrics(const std::string& address, const std
     return absl::FailedPreconditionError(
         absl::StrFormat("cannot listen on %s: %s", numeric_address, error.what()));
   }
-  return [collector](const Progress& progress) { collector->Update(progress); };
+  const auto update = [collector](const auto& news) { collector->Update(news); };
+  return UpdateMetrics{update, update};
 }
 
 }  // namespace pgbarge::cli

@@ -11,7 +11,10 @@
 
 namespace pgbarge::cli {
 
-using UpdateMetrics = std::function<void(const replicator::Progress&)>;
+struct UpdateMetrics {
+  std::function<void(const replicator::Progress&)> progress;
+  std::function<void(const std::vector<replicator::Finding>&)> findings;
+};
 
 // Serves /metrics on threads of its own, until the process ends. Call it at most once.
 // InvalidArgument unless `address` is HOST:PORT, [IPV6]:PORT, or :PORT for every IPv4 address.

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::cdc {
 namespace {
@@ -32,8 +33,9 @@ Receiver::Receiver(const ReceiverContext& context, pg::SharedConnection& queries
 void Receiver::Run(std::optional<pg::Connection> stream, std::optional<SqlReader> early) {
   // Messages that are spooled but not yet enqueued are dropped, as they cannot be trusted after a
   // failure.
-  context_.queue.Put({.end = Annotate(ReadWithEitherReader(std::move(stream), std::move(early)),
-                                      "could not read from the source")});
+  const auto read = [&] { return ReadWithEitherReader(std::move(stream), std::move(early)); };
+  context_.queue.Put(
+      {.end = Annotate(pg::CatchOutOfMemory(read), "could not read from the source")});
 }
 
 absl::Status Receiver::ReadWithEitherReader(std::optional<pg::Connection> stream,

@@ -17,7 +17,8 @@ pg::ConnectOptions SourceOptions(const StreamOptions& options, const std::stop_t
           .empty_search_path = true,
           .network_timeout = options.network_timeout,
           .stop = stop,
-          .tag = source::ReaderTag(options.slot)};
+          .tag = source::ReaderTag(options.slot),
+          .name = "the source"};
 }
 
 pg::ConnectOptions DecodingOptions(const StreamOptions& options, const std::stop_token& stop) {

@@ -37,7 +37,10 @@ constexpr const char* kTablesSql = R"(
                AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE'),
            fence.statements, fence.rows, fence.triggers, filter,
            (SELECT min(subname::text) FROM pg_subscription s JOIN pg_subscription_rel ON srsubid = s.oid
-            WHERE subenabled AND srrelid = c.oid)
+            WHERE subenabled AND srrelid = c.oid),
+           CASE WHEN pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'USAGE') THEN (
+               SELECT string_agg(privilege, ', ') FROM unnest('{TRIGGER,UPDATE}'::text[]) privilege
+               WHERE NOT has_table_privilege(c.oid, privilege)) END
     FROM fenced JOIN pg_class c USING (oid), LATERAL (
         SELECT bool_or(tgenabled = 'O' AND tgname = 'pgbarge_fence') AS statements,
                bool_or(tgenabled = 'O' AND tgname = 'pgbarge_fence_rows') AS rows,
@@ -61,7 +64,7 @@ constexpr const char* kObstacleSql = R"(
                 AND evtfoid::regproc::text !~ '^pgbarge_capture[.]'
                 AND evtenabled IN ('A', CASE current_setting('session_replication_role')
                                         WHEN 'replica' THEN 'R' ELSE 'O' END::"char")
-                AND coalesce(evttags && '{CREATE SCHEMA,CREATE FUNCTION,ALTER FUNCTION,CREATE TRIGGER}',
+                AND coalesce(evttags && '{CREATE SCHEMA,CREATE FUNCTION,ALTER FUNCTION,CREATE TRIGGER,GRANT,REVOKE}',
                              true) LIMIT 1) END,
         owner IS NOT NULL
     FROM (SELECT (SELECT nspowner FROM pg_namespace WHERE nspname = 'pgbarge_fence')) fence (owner))";
@@ -143,24 +146,30 @@ struct Plan {
   std::string obstacle;            // Empty if the role can fence, or need not.
   std::vector<std::string> locks;  // The tables that lack a trigger.
   std::string sql;
+  // Gives the role what a table's owner has revoked from itself. `sql` takes that back.
+  std::string grant_sql;
   // Subscriptions that write to the tables. The triggers do not stop them.
   std::set<std::string> subscriptions;
 };
 
 absl::StatusOr<Plan> PlanFence(pg::Connection& source,
-                               const std::vector<source::PublishedTable>& tables) {
+                               const std::vector<source::PublishedTable>& tables, bool may_grant) {
   ASSIGN_OR_RETURN(
       const std::vector<pg::Result> results,
       source.QueryAll({TablesRequest(tables), {catalog::kTryReplicaRoleSql}, {kObstacleSql}}));
   const pg::Row schema = results[2].front();
   Plan plan = {.obstacle = schema.Text(0)};
+  std::string revoke_sql;
   for (const pg::Row row : results[0].rows()) {
     const std::string table = row.Text(0);
     const bool needs_row_trigger = row.Bool(1);
     const std::string filter = row.Text(6);
     if (!row.IsNull(7)) plan.subscriptions.insert(row.Text(7));
     if (row.Bool(3) && (row.Bool(4) || !needs_row_trigger)) continue;
-    if (plan.obstacle.empty() && !row.Bool(2)) {
+    if (!row.Bool(2) && may_grant && !row.IsNull(8)) {
+      absl::StrAppendFormat(&plan.grant_sql, "GRANT %s ON %s TO CURRENT_USER;", row.Text(8), table);
+      absl::StrAppendFormat(&revoke_sql, "REVOKE %s ON %s FROM CURRENT_USER;", row.Text(8), table);
+    } else if (!row.Bool(2) && plan.obstacle.empty()) {
       plan.obstacle = "the role lacks TRIGGER and UPDATE on table " + table;
     }
     plan.locks.push_back("ONLY " + table);
@@ -174,17 +183,17 @@ absl::StatusOr<Plan> PlanFence(pg::Connection& source,
                           filter.empty() ? "" : pg::QuoteLiteral(filter));
   }
   if (plan.locks.empty()) return Plan{.subscriptions = plan.subscriptions};
-  plan.sql.insert(0,
-                  absl::StrCat(catalog::kTryReplicaRoleSql,
-                               schema.Bool(1) ? "" : "CREATE SCHEMA pgbarge_fence;", kFunctionSql));
+  plan.sql = absl::StrCat(schema.Bool(1) ? "" : "CREATE SCHEMA pgbarge_fence;", kFunctionSql,
+                          plan.sql, revoke_sql);
   return plan;
 }
 
 }  // namespace
 
 absl::Status CheckCanFence(pg::Connection& source,
-                           const std::vector<source::PublishedTable>& tables, Findings& findings) {
-  ASSIGN_OR_RETURN(const Plan plan, PlanFence(source, tables));
+                           const std::vector<source::PublishedTable>& tables, bool may_grant,
+                           Findings& findings) {
+  ASSIGN_OR_RETURN(const Plan plan, PlanFence(source, tables, may_grant));
   for (const std::string& name : plan.subscriptions) {
     findings.Warn(
         "source_may_be_written", name,
@@ -207,23 +216,36 @@ absl::Status CheckCanFence(pg::Connection& source,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Fence> Fence::Lock(const pg::ConnectOptions& source,
+absl::StatusOr<Fence> Fence::Open(const pg::ConnectOptions& source,
                                   const std::vector<source::PublishedTable>& tables) {
   ASSIGN_OR_RETURN(pg::Connection session, pg::Connection::Open(source));
-  ASSIGN_OR_RETURN(Plan plan, PlanFence(session, tables));
+  ASSIGN_OR_RETURN(Plan plan, PlanFence(session, tables, /*may_grant=*/true));
   Fence fence(std::move(session));
   fence.tables_ = source::OidsOf(tables);
   fence.has_triggers_ = plan.obstacle.empty();
   if (!fence.has_triggers_) return fence;
-  // This is the lock that CREATE TRIGGER takes. Alone it needs no transaction ID, which a new slot
-  // in the same cluster would wait for. Autovacuum gives way to it after a second.
-  RETURN_IF_ERROR(fence.session_.Run(absl::StrCat(
-      "BEGIN; SET LOCAL lock_timeout = '3s';", catalog::kSilenceCaptureSql,
-      plan.locks.empty()
-          ? ""
-          : "LOCK " + absl::StrJoin(plan.locks, ", ") + " IN SHARE ROW EXCLUSIVE MODE")));
+  fence.locks_ = std::move(plan.locks);
+  fence.begin_sql_ =
+      absl::StrCat("BEGIN; SET LOCAL lock_timeout = '3s';", catalog::kSilenceCaptureSql,
+                   catalog::kTryReplicaRoleSql, plan.grant_sql);
   fence.triggers_sql_ = std::move(plan.sql);
   return fence;
+}
+
+// The stronger lock is the one that CREATE TRIGGER takes. Alone it needs no transaction ID, which a
+// new slot in the same cluster would wait for. Autovacuum gives way to either after a second.
+absl::Status Fence::LockIn(const char* mode) {
+  if (!has_triggers_) return absl::OkStatus();
+  return Annotate(
+      session_.Run(absl::StrCat(std::exchange(begin_sql_, ""),
+                                locks_.empty() ? ""
+                                               : absl::StrCat("LOCK ", absl::StrJoin(locks_, ", "),
+                                                              " IN ", mode, " MODE"))),
+      "could not lock the source's tables");
+}
+
+absl::Status Fence::CreateTriggers() {
+  return Annotate(session_.Run(std::exchange(triggers_sql_, "")), "could not fence the source");
 }
 
 bool Fence::Covers(const std::vector<source::PublishedTable>& tables) const {
@@ -236,13 +258,13 @@ absl::Status Fence::Commit(const std::string& sql) {
                   "could not fence the source");
 }
 
-absl::Status LiftFence(pg::Connection& target, const std::vector<source::PublishedTable>& tables) {
-  ASSIGN_OR_RETURN(const std::vector<pg::Result> results, target.QueryAll({TablesRequest(tables)}));
+absl::Status LiftFence(pg::Connection& server, const std::vector<source::PublishedTable>& tables) {
+  ASSIGN_OR_RETURN(const std::vector<pg::Result> results, server.QueryAll({TablesRequest(tables)}));
   std::string sql;
   for (const pg::Row row : results[0].rows()) sql += row.Text(5);
   if (sql.empty()) return absl::OkStatus();
-  return WithHint(Annotate(target.Run(catalog::kSilenceCaptureSql + sql + kRemoveIfUnusedSql),
-                           "could not lift the target's fence"),
+  return WithHint(Annotate(server.Run(catalog::kSilenceCaptureSql + sql + kRemoveIfUnusedSql),
+                           "could not lift the fence on " + server.options().name),
                   "Run there, as its owner: DROP SCHEMA pgbarge_fence CASCADE;");
 }
 

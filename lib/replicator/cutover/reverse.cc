@@ -11,6 +11,8 @@
 #include "lib/replicator/run/replication_run.h"
 #include "lib/replicator/setup/dry_run.h"
 #include "lib/replicator/setup/teardown.h"
+#include "lib/replicator/unpublished/whole_tables.h"
+#include "lib/state/copies.h"
 #include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
@@ -44,11 +46,16 @@ absl::StatusOr<std::string> IncludedPatterns(Servers& servers,
   return MatchingPatterns(*servers.target, list);
 }
 
+Options Swapped(Options options, const Servers& servers) {
+  options.source = std::exchange(options.target, servers.source->options().connection_string);
+  options.primary.clear();
+  return options;
+}
+
 absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
                                        const Preflight& preflight) {
   const state::Replication& replication = preflight.plan.replication;
-  Options options = forward;
-  std::swap(options.source, options.target);
+  Options options = Swapped(forward, servers);
   options.publication = options.slot;
   options.copy_data = false;
   options.no_owner = replication.no_owner;
@@ -141,8 +148,7 @@ absl::StatusOr<bool> IsReversed(const Options& forward, Servers& servers) {
 }
 
 absl::Status CheckStillReversed(const Options& forward, Servers& servers, Findings& findings) {
-  Options options = forward;
-  std::swap(options.source, options.target);
+  Options options = Swapped(forward, servers);
   options.publication = options.tables = options.excluded_tables = "";
   return AddObstacles(options, servers.source->stop(), findings);
 }
@@ -161,7 +167,19 @@ absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& 
   ASSIGN_OR_RETURN(const Options options, ReverseOptions(forward, servers, preflight));
   // A slot from an interrupted attempt would send back what the user has fixed since.
   RETURN_IF_ERROR(UndoSetUp(options, {}, servers.source->stop()));
-  return Drain(options, Lsn(), servers.source->stop());
+  RETURN_IF_ERROR(Drain(options, Lsn(), servers.source->stop()));
+  // The old server's unlogged tables have just been copied, so a rollback may replace their rows.
+  ASSIGN_OR_RETURN(const state::Copies sent,
+                   state::ListCopies(*servers.target, forward.slot, catalog::kPgClass));
+  ASSIGN_OR_RETURN(const auto tables, ListWholeTables(*servers.source, replication));
+  ASSIGN_OR_RETURN(const auto on_target,
+                   catalog::DescribeTables(*servers.target, Collect(tables, &WholeTable::name)));
+  state::Copies copies;
+  for (const WholeTable& table : tables) {
+    if (sent.contains(table.oid) && on_target.contains(table.name))
+      copies[on_target.at(table.name).oid] = {};
+  }
+  return state::SaveCopies(*servers.source, forward.slot, catalog::kPgClass, copies);
 }
 
 }  // namespace pgbarge::replicator

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
@@ -77,12 +78,12 @@ absl::StatusOr<Sequences> Sequences::Pair(pg::Connection& source, pg::Connection
   return sequences;
 }
 
-absl::StatusOr<std::vector<Sequences::Value>> Sequences::Read(pg::Connection& server,
-                                                              bool is_source) const {
+absl::StatusOr<std::vector<Sequences::Value>> Sequences::Read(
+    pg::Connection& server, bool is_source, const std::vector<size_t>& indexes) const {
   std::vector<Value> values(size());
-  for (size_t first = 0; first < size(); first += kSequencesPerStatement) {
+  for (size_t first = 0; first < indexes.size(); first += kSequencesPerStatement) {
     std::vector<std::string> selects;
-    for (size_t i = first; i < std::min(size(), first + kSequencesPerStatement); ++i) {
+    for (const size_t i : absl::MakeSpan(indexes).subspan(first, kSequencesPerStatement)) {
       selects.push_back(absl::StrFormat("SELECT %d, last_value, is_called FROM %s", i,
                                         (is_source ? pairs_[i].first : pairs_[i].second).name));
     }
@@ -94,14 +95,20 @@ absl::StatusOr<std::vector<Sequences::Value>> Sequences::Read(pg::Connection& se
 }
 
 absl::StatusOr<std::vector<Sequences::Value>> Sequences::ReadSource(pg::Connection& source) const {
-  return Annotate(Read(source, /*is_source=*/true), "could not read the source's sequences");
+  std::vector<size_t> all(size());
+  absl::c_iota(all, 0);
+  return Annotate(Read(source, /*is_source=*/true, all), "could not read the source's sequences");
 }
 
 absl::Status Sequences::Write(pg::Connection& target, const std::vector<Value>& values,
-                              uint64_t gap) const {
-  ASSIGN_OR_RETURN(const std::vector<Value> present, Read(target, /*is_source=*/false));
-  std::vector<std::string> rows;
+                              uint64_t gap, const std::vector<Value>& written) const {
+  std::vector<size_t> moved;
   for (size_t i = 0; i < size(); ++i) {
+    if (written.empty() || written[i] != values[i]) moved.push_back(i);
+  }
+  ASSIGN_OR_RETURN(const std::vector<Value> present, Read(target, /*is_source=*/false, moved));
+  std::vector<std::string> rows;
+  for (const size_t i : moved) {
     const Sequence& sequence = pairs_[i].second;
     const Wide last = values[i].last + Wide{sequence.cycles ? 0 : gap} * sequence.increment;
     if (last < sequence.min || last > sequence.max) {

@@ -32,8 +32,10 @@ class Sequences {
 
   absl::StatusOr<std::vector<Value>> ReadSource(pg::Connection& source) const;
   // Sets each of the target's sequences to its entry in `values` plus `gap` increments, unless it
-  // has already been used beyond that.
-  absl::Status Write(pg::Connection& target, const std::vector<Value>& values, uint64_t gap) const;
+  // has already been used beyond that. It passes over those whose value is as in `written`, the
+  // `values` of an earlier call.
+  absl::Status Write(pg::Connection& target, const std::vector<Value>& values, uint64_t gap,
+                     const std::vector<Value>& written = {}) const;
   // Returns the names of the sequences whose values differ between two results of ReadSource().
   std::vector<std::string> Moved(const std::vector<Value>& before,
                                  const std::vector<Value>& after) const;
@@ -52,7 +54,8 @@ class Sequences {
   };
 
   static absl::StatusOr<std::vector<Sequence>> List(pg::Connection& server, bool for_writing);
-  absl::StatusOr<std::vector<Value>> Read(pg::Connection& server, bool is_source) const;
+  absl::StatusOr<std::vector<Value>> Read(pg::Connection& server, bool is_source,
+                                          const std::vector<size_t>& indexes) const;
 
   std::vector<std::pair<Sequence, Sequence>> pairs_;  // The source's, and the target's.
 };

@@ -15,7 +15,7 @@ constexpr const char* kSessionsSql = R"(
                   nullif(application_name, ''), host(client_addr),
                   CASE WHEN backend_xid IS NULL THEN state ELSE 'writing' END))
     FROM pg_stat_activity
-    WHERE datname = current_database() AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
+    WHERE datname = current_database() AND usesysid IS NOT NULL AND pid NOT IN (pg_backend_pid(), $1)
       AND (backend_xid IS NOT NULL OR (application_name <> current_setting('application_name')
                                        AND pid NOT IN (SELECT pid FROM pg_stat_replication)))
     ORDER BY 1 DESC, state_change DESC)";
@@ -31,8 +31,9 @@ absl::Status Writers::Refuse(absl::string_view evidence) const {
                  "Stop the application, and whatever else writes there.");
 }
 
-absl::StatusOr<Writers> ListWriters(pg::Connection& source) {
-  ASSIGN_OR_RETURN(const pg::Result sessions, source.Query(kSessionsSql, {}));
+absl::StatusOr<Writers> ListWriters(pg::Connection& source, int ignored_pid) {
+  ASSIGN_OR_RETURN(const pg::Result sessions,
+                   source.Query(kSessionsSql, {absl::StrCat(ignored_pid)}));
   ASSIGN_OR_RETURN(const pg::Result clock, source.Query(kClockSql, {}));
   Writers writers = {.now = absl::FromUnixMicros(clock.front().Int(0))};
   for (const pg::Row row : sessions.rows()) {

@@ -24,7 +24,7 @@ struct Writers {
   std::vector<std::string> descriptions;
 };
 
-absl::StatusOr<Writers> ListWriters(pg::Connection& source);
+absl::StatusOr<Writers> ListWriters(pg::Connection& source, int ignored_pid = 0);
 
 }  // namespace pgbarge::replicator
 

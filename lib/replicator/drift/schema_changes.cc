@@ -73,7 +73,7 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
   ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(*servers.source, preflight.plan));
   for (const state::Step& step : steps) {
     const auto now = source.objects.find(step.object);
-    if (step.stage == state::Stage::kCutover && now != source.objects.end() &&
+    if (step.stage >= state::Stage::kCutover && now != source.objects.end() &&
         baseline.contains(step.object) && baseline.at(step.object) == now->second.digest) {
       target.objects.insert(*now);
     }

@@ -8,22 +8,19 @@
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/preflight.h"
 #include "lib/replicator/run/initial_copy.h"
+#include "lib/replicator/setup/add_tables.h"
 #include "lib/state/objects.h"
-#include "lib/tablesync/ddl_runner.h"
 
 namespace pgbarge::replicator {
 namespace {
 
 // Warns of the statements that the copy has given up, and of an unfinished copy. Returns whether
 // the copy is finished.
-bool ReportCopy(const std::vector<state::Step>& steps, int64_t owed, const Preflight& preflight,
-                Findings& findings) {
+bool ReportCopy(const std::vector<state::Step>& steps, const std::set<std::string>& event_triggers,
+                int64_t owed, const Preflight& preflight, Findings& findings) {
   for (const state::Step& step : steps) {
-    if (step.problem.empty()) continue;
-    findings.Warn("step_given_up", step.object, step.problem,
-                  step.sql.empty() ? "Fix the rows, and run ALTER TABLE ... VALIDATE CONSTRAINT."
-                                   : absl::StrCat("Remove the cause, and run on the target: ",
-                                                  tablesync::ShownSql(step)));
+    if (!step.problem.empty() && !event_triggers.contains(step.object))
+      WarnOfStep(step, step.problem, findings);
   }
   const int64_t tables = absl::c_count_if(preflight.facts.known,
                                           [](const auto& entry) { return entry.second.pending; });
@@ -59,7 +56,11 @@ absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& serve
   if (record->is_captured()) {
     ASSIGN_OR_RETURN(owed, state::ListOwedObjects(*servers.target, options.slot));
   }
-  const bool is_copied = ReportCopy(steps, std::ssize(owed), preflight, findings);
+  ASSIGN_OR_RETURN(const pg::Result event_triggers,
+                   servers.target->Query(
+                       "SELECT format('event trigger %I', evtname) FROM pg_event_trigger", {}));
+  const bool is_copied =
+      ReportCopy(steps, event_triggers.Texts(), std::ssize(owed), preflight, findings);
   ReportNewTables(preflight, findings);
   if (!preflight.plan.has_tables || !preflight.facts.is_set_up()) return preflight;
 

@@ -11,12 +11,13 @@
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
+#include "lib/replicator/preflight/hosted.h"
 #include "lib/source/slot_lock.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-// `end` is "source" or "target".
+// `end` is "source", "primary" or "target".
 absl::StatusOr<pg::Connection> Open(absl::string_view end, const pg::ConnectOptions& options) {
   absl::StatusOr<pg::Connection> connection =
       Annotate(pg::Connection::Open(options), absl::StrCat("could not connect to the ", end));
@@ -39,10 +40,13 @@ absl::Status ReadSourceSettings(Servers& servers) {
   ASSIGN_OR_RETURN(const pg::Result settings, servers.source->Query(R"(
       SELECT name, reset_val FROM pg_settings
       WHERE name IN ('lc_monetary', 'DateStyle', 'IntervalStyle', 'bytea_output')
-        AND reset_val <> setting AND reset_val NOT LIKE 'C.%')",
+        AND reset_val <> setting AND reset_val NOT LIKE 'C.%'
+      UNION ALL SELECT 'service', )" + ServiceSql(),
                                                                     {}));
   for (const pg::Row row : settings.rows()) {
-    if (row.Text(0) == "lc_monetary") {
+    if (row.Text(0) == "service") {
+      servers.source_service = row.Text(1);
+    } else if (row.Text(0) == "lc_monetary") {
       servers.lc_monetary = row.Text(1);
     } else {
       absl::StrAppend(&servers.styles_sql, "SET ", row.Text(0), " = ",
@@ -50,6 +54,36 @@ absl::Status ReadSourceSettings(Servers& servers) {
     }
   }
   return absl::OkStatus();
+}
+
+// A clone that was promoted has the same system identifier, and another timeline.
+absl::Status CheckIsPrimaryOf(pg::Connection& primary, const source::SystemIdentity& standby) {
+  constexpr const char* kHint =
+      "Give as --primary the server that --source follows, and the same database.";
+  if (primary.is_standby()) {
+    return WithHint(absl::UnavailableError("--primary is a standby too"), kHint);
+  }
+  ASSIGN_OR_RETURN(const pg::Result system, primary.Query(R"(
+      SELECT system_identifier, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int8
+      FROM pg_control_system())",
+                                                          {}));
+  if (system.front().Text(0) != standby.system_id || primary.database() != standby.database_oid) {
+    return Refusal("--primary is another cluster or database than --source", kHint);
+  }
+  if (system.front().Int(1) == standby.timelines.back().id) return absl::OkStatus();
+  return WithHint(absl::UnavailableError("--primary is on another timeline than --source"), kHint);
+}
+
+void ConnectToPrimary(Servers& servers) {
+  pg::ConnectOptions options = servers.source->options();
+  options.connection_string = std::exchange(options.primary, "");
+  options.name = "the primary";
+  servers.standby = *std::move(servers.source);
+  servers.source = Open("primary", options);
+  if (!servers.source.ok() || !servers.identity.ok()) return;
+  if (absl::Status same = CheckIsPrimaryOf(*servers.source, *servers.identity); !same.ok()) {
+    servers.source = std::move(same);
+  }
 }
 
 void CheckMoneyLocale(Servers& servers) {
@@ -66,6 +100,7 @@ void CheckMoneyLocale(Servers& servers) {
 std::vector<pg::Connection*> Servers::Reached() {
   std::vector<pg::Connection*> reached;
   if (source.ok()) reached.push_back(&*source);
+  if (standby) reached.push_back(&*standby);
   if (target.ok()) reached.push_back(&*target);
   return reached;
 }
@@ -83,13 +118,16 @@ pg::ConnectOptions SourceOptions(const Options& options, const std::stop_token& 
   return {.connection_string = options.source,
           .empty_search_path = true,
           .network_timeout = options.network_timeout,
-          .stop = stop};
+          .stop = stop,
+          .name = "the source",
+          .primary = options.primary};
 }
 
 pg::ConnectOptions TargetOptions(const Options& options, const std::stop_token& stop) {
   return {.connection_string = options.target,
           .network_timeout = options.network_timeout,
-          .stop = stop};
+          .stop = stop,
+          .name = "the target"};
 }
 
 absl::StatusOr<pg::Connection> ConnectToTarget(const Options& options,
@@ -113,6 +151,8 @@ Servers Connect(const Options& options, const std::stop_token& stop, bool with_t
         servers.source = std::move(read);
     }
   }
+  if (servers.source.ok() && servers.source->is_standby() && !options.primary.empty())
+    ConnectToPrimary(servers);
   CheckMoneyLocale(servers);
   if (!servers.source.ok()) servers.identity = servers.source.status();
   // The names in a SQL_ASCII database need not be valid in any other encoding.
@@ -144,7 +184,7 @@ absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication&
 }
 
 absl::Status TakeOver(Servers& servers, const std::string& slot, pg::SessionId& holder) {
-  RETURN_IF_ERROR(source::LockSlot(*servers.source, slot, holder));
+  RETURN_IF_ERROR(source::LockSlot(servers.slot_server(), slot, holder));
   if (!servers.target.ok() || !servers.identity.ok()) return absl::OkStatus();
   const std::string tag =
       WriterTag(servers.identity->system_id, servers.identity->database_oid, slot);

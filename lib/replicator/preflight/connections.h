@@ -3,6 +3,7 @@
 #ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_CONNECTIONS_H_
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_CONNECTIONS_H_
 
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -21,7 +22,12 @@ struct Servers {
   // The connections that are open, for pg::Overlap().
   std::vector<pg::Connection*> Reached();
 
+  // The server that has the slot.
+  pg::Connection& slot_server() { return standby ? *standby : *source; }
+
+  // With --primary, `source` is the primary, whose catalog is never behind, and which takes DDL.
   absl::StatusOr<pg::Connection> source;
+  std::optional<pg::Connection> standby;
   absl::StatusOr<pg::Connection> target;
   absl::StatusOr<source::SystemIdentity>
       identity;  // From a replication connection, so it proves that the role may open one.
@@ -32,6 +38,9 @@ struct Servers {
   // SET statements for the source's own DateStyle, IntervalStyle and bytea_output, where they are
   // not those of pg::Connection. They do not change how the text of such a connection is read.
   std::string styles_sql;
+  // The administrators' role of each server's hosting service (hosted.h), or "".
+  std::string source_service;
+  std::string target_service;
 };
 
 // Returns the SET statement for lc_monetary, with its semicolon, or "". It is for the sessions on
@@ -41,6 +50,7 @@ std::string MoneySettingSql(const Servers& servers);
 // defaults and indexes, so that those mean what they do on the source.
 std::string ExpressionSettingsSql(const Servers& servers);
 
+// For the server that has the slot, from which rows are read.
 pg::ConnectOptions SourceOptions(const Options& options, const std::stop_token& stop);
 pg::ConnectOptions TargetOptions(const Options& options, const std::stop_token& stop);
 
@@ -59,6 +69,11 @@ std::string WriterTag(const std::string& system_id, Oid database, const std::str
 inline std::string WriterTag(const state::Replication& replication) {
   return WriterTag(replication.source_system_id, replication.source_database_oid, replication.slot);
 }
+// The session tag of the target's session that a process keeps while it waits to reconnect.
+inline std::string ReconnectingTag(const std::string& slot) {
+  return "pgbarge reconnecting " + slot;
+}
+
 // Whether a process is applying or copying `replication`.
 absl::StatusOr<bool> IsRunning(pg::Connection& target, const state::Replication& replication);
 

@@ -34,17 +34,18 @@ absl::StatusOr<Facts> ReadFacts(Servers& servers, const std::string& slot, Findi
   if (servers.source.ok()) {
     pg::Connection& source = *servers.source;
     RETURN_IF_ERROR(pg::Overlap(
-        {&source}, {[&] { return Store(source::FindSlot(source, slot), facts.slot); },
-                    [&] { return Store(source::ListPublications(source), facts.publications); },
-                    [&] { return Store(capture::FindInstallation(source), facts.capture); },
-                    [&] { return Store(source::ListJobTables(source), facts.job_tables); }}));
+        servers.Reached(),
+        {[&] { return Store(source::FindSlot(servers.slot_server(), slot), facts.slot); },
+         [&] { return Store(source::ListPublications(source), facts.publications); },
+         [&] { return Store(capture::FindInstallation(source), facts.capture); },
+         [&] { return Store(source::ListJobTables(source), facts.job_tables); }}));
   }
   if (servers.target.ok()) {
     RETURN_IF_ERROR(ReadTargetFacts(*servers.target, slot, facts, findings));
   }
   if (!servers.source.ok()) return facts;
   if (facts.start == Start::kResume) {
-    ASSIGN_OR_RETURN(facts.wal_end, source::ReadWalEnd(*servers.source));
+    ASSIGN_OR_RETURN(facts.wal_end, source::ReadWalEnd(servers.slot_server()));
   } else if (facts.slot) {
     ASSIGN_OR_RETURN(const auto record,
                      source::FindSlot(*servers.source, source::SlotRecordName(slot)));

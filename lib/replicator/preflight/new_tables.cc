@@ -74,7 +74,7 @@ absl::StatusOr<std::optional<Finding>> FindObstacle(Servers& servers, const Fact
   ASSIGN_OR_RETURN(const auto to_make_full,
                    source::CheckPublishable(*servers.source, trial.request, to_publish, findings));
   if (!findings.HasBlocker()) {
-    RETURN_IF_ERROR(CheckCanCreateSlots(*servers.source, 1, findings));
+    RETURN_IF_ERROR(CheckCanCreateSlots(servers.slot_server(), 1, findings));
     RETURN_IF_ERROR(CheckCanCopy(servers, facts, trial, findings));
     RETURN_IF_ERROR(CheckTargetTables(servers, Facts(), trial, findings).status());
   }

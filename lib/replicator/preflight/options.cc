@@ -36,6 +36,7 @@ absl::Status CheckOptions(const Options& options) {
                                      .catch_up_lag = options.catch_up_lag,
                                      .network_timeout = options.network_timeout}));
   RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.target), "--target"));
+  RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.primary), "--primary"));
   if (options.jobs != 0) {
     RETURN_IF_ERROR(CheckCount("--jobs", options.jobs, 1));
   }

@@ -8,6 +8,8 @@
 #include "lib/pg/error.h"
 #include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/copy_checks.h"
+#include "lib/replicator/preflight/extensions.h"
+#include "lib/replicator/preflight/hosted.h"
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/server_checks.h"
 #include "lib/replicator/preflight/start_checks.h"
@@ -107,7 +109,8 @@ absl::Status CheckAndPlan(const Options& options, Servers& servers, const Facts&
     case Start::kFirst:
       CheckFirstStart(options, facts, plan, servers.target.ok(), findings);
       if (facts.slot) break;
-      RETURN_IF_ERROR(CheckCanCreateSlots(*servers.source, options.copy_data ? 2 : 1, findings));
+      RETURN_IF_ERROR(
+          CheckCanCreateSlots(servers.slot_server(), options.copy_data ? 2 : 1, findings));
       break;
     case Start::kResume:
       CheckResume(options, facts, plan, servers.identity, findings);
@@ -138,8 +141,9 @@ absl::Status CheckAndPlan(const Options& options, Servers& servers, const Facts&
 
 }  // namespace
 
-absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers, Findings& findings,
+absl::StatusOr<Preflight> RunPreflight(const Options& given, Servers& servers, Findings& findings,
                                        bool with_capture_sql) {
+  Options options = given;
   findings.Block("spill_directory", options.spill_directory,
                  spool::Spool::Open(options.memory_limit, options.spill_directory).status());
   Facts facts;
@@ -147,6 +151,9 @@ absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
       servers.Reached(),
       {[&](Findings& found) { return CheckServers(servers, found); },
        [&](Findings& found) { return Store(ReadFacts(servers, options.slot, found), facts); }}));
+  if (servers.source.ok()) {
+    RETURN_IF_ERROR(ExcludeTablesOfExtensions(*servers.source, facts, options, findings));
+  }
   StartPlan plan = PlanStart(options, facts, servers.identity);
   if (servers.source.ok()) {
     RETURN_IF_ERROR(CheckAndPlan(options, servers, facts, plan, findings));
@@ -154,6 +161,7 @@ absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers,
       CheckCapture(facts, plan, servers.source->server_version(), with_capture_sql, findings);
     }
   }
+  AdaptFixes(servers, findings);
   return Preflight{std::move(facts), std::move(plan)};
 }
 

@@ -4,6 +4,7 @@
 #include "lib/apply/session.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
+#include "lib/replicator/preflight/hosted.h"
 #include "lib/source/prerequisites.h"
 
 namespace pgbarge::replicator {
@@ -26,17 +27,20 @@ absl::Status ExplainNoReplicationConnection(pg::Connection& source, const absl::
 }
 
 absl::Status CheckSource(Servers& servers, Findings& findings) {
-  ASSIGN_OR_RETURN(
-      const std::vector<pg::Result> results,
-      servers.source->QueryAll({{source::kSourceSettingsSql}, {source::kSynchronousStandbySql}}));
+  ASSIGN_OR_RETURN(const std::vector<pg::Result> results,
+                   servers.slot_server().QueryAll(
+                       {{source::kSourceSettingsSql}, {source::kSynchronousStandbySql}}));
   for (const pg::Result& result : results) findings.AddRows(Severity::kBlocker, result);
   if (servers.identity.ok()) return absl::OkStatus();
-  return ExplainNoReplicationConnection(*servers.source, servers.identity.status(), findings);
+  return ExplainNoReplicationConnection(servers.slot_server(), servers.identity.status(), findings);
 }
 
-absl::Status CheckTarget(pg::Connection& target, Findings& findings) {
-  ASSIGN_OR_RETURN(const pg::Result facts,
-                   target.Query("SELECT pg_is_in_recovery(), quote_ident(current_user)", {}));
+absl::Status CheckTarget(Servers& servers, Findings& findings) {
+  pg::Connection& target = *servers.target;
+  ASSIGN_OR_RETURN(
+      const pg::Result facts,
+      target.Query("SELECT pg_is_in_recovery(), quote_ident(current_user), " + ServiceSql(), {}));
+  servers.target_service = facts.front().Text(2);
   if (facts.front().Bool(0)) {
     // In a failover it may be promoted, or its address may move.
     findings.Block(
@@ -109,7 +113,7 @@ absl::Status CheckServers(Servers& servers, Findings& findings) {
     checks.emplace_back([&](Findings& found) { return CheckSource(servers, found); });
   }
   if (servers.target.ok()) {
-    checks.emplace_back([&](Findings& found) { return CheckTarget(*servers.target, found); });
+    checks.emplace_back([&](Findings& found) { return CheckTarget(servers, found); });
     checks.emplace_back([&](Findings& found) { return CheckCanKeepState(*servers.target, found); });
   }
   RETURN_IF_ERROR(findings.AddFromAll(servers.Reached(), checks));

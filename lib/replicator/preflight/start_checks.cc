@@ -174,12 +174,16 @@ void CheckResume(const Options& options, const Facts& facts, const StartPlan& pl
                            kStartOver));
   } else {
     const Lsn lsn = facts.progress->position;
+    // A table's copy may be ahead of apply.
+    Lsn furthest = lsn;
+    for (const auto& [oid, table] : facts.known) furthest = std::max(furthest, table.snapshot);
     // Without a replication connection, which is a blocker too, the timelines are not known.
     findings.Block(
         "source_diverged", slot,
         source::CheckWalContains(
             identity.value_or(source::SystemIdentity{.timelines = {replication.source_timeline}}),
-            facts.wal_end, replication.source_timeline, lsn, TargetWording(slot)));
+            facts.wal_end, replication.source_timeline, replication.source_started, furthest,
+            TargetWording(slot)));
     if (facts.slot) findings.Block("slot_ahead", slot, source::CheckNoGap(slot, *facts.slot, lsn));
   }
   if (plan.request.existing && plan.request.existing->oid == replication.publication_oid) {

@@ -26,6 +26,8 @@ StartPlan PlanStart(const Options& options, const Facts& facts,
   if (!facts.is_set_up()) {
     replication.no_owner = options.no_owner;
     replication.no_acl = options.no_acl;
+    if (!options.excluded_extensions.empty())
+      replication.excluded_extensions = options.excluded_extensions;
     // A publication that is left from an earlier replication of this slot is filled again, since
     // it lacks the tables that were created meanwhile.
     replication.owns_publication |=
@@ -34,6 +36,7 @@ StartPlan PlanStart(const Options& options, const Facts& facts,
     replication.owns_slot |= !facts.slot;
     request.must_fill = !request.existing || (replication.owns_publication && !facts.slot);
   }
+  replication.roles |= options.roles;
   PlanCapture(options, facts, plan);
   if (replication.owns_publication)
     request.selection = {replication.tables, replication.excluded_tables};

@@ -13,10 +13,11 @@ namespace pgbarge::replicator {
 namespace {
 
 // Finds what keeps the role from writing the target's tables. $1 has the tables, $2 the leaf tables
-// that store their rows, and $3 the privileges that apply needs.
+// that store their rows, and $3 the privileges that apply needs. A role that can act as the owner
+// grants those to itself when a change needs them (run/set_aside.h).
 constexpr const char* kBlockersSql = R"(
     WITH tables AS (
-        SELECT c.oid, relnamespace, nspname, format('%s.%s', nspname, relname) AS name
+        SELECT c.oid, relnamespace, relowner, nspname, format('%s.%s', nspname, relname) AS name
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = ANY ($1))
     SELECT 'missing_privilege', name,
            format('role %I lacks %s on table "%s" on the target', current_user, lacking, name),
@@ -25,7 +26,7 @@ constexpr const char* kBlockersSql = R"(
         SELECT string_agg(privilege, ', ') AS lacking FROM unnest($3::text[]) privilege
         WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(oid, privilege)
                                  ELSE has_any_column_privilege(oid, privilege) END) needed
-    WHERE lacking IS NOT NULL
+    WHERE lacking IS NOT NULL AND NOT pg_has_role(relowner, 'USAGE')
     UNION ALL
     SELECT DISTINCT 'missing_privilege', nspname::text,
            format('role %I may not use schema "%s" on the target', current_user, nspname),
@@ -91,6 +92,7 @@ constexpr const char* kWarningsSql = R"(
            format('Run on the target: GRANT TRUNCATE ON %s TO %I;', c.oid::regclass, current_user)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE $3 AND c.oid = ANY ($1) AND NOT has_table_privilege(c.oid, 'TRUNCATE')
+      AND NOT pg_has_role(relowner, 'USAGE')
     UNION ALL
     SELECT 'target_not_durable', format('%s.%s', nspname, relname),
            format('table "%s.%s" is unlogged on the target, so a crash there empties it unnoticed',

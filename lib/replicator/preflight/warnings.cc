@@ -7,6 +7,8 @@
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/preflight/database_properties.h"
+#include "lib/replicator/preflight/hosted.h"
+#include "lib/replicator/preflight/slot_health.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -35,18 +37,6 @@ constexpr const char* kSourceSql = R"(
            format('the source invalidates the slot once pgbarge has been stopped for %s', idle),
            'Raise idle_replication_slot_timeout if a stop may last longer.'
     FROM settings WHERE idle <> '0'
-    UNION ALL
-    SELECT 'large_objects', 'pg_largeobject',
-           'the source has large objects, which are not replicated',
-           'Move them to bytea columns, or copy them with pg_dump once writes have stopped.'
-    WHERE EXISTS (TABLE pg_largeobject_metadata)
-    UNION ALL
-    SELECT 'unlogged_table', format('%s.%s', nspname, relname),
-           format('table "%s.%s" is unlogged, and is not replicated', nspname, relname),
-           format('If its rows matter, run on the source before the first start: ALTER TABLE %s '
-                  'SET LOGGED;', c.oid::regclass)
-    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE relkind = 'r' AND relpersistence = 'u'
     UNION ALL
     SELECT 'prepared_transaction', gid,
            format('transaction %L has been prepared on the source since %s; it holds WAL, and a '
@@ -79,9 +69,7 @@ constexpr const char* kSequencesSql = R"(
                              ELSE greatest(seqmin, -most) END AS last) range
     WHERE seqrelid = ANY ($1) AND NOT seqcycle AND abs(value - first) >= 0.8 * abs(last - first))";
 
-// kLocaleSql, kRolesSql and kExtensionsSql are for AddDifferences(). The last column of each says
-// what the source has, and a row is a finding if the target's query does not return the same.
-
+// The last column says what the source has. A row is a finding unless the target has the same.
 constexpr const char* kLocaleSql = R"(
     SELECT 'encoding_differs', current_database()::text,
            format('the source''s encoding is %s, and the target''s is not; a character that the '
@@ -99,41 +87,13 @@ constexpr const char* kLocaleSql = R"(
          coalesce(newer ->> 'datlocale', newer ->> 'daticulocale', datcollate::text) name
     WHERE datname = current_database())";
 
-// Selects the roles that the source's objects depend on. $1 has the kinds of dependency that are
-// not copied.
-constexpr const char* kRolesSql = R"(
-    SELECT 'role_missing', rolname,
-           format('role "%s" owns or may use objects on the source, but does not exist on the '
-                  'target', rolname),
-           format('Run on the target: CREATE ROLE %I; or pass --no-owner and --no-acl.',
-                  rolname), rolname
-    FROM pg_roles WHERE oid IN (
-        SELECT refobjid FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
-        WHERE datname = current_database() AND refclassid = 'pg_authid'::regclass
-          AND classid NOT IN ('pg_publication'::regclass, 'pg_subscription'::regclass)
-          AND deptype::text <> ALL ($1)))";
-
-constexpr const char* kExtensionsSql = R"(
-    SELECT 'extension_missing', extname,
-           format('extension "%s" cannot be installed on the target', extname),
-           'Install its files there or, if it needs a superuser, have one run CREATE EXTENSION.',
-               extname
-    FROM pg_extension WHERE extname <> 'plpgsql')";
-
-constexpr const char* kInstallableSql = R"(
-    SELECT name FROM pg_available_extension_versions
-    WHERE installed OR trusted OR NOT superuser OR current_setting('is_superuser')::bool)";
-
-absl::Status AddDifferences(Severity severity, Servers& servers, const char* source_sql,
-                            const char* target_sql, Findings& findings,
-                            const std::vector<std::string>& parameters = {}) {
-  ASSIGN_OR_RETURN(const pg::Result wanted, servers.source->Query(source_sql, parameters));
-  if (wanted.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const pg::Result found, servers.target->Query(target_sql, {}));
-  const std::set<std::string> present = found.Texts(found.columns() - 1);
+absl::Status CompareLocales(Servers& servers, Findings& findings) {
+  ASSIGN_OR_RETURN(const pg::Result wanted, servers.source->Query(kLocaleSql, {}));
+  ASSIGN_OR_RETURN(const pg::Result found, servers.target->Query(kLocaleSql, {}));
+  const std::set<std::string> present = found.Texts(4);
   for (const pg::Row row : wanted.rows()) {
-    if (present.contains(row.Text(4))) continue;
-    findings.Add(severity, row.Text(0), row.Text(1), Refusal(row.Text(2), row.Text(3)));
+    if (!present.contains(row.Text(4)))
+      findings.Warn(row.Text(0), row.Text(1), row.Text(2), row.Text(3));
   }
   return absl::OkStatus();
 }
@@ -164,24 +124,18 @@ absl::Status CheckSequences(pg::Connection& source, Findings& findings) {
 absl::Status AddWarnings(Servers& servers, const state::Replication& replication,
                          Findings& findings) {
   constexpr Severity kWarning = Severity::kWarning;
-  return findings.AddFromAll(
+  RETURN_IF_ERROR(findings.AddFromAll(
       servers.Reached(),
       {[&](Findings& found) { return found.AddRows(kWarning, *servers.source, kSourceSql); },
        [&](Findings& found) { return found.AddRows(kWarning, *servers.target, kTargetSql); },
-       [&](Findings& found) {
-         return AddDifferences(kWarning, servers, kLocaleSql, kLocaleSql, found);
-       },
+       [&](Findings& found) { return CompareLocales(servers, found); },
        [&](Findings& found) { return CompareDatabaseProperties(servers, replication, found); },
-       [&](Findings& found) { return CheckSequences(*servers.source, found); }});
-}
-
-absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings) {
-  const std::vector<std::string> not_copied = {options.no_owner ? "o" : "",
-                                               options.no_acl ? "a" : "", "i"};
-  RETURN_IF_ERROR(AddDifferences(Severity::kBlocker, servers, kRolesSql,
-                                 "SELECT rolname FROM pg_roles", findings,
-                                 {pg::ArrayLiteral(not_copied)}));
-  return AddDifferences(Severity::kBlocker, servers, kExtensionsSql, kInstallableSql, findings);
+       [&](Findings& found) {
+         return CheckFailover(servers.slot_server(), replication.slot, found).status();
+       },
+       [&](Findings& found) { return CheckSequences(*servers.source, found); }}));
+  AdaptFixes(servers, findings);
+  return absl::OkStatus();
 }
 
 }  // namespace pgbarge::replicator

@@ -1,4 +1,4 @@
-// Checks of the servers' settings, roles and extensions.
+// Checks of the servers' settings.
 #ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_WARNINGS_H_
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_WARNINGS_H_
 
@@ -11,10 +11,6 @@ namespace pgbarge::replicator {
 // on whether a session may resume. Both ends must be connected.
 absl::Status AddWarnings(Servers& servers, const state::Replication& replication,
                          Findings& findings);
-
-// Adds a blocker for each role or extension that the source's schema needs and the target cannot
-// provide.
-absl::Status CheckRolesAndExtensions(const Options& options, Servers& servers, Findings& findings);
 
 }  // namespace pgbarge::replicator
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 
@@ -11,7 +12,7 @@ namespace {
 // How often the target's stored LSN is advanced over WAL that has no published changes.
 constexpr absl::Duration kIdleCommitInterval = absl::Seconds(1);
 
-// Names the target in an error about a lost connection. Other errors name their origin already.
+// Says what a transient error has interrupted. Other errors name their table.
 absl::Status OfApply(const absl::Status& status) {
   return absl::IsUnavailable(status) ? Annotate(status, "could not apply to the target") : status;
 }
@@ -42,12 +43,20 @@ absl::Status ApplyLoop::Write(const cdc::Transaction& transaction) {
 absl::Status ApplyLoop::WaitUntilAllowed(const cdc::Transaction& transaction) {
   PauseLock& pause_lock = parts_.pause_lock;
   Backoff delays(absl::Milliseconds(1), absl::Milliseconds(20));
+  Backoff notices(absl::Seconds(5), absl::Minutes(10));
+  absl::Time next_notice = MonotonicNow() + notices.Next();
   while (pause_lock.is_paused() && transaction.end_lsn > pause_lock.limit()) {
     // All before this transaction has been written.
     parts_.applier.RequireDurable();
     RETURN_IF_ERROR(Commit(transaction.commit_lsn));
     RETURN_IF_ERROR(Sleep(delays.Next(), parts_.stop));
     RETURN_IF_ERROR(PollPauseLock());
+    if (MonotonicNow() < next_notice) continue;
+    next_notice = MonotonicNow() + notices.Next();
+    ASSIGN_OR_RETURN(const std::string holder, pause_lock.DescribeHolder());
+    LOG(WARNING) << "apply is paused by the target's " << holder
+                 << "\nHINT: That is verify or cutover; or an earlier session that the server "
+                    "cannot end, as its process is frozen.";
   }
   return absl::OkStatus();
 }

@@ -66,4 +66,10 @@ absl::Status PauseLock::Poll(absl::Duration waited) {
                                 : absl::OkStatus();
 }
 
+absl::StatusOr<std::string> PauseLock::DescribeHolder() {
+  return pg::DescribeSessions(
+      target_, absl::StrFormat("ARRAY(SELECT pid FROM pg_locks WHERE granted AND %s)",
+                               pg::IsAdvisoryLockSql(KeySql(slot_))));
+}
+
 }  // namespace pgbarge::replicator

@@ -48,6 +48,9 @@ class PauseLock {
   // cutover has finished the replication meanwhile.
   // `waited` is for how long apply had to be held up beforehand.
   absl::Status Poll(absl::Duration waited = absl::ZeroDuration());
+  // Describes the session that has the lock, as pg::DescribeSessions() does.
+  absl::StatusOr<std::string> DescribeHolder();
+
   bool IsDue() const { return MonotonicNow() >= next_poll_; }
 
   bool is_paused() const { return is_paused_; }

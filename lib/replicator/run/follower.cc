@@ -7,9 +7,11 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/cdc/large_row.h"
 #include "lib/cdc/stream_session.h"
 #include "lib/ddl/carrier.h"
 #include "lib/pg/error.h"
+#include "lib/pg/origin.h"
 #include "lib/replicator/preflight/schema_hints.h"
 #include "lib/replicator/preflight/slot_reading.h"
 #include "lib/replicator/preflight/start_checks.h"
@@ -28,13 +30,15 @@ apply::OnConflict ForApply(OnConflict on_conflict) {
                                                : apply::OnConflict::kStop;
 }
 
-source::PublicationMonitor::Options MonitorOptions(const SessionStart& start) {
+source::PublicationMonitor::Options MonitorOptions(const SessionStart& start,
+                                                   const Servers& servers) {
   const StartPlan& plan = start.preflight.plan;
   source::PublicationMonitor::Options options = {
       .publication = KnownPublicationOf(plan.replication),
       .wording = TargetWording(plan.replication.slot),
       .selection = plan.request.selection,
       .seen_tables = start.tables,
+      .has_slot_on_standby = servers.standby.has_value(),
       .survey = start.survey};
   const std::set<Oid> replicated = source::OidsOf(plan.tables);
   for (const source::UserTable& table : plan.publication.unpublished) {
@@ -110,7 +114,7 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   const std::stop_token& stop = target.stop();
   if (std::exchange(has_streamed_, true)) {
     RETURN_IF_ERROR(
-        source::WaitForSlot(*servers_.source, options_.slot, /*is_ours=*/false).status());
+        source::WaitForSlot(servers_.slot_server(), options_.slot, /*is_ours=*/false).status());
   }
   ASSIGN_OR_RETURN(cdc::StreamOptions stream,
                    StreamOptions(options_, servers_, replication, run_.position));
@@ -127,7 +131,8 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   std::vector<state::WriterProgress> writers_ahead;
   RETURN_IF_ERROR(pg::Overlap(
       {&target},
-      {[&] { return Store(state::ReadSkips(target, options_.slot), skips); },
+      {[&] { return pg::UseOrigin(target); },
+       [&] { return Store(state::ReadSkips(target, options_.slot), skips); },
        [&] { return Store(state::ListTables(target, options_.slot), tables); },
        [&] { return Store(state::FindWritersAhead(target, options_.slot), writers_ahead); }}));
   if (!replication.is_captured()) {
@@ -147,7 +152,8 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   const ddl::Policy ddl_policy = {servers_.source->server_version(), target.server_version(),
                                   replication.no_owner, replication.no_acl};
   pg::SharedConnection source(*servers_.source);
-  std::optional<source::PublicationMonitor> monitor(std::in_place, source, MonitorOptions(start_));
+  std::optional<source::PublicationMonitor> monitor(std::in_place, source,
+                                                    MonitorOptions(start_, servers_));
   TableSync sync({{options_, replication, copy, steps, policy, start_.binary, stop},
                   ddl_policy,
                   source,
@@ -189,7 +195,9 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   run_.progress.SetApplied(run_.position, absl::InfinitePast(), run_.stats);
   if (!status.ok() && !apply_loop.is_synced()) {
     monitor.reset();
-    return LookForSchemaChange(status, servers_, replication, filter, sync);
+    return run_.errors.JudgeStream(LookForSchemaChange(status, servers_, replication, filter, sync),
+                                   run_.position,
+                                   [&] { return cdc::DescribeLargeRow(stream, stop); });
   }
   // A stream can stop short of its end LSN, and the next one confirms the LSN that it starts at.
   if (applier.durable() < applier.position()) {

@@ -10,6 +10,7 @@
 #include "lib/cdc/prefetch.h"
 #include "lib/replicator/preflight/start_plan.h"
 #include "lib/replicator/run/apply_pause.h"
+#include "lib/replicator/run/lasting_errors.h"
 #include "lib/replicator/run/progress_tracker.h"
 #include "lib/source/publication_monitor.h"
 
@@ -22,6 +23,7 @@ struct RunState {
   ProgressTracker progress;
   Lsn position;
   apply::Stats stats;
+  LastingErrors errors;
   std::set<Oid> have_new_walsender;  // As in TableSync::Parts.
 };
 

@@ -6,7 +6,10 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/replicator/preflight/database_properties.h"
+#include "lib/replicator/run/lasting_errors.h"
 #include "lib/replicator/setup/add_tables.h"
+#include "lib/replicator/unpublished/stages.h"
 #include "lib/state/objects.h"
 #include "lib/tablesync/copy.h"
 #include "lib/tablesync/ddl_runner.h"
@@ -115,6 +118,12 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const StartPla
     if (table.pending) start.tables[oid].name = table.name.Unquoted();
   }
   if (start.steps == 0 && start.tables.empty()) return absl::OkStatus();
+  // The copy's own session has to have the new settings too, as the user's functions may rely on
+  // them.
+  ASSIGN_OR_RETURN(
+      const bool has_new_settings,
+      CarrySettings(servers, plan.replication, [](const Finding& /*setting*/) { return true; }));
+  if (has_new_settings) return Outdated("the target's database has new settings");
   progress.copy_progress().With([&](tablesync::CopyProgress::Totals& totals) { totals = start; });
 
   tablesync::CopyContext context = MakeCopyContext(options, servers, plan.replication);
@@ -127,6 +136,7 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const StartPla
   const auto load = [&] {
     RETURN_IF_ERROR(run("schema", Phase::kCopying, Stage::kSchema, Stage::kSchema));
     RETURN_IF_ERROR(summary.Measure("rows", [&] {
+      RETURN_IF_ERROR(FillExtensionTables(servers, plan.replication));
       ASSIGN_OR_RETURN(const RowCopy copy, PlanRowCopy(options, servers, plan, progress));
       return tablesync::CopyTables(copy.context, copy.options);
     }));
@@ -135,7 +145,7 @@ absl::Status FinishCopy(const Options& options, Servers& servers, const StartPla
     return run("vacuum", Phase::kIndexing, Stage::kVacuum, Stage::kVacuum);
   };
   const auto explain = [&](const absl::Status& status) {
-    if (IsInterruption(status)) return status;
+    if (IsInterruption(status)) return OfCopy(status);
     return WithHint(status, absl::StrFormat("Slot \"%s\" holds WAL on the source until the same "
                                             "command goes on, or pgbarge drop gives up.",
                                             options.slot));

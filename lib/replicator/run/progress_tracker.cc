@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/preflight/connections.h"
+#include "lib/replicator/preflight/slot_health.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -100,6 +101,7 @@ void ProgressTracker::Report() {
 
 absl::Status ProgressTracker::MeasureLag(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(SourceOptions(options_, stop)));
+  absl::Time next_warning = absl::InfinitePast();
   Lsn milestone;
   absl::Time milestone_time = absl::InfinitePast();
   while (true) {
@@ -107,6 +109,7 @@ absl::Status ProgressTracker::MeasureLag(const std::stop_token& stop) {
     {
       const MutexLock lock(mutex_);
       current_wal_ = slot.current_wal;
+      progress_.safe_wal_bytes = slot.safe_wal_size;
       progress_.retained_wal_bytes = source::BytesBetween(slot.restart, slot.current_wal);
       // WAL without a commit has no timestamp. So the current WAL LSN is sampled with the time,
       // which gives the target's age once it has reached that LSN.
@@ -115,6 +118,12 @@ absl::Status ProgressTracker::MeasureLag(const std::stop_token& stop) {
         milestone = current_wal_;
       }
       if (progress_.position >= current_wal_) as_of_ = milestone_time;
+    }
+    Findings findings;
+    CheckSafeWalSize(options_.slot, slot, findings);
+    if (!findings.Sorted().empty() && MonotonicNow() > next_warning) {
+      next_warning = MonotonicNow() + absl::Minutes(1);
+      WarningLog().Log(findings);
     }
     RETURN_IF_ERROR(Sleep(kMeasureInterval, stop));
   }

@@ -11,18 +11,22 @@
 #include "lib/cdc/reconnect_loop.h"
 #include "lib/cdc/stream.h"
 #include "lib/pg/error.h"
+#include "lib/pg/origin.h"
 #include "lib/replicator/preflight/cron_jobs.h"
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/preflight/roles.h"
 #include "lib/replicator/preflight/slot_reading.h"
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/preflight/warnings.h"
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/run/follower.h"
 #include "lib/replicator/run/initial_copy.h"
+#include "lib/replicator/run/set_aside.h"
 #include "lib/replicator/setup/start.h"
 #include "lib/replicator/setup/teardown.h"
+#include "lib/replicator/unpublished/stages.h"
 #include "lib/source/slot_lock.h"
 
 namespace pgbarge::replicator {
@@ -61,7 +65,7 @@ class Run : public cdc::ReconnectLoop {
 
   // Until both ends have passed the checks, an outage cannot be told from a wrong address.
   bool MayRetry(const absl::Status& failure) const override {
-    return stage_ != Stage::kChecking || pg::LostLockWait(failure);
+    return stage_ != Stage::kChecking || options_.waits_for_servers || pg::LostLockWait(failure);
   }
 
   bool NeedsText(const absl::Status& failure) const override {
@@ -69,19 +73,48 @@ class Run : public cdc::ReconnectLoop {
            (apply::IsNeedsText(failure) || ReconnectLoop::NeedsText(failure));
   }
 
-  void OnReconnect() override { run_.progress.CountReconnect(); }
+  // Keeps a session on the target meanwhile, by which `status` tells this process from a dead one.
+  void OnReconnect(const absl::Status& failure) override {
+    run_.progress.CountReconnect();
+    if (stage_ != Stage::kSetUp) return;
+    if (!while_reconnecting_.ok()) {
+      pg::ConnectOptions target = TargetOptions(options_, stop_);
+      target.tag = ReconnectingTag(options_.slot);
+      while_reconnecting_ = pg::Connection::Open(target);
+      if (!while_reconnecting_.ok()) return;
+    }
+    absl::Status recorded =
+        state::RecordOutage(*while_reconnecting_, options_.slot, FirstLine(failure));
+    if (!recorded.ok()) while_reconnecting_ = std::move(recorded);
+  }
 
   absl::Status RunSession() override {
+    const absl::Status status = ConnectAndRun();
+    if (pg::SqlState(status) == pg::sqlstate::kReadOnlyTransaction && options_.primary.empty()) {
+      return WithHint(status, "If the source is a standby, give its primary as --primary.");
+    }
+    if (stage_ == Stage::kSetUp && SetAsideCauseOf(status, options_, stop_).value_or(false)) {
+      return Outdated("the target can now take what it has refused");
+    }
+    return run_.errors.JudgeCopy(status);
+  }
+
+  absl::Status ConnectAndRun() {
     ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options_, stop_));
     SessionStart start;
     ASSIGN_OR_RETURN(std::unique_ptr<cdc::Prefetch> prefetch, Begin(servers, start));
     AddedTables added;
     RETURN_IF_ERROR(CheckAndPlan(servers, start, added));
+    while_reconnecting_ = absl::UnknownError("");
+    if (stage_ == Stage::kChecking) run_.progress.SetPhase(Phase::kSettingUp);
     StartPlan& plan = start.preflight.plan;
     if (plan.needs_text) SwitchToText(*plan.needs_text);
     start.binary = binary_;
     start.adds_tables = adds_tables_;
     RETURN_IF_ERROR(SetUpOrResume(servers, added, start.preflight.facts, plan));
+    if (plan.replication.roles && adds_tables_) {
+      RETURN_IF_ERROR(CreateRoles(servers));
+    }
     ASSIGN_OR_RETURN(start.survey, Survey(servers, plan.replication));
     ResolveEnd(start.survey->lsn);
 
@@ -105,6 +138,9 @@ class Run : public cdc::ReconnectLoop {
       RETURN_IF_ERROR(CreateLaterTables(options_, servers, plan, run_.progress));
     } else {
       RETURN_IF_ERROR(FinishCopy(options_, servers, plan, run_.progress, catch_up));
+      if (adds_tables_) {
+        RETURN_IF_ERROR(OfCopy(FillAfterCopy(servers, plan.replication)));
+      }
       RETURN_IF_ERROR(state::RecordCopied(*servers.target, options_.slot));
     }
     RETURN_IF_ERROR(catch_up());
@@ -113,7 +149,12 @@ class Run : public cdc::ReconnectLoop {
     if (adds_tables_ && follower.has_tables_waiting()) {
       RETURN_IF_ERROR(follower.WithTableSync(/*ends_when_synced=*/true));
     }
-    state::RecordStop(*servers.target, options_.slot, "reached its end position").IgnoreError();
+    pg::Overlap({&*servers.target}, {[&] {
+                                       return state::RecordStop(*servers.target, options_.slot,
+                                                                "reached its end position");
+                                     },
+                                     [&] { return pg::DropOrigins(*servers.target); }})
+        .IgnoreError();
     return absl::OkStatus();
   }
 
@@ -138,7 +179,7 @@ class Run : public cdc::ReconnectLoop {
                             [&] { return Store(source::CurrentWalLsn(source), start.lsn); },
                             [&] { return Store(source::ListTableNames(source), start.tables); },
                             [&] {
-                              slot = source::ReadSlotLsns(source, options_.slot);
+                              slot = source::ReadSlotLsns(servers.slot_server(), options_.slot);
                               return absl::OkStatus();
                             }}));
     if (!slot.ok()) return nullptr;
@@ -163,11 +204,20 @@ class Run : public cdc::ReconnectLoop {
               options_.slot),
           source::kStartOver);
     }
+    if (options_.must_resume && facts.start == Start::kFirst && !facts.record) {
+      return Refusal(
+          NoReplication(options_.slot) + ", though this service has run it before: it was dropped",
+          "To start afresh, delete the file that --state-file names.");
+    }
     if (!adds_tables_ && facts.is_set_up()) {
       LeaveOutNewTables(start.preflight.plan);
       start.preflight.plan.captures = start.preflight.plan.replication.is_captured();
     }
-    ASSIGN_OR_RETURN(added, PlanAddedTables(options_, servers, start.preflight, findings));
+    ASSIGN_OR_RETURN(added, PlanAddedTables(options_, servers, start.preflight, findings,
+                                            tablesync::Rehearsal::kBeforeCopy));
+    if (adds_tables_ && !facts.is_set_up()) {
+      RETURN_IF_ERROR(CheckUnpublished(servers, start.preflight, findings));
+    }
     if (adds_tables_) {
       RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, start.preflight, findings));
     }
@@ -183,8 +233,8 @@ class Run : public cdc::ReconnectLoop {
          },
          [&] {
            RETURN_IF_ERROR(findings.ToStatus());
-           return Store(source::WaitForSlot(*servers.source, options_.slot, facts.is_set_up()),
-                        slot);
+           return Store(
+               source::WaitForSlot(servers.slot_server(), options_.slot, facts.is_set_up()), slot);
          }});
     if (adds_tables_) warnings_.Log(findings);
     RETURN_IF_ERROR(waited);
@@ -213,7 +263,7 @@ class Run : public cdc::ReconnectLoop {
       stream.binary = binary_;
       RETURN_IF_ERROR(CheckSameHistory(stream, facts.slot->confirmed, stored, stop_));
       RETURN_IF_ERROR(
-          source::WaitForSlot(*servers.source, options_.slot, /*is_ours=*/true).status());
+          source::WaitForSlot(servers.slot_server(), options_.slot, /*is_ours=*/true).status());
     }
     return Resume(options_, servers, added, facts, plan);
   }
@@ -223,7 +273,8 @@ class Run : public cdc::ReconnectLoop {
     const Timeout timeout(kShutdownTimeout);
     absl::StatusOr<pg::Connection> target = ConnectToTarget(options_, timeout.token());
     if (!target.ok()) return;
-    state::RecordStop(*target, options_.slot, status.message()).IgnoreError();
+    if (state::RecordStop(*target, options_.slot, status.message()).ok())
+      pg::DropOrigins(*target).IgnoreError();
   }
 
   void Undo() {
@@ -242,6 +293,7 @@ class Run : public cdc::ReconnectLoop {
   Stage stage_ = Stage::kChecking;
   pg::SessionId holder_;
   WarningLog warnings_;
+  absl::StatusOr<pg::Connection> while_reconnecting_;
   std::shared_ptr<const source::TableSurvey> survey_;
 };
 
@@ -252,8 +304,9 @@ absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token&
   return Run(options, /*adds_tables=*/true, stop).UntilDone();
 }
 
-absl::Status Drain(Options options, Lsn position, const std::stop_token& stop) {
-  options.end = position;
+absl::Status Drain(Options options, std::optional<Lsn> position, const std::stop_token& stop) {
+  options.end = Never();
+  if (position) options.end = *position;
   RETURN_IF_ERROR(Run(options, /*adds_tables=*/false, stop).UntilDone().status());
   return CheckStop(stop);
 }

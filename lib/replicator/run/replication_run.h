@@ -3,6 +3,7 @@
 #ifndef PGBARGE_LIB_REPLICATOR_RUN_REPLICATION_RUN_H_
 #define PGBARGE_LIB_REPLICATOR_RUN_REPLICATION_RUN_H_
 
+#include <optional>
 #include <stop_token>
 
 #include "absl/status/status.h"
@@ -10,8 +11,9 @@
 
 namespace pgbarge::replicator {
 
-// Runs Replicate() up to `position` for a cutover. It adds no new table, and logs no warnings.
-absl::Status Drain(Options options, Lsn position, const std::stop_token& stop);
+// Runs Replicate() for a cutover, up to `position` if that is set. It adds no new table, and logs
+// no warnings.
+absl::Status Drain(Options options, std::optional<Lsn> position, const std::stop_token& stop);
 
 }  // namespace pgbarge::replicator
 

@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/pg/origin.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/run/compare_at_lsn.h"
 #include "lib/source/slots.h"
@@ -152,6 +153,7 @@ absl::Status SyncJob::CatchUp(const tablesync::CopyContext& context, const std::
   ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(context.source));
   ASSIGN_OR_RETURN(pg::Connection target, pg::Connection::Open(context.target));
   RETURN_IF_ERROR(apply::ConfigureApplySession(target));
+  RETURN_IF_ERROR(pg::UseOrigin(target));
   ASSIGN_OR_RETURN(state::Tables tables, state::ListTables(target, context.slot));
   std::set<Oid> not_loaded = tables_;
   for (const Oid oid : loaded) {

@@ -9,6 +9,7 @@
 #include "lib/ddl/owed_keys.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/preflight/schema_hints.h"
+#include "lib/replicator/run/lasting_errors.h"
 #include "lib/replicator/run/placement.h"
 #include "lib/source/slots.h"
 #include "lib/state/conflicts.h"
@@ -128,7 +129,7 @@ absl::Status TableSync::FinishJob() {
       if (!sql.empty()) return WithHint(result.status(), "Run on the target: " + sql);
     }
   }
-  RETURN_IF_ERROR(result.status());
+  RETURN_IF_ERROR(OfCopy(result.status()));
   for (const Oid oid : job->tables()) cancellations_.erase(oid);
 
   if (job->is_copy()) {

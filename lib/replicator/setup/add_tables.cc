@@ -8,10 +8,12 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/replicator/preflight/extensions.h"
+#include "lib/replicator/preflight/hosted.h"
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/roles.h"
 #include "lib/replicator/preflight/selection.h"
-#include "lib/replicator/preflight/warnings.h"
 #include "lib/tablesync/ddl_runner.h"
 #include "lib/tablesync/dump.h"
 #include "lib/tablesync/schema_plan.h"
@@ -24,10 +26,11 @@ using source::PublishedTable;
 class SchemaCopy {
  public:
   SchemaCopy(const Options& options, Servers& servers, const Preflight& preflight,
-             const std::vector<catalog::Object>& source_objects)
+             const std::vector<catalog::Object>& source_objects, tablesync::Rehearsal rehearsal)
       : options_(options),
         servers_(servers),
         preflight_(preflight),
+        rehearsal_(rehearsal),
         source_{.objects = source_objects} {}
 
   // Returns the statements that create `tables` on the target, after a dry run of them there.
@@ -44,12 +47,19 @@ class SchemaCopy {
     tablesync::CopyContext context =
         MakeCopyContext(options_, servers_, preflight_.plan.replication);
     context.target.tag.clear();  // A dry run must not look like a running replication.
-    RETURN_IF_ERROR(tablesync::DryRun(context, plan.steps));
+    ASSIGN_OR_RETURN(const auto problems, tablesync::DryRun(context, plan, roles_sql_, rehearsal_));
+    for (const auto& [index, problem] : problems) {
+      state::Step& step = plan.steps[index];
+      if (IsEventTrigger(step)) step.problem = problem;
+      // The copy itself warns of the others, when it gives them up.
+      if (IsEventTrigger(step) || rehearsal_ == tablesync::Rehearsal::kEverything)
+        WarnOfStep(step, problem, findings);
+    }
     if (request.whole && !plan.left_out.empty()) {
-      findings.Warn(
-          "object_left_out", "schema",
-          "left out, for needing a table that is not selected: " + ListSome(plan.left_out),
-          "Select those tables too, or do without.");
+      findings.Warn("object_left_out", "schema",
+                    "left out, for needing a table or an extension that is not selected: " +
+                        ListSome(plan.left_out),
+                    "Select those too, or do without.");
     }
     for (const std::string& name : plan.missing_tablespaces) {
       findings.Warn(
@@ -66,6 +76,14 @@ class SchemaCopy {
     if (target_.version != 0) return absl::OkStatus();
     pg::Connection& target = *servers_.target;
     ASSIGN_OR_RETURN(selection_, ReadSelection(*servers_.source, preflight_.plan.replication));
+    ASSIGN_OR_RETURN(
+        excluded_extensions_,
+        FindExtensions(*servers_.source, preflight_.plan.replication.excluded_extensions));
+    if (preflight_.plan.replication.roles) {
+      Findings reported_already;
+      ASSIGN_OR_RETURN(const RolePlan roles, PlanRoles(servers_, reported_already));
+      roles_sql_ = roles.sql;
+    }
     ASSIGN_OR_RETURN(source_.dependencies, catalog::ListDependencies(*servers_.source));
     ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(target));
     for (const catalog::Object& object : objects) target_.objects.insert(object.Name());
@@ -117,6 +135,7 @@ class SchemaCopy {
     const state::Replication& replication = preflight_.plan.replication;
     tablesync::SchemaRequest request = {
         .tables = replication.is_set_up() ? tables : selection_.selected,
+        .excluded_extensions = excluded_extensions_,
         .whole = !replication.is_set_up(),
         .no_owner = replication.no_owner || options_.no_owner,
         .no_acl = replication.no_acl || options_.no_acl};
@@ -161,6 +180,9 @@ class SchemaCopy {
   const Options& options_;
   Servers& servers_;
   const Preflight& preflight_;
+  tablesync::Rehearsal rehearsal_;
+  std::set<catalog::Address> excluded_extensions_;
+  std::string roles_sql_;
   Selection selection_;
   tablesync::SourceSchema source_;
   tablesync::TargetSchema target_;
@@ -214,11 +236,11 @@ state::Baseline NewBaseline(const Preflight& preflight, const AddedTables& added
 }
 
 absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Preflight& preflight,
-                                 Findings& findings) {
+                                 Findings& findings, tablesync::Rehearsal rehearsal) {
   AddedTables added;
   const bool is_first = !preflight.facts.is_set_up();
   ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(*servers.source));
-  SchemaCopy schema(options, servers, preflight, objects);
+  SchemaCopy schema(options, servers, preflight, objects, rehearsal);
   if (!preflight.plan.to_copy.empty() || (is_first && options.copy_data)) {
     ASSIGN_OR_RETURN(added.steps, PlanCopySteps(schema, preflight, findings));
   }
@@ -239,16 +261,33 @@ absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Prefl
 
 }  // namespace
 
+void WarnOfStep(const state::Step& step, const std::string& problem, Findings& findings) {
+  if (step.sql.empty()) {
+    return findings.Warn("step_given_up", step.object, problem,
+                         "Fix the rows, and run ALTER TABLE ... VALIDATE CONSTRAINT.");
+  }
+  findings.Warn(IsEventTrigger(step) ? "event_trigger_missing" : "step_given_up", step.object,
+                problem,
+                absl::StrCat(IsEventTrigger(step) ? "Before the cutover, have a superuser"
+                                                  : "Remove the cause, and",
+                             " run on the target: ", tablesync::ShownSql(step)));
+}
+
 absl::StatusOr<AddedTables> PlanAddedTables(const Options& options, Servers& servers,
-                                            Preflight& preflight, Findings& findings) {
+                                            Preflight& preflight, Findings& findings,
+                                            tablesync::Rehearsal rehearsal) {
   const bool is_first = !preflight.facts.is_set_up();
   if (is_first && options.copy_data && preflight.facts.start == Start::kFirst) {
-    RETURN_IF_ERROR(CheckRolesAndExtensions(options, servers, findings));
+    const state::Replication& replication = preflight.plan.replication;
+    RETURN_IF_ERROR(CheckRoles(servers, replication, findings));
+    RETURN_IF_ERROR(CheckCanInstallExtensions(servers, replication.excluded_extensions,
+                                              preflight.plan.to_copy, findings));
+    AdaptFixes(servers, findings);
     findings.Block("pg_dump_missing", "pg_dump",
                    tablesync::FindPgDump(options.pg_dump, *servers.source).status());
   }
   if (findings.HasBlocker() || (!is_first && preflight.plan.to_copy.empty())) return AddedTables();
-  absl::StatusOr<AddedTables> added = Plan(options, servers, preflight, findings);
+  absl::StatusOr<AddedTables> added = Plan(options, servers, preflight, findings, rehearsal);
   // If a lock on the source is in the way, the new tables are postponed so that the others need not
   // wait. That is not possible if the new ones are already published.
   if (is_first || !pg::LostLockWait(added.status()) ||

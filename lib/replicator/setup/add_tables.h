@@ -6,9 +6,11 @@
 #include <optional>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "lib/replicator/preflight/start_plan.h"
 #include "lib/state/steps.h"
 #include "lib/tablesync/context.h"
+#include "lib/tablesync/rehearsal.h"
 
 namespace pgbarge::replicator {
 
@@ -23,7 +25,15 @@ struct AddedTables {
 // transaction that is rolled back. An obstacle is a blocker at the first start. At a later start it
 // takes the table out of the plan.
 absl::StatusOr<AddedTables> PlanAddedTables(const Options& options, Servers& servers,
-                                            Preflight& preflight, Findings& findings);
+                                            Preflight& preflight, Findings& findings,
+                                            tablesync::Rehearsal rehearsal);
+
+inline bool IsEventTrigger(const state::Step& step) {
+  return absl::StartsWith(step.object, "event trigger ");
+}
+
+// Adds the warning that `step` is given up, or will be.
+void WarnOfStep(const state::Step& step, const std::string& problem, Findings& findings);
 
 // Writes `added` within the caller's transaction. The records of dropped tables that they replace
 // are deleted, also from the members in `plan`.

@@ -9,6 +9,7 @@
 #include "lib/capture/install_sql.h"
 #include "lib/ddl/description.h"
 #include "lib/pg/error.h"
+#include "lib/replicator/preflight/extensions.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/source/snapshot.h"
 #include "lib/tablesync/schema_plan.h"
@@ -33,7 +34,7 @@ absl::Status InstallAndRegister(pg::Connection& source, capture::Installation in
   return absl::OkStatus();
 }
 
-// Returns the objects that are or need a table that the target is not given.
+// Returns the objects that are or need a table or an extension that the target is not given.
 absl::StatusOr<std::set<catalog::Address>> FindLeftOut(pg::Connection& source,
                                                        const state::Replication& replication,
                                                        const std::set<Oid>& tables) {
@@ -49,12 +50,15 @@ absl::StatusOr<std::set<catalog::Address>> FindLeftOut(pg::Connection& source,
                                               [&](Oid root) { return tables.contains(root); }))));
     (is_carried ? request.tables : request.unselected).insert(oid);
   }
-  if (request.unselected.empty()) return std::set<catalog::Address>();
+  ASSIGN_OR_RETURN(std::set<catalog::Address> unwanted,
+                   FindExtensions(source, replication.excluded_extensions));
+  if (request.unselected.empty() && unwanted.empty()) return unwanted;
   ASSIGN_OR_RETURN(const catalog::Dependencies dependencies, catalog::ListDependencies(source));
   catalog::Dependencies dependents;
   for (const auto& [from, to] : dependencies) dependents.emplace(to, from);
-  return catalog::Reach(dependents, CollectSet(tablesync::UnneededTables(dependencies, request),
-                                               catalog::TableAddress));
+  unwanted.merge(
+      CollectSet(tablesync::UnneededTables(dependencies, request), catalog::TableAddress));
+  return catalog::Reach(dependents, std::move(unwanted));
 }
 
 }  // namespace

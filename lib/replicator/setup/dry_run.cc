@@ -11,6 +11,7 @@
 #include "lib/replicator/preflight/warnings.h"
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/setup/add_tables.h"
+#include "lib/replicator/unpublished/stages.h"
 
 namespace pgbarge::replicator {
 
@@ -31,7 +32,9 @@ absl::StatusOr<std::vector<Finding>> DryRunStart(const Options& options, bool jo
   if (!servers.source.ok() || !servers.target.ok()) return findings.Sorted();
   ReportNewTables(preflight, findings);
   if (!preflight.facts.is_set_up()) {
-    const absl::Status planned = PlanAddedTables(options, servers, preflight, findings).status();
+    const absl::Status planned =
+        PlanAddedTables(options, servers, preflight, findings, tablesync::Rehearsal::kEverything)
+            .status();
     if (pg::LostLockWait(planned)) {
       findings.Block("not_checked", "schema",
                      WithHint(planned, "Try again once the lock is gone."));
@@ -42,6 +45,7 @@ absl::StatusOr<std::vector<Finding>> DryRunStart(const Options& options, bool jo
   if (!jobs_will_stop) {
     RETURN_IF_ERROR(CheckNoJobsOnTarget(servers, preflight, findings));
   }
+  RETURN_IF_ERROR(CheckUnpublished(servers, preflight, findings));
   RETURN_IF_ERROR(AddWarnings(servers, preflight.plan.replication, findings));
   return findings.Sorted();
 }

@@ -10,6 +10,7 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/setup/capture_setup.h"
+#include "lib/replicator/unpublished/large_objects.h"
 #include "lib/source/publication_ddl.h"
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
@@ -114,6 +115,9 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
   ASSIGN_OR_RETURN(replication.members, source::ListPublishedObjects(source, oid));
 
   std::optional<source::Slot> slot = facts.slot;
+  if (servers.standby) {
+    RETURN_IF_ERROR(source::RecordStandbySlot(source, replication.slot));
+  }
   if (plan.captures) {
     RETURN_IF_ERROR(JoinCapture(servers, facts, plan));
   }
@@ -121,8 +125,9 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
   if (plan.captures) {
     // The records in the slot of an earlier attempt are older than the schema that is copied now.
     if (slot && replication.owns_slot && options.copy_data) {
-      RETURN_IF_ERROR(
-          source.Query("SELECT pg_drop_replication_slot($1)", {replication.slot}).status());
+      RETURN_IF_ERROR(servers.slot_server()
+                          .Query("SELECT pg_drop_replication_slot($1)", {replication.slot})
+                          .status());
       slot.reset();
     }
     if (slot) {
@@ -131,9 +136,10 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
     ASSIGN_OR_RETURN(objects, DescribeBaseline(servers, replication, source::OidsOf(plan.tables)));
   }
   if (!slot) {
-    RETURN_IF_ERROR(DisownIfTaken(servers, source::CreateSlot(source, replication.slot),
+    RETURN_IF_ERROR(DisownIfTaken(servers,
+                                  source::CreateSlot(servers.slot_server(), replication.slot),
                                   replication.owns_slot, replication));
-    ASSIGN_OR_RETURN(slot, source::FindSlot(source, replication.slot));
+    ASSIGN_OR_RETURN(slot, source::FindSlot(servers.slot_server(), replication.slot));
     if (!slot) return Refusal("the new slot was dropped at once", "Run again.");
   }
   if (plan.captures && options.copy_data) {
@@ -146,6 +152,9 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
   RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
     RETURN_IF_ERROR(SaveStart(servers, added, facts, plan));
     RETURN_IF_ERROR(state::SaveObjects(*servers.target, replication.slot, objects));
+    if (!options.copy_data && replication.is_of_database()) {
+      RETURN_IF_ERROR(AdoptLargeObjects(servers, replication.slot));
+    }
     return state::StartProgress(*servers.target, replication.slot, progress);
   }));
   return progress;
@@ -168,6 +177,12 @@ absl::Status Resume(const Options& options, Servers& servers, const AddedTables&
   // slot record (source/slot_record.h).
   if (replication.publication_xmin.empty()) {
     RETURN_IF_ERROR(source::RecordSlotUse(*servers.source, replication.slot));
+  }
+  if (servers.standby) {
+    RETURN_IF_ERROR(source::RecordStandbySlot(*servers.source, replication.slot));
+  }
+  if (replication.owns_slot) {
+    RETURN_IF_ERROR(source::EnableFailover(servers.slot_server(), replication.slot, *facts.slot));
   }
   const bool was_captured = replication.is_captured();
   if (plan.captures) {

@@ -4,6 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/status.h"
+#include "lib/catalog/as_owner.h"
+#include "lib/pg/origin.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
 #include "lib/replicator/preflight/options.h"
@@ -121,14 +123,17 @@ absl::StatusOr<bool> IsReadByOthers(pg::Connection& source, const std::string& n
 }
 
 // Drops a publication that pgbarge made, unless another slot still reads it.
-absl::Status LeavePublication(pg::Connection& source, const std::string& name,
+absl::Status LeavePublication(Servers& servers, const std::string& name,
                               const source::Publication& publication,
                               const state::Replication& replication, Report& report) {
+  pg::Connection& source = *servers.source;
   const std::string& slot = replication.slot;
   source::PublicationComment comment = publication.comment;
   for (const std::string& other : publication.comment.slots) {
     ASSIGN_OR_RETURN(const auto found, source::FindSlot(source, other));
-    if (!found || !found->in_this_database || other == slot) comment.Forget(other);
+    // A physical slot of that name stands for one on a standby.
+    if (!found || !(found->in_this_database || found->plugin.empty()) || other == slot)
+      comment.Forget(other);
   }
   if (!comment.slots.empty()) {
     RETURN_IF_ERROR(source::CommentOnPublication(source, name, comment));
@@ -136,7 +141,10 @@ absl::Status LeavePublication(pg::Connection& source, const std::string& name,
                                      *comment.slots.begin()));
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const bool is_read, IsReadByOthers(source, name, replication, report));
+  ASSIGN_OR_RETURN(bool is_read, IsReadByOthers(source, name, replication, report));
+  if (!is_read && servers.standby) {
+    ASSIGN_OR_RETURN(is_read, IsReadByOthers(*servers.standby, name, replication, report));
+  }
   if (is_read) return absl::OkStatus();
   RETURN_IF_ERROR(RestoreFromComment(source, name, comment, report));
   RETURN_IF_ERROR(source::DropPublication(source, name));
@@ -146,8 +154,9 @@ absl::Status LeavePublication(pg::Connection& source, const std::string& name,
 
 // Drops or leaves each publication of the slot. Without a record on the target, `replication` has
 // only the slot's name.
-absl::Status LeavePublications(pg::Connection& source, const state::Replication& replication,
+absl::Status LeavePublications(Servers& servers, const state::Replication& replication,
                                Report& report) {
+  pg::Connection& source = *servers.source;
   ASSIGN_OR_RETURN(const auto publications, source::ListPublications(source));
   for (const auto& [name, publication] : publications) {
     const bool is_named = name == replication.publication;
@@ -155,7 +164,7 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
         is_named && replication.owns_publication &&
         (!replication.is_set_up() || publication.oid == replication.publication_oid);
     if (is_owned || publication.comment.slots.contains(replication.slot)) {
-      RETURN_IF_ERROR(LeavePublication(source, name, publication, replication, report));
+      RETURN_IF_ERROR(LeavePublication(servers, name, publication, replication, report));
     } else if (is_named) {
       report.push_back(
           absl::StrFormat("kept publication \"%s\", which was not made for this slot", name));
@@ -163,8 +172,8 @@ absl::Status LeavePublications(pg::Connection& source, const state::Replication&
   }
   return source
       .Query(R"(SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
-                WHERE slot_name = $1 AND slot_type = 'physical' AND restart_lsn IS NULL)",
-             {source::SlotRecordName(replication.slot)})
+                WHERE slot_name IN ($1, $2) AND slot_type = 'physical' AND restart_lsn IS NULL)",
+             {source::SlotRecordName(replication.slot), servers.standby ? replication.slot : ""})
       .status();
 }
 
@@ -195,7 +204,8 @@ absl::Status DropCapture(pg::Connection& source, const std::string& slot, Report
   return absl::OkStatus();
 }
 
-absl::Status ReportUnfinishedCopy(pg::Connection& target, const std::string& slot, Report& report) {
+// Puts back what apply has set aside, and reports what the copy has left undone.
+absl::Status SettleSteps(pg::Connection& target, const std::string& slot, Report& report) {
   ASSIGN_OR_RETURN(const state::Tables tables, state::ListTables(target, slot));
   ASSIGN_OR_RETURN(const std::vector<state::Step> steps, state::ListSteps(target, slot));
   std::vector<std::string> missing;
@@ -203,7 +213,11 @@ absl::Status ReportUnfinishedCopy(pg::Connection& target, const std::string& slo
     if (table.pending) missing.push_back("the rows of table " + table.name.Unquoted());
   }
   for (const state::Step& step : steps) {
-    if (step.stage == state::Stage::kCutover) {
+    if (step.stage == state::Stage::kRestore) {
+      RETURN_IF_ERROR(target.Run(
+          absl::StrCat(catalog::kTryReplicaRoleSql, "SET LOCAL search_path = '';", step.sql)));
+      report.push_back("restored the target's " + step.object);
+    } else if (step.stage == state::Stage::kCutover) {
       report.push_back(
           absl::StrCat("a cutover would have run on the target: ", tablesync::ShownSql(step)));
     } else if (step.problem.empty() && step.stage != state::Stage::kVacuum) {
@@ -223,12 +237,13 @@ absl::Status Forget(pg::Connection& target, const state::Replication& replicatio
   int64_t conflicts = 0;
   bool removed = false;
   RETURN_IF_ERROR(state::InTransaction(target, [&] {
-    RETURN_IF_ERROR(ReportUnfinishedCopy(target, replication.slot, report));
+    RETURN_IF_ERROR(SettleSteps(target, replication.slot, report));
     RETURN_IF_ERROR(state::DeleteReplication(target, replication));
     ASSIGN_OR_RETURN(conflicts, state::CountConflicts(target, replication.slot));
     ASSIGN_OR_RETURN(removed, state::RemoveSchemaIfUnused(target));
     return absl::OkStatus();
   }));
+  RETURN_IF_ERROR(pg::DropOrigins(target));
   report.push_back(
       removed ? "removed pgbarge's tables from the target"
               : absl::StrFormat("removed slot \"%s\" from schema \"pgbarge\" on the target",
@@ -250,9 +265,9 @@ absl::Status TearDown(Servers& servers, const state::Replication& replication, b
   RETURN_IF_ERROR(CheckSameSource(*servers.identity, replication));
   RETURN_IF_ERROR(state::OpenSchema(*servers.target).status());
   if (with_slot) {
-    RETURN_IF_ERROR(DropSlot(*servers.source, replication.slot, /*is_ours=*/true, report));
+    RETURN_IF_ERROR(DropSlot(servers.slot_server(), replication.slot, /*is_ours=*/true, report));
   }
-  RETURN_IF_ERROR(LeavePublications(*servers.source, replication, report));
+  RETURN_IF_ERROR(LeavePublications(servers, replication, report));
   RETURN_IF_ERROR(RestoreIdentities(servers, replication, report));
   RETURN_IF_ERROR(DropCapture(*servers.source, replication.slot, report));
   return Forget(*servers.target, replication, report);
@@ -333,14 +348,14 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
                  ? ReportReverseReplication(*servers.target, options.slot, report)
                  : absl::OkStatus();
     }
-    ASSIGN_OR_RETURN(const auto slot, source::FindSlot(*servers.source, options.slot));
+    ASSIGN_OR_RETURN(const auto slot, source::FindSlot(servers.slot_server(), options.slot));
     if (slot) {
       return Refusal(NoReplication(options.slot) + ", so that slot may be another target's",
                      absl::StrCat("Check --target and --slot. ", kWithoutTarget));
     }
   }
-  RETURN_IF_ERROR(DropSlot(*servers.source, options.slot, /*is_ours=*/false, report));
-  RETURN_IF_ERROR(LeavePublications(*servers.source, {.slot = options.slot}, report));
+  RETURN_IF_ERROR(DropSlot(servers.slot_server(), options.slot, /*is_ours=*/false, report));
+  RETURN_IF_ERROR(LeavePublications(servers, {.slot = options.slot}, report));
   RETURN_IF_ERROR(DropCapture(*servers.source, options.slot, report));
   if (with_target) {
     report.push_back(NoReplication(options.slot));
@@ -349,7 +364,7 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
         "for a replication, drop with --target also restores replica identities, and removes the "
         "state on the target");
   }
-  return ReportOtherSlots(*servers.source, report);
+  return ReportOtherSlots(servers.slot_server(), report);
 }
 
 }  // namespace
@@ -372,9 +387,9 @@ absl::Status DropFinishedSlot(Servers& servers, const std::string& slot) {
   pg::SessionId holder;
   RETURN_IF_ERROR(TakeOver(servers, slot, holder));
   Report report;
-  RETURN_IF_ERROR(DropSlot(*servers.source, slot, /*is_ours=*/true, report));
+  RETURN_IF_ERROR(DropSlot(servers.slot_server(), slot, /*is_ours=*/true, report));
   RETURN_IF_ERROR(HandOverCapture(servers, slot));
-  return servers.source->Run("SELECT pg_advisory_unlock_all()");
+  return servers.slot_server().Run("SELECT pg_advisory_unlock_all()");
 }
 
 absl::Status UndoSetUp(const Options& options, pg::SessionId holder, const std::stop_token& stop) {
