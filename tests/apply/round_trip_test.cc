@@ -100,15 +100,21 @@ TEST_F(IdleLinkTest, NothingThatWasSentAfterAFailedStatementCommits) {
   Attach("CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL");
   Proxy proxy(target);
   for (const char* text : {"BEGIN", "COMMIT"}) {
-    const auto program = Follow({"--target=" + proxy.Uri()});
+    auto program = Follow({"--target=" + proxy.Uri()});
     source.Sql("INSERT INTO t VALUES (0)");
     WaitUntilApplied(*program);
     proxy.SetTrap({.text = text, .when = Proxy::Trap::When::kGarbled});
     source.Sql("INSERT INTO t VALUES (1), (2)");
-    WaitUntilApplied(*program);
+    // A batch is replayed. If the trap meets a commit that is waited for, that is a stop instead.
+    const std::string end = source.WalPosition().ToString();
+    WaitUntil("the rows or the stop", [&] {
+      return program->HasEnded() ||
+             target.Sql("SELECT lsn >= '" + end + "' FROM pgbarge.progress") == "t";
+    });
     EXPECT_TRUE(proxy.HasSprung()) << text;
+    program.reset();
+    CatchUp();
     ExpectEqual();
-    program->Signal(SIGTERM, 0);
   }
 }
 

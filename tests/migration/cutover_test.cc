@@ -132,8 +132,7 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(
         NotReplicated{"Table", "CREATE TABLE fresh (id serial PRIMARY KEY)", "fresh",
                       " Public.Fresh "},
-        NotReplicated{"LargeObject", "SELECT lo_create(0)", "large objects", "large objects"},
-        NotReplicated{"Unlogged", "CREATE UNLOGGED TABLE u AS SELECT 1 AS v", "unlogged",
+        NotReplicated{"Unlogged", "CREATE UNLOGGED TABLE u AS SELECT 1 AS v", "public.u",
                       "unlogged_table:u,schema_drift:u"},
         NotReplicated{"AddedColumn", "ALTER TABLE item ADD more int", "more"},
         NotReplicated{"DroppedColumn", "ALTER TABLE item DROP n", "public.item.n"},

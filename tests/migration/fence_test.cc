@@ -52,8 +52,10 @@ TEST_F(FenceTest, RefusesEveryWriteToAReplicatedTableUntilItIsLifted) {
 
 TEST_F(FenceTest, IsNotLeftByACutoverThatIsRefusedOrKilled) {
   source.Sql("SELECT lo_create(77)");
+  target.Sql("SELECT lo_from_bytea(77, 'its own')");
   Command("cutover", {}, 1);
   source.Sql("INSERT INTO item VALUES (2); SELECT lo_unlink(77)");
+  target.Sql("SELECT lo_unlink(77)");
 
   Proxy proxy(source);
   proxy.SetTrap({.text = "CREATE OR REPLACE TRIGGER", .fault = Proxy::Fault::kCutServer});
@@ -133,18 +135,15 @@ TEST_F(FenceTest, AWaiverCoversOnlyTheFindingThatOfferedIt) {
   Command("cutover", {OfferedFlag(Command("cutover", {}, 1))});
 }
 
-TEST_F(FenceTest, TheDatabasesSettingsAndGrantsMustBeOnTheTarget) {
+TEST_F(FenceTest, TheDatabasesGrantsMustBeOnTheTarget) {
   Both("CREATE ROLE shop");
   const auto configure = [](Database& database) {
-    database.Sql(absl::StrFormat(R"(ALTER DATABASE %1$s SET app.tenant = 'made-up';
-        ALTER ROLE shop IN DATABASE %1$s SET work_mem = '9MB';
+    database.Sql(absl::StrFormat(R"(
         GRANT CREATE ON DATABASE %1$s TO shop; REVOKE CONNECT ON DATABASE %1$s FROM PUBLIC)",
                                  database.name()));
   };
   configure(source);
-  EXPECT_THAT(Command("cutover", {}, 1),
-              AllOf(Names("app.tenant", "work_mem", "GRANT CREATE", "REVOKE CONNECT"),
-                    Not(Names("made-up"))));
+  EXPECT_THAT(Command("cutover", {}, 1), Names("GRANT CREATE", "REVOKE CONNECT"));
   configure(target);
   Command("cutover");
 }

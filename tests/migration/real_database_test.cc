@@ -166,7 +166,7 @@ TEST_F(RealDatabaseTest, TableWhoseOwnerMayOnlyInsert) {
   const std::string before = source.Sql(privileges);
   Copy();
   EXPECT_EQ(target.Sql(privileges), before);
-  source.Sql("UPDATE t SET n = 1; DELETE FROM t WHERE id = 1");
+  source.Sql("UPDATE t SET n = 1; TRUNCATE t, line; INSERT INTO t DEFAULT VALUES");
   Finish();
   EXPECT_EQ(source.Sql(privileges), before);
   EXPECT_EQ(target.Sql(privileges), before);

@@ -31,7 +31,7 @@ class WholeDatabaseTest : public ReplicationTest {
   void ExpectSameLargeObjects() {
     ExpectSame(
         R"(SELECT oid, md5(lo_get(oid)), lomowner::regrole, obj_description(oid, 'pg_largeobject'),
-                         ARRAY(SELECT unnest(lomacl)::text ORDER BY 1) FROM pg_largeobject_metadata ORDER BY 1)");
+                         ARRAY(SELECT unnest(coalesce(lomacl, acldefault('L', lomowner)))::text ORDER BY 1) FROM pg_largeobject_metadata ORDER BY 1)");
   }
 
   std::string Back(const std::string& command, int exit_code = 0) const {
@@ -197,7 +197,7 @@ TEST_F(WholeDatabaseTest, AViewOverForcedRowSecurityGetsTheRowsThatItsOwnerSees)
   source.Sql(Own(
       R"(INSERT INTO t VALUES (2); CREATE POLICY odd ON t USING (id % 2 = 1); CREATE MATERIALIZED VIEW seen AS TABLE t;
                     ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY, OWNER TO @owner;
-                    ALTER TABLE seen OWNER TO @owner; REFRESH MATERIALIZED VIEW seen)"));
+                    ALTER TABLE seen OWNER TO @owner; SET row_security = on; REFRESH MATERIALIZED VIEW seen)"));
   CatchUp();
   Command("cutover");
   EXPECT_EQ(target.Sql("TABLE seen"), "1");
@@ -216,8 +216,9 @@ TEST_F(WholeDatabaseTest, ChangesHaveAnOriginAndTheirOwnCommitTime) {
         " FROM pg_logical_slot_peek_changes('echo', NULL, NULL, 'skip-empty-xacts', '1', '", option,
         "', '1')");
   };
-  EXPECT_EQ(target.Sql("SELECT count(*)" + changes("only-local") + " WHERE data ~ 'public.t'"),
-            "0");
+  EXPECT_EQ(
+      target.Sql("SELECT count(*)" + changes("only-local") + " WHERE data ~ '^table public.t:'"),
+      "0");
   EXPECT_EQ(target.Sql("SELECT count(*) = count(DISTINCT substring(data FROM 'at .*')), "
                        "bool_and(data !~ 'at 2000')" +
                        changes("include-timestamp") + " WHERE data ~ '^COMMIT'"),

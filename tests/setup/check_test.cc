@@ -73,23 +73,24 @@ TEST_F(CheckTest, GoesOnPastAServerThatIsUnfitOrAway) {
 }
 
 TEST_F(CheckTest, WarnsOfWhatIsNotReplicated) {
-  source.Sql(R"(CREATE UNLOGGED TABLE scratch (v int); SELECT lo_create(0);
+  source.Sql(R"(CREATE TABLE scratch (v int) PARTITION BY LIST (v);
+                CREATE UNLOGGED TABLE scratch_1 PARTITION OF scratch DEFAULT;
                 CREATE TABLE drifting (id serial PRIMARY KEY, n int, s text COLLATE "POSIX");
                 SELECT setval('drifting_id_seq', 2100000000))");
   source.SetDefault("app.token = 'hunter2'");
+  target.SetDefault("app.token = 'other'");
   target.Sql(
       "CREATE UNLOGGED TABLE drifting (id int PRIMARY KEY, n bigint, s text, own int NOT NULL)");
-  EXPECT_THAT(
-      Findings({kNoCopy}, 0),
-      IsSupersetOf({"warning unlogged_table public.scratch", "warning large_objects pg_largeobject",
-                    "warning sequence_near_limit public.drifting_id_seq",
-                    "warning setting_not_carried app.token",
-                    "warning slot_retention_unbounded max_slot_wal_keep_size",
-                    "warning type_differs public.drifting.n",
-                    "warning collation_differs public.drifting.s",
-                    "warning column_not_filled public.drifting.own",
-                    "warning target_not_durable public.drifting"}));
-  EXPECT_THAT(CatchUp({kNoCopy}), ::testing::AllOf(Names("large objects"), Not(Names("hunter2"))));
+  EXPECT_THAT(Findings({kNoCopy}, 0),
+              IsSupersetOf({"warning unlogged_table public.scratch_1",
+                            "warning sequence_near_limit public.drifting_id_seq",
+                            "warning setting_not_carried app.token",
+                            "warning slot_retention_unbounded max_slot_wal_keep_size",
+                            "warning type_differs public.drifting.n",
+                            "warning collation_differs public.drifting.s",
+                            "warning column_not_filled public.drifting.own",
+                            "warning target_not_durable public.drifting"}));
+  EXPECT_THAT(CatchUp({kNoCopy}), ::testing::AllOf(Names("app.token"), Not(Names("hunter2"))));
 }
 
 TEST_F(CheckTest, FixesForColumnsWorkAsPrinted) {

@@ -132,8 +132,10 @@ TEST_F(SetupTest, FailureHalfwayIsUndone) {
           FROM generate_series(1, current_setting('max_replication_slots')::int) g;
       END $$;
       CREATE EVENT TRIGGER fill ON ddl_command_end WHEN TAG IN ('CREATE PUBLICATION')
-          EXECUTE FUNCTION fill())");
-  EXPECT_THAT(Refused({"--keyless=full"}), Names("created publication", "max_replication_slots"));
+          EXECUTE FUNCTION fill();
+      ALTER EVENT TRIGGER fill ENABLE ALWAYS)");
+  EXPECT_THAT(Refused({"--keyless=full", kNoDdl}),
+              Names("created publication", "max_replication_slots"));
   EXPECT_EQ(source.Sql("SELECT relreplident FROM pg_class WHERE relname = 'bare'"), "d");
 }
 

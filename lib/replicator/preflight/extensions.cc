@@ -10,6 +10,7 @@
 namespace pgbarge::replicator {
 namespace {
 
+constexpr Oid kPgAttrdef = 2604;
 constexpr Oid kPgExtension = 3079;
 
 // A service's administrators may install what would otherwise take a superuser.
@@ -103,14 +104,24 @@ absl::Status CheckCanInstallExtensions(Servers& servers, const std::string& excl
                 "EXTENSION. To do without it, pass --exclude-extensions=" +
                     row.Text(1) + "."));
   }
-  std::vector<Oid> needy;
-  absl::c_copy_if(tables, std::back_inserter(needy),
-                  [&](Oid table) { return left_out.contains(catalog::TableAddress(table)); });
+  const auto oids_in = [&](Oid system_catalog) {
+    std::vector<Oid> oids;
+    for (const auto& [its_catalog, oid] : left_out) {
+      if (its_catalog == system_catalog) oids.push_back(oid);
+    }
+    return pg::ArrayLiteral(oids);
+  };
+  // An index or a trigger can be left out, but defaults and checks are part of CREATE TABLE.
   return findings.AddRows(Severity::kBlocker, source, R"(
-      SELECT 'extension_needed', oid::regclass::text, format('table %s needs an extension that is excluded', oid::regclass),
+      SELECT 'extension_needed', oid::regclass::text,
+             format('table %s needs an extension that is excluded', oid::regclass),
              'Leave the table out too, with --exclude-tables; or give the target the extension.'
-      FROM unnest($1::oid[]) oid)",
-                          {pg::ArrayLiteral(needy)});
+      FROM unnest($1::oid[]) oid
+      WHERE oid = ANY ($2) OR oid IN (
+          SELECT adrelid FROM pg_attrdef d WHERE d.oid = ANY ($3)
+          UNION SELECT conrelid FROM pg_constraint c WHERE c.oid = ANY ($4) AND contype = 'c'))",
+                          {pg::ArrayLiteral(tables), oids_in(catalog::kPgClass),
+                           oids_in(kPgAttrdef), oids_in(catalog::kPgConstraint)});
 }
 
 }  // namespace pgbarge::replicator
