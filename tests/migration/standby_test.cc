@@ -23,9 +23,11 @@ class StandbyTest : protected OwnPrimary, public ReplicationTest {
     source.Sql("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES");
   }
 
-  // The database is dropped on a server that runs.
+  // The database is dropped on a server that runs, and that waits for no standby.
   void TearDown() override {
     if (is_stopped) Must(cluster->Start());
+    Must(source.Connect().Run("ALTER SYSTEM RESET ALL"));
+    Must(source.Connect().Run("SELECT pg_reload_conf()"));
   }
 
   int Version() const { return source.Connect().server_version(); }
