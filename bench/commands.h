@@ -11,6 +11,7 @@ cli::Command LagCommand();
 cli::Command CopyCommand();
 cli::Command CutoverCommand();
 cli::Command DdlCommand();
+cli::Command ReplicasCommand();
 cli::Command StreamCommand();
 cli::Command OutboxCommand();
 

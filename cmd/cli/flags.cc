@@ -19,6 +19,7 @@ namespace pgbarge::cli {
 namespace {
 
 constexpr int kMaxFlagFileDepth = 8;
+constexpr char kRuleSeparator = '\x1f';  // It goes before each value.
 constexpr size_t kMaxTextFile = kMiB;
 
 struct Setting {
@@ -36,11 +37,11 @@ const Command::Flag* FindFlag(const Command& command, absl::string_view name) {
 }
 
 bool IsList(const Command::Flag& flag) {
-  return flag.value_name == "PATTERNS" || flag.value_name == "NAMES" || flag.value_name == "IDS";
+  return flag.value_name == "PATTERNS" || flag.value_name == "NAMES" || flag.value_name == "IDS" || flag.value_name == "RULE";
 }
 
 bool MayLookLikeUri(const Command::Flag& flag) {
-  return flag.value_name == "URI" || flag.value_name == "TEXT" || flag.value_name == "COMMAND";
+  return flag.value_name == "URI" || flag.value_name == "TEXT" || flag.value_name == "COMMAND" || flag.value_name == "RULE";
 }
 
 // Reads "--name", "--name=value" or "--name value". Nothing, if `text` is not a flag.
@@ -128,7 +129,11 @@ absl::Status Apply(const Command& command, Setting setting, int depth) {
 
   const std::string earlier =
       gflags::GetCommandLineFlagInfoOrDie(setting.name.c_str()).current_value;
-  if (IsList(*flag) && !earlier.empty()) setting.value = earlier + "," + *setting.value;
+  if (flag->value_name == "RULE") {
+    setting.value = earlier + kRuleSeparator + *setting.value;
+  } else if (IsList(*flag) && !earlier.empty()) {
+    setting.value = earlier + "," + *setting.value;
+  }
   if (!gflags::SetCommandLineOption(setting.name.c_str(), setting.value->c_str()).empty()) {
     return absl::OkStatus();
   }
@@ -193,6 +198,11 @@ std::vector<std::string> SplitList(absl::string_view list) {
   for (std::string& item : items) absl::StripAsciiWhitespace(&item);
   std::erase(items, "");
   return items;
+}
+
+std::vector<std::string> SplitRules(const std::string& values) {
+  if (values.empty()) return {};
+  return absl::StrSplit(values.substr(1), kRuleSeparator);
 }
 
 absl::StatusOr<std::string> ReadTextFile(const std::string& path) {

@@ -27,6 +27,9 @@ bool WasGiven(const char* flag);
 // or double quotes belongs to its item.
 std::vector<std::string> SplitList(absl::string_view list);
 
+// The values of a flag that takes a "RULE". An empty one that was given is there too.
+std::vector<std::string> SplitRules(const std::string& values);
+
 // The text of a file that a user has saved, of at most 1 MB, without a byte order mark.
 absl::StatusOr<std::string> ReadTextFile(const std::string& path);
 

@@ -65,7 +65,7 @@ int Main(std::vector<std::string> arguments) {
        .footer =
            "pgbarge COMMAND --help shows a command's flags, and pgbarge --version the version.",
        .commands = {CheckCommand(), ReplicateCommand(), StatusCommand(), VerifyCommand(),
-                    CutoverCommand(), SkipCommand(), DropCommand(), StreamCommand(), DemoCommand(),
+                    CutoverCommand(), RecopyCommand(), ResyncCommand(), SkipCommand(), DropCommand(), StreamCommand(), DemoCommand(),
                     OutboxInstallCommand(), OutboxPublishCommand(), OutboxDispatchCommand(),
                     OutboxStatusCommand(), OutboxDeadCommand(), OutboxRedriveCommand(),
                     OutboxUnsubscribeCommand()}},

@@ -10,6 +10,8 @@
 #include "lib/base/status.h"
 #include "lib/replicator/migration.h"
 
+DEFINE_bool(repair, false, "Write the rows that differ, and record each in table pgbarge.conflicts. It then exits with 0 if all tables are equal or repaired.");
+DEFINE_uint64(max_rate, 0, "The most rows that each server reads in a second, roughly. 0 means no limit.");
 DEFINE_uint64(max_keys, 20, "How many keys to print for each table. All differences are counted.");
 
 namespace pgbarge::cli {
@@ -25,7 +27,7 @@ const char* KindName(RowDifference::Kind kind) {
 }
 
 size_t CountUnequal(const Verdict& verdict) {
-  return absl::c_count_if(verdict.tables, [](const auto& table) { return !table.is_equal(); });
+  return absl::c_count_if(verdict.tables, [](const auto& table) { return !table.is_equal() && !table.is_repaired; });
 }
 
 Json TableJson(const TableVerdict& table) {
@@ -35,7 +37,7 @@ Json TableJson(const TableVerdict& table) {
   }
   return {{"name", table.name},
           {"equal", table.is_equal()},
-          {"problem", table.problem.empty() ? Json() : Json(table.problem)},
+          {"repaired", table.is_repaired}, {"problem", table.problem.empty() ? Json() : Json(table.problem)},
           {"source_rows", table.source_rows},
           {"target_rows", table.target_rows},
           {"missing", table.missing},
@@ -56,7 +58,11 @@ Json VerdictJson(const Verdict& verdict) {
 
 void PrintDifferences(const TableVerdict& table) {
   if (!table.problem.empty()) {
-    std::cout << Printable(table.name) << " could not be compared: " << table.problem << "\n\n";
+    std::cout << Printable(table.name) << (FLAGS_repair ? " is left as it is: " : " could not be compared: ") << table.problem << "\n\n";
+    return;
+  }
+  if (table.is_repaired) {
+    std::cout << absl::StreamFormat("Repaired %s: inserted %d, deleted %d, changed %d.\n", Printable(table.name), table.missing, table.extra, table.changed);
     return;
   }
   std::cout << absl::StreamFormat("%s has %s on the source, and %s on the target:\n",
@@ -83,7 +89,7 @@ void PrintText(const Verdict& verdict) {
   std::cout << absl::StreamFormat(
       "Compared %s in %s%s: %s.\n", Count(rows, "row"), Count(verdict.tables.size(), "table"),
       verdict.position ? " as of " + verdict.position->ToString() : "",
-      unequal == 0 ? "all are equal"
+      unequal == 0 ? (FLAGS_repair ? "all are equal now" : "all are equal")
                    : Count(unequal, "table") + (unequal == 1 ? " differs" : " differ"));
   if (verdict.large_objects_waiting > 0) {
     std::cout << "The source has changed " << Count(verdict.large_objects_waiting, "large object")
@@ -99,12 +105,12 @@ absl::Status RunVerify(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const absl::Duration timeout, TimeoutFromFlags());
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   const absl::StatusOr<Verdict> verdict =
-      replicator::Verify(options, {.most_keys = FLAGS_max_keys, .timeout = timeout}, stop);
+      replicator::Verify(options, {.most_keys = FLAGS_max_keys, .timeout = timeout, .repair = FLAGS_repair, .rows_per_second = FLAGS_max_rate}, stop);
   RETURN_IF_ERROR(FailIfStopped(verdict.status(), "nothing is verified"));
   FLAGS_json ? PrintJson(VerdictJson(*verdict)) : PrintText(*verdict);
   return CountUnequal(*verdict) == 0
              ? absl::OkStatus()
-             : absl::AlreadyExistsError("the target differs from the source");
+             : WithHint(absl::AlreadyExistsError("the target differs from the source"), FLAGS_repair ? "Remove the causes above, and run again." : "pgbarge verify --repair writes the rows that differ, and pgbarge recopy --tables=NAME copies a whole table again.");
 }
 
 }  // namespace
@@ -127,7 +133,7 @@ Command VerifyCommand() {
                 {"exclude_tables", "PATTERNS"},
                 {"jobs", "COUNT"},
                 {"timeout", "TIME", "How long to wait for both sides to stand at one LSN."},
-                {"max_keys", "COUNT"},
+                {"max_keys", "COUNT"}, {"max_rate", "ROWS"}, {"repair", ""},
                 {"network_timeout", "TIME", kGiveUpOnSilence},
                 {"json", ""}},
       .run = &RunVerify};

@@ -44,13 +44,21 @@ absl::StatusOr<std::vector<Json>> ParseAll(const pg::Result& result) {
   return descriptions;
 }
 
-absl::Status AddPatterns(const std::string& list, bool excludes, Json& patterns) {
-  ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> parsed, catalog::ParsePatterns(list));
-  for (const catalog::Pattern& pattern : parsed) {
-    patterns.push_back(
-        {{"excludes", excludes}, {"schema", pattern.schema}, {"name", pattern.table}});
+Json PatternJson(const char* kind, const catalog::Pattern& pattern, const std::string& argument = "") {
+  return {{"kind", kind}, {"schema", pattern.schema}, {"name", pattern.table}, {"argument", argument}};
+}
+
+// As pgbarge_capture.rules() reads them.
+absl::StatusOr<Json> PatternsJson(const source::TablePatterns& selection) {
+  Json patterns = Json::array();
+  const source::Filters& filters = selection.filters;
+  for (const auto& [kind, list] : {std::pair("table", selection.tables), std::pair("exclude", selection.excluded_tables), std::pair("no data", filters.excluded_data)}) {
+    ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> parsed, catalog::ParsePatterns(list));
+    for (const catalog::Pattern& pattern : parsed) patterns.push_back(PatternJson(kind, pattern));
   }
-  return absl::OkStatus();
+  for (const source::FilterRule& rule : filters.rows) patterns.push_back(PatternJson("rows", rule.tables, rule.argument));
+  for (const source::FilterRule& rule : filters.columns) patterns.push_back(PatternJson("column", rule.tables, rule.argument));
+  return patterns;
 }
 
 }  // namespace
@@ -83,11 +91,7 @@ absl::Status Install(pg::Connection& source) {
 
 absl::Status Register(pg::Connection& source, const std::string& slot, Oid publication,
                       const std::optional<source::TablePatterns>& selection) {
-  Json patterns = Json::array();
-  if (selection) {
-    RETURN_IF_ERROR(AddPatterns(selection->tables, /*excludes=*/false, patterns));
-    RETURN_IF_ERROR(AddPatterns(selection->excluded_tables, /*excludes=*/true, patterns));
-  }
+  ASSIGN_OR_RETURN(const Json patterns, PatternsJson(selection.value_or(source::TablePatterns())));
   // A pattern without a schema matches within the role's own search path.
   return source.Run(absl::StrCat(
       "SET LOCAL search_path TO DEFAULT; SELECT pgbarge_capture.register(", pg::QuoteLiteral(slot),

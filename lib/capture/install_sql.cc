@@ -9,6 +9,8 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/quote.h"
 #include "lib/source/publications.h"
+#include "lib/capture/filtering_sql.h"
+#include "lib/source/filters.h"
 
 namespace pgbarge::capture {
 namespace {
@@ -21,13 +23,17 @@ CREATE TABLE pgbarge_capture.ddl (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(), kind text NOT NULL, body text NOT NULL);
 ALTER TABLE pgbarge_capture.ddl ALTER body SET STORAGE EXTERNAL;
 CREATE TABLE pgbarge_capture.readers (
-    slot name PRIMARY KEY, publication oid NOT NULL, patterns jsonb, search_path name[] NOT NULL);
+    slot name PRIMARY KEY, publication oid NOT NULL, patterns jsonb, search_path name[] NOT NULL,
+    role name NOT NULL);
+-- A column that --exclude-columns has matched stays hidden under any later name.
+CREATE TABLE pgbarge_capture.hidden (
+    publication oid, table_oid oid, number int2, PRIMARY KEY (publication, table_oid, number));
 CREATE TABLE pgbarge_capture.identities (table_oid oid PRIMARY KEY, kind "char" NOT NULL);
 CREATE TABLE pgbarge_capture.withdrawn (member_oid oid PRIMARY KEY);
 CREATE VIEW pgbarge_capture.active_readers AS SELECT * FROM pgbarge_capture.readers
     WHERE slot IN (SELECT slot_name FROM pg_get_replication_slots());
 DO $$ DECLARE name text; BEGIN
-    FOREACH name IN ARRAY '{ddl, readers, identities, withdrawn}'::text[] LOOP
+    FOREACH name IN ARRAY '{ddl, readers, hidden, identities, withdrawn}'::text[] LOOP
         EXECUTE format('ALTER TABLE pgbarge_capture.%I ADD CHECK (current_user = %L)',
                        name, current_user);
     END LOOP;
@@ -91,9 +97,12 @@ END $f$;
 
 CREATE FUNCTION pgbarge_capture.register(name, oid, jsonb, name[]) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $f$
-    INSERT INTO pgbarge_capture.readers SELECT $1, $2, $3, $4
-    EXCEPT TABLE pgbarge_capture.readers
-    ON CONFLICT (slot) DO UPDATE SET publication = $2, patterns = $3, search_path = $4
+    INSERT INTO pgbarge_capture.readers SELECT $1, $2, $3, $4, session_user EXCEPT TABLE pgbarge_capture.readers
+    ON CONFLICT (slot) DO UPDATE SET publication = $2, patterns = $3, search_path = $4, role = session_user;
+    DELETE FROM pgbarge_capture.hidden USING pg_publication_rel member
+    WHERE publication = $2 AND (prpubid, prrelid) = ($2, table_oid) AND coalesce(number = ANY ({listed}), true);
+    INSERT INTO pgbarge_capture.hidden SELECT $2, * FROM pgbarge_capture.unlisted($2) WHERE $3 IS NOT NULL
+    ON CONFLICT DO NOTHING
 $f$;
 
 CREATE FUNCTION pgbarge_capture.unregister(name) RETURNS void
@@ -167,17 +176,23 @@ std::string FunctionSettings() {
 }  // namespace
 
 std::string InstallSql(int server_version) {
+  const bool has_filters = server_version >= 150000;
   std::string sql = absl::StrReplaceAll(
       absl::StrCat("SET LOCAL search_path = pg_catalog, pg_temp;\n",
                    "SET LOCAL standard_conforming_strings = on;\n",
                    "SET LOCAL check_function_bodies = off;", kTablesSql, kDescribeSql,
-                   kReaderFunctionsSql, kPublishingSql, kRecordingSql, kPrivilegesSql),
+                   kReaderFunctionsSql, kFilteringSql, kPublishingSql, kRecordingSql, kPrivilegesSql),
       {{"{settings}", FunctionSettings()},
        {"{cases}", DescribeCases()},
        {"{all addresses}", catalog::AllAddressesSql()},
        {"{signatures}", catalog::SignaturesSql()},
        {"{sent as}", source::SentAsSql(server_version, "reader.publication", "relation.oid")},
-       {"{is new}", "age(xmin) <= 0 AND pgbarge_capture.is_new(xmin, cmin)"}});
+       {"{hidden objects}", source::HiddenObjectsSql("SELECT attrelid, attname FROM columns JOIN pg_attribute ON (attrelid, attnum) = (table_oid, number)")},
+ {"{listed}", has_filters ? "member.prattrs::int2[]" : "NULL::int2[]"},
+ {"{is filtered}", has_filters ? "(member.prattrs IS NOT NULL OR member.prqual IS NOT NULL)" : "false"},
+ {"{key covers filter}", has_filters ? source::kKeyCoversFilterSql : "true"},
+ {"{list covers key}", has_filters ? source::kListCoversKeySql : "true"},
+ {"{is new}", "age(xmin) <= 0 AND pgbarge_capture.is_new(xmin, cmin)"}});
   absl::StrAppend(&sql, "COMMENT ON SCHEMA pgbarge_capture IS ", pg::QuoteLiteral(kFormatComment),
                   ";\n");
   for (const auto& [name, event, function] : kTriggers) {

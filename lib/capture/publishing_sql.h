@@ -16,24 +16,8 @@ BEGIN
     PERFORM set_config('pgbarge_capture.commands', commands, true);
 END $f$;
 
--- Whether a reader's --tables and --exclude-tables select a table, by its name or an ancestor's.
-CREATE FUNCTION pgbarge_capture.selects(reader pgbarge_capture.active_readers, table_oid oid)
-RETURNS bool LANGUAGE plpgsql STABLE AS $f$
-BEGIN
-    IF reader.patterns = '[]' THEN RETURN true; END IF;
-    RETURN (SELECT NOT coalesce(bool_or(excludes AND matches), false)
-                   AND coalesce(bool_or(matches) FILTER (WHERE NOT excludes), true)
-        FROM jsonb_to_recordset(reader.patterns) pattern (excludes bool, schema text, name text),
-        LATERAL (SELECT EXISTS (
-            SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-            WHERE c.oid = ANY (table_oid || ARRAY(SELECT pg_partition_ancestors(table_oid)::oid))
-              AND relname::text COLLATE "default" ~ name
-              AND CASE schema WHEN '' THEN nspname = ANY (reader.search_path)
-                  ELSE nspname::text COLLATE "default" ~ schema END)) m (matches));
-END $f$;
-
 -- Gives a table that pgbarge publishes a replica identity under which UPDATE and DELETE work: FULL
--- for as long as it has no key. Returns false if no identity would do.
+-- for as long as it has no key, or none with all columns of its row filters. Returns false if no identity would do.
 CREATE FUNCTION pgbarge_capture.mend_identity(relation oid, command text) RETURNS bool
 LANGUAGE plpgsql AS $f$
 DECLARE
@@ -47,11 +31,14 @@ BEGIN
     END IF;
     -- Before PostgreSQL 18, a generated column is not sent.
     IF EXISTS (
-        SELECT FROM pg_index WHERE indrelid = relation AND indisvalid AND indimmediate
+        SELECT FROM pg_index, LATERAL (SELECT indkey[0:indnkeyatts - 1]) identity (key)
+        WHERE indrelid = relation AND indisvalid AND indimmediate
+          AND NOT EXISTS (SELECT FROM pg_publication_rel member JOIN pgbarge_capture.active_readers ON publication = prpubid
+                          WHERE prrelid = relation AND patterns IS NOT NULL AND NOT {key covers filter})
           AND CASE coalesce(former, kind) WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
           AND (current_setting('server_version_num')::int >= 180000 OR NOT EXISTS (
               SELECT FROM pg_attribute WHERE attrelid = relation AND attgenerated <> ''
-                AND attnum = ANY (indkey[0:indnkeyatts - 1]))))
+                AND attnum = ANY (key))))
     THEN
         IF former = 'd' THEN
             PERFORM pgbarge_capture.run(
@@ -72,16 +59,17 @@ BEGIN
     RETURN true;
 END $f$;
 
--- Takes a table out of pgbarge's publications, and notes that no user has done so. Without this the
--- application's command would fail, so it waits longer than usual, though not for a deadlock.
-CREATE FUNCTION pgbarge_capture.withdraw(relation oid) RETURNS void LANGUAGE plpgsql
-SET lock_timeout = '900ms' AS $f$
+-- Takes a table out of pgbarge's publications, or only out of `publications`, and notes that no user has
+-- done so. Without this the application's command would fail, so it waits longer than usual, though not
+-- for a deadlock.
+CREATE FUNCTION pgbarge_capture.withdraw(relation oid, publications oid[] = NULL) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '900ms' AS $f$
 DECLARE
     member record;
 BEGIN
     FOR member IN
         SELECT m.oid, pubname FROM pg_publication_rel m JOIN pg_publication p ON p.oid = prpubid
-        WHERE prrelid = relation AND prpubid IN (
+        WHERE prrelid = relation AND (publications IS NULL OR prpubid = ANY (publications)) AND prpubid IN (
             SELECT publication FROM pgbarge_capture.active_readers WHERE patterns IS NOT NULL)
     LOOP
         PERFORM pgbarge_capture.run(
@@ -98,27 +86,39 @@ LANGUAGE plpgsql AS $f$
 DECLARE
     reader pgbarge_capture.active_readers;
     is_member bool;
+    has_reader bool := false;
+    list int2[];
     joined oid[] := '{}';
 BEGIN
     FOR reader IN SELECT * FROM pgbarge_capture.active_readers
                   WHERE patterns IS NOT NULL AND publication IN (SELECT oid FROM pg_publication) LOOP
         is_member := EXISTS (
             SELECT FROM pg_publication_rel WHERE prrelid = relation AND prpubid = reader.publication);
-        CONTINUE WHEN NOT (is_member OR adds AND pgbarge_capture.selects(reader, relation));
-        IF NOT pgbarge_capture.mend_identity(relation, command) THEN
-            PERFORM pgbarge_capture.withdraw(relation);
-            RETURN '{}';
+        CONTINUE WHEN NOT (is_member OR adds AND pgbarge_capture.selects(reader, relation, true));
+        has_reader := true;
+        list := pgbarge_capture.column_list(reader, relation);
+        IF is_member THEN
+            -- A column list has to follow the table's columns.
+            CONTINUE WHEN list IS NULL OR EXISTS (
+                SELECT FROM pg_publication_rel member WHERE (prrelid, prpubid) = (relation, reader.publication)
+                  AND list <@ {listed} AND list @> {listed});
+            PERFORM pgbarge_capture.withdraw(relation, ARRAY[reader.publication]);
+            PERFORM pgbarge_capture.add_member(reader, relation, list);
+        ELSIF pg_try_advisory_xact_lock(6104, reader.publication::int) THEN
+            IF pgbarge_capture.add_member(reader, relation, list) THEN joined := joined || reader.publication; END IF;
         END IF;
-        CONTINUE WHEN is_member OR NOT pg_try_advisory_xact_lock(6104, reader.publication::int);
-        BEGIN
-            PERFORM pgbarge_capture.run(format(
-                'ALTER PUBLICATION %I ADD TABLE ONLY %s',
-                (SELECT pubname FROM pg_publication WHERE oid = reader.publication),
-                relation::regclass));
-            joined := joined || reader.publication;
-        EXCEPTION WHEN lock_not_available THEN
-        END;
     END LOOP;
+    IF NOT has_reader THEN RETURN joined; END IF;
+    IF NOT pgbarge_capture.mend_identity(relation, command) THEN
+        PERFORM pgbarge_capture.withdraw(relation);
+        RETURN '{}';
+    END IF;
+    -- No identity helps a column list that lacks a column of it.
+    PERFORM pgbarge_capture.withdraw(relation, ARRAY[prpubid]) FROM pg_publication_rel member
+    WHERE prrelid = relation AND {listed} IS NOT NULL AND NOT EXISTS (
+        SELECT FROM pg_class JOIN pg_index ON indrelid = oid, LATERAL (SELECT indkey[0:indnkeyatts - 1]) identity (key)
+        WHERE oid = relation AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
+          AND {list covers key});
     RETURN joined;
 END $f$;
 
@@ -129,8 +129,7 @@ BEGIN
     RETURN (SELECT jsonb_object_agg(slot, jsonb_build_object(
             'sent_as', CASE WHEN relation.relpersistence = 'p' THEN sent.oid::int8 END,
             'has_joined', publication = ANY (joined), 'member', member.oid::int8,
-            'is_filtered', coalesce(to_jsonb(member) ->> 'prqual', to_jsonb(member) ->> 'prattrs')
-                           IS NOT NULL))
+            'is_filtered', {is filtered}))
         FROM pgbarge_capture.active_readers reader LEFT JOIN LATERAL ({sent as}) sent (oid) ON true
         LEFT JOIN pg_publication_rel member ON prrelid = sent.oid AND prpubid = publication
         WHERE sent.oid IS NOT NULL

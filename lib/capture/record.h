@@ -9,6 +9,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include <array>
 
 #include "lib/capture/json.h"
 #include "lib/catalog/tables.h"
@@ -19,6 +20,9 @@ namespace pgbarge::capture {
 struct TableNews {
   Oid oid = 0;
   catalog::TableName name;
+  // lib/ddl sets these two: its name on the target, and the condition for this source's rows there.
+  catalog::TableName target_name;
+  std::string own_rows;
   bool is_partitioned = false;
   bool is_selected = false;
 
@@ -43,6 +47,7 @@ struct Dropped {
   Oid catalog = 0;
   Oid oid = 0;
   int sub = 0;
+  std::string type;
   std::string name;       // Its type and identity, as in "index public.orders_day".
   bool is_named = false;  // The command has named it, and not reached it by a dependency.
 };
@@ -54,6 +59,7 @@ struct Record {
   std::vector<TableNews> tables;
   std::map<Oid, std::string> signatures;  // As in catalog/table_signature.h.
   std::vector<Dropped> dropped;
+  std::vector<std::array<Oid, 3>> hidden;  // The addresses of the objects that column lists hide.
   std::string time_zone;
 
   // For a command on an object that has no description: the client's query, which may hold other

@@ -120,7 +120,9 @@ BEGIN
             SELECT (value ->> 'sent_as')::oid FROM jsonb_each(readers) WHERE value ->> 'sent_as' <> '');
         size := CASE WHEN relation.relkind = 'r' AND relation.oid = ANY (locked)
                      THEN pg_relation_size(relation.oid) END;
-        IF size > 0 AND relation.oid = ANY (filled) AND readers @? '$.* ? (@.sent_as > 0 && @.is_filtered == false)' THEN
+        -- Every reader gets a record's rows, so there are none of a table that one of them may not see whole.
+        IF size > 0 AND relation.oid = ANY (filled) AND readers @? '$.* ? (@.sent_as > 0)'
+            AND NOT readers @? '$.* ? (@.is_filtered == true || @.sent_as == null)' THEN
             size := pg_table_size(relation.oid);
             IF size <= budget THEN
                 budget := budget - size;
@@ -322,15 +324,18 @@ BEGIN
     RETURN jsonb_build_object('dropped', dropped);
 END $f$;
 
--- A publication forbids SET UNLOGGED, so each table that the text may mean is taken out first.
-CREATE FUNCTION pgbarge_capture.allow_unlogged(command text) RETURNS void LANGUAGE plpgsql AS $f$
+-- A publication forbids SET UNLOGGED, and a filter forbids dropping or retyping the columns that it names.
+-- So each table that the text may mean is taken out first.
+CREATE FUNCTION pgbarge_capture.make_way(command text, only_filtered bool) RETURNS void
+LANGUAGE plpgsql AS $f$
 DECLARE
     words text[] := regexp_split_to_array(lower(command), '[\s.,;''"()*]+');
     relations oid[] := ARRAY(
-        SELECT oid FROM pg_class
-        WHERE oid IN (SELECT prrelid FROM pg_publication_rel) AND (
-            relname = ANY (words::name[])
-            OR strpos(command, '"' || replace(relname, '"', '""') || '"') > 0));
+        WITH RECURSIVE family (member_table, relative) AS (
+            SELECT prrelid, prrelid FROM pg_publication_rel member WHERE NOT only_filtered OR {is filtered}
+            UNION SELECT member_table, inhparent FROM family JOIN pg_inherits ON inhrelid = relative WHERE only_filtered)
+        SELECT DISTINCT member_table FROM family JOIN pg_class ON oid = relative
+        WHERE relname = ANY (words::name[]) OR strpos(command, '"' || replace(relname, '"', '""') || '"') > 0);
     withdrawn oid[] := '{}';
     relation oid;
 BEGIN
@@ -347,7 +352,10 @@ END $f$;
 CREATE FUNCTION pgbarge_capture.put_record(body jsonb, tag text) RETURNS int8 LANGUAGE plpgsql AS $f$
 BEGIN
     RETURN pgbarge_capture.put('record', (body || jsonb_build_object(
-        'tag', tag, 'slots', ARRAY(SELECT slot FROM pgbarge_capture.active_readers)))::text);
+        'tag', tag, 'slots', ARRAY(SELECT slot FROM pgbarge_capture.active_readers), 'hidden', (
+            SELECT jsonb_object_agg(slot, pgbarge_capture.hidden_objects(r, body)) FROM pgbarge_capture.active_readers r
+            WHERE body ? 'objects' AND CASE WHEN patterns IS NULL THEN EXISTS (SELECT FROM pgbarge_capture.unlisted(publication))
+                                       ELSE patterns @> '[{"kind": "column"}]' END)))::text);
 END $f$;
 
 -- `context` has more than one line if the command comes from a function or a DO block.
@@ -367,7 +375,10 @@ BEGIN
     IF outer_commands ~ '[ex]' OR tag ~ 'PUBLICATION|SUBSCRIPTION|REFRESH' THEN RETURN; END IF;
     IF event = 'ddl_command_start' THEN
         IF tag = 'ALTER TABLE' AND command ~* 'set\s+unlogged' THEN
-            PERFORM pgbarge_capture.allow_unlogged(command);
+            PERFORM pgbarge_capture.make_way(command, false);
+        ELSIF tag = 'ALTER TABLE' AND command ~* '\m(drop|type)\M' AND EXISTS (
+            SELECT FROM pgbarge_capture.active_readers WHERE patterns @? '$[*] ? (@.kind == "rows" || @.kind == "column")') THEN
+            PERFORM pgbarge_capture.make_way(command, true);
         END IF;
         RETURN;
     ELSIF event = 'table_rewrite' THEN

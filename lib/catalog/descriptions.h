@@ -23,6 +23,7 @@ namespace pgbarge::catalog {
 inline constexpr Oid kPgDefaultAcl = 826;
 inline constexpr Oid kPgType = 1247;
 inline constexpr Oid kPgClass = 1259;
+inline constexpr Oid kPgAttrdef = 2604;
 inline constexpr Oid kPgConstraint = 2606;
 inline constexpr Oid kPgNamespace = 2615;
 

@@ -118,7 +118,8 @@ constexpr const char* kObjectsSql = R"(
     SELECT catalog, oid, type, identity, relation,
            left(encode(sha256(textsend(coalesce(definition, ''))), 'hex'), 16),
            CASE WHEN type = 'extension' THEN '' WHEN type LIKE '%%view' THEN encode(sha256(textsend(
-               regexp_replace(definition, '("[^"]*"|\w+)\.|\s', '', 'g'))), 'hex') END
+               regexp_replace(definition, '("[^"]*"|\w+)\.|\s', '', 'g'))), 'hex') END,
+           CASE WHEN %s THEN definition END
     FROM (
         SELECT catalog, oid, type, identity, relation, definition FROM objects
         UNION ALL
@@ -161,21 +162,21 @@ constexpr const char* kDependenciesSql = R"(
 
 }  // namespace
 
-absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection) {
+absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection, bool with_definitions) {
   const std::vector<std::string> selects = Collect(Sources(), [](const Source& source) {
     return absl::StrFormat(kSourceSql, source.definition, source.table, source.privileges,
                            source.owner, source.catalog, source.condition);
   });
   ASSIGN_OR_RETURN(
       const pg::Result result,
-      connection.Execute(absl::StrFormat(kObjectsSql, absl::StrJoin(selects, " UNION ALL "))));
+      connection.Execute(absl::StrFormat(kObjectsSql, absl::StrJoin(selects, " UNION ALL "), with_definitions ? "true" : "false")));
   return Collect(result.rows(), [](const pg::Row& row) {
     return Object{.address = {row.ObjectId(0), row.ObjectId(1)},
                   .kind = row.Text(2),
                   .identity = row.Text(3),
                   .table = row.ObjectId(4),
                   .digest = row.Text(5),
-                  .portable_digest = row.Text(row.IsNull(6) ? 5 : 6)};
+                  .portable_digest = row.Text(row.IsNull(6) ? 5 : 6), .definition = row.Text(7)};
   });
 }
 

@@ -27,7 +27,47 @@ std::string Unquoted(char c) {
   return c == '$' ? Literal(c) : std::string(1, absl::ascii_tolower(c));  // Names may hold a $.
 }
 
-absl::StatusOr<Pattern> Parse(absl::string_view text) {
+constexpr const char* kMatchSql = R"(
+    WITH RECURSIVE tree (oid) AS (
+        SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
+          AND current_database() ~ $1 AND nspname ~ $2 COLLATE "default"
+          AND relname ~ $3 COLLATE "default"
+          AND ($2 <> '' OR nspname = (
+              SELECT nspname FROM pg_class other JOIN pg_namespace s ON s.oid = other.relnamespace
+              WHERE other.relname = c.relname AND nspname = ANY ($4::name[])
+              ORDER BY array_position($4, nspname) LIMIT 1))
+        UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+              JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
+    TABLE tree)";
+
+}  // namespace
+
+size_t FindUnquoted(absl::string_view text, absl::string_view symbols) {
+  bool quoted = false;
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (depth <= 0 && absl::StrContains(symbols, text[i])) return i;
+    if (text[i] == '{' || text[i] == '[') ++depth;
+    if (text[i] == '}' || text[i] == ']') --depth;
+  }
+  return text.size();
+}
+
+std::vector<std::string> SplitPatterns(absl::string_view list) {
+  std::vector<std::string> items;
+  while (!list.empty()) {
+    const size_t length = FindUnquoted(list, ",");
+    const absl::string_view item = absl::StripAsciiWhitespace(list.substr(0, length));
+    list = absl::ClippedSubstr(list, length + 1);
+    if (!item.empty()) items.emplace_back(item);
+  }
+  return items;
+}
+
+absl::StatusOr<Pattern> ParsePattern(absl::string_view text) {
   std::vector<std::string> parts(1);
   bool quoted = false;
   for (absl::string_view rest = text; !rest.empty();) {
@@ -56,44 +96,10 @@ absl::StatusOr<Pattern> Parse(absl::string_view text) {
       .text = std::string(text), .database = parts[0], .schema = parts[1], .table = parts[2]};
 }
 
-// Up to the first comma that is in neither quotes nor brackets.
-size_t LengthOfFirst(absl::string_view list) {
-  bool quoted = false;
-  int depth = 0;
-  for (size_t i = 0; i < list.size(); ++i) {
-    if (list[i] == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (list[i] == ',' && depth <= 0) return i;
-    if (list[i] == '{' || list[i] == '[') ++depth;
-    if (list[i] == '}' || list[i] == ']') --depth;
-  }
-  return list.size();
-}
-
-constexpr const char* kMatchSql = R"(
-    WITH RECURSIVE tree (oid) AS (
-        SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
-          AND current_database() ~ $1 AND nspname ~ $2 COLLATE "default"
-          AND relname ~ $3 COLLATE "default"
-          AND ($2 <> '' OR nspname = (
-              SELECT nspname FROM pg_class other JOIN pg_namespace s ON s.oid = other.relnamespace
-              WHERE other.relname = c.relname AND nspname = ANY ($4::name[])
-              ORDER BY array_position($4, nspname) LIMIT 1))
-        UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
-              JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
-    TABLE tree)";
-
-}  // namespace
-
 absl::StatusOr<std::vector<Pattern>> ParsePatterns(absl::string_view list) {
   std::vector<Pattern> patterns;
-  while (!list.empty()) {
-    const size_t length = LengthOfFirst(list);
-    const absl::string_view text = absl::StripAsciiWhitespace(list.substr(0, length));
-    list = absl::ClippedSubstr(list, length + 1);
-    if (text.empty()) continue;
-    ASSIGN_OR_RETURN(patterns.emplace_back(), Parse(text));
+  for (const std::string& text : SplitPatterns(list)) {
+    ASSIGN_OR_RETURN(patterns.emplace_back(), ParsePattern(text));
   }
   return patterns;
 }
@@ -160,14 +166,15 @@ absl::StatusOr<std::set<Oid>> MatchAll(pg::Connection& source, absl::string_view
 }  // namespace
 
 absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const std::string& tables,
-                                     const std::string& excluded_tables, std::set<Oid> candidates,
+                                     const std::string& excluded_tables, const std::string& excluded_data, std::set<Oid> candidates,
                                      OnNoMatch on_no_match) {
   ASSIGN_OR_RETURN(const std::set<Oid> included,
                    MatchAll(source, "--tables", tables, &candidates, on_no_match));
   ASSIGN_OR_RETURN(const std::set<Oid> excluded,
                    MatchAll(source, "--exclude-tables", excluded_tables, nullptr, on_no_match));
+  ASSIGN_OR_RETURN(const std::set<Oid> without_data, MatchAll(source, "--exclude-table-data", excluded_data, nullptr, on_no_match));
   std::erase_if(candidates, [&](Oid oid) {
-    return excluded.contains(oid) || !(tables.empty() || included.contains(oid));
+    return excluded.contains(oid) || without_data.contains(oid) || !(tables.empty() || included.contains(oid));
   });
   return candidates;
 }

@@ -46,7 +46,8 @@ constexpr const char* kColumnsSql = R"(
            atthasdef OR attidentity <> '', nullif(nullif(attcollation, 0), 100)::regcollation,
            (attrelid, ARRAY[attnum]) IN (
                SELECT conrelid, conkey FROM pg_constraint
-               WHERE conrelid = ANY (ARRAY(TABLE named)) AND contype = 'n' AND NOT convalidated)
+               WHERE conrelid = ANY (ARRAY(TABLE named)) AND contype = 'n' AND NOT convalidated),
+           attcollation >= 16384 AND (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation)
     FROM pg_attribute
     WHERE attrelid = ANY (ARRAY(TABLE named)) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum)";
@@ -123,7 +124,7 @@ void AddColumns(const pg::Result& result, TablesByOid& tables) {
                                                 .is_virtual = row.Bool(7),
                                                 .identity_always = row.Bool(8),
                                                 .has_default = row.Bool(9),
-                                                .collation = row.Text(10)});
+                                                .collation = row.Text(10), .is_nondeterministic = row.Bool(12)});
   }
 }
 

@@ -49,6 +49,7 @@ struct Column {
   bool has_default = false;
   bool default_has_code = false;  // Its default runs the owner's code (owner_code.h).
   std::string collation;          // Empty for none, and for the database's.
+  bool is_nondeterministic = false;  // Its collation takes different texts for equal.
 };
 
 // A valid index that can find a row by equality: a B-tree or a key WITHOUT OVERLAPS. It is not

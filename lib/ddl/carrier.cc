@@ -12,6 +12,8 @@
 #include "lib/ddl/drops.h"
 #include "lib/ddl/table_rows.h"
 #include "lib/pg/error.h"
+#include "lib/ddl/mapped_records.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::ddl {
 namespace {
@@ -40,6 +42,17 @@ std::string LogLine(const capture::Record& record, const std::vector<ObjectChang
       changes.size() > 1 ? absl::StrFormat(" and %d more", changes.size() - 1) : "");
 }
 
+void FollowSchemaRenames(const std::vector<ObjectChange>& changes, KnownTables& known) {
+  for (const ObjectChange& change : changes) {
+    const std::string former = SourceNameOf(change.before);
+    if (!IsKind(change.after, {"schema"}) || former == SourceNameOf(change.after)) continue;
+    for (const Oid oid : Collect(known.all(), &state::Tables::value_type::first)) {
+      if (known.Find(oid)->name.schema != former) continue;
+      known.Update(oid, [&](state::TableRecord& table) { table.name.schema = SourceNameOf(change.after); });
+    }
+  }
+}
+
 absl::Status Store(TargetSchema& schema, const Baseline& baseline,
                    const std::vector<ObjectChange>& changes, const std::vector<Json>& left_out,
                    bool is_skipped) {
@@ -50,6 +63,7 @@ absl::Status Store(TargetSchema& schema, const Baseline& baseline,
     Json stored = change.after;
     if (change.is_adopted || (is_skipped && IsSet(change.before, kAdopted)))
       stored[kAdopted] = true;
+    if (IsSet(change.before, kOwnPartitions)) stored[kOwnPartitions] = true;
     if (is_skipped || IsSet(change.before, kSkipped)) stored[kSkipped] = true;
     objects.push_back(ToStored(stored, change.is_owed));
     if (!change.before.is_null() && AddressOf(change.before) != AddressOf(stored)) {
@@ -91,6 +105,10 @@ absl::Status Carrier::Apply(const cdc::Change& insert, Lsn commit_lsn, bool skip
     RETURN_IF_ERROR(FinishRecord());
     ASSIGN_OR_RETURN(capture::Record record, capture::ParseRecord(body, options_.slot));
     tag_ = record.tag;
+    if (absl::EndsWith(tag_, "EXTENSION")) {
+      RETURN_IF_ERROR(source_.Call(mapping::LearnSourceNames, options_.policy.mapping));
+    }
+    MapRecord(options_.policy.mapping, record);
     return tag_.empty() ? absl::OkStatus() : Explain(Begin(std::move(record), skips));
   }
   if (open_ == nullptr) return absl::OkStatus();
@@ -128,7 +146,7 @@ absl::Status Carrier::Begin(capture::Record record, bool skips) {
   }
   const uint64_t statements = schema_.statements();
   RETURN_IF_ERROR(
-      ApplyDrops(open->record, {schema_, open->baseline, options_.has_all_actions}, skips));
+      ApplyDrops(open->record, {schema_, open->baseline, options_.has_all_actions, options_.policy.mapping, known_.all()}, skips));
   if (schema_.statements() > statements) lines_.push_back(LogLine(open->record, {}));
   for (const capture::Dropped& dropped : open->record.dropped) {
     if (dropped.catalog != catalog::kPgClass) continue;
@@ -160,25 +178,16 @@ absl::Status Carrier::BeginChanges(OpenRecord& open, bool skips) {
   RETURN_IF_ERROR(CheckTargetSignatures(record));
   TableRows& rows =
       open.rows.emplace(TableRows::Context{schema_, open.baseline, known_, attempt_.commit_lsn,
-                                           options_.has_all_actions, attempt_.empties_doubtful},
+                                           options_.has_all_actions, attempt_.empties_doubtful, options_.policy.mapping},
                         record, open.selected);
   Alteration& alteration = open.alteration.emplace(
       Alteration::Context{
           schema_, open.baseline, options_.policy,
-          [this](const Json& object) { return source_.Call(capture::DescribeAgain, object); },
+          [this](const Json& object) { return source_.Call(DescribeForTarget, options_.policy.mapping, object); },
           [&rows](Oid table) { return rows.IsUnsettled(table); }},
       record, std::move(open.selected.changes));
   RETURN_IF_ERROR(alteration.Prepare());
-  for (const ObjectChange& change : alteration.changes()) {
-    if (!IsKind(change.after, {"schema"}) || !Differs(change.before, change.after, "name"))
-      continue;
-    for (const Oid oid : Collect(known_.all(), &state::Tables::value_type::first)) {
-      if (known_.Find(oid)->name.schema != TextOf(change.before, "name")) continue;
-      known_.Update(oid, [&](state::TableRecord& table) {
-        table.name.schema = TextOf(change.after, "name");
-      });
-    }
-  }
+  FollowSchemaRenames(alteration.changes(), known_);
   RETURN_IF_ERROR(rows.Prepare(alteration.changes()));
   attempt_.has_doubtful_rows |= rows.has_doubtful_rows();
   RETURN_IF_ERROR(alteration.DefineColumns(rows.emptied()));

@@ -12,6 +12,8 @@
 #include "lib/pg/quote.h"
 #include "lib/state/steps.h"
 #include "lib/state/tables.h"
+#include "lib/tablesync/replace.h"
+#include "lib/catalog/tables.h"
 
 namespace pgbarge::ddl {
 namespace {
@@ -67,6 +69,44 @@ absl::Status CheckTakesNothingElse(const Json& have, const std::set<std::string>
   return CheckTablesMayGo(have, tables, context);
 }
 
+// Deletes this source's rows from the target of a source table that is dropped.
+absl::Status DeleteOwnRows(const capture::Dropped& dropped, const DropContext& context) {
+  const auto known = context.known.find(dropped.oid);
+  if (dropped.type != "table" || known == context.known.end()) return absl::OkStatus();
+  const std::string own_rows = context.mapping.OwnRowsSql(known->second.name);
+  if (own_rows.empty() || !context.has_all_actions) return absl::OkStatus();
+  pg::Connection& target = context.schema.connection();
+  ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(target, {context.mapping.TargetTable(known->second.name)}));
+  if (tables.empty()) return absl::OkStatus();
+  const catalog::Table& table = tables.begin()->second;
+  return target.Run(tablesync::WithTableRights(table, "DELETE FROM " + table.OnlySql() + " WHERE " + own_rows));
+}
+
+// Returns whether the object stays for another source. A column that does takes this source's NULLs.
+absl::StatusOr<bool> KeepForOthers(const Json& have, const DropContext& context) {
+  if (!context.mapping.has_shares()) return false;
+  const bool holds_values = IsKind(have, {"table", "column"});
+  ASSIGN_OR_RETURN(const bool is_needed, state::IsNeededByOthers(context.schema.connection(), context.baseline.slot(), FullName(have), holds_values ? OidOf(have, "oid") : 0));
+  if (!is_needed || !IsKind(have, {"column"}) || !IsSet(have, "not_null")) return is_needed;
+  RETURN_IF_ERROR(context.schema.Run({absl::StrCat(AlterParentSql(have), " ALTER ", QuotedName(have), " DROP NOT NULL"), Statement::Kind::kRunsCode}, have, {TextOf(have, "owner")}));
+  return true;
+}
+
+// `part_names` has the type and name of each object that the source has dropped with this one.
+absl::Status DropObject(const Json& object, const std::set<std::string>& dropped, const std::multiset<std::string>& part_names, const DropContext& context) {
+  ASSIGN_OR_RETURN(const Json have, context.schema.Find(object));
+  const bool is_of_own_table = have.contains("owned_by") && object.contains("owning_table") && !object.contains("owned_by");
+  if (have.is_null() || is_of_own_table) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool stays, KeepForOthers(have, context));
+  if (stays) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckTakesNothingElse(have, dropped, context));
+  // The source lists a column or constraint once for each table that has lost it.
+  const bool only = TextOf(have, "relkind") != "p" && !IsSet(have, "is_partitioned") &&
+                    part_names.count(TextOf(have, "type") + TextOf(have, "name")) == 1;
+  const bool is_adopted = IsSet(object, kAdopted) || IsSet(context.baseline.At({catalog::kPgClass, OidOf(object, "table")}), kAdopted);
+  return context.schema.Run({DropSql(have, only), Statement::Kind::kRunsCode}, have, {TextOf(is_adopted ? object : have, "owner"), is_adopted});
+}
+
 // No record describes a column whose default has gone by CASCADE.
 absl::Status ForgetDefaults(const std::vector<std::string>& dropped, const DropContext& context) {
   std::vector<std::string> columns;
@@ -106,6 +146,7 @@ absl::Status ApplyDrops(const capture::Record& record, const DropContext& contex
         baseline.At(addresses[i]).is_null() ? baseline.Named(names[i]) : baseline.At(addresses[i]);
     if (stored.is_null()) continue;
     addresses[i] = AddressOf(stored);
+    dropped.insert(FullName(stored));
     if (IsSet(stored, kLeftOut)) dropped.erase(names[i]);
     if (!skips && !IsSet(stored, kLeftOut) && !IsSet(stored, "is_of_identity") &&
         (record.dropped[i].is_named || IsKind(stored, {"sequence"}))) {
@@ -126,20 +167,11 @@ absl::Status ApplyDrops(const capture::Record& record, const DropContext& contex
   std::multiset<std::string> part_names;
   for (const Json* object : objects)
     part_names.insert(TextOf(*object, "type") + TextOf(*object, "name"));
+  for (const capture::Dropped& object : record.dropped) {
+    RETURN_IF_ERROR(skips ? absl::OkStatus() : DeleteOwnRows(object, context));
+  }
   for (const Json* object : objects) {
-    ASSIGN_OR_RETURN(const Json have, schema.Find(*object));
-    const bool is_of_own_table = have.contains("owned_by") && object->contains("owning_table") &&
-                                 !object->contains("owned_by");
-    if (have.is_null() || is_of_own_table) continue;
-    RETURN_IF_ERROR(CheckTakesNothingElse(have, dropped, context));
-    // The source lists a column or constraint once for each table that has lost it.
-    const bool only = TextOf(have, "relkind") != "p" && !IsSet(have, "is_partitioned") &&
-                      part_names.count(TextOf(have, "type") + TextOf(have, "name")) == 1;
-    const bool is_adopted =
-        IsSet(*object, kAdopted) ||
-        IsSet(baseline.At({catalog::kPgClass, OidOf(*object, "table")}), kAdopted);
-    RETURN_IF_ERROR(schema.Run({DropSql(have, only), Statement::Kind::kRunsCode}, have,
-                               {TextOf(is_adopted ? *object : have, "owner"), is_adopted}));
+    RETURN_IF_ERROR(DropObject(*object, dropped, part_names, context));
   }
   if (!skips) {
     RETURN_IF_ERROR(ForgetDefaults(names, context));

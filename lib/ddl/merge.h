@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/ddl/description.h"
+#include "lib/mapping/table_mapping.h"
 
 namespace pgbarge::ddl {
 
@@ -17,6 +18,7 @@ struct Policy {
   int target_version = 0;
   bool no_owner = false;
   bool no_acl = false;
+  mapping::TableMapping mapping;
 };
 
 // Returns a description from the source as the target would give it for the same object.

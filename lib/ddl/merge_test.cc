@@ -11,7 +11,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
-constexpr Policy kSameVersion = {.source_version = 160000, .target_version = 160004};
+const Policy kSameVersion = {.source_version = 160000, .target_version = 160004};
 
 Merged MergeTexts(const char* before, const char* after, const char* on_target,
                   const Policy& policy = kSameVersion) {

@@ -8,6 +8,7 @@
 #include "lib/ddl/alteration.h"
 #include "lib/pg/error.h"
 #include "lib/state/steps.h"
+#include "lib/ddl/mapped_records.h"
 
 namespace pgbarge::ddl {
 namespace {
@@ -43,7 +44,7 @@ absl::Status AddOwedKeys(pg::SharedConnection& source, pg::Connection& target,
   TargetSchema schema(target);
   for (const state::StoredObject& object : owed) {
     ASSIGN_OR_RETURN(const Json stored, capture::ParseJson(object.description));
-    ASSIGN_OR_RETURN(Json wanted, source.Call(capture::DescribeAgain, stored));
+    ASSIGN_OR_RETURN(Json wanted, source.Call(DescribeForTarget, policy.mapping, stored));
     // A later record drops it, or brings the one that has replaced it.
     if (wanted.is_null()) {
       RETURN_IF_ERROR(state::DeleteObjects(target, slot, {object.address}));

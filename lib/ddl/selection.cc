@@ -32,6 +32,7 @@ absl::Status LoadReferences(const capture::Record& record, Baseline& baseline) {
   }
   for (const capture::TableNews& table : record.tables) {
     addresses.push_back({catalog::kPgClass, table.oid});
+    addresses.push_back({catalog::kPgClass, table.sent_as});
     for (const Oid ancestor : table.ancestors) addresses.push_back({catalog::kPgClass, ancestor});
   }
   absl::c_sort(addresses);
@@ -77,6 +78,10 @@ absl::StatusOr<Json> FindStored(const capture::Record& record, const Json& objec
   return before;
 }
 
+bool IsHidden(const capture::Record& record, const state::ObjectAddress& address) {
+  return absl::c_linear_search(record.hidden, std::array{address.catalog, address.oid, static_cast<Oid>(address.sub)});
+}
+
 // Returns a result that has only its tables.
 Selected SelectTables(const capture::Record& record, const state::Tables& known,
                       const Baseline& baseline) {
@@ -88,6 +93,7 @@ Selected SelectTables(const capture::Record& record, const state::Tables& known,
   // pgbarge itself asks for such a record, of a table that it has not replicated so far.
   const bool is_announced = record.tag == "ALTER PUBLICATION";
   for (const capture::TableNews& table : record.tables) {
+    if (table.sent_as != table.oid && IsSet(baseline.At({catalog::kPgClass, table.sent_as}), kOwnPartitions)) continue;
     if (is_stored(table.oid) || known.contains(table.oid)) selected.tables.insert(table.oid);
     if (!table.is_whole || !table.is_selected) continue;
     std::vector<Oid> family = table.ancestors;
@@ -129,9 +135,8 @@ absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const stat
     if (was_left_out || is_of_new_table) before = Json();
     if (before.is_null() && only_alters && !was_left_out) continue;
     const bool is_table = IsKind(object, {"table"});
-    if (is_table
-            ? !selected.tables.contains(address.oid)
-            : before.is_null() && (only_alters || absl::c_any_of(NeedsOf(object), is_left_out))) {
+    if (is_table ? !selected.tables.contains(address.oid)
+                 : IsHidden(record, address) || (before.is_null() && (only_alters || absl::c_any_of(NeedsOf(object), is_left_out)))) {
       if (address.sub == 0) left_out.insert(address);
       object[kLeftOut] = true;
       selected.left_out.push_back(std::move(object));

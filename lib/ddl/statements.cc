@@ -91,10 +91,17 @@ std::string AlterParentSql(const Json& part, bool only) {
 }
 
 Statements SetName(const Json& have, const Json& want) {
-  // An index moves with its table. One command never changes both the name and the schema.
+  // An index moves with its table. Only --rename-table has one command change both the name and the schema.
   if (Differs(have, want, "schema") && !IsPart(have)) {
-    return {{absl::StrCat("ALTER ", Reference(have), " SET SCHEMA ",
-                          pg::QuoteIdentifier(TextOf(want, "schema")))}};
+    const std::string move = " SET SCHEMA " + pg::QuoteIdentifier(TextOf(want, "schema"));
+    if (!Differs(have, want, "name")) return {{"ALTER " + Reference(have) + move}};
+    // Either schema may have an object of the other name.
+    Json moving = have;
+    const auto in_schema_of = [&](const Json& place) {
+      moving["identity"] = catalog::TableName{TextOf(place, "schema"), "pgbarge_moving"}.Quoted();
+      return "ALTER " + Reference(moving);
+    };
+    return {{"ALTER " + Reference(have) + " RENAME TO pgbarge_moving"}, {in_schema_of(have) + move}, {in_schema_of(want) + " RENAME TO " + QuotedName(want)}};
   }
   if (!Differs(have, want, "name") || IsSet(have, "is_inherited")) return {};
   if (!IsKind(have, {"column", "constraint"})) {

@@ -72,19 +72,23 @@ absl::Status TableRows::Prepare(const std::vector<ObjectChange>& changes) {
   }
   std::vector<const capture::TableNews*> tables;
   for (const capture::TableNews& news : record_.tables) {
-    if (!selected_.tables.contains(news.oid)) continue;
-    tables.push_back(&news);
+    if (selected_.tables.contains(news.oid)) {
+      tables.push_back(&news);
+    } else if (news.sent_as != 0 && !(news.is_whole && news.is_empty)) {
+      // The target lacks this partition, and so cannot repeat what the command has done to its rows.
+      MarkStale(news.sent_as);
+    }
   }
   if (tables.empty()) return absl::OkStatus();
   // Describing a partitioned table reads all its partitions, so only the others are.
   std::vector<catalog::TableName> names;
   for (const capture::TableNews* news : tables) {
-    if (!news->is_partitioned) names.push_back(news->name);
+    if (!news->is_partitioned) names.push_back(news->target_name);
   }
   pg::Connection& target = context_.schema.connection();
   ASSIGN_OR_RETURN(on_target_, catalog::DescribeTables(target, names));
   for (const capture::TableNews* news : tables) {
-    const auto table = on_target_.find(news->name);
+    const auto table = on_target_.find(news->target_name);
     RETURN_IF_ERROR(
         Decide(*news, columns[news->oid], table == on_target_.end() ? nullptr : &table->second));
   }
@@ -115,7 +119,7 @@ absl::Status TableRows::Decide(const capture::TableNews& news, const Columns& co
     return absl::OkStatus();
   }
   if (holding != nullptr && !is_new && table == nullptr && holder == news.oid) {
-    return Refusal(absl::StrFormat("table %s does not exist on the target", news.name.ToString()),
+    return Refusal(absl::StrFormat("table %s does not exist on the target", news.target_name.ToString()),
                    "If it has another name there, give it this one for as long as the source has.");
   }
   if (columns.were_there && !is_new) MarkStale(holder);
@@ -151,7 +155,7 @@ absl::Status TableRows::Keep(const capture::TableNews& news, const Columns& colu
   const bool is_announced_later =
       holding == nullptr && news.is_selected && logged_again_.contains(news.oid);
   if (!context_.empties_doubtful && !is_announced_later) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckMayEmpty(table, columns));
+  RETURN_IF_ERROR(CheckMayEmpty(news, table, columns));
   if (holding != nullptr) MarkPending(news.sent_as);
   return Empty(news, table);
 }
@@ -166,7 +170,7 @@ absl::Status TableRows::Fill(const capture::TableNews& news, const Columns& colu
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const bool has_rows,
-                   tablesync::HasRows(target, table, "SELECT FROM " + table.OnlySql()));
+                   tablesync::HasRows(target, table, "SELECT FROM " + table.OnlySql() + mapping::WhereSql(news.own_rows)));
   if (has_rows && selected_.new_tables.contains(news.oid)) {
     ASSIGN_OR_RETURN(const std::string other,
                      state::FindOtherFeeder(target, context_.baseline.slot(), {table.oid}));
@@ -201,13 +205,13 @@ absl::Status TableRows::Fill(const capture::TableNews& news, const Columns& colu
 // Returns false if the table keeps its rows, for the target to cast them.
 absl::StatusOr<bool> TableRows::EmptyOrCast(const capture::TableNews& news, const Columns& columns,
                                             const catalog::Table& table, bool was_known) {
-  absl::Status may_empty = CheckMayEmpty(table, columns);
+  absl::Status may_empty = CheckMayEmpty(news, table, columns);
   const state::TableRecord& holding = *context_.known.Find(news.sent_as);
   const bool was_in_step = was_known && !news.has_joined && !IsUnsettled(holding);
   // A rewrite keeps the number of rows, so any more on the target are not the source's.
-  if (may_empty.ok() && was_in_step && !holding.stale && news.is_filled && !news.is_empty) {
+  if (may_empty.ok() && was_in_step && !holding.stale && !news.is_filtered && news.is_filled && !news.is_empty) {
     ASSIGN_OR_RETURN(const uint64_t rows,
-                     tablesync::CountRows(context_.schema.connection(), table));
+                     tablesync::CountRows(context_.schema.connection(), table, news.own_rows));
     constexpr uint64_t kPrecision = 1'000'000;
     if (news.rows == 0) former_rows_[news.oid] = rows;
     if (news.rows > 0 && rows > news.rows + news.rows / kPrecision) {
@@ -227,7 +231,7 @@ absl::StatusOr<bool> TableRows::EmptyOrCast(const capture::TableNews& news, cons
   return true;
 }
 
-absl::Status TableRows::CheckMayEmpty(const catalog::Table& table, const Columns& columns) {
+absl::Status TableRows::CheckMayEmpty(const capture::TableNews& news, const catalog::Table& table, const Columns& columns) {
   pg::Connection& target = context_.schema.connection();
   ASSIGN_OR_RETURN(const pg::Result named, target.Query(R"(
       SELECT attname, type || ' ' || identity
@@ -240,7 +244,7 @@ absl::Status TableRows::CheckMayEmpty(const catalog::Table& table, const Columns
   for (const pg::Row row : named.rows()) {
     if (!context_.baseline.Named(row.Text(1)).is_null()) on_source.push_back(row.Text(0));
   }
-  return tablesync::CheckMayReplace(target, context_.baseline.slot(), table, on_source,
+  return tablesync::CheckMayReplace(target, context_.baseline.slot(), table, on_source, context_.mapping.SharesOf(news.name),
                                     context_.has_all_actions);
 }
 
@@ -252,7 +256,7 @@ absl::Status TableRows::Empty(const capture::TableNews& news, const catalog::Tab
       WHERE refclassid = 1259 AND refobjid = $1 AND confrelid = $1 LIMIT 1)",
                                                        {absl::StrCat(table.oid)}));
   return Annotate(target.Run(tablesync::WithTableRights(
-                      table, (keys.empty() ? "TRUNCATE " : "DELETE FROM ") + table.OnlySql())),
+                      table, (keys.empty() && news.own_rows.empty() ? "TRUNCATE " : "DELETE FROM ") + table.OnlySql() + mapping::WhereSql(news.own_rows))),
                   "could not empty table " + table.name.ToString());
 }
 
@@ -261,19 +265,19 @@ absl::Status TableRows::Locate() {
   std::vector<catalog::TableName> names;
   for (const capture::TableNews& news : record_.tables) {
     const state::TableRecord* known = context_.known.Find(news.oid);
-    if (awaited_.contains(news.oid)) names.push_back(news.name);
+    if (awaited_.contains(news.oid)) names.push_back(news.target_name);
     if (known == nullptr) continue;
     if (news.member != 0 && (news.is_whole || record_.tag == "ALTER TABLE")) {
       RETURN_IF_ERROR(
           state::AddMember(target, context_.baseline.slot(), news.member, news.oid, news.name));
     }
     Oid target_oid = known->target_oid;
-    if (const auto described = on_target_.find(news.name); described != on_target_.end()) {
+    if (const auto described = on_target_.find(news.target_name); described != on_target_.end()) {
       target_oid = described->second.oid;
     } else {
       ASSIGN_OR_RETURN(const pg::Result found,
-                       target.Query("SELECT to_regclass($1)::oid", {news.name.Quoted()}));
-      if (found.front().IsNull(0)) return apply::MissingTable(news.name, nullptr);
+                       target.Query("SELECT to_regclass($1)::oid", {news.target_name.Quoted()}));
+      if (found.front().IsNull(0)) return apply::MissingTable(news.target_name, nullptr);
       target_oid = found.front().ObjectId(0);
     }
     context_.known.Update(news.oid, [&](state::TableRecord& record) {
@@ -284,9 +288,9 @@ absl::Status TableRows::Locate() {
   if (names.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(on_target_, catalog::DescribeTables(target, names));
   for (const auto& [oid, news] : awaited_) {
-    if (!on_target_.contains(news->name)) return apply::MissingTable(news->name, nullptr);
+    if (!on_target_.contains(news->target_name)) return apply::MissingTable(news->target_name, nullptr);
     ASSIGN_OR_RETURN(unchecked_[oid],
-                     tablesync::FindUncheckedConstraints(target, on_target_.at(news->name)));
+                     tablesync::FindUncheckedConstraints(target, on_target_.at(news->target_name)));
     RETURN_IF_ERROR(target.Run(unchecked_[oid].drop_sql));
   }
   return absl::OkStatus();
@@ -294,7 +298,7 @@ absl::Status TableRows::Locate() {
 
 absl::Status TableRows::Load(const capture::InlineRows& rows) {
   if (!awaited_.contains(rows.table)) return absl::OkStatus();
-  const catalog::Table& table = on_target_.at(awaited_.at(rows.table)->name);
+  const catalog::Table& table = on_target_.at(awaited_.at(rows.table)->target_name);
   pg::Connection& target = context_.schema.connection();
   // A cast to a type with a length would cut a value short, where storing it fails.
   ASSIGN_OR_RETURN(const pg::Result columns,
@@ -326,9 +330,9 @@ absl::Status TableRows::EndLoading(const std::set<Oid>& complete) {
     if (!complete.contains(oid)) {
       MarkPending(news->sent_as);
     } else if (former_rows_.contains(oid)) {
-      const catalog::Table& table = on_target_.at(news->name);
+      const catalog::Table& table = on_target_.at(news->target_name);
       ASSIGN_OR_RETURN(const uint64_t rows,
-                       tablesync::CountRows(context_.schema.connection(), table));
+                       tablesync::CountRows(context_.schema.connection(), table, news->own_rows));
       if (former_rows_[oid] > rows)
         return tablesync::HasOwnRows(table.name, former_rows_[oid] - rows);
     }

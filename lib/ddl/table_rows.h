@@ -28,6 +28,7 @@ class TableRows {
     bool has_all_actions = true;  // Of the publication.
     // An earlier attempt has failed. Each table whose rows are in doubt is emptied and copied.
     bool empties_doubtful = false;
+    mapping::TableMapping mapping;
   };
 
   TableRows(Context context, const capture::Record& record, const Selected& selected)
@@ -71,7 +72,7 @@ class TableRows {
                     const catalog::Table& table);
   absl::StatusOr<bool> EmptyOrCast(const capture::TableNews& news, const Columns& columns,
                                    const catalog::Table& table, bool was_known);
-  absl::Status CheckMayEmpty(const catalog::Table& table, const Columns& columns);
+  absl::Status CheckMayEmpty(const capture::TableNews& news, const catalog::Table& table, const Columns& columns);
   absl::Status Empty(const capture::TableNews& news, const catalog::Table& table);
   void MarkPending(Oid table, bool replaces = true);
   void MarkStale(Oid table);

@@ -11,6 +11,9 @@ namespace pgbarge::pg {
 
 std::string QuoteIdentifier(absl::string_view name);
 
+// As the server prints a name: in quotes only if it needs them.
+std::string QuoteIfNeeded(absl::string_view name);
+
 // Quotes a string literal for a replication command, or for SQL under standard_conforming_strings,
 // which Connection turns on.
 std::string QuoteLiteral(absl::string_view text);

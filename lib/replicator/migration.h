@@ -62,6 +62,9 @@ struct VerifyOptions {
   uint64_t most_keys = 20;
   // How long apply may be paused while the source's open transactions keep a snapshot waiting.
   absl::Duration timeout = absl::Seconds(60);
+  // Whether to write the rows that differ, and record each in table pgbarge.conflicts. No keys are listed then.
+  bool repair = false;
+  uint64_t rows_per_second = 0;  // The most that each server reads, roughly. 0 for no limit.
 };
 
 struct RowDifference {
@@ -83,6 +86,7 @@ struct TableVerdict {
   uint64_t changed = 0;
   std::vector<RowDifference> rows;
   uint32_t oid = 0;  // On the source. 0 for a parent that differs only in its partitions.
+  bool is_repaired = false;  // The rows that are counted as different have been written.
 };
 
 struct Verdict {
@@ -98,7 +102,7 @@ struct Verdict {
 // Compares every row of the replicated tables, and of those that are selected but not replicated;
 // or of all the source's tables, if the target has no replication of the slot. The selection in
 // `options` narrows that. A running Replicate() is paused briefly, so that the source may be
-// written meanwhile. It applies nothing itself. A difference is not an error.
+// written meanwhile. It writes only under `verify.repair`. A difference is not an error.
 absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify = {},
                                const std::stop_token& stop = {});
 

@@ -44,8 +44,10 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
     tables[table.name] = {.is_done = true};
     if (known != preflight.facts.known.end()) tables[table.name].counts = known->second.counts;
   }
+  std::map<catalog::TableName, catalog::TableName> source_names;
+  for (const auto& [name, table] : tables) source_names[preflight.plan.replication.mapping.TargetTable(name)] = name;
   for (const pg::Row row : under_way.rows()) {
-    const auto table = tables.find({row.Text(0), row.Text(1)});
+    const auto table = tables.find(source_names[{row.Text(0), row.Text(1)}]);
     if (table == tables.end() || table->second.is_done) continue;
     table->second.is_begun = true;
     table->second.counts.rows += row.Int(2);
@@ -59,7 +61,7 @@ Phase PhaseOf(const Preflight& preflight, const StatusReport& report) {
   if (preflight.facts.start == Start::kFinished) return Phase::kFinished;
   if (!preflight.facts.is_set_up()) return Phase::kSettingUp;
   if (absl::c_any_of(preflight.facts.known,
-                     [](const auto& entry) { return entry.second.pending; })) {
+                     [](const auto& entry) { return entry.second.pending || entry.second.request != state::Request::kNone; })) {
     return Phase::kCopying;
   }
   return report.steps_left > 0 ? Phase::kIndexing : Phase::kReplicating;

@@ -10,6 +10,11 @@
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/run/compare_at_lsn.h"
 #include "lib/replicator/unpublished/large_objects.h"
+#include "lib/mapping/source_names.h"
+#include "lib/replicator/preflight/reselection.h"
+#include "lib/replicator/run/replication_run.h"
+#include "lib/replicator/preflight/preflight.h"
+#include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -39,7 +44,7 @@ absl::StatusOr<Verdict> CompareWithParents(const Options& options, const VerifyO
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
                    source::SelectTables(*servers.source, {options.tables, options.excluded_tables},
                                         selection.selected));
-  RETURN_IF_ERROR(ComparePartitions(servers, tables, selected, verdict));
+  RETURN_IF_ERROR(ComparePartitions(servers, replication.value_or(state::Replication()).mapping, tables, selected, verdict));
   if (!options.tables.empty()) return verdict;
   const state::Replication known = replication.value_or(state::Replication());
   Sessions sessions(servers, known);
@@ -69,6 +74,29 @@ absl::StatusOr<bool> AreChangesWaiting(const Options& options, Servers& servers,
   return false;
 }
 
+absl::Status PrepareRepair(const Options& options, Servers& servers, const state::Replication& replication, bool runs) {
+  RETURN_IF_ERROR(CheckNotCutOver(servers, replication, "repair"));
+  ASSIGN_OR_RETURN(auto publications, source::ListPublications(*servers.source));
+  if (!publications[replication.publication].has_all_actions()) {
+    return Refusal("cannot repair, as the publication leaves out some kinds of change", "The target is then meant to differ. Correct its rows yourself.");
+  }
+  if (runs) return absl::OkStatus();
+  // Here the patterns only narrow the comparison.
+  Options remembered = options;
+  remembered.tables = remembered.excluded_tables = "";
+  Findings findings;
+  RETURN_IF_ERROR(RunPreflight(remembered, servers, findings).status());
+  RETURN_IF_ERROR(findings.ToStatus());
+  // Changes that are only waiting are no differences. The wrong rows may well stop them.
+  ASSIGN_OR_RETURN(const Lsn now, source::FlushedWalLsn(*servers.source));
+  absl::Status drained = Drain(remembered, now, servers.source->stop());
+  if (IsInterruption(drained)) return drained;
+  LOG_IF(WARNING, !drained.ok()) << "repairing the target as it is: " << FirstLine(drained);
+  pg::SessionId holder;
+  RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));
+  return state::OpenSchema(*servers.target).status();
+}
+
 }  // namespace
 
 absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify,
@@ -79,6 +107,7 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
   ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
   ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
   if (!replication) {
+    if (verify.repair) return Refusal(NoReplication(options.slot), "Give the same --target and --slot as to replicate.");
     LOG(INFO) << NoReplication(options.slot) << ", so the tables are compared as they are";
     return CompareWithParents(options, verify, servers, replication, tables, /*runs=*/false);
   }
@@ -86,8 +115,12 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
   if (servers.identity.ok()) {
     RETURN_IF_ERROR(CheckSameSource(*servers.identity, *replication));
   }
+  RETURN_IF_ERROR(mapping::LearnSourceNames(*servers.source, replication->mapping));
   RETURN_IF_ERROR(CheckCopied(*servers.target, options.slot, tables));
   ASSIGN_OR_RETURN(const bool runs, IsRunning(*servers.target, *replication));
+  if (verify.repair) {
+    RETURN_IF_ERROR(PrepareRepair(options, servers, *replication, runs));
+  }
   ASSIGN_OR_RETURN(Verdict verdict,
                    CompareWithParents(options, verify, servers, replication, tables, runs));
   if (!verdict.position &&

@@ -12,6 +12,7 @@
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
+#include "lib/source/filters.h"
 
 namespace pgbarge::source {
 namespace {
@@ -41,7 +42,7 @@ absl::Status SetIdentity(pg::Connection& source, const catalog::TableName& table
 absl::Status PublishSome(pg::Connection& source, const std::string& publication,
                          absl::Span<const UserTable> tables) {
   const auto names =
-      Collect(tables, [](const UserTable& table) { return "ONLY " + table.name.Quoted(); });
+      Collect(tables, MemberSql);
   RETURN_IF_ERROR(
       source.Run(absl::StrFormat("ALTER PUBLICATION %s ADD TABLE %s",
                                  pg::QuoteIdentifier(publication), absl::StrJoin(names, ", "))));

@@ -50,6 +50,8 @@ absl::StatusOr<PublicationPlan> PlanFilling(pg::Connection& source,
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
                    SelectTables(source, *request.selection, candidates, &findings));
   PublicationPlan plan = {.to_publish = OnlyAmong(all, selected)};
+  ASSIGN_OR_RETURN(const auto filters, ResolveFilters(source, request.selection->filters, selected, &findings));
+  RETURN_IF_ERROR(AttachFilters(source, filters, plan.to_publish));
   if (plan.to_publish.empty() && !request.may_be_empty) {
     findings.Block("no_tables", "source",
                    all.empty()
@@ -72,10 +74,9 @@ absl::StatusOr<PublicationPlan> PlanFilling(pg::Connection& source,
 
 absl::StatusOr<std::set<Oid>> SelectTables(pg::Connection& source, const TablePatterns& patterns,
                                            std::set<Oid> candidates, Findings* findings) {
-  return catalog::Select(source, patterns.tables, patterns.excluded_tables, std::move(candidates),
+  return catalog::Select(source, patterns.tables, patterns.excluded_tables, patterns.filters.excluded_data, std::move(candidates),
                          [&](const catalog::Pattern& pattern, const absl::Status& problem) {
-                           if (findings != nullptr)
-                             findings->Block("no_match", pattern.text, problem);
+                           if (findings != nullptr) findings->Block("no_match", pattern.text, problem);
                          });
 }
 
@@ -102,6 +103,10 @@ absl::StatusOr<PublicationPlan> PlanPublication(pg::Connection& source,
     ASSIGN_OR_RETURN(std::set<Oid> missing, SelectTables(source, *request.selection, OidsOf(all)));
     std::erase_if(missing, [&](Oid oid) { return published.contains(oid); });
     plan.unpublished = OnlyAmong(all, missing);
+    if (!missing.empty()) {
+      ASSIGN_OR_RETURN(const auto filters, ResolveFilters(source, request.selection->filters, missing));
+      RETURN_IF_ERROR(AttachFilters(source, filters, plan.unpublished));
+    }
   }
   ASSIGN_OR_RETURN(plan.to_make_full,
                    CheckPublishable(source, request, OnlyAmong(all, published), findings));
@@ -117,7 +122,8 @@ absl::StatusOr<std::vector<UserTable>> CheckPublishable(pg::Connection& source,
       !request.existing || request.existing->updates || request.existing->deletes;
   std::vector<UserTable> to_make_full;
   for (const UserTable& table : tables) {
-    if (table.identity == kUsable || !needs_identity) continue;
+    findings.Block("filter_rejected", table.name.Unquoted(), table.filter.problem);
+    if (table.identity == kUsable || !needs_identity || !table.filter.problem.ok()) continue;
     if (request.makes_keyless_full && table.identity != kVirtualColumn) {
       to_make_full.push_back(table);
       continue;
@@ -125,8 +131,8 @@ absl::StatusOr<std::vector<UserTable>> CheckPublishable(pg::Connection& source,
     // A keyless table that is published already breaks the application's UPDATE and DELETE, and a
     // refusal would not undo that.
     const bool blocks = table.identity == kGeneratedKey ? !request.is_resume : request.must_fill;
-    findings.Add(blocks ? Severity::kBlocker : Severity::kWarning,
-                 table.identity == kGeneratedKey ? "generated_key" : "keyless_table",
+    const char* name = table.identity == kGeneratedKey ? "generated_key" : "keyless_table";
+    findings.Add(blocks ? Severity::kBlocker : Severity::kWarning, table.identity == kLacksFilterColumn ? "filter_rejected" : name,
                  table.name.Unquoted(), CheckIdentity(table, /*is_published=*/!request.must_fill));
   }
   if (const std::set<Oid> altered = OidsOf(request.must_fill ? tables : to_make_full);

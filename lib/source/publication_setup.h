@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "lib/source/findings.h"
 #include "lib/source/publications.h"
+#include "lib/source/filters.h"
 
 namespace pgbarge::source {
 
@@ -19,9 +20,10 @@ namespace pgbarge::source {
 struct TablePatterns {
   std::string tables;
   std::string excluded_tables;
+  Filters filters;
 };
 
-// Returns those of `candidates` that `patterns` select. If `findings` is given, a pattern that
+// Returns those of `candidates` whose rows `patterns` select. If `findings` is given, a pattern that
 // matches nothing is a blocker. Leave it out for stored patterns, whose tables may have been
 // dropped.
 absl::StatusOr<std::set<Oid>> SelectTables(pg::Connection& source, const TablePatterns& patterns,

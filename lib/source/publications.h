@@ -16,6 +16,8 @@
 namespace pgbarge::source {
 
 struct Publication {
+  bool has_all_actions() const { return inserts && updates && deletes && truncates; }
+
   Oid oid = 0;
   // The xmin of its pg_publication row. It changes with its options, name or owner, also if they
   // are set back.
@@ -71,6 +73,7 @@ struct PublishedTable {
   std::set<std::string> columns;  // Empty means all.
   std::string row_filter;         // An SQL condition, or empty.
   Oid oid = 0;
+  bool has_column_list = false;  // If not, `columns` has all that the source can send.
 };
 
 // Returns the tables under whose names the publication's changes are sent.
@@ -87,6 +90,14 @@ absl::StatusOr<std::set<Oid>> ListPublishedOids(pg::Connection& connection,
 // Unlike pg_publication_tables, it waits for no lock, and does not ask whether the table is logged.
 std::string SentAsSql(int server_version, absl::string_view publication, absl::string_view table);
 
+// The part of a table that pgbarge's own publication is to have (filters.h).
+struct TableFilter {
+  std::set<std::string> hidden;   // The columns that are left out.
+  std::set<std::string> columns;  // The column list, if any is.
+  std::string condition;          // Empty for all rows.
+  absl::Status problem;           // Why the table cannot be published so.
+};
+
 struct UserTable {
   enum class Identity {
     kUsable,
@@ -96,12 +107,20 @@ struct UserTable {
     kVirtualColumn,
     // Before PostgreSQL 18 the stream leaves out a generated key column, so rows cannot be matched.
     kGeneratedKey,
+    // UPDATE and DELETE would fail, as the row filter reads a column that is not in the key.
+    kLacksFilterColumn,
   };
 
   Oid oid = 0;
   catalog::TableName name;
   Identity identity = Identity::kUsable;
+  TableFilter filter;
 };
+
+// Returns what `table` will be once it is published with its filter.
+inline PublishedTable AsPublished(const UserTable& table) {
+  return {table.name, table.filter.columns, table.filter.condition, table.oid, !table.filter.hidden.empty()};
+}
 
 // Returns the `oid` field of each of `tables`.
 template <typename Table>

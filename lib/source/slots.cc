@@ -35,7 +35,7 @@ absl::Status CheckNoGap(const std::string& name, const Slot& slot, Lsn position)
                       position.ToString(), name, slot.confirmed.ToString()),
       absl::StrCat("The slot was advanced, recreated or read by another consumer, or the target "
                    "was restored from a backup. ",
-                   kStartOver));
+                   kResync));
 }
 
 absl::StatusOr<Lsn> CurrentWalLsn(pg::Connection& connection) {

@@ -15,6 +15,10 @@ namespace pgbarge::source {
 inline constexpr absl::string_view kStartOver =
     "Run pgbarge drop, and start again with an empty target.";
 
+// The remedy where the target is still the right database.
+inline constexpr absl::string_view kResync =
+    "Run pgbarge resync, which takes a new slot and writes only the rows that differ. Or run pgbarge drop, and start again with an empty target.";
+
 struct Slot {
   std::string plugin;  // Empty for a physical slot.
   bool in_this_database = false;

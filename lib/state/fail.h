@@ -15,6 +15,7 @@ inline constexpr absl::string_view kRowsDiffer = "PB001";
 inline constexpr absl::string_view kTableAltered = "PB002";
 inline constexpr absl::string_view kProgressOutdated = "PB003";
 inline constexpr absl::string_view kProgressMoved = "PB004";
+inline constexpr absl::string_view kRowsOfOthers = "PB005";
 
 // Returns an expression that raises `sqlstate`, with the text of the expression `message`.
 inline std::string FailSql(absl::string_view sqlstate, absl::string_view message) {

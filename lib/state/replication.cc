@@ -58,8 +58,10 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
              extract(epoch FROM stopped_at)::int8, newer ->> 'publication_xmin',
              coalesce(newer ->> 'ddl', 'off'), newer ->> 'capture_table',
              (newer ->> 'capture_lsn')::pg_lsn - '0/0', (newer ->> 'is_copied')::bool,
-             (newer ->> 'roles')::bool, newer ->> 'excluded_extensions'
-      FROM pgbarge.replications r, to_jsonb(r) newer WHERE slot = $1)",
+             (newer ->> 'roles')::bool, newer ->> 'excluded_extensions',
+             (newer ->> 'resyncs')::bool, argument
+      FROM pgbarge.replications r, to_jsonb(r) newer
+      LEFT JOIN jsonb_array_elements_text(newer -> 'mapping') argument ON true WHERE slot = $1)",
                                                          {slot}));
   if (result.empty()) return std::nullopt;
   const pg::Row row = result.front();
@@ -79,7 +81,7 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
                              .capture_table = row.ObjectId(18),
                              .capture_lsn = Lsn(row.Int(19)),
                              .is_copied = row.Bool(20),
-                             .finished = row.Bool(13),
+                             .resyncs = row.Bool(23), .finished = row.Bool(13),
                              .stop_reason = row.Text(14),
                              .source_timeline = {.id = row.Int(8), .start = Lsn(row.Int(9))},
                              .source_started = row.Text(10),
@@ -87,6 +89,8 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
   for (const Ddl ddl : {Ddl::kRequire, Ddl::kOff}) {
     if (row.Text(17) == DdlName(ddl)) replication.ddl = ddl;
   }
+  const auto arguments = Collect(result.rows(), [](pg::Row each) { return each.Text(24); });
+  ASSIGN_OR_RETURN(replication.mapping, mapping::TableMapping::Make(mapping::FromArguments(arguments)));
   if (!row.IsNull(15)) replication.stopped_at = absl::FromUnixSeconds(row.Int(15));
   ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
   return replication;
@@ -111,17 +115,17 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
               slot, source_system_id, source_database_oid, publication, publication_oid,
               owns_publication, owns_slot, tables, excluded_tables, source_timeline,
               source_timeline_start, source_started, no_owner, no_acl, publication_xmin, ddl,
-              capture_table, capture_lsn, is_copied, roles,
-          excluded_extensions)
+              capture_table, capture_lsn, is_copied, roles, excluded_extensions, mapping)
           VALUES ($1, $2, $3, $4, nullif($5::oid, 0), $6, $7, $8, $9, $10, $11, $12, $13, $14,
-                  $16, $17, nullif($18::oid, 0), $19, $20, $21, $22)
+                  $16, $17, nullif($18::oid, 0), $19, $20, $21, $22, $23)
           ON CONFLICT (slot) DO UPDATE
           SET publication_oid = excluded.publication_oid, owns_publication = $6, owns_slot = $7,
               source_timeline = $10, source_timeline_start = $11, source_started = $12,
               no_owner = $13, no_acl = $14, finished = replications.finished OR $15,
               publication_xmin = $16, ddl = $17, capture_table = excluded.capture_table,
               capture_lsn = $19, is_copied = $20, roles = $21,
-          excluded_extensions = $22, stopped_at = NULL, stop_reason = NULL)",
+          excluded_extensions = $22,
+              tables = $8, excluded_tables = $9, mapping = $23, stopped_at = NULL, stop_reason = NULL)",
                           {replication.slot,
                            replication.source_system_id,
                            absl::StrCat(replication.source_database_oid),
@@ -143,7 +147,7 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
                            replication.capture_lsn.ToString(),
                            replication.is_copied ? "t" : "f",
                            replication.roles ? "t" : "f",
-                           replication.excluded_extensions})
+                           replication.excluded_extensions, pg::ArrayLiteral(mapping::ToArguments(replication.mapping.flags()))})
                       .status());
   return SaveMembers(target, replication);
 }
@@ -220,6 +224,21 @@ absl::Status RecordFinished(pg::Connection& target, const std::string& slot) {
 absl::Status RecordCopied(pg::Connection& target, const std::string& slot) {
   return target.Query("UPDATE pgbarge.replications SET is_copied = true WHERE slot = $1", {slot})
       .status();
+}
+
+absl::Status BeginResync(pg::Connection& target, const std::string& slot) {
+  return target.Query(R"(
+      WITH members AS (DELETE FROM pgbarge.members WHERE slot = $1),
+           tables AS (DELETE FROM pgbarge.tables WHERE slot = $1),
+           objects AS (DELETE FROM pgbarge.objects WHERE slot = $1),
+           writers AS (DELETE FROM pgbarge.writers WHERE slot = $1),
+           progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
+      UPDATE pgbarge.replications SET resyncs = true, is_copied = false, owns_slot = true, publication_oid = NULL,
+          publication_xmin = NULL, capture_table = NULL, capture_lsn = NULL WHERE slot = $1)", {slot}).status();
+}
+
+absl::Status EndResync(pg::Connection& target, const std::string& slot) {
+  return target.Query("UPDATE pgbarge.replications SET resyncs = false WHERE slot = $1", {slot}).status();
 }
 
 absl::Status AddMember(pg::Connection& target, const std::string& slot, Oid member, Oid table,

@@ -117,10 +117,14 @@ constexpr std::array kMigrations = {
       ADD is_copied boolean NOT NULL DEFAULT false,
       ADD ddl text NOT NULL DEFAULT 'off',
       ADD capture_table oid, ADD capture_lsn pg_lsn,
-        ADD roles boolean NOT NULL DEFAULT false, ADD excluded_extensions text NOT NULL DEFAULT '';
+        ADD roles boolean NOT NULL DEFAULT false, ADD excluded_extensions text NOT NULL DEFAULT '',
+      ADD mapping text[] NOT NULL DEFAULT '{}',
+      ADD resyncs boolean NOT NULL DEFAULT false;
     ALTER TABLE pgbarge.progress ADD ddl_skips pg_lsn[] NOT NULL DEFAULT '{}';
     ALTER TABLE pgbarge.tables
-      ADD replaces boolean NOT NULL DEFAULT false, ADD stale boolean NOT NULL DEFAULT false;
+      ADD replaces boolean NOT NULL DEFAULT false, ADD stale boolean NOT NULL DEFAULT false,
+      ADD request text;
+    CREATE INDEX ON pgbarge.tables (slot) WHERE request IS NOT NULL;
     CREATE TABLE pgbarge.objects (
         slot text,
         catalog oid,

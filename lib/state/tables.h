@@ -8,11 +8,13 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <set>
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
 #include "proto_decode/lsn.h"
+#include "lib/mapping/table_mapping.h"
 
 namespace pgbarge::state {
 
@@ -28,6 +30,14 @@ struct CopyCounts {
 // How much of an unfinished copy is done, roughly.
 double EstimateFraction(const CopyCounts& counts);
 
+// What the next session is to do about a table, before it reads the slot.
+enum class Request {
+  kNone,
+  kRecopy,
+  kRepublish,  // Its filter has changed, so it is also copied again.
+  kWithdraw,   // It is no longer selected.
+};
+
 struct TableRecord {
   catalog::TableName name;
   Oid target_oid = 0;     // The target table that has its rows, whatever that is called now.
@@ -42,6 +52,7 @@ struct TableRecord {
   Lsn snapshot;            // Its copy has the changes that commit before this.
   bool has_parts = false;  // An unfinished copy has committed some rows.
   CopyCounts counts;
+  Request request = Request::kNone;  // Only SetRequest() stores it.
 };
 
 // A replication's tables, by their OID on the source.
@@ -49,11 +60,20 @@ using Tables = std::map<Oid, TableRecord>;
 
 absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slot);
 // Inserts a record for each of `tables`, with its name, `pending`, `replaces` and `storage`.
-absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables);
+absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables, const mapping::TableMapping& mapping);
 // Inserts or updates a record for each of `tables`, with all but its parts and counts.
 absl::Status SaveTables(pg::Connection& target, const std::string& slot, const Tables& tables);
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
                           const std::vector<Oid>& tables);
+// A request to copy again replaces no other.
+absl::Status SetRequest(pg::Connection& target, const std::string& slot, const std::set<Oid>& tables, Request request);
+
+// Returns a condition: the slot has a request.
+std::string HasRequestSql(const std::string& slot);
+
+// Returns the query behind FindOtherFeeder(). It has one row, and needs no search path.
+std::string OtherFeederSql(const std::string& slot, const std::vector<Oid>& tables);
+
 // Returns another slot that replicates into one of the target's `tables`, or into a table that one
 // of them is a partition of. Empty if there is none.
 absl::StatusOr<std::string> FindOtherFeeder(pg::Connection& target, const std::string& slot,
@@ -61,7 +81,7 @@ absl::StatusOr<std::string> FindOtherFeeder(pg::Connection& target, const std::s
 
 // Records that the copy of `tables` begins, and updates the name, `storage`, size and estimated
 // rows of each.
-absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables);
+absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables, const mapping::TableMapping& mapping);
 
 // Reads and stores `target_storage` for `tables`, which are OIDs on the target. AddTables() and
 // RecordCopyBegun() leave that to the caller.

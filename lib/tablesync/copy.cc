@@ -247,12 +247,12 @@ class SnapshotPass {
 // A table that is to get new rows needs the slower way only if it has something in the way of them.
 absl::Status PlanReplacement(const CopyContext& context, const CopyOptions& options,
                              pg::Connection& target, CopyPlan& plan) {
-  ASSIGN_OR_RETURN(const bool has_rows, HasAnyRow(target, plan.target));
+  ASSIGN_OR_RETURN(const bool has_rows, HasAnyRow(target, plan.target, plan.own_rows));
   ASSIGN_OR_RETURN(const UncheckedConstraints unchecked,
                    FindUncheckedConstraints(target, plan.target));
   if (has_rows) {
     RETURN_IF_ERROR(CheckMayReplace(target, context.slot, plan.target,
-                                    Collect(plan.source.columns, &catalog::Column::name),
+                                    Collect(plan.source.columns, &catalog::Column::name), context.mapping.SharesOf(plan.source.name),
                                     options.has_all_actions));
   }
   plan.replaces = has_rows || !unchecked.drop_sql.empty();
@@ -304,7 +304,7 @@ absl::Status Prepare(const CopyContext& context, const CopyOptions& options, pg:
       RETURN_IF_ERROR(target.Run("COMMIT"));
     }
   }
-  RETURN_IF_ERROR(state::RecordCopyBegun(target, context.slot, begun));
+  RETURN_IF_ERROR(state::RecordCopyBegun(target, context.slot, begun, context.mapping));
   return state::RecordTargetStorage(
       target, context.slot, Collect(plans, [](const CopyPlan& plan) { return plan.target.oid; }));
 }
@@ -362,7 +362,7 @@ absl::Status HoldsRows(const catalog::TableName& table) {
                       "never overwrites those",
                       table.ToString()),
       absl::StrFormat("Check --target. If the rows can go, run there: TRUNCATE %s; If the target "
-                      "has the source's rows already, make the first start with --copy-data=false.",
+                      "has the source's rows already, make the first start with --copy-data=false. If they are another source's, give each source a --shared-by.",
                       table.Quoted()));
 }
 

@@ -12,6 +12,7 @@
 #include "lib/catalog/owner_code.h"
 #include "lib/catalog/types.h"
 #include "lib/pg/quote.h"
+#include "lib/mapping/target_sql.h"
 
 namespace pgbarge::tablesync {
 namespace {
@@ -36,6 +37,26 @@ constexpr const char* kTruncatableSql = R"(
     WHERE oid = ANY ($1) AND relkind = 'r' AND has_table_privilege(oid, 'TRUNCATE')
       AND oid NOT IN (SELECT confrelid FROM pg_constraint)
       AND NOT EXISTS (SELECT FROM pg_publication))";
+
+// The items of the lists in a CopyPlan.
+struct CopiedColumns {
+  void Add(const std::string& value, const std::string& name, const catalog::Type& stored) {
+    read.push_back(value);
+    written.push_back(pg::QuoteIdentifier(name));
+    staged_columns.push_back(absl::StrCat(written.back(), " ", stored.holds_domain ? "pg_catalog.text" : stored.base_sql));
+    staged_values.push_back(absl::StrCat(written.back(), "::", stored.base_sql));
+  }
+
+  std::vector<std::string> read;
+  std::vector<std::string> written;
+  std::vector<std::string> staged_columns;
+  std::vector<std::string> staged_values;
+};
+
+absl::Status LacksColumn(const catalog::TableName& table, const std::string& column, const std::string& type) {
+  return Refusal(absl::StrFormat("table %s on the target has no column \"%s\"", table.ToString(), column),
+      absl::StrFormat("Run on the target, with any default that the source has: ALTER TABLE %s ADD COLUMN %s %s;", table.Quoted(), pg::QuoteIdentifier(column), type));
+}
 
 absl::Status Measure(pg::Connection& source, std::map<Oid, CopyPlan>& plans) {
   std::vector<Oid> roots;
@@ -95,57 +116,45 @@ std::string CopyPlan::ReadSql(size_t part) const {
   return absl::StrFormat("COPY %s TO STDOUT (FORMAT %s)", rows, binary ? "binary" : "text");
 }
 
-absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table,
-                                     const catalog::Catalog& source, const catalog::Catalog& target,
-                                     const mapping::TableMapping& mapping) {
+absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table, const catalog::Catalog& source, const catalog::Catalog& target, const mapping::TableMapping& mapping) {
   const catalog::TableName target_name = mapping.TargetTable(table.name);
   if (target.Find(target_name) == nullptr) {
-    return Refusal(
-        absl::StrFormat("table %s does not exist on the target", target_name.ToString()),
+    return Refusal(absl::StrFormat("table %s does not exist on the target", target_name.ToString()),
         "If it was renamed on the source, rename it on the target too. Otherwise create it.");
   }
-  CopyPlan plan = {.source = source.tables.at(table.name),
-                   .target = target.tables.at(target_name),
-                   .row_filter = table.row_filter};
-  std::vector<std::string> read;
-  std::vector<std::string> written;
-  std::vector<std::string> staged_columns;
-  std::vector<std::string> staged_values;
+  CopyPlan plan = {.source = source.tables.at(table.name), .target = target.tables.at(target_name), .row_filter = table.row_filter, .own_rows = mapping.OwnRowsSql(table.name)};
+  CopiedColumns columns;
   for (const catalog::Column& column : plan.source.columns) {
     if (!table.columns.empty() && !table.columns.contains(column.name)) continue;
-    const std::string name = mapping.TargetColumn(table.name, column.name);
-    const catalog::Column* target_column = plan.target.FindColumn(name);
+    const catalog::Column* target_column = plan.target.FindColumn(column.name);
     if (target_column == nullptr ? column.generated : target_column->generated) continue;
-    if (target_column == nullptr) {
-      return Refusal(
-          absl::StrFormat("table %s on the target has no column \"%s\"", target_name.ToString(),
-                          name),
-          absl::StrFormat("Run on the target, with any default that the source has: "
-                          "ALTER TABLE %s ADD COLUMN %s %s;",
-                          target_name.Quoted(), pg::QuoteIdentifier(name), column.type_sql));
-    }
-    read.push_back(pg::QuoteIdentifier(column.name));
-    written.push_back(pg::QuoteIdentifier(name));
-    plan.needs_query |= column.generated;
+    if (target_column == nullptr) return LacksColumn(target_name, column.name, mapping::TargetSql(mapping, column.type_sql));
     const catalog::Type& sent = source.types.at(column.type_oid);
     const catalog::Type& stored = target.types.at(target_column->type_oid);
-    staged_columns.push_back(absl::StrCat(
-        written.back(), " ", stored.holds_domain ? "pg_catalog.text" : stored.base_sql));
-    staged_values.push_back(absl::StrCat(written.back(), "::", stored.base_sql));
+    columns.Add(pg::QuoteIdentifier(column.name), column.name, stored);
+    plan.needs_query |= column.generated;
     plan.binary &= !sent.binary_form.empty() && sent.binary_form == stored.binary_form &&
                    !catalog::HasUnreadableInterval(sent, source.version, target.version);
   }
-  plan.source_columns = absl::StrJoin(read, ", ");
-  plan.target_columns = absl::StrJoin(written, ", ");
-  plan.needs_query |= read.empty() || !plan.row_filter.empty() ||
-                      plan.source.kind == catalog::Table::Kind::kPartitioned;
+  for (const mapping::Share& share : mapping.SharesOf(table.name)) {
+    const catalog::Column* column = plan.target.FindColumn(share.column);
+    if (column == nullptr) return LacksColumn(target_name, share.column, share.type);
+    if (column->generated || absl::c_linear_search(columns.written, pg::QuoteIdentifier(share.column))) continue;
+    const catalog::Type& stored = target.types.at(column->type_oid);
+    const bool is_built_in = stored.built_in.oid == stored.base.oid;
+    columns.Add(absl::StrCat(pg::QuoteLiteral(share.value), "::", is_built_in ? stored.base_sql : "pg_catalog.text"), share.column, stored);
+    plan.needs_query = true;
+    plan.binary &= is_built_in;
+  }
+  plan.source_columns = absl::StrJoin(columns.read, ", ");
+  plan.target_columns = absl::StrJoin(columns.written, ", ");
+  plan.staged_columns = absl::StrJoin(columns.staged_columns, ", ");
+  plan.staged_values = absl::StrJoin(columns.staged_values, ", ");
+  plan.needs_query |= columns.read.empty() || !plan.row_filter.empty() || plan.source.kind == catalog::Table::Kind::kPartitioned;
   plan.runs_as_owner = catalog::WritingRunsOwnerCode(plan.target, [&](const std::string& name) {
-    return absl::c_linear_search(written, pg::QuoteIdentifier(name));
+    return absl::c_linear_search(columns.written, pg::QuoteIdentifier(name));
   });
-  if (!plan.runs_as_owner) return plan;
-  plan.binary = false;
-  plan.staged_columns = absl::StrJoin(staged_columns, ", ");
-  plan.staged_values = absl::StrJoin(staged_values, ", ");
+  plan.binary &= !plan.runs_as_owner;
   return plan;
 }
 
@@ -177,7 +186,7 @@ absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Con
 
   std::vector<CopyPlan> plans;
   for (auto& [oid, plan] : by_oid) {
-    plan.may_truncate = plan.extension_filter.empty() && truncatable.contains(plan.target.oid);
+    plan.may_truncate = plan.TargetFilterSql().empty() && truncatable.contains(plan.target.oid);
     plan.parts = CountParts(plan, split_size, connections);
     plans.push_back(std::move(plan));
   }

@@ -26,7 +26,9 @@ struct CopyPlan {
     return needs_query || parts > 1 ? source::Access::kQuery : source::Access::kCopy;
   }
   // Returns the text after FROM that selects the target rows that must not exist before the copy.
-  std::string TargetRowsSql() const { return target.OnlySql() + " " + extension_filter; }
+  std::string TargetRowsSql() const { return target.OnlySql() + " " + TargetFilterSql(); }
+  std::string TargetFilterSql() const { return own_rows.empty() ? extension_filter : "WHERE " + own_rows; }
+  bool is_staged() const { return runs_as_owner || !staged_join.empty(); }
 
   catalog::Table source;
   catalog::Table target;
@@ -34,6 +36,7 @@ struct CopyPlan {
   std::string source_columns;
   std::string target_columns;
   std::string row_filter;
+  std::string own_rows;  // As from TableMapping::OwnRowsSql().
   bool is_of_extension = false;
   // For an extension's configuration table: the WHERE clause that selects the rows that users
   // added.
@@ -49,6 +52,7 @@ struct CopyPlan {
   bool runs_as_owner = false;
   std::string staged_columns;
   std::string staged_values;
+  std::string staged_join;  // A JOIN clause, whose columns `staged_values` may read. It also has the rows staged.
 
   state::CopyCounts counts;
   uint64_t pages = 0;

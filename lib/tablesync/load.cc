@@ -29,11 +29,10 @@ absl::Status ExplainAsOwner(const absl::Status& status, const catalog::Table& ta
 
 absl::Status TableLoader::Start(bool freeze) {
   const catalog::Table& table = plan_.target;
-  if (plan_.runs_as_owner) {
+  if (plan_.is_staged()) {
     return target_.Run(absl::StrFormat(
         "CREATE TABLE pg_temp.pgbarge_staged (%s) ON COMMIT DROP;"
-        "GRANT SELECT ON pg_temp.pgbarge_staged TO %s; %s",
-        plan_.staged_columns, pg::QuoteIdentifier(table.owner.role), kCopyStagedSql));
+        "GRANT SELECT ON pg_temp.pgbarge_staged TO %s; %s", plan_.staged_columns, plan_.runs_as_owner ? pg::QuoteIdentifier(table.owner.role) : "CURRENT_USER", kCopyStagedSql));
   }
   return target_.Run(absl::StrFormat("%sCOPY %s %s FROM STDIN (FORMAT %s%s)",
                                      freeze ? "TRUNCATE " + table.OnlySql() + ";" : "",
@@ -46,24 +45,24 @@ absl::Status TableLoader::Put(absl::string_view rows) {
     RETURN_IF_ERROR(target_.PutCopyData(rows.substr(offset, kMaxMessage)));
   }
   staged_bytes_ += rows.size();
-  if (!plan_.runs_as_owner || staged_bytes_ < kMaxStagedBytes) return absl::OkStatus();
+  if (!plan_.is_staged() || staged_bytes_ < kMaxStagedBytes) return absl::OkStatus();
   staged_bytes_ = 0;
   return EndCopy(absl::StrCat("TRUNCATE pg_temp.pgbarge_staged;", kCopyStagedSql));
 }
 
 absl::StatusOr<uint64_t> TableLoader::Finish() {
-  RETURN_IF_ERROR(EndCopy(""));
+  RETURN_IF_ERROR(EndCopy("DROP TABLE pg_temp.pgbarge_staged"));
   return rows_;
 }
 
 absl::Status TableLoader::EndCopy(const std::string& next_sql) {
   ASSIGN_OR_RETURN(const pg::Result copied, target_.EndCopy());
   rows_ += copied.affected_rows();
-  if (!plan_.runs_as_owner) return absl::OkStatus();
+  if (!plan_.is_staged()) return absl::OkStatus();
   const std::string insert = absl::StrFormat(
-      "INSERT INTO %s %s OVERRIDING SYSTEM VALUE SELECT %s FROM pg_temp.pgbarge_staged",
-      plan_.target.name.Quoted(), InParentheses(plan_.target_columns), plan_.staged_values);
-  return ExplainAsOwner(target_.Run(catalog::AsOwnerSql(plan_.target, insert) + next_sql),
+      "INSERT INTO %s %s OVERRIDING SYSTEM VALUE SELECT %s FROM pg_temp.pgbarge_staged %s",
+      plan_.target.name.Quoted(), InParentheses(plan_.target_columns), plan_.staged_values, plan_.staged_join);
+  return ExplainAsOwner(target_.Run((plan_.runs_as_owner ? catalog::AsOwnerSql(plan_.target, insert) : insert + ";") + next_sql),
                         plan_.target);
 }
 
@@ -82,8 +81,8 @@ absl::StatusOr<bool> HasRows(pg::Connection& target, const catalog::Table& table
   return !rows->empty();
 }
 
-absl::StatusOr<bool> HasAnyRow(pg::Connection& target, const catalog::Table& table) {
-  const std::string query = "SELECT FROM " + table.OnlySql();
+absl::StatusOr<bool> HasAnyRow(pg::Connection& target, const catalog::Table& table, const std::string& own_rows) {
+  const std::string query = "SELECT FROM " + table.OnlySql() + mapping::WhereSql(own_rows);
   if (!table.owner.has_code) return HasRows(target, table, query);
   RETURN_IF_ERROR(target.Run("BEGIN"));
   absl::StatusOr<bool> has_rows = HasRows(target, table, query);

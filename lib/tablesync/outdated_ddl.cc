@@ -8,6 +8,7 @@
 #include "lib/state/tables.h"
 #include "lib/tablesync/ddl_runner.h"
 #include "lib/tablesync/entry_sql.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::tablesync {
 
@@ -46,7 +47,7 @@ absl::StatusOr<bool> IsStepOutdated(const CopyContext& context, pg::Connection& 
   if (step.table == 0) return false;
   ASSIGN_OR_RETURN(const state::Baseline baseline, state::ReadBaseline(target, context.slot));
   ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(context.source));
-  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(source));
+  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, mapping::ListSourceObjects(source, context.mapping));
   // A step that creates no object of its own, such as a grant, goes by its table.
   const bool creates = baseline.contains(step.object);
   return absl::c_none_of(objects, [&](const catalog::Object& object) {

@@ -62,12 +62,12 @@ class SchemaPlanner {
     std::set<Address> unwanted = Addresses(unneeded);
     unwanted.insert(request.excluded_extensions.begin(), request.excluded_extensions.end());
     left_out_ = catalog::Reach(dependents, std::move(unwanted));
+    left_out_.insert(request.hidden.begin(), request.hidden.end());
 
     // A table also needs what its defaults, indexes and triggers do.
     needed_ = Addresses(request.tables);
     for (const auto& [from, to] : source.dependencies) {
-      if (to == catalog::TableAddress(to.second) && request.tables.contains(to.second) &&
-          from.first == kPgAttrdef) {
+      if (to == catalog::TableAddress(to.second) && request.tables.contains(to.second) && from.first == catalog::kPgAttrdef && !request.hidden.contains(from)) {
         needed_.insert(from);
       }
     }
@@ -89,7 +89,6 @@ class SchemaPlanner {
   SchemaPlan TakePlan() { return std::move(plan_); }
 
  private:
-  static constexpr Oid kPgAttrdef = 2604;
   enum class Choice { kLeave, kCreate, kTry };
 
   struct PlannedStep {

@@ -19,6 +19,7 @@ namespace {
 
 // One table on its way to a result.
 struct TableComparison {
+  const source::PublishedTable* table = nullptr;
   Plan plan;
   Both<absl::Status> errors;  // The first on each side.
   Both<Checksum> checksums;
@@ -71,7 +72,11 @@ absl::Status ListDifferences(TableComparison& comparison, const CompareOptions& 
                              const std::string& client_encoding, absl::Span<ReaderPair> jobs) {
   const Both<uint64_t> rows = {comparison.checksums[kSource].rows,
                                comparison.checksums[kTarget].rows};
-  ASSIGN_OR_RETURN(const Tallies tallies, FindDifferences(comparison.plan, rows, options, jobs));
+  std::unique_ptr<Repair> repair;
+  if (options.repair) {
+    ASSIGN_OR_RETURN(repair, options.repair(*comparison.table, comparison.plan.key));
+  }
+  ASSIGN_OR_RETURN(const Tallies tallies, FindDifferences(comparison.plan, rows, options, jobs, repair.get()));
   TableResult& result = comparison.result;
   result.missing = tallies[Difference::Kind::kMissing].count;
   result.extra = tallies[Difference::Kind::kExtra].count;
@@ -80,6 +85,7 @@ absl::Status ListDifferences(TableComparison& comparison, const CompareOptions& 
   if (result.missing + result.extra + result.changed == 0) {
     return TableChanged();
   }
+  if (repair != nullptr) return repair->Finish();
   ASSIGN_OR_RETURN(result.rows, LabelDifferences(comparison.plan, tallies, options.max_keys,
                                                  client_encoding, jobs));
   return absl::OkStatus();
@@ -136,6 +142,7 @@ absl::StatusOr<std::vector<TableResult>> Compare(source::Snapshot& source, sourc
   std::vector<TableComparison> comparisons(tables.size());
   std::vector<TableComparison*> planned;
   for (size_t i = 0; i < tables.size(); ++i) {
+    comparisons[i].table = &tables[i];
     comparisons[i].result.name = tables[i].name;
     absl::StatusOr<Plan> plan = MakePlan(tables[i], infos, options);
     comparisons[i].errors[kSource] = plan.status();

@@ -6,6 +6,8 @@
 #include <stop_token>
 #include <string>
 #include <vector>
+#include <functional>
+#include <memory>
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/tables.h"
@@ -14,6 +16,25 @@
 #include "lib/source/snapshot.h"
 
 namespace pgbarge::verify {
+
+// A row that has no equal on the other side.
+struct RowPlace {
+  bool is_on_target = false;
+  int64_t key_hash = 0;
+  Oid table = 0;  // The partition that stores it.
+  std::string ctid;
+};
+
+// Makes one table on the target equal to the source's. It is made before the table's rows are looked for.
+class Repair {
+ public:
+  virtual ~Repair() = default;
+
+  // Takes each row that differs, from one thread at a time.
+  virtual absl::Status Add(const RowPlace& row) = 0;
+  // May return TableChanged() (readers.h).
+  virtual absl::Status Finish() = 0;
+};
 
 struct CompareOptions {
   int jobs = 1;            // Connections to each side.
@@ -24,6 +45,9 @@ struct CompareOptions {
   // Hash with SHA-256 even if the servers' much faster built-in hash functions agree.
   bool always_sha256 = false;
   mapping::TableMapping mapping;
+  uint64_t rows_per_second = 0;  // The most that each server reads, roughly. 0 for no limit.
+  // If set, it is called for each table that differs, with the names of the key's columns, if it has a key.
+  std::function<absl::StatusOr<std::unique_ptr<Repair>>(const source::PublishedTable&, const std::vector<std::string>&)> repair;
 };
 
 // One row that differs.
@@ -53,7 +77,7 @@ struct TableResult {
 };
 
 // Compares each of `tables` as of the two snapshots, and returns the results in the same order.
-// `options.mapping` pairs tables and columns. A row filter applies only to the source. Where a
+// `options.mapping` pairs the tables. A row filter applies only to the source. Where a
 // column's types differ, a target value counts as equal if it is what replication makes of the
 // source's, and the conversion lost nothing.
 //

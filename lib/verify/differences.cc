@@ -40,6 +40,11 @@ class HashStream {
   bool IsAt(int64_t key) const { return !done() && key_ == key; }
   int64_t key() const { return key_; }
   int64_t row() const { return row_; }
+  // For a cursor that also selects tableoid and ctid.
+  RowPlace Place(size_t side) const {
+    const pg::Row row(batch_.get(), index_);
+    return {side == kTarget, key_, row.ObjectId(2), row.Text(3)};
+  }
 
  private:
   Reader* reader_;
@@ -49,8 +54,10 @@ class HashStream {
   int64_t row_ = 0;
 };
 
+using OnRow = std::function<absl::Status(const RowPlace&)>;
+
 // Passes over the rows with `key`, and counts on each side those that have no equal on the other.
-absl::StatusOr<Both<uint64_t>> MatchRows(int64_t key, Both<HashStream>& streams) {
+absl::StatusOr<Both<uint64_t>> MatchRows(int64_t key, Both<HashStream>& streams, const OnRow& on_row) {
   auto& [source, target] = streams;
   Both<uint64_t> unmatched = {};
   while (source.IsAt(key) || target.IsAt(key)) {
@@ -63,18 +70,19 @@ absl::StatusOr<Both<uint64_t>> MatchRows(int64_t key, Both<HashStream>& streams)
     const bool source_is_first = in_both ? source.row() < target.row() : source.IsAt(key);
     const size_t side = source_is_first ? kSource : kTarget;
     ++unmatched[side];
+    RETURN_IF_ERROR(on_row ? on_row(streams[side].Place(side)) : absl::OkStatus());
     RETURN_IF_ERROR(streams[side].Advance());
   }
   return unmatched;
 }
 
-absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t max_keys) {
+absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t max_keys, const OnRow& on_row) {
   const auto& [source, target] = streams;
   Tallies tallies;
   while (!source.done() || !target.done()) {
     const bool source_is_first = target.done() || (!source.done() && source.key() < target.key());
     const int64_t key = source_is_first ? source.key() : target.key();
-    ASSIGN_OR_RETURN(const Both<uint64_t> unmatched, MatchRows(key, streams));
+    ASSIGN_OR_RETURN(const Both<uint64_t> unmatched, MatchRows(key, streams, on_row));
     const auto add = [&](Tally& tally, uint64_t count) {
       tally.count += count;
       tally.sample.insert(tally.sample.end(), std::min(count, max_keys - tally.sample.size()), key);
@@ -89,17 +97,17 @@ absl::StatusOr<Tallies> Merge(Both<HashStream>& streams, uint64_t max_keys) {
 
 // `buckets` has a '1' for each bucket to compare, and a '0' for each other.
 absl::StatusOr<Tallies> CompareBuckets(const Plan& plan, const std::string& buckets,
-                                       uint64_t max_keys, ReaderPair& pair) {
+                                       uint64_t max_keys, ReaderPair& pair, const OnRow& on_row) {
   Both<HashStream> streams = {HashStream(pair[kSource]), HashStream(pair[kTarget])};
   const absl::Status opened = OnBothSides([&](size_t side) {
     const Scan& scan = plan.scans[side];
     const std::string sql = absl::StrFormat(
-        "SELECT %1$s, %2$s %3$s AND get_bit($1::varbit, (%1$s & %4$d)::int) = 1 ORDER BY 1, 2",
-        scan.key_hash, plan.key.empty() ? "0" : scan.row_hash, scan.rows, buckets.size() - 1);
+        "SELECT %1$s, %2$s %5$s %3$s AND get_bit($1::varbit, (%1$s & %4$d)::int) = 1 ORDER BY 1, 2",
+        scan.key_hash, plan.key.empty() ? "0" : scan.row_hash, scan.rows, buckets.size() - 1, on_row ? ", t.tableoid, t.ctid" : "");
     RETURN_IF_ERROR(pair[side].Open(scan, sql, {buckets}));
     return streams[side].Advance();
   });
-  absl::StatusOr<Tallies> tallies = opened.ok() ? Merge(streams, max_keys) : opened;
+  absl::StatusOr<Tallies> tallies = opened.ok() ? Merge(streams, max_keys, on_row) : opened;
   for (Reader& reader : pair) {
     RETURN_IF_ERROR(reader.Close());
   }
@@ -172,9 +180,9 @@ void Add(const Tally& share, uint64_t max_keys, Tally& total) {
 
 absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& rows,
                                         const CompareOptions& options,
-                                        absl::Span<ReaderPair> jobs) {
+                                        absl::Span<ReaderPair> jobs, Repair* repair) {
   Tallies total;
-  if (rows[kSource] == 0 || rows[kTarget] == 0) {
+  if (repair == nullptr && (rows[kSource] == 0 || rows[kTarget] == 0)) {
     const size_t side = rows[kTarget] == 0 ? kSource : kTarget;
     ASSIGN_OR_RETURN(total[side == kSource ? Kind::kMissing : Kind::kExtra],
                      TallyAll(plan.scans[side], rows[side], options.max_keys, jobs[0][side]));
@@ -183,9 +191,13 @@ absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& 
   ASSIGN_OR_RETURN(const std::vector<std::string> shares,
                    ShareOutBuckets(plan, std::max(rows[kSource], rows[kTarget]), options, jobs));
   Mutex mutex;
+  const OnRow on_row = repair == nullptr ? OnRow() : [&](const RowPlace& row) {
+    const MutexLock lock(mutex);
+    return repair->Add(row);
+  };
   RETURN_IF_ERROR(ForEach(jobs, shares.size(), [&](size_t share, ReaderPair& pair) -> absl::Status {
     ASSIGN_OR_RETURN(const Tallies found,
-                     CompareBuckets(plan, shares[share], options.max_keys, pair));
+                     CompareBuckets(plan, shares[share], options.max_keys, pair, on_row));
     const MutexLock lock(mutex);
     for (const Kind kind : {Kind::kMissing, Kind::kExtra, Kind::kChanged}) {
       Add(found[kind], options.max_keys, total[kind]);

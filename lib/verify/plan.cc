@@ -49,28 +49,17 @@ Value ValueOf(const catalog::Column& column, const TableInfo& info) {
           info.TypeOf(column.type_oid, column.type_modifier)};
 }
 
-absl::StatusOr<ComparedColumns> ChooseColumns(const source::PublishedTable& published,
-                                              const catalog::Table& source,
-                                              const catalog::Table& target,
-                                              const Both<TableInfo>& infos,
-                                              const mapping::TableMapping& mapping) {
-  // A publication of whole rows may list every column but the generated ones.
-  const bool whole_rows =
-      published.columns.empty() || absl::c_all_of(source.columns, [&](const auto& column) {
-        return column.generated || published.columns.contains(column.name);
-      });
+absl::StatusOr<ComparedColumns> ChooseColumns(const source::PublishedTable& published, const catalog::Table& source, const catalog::Table& target, const Both<TableInfo>& infos) {
   ComparedColumns columns;
   for (const catalog::Column& column : source.columns) {
-    if (!whole_rows && !published.columns.contains(column.name)) continue;
-    if (const auto* target_column = mapping.FindTargetColumn(source.name, column.name, target)) {
-      columns.push_back(
-          {column.name,
-           {ValueOf(column, infos[kSource]), ValueOf(*target_column, infos[kTarget])}});
+    const catalog::Column* target_column = target.FindColumn(column.name);
+    // Both ends compute a generated column, though it is in no list.
+    const bool is_computed = column.generated && target_column != nullptr && target_column->generated;
+    if (published.has_column_list && !published.columns.contains(column.name) && !is_computed) continue;
+    if (target_column != nullptr) {
+      columns.push_back({column.name, {ValueOf(column, infos[kSource]), ValueOf(*target_column, infos[kTarget])}});
     } else if (!column.generated) {
-      return Refusal(
-          absl::StrFormat(R"(column "%s" of table %s does not exist on the target)",
-                          mapping.TargetColumn(source.name, column.name), target.name.ToString()),
-          "Add the column to the target table.");
+      return Refusal(absl::StrFormat(R"(column "%s" of table %s does not exist on the target)", column.name, target.name.ToString()), "Add the column to the target table.");
     }
   }
   return columns;
@@ -120,6 +109,14 @@ std::vector<std::string> Divide(const Storage& storage, const CompareOptions& op
   return parts;
 }
 
+// A condition that always holds, and has the server sleep about a hundred times a second. It ends with AND.
+std::string ThrottleSql(const CompareOptions& options) {
+  if (options.rows_per_second == 0) return "";
+  const double rate = static_cast<double>(options.rows_per_second) / options.jobs;
+  const double chance = std::min(1.0, 100 / rate);
+  return absl::StrFormat("(random() >= %g OR pg_sleep(%g) IS NOT NULL) AND ", chance, 1 / (rate * chance));
+}
+
 Both<std::string> HashesOf(const ComparedColumns& columns, const Both<TableInfo>& infos,
                            const HashMethod& method) {
   Both<std::vector<HashInput>> inputs;
@@ -149,7 +146,7 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Ta
   ASSIGN_OR_RETURN(const catalog::Table* target,
                    FindTable(options.mapping.TargetTable(table.name), infos, kTarget));
   ASSIGN_OR_RETURN(const ComparedColumns columns,
-                   ChooseColumns(table, *source, *target, infos, options.mapping));
+                   ChooseColumns(table, *source, *target, infos));
   const ComparedColumns key = ChooseKey(*source, infos[kSource].storage.at(source->oid), columns);
   const ComparedColumns& naming = key.empty() ? columns : key;
   const HashMethod method = ChooseHashMethod(infos, options);
@@ -162,7 +159,7 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Ta
   }
   const auto scan = [&](size_t side, const catalog::Table* scanned, const std::string& filter) {
     return Scan{.table = scanned,
-                .rows = absl::StrFormat("FROM %s t WHERE (%s)", source::RowsSql(*scanned),
+                .rows = absl::StrFormat("FROM %s t WHERE %s(%s)", source::RowsSql(*scanned), ThrottleSql(options),
                                         filter.empty() ? "true" : filter),
                 .parts = Divide(infos[side].storage.at(scanned->oid), options),
                 .row_hash = row_hashes[side],
@@ -171,7 +168,7 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Ta
                 .time_zone = time_zone};
   };
   return Plan{.key = Collect(key, &ComparedColumn::name),
-              .scans = {scan(kSource, source, table.row_filter), scan(kTarget, target, "")}};
+              .scans = {scan(kSource, source, table.row_filter), scan(kTarget, target, options.mapping.OwnRowsSql(table.name))}};
 }
 
 }  // namespace pgbarge::verify

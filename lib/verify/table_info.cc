@@ -28,16 +28,18 @@ constexpr const char* kKeysSql = R"(
     WHERE indrelid = ANY ($1::oid[]) AND indisunique AND indisvalid AND indpred IS NULL
     ORDER BY indisprimary DESC, indisreplident DESC, indexrelid, position)";
 
-// The given types, and those under their domains and in their arrays.
+// The given types, and those under their domains and in their arrays. One that borrows the send function of another type, as refcursor does, cannot be passed to that, and so gets no name.
 constexpr const char* kTypesSql = R"(
     WITH RECURSIVE reached (oid) AS (
         SELECT unnest($1::oid[])
         UNION
         SELECT CASE WHEN typtype = 'd' THEN typbasetype ELSE typelem END
         FROM reached JOIN pg_type USING (oid))
-    SELECT oid, CASE WHEN oid < 10000 AND typtype <> 'c' THEN typname END, typtypmod, typsend,
+    SELECT oid, CASE WHEN oid < 10000 AND typtype <> 'c' AND NOT is_borrowed THEN typname END, typtypmod, typsend,
            typbasetype, CASE WHEN typinput = 'array_in'::regproc THEN typelem END
-    FROM reached JOIN pg_type USING (oid))";
+    FROM reached JOIN pg_type t USING (oid), LATERAL (SELECT EXISTS (
+        SELECT FROM pg_proc p JOIN pg_type argument ON argument.oid = proargtypes[0]
+        WHERE p.oid = t.typsend AND argument.oid <> t.oid AND argument.typtype <> 'p')) send (is_borrowed))";
 
 absl::Status AddStorage(pg::Connection& connection, TableInfo& info) {
   std::vector<Oid> roots;

@@ -21,7 +21,7 @@ using verify::TableResult;
 using Tables = std::vector<source::PublishedTable>;
 
 // Divides even small tables among the jobs.
-constexpr CompareOptions kDivided = {.jobs = 3, .pages_per_job = 2, .rows_per_job = 100};
+const CompareOptions kDivided = {.jobs = 3, .pages_per_job = 2, .rows_per_job = 100};
 
 source::PublishedTable Table(const std::string& name) { return {.name = {"public", name}}; }
 

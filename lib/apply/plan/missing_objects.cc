@@ -7,6 +7,8 @@
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/quote.h"
+#include "lib/mapping/target_sql.h"
+#include "absl/strings/str_replace.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -30,9 +32,9 @@ constexpr const char* kAddColumnsSql = R"(
         CASE WHEN atthasmissing AND attgenerated = '' AND attidentity = '' THEN format(
             ' ALTER TABLE %s ALTER COLUMN %I %s;', $3, attname,
             coalesce('SET DEFAULT ' || expression, 'DROP DEFAULT')) END),
-        (SELECT format('DO %L; ', format(
+        (SELECT format(
              'BEGIN CREATE TYPE %s AS ENUM (%s); EXCEPTION WHEN duplicate_object THEN END',
-             enumtypid::regtype, string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder)))
+             enumtypid::regtype, string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder))
          FROM pg_enum WHERE enumtypid IN (t.oid, typelem) GROUP BY enumtypid)
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN LATERAL (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
@@ -62,26 +64,27 @@ std::string RenameTableSql(const catalog::TableName& from, const catalog::TableN
   return absl::StrJoin(statements, " ");
 }
 
-absl::Status MissingTable(const catalog::TableName& name, const state::TableRecord* known) {
+absl::Status MissingTable(const catalog::TableName& name, const state::TableRecord* known, const mapping::TableMapping& mapping) {
   const std::string problem =
       absl::StrFormat("table %s does not exist on the target", name.ToString());
-  if (known == nullptr || known->name == name || known->name.name.empty()) {
+  if (known == nullptr || mapping.TargetTable(known->name) == name || known->name.name.empty()) {
     return Refusal(problem,
                    "Create it there, with the rows that the source had before these changes. "
                    "pg_dump --schema-only prints its definition.");
   }
   return Refusal(absl::StrCat(problem, ", as the source has renamed ", known->name.ToString()),
-                 "Run on the target: " + RenameTableSql(known->name, name));
+                 "Run on the target: " + RenameTableSql(mapping.TargetTable(known->name), name));
 }
 
 absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
                                               const std::vector<std::string>& columns,
-                                              const catalog::Table& target,
-                                              const state::TableRecord* known) {
+                                              const catalog::Table& target, const state::TableRecord* known, const mapping::TableMapping& mapping) {
+  // The table has its target name already, so it is put in after the others have got theirs.
+  constexpr const char* kTable = "\x01";
   ASSIGN_OR_RETURN(
       const std::vector<pg::Result> results,
       source.QueryAll(
-          {{kAddColumnsSql, {absl::StrCat(table), pg::ArrayLiteral(columns), target.root_sql}},
+          {{kAddColumnsSql, {absl::StrCat(table), pg::ArrayLiteral(columns), kTable}},
            {"SELECT hashtext(name), name FROM unnest($1::text[]) name",
             {pg::ArrayLiteral(Collect(target.columns, &catalog::Column::name))}}}));
   std::vector<std::string> statements;
@@ -95,7 +98,9 @@ absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
         absl::c_find_if(names, [&](const pg::Row& name) { return name.Text(0) == former_hash; });
     // A rename goes first, as a new column may have taken the old name.
     if (former == names.end()) {
-      statements.push_back(column.Text(4) + column.Text(3));
+      const std::string type = mapping::TargetSql(mapping, column.Text(4));
+      statements.push_back((type.empty() ? "" : "DO " + pg::QuoteLiteral(type) + "; ") +
+                           absl::StrReplaceAll(mapping::TargetSql(mapping, column.Text(3)), {{kTable, target.root_sql}}));
     } else {
       statements.insert(statements.begin(),
                         absl::StrFormat("ALTER TABLE %s RENAME COLUMN %s TO %s;", target.root_sql,
@@ -107,9 +112,8 @@ absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
 }
 
 absl::Status MissingColumns(pg::Connection& source, Oid table,
-                            const std::vector<std::string>& columns, const catalog::Table& target,
-                            const state::TableRecord* known) {
-  ASSIGN_OR_RETURN(const std::string sql, MissingColumnsSql(source, table, columns, target, known));
+                            const std::vector<std::string>& columns, const catalog::Table& target, const state::TableRecord* known, const mapping::TableMapping& mapping) {
+  ASSIGN_OR_RETURN(const std::string sql, MissingColumnsSql(source, table, columns, target, known, mapping));
   const std::string problem =
       absl::StrFormat("table %s on the target has no column \"%s\"", target.name.ToString(),
                       absl::StrJoin(columns, "\", \""));

@@ -9,6 +9,7 @@
 #include "lib/base/status.h"
 #include "lib/catalog/owner_code.h"
 #include "lib/pg/quote.h"
+#include "lib/apply/plan/shared_columns.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -37,7 +38,14 @@ void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
     plan.key = KeyThrough(index, identity);
     plan.key_is_unique =
         index.unique && !plan.key.empty() && absl::c_none_of(plan.key, may_be_null);
-    if (plan.key_is_unique) return;
+    if (!plan.key_is_unique) continue;
+    for (ColumnPlan column : identity) {
+      const auto is_it = [&](const ColumnPlan& other) { return other.target.name == column.target.name; };
+      if (!column.is_constant() || absl::c_any_of(plan.key, is_it)) continue;
+      column.equals_sql = "OPERATOR(pg_catalog.=)";
+      plan.key.push_back(column);
+    }
+    return;
   }
   // An index that starts with some of the columns can still narrow the search.
   for (const catalog::Index& index : plan.target.indexes) {
@@ -51,17 +59,34 @@ void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
   plan.key = std::move(identity);
 }
 
+// Sets the fields of `plan` that follow from its key.
+void DescribeKey(const cdc::Table& table, TablePlan& plan) {
+  plan.matches_whole_rows = table.identity == proto::ReplicaIdentity::kFull && !plan.key_is_unique;
+  plan.is_key.resize(table.columns.size());
+  const bool packs = plan.key.size() + plan.columns.size() > kMaxColumns;
+  plan.key_end = 0;
+  size_t fields = 0;
+  for (ColumnPlan& column : plan.key) {
+    if (column.is_constant()) continue;
+    plan.matches_by_collation |= !plan.key_is_unique && column.target.is_nondeterministic;
+    plan.key_end = std::max(plan.key_end, column.position + 1);
+    plan.is_key[column.position] = true;
+    if (packs) column.packed_field = ++fields;
+  }
+}
+
 // A generated column must be sent by the source or computed by the target, or else it is lost. And
 // the target must not compute a value of its own in place of one that the source was given.
 absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_source,
                             const catalog::Table& target, const mapping::TableMapping& mapping) {
   for (const catalog::Column& column : on_source.columns) {
     const catalog::Column* target_column =
-        mapping.FindTargetColumn(on_source.name, column.name, target);
+        target.FindColumn(column.name);
     if (target_column == nullptr || target_column->generated == column.generated) continue;
     const bool is_sent = absl::c_any_of(
         table.columns, [&](const cdc::Column& sent) { return sent.name == column.name; });
-    if (is_sent == column.generated) continue;
+    // What a column list leaves out may be anything on the target.
+    if (is_sent == column.generated || (!is_sent && mapping.HasColumnList(on_source.name))) continue;
     const std::string name =
         absl::StrFormat("column \"%s\" of table %s", target_column->name, target.name.ToString());
     if (column.generated) {
@@ -111,9 +136,8 @@ absl::string_view ChooseBinaryWire(const catalog::Type& sent, const catalog::Cat
 bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
                  const mapping::TableMapping& mapping) {
   return catalog::WritingRunsOwnerCode(target, [&](const std::string& name) {
-    return absl::c_any_of(table.columns, [&](const cdc::Column& sent) {
-      return mapping.TargetColumn(NameOf(table), sent.name) == name;
-    });
+    return absl::c_any_of(table.columns, [&](const cdc::Column& sent) { return sent.name == name; }) ||
+           absl::c_any_of(mapping.SharesOf(NameOf(table)), [&](const mapping::Share& share) { return share.column == name; });
   });
 }
 
@@ -122,7 +146,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
                                     const Destination& destination, bool binary,
                                     const mapping::TableMapping& mapping) {
   const catalog::TableName& target_name = destination.name;
-  if (target.Find(target_name) == nullptr) return MissingTable(target_name, destination.known);
+  if (target.Find(target_name) == nullptr) return MissingTable(target_name, destination.known, mapping);
   TablePlan plan = {.target = *target.Find(target_name), .binary = binary};
   if (plan.target.kind == catalog::Table::Kind::kOther) {
     return Refusal(absl::StrFormat("%s on the target is not a table", plan.target.name.ToString()),
@@ -130,12 +154,12 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   }
   std::vector<std::string> missing;
   for (const cdc::Column& column : table.columns) {
-    if (mapping.FindTargetColumn(NameOf(table), column.name, plan.target) == nullptr) {
+    if (plan.target.FindColumn(column.name) == nullptr) {
       missing.push_back(column.name);
     }
   }
   if (!missing.empty()) {
-    return MissingColumns(source_connection, table.oid, missing, plan.target, destination.known);
+    return MissingColumns(source_connection, table.oid, missing, plan.target, destination.known, mapping);
   }
   if (const catalog::Table* on_source = source.Find(NameOf(table))) {
     RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target, mapping));
@@ -149,7 +173,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const cdc::Column& column = table.columns[position];
     const catalog::Column& target_column =
-        *mapping.FindTargetColumn(NameOf(table), column.name, plan.target);
+        *plan.target.FindColumn(column.name);
     ColumnPlan column_plan = {.position = position,
                               .target = target_column,
                               .type = target.types.at(target_column.type_oid),
@@ -168,16 +192,11 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
     // Under FULL a generated column adds nothing, and the target may compute it differently.
     if (column.is_key && !(target_column.generated && is_full)) identity.push_back(column_plan);
   }
+  const catalog::TableName source_name = destination.known != nullptr && !destination.known->name.name.empty() ? destination.known->name : NameOf(table);
+  plan.own_rows = mapping.OwnRowsSql(source_name);
+  RETURN_IF_ERROR(AddSharedColumns(mapping.SharesOf(source_name), table, source, target, plan, identity));
   ChooseKey(std::move(identity), plan);
-  plan.matches_whole_rows = is_full && !plan.key_is_unique;
-  plan.is_key.resize(table.columns.size());
-  const bool packs = plan.key.size() + plan.columns.size() > kMaxColumns;
-  plan.key_end = 0;
-  for (size_t i = 0; i < plan.key.size(); ++i) {
-    plan.key_end = std::max(plan.key_end, plan.key[i].position + 1);
-    plan.is_key[plan.key[i].position] = true;
-    if (packs) plan.key[i].packed_field = i + 1;
-  }
+  DescribeKey(table, plan);
   return plan;
 }
 
@@ -185,6 +204,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
 // cannot run inside a function.
 bool TablePlan::takes_copy() const {
   return !columns.empty() && !tracks_rows() && !runs_as_owner &&
+ absl::c_all_of(columns, [](const ColumnPlan& column) { return !column.is_constant() || column.constant_bytes; }) &&
          (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
            return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
          }));
@@ -205,7 +225,7 @@ void SetConstraints(catalog::Constraints constraints, TablePlan& plan) {
       const auto found = positions.find(name);
       if (found == positions.end()) {
         plan.constrains_other_columns = true;
-      } else {
+      } else if (found->second < plan.is_constrained.size()) {
         plan.is_constrained[found->second] = true;
       }
     }

@@ -18,12 +18,15 @@
 #include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/state/tables.h"
+#include "absl/algorithm/container.h"
 
 namespace pgbarge::apply {
 
-// How one streamed column is written.
+// How one column is written.
 struct ColumnPlan {
-  size_t position = 0;  // In the stream's rows.
+  bool is_constant() const { return !constant_sql.empty(); }
+
+  size_t position = 0;  // In the stream's rows, unless it is constant.
   catalog::Column target;
   catalog::Type type;  // The target's.
   // The type that the target reads the streamed bytes as. If it is not the column's type, the value
@@ -35,6 +38,9 @@ struct ColumnPlan {
   // Nonzero if the key and the new values together exceed PostgreSQL's column limit. The old key is
   // then passed as one record, and this is the column's field number in it, from 1.
   size_t packed_field = 0;
+  // For a column of --shared-by: its value as SQL, and as COPY takes it, if pgbarge can encode that.
+  std::string constant_sql;
+  std::optional<std::string> constant_bytes;
 };
 
 // How one streamed table is written.
@@ -46,13 +52,13 @@ struct TablePlan {
   }
   // Whether written rows must be remembered, to check deferrable constraints (sql/deferrable.h).
   bool tracks_rows() const { return !constraints.deferrable.empty(); }
-  bool packs_old_values() const { return !key.empty() && key.front().packed_field != 0; }
+  bool packs_old_values() const { return absl::c_any_of(key, [](const ColumnPlan& column) { return column.packed_field != 0; }); }
   // Whether inserts can be written with COPY.
   bool takes_copy() const;
   // Whether one statement can take any number of rows, as an array for each column.
   bool fits_arrays() const;
   // Whether each change must keep its order relative to the changes of all tables.
-  bool keeps_order() const { return row_by_row || target.has_replica_triggers; }
+  bool keeps_order() const { return row_by_row || matches_by_collation || target.has_replica_triggers; }
 
   catalog::Table target;
   // SetConstraints() sets the next four fields.
@@ -77,6 +83,10 @@ struct TablePlan {
   std::vector<ColumnPlan> key;
   bool key_is_unique = false;
   bool matches_whole_rows = false;  // REPLICA IDENTITY FULL, and no unique key.
+  bool matches_by_collation = false;  // Those rows may be equal without being the same.
+  // For a shared table: the condition for this source's rows, and the bytes that the source must send at some positions.
+  std::string own_rows;
+  std::vector<std::pair<size_t, std::string>> own_values;
   std::vector<bool> is_text;        // By position in the stream's rows: it arrives as text.
   std::vector<bool> is_key;         // By position in the stream's rows.
   size_t key_end = SIZE_MAX;        // No key column has this position or a later one.
@@ -87,8 +97,7 @@ void SetConstraints(catalog::Constraints constraints, TablePlan& plan);
 inline catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
 
 // Returns the value that TablePlan::runs_as_owner has when `table` is written to `target`.
-bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
-                 const mapping::TableMapping& mapping = {});
+bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target, const mapping::TableMapping& mapping);
 
 // Where the changes of a source table go.
 struct Destination {

@@ -77,6 +77,7 @@ class Write {
     std::vector<std::string> same_identity;
     for (size_t i = 0; i < shape_.columns.size(); ++i) {
       const ColumnPlan& column = plan_.columns[i];
+      if (column.is_constant()) continue;
       const bool is_same_key =
           plan_.is_key[column.position] && !plan_.matches_whole_rows && !shape_.changes_key();
       if (shape_.columns[i] == Shape::Column::kUnchanged ||

@@ -70,16 +70,26 @@ std::string Image(const TablePlan& plan, const Value& value) {
   return absl::StrCat("ROW(", Join(plan.key, value), ")::pg_catalog.text COLLATE pg_catalog.\"C\"");
 }
 
-// Stored bytes are quicker to compare than text, so they are tried first.
+// A condition: `t` has the old values, where those of a nondeterministic collation need only be equal.
+std::string IsEqualByCollation(const TablePlan& plan) {
+  return Join(plan.key, [](const ColumnPlan& column) {
+    if (!column.target.is_nondeterministic) {
+      return Equals(absl::StrCat("ROW(", InTable(column), ")::pg_catalog.text COLLATE pg_catalog.\"C\""), absl::StrCat("ROW(", AsStored(column), ")::pg_catalog.text"));
+    }
+    return absl::StrFormat("(%s OR %s IS NULL AND %s IS NULL)", Equals(InTable(column), AsStored(column)), InTable(column), AsStored(column));
+  }, " AND ");
+}
+
+// Stored bytes are quicker to compare than text, so they are tried first. A row that is only equal comes last.
 std::string FindOneEqualRow(const TablePlan& plan) {
   const auto search = [&](const std::string& narrowing) {
     return absl::StrFormat(
         "%1$s ROW(%2$s)::pg_catalog.record OPERATOR(pg_catalog.*=) ROW(%3$s)::pg_catalog.record "
-        "UNION ALL %1$s %4$s",
+        "UNION ALL %1$s %4$s UNION ALL %1$s %5$s",
         absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t WHERE %s AND", plan.target.OnlySql(),
                         narrowing),
         Join(plan.key, InTable), Join(plan.key, AsStored),
-        Equals(Image(plan, InTable), Image(plan, AsStored)));
+        Equals(Image(plan, InTable), Image(plan, AsStored)), plan.matches_by_collation ? IsEqualByCollation(plan) : "false");
   };
   return absl::StrFormat("SELECT * FROM (%s) found (oid, tid)%s",
                          ForEachNullCase(Narrowing(plan), search), WrittenRowsFirst(plan));
@@ -134,7 +144,7 @@ std::string PairWithEqualRows(const RowParameters& rows) {
 std::string IndexedEqualsSql(const ColumnPlan& column, const std::string& wanted, bool as_list) {
   return absl::StrCat(
       WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
-      as_list && column.type.base.array_oid != 0 ? "ANY (ARRAY[" + wanted + "])" : wanted);
+      as_list && !column.is_constant() && column.type.base.array_oid != 0 ? "ANY (ARRAY[" + wanted + "])" : wanted);
 }
 
 std::string HasOldKeySql(const TablePlan& plan) {

@@ -92,7 +92,7 @@ std::optional<Lookup> BuildLookup(const Step& step) {
   for (const catalog::Index& index : plan.target.indexes) {
     const std::vector<ColumnPlan> columns = WrittenColumnsOf(index, plan);
     const bool is_key = index.unique && absl::c_all_of(columns, [&](const ColumnPlan& column) {
-                          return plan.is_key[column.position];
+                          return column.is_constant() || plan.is_key[column.position];
                         });
     // Only a unique index is sure to name the partition.
     if (shape.columns.empty() || columns.empty() || (is_key && !writes_all) ||
@@ -103,7 +103,7 @@ std::optional<Lookup> BuildLookup(const Step& step) {
         FindPlaceSql(plan, columns, writes_all ? "true" : UpdatesWriteIndexesSql(plan)));
     for (const ColumnPlan& column : columns) {
       const auto written = absl::c_find_if(
-          plan.columns, [&](const ColumnPlan& other) { return other.position == column.position; });
+          plan.columns, [&](const ColumnPlan& other) { return other.target.name == column.target.name; });
       shape.columns[written - plan.columns.begin()] = Shape::Column::kSent;
     }
   }

@@ -95,6 +95,7 @@ Shape Shape::Of(const Step& step, absl::Span<const Row* const>& rows) {
   for (const Row* row : rows) {
     ReadNewValues(*row, step.resolving, values);
     for (size_t i = 0; i < shape.columns.size(); ++i) {
+      if (shape.plan->columns[i].is_constant()) continue;
       const Column here = values[shape.plan->columns[i].position].kind == ValueKind::kUnchangedToast
                               ? Column::kUnchanged
                               : Column::kSent;
@@ -111,10 +112,12 @@ RowParameters::RowParameters(Shape shape) : shape_(std::move(shape)), fields_(1)
   const TablePlan& plan = *shape_.plan;
   if (shape_.resolving || plan.tracks_rows()) fields_.push_back({Source::kCommitLsn});
   if (TakesOldValues(shape_.kind, shape_.resolving)) {
-    for (const ColumnPlan& column : plan.key) fields_.push_back({Source::kOldValue, &column});
+    for (const ColumnPlan& column : plan.key) {
+ if (!column.is_constant()) fields_.push_back({Source::kOldValue, &column});
+}
   }
   for (size_t i = 0; i < shape_.columns.size(); ++i) {
-    if (shape_.columns[i] == Shape::Column::kUnchanged) continue;
+    if (shape_.columns[i] == Shape::Column::kUnchanged || plan.columns[i].is_constant()) continue;
     fields_.push_back({Source::kNewValue, &plan.columns[i]});
     if (shape_.columns[i] == Shape::Column::kEither) {
       fields_.push_back({Source::kIsUnchanged, &plan.columns[i]});
@@ -123,11 +126,13 @@ RowParameters::RowParameters(Shape shape) : shape_(std::move(shape)), fields_(1)
 }
 
 std::string RowParameters::OldValue(const ColumnPlan& column) {
+  if (column.is_constant()) return column.constant_sql;
   if (column.packed_field != 0) return absl::StrCat("(v.old).f", column.packed_field);
   return "v." + Field{Field::Source::kOldValue, &column}.Name();
 }
 
 std::string RowParameters::NewValue(const ColumnPlan& column) {
+  if (column.is_constant()) return column.constant_sql;
   return "v." + Field{Field::Source::kNewValue, &column}.Name();
 }
 

@@ -11,6 +11,9 @@ namespace pgbarge::replicator {
 // Adds findings for prepared transactions on the source, and for a read-only target.
 absl::Status CheckWhereWritesGo(Servers& servers, Findings& findings);
 
+// Warns if the flags keep rows or columns of the selected tables from the target.
+void CheckNotThinned(const state::Replication& replication, Findings& findings);
+
 }  // namespace pgbarge::replicator
 
 #endif  // PGBARGE_LIB_REPLICATOR_CUTOVER_BLOCKERS_H_

@@ -14,6 +14,7 @@
 #include "lib/replicator/unpublished/whole_tables.h"
 #include "lib/state/copies.h"
 #include "lib/state/schema.h"
+#include "lib/replicator/cutover/inverse_mapping.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -49,6 +50,7 @@ absl::StatusOr<std::string> IncludedPatterns(Servers& servers,
 Options Swapped(Options options, const Servers& servers) {
   options.source = std::exchange(options.target, servers.source->options().connection_string);
   options.primary.clear();
+  options.renamed_schemas = options.renamed_tables = options.row_filters = options.excluded_columns = options.excluded_table_data = options.shared_by = {};
   return options;
 }
 
@@ -68,8 +70,8 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
   if (!changed.empty() || replication.is_captured()) options.keyless = Keyless::kFull;
 
   ASSIGN_OR_RETURN(options.tables, IncludedPatterns(servers, replication));
-  ASSIGN_OR_RETURN(options.excluded_tables,
-                   MatchingPatterns(*servers.target, replication.excluded_tables));
+  ASSIGN_OR_RETURN(options.excluded_tables, MatchingPatterns(*servers.target, replication.excluded_tables));
+  RETURN_IF_ERROR(InvertMapping(*servers.source, preflight.plan, options));
   // Of the tables that the target has now, exclude those that were not replicated.
   ASSIGN_OR_RETURN(const auto on_source, source::ListUserTables(*servers.source));
   ASSIGN_OR_RETURN(const std::set<Oid> published,
@@ -136,9 +138,12 @@ absl::Status CheckReverse(const Options& forward, Servers& servers, const Prefli
                 "--source and --target swapped."));
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(Options options, ReverseOptions(forward, servers, preflight));
-  if (slot) options.slot = "pgbarge_way_back";
-  RETURN_IF_ERROR(AddObstacles(options, servers.source->stop(), findings));
+  absl::StatusOr<Options> options = ReverseOptions(forward, servers, preflight);
+  if (IsInterruption(options.status())) return options.status();
+  findings.Block("not_reversible", forward.slot, options.status());
+  if (!options.ok()) return absl::OkStatus();
+  if (slot) options->slot = "pgbarge_way_back";
+  RETURN_IF_ERROR(AddObstacles(*options, servers.source->stop(), findings));
   return CheckNoReplicaTriggers(*servers.source, preflight, findings);
 }
 
@@ -173,11 +178,11 @@ absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& 
                    state::ListCopies(*servers.target, forward.slot, catalog::kPgClass));
   ASSIGN_OR_RETURN(const auto tables, ListWholeTables(*servers.source, replication));
   ASSIGN_OR_RETURN(const auto on_target,
-                   catalog::DescribeTables(*servers.target, Collect(tables, &WholeTable::name)));
+                   catalog::DescribeTables(*servers.target, replication.mapping.TargetTables(Collect(tables, &WholeTable::name))));
   state::Copies copies;
   for (const WholeTable& table : tables) {
-    if (sent.contains(table.oid) && on_target.contains(table.name))
-      copies[on_target.at(table.name).oid] = {};
+    const auto there = on_target.find(replication.mapping.TargetTable(table.name));
+    if (sent.contains(table.oid) && there != on_target.end()) copies[there->second.oid] = {};
   }
   return state::SaveCopies(*servers.source, forward.slot, catalog::kPgClass, copies);
 }

@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
+#include "lib/mapping/target_sql.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -44,7 +45,7 @@ absl::StatusOr<std::vector<Sequences::Sequence>> Sequences::List(pg::Connection&
 }
 
 absl::StatusOr<Sequences> Sequences::Pair(pg::Connection& source, pg::Connection& target,
-                                          const std::set<Oid>& ignored, Findings& findings) {
+                                          const mapping::TableMapping& mapping, const std::set<Oid>& ignored, Findings& findings) {
   ASSIGN_OR_RETURN(const std::vector<Sequence> on_source, List(source, /*for_writing=*/false));
   ASSIGN_OR_RETURN(const std::vector<Sequence> on_target, List(target, /*for_writing=*/true));
   std::map<std::string, const Sequence*> by_name;
@@ -55,14 +56,15 @@ absl::StatusOr<Sequences> Sequences::Pair(pg::Connection& source, pg::Connection
   }
   Sequences sequences;
   for (const Sequence& sequence : on_source) {
-    const Sequence* counterpart = by_name[sequence.name];
-    if (const Sequence* of_column = by_owner[sequence.owner];
-        of_column != nullptr && (counterpart == nullptr || counterpart->owner != sequence.owner)) {
+    const std::string owner = mapping::TargetSql(mapping, sequence.owner);
+    const Sequence* counterpart = by_name[mapping::TargetSql(mapping, sequence.name)];
+    if (const Sequence* of_column = by_owner[owner];
+        of_column != nullptr && (counterpart == nullptr || counterpart->owner != owner)) {
       counterpart = of_column;
     }
     if (counterpart != nullptr && counterpart->is_usable && sequence.is_usable) {
       sequences.pairs_.emplace_back(sequence, *counterpart);
-    } else if (!ignored.contains(sequence.table)) {
+    } else if (!ignored.contains(sequence.table) && !ignored.contains(sequence.oid)) {
       findings.Warn(
           "sequence_not_carried", sequence.name,
           absl::StrFormat(

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "lib/pg/connection.h"
 #include "lib/replicator/preflight/finding_kinds.h"
+#include "lib/mapping/table_mapping.h"
 
 namespace pgbarge::replicator {
 
@@ -26,7 +27,7 @@ class Sequences {
   // Pairs the sequences of both ends. Warns of those that cannot be copied, unless one of the
   // `ignored` source tables owns them.
   static absl::StatusOr<Sequences> Pair(pg::Connection& source, pg::Connection& target,
-                                        const std::set<Oid>& ignored, Findings& findings);
+                                        const mapping::TableMapping& mapping, const std::set<Oid>& ignored, Findings& findings);
 
   size_t size() const { return pairs_.size(); }
 

@@ -23,6 +23,7 @@
 #include "lib/replicator/unpublished/materialized_views.h"
 #include "lib/state/conflicts.h"
 #include "lib/state/schema.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 
@@ -45,6 +46,7 @@ absl::Status CutoverSteps::CheckNotReplicated() {
   for (const auto& [oid, relation] : selection.relations) {
     if (!selection.selected.contains(oid)) unselected.insert(oid);
   }
+  CheckNotThinned(preflight_.plan.replication, findings_);
   RETURN_IF_ERROR(CheckWhereWritesGo(servers_, findings_));
   RETURN_IF_ERROR(CheckLargeObjects(servers_, preflight_.plan.replication, findings_));
   ASSIGN_OR_RETURN(whole_tables_, ListWholeTables(source_, preflight_.plan.replication));
@@ -60,14 +62,17 @@ absl::Status CutoverSteps::CheckNotReplicated() {
   // A grant takes a transaction ID, which a new slot in the same cluster would wait for.
   const bool may_grant = !cutover_.reverse || !AreOneCluster(source_, target_);
   RETURN_IF_ERROR(CheckCanFence(source_, TablesToFence(), may_grant, findings_));
-  ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, unselected, findings_));
+  ASSIGN_OR_RETURN(const auto hidden, source::ListHiddenObjects(source_, preflight_.plan.tables));
+  unselected.merge(CollectSet(hidden, [](const source::HiddenObject& object) { return object.column == 0 ? object.oid : 0; }));
+  if (!hidden.empty()) unselected.erase(0);
+  ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, preflight_.plan.replication.mapping, unselected, findings_));
   ASSIGN_OR_RETURN(values_, sequences_.ReadSource(source_));
   return absl::OkStatus();
 }
 
 absl::Status CutoverSteps::CheckFirst() {
   RETURN_IF_ERROR(CheckNotReplicated());
-  ASSIGN_OR_RETURN(views_, ListViewsToRefresh(servers_, Views::kAll));
+  ASSIGN_OR_RETURN(views_, ListViewsToRefresh(servers_, preflight_.plan.replication.mapping, Views::kAll));
   if (!cutover_.refresh && !views_.empty()) {
     findings_.Warn("view_not_refreshed", "materialized views",
                    "these materialized views are stale: " + ListSome(views_),
@@ -179,7 +184,7 @@ absl::StatusOr<std::vector<state::Step>> CutoverSteps::ListLastSteps() {
   });
   if (steps.empty()) return steps;
   // Leaves out the steps for what the source has dropped since.
-  ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(source_));
+  ASSIGN_OR_RETURN(const auto objects, mapping::ListSourceObjects(source_, preflight_.plan.replication.mapping));
   const std::set<std::string> names = CollectSet(objects, &catalog::Object::Name);
   std::erase_if(steps, [&](const state::Step& step) {
     const bool is_of_source = step.stage == state::Stage::kCutover
@@ -203,6 +208,12 @@ std::vector<source::PublishedTable> CutoverSteps::TablesToFence() const {
     if (table.is_owned) tables.push_back({.name = table.name, .oid = table.oid});
   }
   return tables;
+}
+
+absl::Status CutoverSteps::LiftTargetsFence(pg::Connection& target) const {
+  std::vector<source::PublishedTable> tables = TablesToFence();
+  for (source::PublishedTable& table : tables) table.name = preflight_.plan.replication.mapping.TargetTable(table.name);
+  return LiftFence(target, tables);
 }
 
 absl::StatusOr<std::map<Oid, std::string>> CutoverSteps::ReadSignatures() {

@@ -183,7 +183,7 @@ class Cutover : CutoverSteps {
                                "Keep the application stopped, and do not switch yet. The same "
                                "command completes the reverse replication."));
     }
-    RETURN_IF_ERROR(LiftFence(target_, TablesToFence()));
+    RETURN_IF_ERROR(LiftTargetsFence(target_));
     if (moves_jobs_) {
       RETURN_IF_ERROR(StartJobs(source_, OptionsOf(target_)));
     }

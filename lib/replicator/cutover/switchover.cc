@@ -312,7 +312,7 @@ class Switchover : CutoverSteps {
         BEGIN; SET LOCAL synchronous_commit = on; SELECT pg_catalog.pg_current_xact_id())"));
     record_.transaction = id.front().Text(0);
     RETURN_IF_ERROR(tablesync::RunInOpenTransaction(session, last_steps_));
-    RETURN_IF_ERROR(LiftFence(session, TablesToFence()));
+    RETURN_IF_ERROR(LiftTargetsFence(session));
     return cutover_.reverse ? state::RecordFinished(session, options_.slot) : absl::OkStatus();
   }
 

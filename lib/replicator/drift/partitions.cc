@@ -10,6 +10,7 @@
 #include "lib/catalog/objects.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/tablesync/load.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -82,19 +83,20 @@ std::vector<OneSided> FindOneSided(const Selection& source, const Selection& tar
 
 }  // namespace
 
-absl::Status ComparePartitions(Servers& servers, const std::set<Oid>& compared,
+absl::Status ComparePartitions(Servers& servers, const mapping::TableMapping& mapping, const std::set<Oid>& compared,
                                const std::set<Oid>& selected, Verdict& verdict) {
   Selection source;
   Selection target;
-  ASSIGN_OR_RETURN(source.relations, catalog::ListRelations(*servers.source));
+  ASSIGN_OR_RETURN(source.relations, mapping::ListSourceRelations(*servers.source, mapping));
   ASSIGN_OR_RETURN(target.relations, catalog::ListRelations(*servers.target));
   const auto one_sided = FindOneSided(source, target, compared, selected);
   const auto names = Collect(one_sided, &OneSided::partition);
   ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(*servers.target, names));
   for (const auto& [parent, partition, end] : one_sided) {
-    if (!tables.contains(partition)) continue;
+    // Another source may have partitions of its own in a shared table.
+    if (!tables.contains(partition) || (mapping.has_shares() && absl::string_view(end) == "target")) continue;
     ASSIGN_OR_RETURN(const bool has_rows,
-                     tablesync::HasAnyRow(*servers.target, tables.at(partition)));
+                     tablesync::HasAnyRow(*servers.target, tables.at(partition), ""));
     if (!has_rows) continue;
     AddProblem(
         parent,

@@ -8,23 +8,42 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/ddl/merge.h"
 #include "lib/replicator/preflight/selection.h"
+#include "lib/mapping/source_names.h"
+#include "lib/ddl/mapped_records.h"
+#include "lib/mapping/target_sql.h"
+#include "absl/strings/str_replace.h"
+#include "lib/replicator/setup/shapes.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const std::vector<Oid>& tables,
-                                  Depth depth) {
+// `mapping` is the replication's for the source, and none for the target.
+absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const std::vector<Oid>& tables, Depth depth, const mapping::TableMapping& mapping, bool with_definitions) {
   Schema schema = {.major_version = server.server_version() / 10000};
   ASSIGN_OR_RETURN(schema.signatures, catalog::ReadSignatures(server, tables));
-  if (depth == Depth::kAllObjects) {
-    ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(server));
-    for (const catalog::Object& object : objects) schema.objects[object.Name()] = object;
+  if (depth == Depth::kRewrittenTables) return schema;
+  ASSIGN_OR_RETURN(std::vector<catalog::Object> objects, mapping::ListSourceObjects(server, mapping, with_definitions));
+  for (catalog::Object& object : objects) {
+    std::erase(object.definition, '"');
+    schema.objects[object.Name()] = object;
   }
   return schema;
 }
 
-absl::StatusOr<TableSets> ReadTableSets(pg::Connection& source, const StartPlan& plan) {
-  ASSIGN_OR_RETURN(Selection selection, ReadSelection(source, plan.replication));
+// The target lacks what column lists hide by the user's choice. Should it have any of that, it is its own.
+absl::Status ForgetHidden(pg::Connection& server, const StartPlan& plan, Schema& source, Schema& target) {
+  ASSIGN_OR_RETURN(const auto hidden, source::ListHiddenObjects(server, plan.tables));
+  const auto identities = CollectSet(hidden, [&](const source::HiddenObject& object) { return mapping::TargetSql(plan.replication.mapping, object.identity); });
+  for (Schema* schema : {&source, &target}) {
+    std::erase_if(schema->objects, [&](const auto& entry) { return identities.contains(entry.second.identity); });
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TableSets> ReadTableSets(Servers& servers, const StartPlan& plan) {
+  ASSIGN_OR_RETURN(Selection selection, ReadSelection(*servers.source, plan.replication));
+  ASSIGN_OR_RETURN(const std::set<Oid> roots, FindRootsWithOwnPartitions(servers, plan.replication, selection, plan.tables));
+  std::erase_if(selection.selected, [&](Oid oid) { return selection.IsBelow(oid, roots); });
   const std::set<Oid> relevant = selection.WithAncestors(selection.selected);
   TableSets tables = {.ignored = source::OidsOf(plan.publication.unpublished)};
   tables.ignored.insert(plan.to_copy.begin(), plan.to_copy.end());
@@ -40,7 +59,7 @@ absl::StatusOr<TableSets> ReadTableSets(pg::Connection& source, const StartPlan&
 }
 
 // An object that still differs after all its records were applied does so by the user's choice.
-absl::Status ExcuseCarried(Servers& servers, const std::string& slot,
+absl::Status ExcuseCarried(Servers& servers, const state::Replication& replication,
                            std::vector<SchemaChange>& changes) {
   using enum SchemaChange::Kind;
   for (SchemaChange& change : changes) {
@@ -48,11 +67,11 @@ absl::Status ExcuseCarried(Servers& servers, const std::string& slot,
     absl::string_view name = change.name;
     for (const char* prefix : {"privileges on ", "owner of "}) absl::ConsumePrefix(&name, prefix);
     ASSIGN_OR_RETURN(const auto stored,
-                     state::FindObjects(*servers.target, slot, {},
+                     state::FindObjects(*servers.target, replication.slot, {},
                                         {std::string(name), absl::StrCat("table ", name)}));
     if (stored.empty() || stored[0].is_owed) continue;
     ASSIGN_OR_RETURN(const ddl::Json description, capture::ParseJson(stored[0].description));
-    ASSIGN_OR_RETURN(const ddl::Json now, capture::DescribeAgain(*servers.source, description));
+    ASSIGN_OR_RETURN(const ddl::Json now, ddl::DescribeForTarget(*servers.source, replication.mapping, description));
     if (ddl::IsUpToDate(description, now)) change.kind = kNeverAlike;
   }
   return absl::OkStatus();
@@ -68,9 +87,11 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
   const auto source_oids = Collect(preflight.facts.known, &state::Tables::value_type::first);
   const auto target_oids =
       Collect(preflight.facts.known, [](const auto& entry) { return entry.second.target_oid; });
-  ASSIGN_OR_RETURN(Schema source, ReadSchema(*servers.source, source_oids, depth));
-  ASSIGN_OR_RETURN(Schema target, ReadSchema(*servers.target, target_oids, depth));
-  ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(*servers.source, preflight.plan));
+  const mapping::TableMapping& mapping = preflight.plan.replication.mapping;
+  ASSIGN_OR_RETURN(Schema source, ReadSchema(*servers.source, source_oids, depth, mapping, mapping.reshapes()));
+  ASSIGN_OR_RETURN(Schema target, ReadSchema(*servers.target, target_oids, depth, {}, mapping.reshapes()));
+  RETURN_IF_ERROR(ForgetHidden(*servers.source, preflight.plan, source, target));
+  ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(servers, preflight.plan));
   for (const state::Step& step : steps) {
     const auto now = source.objects.find(step.object);
     if (step.stage >= state::Stage::kCutover && now != source.objects.end() &&
@@ -80,7 +101,7 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
   }
   std::vector<SchemaChange> changes = CompareSchemas(preflight, tables, source, target);
   if (preflight.plan.replication.is_captured()) {
-    RETURN_IF_ERROR(ExcuseCarried(servers, preflight.plan.replication.slot, changes));
+    RETURN_IF_ERROR(ExcuseCarried(servers, preflight.plan.replication, changes));
   }
   return changes;
 }

@@ -59,7 +59,8 @@ std::vector<SchemaChange> CompareSchemas(const Preflight& preflight, const Table
   const state::Baseline& baseline = preflight.facts.baseline;
   const state::Replication& replication = preflight.plan.replication;
   const bool same_version = source.major_version == target.major_version;
-  const auto digest = same_version ? &Object::digest : &Object::portable_digest;
+  const auto by_version = same_version ? &Object::digest : &Object::portable_digest;
+  const auto digest = replication.mapping.reshapes() ? &Object::definition : by_version;
   std::vector<SchemaChange> changes;
 
   const auto is_absent = [&](const std::string& name) { return !target.objects.contains(name); };
@@ -81,7 +82,8 @@ std::vector<SchemaChange> CompareSchemas(const Preflight& preflight, const Table
     return baseline.contains(name) && !source.objects.contains(name);
   };
   for (const Object* object : ListCompared(target, replication, is_dropped)) {
-    if (is_dropped(object->Name()) && !IsOwner(*object))
+    // What one source has dropped stays for the others.
+    if (is_dropped(object->Name()) && !IsOwner(*object) && !replication.mapping.has_shares())
       changes.push_back({kDropped, object->Name(), object->identity});
   }
 

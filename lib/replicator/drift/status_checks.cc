@@ -10,6 +10,7 @@
 #include "lib/replicator/run/initial_copy.h"
 #include "lib/replicator/setup/add_tables.h"
 #include "lib/state/objects.h"
+#include "lib/replicator/preflight/mapping_checks.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -23,8 +24,12 @@ bool ReportCopy(const std::vector<state::Step>& steps, const std::set<std::strin
       WarnOfStep(step, step.problem, findings);
   }
   const int64_t tables = absl::c_count_if(preflight.facts.known,
-                                          [](const auto& entry) { return entry.second.pending; });
+                                          [&](const auto& entry) { return entry.second.pending || preflight.plan.requests.contains(entry.first); });
   const int64_t statements = absl::c_count_if(steps, IsLeftOfCopy) + owed;
+  if (preflight.plan.replication.resyncs) {
+    findings.Warn("copy_unfinished", preflight.plan.replication.slot, "the resync is not finished", "Let pgbarge replicate finish it.");
+    return false;
+  }
   if (preflight.facts.is_set_up() && tables + statements == 0) return true;
   findings.Warn("copy_unfinished", preflight.plan.replication.slot,
                 preflight.facts.is_set_up()
@@ -64,6 +69,7 @@ absl::StatusOr<Preflight> RunStatusChecks(const Options& options, Servers& serve
   ReportNewTables(preflight, findings);
   if (!preflight.plan.has_tables || !preflight.facts.is_set_up()) return preflight;
 
+  RETURN_IF_ERROR(CheckRoutineBodies(servers, preflight.plan.replication.mapping, findings));
   // Until the copy is finished, the target is bound to lack objects.
   const auto changes = FindSchemaChanges(servers, preflight, steps,
                                          is_copied ? Depth::kAllObjects : Depth::kRewrittenTables);

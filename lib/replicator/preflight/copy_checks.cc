@@ -57,12 +57,16 @@ absl::Status CheckCanCopy(Servers& servers, const Facts& facts, const StartPlan&
   RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, target, kUnreadableSql,
                                    {pg::ArrayLiteral(oids), "target"}));
   ASSIGN_OR_RETURN(const pg::Result readable, target.Query(kReadableSql, {pg::ArrayLiteral(oids)}));
+  std::map<catalog::TableName, std::string> own_rows;
+  for (const source::PublishedTable& table : plan.tables) {
+    own_rows[plan.replication.mapping.TargetTable(table.name)] = plan.replication.mapping.OwnRowsSql(table.name);
+  }
   std::vector<std::string> empty;
   for (const pg::Row row : readable.rows()) {
     const catalog::Table& table = *by_oid.at(row.ObjectId(0));
-    const absl::StatusOr<bool> has_rows = tablesync::HasAnyRow(target, table);
+    const absl::StatusOr<bool> has_rows = tablesync::HasAnyRow(target, table, own_rows[table.name]);
     // CheckTargetTables() says what is missing.
-    if (pg::SqlState(has_rows.status()) == pg::sqlstate::kInsufficientPrivilege) continue;
+    if (absl::c_linear_search(std::array{pg::sqlstate::kInsufficientPrivilege, pg::sqlstate::kUndefinedColumn}, pg::SqlState(has_rows.status()))) continue;
     RETURN_IF_ERROR(has_rows.status());
     const bool is_replaced = absl::c_any_of(plan.tables, [&](const source::PublishedTable& copied) {
       return plan.to_replace.contains(copied.oid) &&
@@ -83,7 +87,7 @@ absl::Status CheckCanCopy(Servers& servers, const Facts& facts, const StartPlan&
       findings.Block(
           "table_not_empty", table.name.Unquoted(),
           facts.is_set_up() ? Refusal(FirstLine(problem), "Empty it on the target.") : problem);
-    } else {
+    } else if (own_rows[table.name].empty()) {
       empty.push_back(table.name.Unquoted());
     }
   }

@@ -77,7 +77,7 @@ absl::StatusOr<bool> IsSelected(pg::Connection& source, const state::Replication
   ASSIGN_OR_RETURN(
       const std::set<Oid> selected,
       replication.owns_publication
-          ? source::SelectTables(source, {replication.tables, replication.excluded_tables}, {table})
+          ? source::SelectTables(source, replication.selection(), {table})
           : source::ListPublishedOids(source, replication.publication));
   return selected.contains(table);
 }

@@ -10,7 +10,6 @@
 namespace pgbarge::replicator {
 namespace {
 
-constexpr Oid kPgAttrdef = 2604;
 constexpr Oid kPgExtension = 3079;
 
 // A service's administrators may install what would otherwise take a superuser.
@@ -121,7 +120,7 @@ absl::Status CheckCanInstallExtensions(Servers& servers, const std::string& excl
           SELECT adrelid FROM pg_attrdef d WHERE d.oid = ANY ($3)
           UNION SELECT conrelid FROM pg_constraint c WHERE c.oid = ANY ($4) AND contype = 'c'))",
                           {pg::ArrayLiteral(tables), oids_in(catalog::kPgClass),
-                           oids_in(kPgAttrdef), oids_in(catalog::kPgConstraint)});
+                           oids_in(catalog::kPgAttrdef), oids_in(catalog::kPgConstraint)});
 }
 
 }  // namespace pgbarge::replicator

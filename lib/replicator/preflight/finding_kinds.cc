@@ -7,11 +7,13 @@ namespace pgbarge::replicator {
 FindingKind KindOf(const Finding& finding) {
   using enum AtCutover;
   static const auto& kinds = *new std::map<std::string, FindingKind>{
+      {"column_not_published", {kNeedsAcceptance}},
       {"database_privilege_differs", {kNeedsAcceptance}},
       {"event_trigger_missing", {kNeedsAcceptance}},
       {"extension_table", {kNeedsAcceptance}},
       {"jobs_not_carried", {kNeedsAcceptance}},
       {"not_checked", {kNeedsAcceptance}},
+      {"old_name_in_routine", {kNeedsAcceptance}},
       {"replica_trigger", {kNeedsAcceptance}},
       {"rows_differ", {kNeedsAcceptance}},
       {"schema_drift", {kNeedsAcceptance}},
@@ -23,6 +25,7 @@ FindingKind KindOf(const Finding& finding) {
       {"table_missing", {kNeedsAcceptance}},
       {"table_not_published", {kNeedsAcceptance}},
       {"table_renamed", {kNeedsAcceptance}},
+      {"target_thinned", {.at_cutover = kNeedsAcceptanceOfKind}},
       {"type_incompatible", {kNeedsAcceptance}},
       {"unlogged_table", {kNeedsAcceptance}},
       {"large_objects", {kNeedsAcceptanceOfKind}},
@@ -33,6 +36,7 @@ FindingKind KindOf(const Finding& finding) {
       {"ddl_not_captured", {kPasses}},
       {"generated_key", {kPasses}},
       {"job_stays", {kPasses}},
+      {"key_not_shared", {kPasses}},
       {"keyless_table", {kPasses}},
       {"member_added", {kPasses}},
       {"missing_privilege", {kPasses}},

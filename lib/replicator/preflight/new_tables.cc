@@ -91,7 +91,7 @@ absl::StatusOr<std::optional<Finding>> FindObstacle(Servers& servers, const Fact
 absl::Status PlanNewTables(Servers& servers, const Facts& facts, StartPlan& plan,
                            Findings& findings) {
   for (const source::UserTable& table : plan.publication.unpublished) {
-    plan.tables.push_back({.name = table.name, .oid = table.oid});
+    plan.tables.push_back(source::AsPublished(table));
     plan.publication.to_publish.push_back(table);
     // An earlier session has accepted this table, and was interrupted before it published it.
     if (AwaitsCopy(facts, plan, table.oid) &&

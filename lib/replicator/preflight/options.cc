@@ -21,6 +21,10 @@ absl::Status CheckCount(absl::string_view flag, int connections, int least) {
 
 }  // namespace
 
+mapping::Flags MappingFlags(const Options& options) {
+  return {options.renamed_schemas, options.renamed_tables, options.row_filters, options.excluded_columns, options.excluded_table_data, options.shared_by};
+}
+
 int Jobs(const Options& options) {
   return options.jobs > 0 ? options.jobs
                           : std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
@@ -37,6 +41,7 @@ absl::Status CheckOptions(const Options& options) {
                                      .network_timeout = options.network_timeout}));
   RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.target), "--target"));
   RETURN_IF_ERROR(Annotate(pg::CheckConnectionString(options.primary), "--primary"));
+  RETURN_IF_ERROR(mapping::TableMapping::Make(MappingFlags(options)).status());
   if (options.jobs != 0) {
     RETURN_IF_ERROR(CheckCount("--jobs", options.jobs, 1));
   }

@@ -4,11 +4,14 @@
 
 #include "absl/status/status.h"
 #include "lib/replicator/replicator.h"
+#include "lib/mapping/table_mapping.h"
 
 namespace pgbarge::replicator {
 
 // Returns InvalidArgument for an option that is wrong. Contacts no server.
 absl::Status CheckOptions(const Options& options);
+
+mapping::Flags MappingFlags(const Options& options);
 
 // Returns `options.jobs`, or its default if that is 0.
 int Jobs(const Options& options);

@@ -15,6 +15,9 @@
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/preflight/target_checks.h"
 #include "lib/spool/spool.h"
+#include "lib/replicator/preflight/mapping_checks.h"
+#include "lib/replicator/preflight/reselection.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -41,7 +44,7 @@ absl::Status PlanPublishedTables(pg::Connection& source, StartPlan& plan, Findin
     return absl::OkStatus();
   }
   for (const source::UserTable& table : plan.publication.to_publish) {
-    plan.tables.push_back({.name = table.name, .oid = table.oid});
+    plan.tables.push_back(source::AsPublished(table));
   }
   if (!absl::c_includes(source::OidsOf(plan.tables), source::OidsOf(listed))) {
     findings.Block("other_selection", name,
@@ -53,16 +56,37 @@ absl::Status PlanPublishedTables(pg::Connection& source, StartPlan& plan, Findin
   return absl::OkStatus();
 }
 
-absl::Status PlanTables(const Options& options, Servers& servers, const Facts& facts,
+// Has the tables copied that the source has got while there was no slot.
+absl::Status PlanMissingTables(pg::Connection& target, StartPlan& plan) {
+  const mapping::TableMapping& mapping = plan.replication.mapping;
+  ASSIGN_OR_RETURN(const auto present, catalog::DescribeTables(target, mapping.TargetTables(NamesOf(plan.tables))));
+  for (const source::PublishedTable& table : plan.tables) {
+    if (!present.contains(mapping.TargetTable(table.name))) plan.to_copy.insert(table.oid);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PlanTables(Servers& servers, const Facts& facts,
                         StartPlan& plan, Findings& findings) {
   RETURN_IF_ERROR(PlanPublishedTables(*servers.source, plan, findings));
+  mapping::SourceNames names;
+  for (const source::PublishedTable& table : plan.tables) {
+    if (table.has_column_list) names.with_column_list.insert(table.name);
+  }
+  plan.replication.mapping.Learn(std::move(names));
   if (!servers.target.ok()) return absl::OkStatus();
   plan.has_tables = true;
+  RETURN_IF_ERROR(CheckMapping(servers, facts, plan, findings));
+  if (facts.is_set_up()) {
+    RETURN_IF_ERROR(PlanReselection(servers, facts, plan, findings));
+  }
   if (facts.is_set_up() && plan.captures) {
     PlanAnnouncements(facts, plan);
   } else if (facts.is_set_up()) {
     RETURN_IF_ERROR(PlanNewTables(servers, facts, plan, findings));
-  } else if (options.copy_data) {
+  } else if (plan.replication.resyncs) {
+    RETURN_IF_ERROR(PlanMissingTables(*servers.target, plan));
+  } else if (plan.copies_data) {
     plan.to_copy = source::OidsOf(plan.tables);
     RETURN_IF_ERROR(CheckCanCopy(servers, facts, plan, findings));
   }
@@ -123,8 +147,11 @@ absl::Status CheckAndPlan(const Options& options, Servers& servers, const Facts&
                                               members, TargetWording(options.slot), findings));
   }
 
+  const absl::Status can_map = CheckCanMap(servers, plan.replication);
+  findings.Block("mapping_unsupported", options.slot, can_map);
+  if (!can_map.ok()) return absl::OkStatus();
   // Listing a publication's tables waits for their locks, which replicating them does not.
-  absl::Status status = PlanTables(options, servers, facts, plan, findings);
+  absl::Status status = PlanTables(servers, facts, plan, findings);
   if (!pg::LostLockWait(status)) return status;
   plan.has_postponed = !plan.publication.unpublished.empty();
   plan.has_tables = false;
@@ -156,6 +183,7 @@ absl::StatusOr<Preflight> RunPreflight(const Options& given, Servers& servers, F
   }
   StartPlan plan = PlanStart(options, facts, servers.identity);
   if (servers.source.ok()) {
+    RETURN_IF_ERROR(mapping::LearnSourceNames(*servers.source, plan.replication.mapping));
     RETURN_IF_ERROR(CheckAndPlan(options, servers, facts, plan, findings));
     if (facts.start != Start::kFinished) {
       CheckCapture(facts, plan, servers.source->server_version(), with_capture_sql, findings);

@@ -8,6 +8,7 @@
 #include "lib/apply/plan/missing_objects.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
+#include "lib/mapping/target_sql.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -21,10 +22,10 @@ constexpr const char* kLabelsSql = R"(
 
 using Labels = std::map<std::string, std::vector<std::string>>;
 
-absl::StatusOr<Labels> ReadLabels(pg::Connection& server, Oid table) {
+absl::StatusOr<Labels> ReadLabels(pg::Connection& server, Oid table, const mapping::TableMapping& mapping = {}) {
   ASSIGN_OR_RETURN(const pg::Result result, server.Query(kLabelsSql, {absl::StrCat(table)}));
   Labels labels;
-  for (const pg::Row row : result.rows()) labels[row.Text(0)].push_back(row.Text(1));
+  for (const pg::Row row : result.rows()) labels[mapping::TargetSql(mapping, row.Text(0))].push_back(row.Text(1));
   return labels;
 }
 
@@ -50,11 +51,11 @@ void AddLabelStatements(const Labels& on_source, const Labels& on_target,
 }  // namespace
 
 absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connection& target,
-                                            Oid table, const state::TableRecord& known) {
+                                            Oid table, const state::TableRecord& known, const mapping::TableMapping& mapping) {
   ASSIGN_OR_RETURN(auto on_source, catalog::DescribeTables(source, {known.name}));
-  ASSIGN_OR_RETURN(auto on_target, catalog::DescribeTables(target, {known.name}));
+  ASSIGN_OR_RETURN(auto on_target, catalog::DescribeTables(target, {mapping.TargetTable(known.name)}));
   const catalog::Table& from = on_source[known.name];
-  const catalog::Table& to = on_target[known.name];
+  const catalog::Table& to = on_target[mapping.TargetTable(known.name)];
   if (from.oid != table || to.oid == 0) return "";
 
   std::vector<std::string> statements;
@@ -64,12 +65,12 @@ absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connecti
     const catalog::Column* there = to.FindColumn(column.name);
     const std::string name = pg::QuoteIdentifier(column.name);
     if (there == nullptr) {
-      if (!column.generated) missing.push_back(column.name);
+      if (!column.generated && !mapping.HasColumnList(known.name)) missing.push_back(column.name);
       continue;
     }
-    if (there->type_sql != column.type_sql) {
+    if (const std::string type = mapping::TargetSql(mapping, column.type_sql); there->type_sql != type) {
       statements.push_back(absl::StrFormat("%1$s ALTER COLUMN %2$s TYPE %3$s USING %2$s::%3$s;",
-                                           alter, name, column.type_sql));
+                                           alter, name, type));
     }
     if (there->refuses_null && !column.refuses_null) {
       statements.push_back(absl::StrFormat("%s ALTER COLUMN %s DROP NOT NULL;", alter, name));
@@ -77,16 +78,17 @@ absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connecti
   }
   if (!missing.empty()) {
     ASSIGN_OR_RETURN(statements.emplace_back(),
-                     apply::MissingColumnsSql(source, table, missing, to, &known));
+                     apply::MissingColumnsSql(source, table, missing, to, &known, mapping));
   }
+  const auto shared = Collect(mapping.SharesOf(known.name), &mapping::Share::column);
   for (const catalog::Column& column : to.columns) {
-    if (missing.empty() && column.refuses_null && !column.has_default &&
+    if (missing.empty() && !absl::c_linear_search(shared, column.name) && column.refuses_null && !column.has_default &&
         from.FindColumn(column.name) == nullptr) {
       statements.push_back(
           absl::StrFormat("%s DROP COLUMN %s;", alter, pg::QuoteIdentifier(column.name)));
     }
   }
-  ASSIGN_OR_RETURN(const Labels wanted, ReadLabels(source, from.oid));
+  ASSIGN_OR_RETURN(const Labels wanted, ReadLabels(source, from.oid, mapping));
   ASSIGN_OR_RETURN(const Labels labels, ReadLabels(target, to.oid));
   AddLabelStatements(wanted, labels, statements);
   return absl::StrJoin(statements, " ");

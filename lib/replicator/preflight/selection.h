@@ -13,12 +13,18 @@
 #include "lib/source/publication_setup.h"
 #include "lib/source/publications.h"
 #include "lib/state/replication.h"
+#include "absl/algorithm/container.h"
 
 namespace pgbarge::replicator {
 
 struct Selection {
   // Returns `tables`, and all tables that they are partitions or children of.
   std::set<Oid> WithAncestors(const std::set<Oid>& tables) const;
+
+  // Whether `table` is a partition or child of one of `parents`, at any level.
+  bool IsBelow(Oid table, const std::set<Oid>& parents) const {
+    return !parents.empty() && absl::c_any_of(WithAncestors({table}), [&](Oid oid) { return oid != table && parents.contains(oid); });
+  }
 
   std::map<Oid, catalog::Relation> relations;  // All of the source's tables.
   // The tables that the user asked for, by patterns or with a publication, whether or not they can

@@ -7,11 +7,14 @@
 #include "lib/pg/quote.h"
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
+#include "lib/replicator/preflight/options.h"
 
 namespace pgbarge::replicator {
 namespace {
 
-using source::kStartOver;
+using source::kResync;
+
+constexpr const char* kHowToReselect = "Leave out such flags to resume, or pass --reselect to change the selection.";
 
 void CheckSlotAndOptions(const Options& options, const Facts& facts,
                          const state::Replication& replication, Findings& findings) {
@@ -34,7 +37,14 @@ void CheckSlotAndOptions(const Options& options, const Facts& facts,
         Refusal(
             absl::StrFormat("slot \"%s\" was set up with --tables='%s' and --exclude-tables='%s'",
                             options.slot, replication.tables, replication.excluded_tables),
-            "Leave out both to resume, or give the new selection its own --slot."));
+            kHowToReselect));
+  }
+  const mapping::Flags given = mapping::Normalized(MappingFlags(options));
+  for (const mapping::FlagKind& kind : mapping::kFlagKinds) {
+    const std::vector<std::string>& remembered = replication.mapping.flags().*kind.values;
+    if ((MappingFlags(options).*kind.values).empty() || given.*kind.values == remembered) continue;
+    findings.Block("other_selection", options.slot, Refusal(
+        absl::StrFormat("slot \"%s\" was set up with %s='%s'", options.slot, kind.name, absl::StrJoin(remembered, "', '")), kHowToReselect));
   }
 }
 
@@ -93,7 +103,7 @@ absl::Status CheckNotAltered(const source::Publication& publication,
                              const state::Replication& replication) {
   const bool is_narrowed =
       replication.owns_publication &&
-      !(publication.inserts && publication.updates && publication.deletes && publication.truncates);
+      !publication.has_all_actions();
   if (replication.publication_xmin.empty() ? !is_narrowed
                                            : replication.publication_xmin == publication.xmin) {
     return absl::OkStatus();
@@ -106,7 +116,7 @@ absl::Status CheckNotAltered(const source::Publication& publication,
           "%s Or, if you know that none were, as when only its owner has changed, %srun "
           "on the target: UPDATE pgbarge.replications SET publication_xmin = NULL WHERE "
           "slot = %s;",
-          kStartOver, is_narrowed ? "have it publish all actions again, and " : "",
+          kResync, is_narrowed ? "have it publish all actions again, and " : "",
           pg::QuoteLiteral(replication.slot)));
 }
 
@@ -164,14 +174,14 @@ void CheckResume(const Options& options, const Facts& facts, const StartPlan& pl
         Refusal(absl::StrFormat(
                     "slot \"%s\" no longer exists on the source, so changes may have been missed",
                     slot),
-                kStartOver));
+                kResync));
   }
   if (!facts.progress) {
     findings.Block("position_missing", slot,
                    Refusal(absl::StrFormat("the position of slot \"%s\" is missing from table "
                                            "\"pgbarge.progress\" on the target",
                                            slot),
-                           kStartOver));
+                           kResync));
   } else {
     const Lsn lsn = facts.progress->position;
     // A table's copy may be ahead of apply.
@@ -194,13 +204,13 @@ void CheckResume(const Options& options, const Facts& facts, const StartPlan& pl
                    Refusal(absl::StrFormat("publication \"%s\" was dropped or renamed on the "
                                            "source, so changes may have been missed",
                                            replication.publication),
-                           kStartOver));
+                           kResync));
   }
 }
 
 source::ReaderWording TargetWording(const std::string& slot) {
   return {.name = "the target",
-          .start_over = std::string(kStartOver),
+          .start_over = std::string(kResync),
           .how_to_accept = [slot](const std::set<Oid>& members) {
             return absl::StrFormat(
                 "run on the target: DELETE FROM pgbarge.members WHERE slot = %s AND member_oid IN "

@@ -2,8 +2,27 @@
 
 #include "lib/base/collect.h"
 #include "lib/replicator/preflight/capture_checks.h"
+#include "lib/replicator/preflight/options.h"
+#include "lib/catalog/patterns.h"
 
 namespace pgbarge::replicator {
+
+namespace {
+
+// Gives `replication` what `options` have of a selection and a mapping, and leaves it the rest.
+void TakeSelection(const Options& options, state::Replication& replication) {
+  if (!catalog::IsSameSelection(options.tables, replication.tables)) replication.tables = options.tables;
+  if (!options.excluded_tables.empty()) replication.excluded_tables = absl::StripAsciiWhitespace(options.excluded_tables).empty() ? "" : options.excluded_tables;
+  const mapping::Flags given = MappingFlags(options);
+  mapping::Flags flags = replication.mapping.flags();
+  for (const mapping::FlagKind& kind : mapping::kFlagKinds) {
+    if (!(given.*kind.values).empty()) flags.*kind.values = given.*kind.values;
+  }
+  // CheckOptions() has refused what is malformed.
+  replication.mapping = mapping::TableMapping::Make(flags).value_or(replication.mapping);
+}
+
+}  // namespace
 
 StartPlan PlanStart(const Options& options, const Facts& facts,
                     const absl::StatusOr<source::SystemIdentity>& identity) {
@@ -17,15 +36,17 @@ StartPlan PlanStart(const Options& options, const Facts& facts,
           .tables = options.tables,
           .excluded_tables = options.excluded_tables})};
   state::Replication& replication = plan.replication;
+  if (!facts.record || (options.reselect && facts.is_set_up())) TakeSelection(options, replication);
+  plan.copies_data = options.copy_data && !facts.is_set_up() && !replication.resyncs;
   source::PublicationRequest& request =
       plan.request = {.name = replication.publication,
                       .is_resume = facts.is_set_up(),
-                      .makes_keyless_full = options.keyless == Keyless::kFull};
+                      .makes_keyless_full = options.keyless == Keyless::kFull || (replication.resyncs && replication.owns_publication)};
   if (facts.publications.contains(request.name))
     request.existing = facts.publications.at(request.name);
   if (!facts.is_set_up()) {
-    replication.no_owner = options.no_owner;
-    replication.no_acl = options.no_acl;
+    replication.no_owner = replication.resyncs ? replication.no_owner : options.no_owner;
+    replication.no_acl = replication.resyncs ? replication.no_acl : options.no_acl;
     if (!options.excluded_extensions.empty())
       replication.excluded_extensions = options.excluded_extensions;
     // A publication that is left from an earlier replication of this slot is filled again, since
@@ -39,7 +60,7 @@ StartPlan PlanStart(const Options& options, const Facts& facts,
   replication.roles |= options.roles;
   PlanCapture(options, facts, plan);
   if (replication.owns_publication)
-    request.selection = {replication.tables, replication.excluded_tables};
+    request.selection = replication.selection();
   return plan;
 }
 

@@ -8,6 +8,7 @@
 #include "lib/pg/error.h"
 #include "lib/pg/pipeline.h"
 #include "lib/pg/quote.h"
+#include "lib/mapping/target_sql.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -116,11 +117,12 @@ cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& list
 
 class ColumnChecks {
  public:
-  ColumnChecks(pg::Connection& target, Severity drift_severity, Findings& findings)
-      : target_(target), drift_severity_(drift_severity), findings_(findings) {}
+  ColumnChecks(pg::Connection& target, const mapping::TableMapping& mapping, Severity drift_severity, Findings& findings)
+      : target_(target), mapping_(mapping), drift_severity_(drift_severity), findings_(findings) {}
 
   absl::Status Compare(const cdc::Table& sent, const catalog::Table& on_source,
                        const catalog::Table& on_target) {
+    const auto shared = Collect(mapping_.SharesOf(on_source.name), &mapping::Share::column);
     for (const catalog::Column& column : on_target.columns) {
       const std::string object = absl::StrCat(on_target.name.Unquoted(), ".", column.name);
       const std::string name =
@@ -130,9 +132,11 @@ class ColumnChecks {
                           pg::QuoteIdentifier(column.name));
       if (absl::c_any_of(sent.columns,
                          [&](const cdc::Column& known) { return known.name == column.name; })) {
-        RETURN_IF_ERROR(
-            CompareTypes(*on_source.FindColumn(column.name), column, object, name, alter));
-      } else if (column.refuses_null && !column.has_default) {
+        catalog::Column from = *on_source.FindColumn(column.name);
+        from.type_sql = mapping::TargetSql(mapping_, from.type_sql);
+        from.collation = mapping::TargetSql(mapping_, from.collation);
+        RETURN_IF_ERROR(CompareTypes(from, column, object, name, alter));
+      } else if (column.refuses_null && !column.has_default && !absl::c_linear_search(shared, column.name)) {
         findings_.Warn(
             "column_not_filled", object,
             name + " is NOT NULL on the target, has no default, and is not sent by the source",
@@ -182,6 +186,7 @@ class ColumnChecks {
   }
 
   pg::Connection& target_;
+  const mapping::TableMapping& mapping_;
   Severity drift_severity_;
   Findings& findings_;
   std::map<std::pair<std::string, std::string>, bool> casts_;
@@ -222,8 +227,9 @@ absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replic
         FROM pg_publication_tables t
         WHERE pubname = $1 AND EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2))",
                                                                  {publication, slot}));
+    ASSIGN_OR_RETURN(const auto sibling, state::FindReplication(*servers.target, slot));
     for (const pg::Row row : fed.rows()) {
-      const auto table = tables.find(replication.mapping.TargetTable({row.Text(0), row.Text(1)}));
+      const auto table = tables.find(sibling.value_or(replication).mapping.TargetTable({row.Text(0), row.Text(1)}));
       if (table == tables.end()) continue;
       const bool doubles =
           !row.Bool(2) && absl::c_none_of(table->second.indexes,
@@ -289,17 +295,18 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
 
   // On a resume, the backlog may be older than the difference.
   const Severity drift_severity = facts.is_set_up() ? Severity::kWarning : Severity::kBlocker;
-  ColumnChecks column_checks(target, drift_severity, findings);
+  ColumnChecks column_checks(target, plan.replication.mapping, drift_severity, findings);
   std::optional<std::string> needs_text;
   OwnerWrites owner_writes;
-  for (const auto& [name, columns, row_filter, oid] : plan.tables) {
-    if (!on_source.tables.contains(name)) continue;  // Dropped just now.
+  for (const auto& [name, columns, row_filter, oid, has_column_list] : plan.tables) {
+    // It was dropped just now, or will have another column list.
+    if (!on_source.tables.contains(name) || plan.requests.contains(oid)) continue;
     const cdc::Table sent = AsSent(on_source.tables.at(name), columns, source.server_version());
     const catalog::TableName target_name = plan.replication.mapping.TargetTable(name);
     const bool exists = on_target.tables.contains(target_name);
     const catalog::Table& model =
         exists ? on_target.tables.at(target_name) : on_source.tables.at(name);
-    if (apply::RunsAsOwner(sent, model)) owner_writes.Add(model, exists, plan.replication.no_owner);
+    if (apply::RunsAsOwner(sent, model, plan.replication.mapping)) owner_writes.Add(model, exists, plan.replication.no_owner);
     if (!exists && AwaitsCopy(facts, plan, oid)) continue;
     absl::Status planned =
         apply::PlanTable(source, sent, on_source, on_target,

@@ -9,6 +9,7 @@
 #include "lib/replicator/preflight/database_properties.h"
 #include "lib/replicator/preflight/hosted.h"
 #include "lib/replicator/preflight/slot_health.h"
+#include "lib/replicator/preflight/mapping_checks.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -134,6 +135,7 @@ absl::Status AddWarnings(Servers& servers, const state::Replication& replication
          return CheckFailover(servers.slot_server(), replication.slot, found).status();
        },
        [&](Findings& found) { return CheckSequences(*servers.source, found); }}));
+  RETURN_IF_ERROR(CheckRoutineBodies(servers, replication.mapping, findings));
   AdaptFixes(servers, findings);
   return absl::OkStatus();
 }

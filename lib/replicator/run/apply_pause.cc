@@ -8,6 +8,7 @@
 #include "lib/base/wait.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
+#include "lib/state/tables.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -45,8 +46,9 @@ absl::Status PauseLock::Poll(absl::Duration waited) {
   ASSIGN_OR_RETURN(
       const pg::Result locked,
       target_.Execute(absl::StrFormat(
-          "%sSELECT pg_catalog.pg_try_advisory_lock(%s)",
-          is_paused_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key)));
+          "%sSELECT pg_catalog.pg_try_advisory_lock(%s), %s",
+          is_paused_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key, state::HasRequestSql(slot_))));
+  has_request_ = locked.front().Bool(1);
   // Apply waits for each poll, so a target that is far away or busy is asked less often.
   next_poll_ = start + std::clamp(20 * (MonotonicNow() - start + waited), kPauseLockPollInterval,
                                   kMaxPollInterval);

@@ -12,6 +12,9 @@
 #include "lib/source/snapshot.h"
 #include "lib/state/progress.h"
 #include "lib/verify/compare.h"
+#include "lib/replicator/run/table_repair.h"
+#include "lib/replicator/setup/add_tables.h"
+#include "lib/state/tables.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -24,6 +27,7 @@ struct Snapshots {
   source::Snapshot source;
   source::Snapshot target;
   std::optional<Lsn> position;
+  std::optional<PauseRequest> pause;
 };
 
 class Comparison {
@@ -48,30 +52,54 @@ class Comparison {
     ASSIGN_OR_RETURN(Snapshots snapshots,
                      running_ != nullptr ? SnapshotsAtOneLsn() : CurrentSnapshots());
     if (verdict.tables.empty()) verdict.position = snapshots.position;
+    // Apply has overtaken the first repair of these tables, so it waits for this one.
+    if (!verify_.repair || std::exchange(is_first_round_, false)) snapshots.pause.reset();
+    verify::CompareOptions options = {.jobs = Jobs(options_), .max_keys = verify_.most_keys, .mapping = replication.mapping, .rows_per_second = verify_.rows_per_second};
+    if (verify_.repair) {
+      ASSIGN_OR_RETURN(const RepairSettings settings, PlanRepairs(replication, snapshots));
+      options.repair = std::bind_front(StartRepair, settings);
+    }
     ASSIGN_OR_RETURN(const std::vector<source::PublishedTable> described,
                      Describe(snapshots.source.holder, replication.publication, tables));
     ASSIGN_OR_RETURN(
         const std::vector<verify::TableResult> results,
         verify::Compare(
             snapshots.source, snapshots.target, described,
-            {.jobs = Jobs(options_), .max_keys = verify_.most_keys, .mapping = replication.mapping},
+            options,
             source_.stop));
     tables.clear();
+    std::string equal;
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].unstable && !is_last) {
         tables.insert(described[i].oid);
-      } else {
-        verdict.tables.emplace_back(ToVerdict(results[i])).oid = described[i].oid;
+        continue;
       }
+      TableVerdict& table = verdict.tables.emplace_back(ToVerdict(results[i]));
+      table.oid = described[i].oid;
+      table.is_repaired = verify_.repair && table.problem.empty() && !table.is_equal();
+      // The changes that lead up to this state must not be applied to it.
+      if (verify_.repair && running_ == nullptr && table.is_equal()) equal += state::CopySql(options_.slot, table.oid).Finish(*snapshots.position);
     }
-    return absl::OkStatus();
+    return equal.empty() ? absl::OkStatus() : servers_.target->Run(equal);
   }
 
  private:
+  absl::StatusOr<RepairSettings> PlanRepairs(const state::Replication& replication, Snapshots& snapshots) const {
+    if (!snapshots.position) return Refusal("replicate has stopped before both ends were at one LSN", "Run again.");
+    RepairSettings settings = {MakeCopyContext(options_, servers_, replication), snapshots.source.access, *snapshots.position};
+    settings.context.target.client_encoding = target_.client_encoding;
+    if (running_ == nullptr) return settings;
+    settings.context.target.tag.clear();
+    ASSIGN_OR_RETURN(const pg::Result last, snapshots.target.holder.Query("SELECT max(id) FROM pgbarge.conflicts", {}));
+    settings.last_conflict = last.front().Int(0);
+    return settings;
+  }
+
   absl::StatusOr<Snapshots> CurrentSnapshots() const {
-    ASSIGN_OR_RETURN(source::Snapshot source, source::TakeSnapshot(source_));
+    ASSIGN_OR_RETURN(source::Snapshot source, verify_.repair ? source::TakeSnapshotWithPosition(source_, source_.stop) : source::TakeSnapshot(source_));
     ASSIGN_OR_RETURN(source::Snapshot target, source::TakeSnapshot(target_));
-    return Snapshots{std::move(source), std::move(target)};
+    const auto position = verify_.repair ? std::optional(source.position) : std::nullopt;
+    return Snapshots{std::move(source), std::move(target), position};
   }
 
   absl::StatusOr<Snapshots> SnapshotsAtOneLsn() {
@@ -92,7 +120,7 @@ class Comparison {
     ASSIGN_OR_RETURN(const bool reached, WaitForApply(source->position));
     ASSIGN_OR_RETURN(source::Snapshot target, source::TakeSnapshot(target_));
     const auto position = reached ? std::optional(source->position) : std::nullopt;
-    return Snapshots{*std::move(source), std::move(target), position};
+    return Snapshots{*std::move(source), std::move(target), position, *std::move(pause)};
   }
 
   // Waits until the target has applied up to `position`. Returns false if replicate has ended
@@ -171,6 +199,7 @@ class Comparison {
   const state::Replication* running_;
   pg::ConnectOptions source_;
   pg::ConnectOptions target_;
+  bool is_first_round_ = true;
 };
 
 }  // namespace
@@ -182,7 +211,7 @@ absl::StatusOr<std::set<Oid>> ListTablesToCompare(
     ASSIGN_OR_RETURN(const auto all, source::ListUserTables(source));
     const state::Replication selection = replication.value_or(state::Replication());
     ASSIGN_OR_RETURN(tables,
-                     source::SelectTables(source, {selection.tables, selection.excluded_tables},
+                     source::SelectTables(source, selection.selection(),
                                           source::OidsOf(all)));
   }
   if (replication) {

@@ -62,7 +62,7 @@ absl::Status LookForSchemaChange(const absl::Status& rejection, Servers& servers
   bool is_in_doubt = known->stale;
   if (!replication.is_captured()) {
     ASSIGN_OR_RETURN(const std::string sql,
-                     FindDdlToRepeat(*servers.source, *servers.target, oid, *known));
+                     FindDdlToRepeat(*servers.source, *servers.target, oid, *known, replication.mapping));
     if (!sql.empty() && !absl::IsAlreadyExists(rejection)) {
       return WithHint(rejection, "If the source's schema has changed, run on the target: " + sql);
     }
@@ -150,7 +150,7 @@ absl::Status Follower::Stream(std::optional<Lsn> end, bool ends_when_synced, boo
   const apply::Policy policy = {options_.slot, ForApply(options_.on_conflict), options_.row_by_row,
                                 replication.mapping};
   const ddl::Policy ddl_policy = {servers_.source->server_version(), target.server_version(),
-                                  replication.no_owner, replication.no_acl};
+                                  replication.no_owner, replication.no_acl, replication.mapping};
   pg::SharedConnection source(*servers_.source);
   std::optional<source::PublicationMonitor> monitor(std::in_place, source,
                                                     MonitorOptions(start_, servers_));

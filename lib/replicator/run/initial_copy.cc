@@ -85,8 +85,7 @@ absl::StatusOr<RowCopy> PlanRowCopy(const Options& options, Servers& servers, co
   const source::Publication& publication = *plan.request.existing;
   RowCopy copy = {MakeCopyContext(options, servers, plan.replication),
                   {.publication = plan.replication.publication,
-                   .has_all_actions = publication.inserts && publication.updates &&
-                                      publication.deletes && publication.truncates,
+                   .has_all_actions = publication.has_all_actions(),
                    .split_size = options.split_size,
                    .is_captured = plan.replication.is_captured()}};
   copy.context.copy_progress = &progress.copy_progress();

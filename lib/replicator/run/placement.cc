@@ -10,6 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -99,7 +100,7 @@ absl::StatusOr<std::set<Oid>> CheckPlacement(pg::Connection& source, pg::Connect
   });
   std::set<Oid> misplaced;
   if (moved.empty()) return misplaced;
-  ASSIGN_OR_RETURN(const Relations on_source, catalog::ListRelations(source));
+  ASSIGN_OR_RETURN(const Relations on_source, mapping::ListSourceRelations(source, replication.mapping));
   ASSIGN_OR_RETURN(const Relations on_target, catalog::ListRelations(target));
   std::set<catalog::TableName> taken;  // By replicated tables, on the target.
   std::set<catalog::TableName> names =

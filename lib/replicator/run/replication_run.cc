@@ -28,6 +28,9 @@
 #include "lib/replicator/setup/teardown.h"
 #include "lib/replicator/unpublished/stages.h"
 #include "lib/source/slot_lock.h"
+#include "lib/replicator/preflight/reselection.h"
+#include "lib/replicator/setup/requests.h"
+#include "lib/replicator/run/resync.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -115,6 +118,7 @@ class Run : public cdc::ReconnectLoop {
     if (plan.replication.roles && adds_tables_) {
       RETURN_IF_ERROR(CreateRoles(servers));
     }
+    RETURN_IF_ERROR(FinishResync(options_, servers, plan.replication));
     ASSIGN_OR_RETURN(start.survey, Survey(servers, plan.replication));
     ResolveEnd(start.survey->lsn);
 
@@ -209,6 +213,13 @@ class Run : public cdc::ReconnectLoop {
           NoReplication(options_.slot) + ", though this service has run it before: it was dropped",
           "To start afresh, delete the file that --state-file names.");
     }
+    if (facts.start == Start::kResume && (IsReselected(facts, start.preflight.plan) || !start.preflight.plan.requests.empty())) {
+      RETURN_IF_ERROR(findings.ToStatus());
+      if (!start.preflight.plan.has_tables) return pg::LockWaitError("could not change the selection, as a table is locked on the source");
+      stage_ = Stage::kSetUp;
+      RETURN_IF_ERROR(CarryOutRequests(servers, start.preflight));
+      return Outdated("the tables to replicate or to copy have changed");
+    }
     if (!adds_tables_ && facts.is_set_up()) {
       LeaveOutNewTables(start.preflight.plan);
       start.preflight.plan.captures = start.preflight.plan.replication.is_captured();
@@ -302,6 +313,14 @@ class Run : public cdc::ReconnectLoop {
 absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
   return Run(options, /*adds_tables=*/true, stop).UntilDone();
+}
+
+absl::StatusOr<Summary> Resync(const Options& options, const std::stop_token& stop) {
+  RETURN_IF_ERROR(CheckOptions(options));
+  RETURN_IF_ERROR(GiveUpSlot(options, stop));
+  Options up_to_now = options;
+  up_to_now.end = Now();
+  return Replicate(up_to_now, stop);
 }
 
 absl::Status Drain(Options options, std::optional<Lsn> position, const std::stop_token& stop) {

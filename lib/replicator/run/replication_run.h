@@ -1,5 +1,5 @@
 // The sessions of a running replication: check, set up or resume, copy, and apply. It also defines
-// Replicate().
+// Replicate() and Resync().
 #ifndef PGBARGE_LIB_REPLICATOR_RUN_REPLICATION_RUN_H_
 #define PGBARGE_LIB_REPLICATOR_RUN_REPLICATION_RUN_H_
 

@@ -201,8 +201,9 @@ absl::Status SyncJob::Compare(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
   ASSIGN_OR_RETURN(result_.signatures,
                    catalog::ReadSignatures(*servers.source, {tables_.begin(), tables_.end()}));
-  ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
+  ASSIGN_OR_RETURN(auto replication, state::FindReplication(*servers.target, options.slot));
   if (!replication) return absl::UnavailableError("the replication has just been dropped");
+  replication->mapping = settings_.replication.mapping;  // That one knows the source's names.
   // Apply is paused while the comparison's snapshot waits for the source's open transactions. So
   // another snapshot first waits out the long ones, and the pause is given little time.
   for (Backoff limits(absl::Seconds(2), absl::Seconds(60));;) {

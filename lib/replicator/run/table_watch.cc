@@ -9,6 +9,7 @@
 #include "lib/pg/error.h"
 #include "lib/replicator/run/placement.h"
 #include "lib/source/slots.h"
+#include "lib/source/filters.h"
 
 namespace pgbarge::replicator {
 
@@ -128,7 +129,22 @@ absl::Status TableWatch::Record(state::Tables& changed, const source::TableSurve
   }
   parts_.sync.Interrupt(interrupted);
   for (const auto& [oid, known] : changed) parts_.filter.Set(oid, known);
-  return state::SaveTables(parts_.target, replication.slot, changed);
+  RETURN_IF_ERROR(state::SaveTables(parts_.target, replication.slot, changed));
+  // The next session gives a table the column list that it now needs.
+  const bool may_need_lists = !replication.mapping.rules().filters.columns.empty() && !interrupted.empty();
+  return may_need_lists ? Outdated("a table's columns may have changed") : absl::OkStatus();
+}
+
+// A migration gets a few seconds to give its new table the key or the column that the filter needs.
+absl::Status TableWatch::CheckFilter(std::vector<source::UserTable> tables) {
+  constexpr int kMaxRefusals = 5;
+  const absl::Status tried = parts_.source.Call([&](pg::Connection& source) {
+    ASSIGN_OR_RETURN(const auto filters, source::ResolveFilters(source, parts_.replication.mapping.rules().filters, source::OidsOf(tables)));
+    return source::AttachFilters(source, filters, tables);
+  });
+  if (!tried.ok()) return pg::LostLockWait(tried) ? absl::OkStatus() : tried;
+  const absl::Status& problem = tables[0].filter.problem;
+  return problem.ok() || ++refusals_[tables[0].oid] < kMaxRefusals ? absl::OkStatus() : WithHint(problem, "Other flags than the remembered ones take --reselect.");
 }
 
 absl::Status TableWatch::Announce() {
@@ -149,6 +165,8 @@ absl::Status TableWatch::Announce() {
       unannounced_.erase(oid);
     } else if (tables[0].identity == source::UserTable::Identity::kVirtualColumn) {
       return source::CheckIdentity(tables[0], /*is_published=*/false);
+    } else {
+      RETURN_IF_ERROR(CheckFilter(tables));
     }
   }
   next_announcement_ = MonotonicNow() + absl::Seconds(unannounced_.empty() ? 0 : 1);

@@ -57,6 +57,7 @@ class TableWatch {
   absl::Status Judge(const source::TableSurvey& survey);
   absl::Status Record(state::Tables& changed, const source::TableSurvey& now);
   absl::Status Announce();
+  absl::Status CheckFilter(std::vector<source::UserTable> tables);
 
   Parts parts_;
   std::shared_ptr<const source::TableSurvey> waiting_;
@@ -65,6 +66,7 @@ class TableWatch {
   bool announces_ = false;
   absl::Time next_announcement_ = absl::InfinitePast();
   Lsn announced_;
+  std::map<Oid, int> refusals_;  // How often a table's filter has kept it out of the publication.
 };
 
 }  // namespace pgbarge::replicator

@@ -17,177 +17,13 @@
 #include "lib/tablesync/ddl_runner.h"
 #include "lib/tablesync/dump.h"
 #include "lib/tablesync/schema_plan.h"
+#include "lib/replicator/setup/schema_copy.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
 
 using source::PublishedTable;
-
-class SchemaCopy {
- public:
-  SchemaCopy(const Options& options, Servers& servers, const Preflight& preflight,
-             const std::vector<catalog::Object>& source_objects, tablesync::Rehearsal rehearsal)
-      : options_(options),
-        servers_(servers),
-        preflight_(preflight),
-        rehearsal_(rehearsal),
-        source_{.objects = source_objects} {}
-
-  // Returns the statements that create `tables` on the target, after a dry run of them there.
-  absl::StatusOr<std::vector<state::Step>> Plan(const std::set<Oid>& tables, Findings& findings) {
-    RETURN_IF_ERROR(ReadRest());
-    const tablesync::SchemaRequest request = Request(tables);
-    const auto is_missing = [&](const catalog::Object& object) {
-      return tables.contains(object.address.second) && object.kind == "table" &&
-             !target_.objects.contains(object.Name());
-    };
-    if (!request.whole && absl::c_none_of(source_.objects, is_missing)) return VacuumSteps(tables);
-    RETURN_IF_ERROR(Dump());
-    tablesync::SchemaPlan plan = tablesync::PlanSchema(source_, target_, request);
-    tablesync::CopyContext context =
-        MakeCopyContext(options_, servers_, preflight_.plan.replication);
-    context.target.tag.clear();  // A dry run must not look like a running replication.
-    ASSIGN_OR_RETURN(const auto problems, tablesync::DryRun(context, plan, roles_sql_, rehearsal_));
-    for (const auto& [index, problem] : problems) {
-      state::Step& step = plan.steps[index];
-      if (IsEventTrigger(step)) step.problem = problem;
-      // The copy itself warns of the others, when it gives them up.
-      if (IsEventTrigger(step) || rehearsal_ == tablesync::Rehearsal::kEverything)
-        WarnOfStep(step, problem, findings);
-    }
-    if (request.whole && !plan.left_out.empty()) {
-      findings.Warn("object_left_out", "schema",
-                    "left out, for needing a table or an extension that is not selected: " +
-                        ListSome(plan.left_out),
-                    "Select those too, or do without.");
-    }
-    for (const std::string& name : plan.missing_tablespaces) {
-      findings.Warn(
-          "tablespace_missing", name,
-          absl::StrFormat("the target has no tablespace \"%s\", so its default is used", name),
-          "Create it there before the copy, if that matters.");
-    }
-    absl::c_copy(VacuumSteps(tables), std::back_inserter(plan.steps));
-    return plan.steps;
-  }
-
- private:
-  absl::Status ReadRest() {
-    if (target_.version != 0) return absl::OkStatus();
-    pg::Connection& target = *servers_.target;
-    ASSIGN_OR_RETURN(selection_, ReadSelection(*servers_.source, preflight_.plan.replication));
-    ASSIGN_OR_RETURN(
-        excluded_extensions_,
-        FindExtensions(*servers_.source, preflight_.plan.replication.excluded_extensions));
-    if (preflight_.plan.replication.roles) {
-      Findings reported_already;
-      ASSIGN_OR_RETURN(const RolePlan roles, PlanRoles(servers_, reported_already));
-      roles_sql_ = roles.sql;
-    }
-    ASSIGN_OR_RETURN(source_.dependencies, catalog::ListDependencies(*servers_.source));
-    ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(target));
-    for (const catalog::Object& object : objects) target_.objects.insert(object.Name());
-    ASSIGN_OR_RETURN(const pg::Result spaces,
-                     target.Query("SELECT spcname FROM pg_tablespace", {}));
-    target_.tablespaces = spaces.Texts();
-    ASSIGN_OR_RETURN(const pg::Result roles, target.Query(R"(
-        SELECT rolname, pg_has_role(oid, session_user, 'USAGE'), oid IN (
-            SELECT grantee FROM pg_default_acl, aclexplode(defaclacl)
-            WHERE grantee <> defaclrole AND pg_has_role(defaclrole, 'USAGE')
-              AND pg_get_userbyid(grantee) <> current_user)
-        FROM (SELECT oid, rolname FROM pg_roles UNION ALL SELECT 0, NULL) roles)",
-                                                          {}));
-    for (const pg::Row row : roles.rows()) {
-      if (row.Bool(1) && !row.IsNull(0)) target_.peers.insert(row.Text(0));
-      if (!row.Bool(2)) continue;
-      target_.default_grantees.insert(row.IsNull(0) ? "PUBLIC" : pg::QuoteIdentifier(row.Text(0)));
-    }
-    target_.version = target.server_version();
-    return absl::OkStatus();
-  }
-
-  // Runs pg_dump, once. It locks and reads all tables that it is not told to leave out, so the
-  // unneeded ones are excluded.
-  absl::Status Dump() {
-    if (!dumped_) {
-      std::vector<catalog::TableName> excluded;
-      tablesync::SchemaRequest request = Request(preflight_.plan.to_copy);
-      for (const auto& [oid, relation] : selection_.relations) request.unselected.insert(oid);
-      for (const Oid oid : tablesync::UnneededTables(source_.dependencies, request)) {
-        excluded.push_back(selection_.relations.at(oid).name);
-      }
-      dumped_ = [&] {
-        ASSIGN_OR_RETURN(const std::string pg_dump,
-                         tablesync::FindPgDump(options_.pg_dump, *servers_.source));
-        ASSIGN_OR_RETURN(source_.entries, tablesync::DumpSchema(pg_dump, *servers_.source,
-                                                                servers_.lc_monetary, excluded));
-        ASSIGN_OR_RETURN(source_.code, catalog::FindCodeInDdl(*servers_.source));
-        // Measuring waits for the lock on any index, and later tables are seldom large.
-        if (preflight_.facts.is_set_up()) return absl::OkStatus();
-        ASSIGN_OR_RETURN(source_.large_indexes, tablesync::ListLargeIndexes(*servers_.source));
-        return absl::OkStatus();
-      }();
-    }
-    return *dumped_;
-  }
-
-  tablesync::SchemaRequest Request(const std::set<Oid>& tables) const {
-    const state::Replication& replication = preflight_.plan.replication;
-    tablesync::SchemaRequest request = {
-        .tables = replication.is_set_up() ? tables : selection_.selected,
-        .excluded_extensions = excluded_extensions_,
-        .whole = !replication.is_set_up(),
-        .no_owner = replication.no_owner || options_.no_owner,
-        .no_acl = replication.no_acl || options_.no_acl};
-    std::set<Oid> replicated = tables;
-    for (const auto& [oid, table] : preflight_.facts.known) replicated.insert(oid);
-    const auto is_among = [](const std::set<Oid>& set) {
-      return [&set](Oid oid) { return set.contains(oid); };
-    };
-    std::set<Oid> kept = selection_.WithAncestors(request.whole ? request.tables : replicated);
-    // A table that is published through its root brings its partitions.
-    for (const Oid oid : selection_.selected) {
-      const std::set<Oid> family = selection_.WithAncestors({oid});
-      if (!selection_.relations.contains(oid) || replication.owns_publication) continue;
-      if (absl::c_any_of(family, is_among(tables))) request.tables.insert(oid);
-      if (absl::c_any_of(family, is_among(replicated))) kept.insert(oid);
-    }
-    for (const auto& [oid, relation] : selection_.relations) {
-      if (!kept.contains(oid)) request.unselected.insert(oid);
-    }
-    return request;
-  }
-
-  // Returns the steps that vacuum and analyze `tables`. A first start also covers their partitioned
-  // roots, which autovacuum never analyzes.
-  std::vector<state::Step> VacuumSteps(const std::set<Oid>& tables) const {
-    std::vector<state::Step> steps;
-    for (const PublishedTable& table : preflight_.plan.tables) {
-      if (tables.contains(table.oid))
-        steps.push_back(tablesync::VacuumStep(table.oid, table.name, false));
-    }
-    if (preflight_.facts.is_set_up()) return steps;
-    for (const Oid oid : selection_.WithAncestors(tables)) {
-      const auto root = selection_.relations.find(oid);
-      if (root != selection_.relations.end() && root->second.is_partitioned &&
-          root->second.parents.empty() && !tables.contains(oid)) {
-        steps.push_back(tablesync::VacuumStep(oid, root->second.name, true));
-      }
-    }
-    return steps;
-  }
-
-  const Options& options_;
-  Servers& servers_;
-  const Preflight& preflight_;
-  tablesync::Rehearsal rehearsal_;
-  std::set<catalog::Address> excluded_extensions_;
-  std::string roles_sql_;
-  Selection selection_;
-  tablesync::SourceSchema source_;
-  tablesync::TargetSchema target_;
-  std::optional<absl::Status> dumped_;
-};
 
 // Plans the schema of the tables to copy. If the target rejects it, that blocks a first start. A
 // later start leaves out each table that is rejected on its own.
@@ -226,9 +62,9 @@ state::Baseline NewBaseline(const Preflight& preflight, const AddedTables& added
   }
   state::Baseline baseline = preflight.facts.baseline;
   for (const catalog::Object& object : objects) {
-    if (!preflight.facts.is_set_up() || created_tables.contains(object.table)) {
+    if ((!preflight.facts.is_set_up() && !preflight.plan.replication.resyncs) || created_tables.contains(object.table)) {
       baseline[object.Name()] = object.digest;
-    } else if (added.tables.contains(object.table)) {
+    } else if (preflight.plan.to_copy.contains(object.table)) {
       baseline.erase(object.Name());
     }
   }
@@ -239,9 +75,9 @@ absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Prefl
                                  Findings& findings, tablesync::Rehearsal rehearsal) {
   AddedTables added;
   const bool is_first = !preflight.facts.is_set_up();
-  ASSIGN_OR_RETURN(const auto objects, catalog::ListObjects(*servers.source));
+  ASSIGN_OR_RETURN(const auto objects, mapping::ListSourceObjects(*servers.source, preflight.plan.replication.mapping));
   SchemaCopy schema(options, servers, preflight, objects, rehearsal);
-  if (!preflight.plan.to_copy.empty() || (is_first && options.copy_data)) {
+  if (!preflight.plan.to_copy.empty() || preflight.plan.copies_data) {
     ASSIGN_OR_RETURN(added.steps, PlanCopySteps(schema, preflight, findings));
   }
   for (const PublishedTable& table : preflight.plan.tables) {
@@ -277,7 +113,7 @@ absl::StatusOr<AddedTables> PlanAddedTables(const Options& options, Servers& ser
                                             Preflight& preflight, Findings& findings,
                                             tablesync::Rehearsal rehearsal) {
   const bool is_first = !preflight.facts.is_set_up();
-  if (is_first && options.copy_data && preflight.facts.start == Start::kFirst) {
+  if (preflight.plan.copies_data && preflight.facts.start == Start::kFirst) {
     const state::Replication& replication = preflight.plan.replication;
     RETURN_IF_ERROR(CheckRoles(servers, replication, findings));
     RETURN_IF_ERROR(CheckCanInstallExtensions(servers, replication.excluded_extensions,
@@ -318,7 +154,7 @@ absl::Status RecordAddedTables(pg::Connection& target, const AddedTables& added,
     return absl::c_linear_search(replaced, member.object_oid);
   });
   RETURN_IF_ERROR(state::DeleteTables(target, slot, replaced));
-  RETURN_IF_ERROR(state::AddTables(target, slot, added.tables));
+  RETURN_IF_ERROR(state::AddTables(target, slot, added.tables, plan.replication.mapping));
   RETURN_IF_ERROR(state::AddSteps(target, slot, added.steps));
   ASSIGN_OR_RETURN(const state::Tables known, state::ListTables(target, slot));
   std::vector<Oid> uncopied;

@@ -12,6 +12,8 @@
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/setup/add_tables.h"
 #include "lib/replicator/unpublished/stages.h"
+#include "lib/replicator/preflight/mapping_checks.h"
+#include "lib/replicator/preflight/reselection.h"
 
 namespace pgbarge::replicator {
 
@@ -30,7 +32,8 @@ absl::StatusOr<std::vector<Finding>> DryRunStart(const Options& options, bool jo
                   "That is as it should be while replicate runs. Stop any other consumer.");
   }
   if (!servers.source.ok() || !servers.target.ok()) return findings.Sorted();
-  ReportNewTables(preflight, findings);
+  if (!IsReselected(preflight.facts, preflight.plan)) ReportNewTables(preflight, findings);
+  NoteMapping(preflight.plan, findings);
   if (!preflight.facts.is_set_up()) {
     const absl::Status planned =
         PlanAddedTables(options, servers, preflight, findings, tablesync::Rehearsal::kEverything)

@@ -15,6 +15,7 @@
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
 #include "lib/state/schema.h"
+#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -48,21 +49,9 @@ absl::Status DisownIfTaken(Servers& servers, const absl::Status& creation, bool&
   return creation;
 }
 
-absl::Status PublishTables(Servers& servers, const StartPlan& plan) {
-  return source::ApplyPublicationPlan(*servers.source, plan.request.name,
-                                      plan.request.existing->oid, plan.publication,
-                                      [&](const std::vector<source::FormerIdentity>& identities) {
-                                        for (const source::FormerIdentity& former : identities) {
-                                          RETURN_IF_ERROR(state::SaveFormerIdentity(
-                                              *servers.target, plan.replication.slot, former));
-                                        }
-                                        return absl::OkStatus();
-                                      });
-}
-
 // DDL between reading the schema and creating the slot is in neither the copy nor a record.
-absl::Status CheckSchemaUnchanged(pg::Connection& source, const AddedTables& added) {
-  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, catalog::ListObjects(source));
+absl::Status CheckSchemaUnchanged(pg::Connection& source, const mapping::TableMapping& mapping, const AddedTables& added) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, mapping::ListSourceObjects(source, mapping));
   state::Baseline now;
   for (const catalog::Object& object : objects) now[object.Name()] = object.digest;
   return now == added.baseline ? absl::OkStatus()
@@ -89,6 +78,16 @@ absl::Status MarkAlteredTables(Servers& servers, const state::Replication& repli
 
 }  // namespace
 
+absl::Status PublishTables(Servers& servers, const StartPlan& plan, const source::PublicationPlan& changes) {
+  return source::ApplyPublicationPlan(*servers.source, plan.request.name, plan.request.existing->oid, changes,
+      [&](const std::vector<source::FormerIdentity>& identities) {
+        for (const source::FormerIdentity& former : identities) {
+          RETURN_IF_ERROR(state::SaveFormerIdentity(*servers.target, plan.replication.slot, former));
+        }
+        return absl::OkStatus();
+      });
+}
+
 absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
                                       const AddedTables& added, const Facts& facts,
                                       StartPlan& plan) {
@@ -104,7 +103,7 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
     plan.request.existing = *created;
   }
   const Oid oid = plan.request.existing->oid;
-  RETURN_IF_ERROR(PublishTables(servers, plan));
+  RETURN_IF_ERROR(PublishTables(servers, plan, plan.publication));
   LOG_IF(INFO, plan.request.must_fill)
       << "created publication \"" << name << "\" for " << plan.tables.size() << " table(s)";
   RETURN_IF_ERROR(
@@ -124,7 +123,7 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
   std::vector<state::StoredObject> objects;
   if (plan.captures) {
     // The records in the slot of an earlier attempt are older than the schema that is copied now.
-    if (slot && replication.owns_slot && options.copy_data) {
+    if (slot && replication.owns_slot && plan.copies_data) {
       RETURN_IF_ERROR(servers.slot_server()
                           .Query("SELECT pg_drop_replication_slot($1)", {replication.slot})
                           .status());
@@ -133,7 +132,7 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
     if (slot) {
       ASSIGN_OR_RETURN(replication.capture_lsn, FindCaptureStart(options, servers));
     }
-    ASSIGN_OR_RETURN(objects, DescribeBaseline(servers, replication, source::OidsOf(plan.tables)));
+    ASSIGN_OR_RETURN(objects, DescribeBaseline(servers, plan, source::OidsOf(plan.tables)));
   }
   if (!slot) {
     RETURN_IF_ERROR(DisownIfTaken(servers,
@@ -142,8 +141,8 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
     ASSIGN_OR_RETURN(slot, source::FindSlot(servers.slot_server(), replication.slot));
     if (!slot) return Refusal("the new slot was dropped at once", "Run again.");
   }
-  if (plan.captures && options.copy_data) {
-    RETURN_IF_ERROR(CheckSchemaUnchanged(source, added));
+  if (plan.captures && plan.copies_data) {
+    RETURN_IF_ERROR(CheckSchemaUnchanged(source, replication.mapping, added));
   }
   state::Progress progress = {.position = slot->confirmed, .as_of = absl::Now()};
   // After a crash, an adopted slot can fall back to before this LSN, among commits that another
@@ -152,7 +151,7 @@ absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
   RETURN_IF_ERROR(state::InTransaction(*servers.target, [&] {
     RETURN_IF_ERROR(SaveStart(servers, added, facts, plan));
     RETURN_IF_ERROR(state::SaveObjects(*servers.target, replication.slot, objects));
-    if (!options.copy_data && replication.is_of_database()) {
+    if (!plan.copies_data && !replication.resyncs && replication.is_of_database()) {
       RETURN_IF_ERROR(AdoptLargeObjects(servers, replication.slot));
     }
     return state::StartProgress(*servers.target, replication.slot, progress);
@@ -192,8 +191,7 @@ absl::Status Resume(const Options& options, Servers& servers, const AddedTables&
   if (plan.captures && !was_captured) {
     ASSIGN_OR_RETURN(replication.capture_lsn, FindCaptureStart(options, servers));
     ASSIGN_OR_RETURN(objects,
-                     DescribeBaseline(servers, replication,
-                                      CollectSet(facts.known, &state::Tables::value_type::first)));
+                     DescribeBaseline(servers, plan, CollectSet(facts.known, &state::Tables::value_type::first)));
   } else if (replication.ddl == state::Ddl::kOff && facts.record->is_captured()) {
     RETURN_IF_ERROR(HandOverCapture(servers, replication.slot));
   }
@@ -206,7 +204,7 @@ absl::Status Resume(const Options& options, Servers& servers, const AddedTables&
     return plan.captures && !was_captured ? MarkAlteredTables(servers, replication)
                                           : absl::OkStatus();
   }));
-  RETURN_IF_ERROR(PublishTables(servers, plan));
+  RETURN_IF_ERROR(PublishTables(servers, plan, plan.publication));
   if (plan.publication.to_publish.empty()) return absl::OkStatus();
 
   LOG(INFO) << "adding and copying "

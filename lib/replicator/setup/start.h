@@ -6,6 +6,9 @@
 
 namespace pgbarge::replicator {
 
+// Makes the `changes` to the plan's publication, and has the target remember the replica identities that they replace.
+absl::Status PublishTables(Servers& servers, const StartPlan& plan, const source::PublicationPlan& changes);
+
 // Makes the first start, and returns the stored progress. It records the intent on the target, then
 // creates the publication, sets replica identities, fills the publication, installs capture and
 // creates the slot, and last stores the slot's LSN. After a crash in between, the next call goes

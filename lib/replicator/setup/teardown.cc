@@ -18,6 +18,8 @@
 #include "lib/state/schema.h"
 #include "lib/state/steps.h"
 #include "lib/tablesync/ddl_runner.h"
+#include "lib/replicator/preflight/reselection.h"
+#include "glog/logging.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -392,13 +394,45 @@ absl::Status DropFinishedSlot(Servers& servers, const std::string& slot) {
   return servers.slot_server().Run("SELECT pg_advisory_unlock_all()");
 }
 
+absl::Status GiveUpSlot(const Options& options, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
+  pg::SessionId holder;
+  RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));
+  ASSIGN_OR_RETURN(const auto replication, FindRecord(servers.target, options.slot));
+  if (!replication || !(replication->is_set_up() || replication->resyncs)) {
+    return Refusal(NoReplication(options.slot), "Give the same --target and --slot as to replicate.");
+  }
+  RETURN_IF_ERROR(servers.identity.status());
+  RETURN_IF_ERROR(CheckSameSource(*servers.identity, *replication));
+  RETURN_IF_ERROR(CheckNotCutOver(servers, *replication, "resync"));
+  ASSIGN_OR_RETURN(const auto steps, state::ListSteps(*servers.target, options.slot));
+  if (!replication->resyncs && absl::c_any_of(steps, [](const state::Step& step) { return step.problem.empty() && step.stage == state::Stage::kSchema; })) {
+    return Refusal("cannot resync, as the target has not got its schema yet", source::kStartOver);
+  }
+  ASSIGN_OR_RETURN(const auto publications, source::ListPublications(*servers.source));
+  const auto publication = publications.find(replication->publication);
+  if (!replication->owns_publication && (publication == publications.end() || !publication->second.has_all_actions())) {
+    return Refusal(absl::StrFormat("cannot resync, as publication \"%s\" is missing or leaves out some kinds of change", replication->publication),
+                   "Create it as it was. If the target is meant to keep rows that the source deletes, start over instead.");
+  }
+  Report report;
+  RETURN_IF_ERROR(DropSlot(servers.slot_server(), options.slot, /*is_ours=*/true, report));
+  if (replication->owns_publication && publication != publications.end()) {
+    state::Replication whichever = *replication;
+    whichever.publication_oid = publication->second.oid;
+    RETURN_IF_ERROR(LeavePublications(servers, whichever, report));
+  }
+  for (const std::string& line : report) LOG(INFO) << line;
+  return state::InTransaction(*servers.target, [&] { return state::BeginResync(*servers.target, options.slot); });
+}
+
 absl::Status UndoSetUp(const Options& options, pg::SessionId holder, const std::stop_token& stop) {
   // This opens new connections, as the old ones may be broken or stopped in mid-statement.
   Servers servers = Connect(options, stop);
   RETURN_IF_ERROR(servers.source.status());
   RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));
   ASSIGN_OR_RETURN(const auto replication, FindRecord(servers.target, options.slot));
-  if (!replication || replication->is_set_up()) return absl::OkStatus();
+  if (!replication || replication->is_set_up() || replication->resyncs) return absl::OkStatus();
   Report report;
   return TearDown(servers, *replication, replication->owns_slot, report);
 }

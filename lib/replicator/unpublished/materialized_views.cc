@@ -8,6 +8,7 @@
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
+#include "lib/mapping/target_sql.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -40,13 +41,14 @@ absl::StatusOr<bool> RefreshView(pg::Connection& session, const std::string& vie
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(Servers& servers, Views which) {
+absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(Servers& servers, const mapping::TableMapping& mapping, Views which) {
   ASSIGN_OR_RETURN(const pg::Result populated, servers.source->Query(R"(
-      SELECT ARRAY(SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated))",
+      SELECT oid::regclass FROM pg_class WHERE relkind = 'm' AND relispopulated)",
                                                                      {}));
+  const auto names = Collect(populated.rows(), [&](pg::Row row) { return mapping::TargetSql(mapping, row.Text(0)); });
   ASSIGN_OR_RETURN(const pg::Result views,
                    servers.target->Query(
-                       kInOrderSql, {populated.front().Text(0), which == Views::kAll ? "t" : "f"}));
+                       kInOrderSql, {pg::ArrayLiteral(names), which == Views::kAll ? "t" : "f"}));
   return Collect(views.rows(), [](pg::Row row) { return row.Text(0); });
 }
 

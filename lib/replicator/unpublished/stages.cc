@@ -106,7 +106,7 @@ absl::Status FillAfterCopy(Servers& servers, const state::Replication& replicati
     WarningLog().Log(findings);
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> views,
-                   ListViewsToRefresh(servers, Views::kUnpopulated));
+                   ListViewsToRefresh(servers, replication.mapping, Views::kUnpopulated));
   return WarnUnlessInterrupted(RefreshViews(servers, views));
 }
 

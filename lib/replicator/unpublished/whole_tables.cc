@@ -50,7 +50,7 @@ absl::StatusOr<std::string> BeginAndDigest(pg::Connection& server, const catalog
 
 absl::StatusOr<std::string> DigestTarget(pg::Connection& target, const tablesync::CopyPlan& plan) {
   ASSIGN_OR_RETURN(std::string digest,
-                   BeginAndDigest(target, plan.target, plan.target_columns, plan.extension_filter));
+                   BeginAndDigest(target, plan.target, plan.target_columns, plan.TargetFilterSql()));
   RETURN_IF_ERROR(target.Run("ROLLBACK"));
   return digest;
 }
@@ -144,8 +144,9 @@ absl::StatusOr<std::vector<WholeTable>> ListWholeTables(pg::Connection& source,
                    source.Query(absl::StrFormat(kWholeTablesSql, source::kUnpublishableSql), {}));
   if (result.empty()) return tables;
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   source::SelectTables(source, {replication.tables, replication.excluded_tables},
+                   source::SelectTables(source, replication.selection(),
                                         result.ObjectIds()));
+  ASSIGN_OR_RETURN(const auto filters, source::ResolveFilters(source, replication.mapping.rules().filters, selected));
   for (const pg::Row row : result.rows()) {
     if (!selected.contains(row.ObjectId(0))) continue;
     WholeTable& table = tables.emplace_back(WholeTable{row.ObjectId(0),
@@ -159,6 +160,9 @@ absl::StatusOr<std::vector<WholeTable>> ListWholeTables(pg::Connection& source,
       table.fix =
           absl::StrFormat("To have it replicated, run on the source: ALTER TABLE %s SET LOGGED;",
                           table.name.Quoted());
+    } else if (filters.contains(table.oid)) {
+      table.obstacle = "--where or --exclude-columns applies to it, and only whole tables are";
+      table.fix = "Make it logged, or leave it out with --exclude-table-data.";
     } else if (table.is_unlogged && source.is_standby()) {
       table.obstacle = "a standby does not have them";
       table.fix = "Give its primary as --primary.";
