@@ -28,8 +28,8 @@ int Main(std::vector<std::string> arguments) {
        .headline = "measures pgbarge beside what it replaces.",
        .footer = "The command is wal unless another is named. pgbarge-bench COMMAND --help shows "
                  "its flags.",
-       .commands = {WalCommand(), LagCommand(), CopyCommand(), CutoverCommand(), DdlCommand(), ReplicasCommand(),
-                    StreamCommand(), OutboxCommand()}},
+       .commands = {WalCommand(), LagCommand(), CopyCommand(), CutoverCommand(), DdlCommand(),
+                    ReplicasCommand(), StreamCommand(), OutboxCommand()}},
       std::move(arguments));
 }
 

@@ -15,7 +15,8 @@ struct Command {
     std::string name;  // As defined for gflags, with underscores.
     // Stands for the value in the help. Empty for a boolean, "URI" for a connection string, "TEXT"
     // or "COMMAND" for what may look like one, and "PATTERNS", "NAMES" or "IDS" for a list, to
-    // which each use of the flag adds. So does one of a "RULE", whose values SplitRules() tells apart.
+    // which each use of the flag adds. So does one of a "RULE", whose values SplitRules() tells
+    // apart.
     std::string value_name;
     std::string description;    // Overrides the flag's own description, if set.
     std::string default_value;  // Overrides the flag's own default, if set.

@@ -37,11 +37,13 @@ const Command::Flag* FindFlag(const Command& command, absl::string_view name) {
 }
 
 bool IsList(const Command::Flag& flag) {
-  return flag.value_name == "PATTERNS" || flag.value_name == "NAMES" || flag.value_name == "IDS" || flag.value_name == "RULE";
+  return flag.value_name == "PATTERNS" || flag.value_name == "NAMES" || flag.value_name == "IDS" ||
+         flag.value_name == "RULE";
 }
 
 bool MayLookLikeUri(const Command::Flag& flag) {
-  return flag.value_name == "URI" || flag.value_name == "TEXT" || flag.value_name == "COMMAND" || flag.value_name == "RULE";
+  return flag.value_name == "URI" || flag.value_name == "TEXT" || flag.value_name == "COMMAND" ||
+         flag.value_name == "RULE";
 }
 
 // Reads "--name", "--name=value" or "--name value". Nothing, if `text` is not a flag.

@@ -65,10 +65,10 @@ int Main(std::vector<std::string> arguments) {
        .footer =
            "pgbarge COMMAND --help shows a command's flags, and pgbarge --version the version.",
        .commands = {CheckCommand(), ReplicateCommand(), StatusCommand(), VerifyCommand(),
-                    CutoverCommand(), RecopyCommand(), ResyncCommand(), SkipCommand(), DropCommand(), StreamCommand(), DemoCommand(),
-                    OutboxInstallCommand(), OutboxPublishCommand(), OutboxDispatchCommand(),
-                    OutboxStatusCommand(), OutboxDeadCommand(), OutboxRedriveCommand(),
-                    OutboxUnsubscribeCommand()}},
+                    CutoverCommand(), RecopyCommand(), ResyncCommand(), SkipCommand(),
+                    DropCommand(), StreamCommand(), DemoCommand(), OutboxInstallCommand(),
+                    OutboxPublishCommand(), OutboxDispatchCommand(), OutboxStatusCommand(),
+                    OutboxDeadCommand(), OutboxRedriveCommand(), OutboxUnsubscribeCommand()}},
       std::move(arguments));
 }
 

@@ -64,8 +64,11 @@ absl::Status RunResync(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   const absl::StatusOr<replicator::Summary> summary = replicator::Resync(options, stop);
   const bool is_stopped = summary.ok() && !summary->reached_end;
-  RETURN_IF_ERROR(FailIfStopped(is_stopped ? absl::CancelledError("stopped") : WithConflictHints(summary.status()), "the resync is not finished"));
-  std::cout << "The target has the source's rows up to " << summary->position << ". Run replicate to go on.\n";
+  RETURN_IF_ERROR(FailIfStopped(
+      is_stopped ? absl::CancelledError("stopped") : WithConflictHints(summary.status()),
+      "the resync is not finished"));
+  std::cout << "The target has the source's rows up to " << summary->position
+            << ". Run replicate to go on.\n";
   return absl::OkStatus();
 }
 
@@ -73,11 +76,20 @@ absl::Status RunResync(const std::stop_token& stop) {
 
 Command ResyncCommand() {
   std::vector<Command::Flag> flags = ReplicateFlags();
-  std::erase_if(flags, [](const Command::Flag& flag) { return absl::c_linear_search(std::array{"copy_data", "endpos", "metrics_listen", "reselect", "state_file"}, flag.name); });
-  return {.name = "resync", .headline = "Takes a new slot, and repairs the rows that differ.",
-          .summary = "For a replication that has lost its slot or missed changes, and whose target is still the right database. It replaces the slot and pgbarge's own publication, writes only the rows that differ, records them in table pgbarge.conflicts, and catches up.",
-          .example = "pgbarge resync --source=postgresql://old/shop --target=postgresql://new/shop",
-          .flags = flags, .run = &RunResync};
+  std::erase_if(flags, [](const Command::Flag& flag) {
+    return absl::c_linear_search(
+        std::array{"copy_data", "endpos", "metrics_listen", "reselect", "state_file"}, flag.name);
+  });
+  return {
+      .name = "resync",
+      .headline = "Takes a new slot, and repairs the rows that differ.",
+      .summary =
+          "For a replication that has lost its slot or missed changes, and whose target is still "
+          "the right database. It replaces the slot and pgbarge's own publication, writes only the "
+          "rows that differ, records them in table pgbarge.conflicts, and catches up.",
+      .example = "pgbarge resync --source=postgresql://old/shop --target=postgresql://new/shop",
+      .flags = flags,
+      .run = &RunResync};
 }
 
 Command ReplicateCommand() {

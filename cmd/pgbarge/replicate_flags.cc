@@ -60,13 +60,25 @@ DEFINE_string(tables, "",
               "Replicate only these: comma-separated patterns, as for pg_dump --table. A table "
               "brings its partitions. The selection is remembered. Default: all.");
 DEFINE_string(exclude_tables, "", "Leave these out.");
-DEFINE_string(rename_schema, "", "OLD=NEW: the schema has the new name on the target. It is remembered.");
-DEFINE_string(rename_table, "", "SCHEMA.OLD=SCHEMA.NEW: the table has the new name on the target. It is remembered.");
-DEFINE_string(where, "", "PATTERNS: CONDITION. Replicate only these rows of those tables. It is remembered.");
-DEFINE_string(exclude_columns, "", "SCHEMA.TABLE.COLUMN: these values never leave the source, and the tables are created without them. It is remembered.");
-DEFINE_string(exclude_table_data, "", "Create these tables, and leave them empty, as in pg_dump. It is remembered.");
-DEFINE_string(shared_by, "", "[PATTERNS:] COLUMN=VALUE. Other sources write the same tables, and this one's rows have that value. If the source lacks the column, pgbarge fills it in, and it joins the keys. It is remembered.");
-DEFINE_bool(reselect, false, "Let the flags that choose tables, rows and columns replace the remembered ones. New tables are copied, changed ones copied again, and those that go keep their rows. A flag that is left out stays as it is, and an empty one is cleared.");
+DEFINE_string(rename_schema, "",
+              "OLD=NEW: the schema has the new name on the target. It is remembered.");
+DEFINE_string(rename_table, "",
+              "SCHEMA.OLD=SCHEMA.NEW: the table has the new name on the target. It is remembered.");
+DEFINE_string(where, "",
+              "PATTERNS: CONDITION. Replicate only these rows of those tables. It is remembered.");
+DEFINE_string(exclude_columns, "",
+              "SCHEMA.TABLE.COLUMN: these values never leave the source, and the tables are "
+              "created without them. It is remembered.");
+DEFINE_string(exclude_table_data, "",
+              "Create these tables, and leave them empty, as in pg_dump. It is remembered.");
+DEFINE_string(shared_by, "",
+              "[PATTERNS:] COLUMN=VALUE. Other sources write the same tables, and this one's rows "
+              "have that value. If the source lacks the column, pgbarge fills it in, and it joins "
+              "the keys. It is remembered.");
+DEFINE_bool(reselect, false,
+            "Let the flags that choose tables, rows and columns replace the remembered ones. New "
+            "tables are copied, changed ones copied again, and those that go keep their rows. A "
+            "flag that is left out stays as it is, and an empty one is cleared.");
 DEFINE_string(keyless, "refuse",
               "Publishing a table without a replica identity makes its UPDATE and DELETE fail. "
               "Refuse such tables, or set REPLICA IDENTITY FULL on them until pgbarge drop.");
@@ -111,7 +123,14 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"tables", "PATTERNS"},
           {"exclude_tables", "PATTERNS"},
           {"exclude_extensions", "NAMES"},
-          {"rename_schema", "RULE"}, {"rename_table", "RULE"}, {"where", "RULE"}, {"exclude_columns", "RULE"}, {"exclude_table_data", "RULE"}, {"shared_by", "RULE"}, {"reselect", ""}, {"keyless", "refuse|full"},
+          {"rename_schema", "RULE"},
+          {"rename_table", "RULE"},
+          {"where", "RULE"},
+          {"exclude_columns", "RULE"},
+          {"exclude_table_data", "RULE"},
+          {"shared_by", "RULE"},
+          {"reselect", ""},
+          {"keyless", "refuse|full"},
           {"ddl", "auto|require|off"},
           {"copy_data", ""},
           {"jobs", "COUNT"},
@@ -157,12 +176,21 @@ absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
                                  .roles = FLAGS_roles,
                                  .excluded_extensions = FLAGS_exclude_extensions,
                                  .waits_for_servers = FLAGS_wait_for_servers,
- .renamed_schemas = SplitRules(FLAGS_rename_schema), .renamed_tables = SplitRules(FLAGS_rename_table), .row_filters = SplitRules(FLAGS_where),
- .excluded_columns = SplitRules(FLAGS_exclude_columns), .excluded_table_data = SplitRules(FLAGS_exclude_table_data), .shared_by = SplitRules(FLAGS_shared_by), .reselect = FLAGS_reselect};
+                                 .renamed_schemas = SplitRules(FLAGS_rename_schema),
+                                 .renamed_tables = SplitRules(FLAGS_rename_table),
+                                 .row_filters = SplitRules(FLAGS_where),
+                                 .excluded_columns = SplitRules(FLAGS_exclude_columns),
+                                 .excluded_table_data = SplitRules(FLAGS_exclude_table_data),
+                                 .shared_by = SplitRules(FLAGS_shared_by),
+                                 .reselect = FLAGS_reselect};
   if (FLAGS_reselect && WasGiven("exclude_tables")) options.excluded_tables += " ";
   // A script whose variable was unset must not send what it was to keep back.
-  for (const auto* values : {&options.renamed_schemas, &options.renamed_tables, &options.row_filters, &options.excluded_columns, &options.shared_by}) {
-    if (!FLAGS_reselect && absl::c_linear_search(*values, "")) return absl::InvalidArgumentError("a flag that renames, filters or shares tables is empty; leave it out, or pass --reselect to clear it");
+  for (const auto* values : {&options.renamed_schemas, &options.renamed_tables,
+                             &options.row_filters, &options.excluded_columns, &options.shared_by}) {
+    if (!FLAGS_reselect && absl::c_linear_search(*values, ""))
+      return absl::InvalidArgumentError(
+          "a flag that renames, filters or shares tables is empty; leave it out, or pass "
+          "--reselect to clear it");
   }
   ASSIGN_OR_RETURN(options.catch_up_lag,
                    Annotate(ParseByteSize(FLAGS_catch_up_lag), "--catch-up-lag"));

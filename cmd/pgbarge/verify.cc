@@ -10,8 +10,11 @@
 #include "lib/base/status.h"
 #include "lib/replicator/migration.h"
 
-DEFINE_bool(repair, false, "Write the rows that differ, and record each in table pgbarge.conflicts. It then exits with 0 if all tables are equal or repaired.");
-DEFINE_uint64(max_rate, 0, "The most rows that each server reads in a second, roughly. 0 means no limit.");
+DEFINE_bool(repair, false,
+            "Write the rows that differ, and record each in table pgbarge.conflicts. It then exits "
+            "with 0 if all tables are equal or repaired.");
+DEFINE_uint64(max_rate, 0,
+              "The most rows that each server reads in a second, roughly. 0 means no limit.");
 DEFINE_uint64(max_keys, 20, "How many keys to print for each table. All differences are counted.");
 
 namespace pgbarge::cli {
@@ -27,7 +30,8 @@ const char* KindName(RowDifference::Kind kind) {
 }
 
 size_t CountUnequal(const Verdict& verdict) {
-  return absl::c_count_if(verdict.tables, [](const auto& table) { return !table.is_equal() && !table.is_repaired; });
+  return absl::c_count_if(
+      verdict.tables, [](const auto& table) { return !table.is_equal() && !table.is_repaired; });
 }
 
 Json TableJson(const TableVerdict& table) {
@@ -37,7 +41,8 @@ Json TableJson(const TableVerdict& table) {
   }
   return {{"name", table.name},
           {"equal", table.is_equal()},
-          {"repaired", table.is_repaired}, {"problem", table.problem.empty() ? Json() : Json(table.problem)},
+          {"repaired", table.is_repaired},
+          {"problem", table.problem.empty() ? Json() : Json(table.problem)},
           {"source_rows", table.source_rows},
           {"target_rows", table.target_rows},
           {"missing", table.missing},
@@ -58,11 +63,15 @@ Json VerdictJson(const Verdict& verdict) {
 
 void PrintDifferences(const TableVerdict& table) {
   if (!table.problem.empty()) {
-    std::cout << Printable(table.name) << (FLAGS_repair ? " is left as it is: " : " could not be compared: ") << table.problem << "\n\n";
+    std::cout << Printable(table.name)
+              << (FLAGS_repair ? " is left as it is: " : " could not be compared: ")
+              << table.problem << "\n\n";
     return;
   }
   if (table.is_repaired) {
-    std::cout << absl::StreamFormat("Repaired %s: inserted %d, deleted %d, changed %d.\n", Printable(table.name), table.missing, table.extra, table.changed);
+    std::cout << absl::StreamFormat("Repaired %s: inserted %d, deleted %d, changed %d.\n",
+                                    Printable(table.name), table.missing, table.extra,
+                                    table.changed);
     return;
   }
   std::cout << absl::StreamFormat("%s has %s on the source, and %s on the target:\n",
@@ -104,13 +113,20 @@ void PrintText(const Verdict& verdict) {
 absl::Status RunVerify(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const absl::Duration timeout, TimeoutFromFlags());
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  const absl::StatusOr<Verdict> verdict =
-      replicator::Verify(options, {.most_keys = FLAGS_max_keys, .timeout = timeout, .repair = FLAGS_repair, .rows_per_second = FLAGS_max_rate}, stop);
+  const absl::StatusOr<Verdict> verdict = replicator::Verify(options,
+                                                             {.most_keys = FLAGS_max_keys,
+                                                              .timeout = timeout,
+                                                              .repair = FLAGS_repair,
+                                                              .rows_per_second = FLAGS_max_rate},
+                                                             stop);
   RETURN_IF_ERROR(FailIfStopped(verdict.status(), "nothing is verified"));
   FLAGS_json ? PrintJson(VerdictJson(*verdict)) : PrintText(*verdict);
   return CountUnequal(*verdict) == 0
              ? absl::OkStatus()
-             : WithHint(absl::AlreadyExistsError("the target differs from the source"), FLAGS_repair ? "Remove the causes above, and run again." : "pgbarge verify --repair writes the rows that differ, and pgbarge recopy --tables=NAME copies a whole table again.");
+             : WithHint(absl::AlreadyExistsError("the target differs from the source"),
+                        FLAGS_repair ? "Remove the causes above, and run again."
+                                     : "pgbarge verify --repair writes the rows that differ, and "
+                                       "pgbarge recopy --tables=NAME copies a whole table again.");
 }
 
 }  // namespace
@@ -133,7 +149,9 @@ Command VerifyCommand() {
                 {"exclude_tables", "PATTERNS"},
                 {"jobs", "COUNT"},
                 {"timeout", "TIME", "How long to wait for both sides to stand at one LSN."},
-                {"max_keys", "COUNT"}, {"max_rate", "ROWS"}, {"repair", ""},
+                {"max_keys", "COUNT"},
+                {"max_rate", "ROWS"},
+                {"repair", ""},
                 {"network_timeout", "TIME", kGiveUpOnSilence},
                 {"json", ""}},
       .run = &RunVerify};

@@ -45,8 +45,11 @@ absl::Status CopyEncoder::AddValues(const Values& values) {
   size_t position = 0;
   for (const ColumnPlan& column : plan_.columns) {
     for (; position < column.position && !column.constant_bytes; ++position) ++value;
-    const proto::Value field = column.constant_bytes ? proto::Value{proto::Value::Kind::kBinary, *column.constant_bytes} : *value;
-    plan_.binary ? AddBinary(field, column.wider_integer_size) : AddText(field, &column == &plan_.columns.back() ? '\n' : '\t');
+    const proto::Value field =
+        column.constant_bytes ? proto::Value{proto::Value::Kind::kBinary, *column.constant_bytes}
+                              : *value;
+    plan_.binary ? AddBinary(field, column.wider_integer_size)
+                 : AddText(field, &column == &plan_.columns.back() ? '\n' : '\t');
   }
   return status_;
 }

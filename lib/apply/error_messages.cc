@@ -17,7 +17,8 @@ constexpr absl::string_view kTablePayload = "pgbarge/table";
 
 absl::string_view RemedyFor(const absl::Status& error) {
   if (pg::SqlState(error) == state::kRowsOfOthers) {
-    return "Delete this source's rows there, and skip the transaction. Or say which rows are this source's, with --shared-by and --reselect.";
+    return "Delete this source's rows there, and skip the transaction. Or say which rows are this "
+           "source's, with --shared-by and --reselect.";
   }
   return pg::SqlState(error) == pg::sqlstate::kInsufficientPrivilege
              ? "Give the role that privilege on the target, then run again. pgbarge check prints "

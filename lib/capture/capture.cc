@@ -44,20 +44,26 @@ absl::StatusOr<std::vector<Json>> ParseAll(const pg::Result& result) {
   return descriptions;
 }
 
-Json PatternJson(const char* kind, const catalog::Pattern& pattern, const std::string& argument = "") {
-  return {{"kind", kind}, {"schema", pattern.schema}, {"name", pattern.table}, {"argument", argument}};
+Json PatternJson(const char* kind, const catalog::Pattern& pattern,
+                 const std::string& argument = "") {
+  return {
+      {"kind", kind}, {"schema", pattern.schema}, {"name", pattern.table}, {"argument", argument}};
 }
 
 // As pgbarge_capture.rules() reads them.
 absl::StatusOr<Json> PatternsJson(const source::TablePatterns& selection) {
   Json patterns = Json::array();
   const source::Filters& filters = selection.filters;
-  for (const auto& [kind, list] : {std::pair("table", selection.tables), std::pair("exclude", selection.excluded_tables), std::pair("no data", filters.excluded_data)}) {
+  for (const auto& [kind, list] :
+       {std::pair("table", selection.tables), std::pair("exclude", selection.excluded_tables),
+        std::pair("no data", filters.excluded_data)}) {
     ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> parsed, catalog::ParsePatterns(list));
     for (const catalog::Pattern& pattern : parsed) patterns.push_back(PatternJson(kind, pattern));
   }
-  for (const source::FilterRule& rule : filters.rows) patterns.push_back(PatternJson("rows", rule.tables, rule.argument));
-  for (const source::FilterRule& rule : filters.columns) patterns.push_back(PatternJson("column", rule.tables, rule.argument));
+  for (const source::FilterRule& rule : filters.rows)
+    patterns.push_back(PatternJson("rows", rule.tables, rule.argument));
+  for (const source::FilterRule& rule : filters.columns)
+    patterns.push_back(PatternJson("column", rule.tables, rule.argument));
   return patterns;
 }
 

@@ -1,5 +1,5 @@
-// The functions of capture that apply a reader's patterns: which tables it selects, and which of their
-// rows and columns. install_sql.cc fills in the placeholders in braces.
+// The functions of capture that apply a reader's patterns: which tables it selects, and which of
+// their rows and columns. install_sql.cc fills in the placeholders in braces.
 #ifndef PGBARGE_LIB_CAPTURE_FILTERING_SQL_H_
 #define PGBARGE_LIB_CAPTURE_FILTERING_SQL_H_
 

@@ -3,14 +3,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "lib/capture/filtering_sql.h"
 #include "lib/capture/publishing_sql.h"
 #include "lib/capture/recording_sql.h"
 #include "lib/catalog/descriptions.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/quote.h"
-#include "lib/source/publications.h"
-#include "lib/capture/filtering_sql.h"
 #include "lib/source/filters.h"
+#include "lib/source/publications.h"
 
 namespace pgbarge::capture {
 namespace {
@@ -181,18 +181,22 @@ std::string InstallSql(int server_version) {
       absl::StrCat("SET LOCAL search_path = pg_catalog, pg_temp;\n",
                    "SET LOCAL standard_conforming_strings = on;\n",
                    "SET LOCAL check_function_bodies = off;", kTablesSql, kDescribeSql,
-                   kReaderFunctionsSql, kFilteringSql, kPublishingSql, kRecordingSql, kPrivilegesSql),
+                   kReaderFunctionsSql, kFilteringSql, kPublishingSql, kRecordingSql,
+                   kPrivilegesSql),
       {{"{settings}", FunctionSettings()},
        {"{cases}", DescribeCases()},
        {"{all addresses}", catalog::AllAddressesSql()},
        {"{signatures}", catalog::SignaturesSql()},
        {"{sent as}", source::SentAsSql(server_version, "reader.publication", "relation.oid")},
-       {"{hidden objects}", source::HiddenObjectsSql("SELECT attrelid, attname FROM columns JOIN pg_attribute ON (attrelid, attnum) = (table_oid, number)")},
- {"{listed}", has_filters ? "member.prattrs::int2[]" : "NULL::int2[]"},
- {"{is filtered}", has_filters ? "(member.prattrs IS NOT NULL OR member.prqual IS NOT NULL)" : "false"},
- {"{key covers filter}", has_filters ? source::kKeyCoversFilterSql : "true"},
- {"{list covers key}", has_filters ? source::kListCoversKeySql : "true"},
- {"{is new}", "age(xmin) <= 0 AND pgbarge_capture.is_new(xmin, cmin)"}});
+       {"{hidden objects}",
+        source::HiddenObjectsSql("SELECT attrelid, attname FROM columns JOIN pg_attribute ON "
+                                 "(attrelid, attnum) = (table_oid, number)")},
+       {"{listed}", has_filters ? "member.prattrs::int2[]" : "NULL::int2[]"},
+       {"{is filtered}",
+        has_filters ? "(member.prattrs IS NOT NULL OR member.prqual IS NOT NULL)" : "false"},
+       {"{key covers filter}", has_filters ? source::kKeyCoversFilterSql : "true"},
+       {"{list covers key}", has_filters ? source::kListCoversKeySql : "true"},
+       {"{is new}", "age(xmin) <= 0 AND pgbarge_capture.is_new(xmin, cmin)"}});
   absl::StrAppend(&sql, "COMMENT ON SCHEMA pgbarge_capture IS ", pg::QuoteLiteral(kFormatComment),
                   ";\n");
   for (const auto& [name, event, function] : kTriggers) {

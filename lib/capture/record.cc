@@ -56,7 +56,8 @@ absl::StatusOr<Record> ParseRecord(absl::string_view body, const std::string& sl
   Record record = {.tag = TextOf(json, "tag"),
                    .failure = TextOf(json, "failure"),
                    .objects = ListOf<Json>(json, "objects"),
-                   .hidden = ListOf<std::array<Oid, 3>>(Member(json, "hidden"), slot), .time_zone = TextOf(json, "time_zone"),
+                   .hidden = ListOf<std::array<Oid, 3>>(Member(json, "hidden"), slot),
+                   .time_zone = TextOf(json, "time_zone"),
                    .query = TextOf(json, "query"),
                    .search_path = TextOf(json, "search_path"),
                    .author = TextOf(json, "author")};
@@ -68,7 +69,8 @@ absl::StatusOr<Record> ParseRecord(absl::string_view body, const std::string& sl
     record.dropped.push_back({.catalog = OidOf(dropped, "class"),
                               .oid = OidOf(dropped, "oid"),
                               .sub = static_cast<int>(OidOf(dropped, "sub")),
-                              .type = TextOf(dropped, "type"), .name = TextOf(dropped, "type") + " " + TextOf(dropped, "identity"),
+                              .type = TextOf(dropped, "type"),
+                              .name = TextOf(dropped, "type") + " " + TextOf(dropped, "identity"),
                               .is_named = IsSet(dropped, "is_named")});
   }
   return record;

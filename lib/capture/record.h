@@ -6,10 +6,10 @@
 #ifndef PGBARGE_LIB_CAPTURE_RECORD_H_
 #define PGBARGE_LIB_CAPTURE_RECORD_H_
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
-#include <array>
 
 #include "lib/capture/json.h"
 #include "lib/catalog/tables.h"

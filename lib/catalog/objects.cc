@@ -167,16 +167,17 @@ absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection, bool
     return absl::StrFormat(kSourceSql, source.definition, source.table, source.privileges,
                            source.owner, source.catalog, source.condition);
   });
-  ASSIGN_OR_RETURN(
-      const pg::Result result,
-      connection.Execute(absl::StrFormat(kObjectsSql, absl::StrJoin(selects, " UNION ALL "), with_definitions ? "true" : "false")));
+  ASSIGN_OR_RETURN(const pg::Result result, connection.Execute(absl::StrFormat(
+                                                kObjectsSql, absl::StrJoin(selects, " UNION ALL "),
+                                                with_definitions ? "true" : "false")));
   return Collect(result.rows(), [](const pg::Row& row) {
     return Object{.address = {row.ObjectId(0), row.ObjectId(1)},
                   .kind = row.Text(2),
                   .identity = row.Text(3),
                   .table = row.ObjectId(4),
                   .digest = row.Text(5),
-                  .portable_digest = row.Text(row.IsNull(6) ? 5 : 6), .definition = row.Text(7)};
+                  .portable_digest = row.Text(row.IsNull(6) ? 5 : 6),
+                  .definition = row.Text(7)};
   });
 }
 

@@ -31,12 +31,13 @@ struct Object {
   Oid table = 0;                // The relation that it is, or belongs to.
   std::string digest;           // A hash of its definition. It is stored, so must not change.
   std::string portable_digest;  // A looser hash, to compare across major versions.
-  std::string definition;  // What `digest` is the hash of, if that was asked for.
+  std::string definition;       // What `digest` is the hash of, if that was asked for.
 };
 
 // Lists the objects that users have created. Leaves out pgbarge's own, publications, and objects
 // that are part of an extension or of another object. Call it outside a transaction.
-absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection, bool with_definitions = false);
+absl::StatusOr<std::vector<Object>> ListObjects(pg::Connection& connection,
+                                                bool with_definitions = false);
 
 // Maps each object to the objects that it depends on.
 using Dependencies = std::multimap<Address, Address>;

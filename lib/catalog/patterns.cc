@@ -166,15 +166,18 @@ absl::StatusOr<std::set<Oid>> MatchAll(pg::Connection& source, absl::string_view
 }  // namespace
 
 absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const std::string& tables,
-                                     const std::string& excluded_tables, const std::string& excluded_data, std::set<Oid> candidates,
+                                     const std::string& excluded_tables,
+                                     const std::string& excluded_data, std::set<Oid> candidates,
                                      OnNoMatch on_no_match) {
   ASSIGN_OR_RETURN(const std::set<Oid> included,
                    MatchAll(source, "--tables", tables, &candidates, on_no_match));
   ASSIGN_OR_RETURN(const std::set<Oid> excluded,
                    MatchAll(source, "--exclude-tables", excluded_tables, nullptr, on_no_match));
-  ASSIGN_OR_RETURN(const std::set<Oid> without_data, MatchAll(source, "--exclude-table-data", excluded_data, nullptr, on_no_match));
+  ASSIGN_OR_RETURN(const std::set<Oid> without_data,
+                   MatchAll(source, "--exclude-table-data", excluded_data, nullptr, on_no_match));
   std::erase_if(candidates, [&](Oid oid) {
-    return excluded.contains(oid) || without_data.contains(oid) || !(tables.empty() || included.contains(oid));
+    return excluded.contains(oid) || without_data.contains(oid) ||
+           !(tables.empty() || included.contains(oid));
   });
   return candidates;
 }

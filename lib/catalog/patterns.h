@@ -24,7 +24,8 @@ struct Pattern {
   std::string table;
 };
 
-// Returns the offset of the first of `symbols` that is in neither double quotes nor brackets, or else the size of `text`.
+// Returns the offset of the first of `symbols` that is in neither double quotes nor brackets, or
+// else the size of `text`.
 size_t FindUnquoted(absl::string_view text, absl::string_view symbols);
 
 // Returns the items of a comma-separated list, without surrounding spaces and without empty ones.
@@ -53,7 +54,8 @@ using OnNoMatch = absl::FunctionRef<void(const Pattern&, const absl::Status& pro
 // Returns the `candidates` that match the list `tables` and neither of the other lists. An
 // empty `tables` matches all. Calls `on_no_match` for each pattern that matches no table.
 absl::StatusOr<std::set<Oid>> Select(pg::Connection& source, const std::string& tables,
-                                     const std::string& excluded_tables, const std::string& excluded_data, std::set<Oid> candidates,
+                                     const std::string& excluded_tables,
+                                     const std::string& excluded_data, std::set<Oid> candidates,
                                      OnNoMatch on_no_match);
 
 }  // namespace pgbarge::catalog

@@ -124,7 +124,8 @@ void AddColumns(const pg::Result& result, TablesByOid& tables) {
                                                 .is_virtual = row.Bool(7),
                                                 .identity_always = row.Bool(8),
                                                 .has_default = row.Bool(9),
-                                                .collation = row.Text(10), .is_nondeterministic = row.Bool(12)});
+                                                .collation = row.Text(10),
+                                                .is_nondeterministic = row.Bool(12)});
   }
 }
 

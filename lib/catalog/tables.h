@@ -47,8 +47,8 @@ struct Column {
   bool is_virtual = false;  // Generated when it is read, and never published.
   bool identity_always = false;
   bool has_default = false;
-  bool default_has_code = false;  // Its default runs the owner's code (owner_code.h).
-  std::string collation;          // Empty for none, and for the database's.
+  bool default_has_code = false;     // Its default runs the owner's code (owner_code.h).
+  std::string collation;             // Empty for none, and for the database's.
   bool is_nondeterministic = false;  // Its collation takes different texts for equal.
 };
 

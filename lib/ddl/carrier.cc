@@ -10,10 +10,10 @@
 #include "lib/catalog/descriptions.h"
 #include "lib/catalog/table_signature.h"
 #include "lib/ddl/drops.h"
-#include "lib/ddl/table_rows.h"
-#include "lib/pg/error.h"
 #include "lib/ddl/mapped_records.h"
+#include "lib/ddl/table_rows.h"
 #include "lib/mapping/source_names.h"
+#include "lib/pg/error.h"
 
 namespace pgbarge::ddl {
 namespace {
@@ -48,7 +48,8 @@ void FollowSchemaRenames(const std::vector<ObjectChange>& changes, KnownTables& 
     if (!IsKind(change.after, {"schema"}) || former == SourceNameOf(change.after)) continue;
     for (const Oid oid : Collect(known.all(), &state::Tables::value_type::first)) {
       if (known.Find(oid)->name.schema != former) continue;
-      known.Update(oid, [&](state::TableRecord& table) { table.name.schema = SourceNameOf(change.after); });
+      known.Update(
+          oid, [&](state::TableRecord& table) { table.name.schema = SourceNameOf(change.after); });
     }
   }
 }
@@ -145,8 +146,10 @@ absl::Status Carrier::Begin(capture::Record record, bool skips) {
     return absl::OkStatus();
   }
   const uint64_t statements = schema_.statements();
-  RETURN_IF_ERROR(
-      ApplyDrops(open->record, {schema_, open->baseline, options_.has_all_actions, options_.policy.mapping, known_.all()}, skips));
+  RETURN_IF_ERROR(ApplyDrops(
+      open->record,
+      {schema_, open->baseline, options_.has_all_actions, options_.policy.mapping, known_.all()},
+      skips));
   if (schema_.statements() > statements) lines_.push_back(LogLine(open->record, {}));
   for (const capture::Dropped& dropped : open->record.dropped) {
     if (dropped.catalog != catalog::kPgClass) continue;
@@ -178,13 +181,15 @@ absl::Status Carrier::BeginChanges(OpenRecord& open, bool skips) {
   RETURN_IF_ERROR(CheckTargetSignatures(record));
   TableRows& rows =
       open.rows.emplace(TableRows::Context{schema_, open.baseline, known_, attempt_.commit_lsn,
-                                           options_.has_all_actions, attempt_.empties_doubtful, options_.policy.mapping},
+                                           options_.has_all_actions, attempt_.empties_doubtful,
+                                           options_.policy.mapping},
                         record, open.selected);
   Alteration& alteration = open.alteration.emplace(
-      Alteration::Context{
-          schema_, open.baseline, options_.policy,
-          [this](const Json& object) { return source_.Call(DescribeForTarget, options_.policy.mapping, object); },
-          [&rows](Oid table) { return rows.IsUnsettled(table); }},
+      Alteration::Context{schema_, open.baseline, options_.policy,
+                          [this](const Json& object) {
+                            return source_.Call(DescribeForTarget, options_.policy.mapping, object);
+                          },
+                          [&rows](Oid table) { return rows.IsUnsettled(table); }},
       record, std::move(open.selected.changes));
   RETURN_IF_ERROR(alteration.Prepare());
   FollowSchemaRenames(alteration.changes(), known_);

@@ -54,7 +54,8 @@ state::StoredObject ToStored(const Json& description, bool is_owed) {
 }
 
 Json WithoutNotes(Json description) {
-  for (const char* note : {kLeftOut, kOwnPartitions, kSkipped, kPredatesCapture, kAdopted}) description.erase(note);
+  for (const char* note : {kLeftOut, kOwnPartitions, kSkipped, kPredatesCapture, kAdopted})
+    description.erase(note);
   return description;
 }
 

@@ -23,7 +23,8 @@ inline constexpr const char* kLeftOut = "is_left_out";
 inline constexpr const char* kSkipped = "is_skipped";
 // It is as the source had it when capture began. The target may have missed DDL from before that.
 inline constexpr const char* kPredatesCapture = "predates_capture";
-// The target has partitioned this table in its own way, or not at all, so the source's partitions are not carried.
+// The target has partitioned this table in its own way, or not at all, so the source's partitions
+// are not carried.
 inline constexpr const char* kOwnPartitions = "has_own_partitions";
 // The target had it before the source did, under another owner. The source's owner gets no more
 // rights over it than the target has granted.

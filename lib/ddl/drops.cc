@@ -9,11 +9,11 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/descriptions.h"
+#include "lib/catalog/tables.h"
 #include "lib/pg/quote.h"
 #include "lib/state/steps.h"
 #include "lib/state/tables.h"
 #include "lib/tablesync/replace.h"
-#include "lib/catalog/tables.h"
 
 namespace pgbarge::ddl {
 namespace {
@@ -76,26 +76,37 @@ absl::Status DeleteOwnRows(const capture::Dropped& dropped, const DropContext& c
   const std::string own_rows = context.mapping.OwnRowsSql(known->second.name);
   if (own_rows.empty() || !context.has_all_actions) return absl::OkStatus();
   pg::Connection& target = context.schema.connection();
-  ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(target, {context.mapping.TargetTable(known->second.name)}));
+  ASSIGN_OR_RETURN(
+      const auto tables,
+      catalog::DescribeTables(target, {context.mapping.TargetTable(known->second.name)}));
   if (tables.empty()) return absl::OkStatus();
   const catalog::Table& table = tables.begin()->second;
-  return target.Run(tablesync::WithTableRights(table, "DELETE FROM " + table.OnlySql() + " WHERE " + own_rows));
+  return target.Run(
+      tablesync::WithTableRights(table, "DELETE FROM " + table.OnlySql() + " WHERE " + own_rows));
 }
 
-// Returns whether the object stays for another source. A column that does takes this source's NULLs.
+// Returns whether the object stays for another source. A column that does takes this source's
+// NULLs.
 absl::StatusOr<bool> KeepForOthers(const Json& have, const DropContext& context) {
   if (!context.mapping.has_shares()) return false;
   const bool holds_values = IsKind(have, {"table", "column"});
-  ASSIGN_OR_RETURN(const bool is_needed, state::IsNeededByOthers(context.schema.connection(), context.baseline.slot(), FullName(have), holds_values ? OidOf(have, "oid") : 0));
+  ASSIGN_OR_RETURN(const bool is_needed,
+                   state::IsNeededByOthers(context.schema.connection(), context.baseline.slot(),
+                                           FullName(have), holds_values ? OidOf(have, "oid") : 0));
   if (!is_needed || !IsKind(have, {"column"}) || !IsSet(have, "not_null")) return is_needed;
-  RETURN_IF_ERROR(context.schema.Run({absl::StrCat(AlterParentSql(have), " ALTER ", QuotedName(have), " DROP NOT NULL"), Statement::Kind::kRunsCode}, have, {TextOf(have, "owner")}));
+  RETURN_IF_ERROR(context.schema.Run(
+      {absl::StrCat(AlterParentSql(have), " ALTER ", QuotedName(have), " DROP NOT NULL"),
+       Statement::Kind::kRunsCode},
+      have, {TextOf(have, "owner")}));
   return true;
 }
 
 // `part_names` has the type and name of each object that the source has dropped with this one.
-absl::Status DropObject(const Json& object, const std::set<std::string>& dropped, const std::multiset<std::string>& part_names, const DropContext& context) {
+absl::Status DropObject(const Json& object, const std::set<std::string>& dropped,
+                        const std::multiset<std::string>& part_names, const DropContext& context) {
   ASSIGN_OR_RETURN(const Json have, context.schema.Find(object));
-  const bool is_of_own_table = have.contains("owned_by") && object.contains("owning_table") && !object.contains("owned_by");
+  const bool is_of_own_table =
+      have.contains("owned_by") && object.contains("owning_table") && !object.contains("owned_by");
   if (have.is_null() || is_of_own_table) return absl::OkStatus();
   ASSIGN_OR_RETURN(const bool stays, KeepForOthers(have, context));
   if (stays) return absl::OkStatus();
@@ -103,8 +114,11 @@ absl::Status DropObject(const Json& object, const std::set<std::string>& dropped
   // The source lists a column or constraint once for each table that has lost it.
   const bool only = TextOf(have, "relkind") != "p" && !IsSet(have, "is_partitioned") &&
                     part_names.count(TextOf(have, "type") + TextOf(have, "name")) == 1;
-  const bool is_adopted = IsSet(object, kAdopted) || IsSet(context.baseline.At({catalog::kPgClass, OidOf(object, "table")}), kAdopted);
-  return context.schema.Run({DropSql(have, only), Statement::Kind::kRunsCode}, have, {TextOf(is_adopted ? object : have, "owner"), is_adopted});
+  const bool is_adopted =
+      IsSet(object, kAdopted) ||
+      IsSet(context.baseline.At({catalog::kPgClass, OidOf(object, "table")}), kAdopted);
+  return context.schema.Run({DropSql(have, only), Statement::Kind::kRunsCode}, have,
+                            {TextOf(is_adopted ? object : have, "owner"), is_adopted});
 }
 
 // No record describes a column whose default has gone by CASCADE.

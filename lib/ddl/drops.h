@@ -18,8 +18,8 @@ struct DropContext {
 };
 
 // Drops the carried objects of `record`, and forgets their descriptions. Refuses if that would take
-// an object with it that only the target has, or rows of another replication. Under --shared-by, an object that another source has too goes with the last. With `skips`, it only
-// forgets.
+// an object with it that only the target has, or rows of another replication. Under --shared-by, an
+// object that another source has too goes with the last. With `skips`, it only forgets.
 absl::Status ApplyDrops(const capture::Record& record, const DropContext& context, bool skips);
 
 }  // namespace pgbarge::ddl

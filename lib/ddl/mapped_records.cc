@@ -20,7 +20,8 @@ constexpr int kFirstFilledColumn = 1601;
 TableName NameInSchema(const Json& object) { return {SchemaOf(object), TextOf(object, "name")}; }
 
 bool HasIndex(const Json& object) {
-  return IsKind(object, {"index"}) || absl::c_linear_search(std::array{"p", "u", "x"}, TextOf(object, "constraint_type"));
+  return IsKind(object, {"index"}) ||
+         absl::c_linear_search(std::array{"p", "u", "x"}, TextOf(object, "constraint_type"));
 }
 
 void LearnObjects(const mapping::TableMapping& mapping, const std::vector<Json>& objects) {
@@ -30,20 +31,34 @@ void LearnObjects(const mapping::TableMapping& mapping, const std::vector<Json>&
     if (IsKind(object, {"table"})) names.tables.insert(NameInSchema(object));
     if (IsKind(object, {"column"})) names.columns.emplace(parent, TextOf(object, "name"));
     if (HasIndex(object)) names.tables_of_parts[NameInSchema(object)] = parent;
-    if (object.contains("owned_by")) names.tables_of_parts[NameInSchema(object)] = FirstName(TextOf(object, "owned_by"));
-    if (object.contains("bound")) names.parents[NameInSchema(object)] = FirstName(object["parents"][0].get<std::string>());
+    if (object.contains("owned_by"))
+      names.tables_of_parts[NameInSchema(object)] = FirstName(TextOf(object, "owned_by"));
+    if (object.contains("bound"))
+      names.parents[NameInSchema(object)] = FirstName(object["parents"][0].get<std::string>());
   }
   mapping.Learn(std::move(names));
 }
 
-void AddFilledColumns(const mapping::TableMapping& mapping, const Json& table, std::vector<Json>& columns) {
+void AddFilledColumns(const mapping::TableMapping& mapping, const Json& table,
+                      std::vector<Json>& columns) {
   int number = kFirstFilledColumn;
   for (const mapping::Share& share : mapping.FilledSharesOf(NameInSchema(table))) {
-    columns.push_back({{"class", catalog::kPgClass}, {"oid", table["oid"]}, {"sub", number++}, {"kind", "column"}, {"type", "table column"},
-        {"identity", TextOf(table, "identity") + "." + pg::QuoteIfNeeded(share.column)}, {"name", share.column},
-        {"parent", table["identity"]}, {"table", table["oid"]}, {"relkind", table.contains("partition_key") ? "p" : "r"},
-        {"depth", table["depth"]}, {"is_local", Member(table, "parents").empty()}, {"owner", table["owner"]},
-        {"data_type", share.type}, {"not_null", true}});
+    columns.push_back(
+        {{"class", catalog::kPgClass},
+         {"oid", table["oid"]},
+         {"sub", number++},
+         {"kind", "column"},
+         {"type", "table column"},
+         {"identity", TextOf(table, "identity") + "." + pg::QuoteIfNeeded(share.column)},
+         {"name", share.column},
+         {"parent", table["identity"]},
+         {"table", table["oid"]},
+         {"relkind", table.contains("partition_key") ? "p" : "r"},
+         {"depth", table["depth"]},
+         {"is_local", Member(table, "parents").empty()},
+         {"owner", table["owner"]},
+         {"data_type", share.type},
+         {"not_null", true}});
   }
 }
 
@@ -61,9 +76,14 @@ void MapName(const mapping::TableMapping& mapping, Json& object) {
 void MapDescription(const mapping::TableMapping& mapping, Json& object) {
   const TableName table = FirstName(TextOf(object, "parent"));
   MapName(mapping, object);
-  object["identity"] = mapping::TargetIdentity(mapping, TextOf(object, "type"), TextOf(object, "identity"));
-  const auto map = [&](Json& text) { text = mapping::TargetSql(mapping, text.get<std::string>(), table); };
-  for (const char* property : {"arguments", "collation", "data_type", "default", "definition", "function", "owned_by", "parent", "partition_key", "referenced_name"}) {
+  object["identity"] =
+      mapping::TargetIdentity(mapping, TextOf(object, "type"), TextOf(object, "identity"));
+  const auto map = [&](Json& text) {
+    text = mapping::TargetSql(mapping, text.get<std::string>(), table);
+  };
+  for (const char* property :
+       {"arguments", "collation", "data_type", "default", "definition", "function", "owned_by",
+        "parent", "partition_key", "referenced_name"}) {
     if (object.contains(property)) map(object[property]);
   }
   if (object.contains("parents")) absl::c_for_each(object["parents"], map);
@@ -77,7 +97,8 @@ void MapDescription(const mapping::TableMapping& mapping, Json& object) {
 std::string MappedSearchPath(const mapping::TableMapping& mapping, const std::string& path) {
   std::string mapped;
   for (const pg::Token& token : pg::Tokenize(path)) {
-    if (!token.Is(",")) mapped += pg::QuoteIdentifier(mapping.TargetSchema(pg::NameOf(token))) + ", ";
+    if (!token.Is(","))
+      mapped += pg::QuoteIdentifier(mapping.TargetSchema(pg::NameOf(token))) + ", ";
   }
   return mapped + path;
 }
@@ -113,12 +134,15 @@ void MapRecord(const mapping::TableMapping& mapping, capture::Record& record) {
   record.search_path = MappedSearchPath(mapping, record.search_path);
 }
 
-absl::StatusOr<Json> DescribeForTarget(pg::Connection& source, const mapping::TableMapping& mapping, const Json& description) {
+absl::StatusOr<Json> DescribeForTarget(pg::Connection& source, const mapping::TableMapping& mapping,
+                                       const Json& description) {
   ASSIGN_OR_RETURN(Json now, capture::DescribeAgain(source, description));
   if (!now.is_null() && mapping.reshapes()) MapDescription(mapping, now);
   return now;
 }
 
-std::string SourceNameOf(const Json& schema) { return TextOf(schema, schema.contains("source_name") ? "source_name" : "name"); }
+std::string SourceNameOf(const Json& schema) {
+  return TextOf(schema, schema.contains("source_name") ? "source_name" : "name");
+}
 
 }  // namespace pgbarge::ddl

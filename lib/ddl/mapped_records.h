@@ -1,5 +1,5 @@
-// Gives what capture has described the target's names and columns. All other code in this folder, and the stored
-// descriptions, know only those.
+// Gives what capture has described the target's names and columns. All other code in this folder,
+// and the stored descriptions, know only those.
 #ifndef PGBARGE_LIB_DDL_MAPPED_RECORDS_H_
 #define PGBARGE_LIB_DDL_MAPPED_RECORDS_H_
 
@@ -13,15 +13,16 @@
 
 namespace pgbarge::ddl {
 
-// Has `mapping` learn of the `objects`, and then maps them. A table gets a description of each column that
-// pgbarge fills. No I/O.
+// Has `mapping` learn of the `objects`, and then maps them. A table gets a description of each
+// column that pgbarge fills. No I/O.
 void MapDescriptions(const mapping::TableMapping& mapping, std::vector<Json>& objects);
 
 // Does the same for all that `record` names.
 void MapRecord(const mapping::TableMapping& mapping, capture::Record& record);
 
 // As capture::DescribeAgain(), and mapped.
-absl::StatusOr<Json> DescribeForTarget(pg::Connection& source, const mapping::TableMapping& mapping, const Json& description);
+absl::StatusOr<Json> DescribeForTarget(pg::Connection& source, const mapping::TableMapping& mapping,
+                                       const Json& description);
 
 // The name that a schema has on the source.
 std::string SourceNameOf(const Json& schema);

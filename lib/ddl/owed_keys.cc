@@ -6,9 +6,9 @@
 #include "lib/capture/capture.h"
 #include "lib/catalog/descriptions.h"
 #include "lib/ddl/alteration.h"
+#include "lib/ddl/mapped_records.h"
 #include "lib/pg/error.h"
 #include "lib/state/steps.h"
-#include "lib/ddl/mapped_records.h"
 
 namespace pgbarge::ddl {
 namespace {

@@ -79,7 +79,8 @@ absl::StatusOr<Json> FindStored(const capture::Record& record, const Json& objec
 }
 
 bool IsHidden(const capture::Record& record, const state::ObjectAddress& address) {
-  return absl::c_linear_search(record.hidden, std::array{address.catalog, address.oid, static_cast<Oid>(address.sub)});
+  return absl::c_linear_search(
+      record.hidden, std::array{address.catalog, address.oid, static_cast<Oid>(address.sub)});
 }
 
 // Returns a result that has only its tables.
@@ -93,7 +94,9 @@ Selected SelectTables(const capture::Record& record, const state::Tables& known,
   // pgbarge itself asks for such a record, of a table that it has not replicated so far.
   const bool is_announced = record.tag == "ALTER PUBLICATION";
   for (const capture::TableNews& table : record.tables) {
-    if (table.sent_as != table.oid && IsSet(baseline.At({catalog::kPgClass, table.sent_as}), kOwnPartitions)) continue;
+    if (table.sent_as != table.oid &&
+        IsSet(baseline.At({catalog::kPgClass, table.sent_as}), kOwnPartitions))
+      continue;
     if (is_stored(table.oid) || known.contains(table.oid)) selected.tables.insert(table.oid);
     if (!table.is_whole || !table.is_selected) continue;
     std::vector<Oid> family = table.ancestors;
@@ -136,7 +139,9 @@ absl::StatusOr<Selected> SelectObjects(const capture::Record& record, const stat
     if (before.is_null() && only_alters && !was_left_out) continue;
     const bool is_table = IsKind(object, {"table"});
     if (is_table ? !selected.tables.contains(address.oid)
-                 : IsHidden(record, address) || (before.is_null() && (only_alters || absl::c_any_of(NeedsOf(object), is_left_out)))) {
+                 : IsHidden(record, address) ||
+                       (before.is_null() &&
+                        (only_alters || absl::c_any_of(NeedsOf(object), is_left_out)))) {
       if (address.sub == 0) left_out.insert(address);
       object[kLeftOut] = true;
       selected.left_out.push_back(std::move(object));

@@ -91,7 +91,8 @@ std::string AlterParentSql(const Json& part, bool only) {
 }
 
 Statements SetName(const Json& have, const Json& want) {
-  // An index moves with its table. Only --rename-table has one command change both the name and the schema.
+  // An index moves with its table. Only --rename-table has one command change both the name and the
+  // schema.
   if (Differs(have, want, "schema") && !IsPart(have)) {
     const std::string move = " SET SCHEMA " + pg::QuoteIdentifier(TextOf(want, "schema"));
     if (!Differs(have, want, "name")) return {{"ALTER " + Reference(have) + move}};
@@ -101,7 +102,9 @@ Statements SetName(const Json& have, const Json& want) {
       moving["identity"] = catalog::TableName{TextOf(place, "schema"), "pgbarge_moving"}.Quoted();
       return "ALTER " + Reference(moving);
     };
-    return {{"ALTER " + Reference(have) + " RENAME TO pgbarge_moving"}, {in_schema_of(have) + move}, {in_schema_of(want) + " RENAME TO " + QuotedName(want)}};
+    return {{"ALTER " + Reference(have) + " RENAME TO pgbarge_moving"},
+            {in_schema_of(have) + move},
+            {in_schema_of(want) + " RENAME TO " + QuotedName(want)}};
   }
   if (!Differs(have, want, "name") || IsSet(have, "is_inherited")) return {};
   if (!IsKind(have, {"column", "constraint"})) {

@@ -75,7 +75,8 @@ absl::Status TableRows::Prepare(const std::vector<ObjectChange>& changes) {
     if (selected_.tables.contains(news.oid)) {
       tables.push_back(&news);
     } else if (news.sent_as != 0 && !(news.is_whole && news.is_empty)) {
-      // The target lacks this partition, and so cannot repeat what the command has done to its rows.
+      // The target lacks this partition, and so cannot repeat what the command has done to its
+      // rows.
       MarkStale(news.sent_as);
     }
   }
@@ -119,8 +120,9 @@ absl::Status TableRows::Decide(const capture::TableNews& news, const Columns& co
     return absl::OkStatus();
   }
   if (holding != nullptr && !is_new && table == nullptr && holder == news.oid) {
-    return Refusal(absl::StrFormat("table %s does not exist on the target", news.target_name.ToString()),
-                   "If it has another name there, give it this one for as long as the source has.");
+    return Refusal(
+        absl::StrFormat("table %s does not exist on the target", news.target_name.ToString()),
+        "If it has another name there, give it this one for as long as the source has.");
   }
   if (columns.were_there && !is_new) MarkStale(holder);
 
@@ -169,8 +171,9 @@ absl::Status TableRows::Fill(const capture::TableNews& news, const Columns& colu
     MarkPending(holder, /*replaces=*/false);
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const bool has_rows,
-                   tablesync::HasRows(target, table, "SELECT FROM " + table.OnlySql() + mapping::WhereSql(news.own_rows)));
+  ASSIGN_OR_RETURN(const bool has_rows, tablesync::HasRows(target, table,
+                                                           "SELECT FROM " + table.OnlySql() +
+                                                               mapping::WhereSql(news.own_rows)));
   if (has_rows && selected_.new_tables.contains(news.oid)) {
     ASSIGN_OR_RETURN(const std::string other,
                      state::FindOtherFeeder(target, context_.baseline.slot(), {table.oid}));
@@ -209,7 +212,8 @@ absl::StatusOr<bool> TableRows::EmptyOrCast(const capture::TableNews& news, cons
   const state::TableRecord& holding = *context_.known.Find(news.sent_as);
   const bool was_in_step = was_known && !news.has_joined && !IsUnsettled(holding);
   // A rewrite keeps the number of rows, so any more on the target are not the source's.
-  if (may_empty.ok() && was_in_step && !holding.stale && !news.is_filtered && news.is_filled && !news.is_empty) {
+  if (may_empty.ok() && was_in_step && !holding.stale && !news.is_filtered && news.is_filled &&
+      !news.is_empty) {
     ASSIGN_OR_RETURN(const uint64_t rows,
                      tablesync::CountRows(context_.schema.connection(), table, news.own_rows));
     constexpr uint64_t kPrecision = 1'000'000;
@@ -231,7 +235,8 @@ absl::StatusOr<bool> TableRows::EmptyOrCast(const capture::TableNews& news, cons
   return true;
 }
 
-absl::Status TableRows::CheckMayEmpty(const capture::TableNews& news, const catalog::Table& table, const Columns& columns) {
+absl::Status TableRows::CheckMayEmpty(const capture::TableNews& news, const catalog::Table& table,
+                                      const Columns& columns) {
   pg::Connection& target = context_.schema.connection();
   ASSIGN_OR_RETURN(const pg::Result named, target.Query(R"(
       SELECT attname, type || ' ' || identity
@@ -244,8 +249,8 @@ absl::Status TableRows::CheckMayEmpty(const capture::TableNews& news, const cata
   for (const pg::Row row : named.rows()) {
     if (!context_.baseline.Named(row.Text(1)).is_null()) on_source.push_back(row.Text(0));
   }
-  return tablesync::CheckMayReplace(target, context_.baseline.slot(), table, on_source, context_.mapping.SharesOf(news.name),
-                                    context_.has_all_actions);
+  return tablesync::CheckMayReplace(target, context_.baseline.slot(), table, on_source,
+                                    context_.mapping.SharesOf(news.name), context_.has_all_actions);
 }
 
 absl::Status TableRows::Empty(const capture::TableNews& news, const catalog::Table& table) {
@@ -255,9 +260,11 @@ absl::Status TableRows::Empty(const capture::TableNews& news, const catalog::Tab
       SELECT FROM pg_depend d JOIN pg_constraint c ON c.oid = objid AND c.tableoid = classid
       WHERE refclassid = 1259 AND refobjid = $1 AND confrelid = $1 LIMIT 1)",
                                                        {absl::StrCat(table.oid)}));
-  return Annotate(target.Run(tablesync::WithTableRights(
-                      table, (keys.empty() && news.own_rows.empty() ? "TRUNCATE " : "DELETE FROM ") + table.OnlySql() + mapping::WhereSql(news.own_rows))),
-                  "could not empty table " + table.name.ToString());
+  return Annotate(
+      target.Run(tablesync::WithTableRights(
+          table, (keys.empty() && news.own_rows.empty() ? "TRUNCATE " : "DELETE FROM ") +
+                     table.OnlySql() + mapping::WhereSql(news.own_rows))),
+      "could not empty table " + table.name.ToString());
 }
 
 absl::Status TableRows::Locate() {
@@ -288,7 +295,8 @@ absl::Status TableRows::Locate() {
   if (names.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(on_target_, catalog::DescribeTables(target, names));
   for (const auto& [oid, news] : awaited_) {
-    if (!on_target_.contains(news->target_name)) return apply::MissingTable(news->target_name, nullptr);
+    if (!on_target_.contains(news->target_name))
+      return apply::MissingTable(news->target_name, nullptr);
     ASSIGN_OR_RETURN(unchecked_[oid],
                      tablesync::FindUncheckedConstraints(target, on_target_.at(news->target_name)));
     RETURN_IF_ERROR(target.Run(unchecked_[oid].drop_sql));

@@ -72,7 +72,8 @@ class TableRows {
                     const catalog::Table& table);
   absl::StatusOr<bool> EmptyOrCast(const capture::TableNews& news, const Columns& columns,
                                    const catalog::Table& table, bool was_known);
-  absl::Status CheckMayEmpty(const capture::TableNews& news, const catalog::Table& table, const Columns& columns);
+  absl::Status CheckMayEmpty(const capture::TableNews& news, const catalog::Table& table,
+                             const Columns& columns);
   absl::Status Empty(const capture::TableNews& news, const catalog::Table& table);
   void MarkPending(Oid table, bool replaces = true);
   void MarkStale(Oid table);

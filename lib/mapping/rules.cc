@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -11,7 +12,6 @@
 #include "lib/base/status.h"
 #include "lib/catalog/tables.h"
 #include "lib/pg/tokens.h"
-#include "absl/algorithm/container.h"
 
 namespace pgbarge::mapping {
 namespace {
@@ -35,23 +35,29 @@ absl::StatusOr<std::string> ParseName(const std::string& text) {
   const bool is_quoted = tokens.size() == 1 && tokens[0].kind == pg::Token::Kind::kQuotedName &&
                          text.size() > 2 && absl::c_count(text, '"') % 2 == 0;
   if (!(is_word || is_quoted) || tokens[0].text != text) {
-    return Expected("one name, in double quotes if it has special characters", text.empty() ? "nothing" : text);
+    return Expected("one name, in double quotes if it has special characters",
+                    text.empty() ? "nothing" : text);
   }
   std::string name = is_word ? absl::AsciiStrToLower(text) : pg::NameOf(tokens[0]);
   if (name.size() <= kMaxNameBytes) return name;
-  return absl::InvalidArgumentError(absl::StrFormat("name %s is longer than %d bytes", text, kMaxNameBytes));
+  return absl::InvalidArgumentError(
+      absl::StrFormat("name %s is longer than %d bytes", text, kMaxNameBytes));
 }
 
 absl::StatusOr<std::string> ParseSchemaName(const std::string& text) {
   ASSIGN_OR_RETURN(std::string name, ParseName(text));
-  if (!absl::StartsWith(name, "pg_") && name != "information_schema" && name != catalog::kStateSchema &&
-      name != catalog::kCaptureSchema && name != catalog::kFenceSchema) return name;
-  return absl::InvalidArgumentError(absl::StrFormat("schema %s is reserved; choose another name", text));
+  if (!absl::StartsWith(name, "pg_") && name != "information_schema" &&
+      name != catalog::kStateSchema && name != catalog::kCaptureSchema &&
+      name != catalog::kFenceSchema)
+    return name;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("schema %s is reserved; choose another name", text));
 }
 
 absl::Status AddSchemaRename(const std::string& text, Rules& rules) {
   const auto [from, to] = SplitAt(text, catalog::FindUnquoted(text, "="));
-  if (from.empty() || to.empty() || catalog::FindUnquoted(from, ".") < from.size()) return Expected("OLD=NEW", text);
+  if (from.empty() || to.empty() || catalog::FindUnquoted(from, ".") < from.size())
+    return Expected("OLD=NEW", text);
   Rename& rename = rules.schemas.emplace_back();
   ASSIGN_OR_RETURN(rename.pattern, catalog::ParsePattern(from));
   return Store(ParseSchemaName(to), rename.schema);
@@ -88,10 +94,13 @@ absl::Status AddRowFilter(const std::string& text, Rules& rules) {
   }
   const std::string condition(absl::StripSuffix(rest, ";"));
   if (!IsOneExpression(condition)) {
-    return Expected("one condition after the colon, with its quotes and parentheses closed and no comment", text);
+    return Expected(
+        "one condition after the colon, with its quotes and parentheses closed and no comment",
+        text);
   }
   ASSIGN_OR_RETURN(const std::vector<catalog::Pattern> patterns, catalog::ParsePatterns(list));
-  for (const catalog::Pattern& pattern : patterns) rules.filters.rows.push_back({pattern, condition});
+  for (const catalog::Pattern& pattern : patterns)
+    rules.filters.rows.push_back({pattern, condition});
   return absl::OkStatus();
 }
 
@@ -132,12 +141,14 @@ absl::Status AddShare(const std::string& text, Rules& rules) {
   }
   const bool is_quoted = value.size() >= 2 && value.front() == '\'' && value.back() == '\'';
   if (value.empty() || (!is_quoted && value.find_first_of("=,'\"") != std::string::npos)) {
-    return Expected("COLUMN=VALUE, with the value in single quotes if it has special characters", text);
+    return Expected("COLUMN=VALUE, with the value in single quotes if it has special characters",
+                    text);
   }
   ASSIGN_OR_RETURN(rule.share.column, ParseName(column));
   if (is_quoted) value = absl::StrReplaceAll(value.substr(1, value.size() - 2), {{"''", "'"}});
   int64_t number = 0;
-  const bool is_integer = !is_quoted && absl::SimpleAtoi(value, &number) && absl::StrCat(number) == value;
+  const bool is_integer =
+      !is_quoted && absl::SimpleAtoi(value, &number) && absl::StrCat(number) == value;
   rule.share.type = is_integer ? "bigint" : "text";
   if (IsUuid(value)) {
     rule.share.type = "uuid";
@@ -153,7 +164,8 @@ Flags Normalized(Flags flags) {
   for (const FlagKind& kind : kFlagKinds) {
     std::set<std::string> items;
     for (const std::string& value : flags.*kind.values) {
-      for (const std::string& item : kind.is_list ? catalog::SplitPatterns(value) : std::vector{value}) {
+      for (const std::string& item :
+           kind.is_list ? catalog::SplitPatterns(value) : std::vector{value}) {
         items.emplace(absl::StripAsciiWhitespace(item));
       }
     }
@@ -166,7 +178,8 @@ Flags Normalized(Flags flags) {
 std::vector<std::string> ToArguments(const Flags& flags) {
   std::vector<std::string> arguments;
   for (const FlagKind& kind : kFlagKinds) {
-    for (const std::string& value : flags.*kind.values) arguments.push_back(absl::StrCat(kind.name, "=", value));
+    for (const std::string& value : flags.*kind.values)
+      arguments.push_back(absl::StrCat(kind.name, "=", value));
   }
   return arguments;
 }
@@ -175,7 +188,8 @@ Flags FromArguments(const std::vector<std::string>& arguments) {
   Flags flags;
   for (const FlagKind& kind : kFlagKinds) {
     for (absl::string_view argument : arguments) {
-      if (absl::ConsumePrefix(&argument, absl::StrCat(kind.name, "="))) (flags.*kind.values).emplace_back(argument);
+      if (absl::ConsumePrefix(&argument, absl::StrCat(kind.name, "=")))
+        (flags.*kind.values).emplace_back(argument);
     }
   }
   return flags;
@@ -183,7 +197,8 @@ Flags FromArguments(const std::vector<std::string>& arguments) {
 
 absl::StatusOr<Rules> ParseRules(const Flags& flags) {
   // In the order of kFlagKinds.
-  constexpr std::array kParsers = {AddSchemaRename, AddTableRename, AddRowFilter, AddExcludedColumn, AddExcludedData, AddShare};
+  constexpr std::array kParsers = {AddSchemaRename,   AddTableRename,  AddRowFilter,
+                                   AddExcludedColumn, AddExcludedData, AddShare};
   Rules rules;
   for (size_t i = 0; i < kFlagKinds.size(); ++i) {
     for (const std::string& value : flags.*kFlagKinds[i].values) {

@@ -30,13 +30,13 @@ struct FlagKind {
   bool is_list;  // A value is a comma-separated list.
 };
 
-inline constexpr auto kFlagKinds = std::to_array<FlagKind>({
-    {"--rename-schema", &Flags::renamed_schemas, true},
-    {"--rename-table", &Flags::renamed_tables, true},
-    {"--where", &Flags::row_filters, false},
-    {"--exclude-columns", &Flags::excluded_columns, true},
-    {"--exclude-table-data", &Flags::excluded_table_data, true},
-    {"--shared-by", &Flags::shared_by, false}});
+inline constexpr auto kFlagKinds =
+    std::to_array<FlagKind>({{"--rename-schema", &Flags::renamed_schemas, true},
+                             {"--rename-table", &Flags::renamed_tables, true},
+                             {"--where", &Flags::row_filters, false},
+                             {"--exclude-columns", &Flags::excluded_columns, true},
+                             {"--exclude-table-data", &Flags::excluded_table_data, true},
+                             {"--shared-by", &Flags::shared_by, false}});
 
 // Returns `flags` with one item in each value, in order, and without blank or repeated ones.
 Flags Normalized(Flags flags);

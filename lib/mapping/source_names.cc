@@ -8,7 +8,8 @@
 namespace pgbarge::mapping {
 namespace {
 
-// Each row has a kind, a qualified name, and the name of what it belongs to. $1 has the columns of shares.
+// Each row has a kind, a qualified name, and the name of what it belongs to. $1 has the columns of
+// shares.
 constexpr const char* kNamesSql = R"(
     WITH relations AS (
         SELECT c.oid, relkind, relispartition, nspname::text, relname::text
@@ -42,7 +43,8 @@ absl::Status LearnSourceNames(pg::Connection& source, const TableMapping& mappin
       SELECT pg_catalog.set_config('search_path', NULL, true);
       SELECT pg_catalog.unnest(pg_catalog.current_schemas(false)))"));
   for (const pg::Row row : path.rows()) names.search_path.push_back(row.Text(0));
-  const auto columns = Collect(mapping.rules().shares, [](const ShareRule& rule) { return rule.share.column; });
+  const auto columns =
+      Collect(mapping.rules().shares, [](const ShareRule& rule) { return rule.share.column; });
   ASSIGN_OR_RETURN(const pg::Result result, source.Query(kNamesSql, {pg::ArrayLiteral(columns)}));
   for (const pg::Row row : result.rows()) {
     const std::string kind = row.Text(0);
@@ -57,8 +59,11 @@ absl::Status LearnSourceNames(pg::Connection& source, const TableMapping& mappin
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<catalog::Object>> ListSourceObjects(pg::Connection& source, const TableMapping& mapping, bool with_definitions) {
-  ASSIGN_OR_RETURN(std::vector<catalog::Object> objects, catalog::ListObjects(source, with_definitions));
+absl::StatusOr<std::vector<catalog::Object>> ListSourceObjects(pg::Connection& source,
+                                                               const TableMapping& mapping,
+                                                               bool with_definitions) {
+  ASSIGN_OR_RETURN(std::vector<catalog::Object> objects,
+                   catalog::ListObjects(source, with_definitions));
   if (!mapping.reshapes()) return objects;
   RETURN_IF_ERROR(LearnSourceNames(source, mapping));
   std::map<Oid, catalog::TableName> tables;
@@ -68,12 +73,14 @@ absl::StatusOr<std::vector<catalog::Object>> ListSourceObjects(pg::Connection& s
   for (catalog::Object& object : objects) {
     object.identity = TargetIdentity(mapping, object.kind, object.identity);
     // Many definitions are the text of a row, in which double quotes are not those of SQL.
-    object.definition = TargetSql(mapping, absl::StrReplaceAll(object.definition, {{"\"", ""}}), tables[object.table]);
+    object.definition = TargetSql(mapping, absl::StrReplaceAll(object.definition, {{"\"", ""}}),
+                                  tables[object.table]);
   }
   return objects;
 }
 
-absl::StatusOr<std::map<Oid, catalog::Relation>> ListSourceRelations(pg::Connection& source, const TableMapping& mapping) {
+absl::StatusOr<std::map<Oid, catalog::Relation>> ListSourceRelations(pg::Connection& source,
+                                                                     const TableMapping& mapping) {
   ASSIGN_OR_RETURN(auto relations, catalog::ListRelations(source));
   for (auto& [oid, relation] : relations) relation.name = mapping.TargetTable(relation.name);
   return relations;

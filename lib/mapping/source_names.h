@@ -14,12 +14,15 @@ namespace pgbarge::mapping {
 // Has `mapping` learn the source's names as they are now. Takes no round trip unless it reshapes.
 absl::Status LearnSourceNames(pg::Connection& source, const TableMapping& mapping);
 
-// As catalog::ListObjects(), with the identities, and any definitions, that the objects are to have on
-// the target. Addresses and digests stay the source's.
-absl::StatusOr<std::vector<catalog::Object>> ListSourceObjects(pg::Connection& source, const TableMapping& mapping, bool with_definitions = false);
+// As catalog::ListObjects(), with the identities, and any definitions, that the objects are to have
+// on the target. Addresses and digests stay the source's.
+absl::StatusOr<std::vector<catalog::Object>> ListSourceObjects(pg::Connection& source,
+                                                               const TableMapping& mapping,
+                                                               bool with_definitions = false);
 
 // As catalog::ListRelations(), with the target's names.
-absl::StatusOr<std::map<Oid, catalog::Relation>> ListSourceRelations(pg::Connection& source, const TableMapping& mapping);
+absl::StatusOr<std::map<Oid, catalog::Relation>> ListSourceRelations(pg::Connection& source,
+                                                                     const TableMapping& mapping);
 
 }  // namespace pgbarge::mapping
 

@@ -2,6 +2,7 @@
 
 #include <regex.h>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -9,18 +10,19 @@
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/pg/quote.h"
-#include "absl/algorithm/container.h"
 
 namespace pgbarge::mapping {
 namespace {
 
 using catalog::TableName;
 
-// The server matches by characters, and regexec() here by bytes. So a dot takes all bytes of a character of UTF-8.
+// The server matches by characters, and regexec() here by bytes. So a dot takes all bytes of a
+// character of UTF-8.
 std::string ForBytes(absl::string_view expression) {
   std::string converted;
   for (size_t i = 0; i < expression.size(); ++i) {
-    if (expression[i] == '\\') converted += expression[i++];
+    if (expression[i] == '\\')
+      converted += expression[i++];
     else if (expression[i] == '.' && expression.substr(i, 2) != ".*") {
       converted += "([^\x80-\xbf][\x80-\xbf]*)";
       continue;
@@ -38,7 +40,9 @@ std::string Shortened(const std::string& name) {
 }
 
 // A pattern without a wildcard goes before one that has any.
-bool HasWildcard(const Rename& rename) { return catalog::FindUnquoted(rename.pattern.text, "*?|") < rename.pattern.text.size(); }
+bool HasWildcard(const Rename& rename) {
+  return catalog::FindUnquoted(rename.pattern.text, "*?|") < rename.pattern.text.size();
+}
 
 }  // namespace
 
@@ -54,10 +58,13 @@ class TableMapping::State {
   absl::Status Compile(const catalog::Pattern& pattern) {
     for (const std::string& text : {pattern.schema, pattern.table}) {
       if (text.empty() || expressions_.contains(text)) continue;
-      if (regcomp(&expressions_[text], ForBytes(text).c_str(), REG_EXTENDED | REG_NOSUB) == 0) continue;
+      if (regcomp(&expressions_[text], ForBytes(text).c_str(), REG_EXTENDED | REG_NOSUB) == 0)
+        continue;
       expressions_.erase(text);
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "pattern %s is an invalid regular expression; put a name that has special characters in double quotes", pattern.text));
+      return absl::InvalidArgumentError(
+          absl::StrFormat("pattern %s is an invalid regular expression; put a name that has "
+                          "special characters in double quotes",
+                          pattern.text));
     }
     return absl::OkStatus();
   }
@@ -80,13 +87,16 @@ class TableMapping::State {
     return {TargetSchema(table.schema), table.name};
   }
 
-  bool Matches(const catalog::Pattern& pattern, const TableName& table) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+  bool Matches(const catalog::Pattern& pattern, const TableName& table) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     return Matches(pattern.table, table.name) &&
-           (pattern.schema.empty() ? absl::c_linear_search(names.search_path, table.schema) : Matches(pattern.schema, table.schema));
+           (pattern.schema.empty() ? absl::c_linear_search(names.search_path, table.schema)
+                                   : Matches(pattern.schema, table.schema));
   }
 
   // Whether one of `patterns` matches the table, or one that it is a partition of.
-  bool MatchesFamily(const std::vector<catalog::Pattern>& patterns, TableName table) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+  bool MatchesFamily(const std::vector<catalog::Pattern>& patterns, TableName table) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     // What was learned before and after a rename can form a circle.
     for (size_t left = names.parents.size();; --left) {
       for (const catalog::Pattern& pattern : patterns) {
@@ -123,8 +133,10 @@ absl::StatusOr<TableMapping> TableMapping::Make(const Flags& flags) {
       RETURN_IF_ERROR(state.Compile(rename->pattern));
       if (std::any_of(renames->begin(), rename, [&](const Rename& other) {
             return catalog::AreEquivalent({other.pattern}, {rename->pattern}) &&
-                   (other.schema != rename->schema || other.name != rename->name); })) {
-        return absl::InvalidArgumentError(rename->pattern.text + " is given two new names; keep one");
+                   (other.schema != rename->schema || other.name != rename->name);
+          })) {
+        return absl::InvalidArgumentError(rename->pattern.text +
+                                          " is given two new names; keep one");
       }
     }
   }
@@ -152,7 +164,9 @@ void TableMapping::Learn(SourceNames names) const {
   for (const auto& [partition, parent] : names.parents) known.parents[partition] = parent;
 }
 
-std::string TableMapping::TargetSchema(const std::string& schema) const { return state_->TargetSchema(schema); }
+std::string TableMapping::TargetSchema(const std::string& schema) const {
+  return state_->TargetSchema(schema);
+}
 
 TableName TableMapping::TargetTable(const TableName& table) const {
   const MutexLock lock(state_->mutex);
@@ -170,10 +184,13 @@ TableName TableMapping::TargetName(const TableName& name, bool may_be_relation) 
   if (names.extension_members.contains(name)) return name;
   if (may_be_relation && names.tables.contains(name)) return state_->TargetTable(name);
   const auto part = names.tables_of_parts.find(name);
-  if (!may_be_relation || part == names.tables_of_parts.end()) return {TargetSchema(name.schema), name.name};
+  if (!may_be_relation || part == names.tables_of_parts.end())
+    return {TargetSchema(name.schema), name.name};
   const std::string& table = part->second.name;
   const TableName target = state_->TargetTable(part->second);
-  return {target.schema, absl::StartsWith(name.name, table + "_") ? Shortened(target.name + name.name.substr(table.size())) : name.name};
+  return {target.schema, absl::StartsWith(name.name, table + "_")
+                             ? Shortened(target.name + name.name.substr(table.size()))
+                             : name.name};
 }
 
 std::vector<Share> TableMapping::SharesOf(const TableName& table) const {
@@ -181,7 +198,8 @@ std::vector<Share> TableMapping::SharesOf(const TableName& table) const {
   std::vector<Share> shares;
   if (state_->names.extension_members.contains(table)) return shares;
   for (const ShareRule& rule : rules().shares) {
-    if (rule.tables.empty() || state_->MatchesFamily(rule.tables, table)) shares.push_back(rule.share);
+    if (rule.tables.empty() || state_->MatchesFamily(rule.tables, table))
+      shares.push_back(rule.share);
   }
   return shares;
 }
@@ -190,15 +208,21 @@ std::vector<Share> TableMapping::FilledSharesOf(const TableName& table) const {
   std::vector<Share> filled;
   for (const Share& share : SharesOf(table)) {
     const MutexLock lock(state_->mutex);
-    if (state_->names.tables.contains(table) && !state_->names.columns.contains({table, share.column})) filled.push_back(share);
+    if (state_->names.tables.contains(table) &&
+        !state_->names.columns.contains({table, share.column}))
+      filled.push_back(share);
   }
   return filled;
 }
 
 std::string TableMapping::OwnRowsSql(const TableName& table) const {
-  return absl::StrJoin(Collect(SharesOf(table), [](const Share& share) {
-    return absl::StrCat(pg::QuoteIdentifier(share.column), " OPERATOR(pg_catalog.=) ", pg::QuoteLiteral(share.value));
-  }), " AND ");
+  return absl::StrJoin(Collect(SharesOf(table),
+                               [](const Share& share) {
+                                 return absl::StrCat(pg::QuoteIdentifier(share.column),
+                                                     " OPERATOR(pg_catalog.=) ",
+                                                     pg::QuoteLiteral(share.value));
+                               }),
+                       " AND ");
 }
 
 bool TableMapping::HasColumnList(const TableName& table) const {

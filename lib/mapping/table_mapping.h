@@ -20,15 +20,17 @@ struct SourceNames {
   std::vector<std::string> search_path;
   std::set<catalog::TableName> tables;
   std::set<catalog::TableName> extension_members;
-  // The table of each index and of each sequence that a column owns, and the parent of each partition.
+  // The table of each index and of each sequence that a column owns, and the parent of each
+  // partition.
   std::map<catalog::TableName, catalog::TableName> tables_of_parts;
   std::map<catalog::TableName, catalog::TableName> parents;
   std::set<std::pair<catalog::TableName, std::string>> columns;  // At least those of shares.
   std::set<catalog::TableName> with_column_list;                 // In the publication.
 };
 
-// Maps the source's names to the target's. Code that pairs an object of the source with the target's
-// asks this class, so that this is the only place that knows the rules. Columns keep their names.
+// Maps the source's names to the target's. Code that pairs an object of the source with the
+// target's asks this class, so that this is the only place that knows the rules. Columns keep their
+// names.
 //
 // It does no I/O, and is thread-safe. Copies share what they have learned.
 class TableMapping {
@@ -53,8 +55,9 @@ class TableMapping {
   catalog::TableName TargetTable(const catalog::TableName& table) const;
   std::vector<catalog::TableName> TargetTables(std::vector<catalog::TableName> tables) const;
 
-  // For any object in a schema. An extension's stays where it is. An index or a sequence goes with its
-  // table, and if its name begins with the table's, so does the new one. `may_be_relation` is false for a routine.
+  // For any object in a schema. An extension's stays where it is. An index or a sequence goes with
+  // its table, and if its name begins with the table's, so does the new one. `may_be_relation` is
+  // false for a routine.
   catalog::TableName TargetName(const catalog::TableName& name, bool may_be_relation = true) const;
 
   // The shares of a source table, and those of them whose column only the target has.
@@ -73,7 +76,9 @@ class TableMapping {
 };
 
 // Returns " WHERE `condition`", or "" if that is empty.
-inline std::string WhereSql(const std::string& condition) { return condition.empty() ? "" : " WHERE " + condition; }
+inline std::string WhereSql(const std::string& condition) {
+  return condition.empty() ? "" : " WHERE " + condition;
+}
 
 }  // namespace pgbarge::mapping
 

@@ -25,7 +25,8 @@ TEST(TableMappingTest, NamesAreNeitherFoldedNorSplitNorReordered) {
 }
 
 TEST(TableMappingTest, ATablesRuleGoesBeforeItsSchemas) {
-  const TableMapping mapping = MappingOf({.renamed_schemas = {R"(Public = "New.1")"}, .renamed_tables = {"users=crm.people"}});
+  const TableMapping mapping = MappingOf(
+      {.renamed_schemas = {R"(Public = "New.1")"}, .renamed_tables = {"users=crm.people"}});
   EXPECT_EQ(mapping.TargetTable({"public", "t"}), (TableName{"New.1", "t"}));
   EXPECT_EQ(mapping.TargetTable({"public", "users"}), (TableName{"crm", "people"}));
   EXPECT_EQ(mapping.TargetTable({"other", "users"}), (TableName{"other", "users"}));
@@ -34,21 +35,30 @@ TEST(TableMappingTest, ATablesRuleGoesBeforeItsSchemas) {
 }
 
 TEST(TableMappingTest, AMalformedValueNamesItsFlag) {
-  for (const char* argument : {"--rename-schema=a", "--rename-schema=a=", "--rename-table=a.b", "--where=id > 0", "--where=t:", "--shared-by=site"}) {
+  for (const char* argument : {"--rename-schema=a", "--rename-schema=a=", "--rename-table=a.b",
+                               "--where=id > 0", "--where=t:", "--shared-by=site"}) {
     const std::string flag(argument, std::string(argument).find('='));
-    EXPECT_THAT(std::string(TableMapping::Make(FromArguments({argument})).status().message()), HasSubstr(flag)) << argument;
+    EXPECT_THAT(std::string(TableMapping::Make(FromArguments({argument})).status().message()),
+                HasSubstr(flag))
+        << argument;
   }
 }
 
 TEST(TableMappingTest, ASharesValueStaysText) {
-  EXPECT_THAT(MappingOf({.shared_by = {"t: site=o'neil"}}).OwnRowsSql({"public", "t"}), HasSubstr("o''neil"));
+  EXPECT_THAT(MappingOf({.shared_by = {"t: site='o''neil'"}}).OwnRowsSql({"public", "t"}),
+              HasSubstr("o''neil"));
   EXPECT_EQ(MappingOf({.shared_by = {"t: site=1"}}).OwnRowsSql({"public", "users"}), "");
 }
 
 TEST(TargetSqlTest, RewritesNamesAndNotStrings) {
   const TableMapping mapping = MappingOf({.renamed_schemas = {"public=b"}});
-  const std::string sql = TargetSql(mapping, "ALTER TABLE public.t ADD a public.citext DEFAULT 'public.x' || $$public.y$$ || nextval('public.s'::regclass)");
-  EXPECT_THAT(sql, ::testing::ContainsRegex(R"(TABLE "?b"?\."?t"? ADD a public.citext DEFAULT 'public.x' .. ..public.y.. .. nextval\(E?'"?b"?\."?s"?')"));
+  const std::string sql = TargetSql(mapping,
+                                    "ALTER TABLE public.t ADD a public.citext DEFAULT 'public.x' "
+                                    "|| $$public.y$$ || nextval('public.s'::regclass)");
+  EXPECT_THAT(
+      sql,
+      ::testing::ContainsRegex(
+          R"(TABLE "?b"?\."?t"? ADD a public.citext DEFAULT 'public.x' .. ..public.y.. .. nextval\(E?'"?b"?\."?s"?')"));
 }
 
 }  // namespace

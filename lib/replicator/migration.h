@@ -62,7 +62,8 @@ struct VerifyOptions {
   uint64_t most_keys = 20;
   // How long apply may be paused while the source's open transactions keep a snapshot waiting.
   absl::Duration timeout = absl::Seconds(60);
-  // Whether to write the rows that differ, and record each in table pgbarge.conflicts. No keys are listed then.
+  // Whether to write the rows that differ, and record each in table pgbarge.conflicts. No keys are
+  // listed then.
   bool repair = false;
   uint64_t rows_per_second = 0;  // The most that each server reads, roughly. 0 for no limit.
 };
@@ -85,7 +86,7 @@ struct TableVerdict {
   uint64_t extra = 0;
   uint64_t changed = 0;
   std::vector<RowDifference> rows;
-  uint32_t oid = 0;  // On the source. 0 for a parent that differs only in its partitions.
+  uint32_t oid = 0;          // On the source. 0 for a parent that differs only in its partitions.
   bool is_repaired = false;  // The rows that are counted as different have been written.
 };
 

@@ -10,13 +10,18 @@
 
 namespace pgbarge::replicator {
 
-absl::StatusOr<std::vector<std::string>> Recopy(const Options& options, const std::stop_token& stop) {
+absl::StatusOr<std::vector<std::string>> Recopy(const Options& options,
+                                                const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckOptions(options));
-  if (catalog::SplitPatterns(options.tables).empty()) return absl::InvalidArgumentError("--tables is missing; name the tables to copy again, or give '*.*' for all");
+  if (catalog::SplitPatterns(options.tables).empty())
+    return absl::InvalidArgumentError(
+        "--tables is missing; name the tables to copy again, or give '*.*' for all");
   ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
   pg::Connection& target = *servers.target;
   ASSIGN_OR_RETURN(const auto replication, state::FindReplication(target, options.slot));
-  if (!replication) return Refusal(NoReplication(options.slot), "Give the same --target and --slot as to replicate.");
+  if (!replication)
+    return Refusal(NoReplication(options.slot),
+                   "Give the same --target and --slot as to replicate.");
   RETURN_IF_ERROR(servers.identity.status());
   RETURN_IF_ERROR(CheckSameSource(*servers.identity, *replication));
   RETURN_IF_ERROR(CheckNotCutOver(servers, *replication, "copy a table again"));
@@ -24,11 +29,18 @@ absl::StatusOr<std::vector<std::string>> Recopy(const Options& options, const st
 
   ASSIGN_OR_RETURN(const state::Tables known, state::ListTables(target, options.slot));
   Findings findings;
-  ASSIGN_OR_RETURN(const std::set<Oid> tables, source::SelectTables(*servers.source, {options.tables, options.excluded_tables}, CollectSet(known, &state::Tables::value_type::first), &findings));
+  ASSIGN_OR_RETURN(
+      const std::set<Oid> tables,
+      source::SelectTables(*servers.source, {options.tables, options.excluded_tables},
+                           CollectSet(known, &state::Tables::value_type::first), &findings));
   RETURN_IF_ERROR(findings.ToStatus());
   const auto names = Collect(tables, [&](Oid oid) { return known.at(oid).name; });
-  RETURN_IF_ERROR(WithHint(CheckMayCopyAgain(servers, *replication, names), "pgbarge verify --repair writes only the rows that differ, and keeps the target's own columns."));
-  RETURN_IF_ERROR(state::InTransaction(target, [&] { return state::SetRequest(target, options.slot, tables, state::Request::kRecopy); }));
+  RETURN_IF_ERROR(WithHint(CheckMayCopyAgain(servers, *replication, names),
+                           "pgbarge verify --repair writes only the rows that differ, and keeps "
+                           "the target's own columns."));
+  RETURN_IF_ERROR(state::InTransaction(target, [&] {
+    return state::SetRequest(target, options.slot, tables, state::Request::kRecopy);
+  }));
   return Collect(names, &catalog::TableName::Unquoted);
 }
 

@@ -184,7 +184,8 @@ struct Options {
   std::vector<std::string> excluded_columns;
   std::vector<std::string> excluded_table_data;
   std::vector<std::string> shared_by;
-  // Whether those, `tables` and `excluded_tables` may replace what is remembered. A value of only spaces clears it.
+  // Whether those, `tables` and `excluded_tables` may replace what is remembered. A value of only
+  // spaces clears it.
   bool reselect = false;
 };
 
@@ -232,12 +233,14 @@ absl::StatusOr<std::string> CaptureSql(const Options& options, const std::stop_t
 // out. Refuses if the target is beyond it. Of `options`, it uses only the target and the slot.
 absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token& stop = {});
 
-// Leaves a request to copy the tables again that `options.tables` and `options.excluded_tables` select, and returns
-// their names. The running or the next Replicate() carries it out.
-absl::StatusOr<std::vector<std::string>> Recopy(const Options& options, const std::stop_token& stop = {});
+// Leaves a request to copy the tables again that `options.tables` and `options.excluded_tables`
+// select, and returns their names. The running or the next Replicate() carries it out.
+absl::StatusOr<std::vector<std::string>> Recopy(const Options& options,
+                                                const std::stop_token& stop = {});
 
-// Gives a replication a new slot and, if it is pgbarge's own, a new publication. It then writes the rows that
-// differ, as a repair by Verify() does, and catches up. Once it has begun, Replicate() can finish it too.
+// Gives a replication a new slot and, if it is pgbarge's own, a new publication. It then writes the
+// rows that differ, as a repair by Verify() does, and catches up. Once it has begun, Replicate()
+// can finish it too.
 absl::StatusOr<Summary> Resync(const Options& options, const std::stop_token& stop = {});
 
 // Removes the slot and whatever else pgbarge made or changed for it, and returns a line for each

@@ -45,7 +45,8 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
     if (known != preflight.facts.known.end()) tables[table.name].counts = known->second.counts;
   }
   std::map<catalog::TableName, catalog::TableName> source_names;
-  for (const auto& [name, table] : tables) source_names[preflight.plan.replication.mapping.TargetTable(name)] = name;
+  for (const auto& [name, table] : tables)
+    source_names[preflight.plan.replication.mapping.TargetTable(name)] = name;
   for (const pg::Row row : under_way.rows()) {
     const auto table = tables.find(source_names[{row.Text(0), row.Text(1)}]);
     if (table == tables.end() || table->second.is_done) continue;
@@ -60,8 +61,9 @@ absl::StatusOr<std::vector<TableProgress>> ReadTables(pg::Connection& target,
 Phase PhaseOf(const Preflight& preflight, const StatusReport& report) {
   if (preflight.facts.start == Start::kFinished) return Phase::kFinished;
   if (!preflight.facts.is_set_up()) return Phase::kSettingUp;
-  if (absl::c_any_of(preflight.facts.known,
-                     [](const auto& entry) { return entry.second.pending || entry.second.request != state::Request::kNone; })) {
+  if (absl::c_any_of(preflight.facts.known, [](const auto& entry) {
+        return entry.second.pending || entry.second.request != state::Request::kNone;
+      })) {
     return Phase::kCopying;
   }
   return report.steps_left > 0 ? Phase::kIndexing : Phase::kReplicating;

@@ -2,18 +2,18 @@
 #include "absl/strings/str_format.h"
 #include "glog/logging.h"
 #include "lib/base/status.h"
+#include "lib/mapping/source_names.h"
 #include "lib/replicator/drift/partitions.h"
 #include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/preflight/reselection.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/preflight/server_checks.h"
 #include "lib/replicator/preflight/slot_reading.h"
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/run/compare_at_lsn.h"
-#include "lib/replicator/unpublished/large_objects.h"
-#include "lib/mapping/source_names.h"
-#include "lib/replicator/preflight/reselection.h"
 #include "lib/replicator/run/replication_run.h"
-#include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/unpublished/large_objects.h"
 #include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
@@ -44,7 +44,8 @@ absl::StatusOr<Verdict> CompareWithParents(const Options& options, const VerifyO
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
                    source::SelectTables(*servers.source, {options.tables, options.excluded_tables},
                                         selection.selected));
-  RETURN_IF_ERROR(ComparePartitions(servers, replication.value_or(state::Replication()).mapping, tables, selected, verdict));
+  RETURN_IF_ERROR(ComparePartitions(servers, replication.value_or(state::Replication()).mapping,
+                                    tables, selected, verdict));
   if (!options.tables.empty()) return verdict;
   const state::Replication known = replication.value_or(state::Replication());
   Sessions sessions(servers, known);
@@ -74,11 +75,13 @@ absl::StatusOr<bool> AreChangesWaiting(const Options& options, Servers& servers,
   return false;
 }
 
-absl::Status PrepareRepair(const Options& options, Servers& servers, const state::Replication& replication, bool runs) {
+absl::Status PrepareRepair(const Options& options, Servers& servers,
+                           const state::Replication& replication, bool runs) {
   RETURN_IF_ERROR(CheckNotCutOver(servers, replication, "repair"));
   ASSIGN_OR_RETURN(auto publications, source::ListPublications(*servers.source));
   if (!publications[replication.publication].has_all_actions()) {
-    return Refusal("cannot repair, as the publication leaves out some kinds of change", "The target is then meant to differ. Correct its rows yourself.");
+    return Refusal("cannot repair, as the publication leaves out some kinds of change",
+                   "The target is then meant to differ. Correct its rows yourself.");
   }
   if (runs) return absl::OkStatus();
   // Here the patterns only narrow the comparison.
@@ -107,7 +110,9 @@ absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& veri
   ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
   ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
   if (!replication) {
-    if (verify.repair) return Refusal(NoReplication(options.slot), "Give the same --target and --slot as to replicate.");
+    if (verify.repair)
+      return Refusal(NoReplication(options.slot),
+                     "Give the same --target and --slot as to replicate.");
     LOG(INFO) << NoReplication(options.slot) << ", so the tables are compared as they are";
     return CompareWithParents(options, verify, servers, replication, tables, /*runs=*/false);
   }

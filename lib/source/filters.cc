@@ -10,14 +10,15 @@
 namespace pgbarge::source {
 namespace {
 
-// Selects the columns of the tables in $1, and whether each may be in a column list. A generated one could
-// give away a hidden one, so it is listed only if the key needs it.
+// Selects the columns of the tables in $1, and whether each may be in a column list. A generated
+// one could give away a hidden one, so it is listed only if the key needs it.
 constexpr const char* kListableSql = R"(
     SELECT attrelid, attname, attgenerated = '' OR attgenerated = 's' AND current_setting('server_version_num')::int >= 180000
            AND EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND (indisprimary OR indisreplident) AND attnum = ANY (indkey))
     FROM pg_attribute WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum)";
 
-// Selects for the one member of publication pgbarge_trial whether its filter and its list allow UPDATE.
+// Selects for the one member of publication pgbarge_trial whether its filter and its list allow
+// UPDATE.
 constexpr const char* kTrialSql = R"(
     SELECT relreplident = 'f' OR %s, member.prattrs IS NULL OR relreplident <> 'f' AND %s
     FROM pg_publication_rel member JOIN pg_class c ON c.oid = prrelid,
@@ -42,16 +43,20 @@ constexpr const char* kHiddenSql = R"(
     TABLE reached)";
 
 // Returns those of `tables` that the rule's pattern matches.
-absl::StatusOr<std::set<Oid>> MatchAmong(pg::Connection& source, const FilterRule& rule, const std::set<Oid>& tables) {
+absl::StatusOr<std::set<Oid>> MatchAmong(pg::Connection& source, const FilterRule& rule,
+                                         const std::set<Oid>& tables) {
   ASSIGN_OR_RETURN(std::set<Oid> matches, catalog::Match(source, rule.tables));
   std::erase_if(matches, [&](Oid oid) { return !tables.contains(oid); });
   return matches;
 }
 
-void BlockUnused(absl::string_view flag, const FilterRule& rule, absl::string_view what, Findings* findings) {
+void BlockUnused(absl::string_view flag, const FilterRule& rule, absl::string_view what,
+                 Findings* findings) {
   if (findings == nullptr) return;
-  findings->Block("no_match", rule.tables.text,
-      Refusal(absl::StrFormat("%s: pattern %s matches no %s that is replicated", flag, rule.tables.text, what),
+  findings->Block(
+      "no_match", rule.tables.text,
+      Refusal(absl::StrFormat("%s: pattern %s matches no %s that is replicated", flag,
+                              rule.tables.text, what),
               "Name the schema, and put capitals in double quotes, as in '\"Sales\".\"Orders\"'."));
 }
 
@@ -61,7 +66,8 @@ absl::Status AddColumnLists(pg::Connection& source, std::map<Oid, TableFilter>& 
     if (!filter.hidden.empty()) tables.push_back(oid);
   }
   if (tables.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const pg::Result columns, source.Query(kListableSql, {pg::ArrayLiteral(tables)}));
+  ASSIGN_OR_RETURN(const pg::Result columns,
+                   source.Query(kListableSql, {pg::ArrayLiteral(tables)}));
   for (const pg::Row row : columns.rows()) {
     TableFilter& filter = filters[row.ObjectId(0)];
     if (row.Bool(2) && !filter.hidden.contains(row.Text(1))) filter.columns.insert(row.Text(1));
@@ -70,9 +76,10 @@ absl::Status AddColumnLists(pg::Connection& source, std::map<Oid, TableFilter>& 
 }
 
 absl::Status TryFilter(pg::Connection& source, UserTable& table) {
-  const absl::StatusOr<pg::Result> trial = source.Execute(absl::StrCat(
-      "BEGIN;", catalog::kSilenceCaptureSql, catalog::kTryReplicaRoleSql, "CREATE PUBLICATION pgbarge_trial FOR TABLE ",
-      MemberSql(table), ";", absl::StrFormat(kTrialSql, kKeyCoversFilterSql, kListCoversKeySql)));
+  const absl::StatusOr<pg::Result> trial = source.Execute(
+      absl::StrCat("BEGIN;", catalog::kSilenceCaptureSql, catalog::kTryReplicaRoleSql,
+                   "CREATE PUBLICATION pgbarge_trial FOR TABLE ", MemberSql(table), ";",
+                   absl::StrFormat(kTrialSql, kKeyCoversFilterSql, kListCoversKeySql)));
   if (IsInterruption(trial.status()) && !pg::LostLockWait(trial.status())) return trial.status();
   RETURN_IF_ERROR(source.RollBack());
   if (pg::LostLockWait(trial.status())) return trial.status();
@@ -80,18 +87,23 @@ absl::Status TryFilter(pg::Connection& source, UserTable& table) {
   if (pg::SqlState(trial.status()) == pg::sqlstate::kInsufficientPrivilege) return absl::OkStatus();
   const std::string name = table.name.ToString();
   if (!trial.ok()) {
-    table.filter.problem = Refusal(
-        absl::StrFormat("table %s cannot be published with its filter: %s", name, FirstLine(trial.status())),
-        "Correct --where, which may use the table's columns and built-in immutable functions. Or narrow its pattern, or leave "
-        "the table out with --exclude-tables.");
+    table.filter.problem =
+        Refusal(absl::StrFormat("table %s cannot be published with its filter: %s", name,
+                                FirstLine(trial.status())),
+                "Correct --where, which may use the table's columns and built-in immutable "
+                "functions. Or narrow its pattern, or leave "
+                "the table out with --exclude-tables.");
     return absl::OkStatus();
   }
-  if (!trial->front().Bool(0) && table.identity == UserTable::Identity::kUsable) table.identity = UserTable::Identity::kLacksFilterColumn;
-  if (!table.filter.hidden.empty() && (!trial->front().Bool(1) || table.identity != UserTable::Identity::kUsable)) {
+  if (!trial->front().Bool(0) && table.identity == UserTable::Identity::kUsable)
+    table.identity = UserTable::Identity::kLacksFilterColumn;
+  if (!table.filter.hidden.empty() &&
+      (!trial->front().Bool(1) || table.identity != UserTable::Identity::kUsable)) {
     table.filter.problem = Refusal(
         absl::StrFormat("leaving out column %s of table %s would make its UPDATE and DELETE fail",
                         absl::StrJoin(table.filter.hidden, ", "), name),
-        "Its replica identity must be a key that has no excluded column, and all columns of --where. Give it one, with "
+        "Its replica identity must be a key that has no excluded column, and all columns of "
+        "--where. Give it one, with "
         "REPLICA IDENTITY USING INDEX if need be; or leave the table out.");
   }
   return absl::OkStatus();
@@ -99,11 +111,13 @@ absl::Status TryFilter(pg::Connection& source, UserTable& table) {
 
 }  // namespace
 
-absl::StatusOr<std::map<Oid, TableFilter>> ResolveFilters(pg::Connection& source, const Filters& filters,
-    const std::set<Oid>& tables, Findings* findings, const std::map<Oid, std::set<std::string>>& unlisted) {
+absl::StatusOr<std::map<Oid, TableFilter>> ResolveFilters(
+    pg::Connection& source, const Filters& filters, const std::set<Oid>& tables, Findings* findings,
+    const std::map<Oid, std::set<std::string>>& unlisted) {
   std::map<Oid, TableFilter> resolved;
   for (const FilterRule& rule : filters.rows) {
-    ASSIGN_OR_RETURN(const std::set<Oid> matches, Annotate(MatchAmong(source, rule, tables), "--where"));
+    ASSIGN_OR_RETURN(const std::set<Oid> matches,
+                     Annotate(MatchAmong(source, rule, tables), "--where"));
     if (matches.empty()) BlockUnused("--where", rule, "table", findings);
     for (const Oid oid : matches) {
       std::string& condition = resolved[oid].condition;
@@ -111,20 +125,25 @@ absl::StatusOr<std::map<Oid, TableFilter>> ResolveFilters(pg::Connection& source
     }
   }
   for (const FilterRule& rule : filters.columns) {
-    ASSIGN_OR_RETURN(const std::set<Oid> matches, Annotate(MatchAmong(source, rule, tables), "--exclude-columns"));
-    ASSIGN_OR_RETURN(const pg::Result columns, Annotate(source.Query(R"(
+    ASSIGN_OR_RETURN(const std::set<Oid> matches,
+                     Annotate(MatchAmong(source, rule, tables), "--exclude-columns"));
+    ASSIGN_OR_RETURN(const pg::Result columns,
+                     Annotate(source.Query(R"(
         SELECT attrelid, attname FROM pg_attribute
         WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped AND attname ~ $2 COLLATE "default")",
-        {pg::ArrayLiteral(matches), rule.argument}), "--exclude-columns"));
+                                           {pg::ArrayLiteral(matches), rule.argument}),
+                              "--exclude-columns"));
     if (columns.empty()) BlockUnused("--exclude-columns", rule, "column", findings);
     for (const pg::Row row : columns.rows()) resolved[row.ObjectId(0)].hidden.insert(row.Text(1));
   }
-  for (const auto& [oid, columns] : unlisted) resolved[oid].hidden.insert(columns.begin(), columns.end());
+  for (const auto& [oid, columns] : unlisted)
+    resolved[oid].hidden.insert(columns.begin(), columns.end());
   RETURN_IF_ERROR(AddColumnLists(source, resolved));
   return resolved;
 }
 
-absl::Status AttachFilters(pg::Connection& source, const std::map<Oid, TableFilter>& filters, std::vector<UserTable>& tables) {
+absl::Status AttachFilters(pg::Connection& source, const std::map<Oid, TableFilter>& filters,
+                           std::vector<UserTable>& tables) {
   for (UserTable& table : tables) {
     if (!filters.contains(table.oid)) continue;
     table.filter = filters.at(table.oid);
@@ -135,14 +154,18 @@ absl::Status AttachFilters(pg::Connection& source, const std::map<Oid, TableFilt
 
 std::string MemberSql(const UserTable& table) {
   const TableFilter& filter = table.filter;
-  return absl::StrCat("ONLY ", table.name.Quoted(),
-      filter.hidden.empty() ? "" : " (" + absl::StrJoin(Collect(filter.columns, pg::QuoteIdentifier), ", ") + ")",
+  return absl::StrCat(
+      "ONLY ", table.name.Quoted(),
+      filter.hidden.empty()
+          ? ""
+          : " (" + absl::StrJoin(Collect(filter.columns, pg::QuoteIdentifier), ", ") + ")",
       filter.condition.empty() ? "" : " WHERE (" + filter.condition + ")");
 }
 
 std::string HiddenObjectsSql(absl::string_view seeds) { return absl::StrFormat(kHiddenSql, seeds); }
 
-absl::StatusOr<std::vector<HiddenObject>> ListHiddenObjects(pg::Connection& source, const std::vector<PublishedTable>& tables) {
+absl::StatusOr<std::vector<HiddenObject>> ListHiddenObjects(
+    pg::Connection& source, const std::vector<PublishedTable>& tables) {
   std::vector<Oid> oids;
   std::vector<std::string> listed;
   for (const PublishedTable& table : tables) {
@@ -151,13 +174,19 @@ absl::StatusOr<std::vector<HiddenObject>> ListHiddenObjects(pg::Connection& sour
     listed.insert(listed.end(), table.columns.begin(), table.columns.end());
   }
   if (oids.empty()) return std::vector<HiddenObject>();
-  ASSIGN_OR_RETURN(const pg::Result result, source.Query(absl::StrCat(
-      "SELECT catalog, object, part, (pg_identify_object(catalog, object, part)).identity FROM (", HiddenObjectsSql(R"(
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      source.Query(absl::StrCat("SELECT catalog, object, part, (pg_identify_object(catalog, "
+                                "object, part)).identity FROM (",
+                                HiddenObjectsSql(R"(
           SELECT attrelid, attname FROM pg_attribute
           WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-          EXCEPT SELECT unnest($1::oid[]), unnest($2::name[]))"), ") hidden"), {pg::ArrayLiteral(oids), pg::ArrayLiteral(listed)}));
+          EXCEPT SELECT unnest($1::oid[]), unnest($2::name[]))"),
+                                ") hidden"),
+                   {pg::ArrayLiteral(oids), pg::ArrayLiteral(listed)}));
   return Collect(result.rows(), [](pg::Row row) {
-    return HiddenObject{row.ObjectId(0), row.ObjectId(1), static_cast<int>(row.Int(2)), row.Text(3)};
+    return HiddenObject{row.ObjectId(0), row.ObjectId(1), static_cast<int>(row.Int(2)),
+                        row.Text(3)};
   });
 }
 

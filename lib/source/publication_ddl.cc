@@ -41,8 +41,7 @@ absl::Status SetIdentity(pg::Connection& source, const catalog::TableName& table
 
 absl::Status PublishSome(pg::Connection& source, const std::string& publication,
                          absl::Span<const UserTable> tables) {
-  const auto names =
-      Collect(tables, MemberSql);
+  const auto names = Collect(tables, MemberSql);
   RETURN_IF_ERROR(
       source.Run(absl::StrFormat("ALTER PUBLICATION %s ADD TABLE %s",
                                  pg::QuoteIdentifier(publication), absl::StrJoin(names, ", "))));

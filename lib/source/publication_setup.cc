@@ -50,7 +50,8 @@ absl::StatusOr<PublicationPlan> PlanFilling(pg::Connection& source,
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
                    SelectTables(source, *request.selection, candidates, &findings));
   PublicationPlan plan = {.to_publish = OnlyAmong(all, selected)};
-  ASSIGN_OR_RETURN(const auto filters, ResolveFilters(source, request.selection->filters, selected, &findings));
+  ASSIGN_OR_RETURN(const auto filters,
+                   ResolveFilters(source, request.selection->filters, selected, &findings));
   RETURN_IF_ERROR(AttachFilters(source, filters, plan.to_publish));
   if (plan.to_publish.empty() && !request.may_be_empty) {
     findings.Block("no_tables", "source",
@@ -74,9 +75,11 @@ absl::StatusOr<PublicationPlan> PlanFilling(pg::Connection& source,
 
 absl::StatusOr<std::set<Oid>> SelectTables(pg::Connection& source, const TablePatterns& patterns,
                                            std::set<Oid> candidates, Findings* findings) {
-  return catalog::Select(source, patterns.tables, patterns.excluded_tables, patterns.filters.excluded_data, std::move(candidates),
+  return catalog::Select(source, patterns.tables, patterns.excluded_tables,
+                         patterns.filters.excluded_data, std::move(candidates),
                          [&](const catalog::Pattern& pattern, const absl::Status& problem) {
-                           if (findings != nullptr) findings->Block("no_match", pattern.text, problem);
+                           if (findings != nullptr)
+                             findings->Block("no_match", pattern.text, problem);
                          });
 }
 
@@ -104,7 +107,8 @@ absl::StatusOr<PublicationPlan> PlanPublication(pg::Connection& source,
     std::erase_if(missing, [&](Oid oid) { return published.contains(oid); });
     plan.unpublished = OnlyAmong(all, missing);
     if (!missing.empty()) {
-      ASSIGN_OR_RETURN(const auto filters, ResolveFilters(source, request.selection->filters, missing));
+      ASSIGN_OR_RETURN(const auto filters,
+                       ResolveFilters(source, request.selection->filters, missing));
       RETURN_IF_ERROR(AttachFilters(source, filters, plan.unpublished));
     }
   }
@@ -132,7 +136,8 @@ absl::StatusOr<std::vector<UserTable>> CheckPublishable(pg::Connection& source,
     // refusal would not undo that.
     const bool blocks = table.identity == kGeneratedKey ? !request.is_resume : request.must_fill;
     const char* name = table.identity == kGeneratedKey ? "generated_key" : "keyless_table";
-    findings.Add(blocks ? Severity::kBlocker : Severity::kWarning, table.identity == kLacksFilterColumn ? "filter_rejected" : name,
+    findings.Add(blocks ? Severity::kBlocker : Severity::kWarning,
+                 table.identity == kLacksFilterColumn ? "filter_rejected" : name,
                  table.name.Unquoted(), CheckIdentity(table, /*is_published=*/!request.must_fill));
   }
   if (const std::set<Oid> altered = OidsOf(request.must_fill ? tables : to_make_full);

@@ -10,9 +10,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "lib/source/filters.h"
 #include "lib/source/findings.h"
 #include "lib/source/publications.h"
-#include "lib/source/filters.h"
 
 namespace pgbarge::source {
 
@@ -23,8 +23,8 @@ struct TablePatterns {
   Filters filters;
 };
 
-// Returns those of `candidates` whose rows `patterns` select. If `findings` is given, a pattern that
-// matches nothing is a blocker. Leave it out for stored patterns, whose tables may have been
+// Returns those of `candidates` whose rows `patterns` select. If `findings` is given, a pattern
+// that matches nothing is a blocker. Leave it out for stored patterns, whose tables may have been
 // dropped.
 absl::StatusOr<std::set<Oid>> SelectTables(pg::Connection& source, const TablePatterns& patterns,
                                            std::set<Oid> candidates, Findings* findings = nullptr);

@@ -128,24 +128,29 @@ absl::StatusOr<std::vector<PublishedTable>> ListPublishedTables(pg::Connection& 
                                                                 const std::string& publication,
                                                                 Reader reader) {
   const bool has_column_lists = connection.server_version() >= 150000;
-  const std::string sql =
-      absl::StrFormat(R"(
+  const std::string sql = absl::StrFormat(
+      R"(
       SELECT schemaname, tablename, attname, %s, c.oid, %s
       FROM pg_publication_tables JOIN pg_namespace n ON nspname = schemaname
       JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
       LEFT JOIN unnest(%s) attname ON true
       WHERE pubname = $1 AND schemaname NOT IN ('pgbarge_capture', $2) AND %s ORDER BY 1, 2)",
-                      has_column_lists ? "rowfilter" : "NULL",
- has_column_lists ? R"(c.oid IN (SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
-                                 WHERE p.pubname = $1 AND prattrs IS NOT NULL))" : "false",
-                      has_column_lists ? "attnames" : "NULL::name[]", IsForSql(reader, "c.oid"));
+      has_column_lists ? "rowfilter" : "NULL",
+      has_column_lists
+          ? R"(c.oid IN (SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+                                 WHERE p.pubname = $1 AND prattrs IS NOT NULL))"
+          : "false",
+      has_column_lists ? "attnames" : "NULL::name[]", IsForSql(reader, "c.oid"));
   const std::string but_schema(reader == Reader::kReplication ? catalog::kStateSchema : "");
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(sql, {publication, but_schema}));
   std::vector<PublishedTable> tables;
   for (const pg::Row row : result.rows()) {
     const catalog::TableName name = {.schema = row.Text(0), .name = row.Text(1)};
     if (tables.empty() || tables.back().name != name) {
-      tables.push_back({.name = name, .row_filter = row.Text(3), .oid = row.ObjectId(4), .has_column_list = row.Bool(5)});
+      tables.push_back({.name = name,
+                        .row_filter = row.Text(3),
+                        .oid = row.ObjectId(4),
+                        .has_column_list = row.Bool(5)});
     }
     if (!row.IsNull(2)) tables.back().columns.insert(row.Text(2));
   }
@@ -193,8 +198,12 @@ absl::Status CheckIdentity(const UserTable& table, bool is_published) {
         "Give it another key, or " + make_full);
   }
   if (table.identity == UserTable::Identity::kLacksFilterColumn) {
-    return Refusal(absl::StrFormat("--where reads a column of table %s that is not in its replica identity, which would make its UPDATE and DELETE fail", table.name.ToString()),
-                   "Give it a unique index that has those columns too, with REPLICA IDENTITY USING INDEX; or " + make_full);
+    return Refusal(absl::StrFormat("--where reads a column of table %s that is not in its replica "
+                                   "identity, which would make its UPDATE and DELETE fail",
+                                   table.name.ToString()),
+                   "Give it a unique index that has those columns too, with REPLICA IDENTITY USING "
+                   "INDEX; or " +
+                       make_full);
   }
   const bool is_keyless = table.identity == UserTable::Identity::kMissing;
   return Refusal(

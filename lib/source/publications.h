@@ -119,7 +119,8 @@ struct UserTable {
 
 // Returns what `table` will be once it is published with its filter.
 inline PublishedTable AsPublished(const UserTable& table) {
-  return {table.name, table.filter.columns, table.filter.condition, table.oid, !table.filter.hidden.empty()};
+  return {table.name, table.filter.columns, table.filter.condition, table.oid,
+          !table.filter.hidden.empty()};
 }
 
 // Returns the `oid` field of each of `tables`.

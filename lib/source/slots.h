@@ -17,7 +17,8 @@ inline constexpr absl::string_view kStartOver =
 
 // The remedy where the target is still the right database.
 inline constexpr absl::string_view kResync =
-    "Run pgbarge resync, which takes a new slot and writes only the rows that differ. Or run pgbarge drop, and start again with an empty target.";
+    "Run pgbarge resync, which takes a new slot and writes only the rows that differ. Or run "
+    "pgbarge drop, and start again with an empty target.";
 
 struct Slot {
   std::string plugin;  // Empty for a physical slot.

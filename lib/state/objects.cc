@@ -94,19 +94,23 @@ absl::Status DeleteAllObjects(pg::Connection& target, const std::string& slot) {
   return target.Query("DELETE FROM pgbarge.objects WHERE slot = $1", {slot}).status();
 }
 
-absl::Status LeaveOutTables(pg::Connection& target, const std::string& slot, const std::set<Oid>& tables) {
-  return target.Query(R"(
+absl::Status LeaveOutTables(pg::Connection& target, const std::string& slot,
+                            const std::set<Oid>& tables) {
+  return target
+      .Query(R"(
       UPDATE pgbarge.objects SET description = (description::jsonb || '{"is_left_out": true}')::text, is_owed = false
       WHERE slot = $1 AND (catalog = 1259 AND object_oid = ANY ($2) OR (description::jsonb ->> 'table')::oid = ANY ($2)))",
-      {slot, pg::ArrayLiteral(tables)}).status();
+             {slot, pg::ArrayLiteral(tables)})
+      .status();
 }
 
-absl::StatusOr<bool> IsNeededByOthers(pg::Connection& target, const std::string& slot, const std::string& name, Oid table) {
+absl::StatusOr<bool> IsNeededByOthers(pg::Connection& target, const std::string& slot,
+                                      const std::string& name, Oid table) {
   ASSIGN_OR_RETURN(const pg::Result others, target.Query(R"(
       SELECT FROM pgbarge.replications r WHERE slot <> $1 AND CASE WHEN capture_table IS NULL
           THEN EXISTS (SELECT FROM pgbarge.tables WHERE slot = r.slot AND target_table = $3::oid)
           ELSE EXISTS (SELECT FROM pgbarge.objects WHERE slot = r.slot AND name = $2 AND NOT description::jsonb ? 'is_left_out') END)",
-      {slot, name, absl::StrCat(table)}));
+                                                         {slot, name, absl::StrCat(table)}));
   return !others.empty();
 }
 

@@ -4,9 +4,9 @@
 #define PGBARGE_LIB_STATE_OBJECTS_H_
 
 #include <compare>
+#include <set>
 #include <string>
 #include <vector>
-#include <set>
 
 #include "lib/pg/connection.h"
 
@@ -49,11 +49,13 @@ absl::Status DeleteObjects(pg::Connection& target, const std::string& slot,
 absl::Status DeleteAllObjects(pg::Connection& target, const std::string& slot);
 
 // Marks the source's `tables` and their parts as not carried.
-absl::Status LeaveOutTables(pg::Connection& target, const std::string& slot, const std::set<Oid>& tables);
+absl::Status LeaveOutTables(pg::Connection& target, const std::string& slot,
+                            const std::set<Oid>& tables);
 
-// Whether another replication may still need the object `name`: it has stored one of that name, or it feeds the
-// target's `table` and stores none.
-absl::StatusOr<bool> IsNeededByOthers(pg::Connection& target, const std::string& slot, const std::string& name, Oid table);
+// Whether another replication may still need the object `name`: it has stored one of that name, or
+// it feeds the target's `table` and stores none.
+absl::StatusOr<bool> IsNeededByOthers(pg::Connection& target, const std::string& slot,
+                                      const std::string& name, Oid table);
 
 // Turns the foreign keys that the initial copy has yet to add into owed objects. The statements
 // that it has planned for them would not follow a schema change.

@@ -81,7 +81,8 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
                              .capture_table = row.ObjectId(18),
                              .capture_lsn = Lsn(row.Int(19)),
                              .is_copied = row.Bool(20),
-                             .resyncs = row.Bool(23), .finished = row.Bool(13),
+                             .resyncs = row.Bool(23),
+                             .finished = row.Bool(13),
                              .stop_reason = row.Text(14),
                              .source_timeline = {.id = row.Int(8), .start = Lsn(row.Int(9))},
                              .source_started = row.Text(10),
@@ -90,7 +91,8 @@ absl::StatusOr<std::optional<Replication>> FindReplication(pg::Connection& targe
     if (row.Text(17) == DdlName(ddl)) replication.ddl = ddl;
   }
   const auto arguments = Collect(result.rows(), [](pg::Row each) { return each.Text(24); });
-  ASSIGN_OR_RETURN(replication.mapping, mapping::TableMapping::Make(mapping::FromArguments(arguments)));
+  ASSIGN_OR_RETURN(replication.mapping,
+                   mapping::TableMapping::Make(mapping::FromArguments(arguments)));
   if (!row.IsNull(15)) replication.stopped_at = absl::FromUnixSeconds(row.Int(15));
   ASSIGN_OR_RETURN(replication.members, ReadMembers(target, slot));
   return replication;
@@ -147,7 +149,8 @@ absl::Status SaveReplication(pg::Connection& target, const Replication& replicat
                            replication.capture_lsn.ToString(),
                            replication.is_copied ? "t" : "f",
                            replication.roles ? "t" : "f",
-                           replication.excluded_extensions, pg::ArrayLiteral(mapping::ToArguments(replication.mapping.flags()))})
+                           replication.excluded_extensions,
+                           pg::ArrayLiteral(mapping::ToArguments(replication.mapping.flags()))})
                       .status());
   return SaveMembers(target, replication);
 }
@@ -227,18 +230,22 @@ absl::Status RecordCopied(pg::Connection& target, const std::string& slot) {
 }
 
 absl::Status BeginResync(pg::Connection& target, const std::string& slot) {
-  return target.Query(R"(
+  return target
+      .Query(R"(
       WITH members AS (DELETE FROM pgbarge.members WHERE slot = $1),
            tables AS (DELETE FROM pgbarge.tables WHERE slot = $1),
            objects AS (DELETE FROM pgbarge.objects WHERE slot = $1),
            writers AS (DELETE FROM pgbarge.writers WHERE slot = $1),
            progress AS (DELETE FROM pgbarge.progress WHERE slot = $1)
       UPDATE pgbarge.replications SET resyncs = true, is_copied = false, owns_slot = true, publication_oid = NULL,
-          publication_xmin = NULL, capture_table = NULL, capture_lsn = NULL WHERE slot = $1)", {slot}).status();
+          publication_xmin = NULL, capture_table = NULL, capture_lsn = NULL WHERE slot = $1)",
+             {slot})
+      .status();
 }
 
 absl::Status EndResync(pg::Connection& target, const std::string& slot) {
-  return target.Query("UPDATE pgbarge.replications SET resyncs = false WHERE slot = $1", {slot}).status();
+  return target.Query("UPDATE pgbarge.replications SET resyncs = false WHERE slot = $1", {slot})
+      .status();
 }
 
 absl::Status AddMember(pg::Connection& target, const std::string& slot, Oid member, Oid table,

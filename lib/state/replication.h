@@ -12,9 +12,9 @@
 #include "absl/time/time.h"
 #include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
+#include "lib/source/publication_setup.h"
 #include "lib/source/publications.h"
 #include "lib/source/system_identity.h"
-#include "lib/source/publication_setup.h"
 
 namespace pgbarge::state {
 
@@ -27,9 +27,13 @@ const char* DdlName(Ddl ddl);
 struct Replication {
   bool is_set_up() const { return publication_oid != 0; }
   // Whether it is for the database as such, with its settings and large objects.
-  bool is_of_database() const { return tables.empty() && !mapping.rules().filters.has_rows_or_columns(); }
+  bool is_of_database() const {
+    return tables.empty() && !mapping.rules().filters.has_rows_or_columns();
+  }
   // What its own publication is to have.
-  source::TablePatterns selection() const { return {tables, excluded_tables, mapping.rules().filters}; }
+  source::TablePatterns selection() const {
+    return {tables, excluded_tables, mapping.rules().filters};
+  }
   bool is_captured() const { return capture_table != 0; }
 
   std::string slot;
@@ -53,7 +57,7 @@ struct Replication {
   Oid capture_table = 0;
   Lsn capture_lsn;
   bool is_copied = false;  // The initial copy is over. Later tables are copied beside apply.
-  bool resyncs = false;  // It has had to give up its slot, and the rows are yet to be repaired.
+  bool resyncs = false;    // It has had to give up its slot, and the rows are yet to be repaired.
   bool finished = false;   // A cutover has ended it. Nothing may be applied any more.
 
   // When and why the last process stopped, if it could record that. SaveReplication() clears both.
@@ -88,8 +92,8 @@ absl::Status RecordFinished(pg::Connection& target, const std::string& slot);
 
 absl::Status RecordCopied(pg::Connection& target, const std::string& slot);
 
-// Forgets all that depends on the slot and the publication, and keeps the settings. The next start is then a
-// first one, with `resyncs`.
+// Forgets all that depends on the slot and the publication, and keeps the settings. The next start
+// is then a first one, with `resyncs`.
 absl::Status BeginResync(pg::Connection& target, const std::string& slot);
 absl::Status EndResync(pg::Connection& target, const std::string& slot);
 // Stores why the process that runs is reconnecting, as `stop_reason` without `stopped_at`.

@@ -16,14 +16,16 @@ namespace {
 constexpr auto kRequestNames = std::to_array({"", "recopy", "republish", "withdraw"});
 
 // Runs `sql` on the slot as $1, and on `tables` as relation "given".
-absl::Status WithTables(pg::Connection& target, const std::string& slot, const Tables& tables, const mapping::TableMapping& mapping, absl::string_view sql) {
+absl::Status WithTables(pg::Connection& target, const std::string& slot, const Tables& tables,
+                        const mapping::TableMapping& mapping, absl::string_view sql) {
   std::vector<std::vector<std::string>> columns(10);
   for (const auto& [oid, table] : tables) {
     auto column = columns.begin();
     for (const std::string& value :
          {absl::StrCat(oid), table.name.schema, table.name.name,
           std::string(table.pending ? "t" : "f"), table.storage, absl::StrCat(table.counts.size),
-          absl::StrCat(table.counts.estimated_rows), std::string(table.replaces ? "t" : "f"), mapping.TargetTable(table.name).schema, mapping.TargetTable(table.name).name}) {
+          absl::StrCat(table.counts.estimated_rows), std::string(table.replaces ? "t" : "f"),
+          mapping.TargetTable(table.name).schema, mapping.TargetTable(table.name).name}) {
       (column++)->push_back(value);
     }
   }
@@ -61,7 +63,8 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
              target_table::oid, created, target_storage, (newer ->> 'replaces')::bool,
              (newer ->> 'stale')::bool,
              array_position($2::text[], newer ->> 'request') - 1
-      FROM pgbarge.tables t, to_jsonb(t) newer WHERE slot = $1)", {slot, pg::ArrayLiteral(kRequestNames)}));
+      FROM pgbarge.tables t, to_jsonb(t) newer WHERE slot = $1)",
+                                                         {slot, pg::ArrayLiteral(kRequestNames)}));
   for (const pg::Row row : result.rows()) {
     const auto count = [&](int column) { return static_cast<uint64_t>(row.Int(column)); };
     tables[row.ObjectId(0)] = {.name = {row.Text(1), row.Text(2)},
@@ -74,12 +77,14 @@ absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slo
                                .target_storage = row.Text(13),
                                .snapshot = Lsn(row.Int(5)),
                                .has_parts = row.Bool(6),
-                               .counts = {count(7), count(8), count(9), count(10)}, .request = static_cast<Request>(row.Int(16))};
+                               .counts = {count(7), count(8), count(9), count(10)},
+                               .request = static_cast<Request>(row.Int(16))};
   }
   return tables;
 }
 
-absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables, const mapping::TableMapping& mapping) {
+absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables,
+                       const mapping::TableMapping& mapping) {
   return WithTables(target, slot, tables, mapping, R"(
       INSERT INTO pgbarge.tables (
           slot, table_oid, table_schema, table_name, target_table, created, pending, storage,
@@ -135,15 +140,21 @@ absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
       .status();
 }
 
-absl::Status SetRequest(pg::Connection& target, const std::string& slot, const std::set<Oid>& tables, Request request) {
-  return target.Query(R"(
+absl::Status SetRequest(pg::Connection& target, const std::string& slot,
+                        const std::set<Oid>& tables, Request request) {
+  return target
+      .Query(R"(
       UPDATE pgbarge.tables SET request = nullif($3, '')
       WHERE slot = $1 AND table_oid = ANY ($2) AND ($3 <> 'recopy' OR request IS NULL))",
-      {slot, pg::ArrayLiteral(tables), kRequestNames[static_cast<size_t>(request)]}).status();
+             {slot, pg::ArrayLiteral(tables), kRequestNames[static_cast<size_t>(request)]})
+      .status();
 }
 
 std::string HasRequestSql(const std::string& slot) {
-  return absl::StrFormat("EXISTS (SELECT FROM pgbarge.tables WHERE slot OPERATOR(pg_catalog.=) %s AND request IS NOT NULL)", pg::QuoteLiteral(slot));
+  return absl::StrFormat(
+      "EXISTS (SELECT FROM pgbarge.tables WHERE slot OPERATOR(pg_catalog.=) %s AND request IS NOT "
+      "NULL)",
+      pg::QuoteLiteral(slot));
 }
 
 std::string OtherFeederSql(const std::string& slot, const std::vector<Oid>& tables) {
@@ -154,15 +165,17 @@ std::string OtherFeederSql(const std::string& slot, const std::vector<Oid>& tabl
             AND target_table::pg_catalog.oid OPERATOR(pg_catalog.=) ANY (
                 SELECT pg_catalog.unnest(%2$s::pg_catalog.oid[])
                 UNION SELECT pg_catalog.pg_partition_ancestors(pg_catalog.unnest(%2$s::pg_catalog.oid[])))))",
-      pg::QuoteLiteral(slot), pg::QuoteLiteral(pg::ArrayLiteral(tables)));
+                         pg::QuoteLiteral(slot), pg::QuoteLiteral(pg::ArrayLiteral(tables)));
 }
 
-absl::StatusOr<std::string> FindOtherFeeder(pg::Connection& target, const std::string& slot, const std::vector<Oid>& tables) {
+absl::StatusOr<std::string> FindOtherFeeder(pg::Connection& target, const std::string& slot,
+                                            const std::vector<Oid>& tables) {
   ASSIGN_OR_RETURN(const pg::Result result, target.Query(OtherFeederSql(slot, tables), {}));
   return result.front().Text(0);
 }
 
-absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables, const mapping::TableMapping& mapping) {
+absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables,
+                             const mapping::TableMapping& mapping) {
   return WithTables(target, slot, tables, mapping, R"(
       UPDATE pgbarge.tables
       SET table_schema = schema, table_name = name, target_table = namesake,

@@ -6,15 +6,15 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
-#include <set>
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/tables.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "proto_decode/lsn.h"
-#include "lib/mapping/table_mapping.h"
 
 namespace pgbarge::state {
 
@@ -60,13 +60,15 @@ using Tables = std::map<Oid, TableRecord>;
 
 absl::StatusOr<Tables> ListTables(pg::Connection& target, const std::string& slot);
 // Inserts a record for each of `tables`, with its name, `pending`, `replaces` and `storage`.
-absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables, const mapping::TableMapping& mapping);
+absl::Status AddTables(pg::Connection& target, const std::string& slot, const Tables& tables,
+                       const mapping::TableMapping& mapping);
 // Inserts or updates a record for each of `tables`, with all but its parts and counts.
 absl::Status SaveTables(pg::Connection& target, const std::string& slot, const Tables& tables);
 absl::Status DeleteTables(pg::Connection& target, const std::string& slot,
                           const std::vector<Oid>& tables);
 // A request to copy again replaces no other.
-absl::Status SetRequest(pg::Connection& target, const std::string& slot, const std::set<Oid>& tables, Request request);
+absl::Status SetRequest(pg::Connection& target, const std::string& slot,
+                        const std::set<Oid>& tables, Request request);
 
 // Returns a condition: the slot has a request.
 std::string HasRequestSql(const std::string& slot);
@@ -81,7 +83,8 @@ absl::StatusOr<std::string> FindOtherFeeder(pg::Connection& target, const std::s
 
 // Records that the copy of `tables` begins, and updates the name, `storage`, size and estimated
 // rows of each.
-absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables, const mapping::TableMapping& mapping);
+absl::Status RecordCopyBegun(pg::Connection& target, const std::string& slot, const Tables& tables,
+                             const mapping::TableMapping& mapping);
 
 // Reads and stores `target_storage` for `tables`, which are OIDs on the target. AddTables() and
 // RecordCopyBegun() leave that to the caller.

@@ -251,9 +251,9 @@ absl::Status PlanReplacement(const CopyContext& context, const CopyOptions& opti
   ASSIGN_OR_RETURN(const UncheckedConstraints unchecked,
                    FindUncheckedConstraints(target, plan.target));
   if (has_rows) {
-    RETURN_IF_ERROR(CheckMayReplace(target, context.slot, plan.target,
-                                    Collect(plan.source.columns, &catalog::Column::name), context.mapping.SharesOf(plan.source.name),
-                                    options.has_all_actions));
+    RETURN_IF_ERROR(CheckMayReplace(
+        target, context.slot, plan.target, Collect(plan.source.columns, &catalog::Column::name),
+        context.mapping.SharesOf(plan.source.name), options.has_all_actions));
   }
   plan.replaces = has_rows || !unchecked.drop_sql.empty();
   if (plan.replaces) plan.parts = 1;
@@ -362,7 +362,8 @@ absl::Status HoldsRows(const catalog::TableName& table) {
                       "never overwrites those",
                       table.ToString()),
       absl::StrFormat("Check --target. If the rows can go, run there: TRUNCATE %s; If the target "
-                      "has the source's rows already, make the first start with --copy-data=false. If they are another source's, give each source a --shared-by.",
+                      "has the source's rows already, make the first start with --copy-data=false. "
+                      "If they are another source's, give each source a --shared-by.",
                       table.Quoted()));
 }
 

@@ -11,8 +11,8 @@
 #include "lib/base/status.h"
 #include "lib/catalog/owner_code.h"
 #include "lib/catalog/types.h"
-#include "lib/pg/quote.h"
 #include "lib/mapping/target_sql.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::tablesync {
 namespace {
@@ -43,7 +43,8 @@ struct CopiedColumns {
   void Add(const std::string& value, const std::string& name, const catalog::Type& stored) {
     read.push_back(value);
     written.push_back(pg::QuoteIdentifier(name));
-    staged_columns.push_back(absl::StrCat(written.back(), " ", stored.holds_domain ? "pg_catalog.text" : stored.base_sql));
+    staged_columns.push_back(absl::StrCat(
+        written.back(), " ", stored.holds_domain ? "pg_catalog.text" : stored.base_sql));
     staged_values.push_back(absl::StrCat(written.back(), "::", stored.base_sql));
   }
 
@@ -53,9 +54,13 @@ struct CopiedColumns {
   std::vector<std::string> staged_values;
 };
 
-absl::Status LacksColumn(const catalog::TableName& table, const std::string& column, const std::string& type) {
-  return Refusal(absl::StrFormat("table %s on the target has no column \"%s\"", table.ToString(), column),
-      absl::StrFormat("Run on the target, with any default that the source has: ALTER TABLE %s ADD COLUMN %s %s;", table.Quoted(), pg::QuoteIdentifier(column), type));
+absl::Status LacksColumn(const catalog::TableName& table, const std::string& column,
+                         const std::string& type) {
+  return Refusal(
+      absl::StrFormat("table %s on the target has no column \"%s\"", table.ToString(), column),
+      absl::StrFormat("Run on the target, with any default that the source has: ALTER TABLE %s ADD "
+                      "COLUMN %s %s;",
+                      table.Quoted(), pg::QuoteIdentifier(column), type));
 }
 
 absl::Status Measure(pg::Connection& source, std::map<Oid, CopyPlan>& plans) {
@@ -116,19 +121,26 @@ std::string CopyPlan::ReadSql(size_t part) const {
   return absl::StrFormat("COPY %s TO STDOUT (FORMAT %s)", rows, binary ? "binary" : "text");
 }
 
-absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table, const catalog::Catalog& source, const catalog::Catalog& target, const mapping::TableMapping& mapping) {
+absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table,
+                                     const catalog::Catalog& source, const catalog::Catalog& target,
+                                     const mapping::TableMapping& mapping) {
   const catalog::TableName target_name = mapping.TargetTable(table.name);
   if (target.Find(target_name) == nullptr) {
-    return Refusal(absl::StrFormat("table %s does not exist on the target", target_name.ToString()),
+    return Refusal(
+        absl::StrFormat("table %s does not exist on the target", target_name.ToString()),
         "If it was renamed on the source, rename it on the target too. Otherwise create it.");
   }
-  CopyPlan plan = {.source = source.tables.at(table.name), .target = target.tables.at(target_name), .row_filter = table.row_filter, .own_rows = mapping.OwnRowsSql(table.name)};
+  CopyPlan plan = {.source = source.tables.at(table.name),
+                   .target = target.tables.at(target_name),
+                   .row_filter = table.row_filter,
+                   .own_rows = mapping.OwnRowsSql(table.name)};
   CopiedColumns columns;
   for (const catalog::Column& column : plan.source.columns) {
     if (!table.columns.empty() && !table.columns.contains(column.name)) continue;
     const catalog::Column* target_column = plan.target.FindColumn(column.name);
     if (target_column == nullptr ? column.generated : target_column->generated) continue;
-    if (target_column == nullptr) return LacksColumn(target_name, column.name, mapping::TargetSql(mapping, column.type_sql));
+    if (target_column == nullptr)
+      return LacksColumn(target_name, column.name, mapping::TargetSql(mapping, column.type_sql));
     const catalog::Type& sent = source.types.at(column.type_oid);
     const catalog::Type& stored = target.types.at(target_column->type_oid);
     columns.Add(pg::QuoteIdentifier(column.name), column.name, stored);
@@ -139,10 +151,14 @@ absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table, const 
   for (const mapping::Share& share : mapping.SharesOf(table.name)) {
     const catalog::Column* column = plan.target.FindColumn(share.column);
     if (column == nullptr) return LacksColumn(target_name, share.column, share.type);
-    if (column->generated || absl::c_linear_search(columns.written, pg::QuoteIdentifier(share.column))) continue;
+    if (column->generated ||
+        absl::c_linear_search(columns.written, pg::QuoteIdentifier(share.column)))
+      continue;
     const catalog::Type& stored = target.types.at(column->type_oid);
     const bool is_built_in = stored.built_in.oid == stored.base.oid;
-    columns.Add(absl::StrCat(pg::QuoteLiteral(share.value), "::", is_built_in ? stored.base_sql : "pg_catalog.text"), share.column, stored);
+    columns.Add(absl::StrCat(pg::QuoteLiteral(share.value),
+                             "::", is_built_in ? stored.base_sql : "pg_catalog.text"),
+                share.column, stored);
     plan.needs_query = true;
     plan.binary &= is_built_in;
   }
@@ -150,7 +166,8 @@ absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table, const 
   plan.target_columns = absl::StrJoin(columns.written, ", ");
   plan.staged_columns = absl::StrJoin(columns.staged_columns, ", ");
   plan.staged_values = absl::StrJoin(columns.staged_values, ", ");
-  plan.needs_query |= columns.read.empty() || !plan.row_filter.empty() || plan.source.kind == catalog::Table::Kind::kPartitioned;
+  plan.needs_query |= columns.read.empty() || !plan.row_filter.empty() ||
+                      plan.source.kind == catalog::Table::Kind::kPartitioned;
   plan.runs_as_owner = catalog::WritingRunsOwnerCode(plan.target, [&](const std::string& name) {
     return absl::c_linear_search(columns.written, pg::QuoteIdentifier(name));
   });

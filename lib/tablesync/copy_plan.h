@@ -27,7 +27,9 @@ struct CopyPlan {
   }
   // Returns the text after FROM that selects the target rows that must not exist before the copy.
   std::string TargetRowsSql() const { return target.OnlySql() + " " + TargetFilterSql(); }
-  std::string TargetFilterSql() const { return own_rows.empty() ? extension_filter : "WHERE " + own_rows; }
+  std::string TargetFilterSql() const {
+    return own_rows.empty() ? extension_filter : "WHERE " + own_rows;
+  }
   bool is_staged() const { return runs_as_owner || !staged_join.empty(); }
 
   catalog::Table source;
@@ -52,7 +54,8 @@ struct CopyPlan {
   bool runs_as_owner = false;
   std::string staged_columns;
   std::string staged_values;
-  std::string staged_join;  // A JOIN clause, whose columns `staged_values` may read. It also has the rows staged.
+  std::string staged_join;  // A JOIN clause, whose columns `staged_values` may read. It also has
+                            // the rows staged.
 
   state::CopyCounts counts;
   uint64_t pages = 0;

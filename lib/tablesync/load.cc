@@ -32,7 +32,10 @@ absl::Status TableLoader::Start(bool freeze) {
   if (plan_.is_staged()) {
     return target_.Run(absl::StrFormat(
         "CREATE TABLE pg_temp.pgbarge_staged (%s) ON COMMIT DROP;"
-        "GRANT SELECT ON pg_temp.pgbarge_staged TO %s; %s", plan_.staged_columns, plan_.runs_as_owner ? pg::QuoteIdentifier(table.owner.role) : "CURRENT_USER", kCopyStagedSql));
+        "GRANT SELECT ON pg_temp.pgbarge_staged TO %s; %s",
+        plan_.staged_columns,
+        plan_.runs_as_owner ? pg::QuoteIdentifier(table.owner.role) : "CURRENT_USER",
+        kCopyStagedSql));
   }
   return target_.Run(absl::StrFormat("%sCOPY %s %s FROM STDIN (FORMAT %s%s)",
                                      freeze ? "TRUNCATE " + table.OnlySql() + ";" : "",
@@ -61,9 +64,12 @@ absl::Status TableLoader::EndCopy(const std::string& next_sql) {
   if (!plan_.is_staged()) return absl::OkStatus();
   const std::string insert = absl::StrFormat(
       "INSERT INTO %s %s OVERRIDING SYSTEM VALUE SELECT %s FROM pg_temp.pgbarge_staged %s",
-      plan_.target.name.Quoted(), InParentheses(plan_.target_columns), plan_.staged_values, plan_.staged_join);
-  return ExplainAsOwner(target_.Run((plan_.runs_as_owner ? catalog::AsOwnerSql(plan_.target, insert) : insert + ";") + next_sql),
-                        plan_.target);
+      plan_.target.name.Quoted(), InParentheses(plan_.target_columns), plan_.staged_values,
+      plan_.staged_join);
+  return ExplainAsOwner(
+      target_.Run((plan_.runs_as_owner ? catalog::AsOwnerSql(plan_.target, insert) : insert + ";") +
+                  next_sql),
+      plan_.target);
 }
 
 absl::StatusOr<bool> HasRows(pg::Connection& target, const catalog::Table& table,
@@ -81,7 +87,8 @@ absl::StatusOr<bool> HasRows(pg::Connection& target, const catalog::Table& table
   return !rows->empty();
 }
 
-absl::StatusOr<bool> HasAnyRow(pg::Connection& target, const catalog::Table& table, const std::string& own_rows) {
+absl::StatusOr<bool> HasAnyRow(pg::Connection& target, const catalog::Table& table,
+                               const std::string& own_rows) {
   const std::string query = "SELECT FROM " + table.OnlySql() + mapping::WhereSql(own_rows);
   if (!table.owner.has_code) return HasRows(target, table, query);
   RETURN_IF_ERROR(target.Run("BEGIN"));

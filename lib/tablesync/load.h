@@ -41,8 +41,10 @@ class TableLoader {
 // it inside a transaction.
 absl::StatusOr<bool> HasRows(pg::Connection& target, const catalog::Table& table,
                              const std::string& query);
-// Whether `table` has any row that meets the condition `own_rows`, if there is one. Call it outside a transaction.
-absl::StatusOr<bool> HasAnyRow(pg::Connection& target, const catalog::Table& table, const std::string& own_rows);
+// Whether `table` has any row that meets the condition `own_rows`, if there is one. Call it outside
+// a transaction.
+absl::StatusOr<bool> HasAnyRow(pg::Connection& target, const catalog::Table& table,
+                               const std::string& own_rows);
 
 }  // namespace pgbarge::tablesync
 

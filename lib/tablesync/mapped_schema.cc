@@ -11,15 +11,19 @@ namespace pgbarge::tablesync {
 namespace {
 
 // Dropping a column also drops the checks and generated columns in CREATE TABLE that read it.
-std::string ColumnChangesSql(const TocEntry& table, const mapping::TableMapping& mapping, const std::vector<source::HiddenObject>& hidden) {
+std::string ColumnChangesSql(const TocEntry& table, const mapping::TableMapping& mapping,
+                             const std::vector<source::HiddenObject>& hidden) {
   const catalog::TableName name = {table.schema, table.tag};
   std::string sql;
   for (const source::HiddenObject& column : hidden) {
-    if (column.column == 0 || catalog::Address(column.catalog, column.oid) != table.address) continue;
-    absl::StrAppendFormat(&sql, "ALTER TABLE %s DROP COLUMN IF EXISTS %s CASCADE;\n", name.Quoted(), pg::Tokenize(column.identity).back().text);
+    if (column.column == 0 || catalog::Address(column.catalog, column.oid) != table.address)
+      continue;
+    absl::StrAppendFormat(&sql, "ALTER TABLE %s DROP COLUMN IF EXISTS %s CASCADE;\n", name.Quoted(),
+                          pg::Tokenize(column.identity).back().text);
   }
   for (const mapping::Share& share : mapping.FilledSharesOf(name)) {
-    absl::StrAppendFormat(&sql, "ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s %s NOT NULL;\n", name.Quoted(), pg::QuoteIdentifier(share.column), share.type);
+    absl::StrAppendFormat(&sql, "ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s %s NOT NULL;\n",
+                          name.Quoted(), pg::QuoteIdentifier(share.column), share.type);
   }
   return sql;
 }
@@ -31,8 +35,10 @@ void MapEntry(const mapping::TableMapping& mapping, TocEntry& entry) {
     entry.tag = mapping.TargetSchema(entry.tag);
     // Several schemas may become one.
     constexpr absl::string_view kCreate = "CREATE SCHEMA ";
-    if (mapping.renames() && absl::StartsWith(entry.sql, kCreate)) entry.sql.insert(kCreate.size(), "IF NOT EXISTS ");
-  } else if (entry.IsOneOf({"TABLE", "VIEW", "MATERIALIZED VIEW", "SEQUENCE", "INDEX", "CONSTRAINT", "INDEX ATTACH"})) {
+    if (mapping.renames() && absl::StartsWith(entry.sql, kCreate))
+      entry.sql.insert(kCreate.size(), "IF NOT EXISTS ");
+  } else if (entry.IsOneOf({"TABLE", "VIEW", "MATERIALIZED VIEW", "SEQUENCE", "INDEX", "CONSTRAINT",
+                            "INDEX ATTACH"})) {
     // A constraint's tag is the name of its table, a space, and its own.
     const size_t space = entry.type == "CONSTRAINT" ? entry.tag.rfind(' ') + 1 : 0;
     const catalog::TableName name = mapping.TargetName({entry.schema, entry.tag.substr(space)});
@@ -45,12 +51,14 @@ void MapEntry(const mapping::TableMapping& mapping, TocEntry& entry) {
 
 }  // namespace
 
-void MapSchema(const mapping::TableMapping& mapping, const std::vector<source::HiddenObject>& hidden, SourceSchema& schema) {
+void MapSchema(const mapping::TableMapping& mapping,
+               const std::vector<source::HiddenObject>& hidden, SourceSchema& schema) {
   const std::set<std::string> identities = CollectSet(hidden, &source::HiddenObject::identity);
   // Only its tag tells which column a comment or a grant is on.
   std::erase_if(schema.entries, [&](const TocEntry& entry) {
     absl::string_view column = entry.tag;
-    return absl::ConsumePrefix(&column, "COLUMN ") && identities.contains(absl::StrCat(pg::QuoteIfNeeded(entry.schema), ".", column));
+    return absl::ConsumePrefix(&column, "COLUMN ") &&
+           identities.contains(absl::StrCat(pg::QuoteIfNeeded(entry.schema), ".", column));
   });
   for (TocEntry& entry : schema.entries) {
     if (entry.type == "TABLE") entry.sql += ColumnChangesSql(entry, mapping, hidden);

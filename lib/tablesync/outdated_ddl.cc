@@ -4,11 +4,11 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
+#include "lib/mapping/source_names.h"
 #include "lib/pg/tokens.h"
 #include "lib/state/tables.h"
 #include "lib/tablesync/ddl_runner.h"
 #include "lib/tablesync/entry_sql.h"
-#include "lib/mapping/source_names.h"
 
 namespace pgbarge::tablesync {
 
@@ -47,7 +47,8 @@ absl::StatusOr<bool> IsStepOutdated(const CopyContext& context, pg::Connection& 
   if (step.table == 0) return false;
   ASSIGN_OR_RETURN(const state::Baseline baseline, state::ReadBaseline(target, context.slot));
   ASSIGN_OR_RETURN(pg::Connection source, pg::Connection::Open(context.source));
-  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, mapping::ListSourceObjects(source, context.mapping));
+  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects,
+                   mapping::ListSourceObjects(source, context.mapping));
   // A step that creates no object of its own, such as a grant, goes by its table.
   const bool creates = baseline.contains(step.object);
   return absl::c_none_of(objects, [&](const catalog::Object& object) {

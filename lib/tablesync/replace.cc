@@ -23,18 +23,23 @@ absl::Status NotReplaced(const catalog::TableName& table, absl::string_view reas
 
 }  // namespace
 
-std::vector<std::string> OwnColumns(const catalog::Table& table, const std::vector<std::string>& source_columns, const std::vector<mapping::Share>& shares) {
+std::vector<std::string> OwnColumns(const catalog::Table& table,
+                                    const std::vector<std::string>& source_columns,
+                                    const std::vector<mapping::Share>& shares) {
   std::vector<std::string> own;
   for (const catalog::Column& column : table.columns) {
     if (!column.generated && !absl::c_linear_search(source_columns, column.name) &&
-        absl::c_none_of(shares, [&](const mapping::Share& share) { return share.column == column.name; })) own.push_back(column.name);
+        absl::c_none_of(shares,
+                        [&](const mapping::Share& share) { return share.column == column.name; }))
+      own.push_back(column.name);
   }
   return own;
 }
 
 absl::Status CheckMayReplace(pg::Connection& target, const std::string& slot,
                              const catalog::Table& table,
-                             const std::vector<std::string>& source_columns, const std::vector<mapping::Share>& shares, bool has_all_actions) {
+                             const std::vector<std::string>& source_columns,
+                             const std::vector<mapping::Share>& shares, bool has_all_actions) {
   if (!has_all_actions)
     return NotReplaced(table.name, "the publication leaves out some kinds of change");
   if (const auto own = OwnColumns(table, source_columns, shares); !own.empty()) {
@@ -55,8 +60,10 @@ absl::Status HasOwnRows(const catalog::TableName& table, uint64_t count) {
                      absl::StrFormat("the target has %d row(s) more than the source", count));
 }
 
-absl::StatusOr<uint64_t> CountRows(pg::Connection& target, const catalog::Table& table, const std::string& own_rows) {
-  const std::string count = "SELECT pg_catalog.count(*) FROM " + table.OnlySql() + mapping::WhereSql(own_rows);
+absl::StatusOr<uint64_t> CountRows(pg::Connection& target, const catalog::Table& table,
+                                   const std::string& own_rows) {
+  const std::string count =
+      "SELECT pg_catalog.count(*) FROM " + table.OnlySql() + mapping::WhereSql(own_rows);
   if (!table.owner.has_code) {
     ASSIGN_OR_RETURN(const pg::Result result, target.Query(count, {}));
     return result.front().Int(0);

@@ -67,7 +67,8 @@ class SchemaPlanner {
     // A table also needs what its defaults, indexes and triggers do.
     needed_ = Addresses(request.tables);
     for (const auto& [from, to] : source.dependencies) {
-      if (to == catalog::TableAddress(to.second) && request.tables.contains(to.second) && from.first == catalog::kPgAttrdef && !request.hidden.contains(from)) {
+      if (to == catalog::TableAddress(to.second) && request.tables.contains(to.second) &&
+          from.first == catalog::kPgAttrdef && !request.hidden.contains(from)) {
         needed_.insert(from);
       }
     }

@@ -43,7 +43,8 @@ struct SchemaRequest {
   std::set<Oid> unselected;
   // Neither these extensions nor the objects that depend on them are created.
   std::set<catalog::Address> excluded_extensions;
-  std::set<catalog::Address> hidden;  // These are not created either. They include all that depends on them.
+  std::set<catalog::Address>
+      hidden;  // These are not created either. They include all that depends on them.
   // Whether to create also the objects that `tables` do not depend on.
   bool whole = false;
   bool no_owner = false;

@@ -76,7 +76,8 @@ absl::Status ListDifferences(TableComparison& comparison, const CompareOptions& 
   if (options.repair) {
     ASSIGN_OR_RETURN(repair, options.repair(*comparison.table, comparison.plan.key));
   }
-  ASSIGN_OR_RETURN(const Tallies tallies, FindDifferences(comparison.plan, rows, options, jobs, repair.get()));
+  ASSIGN_OR_RETURN(const Tallies tallies,
+                   FindDifferences(comparison.plan, rows, options, jobs, repair.get()));
   TableResult& result = comparison.result;
   result.missing = tallies[Difference::Kind::kMissing].count;
   result.extra = tallies[Difference::Kind::kExtra].count;

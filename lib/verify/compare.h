@@ -3,11 +3,11 @@
 #define PGBARGE_LIB_VERIFY_COMPARE_H_
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <stop_token>
 #include <string>
 #include <vector>
-#include <functional>
-#include <memory>
 
 #include "absl/status/statusor.h"
 #include "lib/catalog/tables.h"
@@ -25,7 +25,8 @@ struct RowPlace {
   std::string ctid;
 };
 
-// Makes one table on the target equal to the source's. It is made before the table's rows are looked for.
+// Makes one table on the target equal to the source's. It is made before the table's rows are
+// looked for.
 class Repair {
  public:
   virtual ~Repair() = default;
@@ -46,8 +47,11 @@ struct CompareOptions {
   bool always_sha256 = false;
   mapping::TableMapping mapping;
   uint64_t rows_per_second = 0;  // The most that each server reads, roughly. 0 for no limit.
-  // If set, it is called for each table that differs, with the names of the key's columns, if it has a key.
-  std::function<absl::StatusOr<std::unique_ptr<Repair>>(const source::PublishedTable&, const std::vector<std::string>&)> repair;
+  // If set, it is called for each table that differs, with the names of the key's columns, if it
+  // has a key.
+  std::function<absl::StatusOr<std::unique_ptr<Repair>>(const source::PublishedTable&,
+                                                        const std::vector<std::string>&)>
+      repair;
 };
 
 // One row that differs.

@@ -57,7 +57,8 @@ class HashStream {
 using OnRow = std::function<absl::Status(const RowPlace&)>;
 
 // Passes over the rows with `key`, and counts on each side those that have no equal on the other.
-absl::StatusOr<Both<uint64_t>> MatchRows(int64_t key, Both<HashStream>& streams, const OnRow& on_row) {
+absl::StatusOr<Both<uint64_t>> MatchRows(int64_t key, Both<HashStream>& streams,
+                                         const OnRow& on_row) {
   auto& [source, target] = streams;
   Both<uint64_t> unmatched = {};
   while (source.IsAt(key) || target.IsAt(key)) {
@@ -103,7 +104,8 @@ absl::StatusOr<Tallies> CompareBuckets(const Plan& plan, const std::string& buck
     const Scan& scan = plan.scans[side];
     const std::string sql = absl::StrFormat(
         "SELECT %1$s, %2$s %5$s %3$s AND get_bit($1::varbit, (%1$s & %4$d)::int) = 1 ORDER BY 1, 2",
-        scan.key_hash, plan.key.empty() ? "0" : scan.row_hash, scan.rows, buckets.size() - 1, on_row ? ", t.tableoid, t.ctid" : "");
+        scan.key_hash, plan.key.empty() ? "0" : scan.row_hash, scan.rows, buckets.size() - 1,
+        on_row ? ", t.tableoid, t.ctid" : "");
     RETURN_IF_ERROR(pair[side].Open(scan, sql, {buckets}));
     return streams[side].Advance();
   });
@@ -179,8 +181,8 @@ void Add(const Tally& share, uint64_t max_keys, Tally& total) {
 }  // namespace
 
 absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& rows,
-                                        const CompareOptions& options,
-                                        absl::Span<ReaderPair> jobs, Repair* repair) {
+                                        const CompareOptions& options, absl::Span<ReaderPair> jobs,
+                                        Repair* repair) {
   Tallies total;
   if (repair == nullptr && (rows[kSource] == 0 || rows[kTarget] == 0)) {
     const size_t side = rows[kTarget] == 0 ? kSource : kTarget;

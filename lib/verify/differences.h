@@ -33,9 +33,11 @@ struct Tallies {
 
 // Finds the differences of a table that has `rows` rows on each side. A first scan groups rows into
 // buckets by key hash, and finds the buckets whose checksums differ. In a second scan each server
-// sorts the row hashes of those buckets, and the two lists are merged here. `repair`, if there is one, is given each row that differs.
+// sorts the row hashes of those buckets, and the two lists are merged here. `repair`, if there is
+// one, is given each row that differs.
 absl::StatusOr<Tallies> FindDifferences(const Plan& plan, const Both<uint64_t>& rows,
-                                        const CompareOptions& options, absl::Span<ReaderPair> jobs, Repair* repair);
+                                        const CompareOptions& options, absl::Span<ReaderPair> jobs,
+                                        Repair* repair);
 
 }  // namespace pgbarge::verify
 

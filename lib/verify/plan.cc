@@ -49,17 +49,26 @@ Value ValueOf(const catalog::Column& column, const TableInfo& info) {
           info.TypeOf(column.type_oid, column.type_modifier)};
 }
 
-absl::StatusOr<ComparedColumns> ChooseColumns(const source::PublishedTable& published, const catalog::Table& source, const catalog::Table& target, const Both<TableInfo>& infos) {
+absl::StatusOr<ComparedColumns> ChooseColumns(const source::PublishedTable& published,
+                                              const catalog::Table& source,
+                                              const catalog::Table& target,
+                                              const Both<TableInfo>& infos) {
   ComparedColumns columns;
   for (const catalog::Column& column : source.columns) {
     const catalog::Column* target_column = target.FindColumn(column.name);
     // Both ends compute a generated column, though it is in no list.
-    const bool is_computed = column.generated && target_column != nullptr && target_column->generated;
-    if (published.has_column_list && !published.columns.contains(column.name) && !is_computed) continue;
+    const bool is_computed =
+        column.generated && target_column != nullptr && target_column->generated;
+    if (published.has_column_list && !published.columns.contains(column.name) && !is_computed)
+      continue;
     if (target_column != nullptr) {
-      columns.push_back({column.name, {ValueOf(column, infos[kSource]), ValueOf(*target_column, infos[kTarget])}});
+      columns.push_back(
+          {column.name,
+           {ValueOf(column, infos[kSource]), ValueOf(*target_column, infos[kTarget])}});
     } else if (!column.generated) {
-      return Refusal(absl::StrFormat(R"(column "%s" of table %s does not exist on the target)", column.name, target.name.ToString()), "Add the column to the target table.");
+      return Refusal(absl::StrFormat(R"(column "%s" of table %s does not exist on the target)",
+                                     column.name, target.name.ToString()),
+                     "Add the column to the target table.");
     }
   }
   return columns;
@@ -109,12 +118,14 @@ std::vector<std::string> Divide(const Storage& storage, const CompareOptions& op
   return parts;
 }
 
-// A condition that always holds, and has the server sleep about a hundred times a second. It ends with AND.
+// A condition that always holds, and has the server sleep about a hundred times a second. It ends
+// with AND.
 std::string ThrottleSql(const CompareOptions& options) {
   if (options.rows_per_second == 0) return "";
   const double rate = static_cast<double>(options.rows_per_second) / options.jobs;
   const double chance = std::min(1.0, 100 / rate);
-  return absl::StrFormat("(random() >= %g OR pg_sleep(%g) IS NOT NULL) AND ", chance, 1 / (rate * chance));
+  return absl::StrFormat("(random() >= %g OR pg_sleep(%g) IS NOT NULL) AND ", chance,
+                         1 / (rate * chance));
 }
 
 Both<std::string> HashesOf(const ComparedColumns& columns, const Both<TableInfo>& infos,
@@ -145,8 +156,7 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Ta
   ASSIGN_OR_RETURN(const catalog::Table* source, FindTable(table.name, infos, kSource));
   ASSIGN_OR_RETURN(const catalog::Table* target,
                    FindTable(options.mapping.TargetTable(table.name), infos, kTarget));
-  ASSIGN_OR_RETURN(const ComparedColumns columns,
-                   ChooseColumns(table, *source, *target, infos));
+  ASSIGN_OR_RETURN(const ComparedColumns columns, ChooseColumns(table, *source, *target, infos));
   const ComparedColumns key = ChooseKey(*source, infos[kSource].storage.at(source->oid), columns);
   const ComparedColumns& naming = key.empty() ? columns : key;
   const HashMethod method = ChooseHashMethod(infos, options);
@@ -159,8 +169,8 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Ta
   }
   const auto scan = [&](size_t side, const catalog::Table* scanned, const std::string& filter) {
     return Scan{.table = scanned,
-                .rows = absl::StrFormat("FROM %s t WHERE %s(%s)", source::RowsSql(*scanned), ThrottleSql(options),
-                                        filter.empty() ? "true" : filter),
+                .rows = absl::StrFormat("FROM %s t WHERE %s(%s)", source::RowsSql(*scanned),
+                                        ThrottleSql(options), filter.empty() ? "true" : filter),
                 .parts = Divide(infos[side].storage.at(scanned->oid), options),
                 .row_hash = row_hashes[side],
                 .key_hash = key_hashes[side],
@@ -168,7 +178,8 @@ absl::StatusOr<Plan> MakePlan(const source::PublishedTable& table, const Both<Ta
                 .time_zone = time_zone};
   };
   return Plan{.key = Collect(key, &ComparedColumn::name),
-              .scans = {scan(kSource, source, table.row_filter), scan(kTarget, target, options.mapping.OwnRowsSql(table.name))}};
+              .scans = {scan(kSource, source, table.row_filter),
+                        scan(kTarget, target, options.mapping.OwnRowsSql(table.name))}};
 }
 
 }  // namespace pgbarge::verify

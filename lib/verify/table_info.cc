@@ -28,7 +28,8 @@ constexpr const char* kKeysSql = R"(
     WHERE indrelid = ANY ($1::oid[]) AND indisunique AND indisvalid AND indpred IS NULL
     ORDER BY indisprimary DESC, indisreplident DESC, indexrelid, position)";
 
-// The given types, and those under their domains and in their arrays. One that borrows the send function of another type, as refcursor does, cannot be passed to that, and so gets no name.
+// The given types, and those under their domains and in their arrays. One that borrows the send
+// function of another type, as refcursor does, cannot be passed to that, and so gets no name.
 constexpr const char* kTypesSql = R"(
     WITH RECURSIVE reached (oid) AS (
         SELECT unnest($1::oid[])

@@ -36,16 +36,23 @@ class GuideTest : public ReplicationTest {
     west.Sql(schema);
     const size_t start = page.find("\n## " + heading);
     const std::string section = page.substr(start, page.find("\n## ", start + 1) - start);
-    const std::vector<std::string> steps = FindAll(section, R"(\n\$ ((?:.*\\\n)*.*(?:\n[^$`].*|\n(?=\n))*))");
+    const std::vector<std::string> steps =
+        FindAll(section, R"(\n\$ ((?:.*\\\n)*.*(?:\n[^$`].*|\n(?=\n))*))");
     ASSERT_FALSE(steps.empty());
     for (const std::string& step : steps) {
       const std::string command = FindAll(step, R"(^((?:.*\\\n)*.*))").at(0);
-      const std::string output = Program("/bin/sh", {"-c", command},
-          {"PATH=" + std::filesystem::absolute(kPgbarge).parent_path().string() + ":/usr/bin:/bin",
-           "PGBARGE_SOURCE=" + source.Uri(), "PGBARGE_TARGET=" + target.Uri(), "EAST=" + source.Uri(), "WEST=" + west.Uri()}, -1).Wait(0);
+      const std::string output =
+          Program("/bin/sh", {"-c", command},
+                  {"PATH=" + std::filesystem::absolute(kPgbarge).parent_path().string() +
+                       ":/usr/bin:/bin",
+                   "PGBARGE_SOURCE=" + source.Uri(), "PGBARGE_TARGET=" + target.Uri(),
+                   "EAST=" + source.Uri(), "WEST=" + west.Uri()},
+                  -1)
+              .Wait(0);
       const std::regex varying("[0-9A-F]+/[0-9A-F]+|[0-9.]+ ?m?s\\b");
       for (const absl::string_view line : absl::StrSplit(step.substr(command.size()), '\n')) {
-        EXPECT_THAT(std::regex_replace(output, varying, ""), Names(std::regex_replace(std::string(line), varying, "")));
+        EXPECT_THAT(std::regex_replace(output, varying, ""),
+                    Names(std::regex_replace(std::string(line), varying, "")));
       }
     }
   }
@@ -54,7 +61,8 @@ class GuideTest : public ReplicationTest {
 TEST_F(GuideTest, AReportingReplica) {
   FollowGuide("A reporting replica");
   if (IsSkipped()) return;
-  EXPECT_EQ(target.Sql("SELECT to_jsonb(users) FROM shop.users WHERE id = 1"), R"({"id": 1, "tenant_id": 7})");
+  EXPECT_EQ(target.Sql("SELECT to_jsonb(users) FROM shop.users WHERE id = 1"),
+            R"({"id": 1, "tenant_id": 7})");
 }
 
 TEST_F(GuideTest, SplittingOutATenant) {
@@ -67,7 +75,8 @@ TEST_F(GuideTest, SplittingOutATenant) {
 TEST_F(GuideTest, Consolidating) {
   FollowGuide("Consolidating");
   if (IsSkipped()) return;
-  EXPECT_EQ(target.Sql("SELECT region, count(*) FROM users GROUP BY 1 ORDER BY 1"), "east|100\nwest|100");
+  EXPECT_EQ(target.Sql("SELECT region, count(*) FROM users GROUP BY 1 ORDER BY 1"),
+            "east|100\nwest|100");
 }
 
 TEST(ReferenceTest, HasEveryFlagOfEveryCommand) {
@@ -77,7 +86,8 @@ TEST(ReferenceTest, HasEveryFlagOfEveryCommand) {
   for (const std::string& command : commands) {
     EXPECT_THAT(page, Names("`" + command + "`"));
     const std::string help = Program(With(absl::StrSplit(command, ' '), {"--help"})).Wait(0);
-    for (const std::string& flag : FindAll(help, "\n  (--[a-z-]+)")) EXPECT_THAT(page, Names("`" + flag + "`"));
+    for (const std::string& flag : FindAll(help, "\n  (--[a-z-]+)"))
+      EXPECT_THAT(page, Names("`" + flag + "`"));
   }
 }
 

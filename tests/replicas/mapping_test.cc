@@ -23,12 +23,14 @@ class MappingTest : public ReplicationTest {
 
   bool HasFilters() { return source.Connect().server_version() >= 150000; }
 
-  // Only the first start is given `flags`. Ends with 12 users, and 12 orders of which 6 are tenant 7's.
+  // Only the first start is given `flags`. Ends with 12 users, and 12 orders of which 6 are tenant
+  // 7's.
   void KillAndMigrate(const Flags& flags) {
     Command("check", flags);
     CatchUp(flags);
     auto program = Follow();
-    source.Sql(R"(INSERT INTO users DEFAULT VALUES; INSERT INTO orders (tenant, buyer) VALUES (7, 11), (8, 11);
+    source.Sql(
+        R"(INSERT INTO users DEFAULT VALUES; INSERT INTO orders (tenant, buyer) VALUES (7, 11), (8, 11);
                   UPDATE orders SET n = n + 1; DELETE FROM orders WHERE buyer <= 2)");
     program->Signal(SIGKILL, 128 + SIGKILL);
     source.Sql(R"(
@@ -50,24 +52,34 @@ class MappingTest : public ReplicationTest {
   }
 
   std::string TargetColumns(const std::string& table) {
-    return target.Sql("SELECT string_agg(attname, ' ' ORDER BY attname) FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = '" + table + "'::regclass");
+    return target.Sql(
+        "SELECT string_agg(attname, ' ' ORDER BY attname) FROM pg_attribute WHERE attnum > 0 AND "
+        "NOT attisdropped AND attrelid = '" +
+        table + "'::regclass");
   }
 };
 
 TEST_F(MappingTest, RenamesASchema) {
   KillAndMigrate({"--rename-schema=public=billing"});
   Command("cutover");
-  EXPECT_EQ(target.Sql("SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"), "");
-  EXPECT_EQ(target.Sql("SELECT * FROM billing.totals ORDER BY 1"), source.Sql("SELECT * FROM totals ORDER BY 1"));
-  EXPECT_EQ(target.Sql("INSERT INTO billing.users DEFAULT VALUES RETURNING id, pg_typeof(mood), age"), "13|billing.mood|30");
+  EXPECT_EQ(target.Sql("SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"),
+            "");
+  EXPECT_EQ(target.Sql("SELECT * FROM billing.totals ORDER BY 1"),
+            source.Sql("SELECT * FROM totals ORDER BY 1"));
+  EXPECT_EQ(
+      target.Sql("INSERT INTO billing.users DEFAULT VALUES RETURNING id, pg_typeof(mood), age"),
+      "13|billing.mood|30");
   EXPECT_EQ(target.Sql("INSERT INTO billing.notes DEFAULT VALUES RETURNING id"), "2");
 }
 
 TEST_F(MappingTest, RenamesATable) {
   KillAndMigrate({"--rename-table=public.users=crm.people"});
   Command("cutover");
-  EXPECT_EQ(target.Sql("SELECT * FROM totals ORDER BY 1"), source.Sql("SELECT * FROM totals ORDER BY 1"));
-  EXPECT_EQ(target.Sql("SELECT DISTINCT confrelid::regclass FROM pg_constraint WHERE conrelid IN ('orders'::regclass, 'notes'::regclass) AND contype = 'f'"), "crm.people");
+  EXPECT_EQ(target.Sql("SELECT * FROM totals ORDER BY 1"),
+            source.Sql("SELECT * FROM totals ORDER BY 1"));
+  EXPECT_EQ(target.Sql("SELECT DISTINCT confrelid::regclass FROM pg_constraint WHERE conrelid IN "
+                       "('orders'::regclass, 'notes'::regclass) AND contype = 'f'"),
+            "crm.people");
   EXPECT_EQ(target.Sql("INSERT INTO crm.people DEFAULT VALUES RETURNING id"), "13");
 }
 
@@ -76,14 +88,17 @@ TEST_F(MappingTest, FiltersRows) {
   KillAndMigrate({"--where=orders: tenant = 7"});
   source.Sql("UPDATE orders SET tenant = 15 - tenant WHERE buyer IN (5, 6)");
   CutOverThinned();
-  EXPECT_EQ(target.Sql("SELECT * FROM orders ORDER BY id"), source.Sql("SELECT * FROM orders WHERE tenant = 7 ORDER BY id"));
+  EXPECT_EQ(target.Sql("SELECT * FROM orders ORDER BY id"),
+            source.Sql("SELECT * FROM orders WHERE tenant = 7 ORDER BY id"));
 }
 
 TEST_F(MappingTest, LeavesOutColumns) {
   if (!HasFilters()) GTEST_SKIP();
   KillAndMigrate({"--exclude-columns=*.password"});
   source.Sql("ALTER TABLE users RENAME password TO word; UPDATE users SET age = 32");
-  CutOverThinned();
+  EXPECT_THAT(Command("cutover", {"--accept-missing=target_thinned"}, 1),
+              Names("column_not_published"));
+  Command("cutover", {"--accept-missing=target_thinned,column_not_published"});
   EXPECT_EQ(TargetColumns("users"), "age id mood");
   EXPECT_EQ(TargetColumns("notes"), "author id mood");
   EXPECT_EQ(target.Sql("SELECT count(*) FROM users WHERE age = 32"), "12");
@@ -97,7 +112,10 @@ TEST_F(MappingTest, LeavesOutData) {
 
 TEST_F(MappingTest, SharesTablesWithAnotherSource) {
   Database other(SourceCluster());
-  other.Sql("CREATE TYPE mood AS ENUM ('calm', 'glad'); CREATE TABLE users (id serial PRIMARY KEY, mood mood DEFAULT 'calm', password text NOT NULL DEFAULT 's3cret'); INSERT INTO users (mood) VALUES ('glad')");
+  other.Sql(
+      "CREATE TYPE mood AS ENUM ('calm', 'glad'); CREATE TABLE users (id serial PRIMARY KEY, mood "
+      "mood DEFAULT 'calm', password text NOT NULL DEFAULT 's3cret'); INSERT INTO users (mood) "
+      "VALUES ('glad')");
   const Flags second = {"--source", other.Uri(), "--target", target.Uri(), "--slot=second"};
   Program(With({"replicate", "--endpos=now", "--shared-by=site=2"}, second)).Wait(0);
   KillAndMigrate({"--shared-by=site=1"});
@@ -110,14 +128,16 @@ TEST_F(MappingTest, SharesTablesWithAnotherSource) {
   Command("recopy", {"--tables=users"});
   CatchUp();
   Command("cutover");
-  EXPECT_EQ(target.Sql("SELECT site, count(*), max(password) FROM users GROUP BY 1 ORDER BY 1"), "1|12|s3cret\n2|2|wrong");
+  EXPECT_EQ(target.Sql("SELECT site, count(*), max(password) FROM users GROUP BY 1 ORDER BY 1"),
+            "1|12|s3cret\n2|2|wrong");
 }
 
 TEST_F(MappingTest, StopsAtATruncateOfATableThatAnotherSlotFeeds) {
   Database other(SourceCluster());
   other.Sql("CREATE TABLE t (id int PRIMARY KEY)");
   Attach("CREATE TABLE t (id int PRIMARY KEY)", {"--tables=t"});
-  const Flags second = {"replicate", "--endpos=now", kNoCopy, "--source", other.Uri(), "--target", target.Uri(), "--slot=second"};
+  const Flags second = {"replicate", "--endpos=now", kNoCopy,      "--source",
+                        other.Uri(), "--target",     target.Uri(), "--slot=second"};
   Program(second).Wait(0);
   other.Sql("INSERT INTO t VALUES (1)");
   Program(second).Wait(0);
@@ -128,23 +148,30 @@ TEST_F(MappingTest, StopsAtATruncateOfATableThatAnotherSlotFeeds) {
 
 TEST_F(MappingTest, ReselectsTablesAndRows) {
   if (!HasFilters()) GTEST_SKIP();
-  source.Sql("CREATE TABLE goes (id int PRIMARY KEY); CREATE TABLE comes (id int PRIMARY KEY); INSERT INTO goes VALUES (1); INSERT INTO comes VALUES (1)");
+  source.Sql(
+      "CREATE TABLE goes (id int PRIMARY KEY); CREATE TABLE comes (id int PRIMARY KEY); INSERT "
+      "INTO goes VALUES (1); INSERT INTO comes VALUES (1)");
   KillAndMigrate({"--exclude-tables=comes", "--where=orders: tenant = 7"});
   const Flags changed = {"--exclude-tables=goes", "--where=orders: tenant = 8"};
   EXPECT_THAT(CatchUp(changed, 1), Names("--reselect"));
   Follow(With({"--reselect"}, changed))->Signal(SIGKILL, 128 + SIGKILL);
-  source.Sql("DELETE FROM goes; INSERT INTO comes VALUES (2); ALTER TABLE comes ADD n int; UPDATE orders SET n = 5");
+  source.Sql(
+      "DELETE FROM goes; INSERT INTO comes VALUES (2); ALTER TABLE comes ADD n int; UPDATE orders "
+      "SET n = 5");
   CatchUp();
   CutOverThinned();
-  EXPECT_EQ(target.Sql("SELECT * FROM orders ORDER BY id"), source.Sql("SELECT * FROM orders WHERE tenant = 8 ORDER BY id"));
+  EXPECT_EQ(target.Sql("SELECT * FROM orders ORDER BY id"),
+            source.Sql("SELECT * FROM orders WHERE tenant = 8 ORDER BY id"));
   EXPECT_EQ(target.Sql("SELECT (TABLE goes), count(*), count(n) FROM comes"), "1|2|0");
 }
 
 TEST_F(MappingTest, RefusesWhatWouldDoHarm) {
-  EXPECT_THAT(Command("check", {"--json", "--rename-table=public.users=public.orders"}, 1), Names("name_taken"));
-  EXPECT_THAT(Command("check", {"--json", "--shared-by=orders: tenant=7"}, 1), Names("rows_not_in_share"));
+  EXPECT_THAT(Command("check", {"--json", "--rename-table=public.users=public.orders"}, 1),
+              Names("name_taken"));
+  EXPECT_THAT(Command("check", {"--json", "--shared-by=orders: tenant=7"}, 1),
+              Names("rows_not_in_share"));
   CatchUp({"--where=orders: n = 0"}, 1);
-  CatchUp({"--where=orders: true); DROP VIEW totals; --"}, 1);
+  CatchUp({"--where=orders: true); DROP VIEW totals; --"}, 2);
   CatchUp({"--exclude-columns=public.users.id"}, 1);
   CatchUp({"--exclude-columns=*.pasword"}, 1);
   EXPECT_EQ(source.Sql("UPDATE orders SET n = 1; SELECT count(*) FROM totals"), "10");
@@ -154,11 +181,14 @@ TEST_F(MappingTest, RefusesWhatWouldDoHarm) {
 TEST(ReverseTest, InvertsRenames) {
   const auto cluster = NewTargetCluster({{"wal_level", "logical"}});
   Replication pair(SourceCluster(), *cluster);
-  pair.source.Sql("CREATE TABLE users (id serial PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY)");
+  pair.source.Sql(
+      "CREATE TABLE users (id serial PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY)");
   pair.CatchUp({"--rename-schema=public=billing", "--rename-table=public.users=crm.people"});
   pair.Command("cutover", {"--reverse"});
   pair.target.Sql("INSERT INTO crm.people DEFAULT VALUES; INSERT INTO billing.t VALUES (2)");
-  Program({"replicate", "--endpos=now", "--source", pair.target.Uri(), "--target", pair.source.Uri()}).Wait(0);
+  Program(
+      {"replicate", "--endpos=now", "--source", pair.target.Uri(), "--target", pair.source.Uri()})
+      .Wait(0);
   EXPECT_EQ(pair.source.Sql("SELECT * FROM users, t"), "1|2");
 }
 

@@ -16,15 +16,15 @@ class RepairTest : public ReplicationTest {
   }
 
   void Damage() {
-    target.Sql(R"(DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (0, '1'); UPDATE t SET v = 'x' WHERE id = 2;
+    target.Sql(
+        R"(DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (0, '1'); UPDATE t SET v = 'x' WHERE id = 2;
                   DELETE FROM log WHERE n IS NULL; INSERT INTO log VALUES (1))");
   }
 
-  void ExpectSameRows() {
-    EXPECT_THAT(target.Digest(), ::testing::IsSupersetOf(source.Digest()));
-  }
+  void ExpectSameRows() { EXPECT_THAT(target.Digest(), ::testing::IsSupersetOf(source.Digest())); }
 
-  static constexpr const char* kUntouched = "SELECT string_agg(xmin || ctid::text, '' ORDER BY id) FROM t WHERE id BETWEEN 10 AND 900";
+  static constexpr const char* kUntouched =
+      "SELECT string_agg(xmin || ctid::text, '' ORDER BY id) FROM t WHERE id BETWEEN 10 AND 900";
 };
 
 TEST_F(RepairTest, WritesAndRecordsOnlyWhatDiffers) {
@@ -37,8 +37,11 @@ TEST_F(RepairTest, WritesAndRecordsOnlyWhatDiffers) {
   Command("cutover");
   ExpectSameRows();
   EXPECT_EQ(target.Sql(kUntouched), untouched);
-  EXPECT_EQ(target.Sql("SELECT table_name, kind, count(*) FROM pgbarge.conflicts GROUP BY 1, 2 ORDER BY 1, 2"),
-            "log|repair_extra|1\nlog|repair_missing|1\nt|repair_changed|1\nt|repair_extra|1\nt|repair_missing|1");
+  EXPECT_EQ(
+      target.Sql(
+          "SELECT table_name, kind, count(*) FROM pgbarge.conflicts GROUP BY 1, 2 ORDER BY 1, 2"),
+      "log|repair_extra|1\nlog|repair_missing|1\nt|repair_changed|1\nt|repair_extra|1\nt|repair_"
+      "missing|1");
 }
 
 TEST_F(RepairTest, RecopyOutlivesAKillAndShowsTheOldRowsUntilItCommits) {
@@ -51,7 +54,8 @@ TEST_F(RepairTest, RecopyOutlivesAKillAndShowsTheOldRowsUntilItCommits) {
   EXPECT_EQ(target.Sql("SELECT count(*), min(id) FROM t"), "1000|0");
   program->Signal(SIGKILL, 128 + SIGKILL);
   Must(blocker.Run("ROLLBACK"));
-  source.Sql("ALTER TABLE t ADD n int; INSERT INTO t VALUES (0, 'new', 1); INSERT INTO log VALUES (3)");
+  source.Sql(
+      "ALTER TABLE t ADD n int; INSERT INTO t VALUES (0, 'new', 1); INSERT INTO log VALUES (3)");
   CatchUp();
   Command("cutover");
   ExpectEqual();

@@ -14,14 +14,17 @@ class ShapesTest : public ReplicationTest {
 
   void ExpectToFollow(const std::string& table, const Flags& flags) {
     CatchUp(flags);
-    source.Sql("UPDATE t SET id = 12 WHERE id = 1; INSERT INTO t VALUES (3, 'd'); UPDATE t SET v = 'e' WHERE id = 2");
+    source.Sql(
+        "UPDATE t SET id = 12 WHERE id = 1; INSERT INTO t VALUES (3, 'd'); UPDATE t SET v = 'e' "
+        "WHERE id = 2");
     CatchUp();
     Command("verify");
     const std::string rows = "SELECT * FROM " + table + " ORDER BY id";
     EXPECT_EQ(target.Sql(rows), source.Sql(rows));
   }
 
-  static constexpr const char* kViaRoot = "CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)";
+  static constexpr const char* kViaRoot =
+      "CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)";
 };
 
 TEST_F(ShapesTest, OnePartitionGoesIntoAPlainTable) {

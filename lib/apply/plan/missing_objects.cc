@@ -3,12 +3,12 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
-#include "lib/pg/quote.h"
 #include "lib/mapping/target_sql.h"
-#include "absl/strings/str_replace.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -64,7 +64,8 @@ std::string RenameTableSql(const catalog::TableName& from, const catalog::TableN
   return absl::StrJoin(statements, " ");
 }
 
-absl::Status MissingTable(const catalog::TableName& name, const state::TableRecord* known, const mapping::TableMapping& mapping) {
+absl::Status MissingTable(const catalog::TableName& name, const state::TableRecord* known,
+                          const mapping::TableMapping& mapping) {
   const std::string problem =
       absl::StrFormat("table %s does not exist on the target", name.ToString());
   if (known == nullptr || mapping.TargetTable(known->name) == name || known->name.name.empty()) {
@@ -78,15 +79,16 @@ absl::Status MissingTable(const catalog::TableName& name, const state::TableReco
 
 absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
                                               const std::vector<std::string>& columns,
-                                              const catalog::Table& target, const state::TableRecord* known, const mapping::TableMapping& mapping) {
+                                              const catalog::Table& target,
+                                              const state::TableRecord* known,
+                                              const mapping::TableMapping& mapping) {
   // The table has its target name already, so it is put in after the others have got theirs.
   constexpr const char* kTable = "\x01";
   ASSIGN_OR_RETURN(
       const std::vector<pg::Result> results,
-      source.QueryAll(
-          {{kAddColumnsSql, {absl::StrCat(table), pg::ArrayLiteral(columns), kTable}},
-           {"SELECT hashtext(name), name FROM unnest($1::text[]) name",
-            {pg::ArrayLiteral(Collect(target.columns, &catalog::Column::name))}}}));
+      source.QueryAll({{kAddColumnsSql, {absl::StrCat(table), pg::ArrayLiteral(columns), kTable}},
+                       {"SELECT hashtext(name), name FROM unnest($1::text[]) name",
+                        {pg::ArrayLiteral(Collect(target.columns, &catalog::Column::name))}}}));
   std::vector<std::string> statements;
   for (const pg::Row column : results[0].rows()) {
     const std::string former_hash =
@@ -100,7 +102,8 @@ absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
     if (former == names.end()) {
       const std::string type = mapping::TargetSql(mapping, column.Text(4));
       statements.push_back((type.empty() ? "" : "DO " + pg::QuoteLiteral(type) + "; ") +
-                           absl::StrReplaceAll(mapping::TargetSql(mapping, column.Text(3)), {{kTable, target.root_sql}}));
+                           absl::StrReplaceAll(mapping::TargetSql(mapping, column.Text(3)),
+                                               {{kTable, target.root_sql}}));
     } else {
       statements.insert(statements.begin(),
                         absl::StrFormat("ALTER TABLE %s RENAME COLUMN %s TO %s;", target.root_sql,
@@ -112,8 +115,10 @@ absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
 }
 
 absl::Status MissingColumns(pg::Connection& source, Oid table,
-                            const std::vector<std::string>& columns, const catalog::Table& target, const state::TableRecord* known, const mapping::TableMapping& mapping) {
-  ASSIGN_OR_RETURN(const std::string sql, MissingColumnsSql(source, table, columns, target, known, mapping));
+                            const std::vector<std::string>& columns, const catalog::Table& target,
+                            const state::TableRecord* known, const mapping::TableMapping& mapping) {
+  ASSIGN_OR_RETURN(const std::string sql,
+                   MissingColumnsSql(source, table, columns, target, known, mapping));
   const std::string problem =
       absl::StrFormat("table %s on the target has no column \"%s\"", target.name.ToString(),
                       absl::StrJoin(columns, "\", \""));

@@ -14,15 +14,19 @@ namespace pgbarge::apply {
 
 // `known` is the target's record of the source's `table`, if it has one. It tells a table or column
 // that was renamed from a new one.
-absl::Status MissingTable(const catalog::TableName& name, const state::TableRecord* known, const mapping::TableMapping& mapping = {});
+absl::Status MissingTable(const catalog::TableName& name, const state::TableRecord* known,
+                          const mapping::TableMapping& mapping = {});
 absl::Status MissingColumns(pg::Connection& source, Oid table,
-                            const std::vector<std::string>& columns, const catalog::Table& target, const state::TableRecord* known, const mapping::TableMapping& mapping);
+                            const std::vector<std::string>& columns, const catalog::Table& target,
+                            const state::TableRecord* known, const mapping::TableMapping& mapping);
 
 // Returns the statements that MissingColumns() suggests. Empty if the source no longer has one of
 // the columns.
 absl::StatusOr<std::string> MissingColumnsSql(pg::Connection& source, Oid table,
                                               const std::vector<std::string>& columns,
-                                              const catalog::Table& target, const state::TableRecord* known, const mapping::TableMapping& mapping);
+                                              const catalog::Table& target,
+                                              const state::TableRecord* known,
+                                              const mapping::TableMapping& mapping);
 
 // Returns the statements that give a table another schema, another name or both.
 std::string RenameTableSql(const catalog::TableName& from, const catalog::TableName& to);

@@ -55,10 +55,13 @@ absl::Status CheckValues(const Operation& change) {
   for (const auto& [position, bytes] : plan.own_values) {
     if (position >= change.new_row.size()) continue;
     const proto::Value value = *std::next(change.new_row.begin(), static_cast<ptrdiff_t>(position));
-    if (value.kind == ValueKind::kUnchangedToast || (value.has_bytes() && value.bytes == bytes)) continue;
-    return Refusal(absl::StrFormat("the source has written a row for table %s whose column \"%s\" is not as --shared-by says",
-                                   plan.target.name.ToString(), change.table->columns[position].name),
-                   "Give the source a --where with that value and --reselect, or skip the transaction.");
+    if (value.kind == ValueKind::kUnchangedToast || (value.has_bytes() && value.bytes == bytes))
+      continue;
+    return Refusal(
+        absl::StrFormat("the source has written a row for table %s whose column \"%s\" is not as "
+                        "--shared-by says",
+                        plan.target.name.ToString(), change.table->columns[position].name),
+        "Give the source a --where with that value and --reselect, or skip the transaction.");
   }
   RETURN_IF_ERROR(check(change.old_row, /*holds_key=*/true));
   return check(change.new_row, /*holds_key=*/!change.has_old_row);
@@ -68,9 +71,12 @@ absl::Status CheckValues(const Operation& change) {
 std::string NoOtherFeederSql(const std::string& slot, const TablePlan& plan) {
   std::vector<Oid> tables = plan.target.leaves;
   tables.push_back(plan.target.oid);
-  return absl::StrFormat("SELECT %s FROM (%s) other WHERE slot IS NOT NULL",
-      state::FailSql(state::kRowsOfOthers, absl::StrFormat(
-          "pg_catalog.format('slot \"%%s\" replicates into table %%s too, and would lose its rows', slot, %s)", pg::QuoteLiteral(plan.target.name.ToString()))),
+  return absl::StrFormat(
+      "SELECT %s FROM (%s) other WHERE slot IS NOT NULL",
+      state::FailSql(state::kRowsOfOthers,
+                     absl::StrFormat("pg_catalog.format('slot \"%%s\" replicates into table %%s "
+                                     "too, and would lose its rows', slot, %s)",
+                                     pg::QuoteLiteral(plan.target.name.ToString()))),
       state::OtherFeederSql(slot, tables));
 }
 
@@ -264,9 +270,11 @@ absl::StatusOr<const Barrier*> PlanCache::Truncation(const cdc::Change& change) 
   std::vector<std::string>& statements = barrier.statements;
   for (const TablePlan* plan : barrier.truncated) {
     if (plan->own_rows.empty()) continue;
-    const std::string sql = absl::StrCat("DELETE FROM ", plan->target.OnlySql(), " WHERE ", plan->own_rows);
+    const std::string sql =
+        absl::StrCat("DELETE FROM ", plan->target.OnlySql(), " WHERE ", plan->own_rows);
     absl::StrAppend(&barrier.description, barrier.description.empty() ? "" : "; ", sql);
-    absl::c_move(plan->runs_as_owner ? owner.Enter(plan->target) : owner.Leave(), std::back_inserter(statements));
+    absl::c_move(plan->runs_as_owner ? owner.Enter(plan->target) : owner.Leave(),
+                 std::back_inserter(statements));
     statements.push_back(plan->runs_as_owner ? owner.Call(sql) : sql);
   }
   for (const auto& [role, plans] : by_owner) {

@@ -10,10 +10,11 @@
 
 namespace pgbarge::apply {
 
-// Makes the column of each of `shares` a constant: among the columns of `plan` if the source does not send it,
-// and in `identity` if that lacks it, so that no change finds another source's row.
+// Makes the column of each of `shares` a constant: among the columns of `plan` if the source does
+// not send it, and in `identity` if that lacks it, so that no change finds another source's row.
 absl::Status AddSharedColumns(const std::vector<mapping::Share>& shares, const cdc::Table& table,
-                              const catalog::Catalog& source, const catalog::Catalog& target, TablePlan& plan, std::vector<ColumnPlan>& identity);
+                              const catalog::Catalog& source, const catalog::Catalog& target,
+                              TablePlan& plan, std::vector<ColumnPlan>& identity);
 
 }  // namespace pgbarge::apply
 

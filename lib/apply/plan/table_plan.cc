@@ -6,10 +6,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "lib/apply/plan/missing_objects.h"
+#include "lib/apply/plan/shared_columns.h"
 #include "lib/base/status.h"
 #include "lib/catalog/owner_code.h"
 #include "lib/pg/quote.h"
-#include "lib/apply/plan/shared_columns.h"
 
 namespace pgbarge::apply {
 namespace {
@@ -40,7 +40,9 @@ void ChooseKey(std::vector<ColumnPlan> identity, TablePlan& plan) {
         index.unique && !plan.key.empty() && absl::c_none_of(plan.key, may_be_null);
     if (!plan.key_is_unique) continue;
     for (ColumnPlan column : identity) {
-      const auto is_it = [&](const ColumnPlan& other) { return other.target.name == column.target.name; };
+      const auto is_it = [&](const ColumnPlan& other) {
+        return other.target.name == column.target.name;
+      };
       if (!column.is_constant() || absl::c_any_of(plan.key, is_it)) continue;
       column.equals_sql = "OPERATOR(pg_catalog.=)";
       plan.key.push_back(column);
@@ -80,13 +82,13 @@ void DescribeKey(const cdc::Table& table, TablePlan& plan) {
 absl::Status CheckGenerated(const cdc::Table& table, const catalog::Table& on_source,
                             const catalog::Table& target, const mapping::TableMapping& mapping) {
   for (const catalog::Column& column : on_source.columns) {
-    const catalog::Column* target_column =
-        target.FindColumn(column.name);
+    const catalog::Column* target_column = target.FindColumn(column.name);
     if (target_column == nullptr || target_column->generated == column.generated) continue;
     const bool is_sent = absl::c_any_of(
         table.columns, [&](const cdc::Column& sent) { return sent.name == column.name; });
     // What a column list leaves out may be anything on the target.
-    if (is_sent == column.generated || (!is_sent && mapping.HasColumnList(on_source.name))) continue;
+    if (is_sent == column.generated || (!is_sent && mapping.HasColumnList(on_source.name)))
+      continue;
     const std::string name =
         absl::StrFormat("column \"%s\" of table %s", target_column->name, target.name.ToString());
     if (column.generated) {
@@ -136,8 +138,10 @@ absl::string_view ChooseBinaryWire(const catalog::Type& sent, const catalog::Cat
 bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
                  const mapping::TableMapping& mapping) {
   return catalog::WritingRunsOwnerCode(target, [&](const std::string& name) {
-    return absl::c_any_of(table.columns, [&](const cdc::Column& sent) { return sent.name == name; }) ||
-           absl::c_any_of(mapping.SharesOf(NameOf(table)), [&](const mapping::Share& share) { return share.column == name; });
+    return absl::c_any_of(table.columns,
+                          [&](const cdc::Column& sent) { return sent.name == name; }) ||
+           absl::c_any_of(mapping.SharesOf(NameOf(table)),
+                          [&](const mapping::Share& share) { return share.column == name; });
   });
 }
 
@@ -146,7 +150,8 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
                                     const Destination& destination, bool binary,
                                     const mapping::TableMapping& mapping) {
   const catalog::TableName& target_name = destination.name;
-  if (target.Find(target_name) == nullptr) return MissingTable(target_name, destination.known, mapping);
+  if (target.Find(target_name) == nullptr)
+    return MissingTable(target_name, destination.known, mapping);
   TablePlan plan = {.target = *target.Find(target_name), .binary = binary};
   if (plan.target.kind == catalog::Table::Kind::kOther) {
     return Refusal(absl::StrFormat("%s on the target is not a table", plan.target.name.ToString()),
@@ -159,7 +164,8 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
     }
   }
   if (!missing.empty()) {
-    return MissingColumns(source_connection, table.oid, missing, plan.target, destination.known, mapping);
+    return MissingColumns(source_connection, table.oid, missing, plan.target, destination.known,
+                          mapping);
   }
   if (const catalog::Table* on_source = source.Find(NameOf(table))) {
     RETURN_IF_ERROR(CheckGenerated(table, *on_source, plan.target, mapping));
@@ -172,8 +178,7 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
   std::vector<ColumnPlan> identity;
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const cdc::Column& column = table.columns[position];
-    const catalog::Column& target_column =
-        *plan.target.FindColumn(column.name);
+    const catalog::Column& target_column = *plan.target.FindColumn(column.name);
     ColumnPlan column_plan = {.position = position,
                               .target = target_column,
                               .type = target.types.at(target_column.type_oid),
@@ -192,9 +197,13 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
     // Under FULL a generated column adds nothing, and the target may compute it differently.
     if (column.is_key && !(target_column.generated && is_full)) identity.push_back(column_plan);
   }
-  const catalog::TableName source_name = destination.known != nullptr && !destination.known->name.name.empty() ? destination.known->name : NameOf(table);
+  const catalog::TableName source_name =
+      destination.known != nullptr && !destination.known->name.name.empty()
+          ? destination.known->name
+          : NameOf(table);
   plan.own_rows = mapping.OwnRowsSql(source_name);
-  RETURN_IF_ERROR(AddSharedColumns(mapping.SharesOf(source_name), table, source, target, plan, identity));
+  RETURN_IF_ERROR(
+      AddSharedColumns(mapping.SharesOf(source_name), table, source, target, plan, identity));
   ChooseKey(std::move(identity), plan);
   DescribeKey(table, plan);
   return plan;
@@ -204,7 +213,10 @@ absl::StatusOr<TablePlan> PlanTable(pg::Connection& source_connection, const cdc
 // cannot run inside a function.
 bool TablePlan::takes_copy() const {
   return !columns.empty() && !tracks_rows() && !runs_as_owner &&
- absl::c_all_of(columns, [](const ColumnPlan& column) { return !column.is_constant() || column.constant_bytes; }) &&
+         absl::c_all_of(columns,
+                        [](const ColumnPlan& column) {
+                          return !column.is_constant() || column.constant_bytes;
+                        }) &&
          (!binary || absl::c_all_of(columns, [](const ColumnPlan& column) {
            return column.wire.oid == column.type.base.oid || column.wider_integer_size != 0;
          }));

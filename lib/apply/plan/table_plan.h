@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "lib/apply/plan/retry.h"
@@ -18,7 +19,6 @@
 #include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/state/tables.h"
-#include "absl/algorithm/container.h"
 
 namespace pgbarge::apply {
 
@@ -38,7 +38,8 @@ struct ColumnPlan {
   // Nonzero if the key and the new values together exceed PostgreSQL's column limit. The old key is
   // then passed as one record, and this is the column's field number in it, from 1.
   size_t packed_field = 0;
-  // For a column of --shared-by: its value as SQL, and as COPY takes it, if pgbarge can encode that.
+  // For a column of --shared-by: its value as SQL, and as COPY takes it, if pgbarge can encode
+  // that.
   std::string constant_sql;
   std::optional<std::string> constant_bytes;
 };
@@ -52,13 +53,17 @@ struct TablePlan {
   }
   // Whether written rows must be remembered, to check deferrable constraints (sql/deferrable.h).
   bool tracks_rows() const { return !constraints.deferrable.empty(); }
-  bool packs_old_values() const { return absl::c_any_of(key, [](const ColumnPlan& column) { return column.packed_field != 0; }); }
+  bool packs_old_values() const {
+    return absl::c_any_of(key, [](const ColumnPlan& column) { return column.packed_field != 0; });
+  }
   // Whether inserts can be written with COPY.
   bool takes_copy() const;
   // Whether one statement can take any number of rows, as an array for each column.
   bool fits_arrays() const;
   // Whether each change must keep its order relative to the changes of all tables.
-  bool keeps_order() const { return row_by_row || matches_by_collation || target.has_replica_triggers; }
+  bool keeps_order() const {
+    return row_by_row || matches_by_collation || target.has_replica_triggers;
+  }
 
   catalog::Table target;
   // SetConstraints() sets the next four fields.
@@ -82,14 +87,15 @@ struct TablePlan {
   // on the target. Otherwise several rows may match, and any one of them is changed.
   std::vector<ColumnPlan> key;
   bool key_is_unique = false;
-  bool matches_whole_rows = false;  // REPLICA IDENTITY FULL, and no unique key.
+  bool matches_whole_rows = false;    // REPLICA IDENTITY FULL, and no unique key.
   bool matches_by_collation = false;  // Those rows may be equal without being the same.
-  // For a shared table: the condition for this source's rows, and the bytes that the source must send at some positions.
+  // For a shared table: the condition for this source's rows, and the bytes that the source must
+  // send at some positions.
   std::string own_rows;
   std::vector<std::pair<size_t, std::string>> own_values;
-  std::vector<bool> is_text;        // By position in the stream's rows: it arrives as text.
-  std::vector<bool> is_key;         // By position in the stream's rows.
-  size_t key_end = SIZE_MAX;        // No key column has this position or a later one.
+  std::vector<bool> is_text;  // By position in the stream's rows: it arrives as text.
+  std::vector<bool> is_key;   // By position in the stream's rows.
+  size_t key_end = SIZE_MAX;  // No key column has this position or a later one.
 };
 
 void SetConstraints(catalog::Constraints constraints, TablePlan& plan);
@@ -97,7 +103,8 @@ void SetConstraints(catalog::Constraints constraints, TablePlan& plan);
 inline catalog::TableName NameOf(const cdc::Table& table) { return {table.schema, table.name}; }
 
 // Returns the value that TablePlan::runs_as_owner has when `table` is written to `target`.
-bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target, const mapping::TableMapping& mapping);
+bool RunsAsOwner(const cdc::Table& table, const catalog::Table& target,
+                 const mapping::TableMapping& mapping);
 
 // Where the changes of a source table go.
 struct Destination {

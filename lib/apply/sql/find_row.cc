@@ -70,17 +70,26 @@ std::string Image(const TablePlan& plan, const Value& value) {
   return absl::StrCat("ROW(", Join(plan.key, value), ")::pg_catalog.text COLLATE pg_catalog.\"C\"");
 }
 
-// A condition: `t` has the old values, where those of a nondeterministic collation need only be equal.
+// A condition: `t` has the old values, where those of a nondeterministic collation need only be
+// equal.
 std::string IsEqualByCollation(const TablePlan& plan) {
-  return Join(plan.key, [](const ColumnPlan& column) {
-    if (!column.target.is_nondeterministic) {
-      return Equals(absl::StrCat("ROW(", InTable(column), ")::pg_catalog.text COLLATE pg_catalog.\"C\""), absl::StrCat("ROW(", AsStored(column), ")::pg_catalog.text"));
-    }
-    return absl::StrFormat("(%s OR %s IS NULL AND %s IS NULL)", Equals(InTable(column), AsStored(column)), InTable(column), AsStored(column));
-  }, " AND ");
+  return Join(
+      plan.key,
+      [](const ColumnPlan& column) {
+        if (!column.target.is_nondeterministic) {
+          return Equals(
+              absl::StrCat("ROW(", InTable(column), ")::pg_catalog.text COLLATE pg_catalog.\"C\""),
+              absl::StrCat("ROW(", AsStored(column), ")::pg_catalog.text"));
+        }
+        return absl::StrFormat("(%s OR %s IS NULL AND %s IS NULL)",
+                               Equals(InTable(column), AsStored(column)), InTable(column),
+                               AsStored(column));
+      },
+      " AND ");
 }
 
-// Stored bytes are quicker to compare than text, so they are tried first. A row that is only equal comes last.
+// Stored bytes are quicker to compare than text, so they are tried first. A row that is only equal
+// comes last.
 std::string FindOneEqualRow(const TablePlan& plan) {
   const auto search = [&](const std::string& narrowing) {
     return absl::StrFormat(
@@ -89,7 +98,8 @@ std::string FindOneEqualRow(const TablePlan& plan) {
         absl::StrFormat("SELECT t.tableoid, t.ctid FROM %s t WHERE %s AND", plan.target.OnlySql(),
                         narrowing),
         Join(plan.key, InTable), Join(plan.key, AsStored),
-        Equals(Image(plan, InTable), Image(plan, AsStored)), plan.matches_by_collation ? IsEqualByCollation(plan) : "false");
+        Equals(Image(plan, InTable), Image(plan, AsStored)),
+        plan.matches_by_collation ? IsEqualByCollation(plan) : "false");
   };
   return absl::StrFormat("SELECT * FROM (%s) found (oid, tid)%s",
                          ForEachNullCase(Narrowing(plan), search), WrittenRowsFirst(plan));
@@ -142,9 +152,10 @@ std::string PairWithEqualRows(const RowParameters& rows) {
 }  // namespace
 
 std::string IndexedEqualsSql(const ColumnPlan& column, const std::string& wanted, bool as_list) {
-  return absl::StrCat(
-      WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
-      as_list && !column.is_constant() && column.type.base.array_oid != 0 ? "ANY (ARRAY[" + wanted + "])" : wanted);
+  return absl::StrCat(WithoutDomain(column, InTable(column)), " ", column.equals_sql, " ",
+                      as_list && !column.is_constant() && column.type.base.array_oid != 0
+                          ? "ANY (ARRAY[" + wanted + "])"
+                          : wanted);
 }
 
 std::string HasOldKeySql(const TablePlan& plan) {

@@ -102,8 +102,9 @@ std::optional<Lookup> BuildLookup(const Step& step) {
     searches.push_back(
         FindPlaceSql(plan, columns, writes_all ? "true" : UpdatesWriteIndexesSql(plan)));
     for (const ColumnPlan& column : columns) {
-      const auto written = absl::c_find_if(
-          plan.columns, [&](const ColumnPlan& other) { return other.target.name == column.target.name; });
+      const auto written = absl::c_find_if(plan.columns, [&](const ColumnPlan& other) {
+        return other.target.name == column.target.name;
+      });
       shape.columns[written - plan.columns.begin()] = Shape::Column::kSent;
     }
   }

@@ -113,8 +113,8 @@ RowParameters::RowParameters(Shape shape) : shape_(std::move(shape)), fields_(1)
   if (shape_.resolving || plan.tracks_rows()) fields_.push_back({Source::kCommitLsn});
   if (TakesOldValues(shape_.kind, shape_.resolving)) {
     for (const ColumnPlan& column : plan.key) {
- if (!column.is_constant()) fields_.push_back({Source::kOldValue, &column});
-}
+      if (!column.is_constant()) fields_.push_back({Source::kOldValue, &column});
+    }
   }
   for (size_t i = 0; i < shape_.columns.size(); ++i) {
     if (shape_.columns[i] == Shape::Column::kUnchanged || plan.columns[i].is_constant()) continue;

@@ -1,7 +1,7 @@
 #include "lib/replicator/cutover/blockers.h"
 
-#include "lib/base/status.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/status.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -31,9 +31,13 @@ absl::Status CheckWhereWritesGo(Servers& servers, Findings& findings) {
 void CheckNotThinned(const state::Replication& replication, Findings& findings) {
   if (replication.mapping.rules().filters.empty()) return;
   const mapping::Flags& flags = replication.mapping.flags();
-  const auto arguments = mapping::ToArguments({.row_filters = flags.row_filters, .excluded_columns = flags.excluded_columns, .excluded_table_data = flags.excluded_table_data});
-  findings.Warn("target_thinned", replication.slot, "the target has only a part of the source's data, by " + absl::StrJoin(arguments, " and "),
-                "To give it the rest, clear those flags with replicate --reselect.");
+  const auto arguments = mapping::ToArguments({.row_filters = flags.row_filters,
+                                               .excluded_columns = flags.excluded_columns,
+                                               .excluded_table_data = flags.excluded_table_data});
+  findings.Warn(
+      "target_thinned", replication.slot,
+      "the target has only a part of the source's data, by " + absl::StrJoin(arguments, " and "),
+      "To give it the rest, clear those flags with replicate --reselect.");
 }
 
 }  // namespace pgbarge::replicator

@@ -9,7 +9,8 @@
 
 namespace pgbarge::replicator {
 
-// Sets the renames in `reverse` and, if there are any, its patterns. Refuses if the plan's mapping has no inverse.
+// Sets the renames in `reverse` and, if there are any, its patterns. Refuses if the plan's mapping
+// has no inverse.
 absl::Status InvertMapping(pg::Connection& source, const StartPlan& plan, Options& reverse);
 
 }  // namespace pgbarge::replicator

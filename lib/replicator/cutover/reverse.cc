@@ -5,6 +5,7 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
+#include "lib/replicator/cutover/inverse_mapping.h"
 #include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/preflight/server_checks.h"
@@ -14,7 +15,6 @@
 #include "lib/replicator/unpublished/whole_tables.h"
 #include "lib/state/copies.h"
 #include "lib/state/schema.h"
-#include "lib/replicator/cutover/inverse_mapping.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -50,7 +50,8 @@ absl::StatusOr<std::string> IncludedPatterns(Servers& servers,
 Options Swapped(Options options, const Servers& servers) {
   options.source = std::exchange(options.target, servers.source->options().connection_string);
   options.primary.clear();
-  options.renamed_schemas = options.renamed_tables = options.row_filters = options.excluded_columns = options.excluded_table_data = options.shared_by = {};
+  options.renamed_schemas = options.renamed_tables = options.row_filters =
+      options.excluded_columns = options.excluded_table_data = options.shared_by = {};
   return options;
 }
 
@@ -70,7 +71,8 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
   if (!changed.empty() || replication.is_captured()) options.keyless = Keyless::kFull;
 
   ASSIGN_OR_RETURN(options.tables, IncludedPatterns(servers, replication));
-  ASSIGN_OR_RETURN(options.excluded_tables, MatchingPatterns(*servers.target, replication.excluded_tables));
+  ASSIGN_OR_RETURN(options.excluded_tables,
+                   MatchingPatterns(*servers.target, replication.excluded_tables));
   RETURN_IF_ERROR(InvertMapping(*servers.source, preflight.plan, options));
   // Of the tables that the target has now, exclude those that were not replicated.
   ASSIGN_OR_RETURN(const auto on_source, source::ListUserTables(*servers.source));
@@ -177,8 +179,10 @@ absl::Status Reverse(const Options& forward, Servers& servers, const Preflight& 
   ASSIGN_OR_RETURN(const state::Copies sent,
                    state::ListCopies(*servers.target, forward.slot, catalog::kPgClass));
   ASSIGN_OR_RETURN(const auto tables, ListWholeTables(*servers.source, replication));
-  ASSIGN_OR_RETURN(const auto on_target,
-                   catalog::DescribeTables(*servers.target, replication.mapping.TargetTables(Collect(tables, &WholeTable::name))));
+  ASSIGN_OR_RETURN(
+      const auto on_target,
+      catalog::DescribeTables(
+          *servers.target, replication.mapping.TargetTables(Collect(tables, &WholeTable::name))));
   state::Copies copies;
   for (const WholeTable& table : tables) {
     const auto there = on_target.find(replication.mapping.TargetTable(table.name));

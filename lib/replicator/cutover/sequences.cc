@@ -45,7 +45,8 @@ absl::StatusOr<std::vector<Sequences::Sequence>> Sequences::List(pg::Connection&
 }
 
 absl::StatusOr<Sequences> Sequences::Pair(pg::Connection& source, pg::Connection& target,
-                                          const mapping::TableMapping& mapping, const std::set<Oid>& ignored, Findings& findings) {
+                                          const mapping::TableMapping& mapping,
+                                          const std::set<Oid>& ignored, Findings& findings) {
   ASSIGN_OR_RETURN(const std::vector<Sequence> on_source, List(source, /*for_writing=*/false));
   ASSIGN_OR_RETURN(const std::vector<Sequence> on_target, List(target, /*for_writing=*/true));
   std::map<std::string, const Sequence*> by_name;

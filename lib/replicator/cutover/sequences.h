@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lib/mapping/table_mapping.h"
 #include "lib/pg/connection.h"
 #include "lib/replicator/preflight/finding_kinds.h"
-#include "lib/mapping/table_mapping.h"
 
 namespace pgbarge::replicator {
 
@@ -27,7 +27,8 @@ class Sequences {
   // Pairs the sequences of both ends. Warns of those that cannot be copied, unless one of the
   // `ignored` source tables owns them.
   static absl::StatusOr<Sequences> Pair(pg::Connection& source, pg::Connection& target,
-                                        const mapping::TableMapping& mapping, const std::set<Oid>& ignored, Findings& findings);
+                                        const mapping::TableMapping& mapping,
+                                        const std::set<Oid>& ignored, Findings& findings);
 
   size_t size() const { return pairs_.size(); }
 

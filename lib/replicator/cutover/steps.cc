@@ -6,6 +6,7 @@
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/mapping/source_names.h"
 #include "lib/replicator/cutover/blockers.h"
 #include "lib/replicator/cutover/fence.h"
 #include "lib/replicator/cutover/reverse.h"
@@ -23,7 +24,6 @@
 #include "lib/replicator/unpublished/materialized_views.h"
 #include "lib/state/conflicts.h"
 #include "lib/state/schema.h"
-#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 
@@ -63,16 +63,21 @@ absl::Status CutoverSteps::CheckNotReplicated() {
   const bool may_grant = !cutover_.reverse || !AreOneCluster(source_, target_);
   RETURN_IF_ERROR(CheckCanFence(source_, TablesToFence(), may_grant, findings_));
   ASSIGN_OR_RETURN(const auto hidden, source::ListHiddenObjects(source_, preflight_.plan.tables));
-  unselected.merge(CollectSet(hidden, [](const source::HiddenObject& object) { return object.column == 0 ? object.oid : 0; }));
+  unselected.merge(CollectSet(hidden, [](const source::HiddenObject& object) {
+    return object.column == 0 ? object.oid : 0;
+  }));
   if (!hidden.empty()) unselected.erase(0);
-  ASSIGN_OR_RETURN(sequences_, Sequences::Pair(source_, target_, preflight_.plan.replication.mapping, unselected, findings_));
+  ASSIGN_OR_RETURN(
+      sequences_, Sequences::Pair(source_, target_, preflight_.plan.replication.mapping, unselected,
+                                  findings_));
   ASSIGN_OR_RETURN(values_, sequences_.ReadSource(source_));
   return absl::OkStatus();
 }
 
 absl::Status CutoverSteps::CheckFirst() {
   RETURN_IF_ERROR(CheckNotReplicated());
-  ASSIGN_OR_RETURN(views_, ListViewsToRefresh(servers_, preflight_.plan.replication.mapping, Views::kAll));
+  ASSIGN_OR_RETURN(views_,
+                   ListViewsToRefresh(servers_, preflight_.plan.replication.mapping, Views::kAll));
   if (!cutover_.refresh && !views_.empty()) {
     findings_.Warn("view_not_refreshed", "materialized views",
                    "these materialized views are stale: " + ListSome(views_),
@@ -184,7 +189,8 @@ absl::StatusOr<std::vector<state::Step>> CutoverSteps::ListLastSteps() {
   });
   if (steps.empty()) return steps;
   // Leaves out the steps for what the source has dropped since.
-  ASSIGN_OR_RETURN(const auto objects, mapping::ListSourceObjects(source_, preflight_.plan.replication.mapping));
+  ASSIGN_OR_RETURN(const auto objects,
+                   mapping::ListSourceObjects(source_, preflight_.plan.replication.mapping));
   const std::set<std::string> names = CollectSet(objects, &catalog::Object::Name);
   std::erase_if(steps, [&](const state::Step& step) {
     const bool is_of_source = step.stage == state::Stage::kCutover
@@ -212,7 +218,8 @@ std::vector<source::PublishedTable> CutoverSteps::TablesToFence() const {
 
 absl::Status CutoverSteps::LiftTargetsFence(pg::Connection& target) const {
   std::vector<source::PublishedTable> tables = TablesToFence();
-  for (source::PublishedTable& table : tables) table.name = preflight_.plan.replication.mapping.TargetTable(table.name);
+  for (source::PublishedTable& table : tables)
+    table.name = preflight_.plan.replication.mapping.TargetTable(table.name);
   return LiftFence(target, tables);
 }
 

@@ -54,7 +54,8 @@ class CutoverSteps {
   tablesync::CopyContext StepContext() const;
 
   std::vector<source::PublishedTable> TablesToFence() const;
-  absl::Status LiftTargetsFence(pg::Connection& target) const;  // That of an earlier cutover the other way.
+  absl::Status LiftTargetsFence(
+      pg::Connection& target) const;  // That of an earlier cutover the other way.
   // Reads the traces that DDL leaves on the source's replicated tables.
   absl::StatusOr<std::map<Oid, std::string>> ReadSignatures();
   absl::Status BlockAsBehind(Lsn wanted);

@@ -8,9 +8,9 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
+#include "lib/mapping/source_names.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/tablesync/load.h"
-#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -83,8 +83,9 @@ std::vector<OneSided> FindOneSided(const Selection& source, const Selection& tar
 
 }  // namespace
 
-absl::Status ComparePartitions(Servers& servers, const mapping::TableMapping& mapping, const std::set<Oid>& compared,
-                               const std::set<Oid>& selected, Verdict& verdict) {
+absl::Status ComparePartitions(Servers& servers, const mapping::TableMapping& mapping,
+                               const std::set<Oid>& compared, const std::set<Oid>& selected,
+                               Verdict& verdict) {
   Selection source;
   Selection target;
   ASSIGN_OR_RETURN(source.relations, mapping::ListSourceRelations(*servers.source, mapping));
@@ -94,7 +95,8 @@ absl::Status ComparePartitions(Servers& servers, const mapping::TableMapping& ma
   ASSIGN_OR_RETURN(const auto tables, catalog::DescribeTables(*servers.target, names));
   for (const auto& [parent, partition, end] : one_sided) {
     // Another source may have partitions of its own in a shared table.
-    if (!tables.contains(partition) || (mapping.has_shares() && absl::string_view(end) == "target")) continue;
+    if (!tables.contains(partition) || (mapping.has_shares() && absl::string_view(end) == "target"))
+      continue;
     ASSIGN_OR_RETURN(const bool has_rows,
                      tablesync::HasAnyRow(*servers.target, tables.at(partition), ""));
     if (!has_rows) continue;

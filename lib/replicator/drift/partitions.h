@@ -14,8 +14,9 @@ namespace pgbarge::replicator {
 // the `compared` tables that has rows of other partitions or children on one end than on the other,
 // as when the source has dropped or detached one. `selected` has the source's partitioned tables
 // that matter even if they have no partition left.
-absl::Status ComparePartitions(Servers& servers, const mapping::TableMapping& mapping, const std::set<Oid>& compared,
-                               const std::set<Oid>& selected, Verdict& verdict);
+absl::Status ComparePartitions(Servers& servers, const mapping::TableMapping& mapping,
+                               const std::set<Oid>& compared, const std::set<Oid>& selected,
+                               Verdict& verdict);
 
 }  // namespace pgbarge::replicator
 

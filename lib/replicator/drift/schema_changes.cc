@@ -1,28 +1,31 @@
 #include "lib/replicator/drift/schema_changes.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/capture/capture.h"
 #include "lib/catalog/table_signature.h"
-#include "lib/ddl/merge.h"
-#include "lib/replicator/preflight/selection.h"
-#include "lib/mapping/source_names.h"
 #include "lib/ddl/mapped_records.h"
+#include "lib/ddl/merge.h"
+#include "lib/mapping/source_names.h"
 #include "lib/mapping/target_sql.h"
-#include "absl/strings/str_replace.h"
+#include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/setup/shapes.h"
 
 namespace pgbarge::replicator {
 namespace {
 
 // `mapping` is the replication's for the source, and none for the target.
-absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const std::vector<Oid>& tables, Depth depth, const mapping::TableMapping& mapping, bool with_definitions) {
+absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const std::vector<Oid>& tables,
+                                  Depth depth, const mapping::TableMapping& mapping,
+                                  bool with_definitions) {
   Schema schema = {.major_version = server.server_version() / 10000};
   ASSIGN_OR_RETURN(schema.signatures, catalog::ReadSignatures(server, tables));
   if (depth == Depth::kRewrittenTables) return schema;
-  ASSIGN_OR_RETURN(std::vector<catalog::Object> objects, mapping::ListSourceObjects(server, mapping, with_definitions));
+  ASSIGN_OR_RETURN(std::vector<catalog::Object> objects,
+                   mapping::ListSourceObjects(server, mapping, with_definitions));
   for (catalog::Object& object : objects) {
     std::erase(object.definition, '"');
     schema.objects[object.Name()] = object;
@@ -30,19 +33,25 @@ absl::StatusOr<Schema> ReadSchema(pg::Connection& server, const std::vector<Oid>
   return schema;
 }
 
-// The target lacks what column lists hide by the user's choice. Should it have any of that, it is its own.
-absl::Status ForgetHidden(pg::Connection& server, const StartPlan& plan, Schema& source, Schema& target) {
+// The target lacks what column lists hide by the user's choice. Should it have any of that, it is
+// its own.
+absl::Status ForgetHidden(pg::Connection& server, const StartPlan& plan, Schema& source,
+                          Schema& target) {
   ASSIGN_OR_RETURN(const auto hidden, source::ListHiddenObjects(server, plan.tables));
-  const auto identities = CollectSet(hidden, [&](const source::HiddenObject& object) { return mapping::TargetSql(plan.replication.mapping, object.identity); });
+  const auto identities = CollectSet(hidden, [&](const source::HiddenObject& object) {
+    return mapping::TargetSql(plan.replication.mapping, object.identity);
+  });
   for (Schema* schema : {&source, &target}) {
-    std::erase_if(schema->objects, [&](const auto& entry) { return identities.contains(entry.second.identity); });
+    std::erase_if(schema->objects,
+                  [&](const auto& entry) { return identities.contains(entry.second.identity); });
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<TableSets> ReadTableSets(Servers& servers, const StartPlan& plan) {
   ASSIGN_OR_RETURN(Selection selection, ReadSelection(*servers.source, plan.replication));
-  ASSIGN_OR_RETURN(const std::set<Oid> roots, FindRootsWithOwnPartitions(servers, plan.replication, selection, plan.tables));
+  ASSIGN_OR_RETURN(const std::set<Oid> roots,
+                   FindRootsWithOwnPartitions(servers, plan.replication, selection, plan.tables));
   std::erase_if(selection.selected, [&](Oid oid) { return selection.IsBelow(oid, roots); });
   const std::set<Oid> relevant = selection.WithAncestors(selection.selected);
   TableSets tables = {.ignored = source::OidsOf(plan.publication.unpublished)};
@@ -71,7 +80,8 @@ absl::Status ExcuseCarried(Servers& servers, const state::Replication& replicati
                                         {std::string(name), absl::StrCat("table ", name)}));
     if (stored.empty() || stored[0].is_owed) continue;
     ASSIGN_OR_RETURN(const ddl::Json description, capture::ParseJson(stored[0].description));
-    ASSIGN_OR_RETURN(const ddl::Json now, ddl::DescribeForTarget(*servers.source, replication.mapping, description));
+    ASSIGN_OR_RETURN(const ddl::Json now,
+                     ddl::DescribeForTarget(*servers.source, replication.mapping, description));
     if (ddl::IsUpToDate(description, now)) change.kind = kNeverAlike;
   }
   return absl::OkStatus();
@@ -88,8 +98,10 @@ absl::StatusOr<std::vector<SchemaChange>> FindSchemaChanges(Servers& servers,
   const auto target_oids =
       Collect(preflight.facts.known, [](const auto& entry) { return entry.second.target_oid; });
   const mapping::TableMapping& mapping = preflight.plan.replication.mapping;
-  ASSIGN_OR_RETURN(Schema source, ReadSchema(*servers.source, source_oids, depth, mapping, mapping.reshapes()));
-  ASSIGN_OR_RETURN(Schema target, ReadSchema(*servers.target, target_oids, depth, {}, mapping.reshapes()));
+  ASSIGN_OR_RETURN(Schema source,
+                   ReadSchema(*servers.source, source_oids, depth, mapping, mapping.reshapes()));
+  ASSIGN_OR_RETURN(Schema target,
+                   ReadSchema(*servers.target, target_oids, depth, {}, mapping.reshapes()));
   RETURN_IF_ERROR(ForgetHidden(*servers.source, preflight.plan, source, target));
   ASSIGN_OR_RETURN(const TableSets tables, ReadTableSets(servers, preflight.plan));
   for (const state::Step& step : steps) {

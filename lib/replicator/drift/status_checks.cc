@@ -5,12 +5,12 @@
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/drift/schema_changes.h"
+#include "lib/replicator/preflight/mapping_checks.h"
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/preflight.h"
 #include "lib/replicator/run/initial_copy.h"
 #include "lib/replicator/setup/add_tables.h"
 #include "lib/state/objects.h"
-#include "lib/replicator/preflight/mapping_checks.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -23,11 +23,13 @@ bool ReportCopy(const std::vector<state::Step>& steps, const std::set<std::strin
     if (!step.problem.empty() && !event_triggers.contains(step.object))
       WarnOfStep(step, step.problem, findings);
   }
-  const int64_t tables = absl::c_count_if(preflight.facts.known,
-                                          [&](const auto& entry) { return entry.second.pending || preflight.plan.requests.contains(entry.first); });
+  const int64_t tables = absl::c_count_if(preflight.facts.known, [&](const auto& entry) {
+    return entry.second.pending || preflight.plan.requests.contains(entry.first);
+  });
   const int64_t statements = absl::c_count_if(steps, IsLeftOfCopy) + owed;
   if (preflight.plan.replication.resyncs) {
-    findings.Warn("copy_unfinished", preflight.plan.replication.slot, "the resync is not finished", "Let pgbarge replicate finish it.");
+    findings.Warn("copy_unfinished", preflight.plan.replication.slot, "the resync is not finished",
+                  "Let pgbarge replicate finish it.");
     return false;
   }
   if (preflight.facts.is_set_up() && tables + statements == 0) return true;

@@ -59,14 +59,18 @@ absl::Status CheckCanCopy(Servers& servers, const Facts& facts, const StartPlan&
   ASSIGN_OR_RETURN(const pg::Result readable, target.Query(kReadableSql, {pg::ArrayLiteral(oids)}));
   std::map<catalog::TableName, std::string> own_rows;
   for (const source::PublishedTable& table : plan.tables) {
-    own_rows[plan.replication.mapping.TargetTable(table.name)] = plan.replication.mapping.OwnRowsSql(table.name);
+    own_rows[plan.replication.mapping.TargetTable(table.name)] =
+        plan.replication.mapping.OwnRowsSql(table.name);
   }
   std::vector<std::string> empty;
   for (const pg::Row row : readable.rows()) {
     const catalog::Table& table = *by_oid.at(row.ObjectId(0));
     const absl::StatusOr<bool> has_rows = tablesync::HasAnyRow(target, table, own_rows[table.name]);
     // CheckTargetTables() says what is missing.
-    if (absl::c_linear_search(std::array{pg::sqlstate::kInsufficientPrivilege, pg::sqlstate::kUndefinedColumn}, pg::SqlState(has_rows.status()))) continue;
+    if (absl::c_linear_search(
+            std::array{pg::sqlstate::kInsufficientPrivilege, pg::sqlstate::kUndefinedColumn},
+            pg::SqlState(has_rows.status())))
+      continue;
     RETURN_IF_ERROR(has_rows.status());
     const bool is_replaced = absl::c_any_of(plan.tables, [&](const source::PublishedTable& copied) {
       return plan.to_replace.contains(copied.oid) &&

@@ -74,11 +74,10 @@ absl::StatusOr<std::string> ReadJobs(pg::Connection& source) {
 
 absl::StatusOr<bool> IsSelected(pg::Connection& source, const state::Replication& replication,
                                 Oid table) {
-  ASSIGN_OR_RETURN(
-      const std::set<Oid> selected,
-      replication.owns_publication
-          ? source::SelectTables(source, replication.selection(), {table})
-          : source::ListPublishedOids(source, replication.publication));
+  ASSIGN_OR_RETURN(const std::set<Oid> selected,
+                   replication.owns_publication
+                       ? source::SelectTables(source, replication.selection(), {table})
+                       : source::ListPublishedOids(source, replication.publication));
   return selected.contains(table);
 }
 

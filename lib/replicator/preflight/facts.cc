@@ -18,7 +18,9 @@ absl::Status ReadTargetFacts(pg::Connection& target, const std::string& slot, Fa
   }
   facts.record = *record;
   if (!facts.record) return absl::OkStatus();
-  if (!facts.record->is_set_up()) return facts.record->resyncs ? Store(state::ReadBaseline(target, slot), facts.baseline) : absl::OkStatus();
+  if (!facts.record->is_set_up())
+    return facts.record->resyncs ? Store(state::ReadBaseline(target, slot), facts.baseline)
+                                 : absl::OkStatus();
   facts.start = facts.record->finished ? Start::kFinished : Start::kResume;
   return pg::Overlap({&target},
                      {[&] { return Store(state::FindProgress(target, slot), facts.progress); },

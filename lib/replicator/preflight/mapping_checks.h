@@ -1,4 +1,5 @@
-// Checks the flags that rename, filter and share tables against both servers, and reports their effect.
+// Checks the flags that rename, filter and share tables against both servers, and reports their
+// effect.
 #ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_MAPPING_CHECKS_H_
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_MAPPING_CHECKS_H_
 
@@ -9,15 +10,19 @@
 
 namespace pgbarge::replicator {
 
-// Refuses a mapping that the publication, the source's version or the encodings do not allow. No I/O.
+// Refuses a mapping that the publication, the source's version or the encodings do not allow. No
+// I/O.
 absl::Status CheckCanMap(const Servers& servers, const state::Replication& replication);
 
-// Adds a blocker if two tables would get one name. For a new mapping, it also finds the patterns that match
-// nothing, and the rows that are not in their share.
-absl::Status CheckMapping(Servers& servers, const Facts& facts, const StartPlan& plan, Findings& findings);
+// Adds a blocker if two tables would get one name. For a new mapping, it also finds the patterns
+// that match nothing, and the rows that are not in their share.
+absl::Status CheckMapping(Servers& servers, const Facts& facts, const StartPlan& plan,
+                          Findings& findings);
 
-// Warns of each routine whose body or search path has a name that the target lacks, unless it is corrected there.
-absl::Status CheckRoutineBodies(Servers& servers, const mapping::TableMapping& mapping, Findings& findings);
+// Warns of each routine whose body or search path has a name that the target lacks, unless it is
+// corrected there.
+absl::Status CheckRoutineBodies(Servers& servers, const mapping::TableMapping& mapping,
+                                Findings& findings);
 
 // Adds a note on what the mapping does to each of the plan's tables. No I/O.
 void NoteMapping(const StartPlan& plan, Findings& findings);

@@ -22,7 +22,8 @@ absl::Status CheckCount(absl::string_view flag, int connections, int least) {
 }  // namespace
 
 mapping::Flags MappingFlags(const Options& options) {
-  return {options.renamed_schemas, options.renamed_tables, options.row_filters, options.excluded_columns, options.excluded_table_data, options.shared_by};
+  return {options.renamed_schemas,  options.renamed_tables,      options.row_filters,
+          options.excluded_columns, options.excluded_table_data, options.shared_by};
 }
 
 int Jobs(const Options& options) {

@@ -3,8 +3,8 @@
 #define PGBARGE_LIB_REPLICATOR_PREFLIGHT_OPTIONS_H_
 
 #include "absl/status/status.h"
-#include "lib/replicator/replicator.h"
 #include "lib/mapping/table_mapping.h"
+#include "lib/replicator/replicator.h"
 
 namespace pgbarge::replicator {
 

@@ -5,19 +5,19 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/mapping/source_names.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/copy_checks.h"
 #include "lib/replicator/preflight/extensions.h"
 #include "lib/replicator/preflight/hosted.h"
+#include "lib/replicator/preflight/mapping_checks.h"
 #include "lib/replicator/preflight/new_tables.h"
+#include "lib/replicator/preflight/reselection.h"
 #include "lib/replicator/preflight/server_checks.h"
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/preflight/target_checks.h"
 #include "lib/spool/spool.h"
-#include "lib/replicator/preflight/mapping_checks.h"
-#include "lib/replicator/preflight/reselection.h"
-#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -59,15 +59,15 @@ absl::Status PlanPublishedTables(pg::Connection& source, StartPlan& plan, Findin
 // Has the tables copied that the source has got while there was no slot.
 absl::Status PlanMissingTables(pg::Connection& target, StartPlan& plan) {
   const mapping::TableMapping& mapping = plan.replication.mapping;
-  ASSIGN_OR_RETURN(const auto present, catalog::DescribeTables(target, mapping.TargetTables(NamesOf(plan.tables))));
+  ASSIGN_OR_RETURN(const auto present,
+                   catalog::DescribeTables(target, mapping.TargetTables(NamesOf(plan.tables))));
   for (const source::PublishedTable& table : plan.tables) {
     if (!present.contains(mapping.TargetTable(table.name))) plan.to_copy.insert(table.oid);
   }
   return absl::OkStatus();
 }
 
-absl::Status PlanTables(Servers& servers, const Facts& facts,
-                        StartPlan& plan, Findings& findings) {
+absl::Status PlanTables(Servers& servers, const Facts& facts, StartPlan& plan, Findings& findings) {
   RETURN_IF_ERROR(PlanPublishedTables(*servers.source, plan, findings));
   mapping::SourceNames names;
   for (const source::PublishedTable& table : plan.tables) {

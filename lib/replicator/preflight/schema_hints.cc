@@ -7,8 +7,8 @@
 #include "absl/strings/str_join.h"
 #include "lib/apply/plan/missing_objects.h"
 #include "lib/base/status.h"
-#include "lib/pg/quote.h"
 #include "lib/mapping/target_sql.h"
+#include "lib/pg/quote.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -22,10 +22,12 @@ constexpr const char* kLabelsSql = R"(
 
 using Labels = std::map<std::string, std::vector<std::string>>;
 
-absl::StatusOr<Labels> ReadLabels(pg::Connection& server, Oid table, const mapping::TableMapping& mapping = {}) {
+absl::StatusOr<Labels> ReadLabels(pg::Connection& server, Oid table,
+                                  const mapping::TableMapping& mapping = {}) {
   ASSIGN_OR_RETURN(const pg::Result result, server.Query(kLabelsSql, {absl::StrCat(table)}));
   Labels labels;
-  for (const pg::Row row : result.rows()) labels[mapping::TargetSql(mapping, row.Text(0))].push_back(row.Text(1));
+  for (const pg::Row row : result.rows())
+    labels[mapping::TargetSql(mapping, row.Text(0))].push_back(row.Text(1));
   return labels;
 }
 
@@ -51,9 +53,11 @@ void AddLabelStatements(const Labels& on_source, const Labels& on_target,
 }  // namespace
 
 absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connection& target,
-                                            Oid table, const state::TableRecord& known, const mapping::TableMapping& mapping) {
+                                            Oid table, const state::TableRecord& known,
+                                            const mapping::TableMapping& mapping) {
   ASSIGN_OR_RETURN(auto on_source, catalog::DescribeTables(source, {known.name}));
-  ASSIGN_OR_RETURN(auto on_target, catalog::DescribeTables(target, {mapping.TargetTable(known.name)}));
+  ASSIGN_OR_RETURN(auto on_target,
+                   catalog::DescribeTables(target, {mapping.TargetTable(known.name)}));
   const catalog::Table& from = on_source[known.name];
   const catalog::Table& to = on_target[mapping.TargetTable(known.name)];
   if (from.oid != table || to.oid == 0) return "";
@@ -68,9 +72,10 @@ absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connecti
       if (!column.generated && !mapping.HasColumnList(known.name)) missing.push_back(column.name);
       continue;
     }
-    if (const std::string type = mapping::TargetSql(mapping, column.type_sql); there->type_sql != type) {
-      statements.push_back(absl::StrFormat("%1$s ALTER COLUMN %2$s TYPE %3$s USING %2$s::%3$s;",
-                                           alter, name, type));
+    if (const std::string type = mapping::TargetSql(mapping, column.type_sql);
+        there->type_sql != type) {
+      statements.push_back(
+          absl::StrFormat("%1$s ALTER COLUMN %2$s TYPE %3$s USING %2$s::%3$s;", alter, name, type));
     }
     if (there->refuses_null && !column.refuses_null) {
       statements.push_back(absl::StrFormat("%s ALTER COLUMN %s DROP NOT NULL;", alter, name));
@@ -82,8 +87,8 @@ absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connecti
   }
   const auto shared = Collect(mapping.SharesOf(known.name), &mapping::Share::column);
   for (const catalog::Column& column : to.columns) {
-    if (missing.empty() && !absl::c_linear_search(shared, column.name) && column.refuses_null && !column.has_default &&
-        from.FindColumn(column.name) == nullptr) {
+    if (missing.empty() && !absl::c_linear_search(shared, column.name) && column.refuses_null &&
+        !column.has_default && from.FindColumn(column.name) == nullptr) {
       statements.push_back(
           absl::StrFormat("%s DROP COLUMN %s;", alter, pg::QuoteIdentifier(column.name)));
     }

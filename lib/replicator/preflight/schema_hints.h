@@ -13,7 +13,8 @@ namespace pgbarge::replicator {
 // Returns the statements that give the target's table the columns, types, enum labels and NULLs
 // that the source's `table` has now. Empty if it has them all.
 absl::StatusOr<std::string> FindDdlToRepeat(pg::Connection& source, pg::Connection& target,
-                                            Oid table, const state::TableRecord& known, const mapping::TableMapping& mapping);
+                                            Oid table, const state::TableRecord& known,
+                                            const mapping::TableMapping& mapping);
 
 }  // namespace pgbarge::replicator
 

@@ -7,13 +7,13 @@
 #include <set>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/statusor.h"
 #include "lib/catalog/objects.h"
 #include "lib/replicator/preflight/finding_kinds.h"
 #include "lib/source/publication_setup.h"
 #include "lib/source/publications.h"
 #include "lib/state/replication.h"
-#include "absl/algorithm/container.h"
 
 namespace pgbarge::replicator {
 
@@ -23,7 +23,9 @@ struct Selection {
 
   // Whether `table` is a partition or child of one of `parents`, at any level.
   bool IsBelow(Oid table, const std::set<Oid>& parents) const {
-    return !parents.empty() && absl::c_any_of(WithAncestors({table}), [&](Oid oid) { return oid != table && parents.contains(oid); });
+    return !parents.empty() && absl::c_any_of(WithAncestors({table}), [&](Oid oid) {
+      return oid != table && parents.contains(oid);
+    });
   }
 
   std::map<Oid, catalog::Relation> relations;  // All of the source's tables.

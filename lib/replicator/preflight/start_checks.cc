@@ -5,16 +5,17 @@
 #include "lib/base/status.h"
 #include "lib/catalog/patterns.h"
 #include "lib/pg/quote.h"
+#include "lib/replicator/preflight/options.h"
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
-#include "lib/replicator/preflight/options.h"
 
 namespace pgbarge::replicator {
 namespace {
 
 using source::kResync;
 
-constexpr const char* kHowToReselect = "Leave out such flags to resume, or pass --reselect to change the selection.";
+constexpr const char* kHowToReselect =
+    "Leave out such flags to resume, or pass --reselect to change the selection.";
 
 void CheckSlotAndOptions(const Options& options, const Facts& facts,
                          const state::Replication& replication, Findings& findings) {
@@ -43,8 +44,10 @@ void CheckSlotAndOptions(const Options& options, const Facts& facts,
   for (const mapping::FlagKind& kind : mapping::kFlagKinds) {
     const std::vector<std::string>& remembered = replication.mapping.flags().*kind.values;
     if ((MappingFlags(options).*kind.values).empty() || given.*kind.values == remembered) continue;
-    findings.Block("other_selection", options.slot, Refusal(
-        absl::StrFormat("slot \"%s\" was set up with %s='%s'", options.slot, kind.name, absl::StrJoin(remembered, "', '")), kHowToReselect));
+    findings.Block("other_selection", options.slot,
+                   Refusal(absl::StrFormat("slot \"%s\" was set up with %s='%s'", options.slot,
+                                           kind.name, absl::StrJoin(remembered, "', '")),
+                           kHowToReselect));
   }
 }
 
@@ -101,9 +104,7 @@ void CheckAdoption(const Options& options, const Facts& facts, Findings& finding
 // ALTER PUBLICATION leaves no trace in the stream, and none in the catalog but a new row version.
 absl::Status CheckNotAltered(const source::Publication& publication,
                              const state::Replication& replication) {
-  const bool is_narrowed =
-      replication.owns_publication &&
-      !publication.has_all_actions();
+  const bool is_narrowed = replication.owns_publication && !publication.has_all_actions();
   if (replication.publication_xmin.empty() ? !is_narrowed
                                            : replication.publication_xmin == publication.xmin) {
     return absl::OkStatus();

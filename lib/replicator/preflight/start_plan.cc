@@ -1,9 +1,9 @@
 #include "lib/replicator/preflight/start_plan.h"
 
 #include "lib/base/collect.h"
+#include "lib/catalog/patterns.h"
 #include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/options.h"
-#include "lib/catalog/patterns.h"
 
 namespace pgbarge::replicator {
 
@@ -11,8 +11,11 @@ namespace {
 
 // Gives `replication` what `options` have of a selection and a mapping, and leaves it the rest.
 void TakeSelection(const Options& options, state::Replication& replication) {
-  if (!catalog::IsSameSelection(options.tables, replication.tables)) replication.tables = options.tables;
-  if (!options.excluded_tables.empty()) replication.excluded_tables = absl::StripAsciiWhitespace(options.excluded_tables).empty() ? "" : options.excluded_tables;
+  if (!catalog::IsSameSelection(options.tables, replication.tables))
+    replication.tables = options.tables;
+  if (!options.excluded_tables.empty())
+    replication.excluded_tables =
+        absl::StripAsciiWhitespace(options.excluded_tables).empty() ? "" : options.excluded_tables;
   const mapping::Flags given = MappingFlags(options);
   mapping::Flags flags = replication.mapping.flags();
   for (const mapping::FlagKind& kind : mapping::kFlagKinds) {
@@ -41,7 +44,8 @@ StartPlan PlanStart(const Options& options, const Facts& facts,
   source::PublicationRequest& request =
       plan.request = {.name = replication.publication,
                       .is_resume = facts.is_set_up(),
-                      .makes_keyless_full = options.keyless == Keyless::kFull || (replication.resyncs && replication.owns_publication)};
+                      .makes_keyless_full = options.keyless == Keyless::kFull ||
+                                            (replication.resyncs && replication.owns_publication)};
   if (facts.publications.contains(request.name))
     request.existing = facts.publications.at(request.name);
   if (!facts.is_set_up()) {
@@ -59,8 +63,7 @@ StartPlan PlanStart(const Options& options, const Facts& facts,
   }
   replication.roles |= options.roles;
   PlanCapture(options, facts, plan);
-  if (replication.owns_publication)
-    request.selection = replication.selection();
+  if (replication.owns_publication) request.selection = replication.selection();
   return plan;
 }
 

@@ -23,10 +23,11 @@ struct StartPlan {
   std::set<Oid> to_replace;  // Those of `to_copy` whose target table has the rows of a dropped one.
   std::set<Oid> to_copy;     // Those of `tables` that need a copy and have no record yet.
   bool copies_data = false;  // It is a first start that copies the schema and all rows.
-  // What a new selection or new columns call for, and the tables to publish again, with their new filters.
+  // What a new selection or new columns call for, and the tables to publish again, with their new
+  // filters.
   std::map<Oid, state::Request> requests;
   std::vector<source::UserTable> to_republish;
-  bool has_tables = false;   // False if `tables` could not be read.
+  bool has_tables = false;  // False if `tables` could not be read.
   // Whether capture is to record schema changes, even if it has yet to be set up. New tables then
   // come by its records, and are in `to_announce` instead of `tables`.
   bool captures = false;

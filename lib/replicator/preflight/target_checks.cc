@@ -5,10 +5,10 @@
 #include "lib/apply/plan/table_plan.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
+#include "lib/mapping/target_sql.h"
 #include "lib/pg/error.h"
 #include "lib/pg/pipeline.h"
 #include "lib/pg/quote.h"
-#include "lib/mapping/target_sql.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -117,7 +117,8 @@ cdc::Table AsSent(const catalog::Table& table, const std::set<std::string>& list
 
 class ColumnChecks {
  public:
-  ColumnChecks(pg::Connection& target, const mapping::TableMapping& mapping, Severity drift_severity, Findings& findings)
+  ColumnChecks(pg::Connection& target, const mapping::TableMapping& mapping,
+               Severity drift_severity, Findings& findings)
       : target_(target), mapping_(mapping), drift_severity_(drift_severity), findings_(findings) {}
 
   absl::Status Compare(const cdc::Table& sent, const catalog::Table& on_source,
@@ -136,7 +137,8 @@ class ColumnChecks {
         from.type_sql = mapping::TargetSql(mapping_, from.type_sql);
         from.collation = mapping::TargetSql(mapping_, from.collation);
         RETURN_IF_ERROR(CompareTypes(from, column, object, name, alter));
-      } else if (column.refuses_null && !column.has_default && !absl::c_linear_search(shared, column.name)) {
+      } else if (column.refuses_null && !column.has_default &&
+                 !absl::c_linear_search(shared, column.name)) {
         findings_.Warn(
             "column_not_filled", object,
             name + " is NOT NULL on the target, has no default, and is not sent by the source",
@@ -229,7 +231,8 @@ absl::Status CheckNotFedTwice(Servers& servers, const state::Replication& replic
                                                                  {publication, slot}));
     ASSIGN_OR_RETURN(const auto sibling, state::FindReplication(*servers.target, slot));
     for (const pg::Row row : fed.rows()) {
-      const auto table = tables.find(sibling.value_or(replication).mapping.TargetTable({row.Text(0), row.Text(1)}));
+      const auto table = tables.find(
+          sibling.value_or(replication).mapping.TargetTable({row.Text(0), row.Text(1)}));
       if (table == tables.end()) continue;
       const bool doubles =
           !row.Bool(2) && absl::c_none_of(table->second.indexes,
@@ -306,7 +309,8 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
     const bool exists = on_target.tables.contains(target_name);
     const catalog::Table& model =
         exists ? on_target.tables.at(target_name) : on_source.tables.at(name);
-    if (apply::RunsAsOwner(sent, model, plan.replication.mapping)) owner_writes.Add(model, exists, plan.replication.no_owner);
+    if (apply::RunsAsOwner(sent, model, plan.replication.mapping))
+      owner_writes.Add(model, exists, plan.replication.no_owner);
     if (!exists && AwaitsCopy(facts, plan, oid)) continue;
     absl::Status planned =
         apply::PlanTable(source, sent, on_source, on_target,

@@ -8,8 +8,8 @@
 #include "lib/pg/quote.h"
 #include "lib/replicator/preflight/database_properties.h"
 #include "lib/replicator/preflight/hosted.h"
-#include "lib/replicator/preflight/slot_health.h"
 #include "lib/replicator/preflight/mapping_checks.h"
+#include "lib/replicator/preflight/slot_health.h"
 
 namespace pgbarge::replicator {
 namespace {

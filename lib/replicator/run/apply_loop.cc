@@ -82,7 +82,8 @@ absl::StatusOr<Lsn> ApplyLoop::Flush(Lsn position) {
   // Adding a table ends the session. That waits for an early transaction to commit, as the new
   // session would have to read it again, and for a copy that is under way.
   const bool may_end = !parts_.pause_lock.is_paused() && !is_early_ && !parts_.sync.is_copying();
-  if (may_end && !goal_.end && parts_.pause_lock.has_request()) return Outdated("a table is to be copied again");
+  if (may_end && !goal_.end && parts_.pause_lock.has_request())
+    return Outdated("a table is to be copied again");
   if (may_end && goal_.retry_tables) {
     if (MonotonicNow() > *goal_.retry_tables) return Outdated("new tables are waiting");
     const std::vector<source::UserTable> tables = parts_.monitor.TakeNewTables();

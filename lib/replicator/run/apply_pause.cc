@@ -43,11 +43,11 @@ absl::Status PauseLock::Poll(absl::Duration waited) {
   const absl::Time start = MonotonicNow();
   const std::string key = KeySql(slot_);
   // Releasing a lock grants it at once to a session that waits for it.
-  ASSIGN_OR_RETURN(
-      const pg::Result locked,
-      target_.Execute(absl::StrFormat(
-          "%sSELECT pg_catalog.pg_try_advisory_lock(%s), %s",
-          is_paused_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key, state::HasRequestSql(slot_))));
+  ASSIGN_OR_RETURN(const pg::Result locked,
+                   target_.Execute(absl::StrFormat(
+                       "%sSELECT pg_catalog.pg_try_advisory_lock(%s), %s",
+                       is_paused_ ? "" : "SELECT pg_catalog.pg_advisory_unlock(" + key + ");", key,
+                       state::HasRequestSql(slot_))));
   has_request_ = locked.front().Bool(1);
   // Apply waits for each poll, so a target that is far away or busy is asked less often.
   next_poll_ = start + std::clamp(20 * (MonotonicNow() - start + waited), kPauseLockPollInterval,

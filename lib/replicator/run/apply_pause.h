@@ -54,7 +54,8 @@ class PauseLock {
   bool IsDue() const { return MonotonicNow() >= next_poll_; }
 
   bool is_paused() const { return is_paused_; }
-  // Whether a table has a request (state/tables.h). Poll() asks, as that takes no further round trip.
+  // Whether a table has a request (state/tables.h). Poll() asks, as that takes no further round
+  // trip.
   bool has_request() const { return has_request_; }
   // The LSN up to which transactions may be applied while paused. It is 0/0 until the first
   // Allow().

@@ -9,12 +9,12 @@
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/run/apply_pause.h"
-#include "lib/source/snapshot.h"
-#include "lib/state/progress.h"
-#include "lib/verify/compare.h"
 #include "lib/replicator/run/table_repair.h"
 #include "lib/replicator/setup/add_tables.h"
+#include "lib/source/snapshot.h"
+#include "lib/state/progress.h"
 #include "lib/state/tables.h"
+#include "lib/verify/compare.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -54,7 +54,10 @@ class Comparison {
     if (verdict.tables.empty()) verdict.position = snapshots.position;
     // Apply has overtaken the first repair of these tables, so it waits for this one.
     if (!verify_.repair || std::exchange(is_first_round_, false)) snapshots.pause.reset();
-    verify::CompareOptions options = {.jobs = Jobs(options_), .max_keys = verify_.most_keys, .mapping = replication.mapping, .rows_per_second = verify_.rows_per_second};
+    verify::CompareOptions options = {.jobs = Jobs(options_),
+                                      .max_keys = verify_.most_keys,
+                                      .mapping = replication.mapping,
+                                      .rows_per_second = verify_.rows_per_second};
     if (verify_.repair) {
       ASSIGN_OR_RETURN(const RepairSettings settings, PlanRepairs(replication, snapshots));
       options.repair = std::bind_front(StartRepair, settings);
@@ -63,10 +66,7 @@ class Comparison {
                      Describe(snapshots.source.holder, replication.publication, tables));
     ASSIGN_OR_RETURN(
         const std::vector<verify::TableResult> results,
-        verify::Compare(
-            snapshots.source, snapshots.target, described,
-            options,
-            source_.stop));
+        verify::Compare(snapshots.source, snapshots.target, described, options, source_.stop));
     tables.clear();
     std::string equal;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -78,25 +78,32 @@ class Comparison {
       table.oid = described[i].oid;
       table.is_repaired = verify_.repair && table.problem.empty() && !table.is_equal();
       // The changes that lead up to this state must not be applied to it.
-      if (verify_.repair && running_ == nullptr && table.is_equal()) equal += state::CopySql(options_.slot, table.oid).Finish(*snapshots.position);
+      if (verify_.repair && running_ == nullptr && table.is_equal())
+        equal += state::CopySql(options_.slot, table.oid).Finish(*snapshots.position);
     }
     return equal.empty() ? absl::OkStatus() : servers_.target->Run(equal);
   }
 
  private:
-  absl::StatusOr<RepairSettings> PlanRepairs(const state::Replication& replication, Snapshots& snapshots) const {
-    if (!snapshots.position) return Refusal("replicate has stopped before both ends were at one LSN", "Run again.");
-    RepairSettings settings = {MakeCopyContext(options_, servers_, replication), snapshots.source.access, *snapshots.position};
+  absl::StatusOr<RepairSettings> PlanRepairs(const state::Replication& replication,
+                                             Snapshots& snapshots) const {
+    if (!snapshots.position)
+      return Refusal("replicate has stopped before both ends were at one LSN", "Run again.");
+    RepairSettings settings = {MakeCopyContext(options_, servers_, replication),
+                               snapshots.source.access, *snapshots.position};
     settings.context.target.client_encoding = target_.client_encoding;
     if (running_ == nullptr) return settings;
     settings.context.target.tag.clear();
-    ASSIGN_OR_RETURN(const pg::Result last, snapshots.target.holder.Query("SELECT max(id) FROM pgbarge.conflicts", {}));
+    ASSIGN_OR_RETURN(const pg::Result last,
+                     snapshots.target.holder.Query("SELECT max(id) FROM pgbarge.conflicts", {}));
     settings.last_conflict = last.front().Int(0);
     return settings;
   }
 
   absl::StatusOr<Snapshots> CurrentSnapshots() const {
-    ASSIGN_OR_RETURN(source::Snapshot source, verify_.repair ? source::TakeSnapshotWithPosition(source_, source_.stop) : source::TakeSnapshot(source_));
+    ASSIGN_OR_RETURN(source::Snapshot source,
+                     verify_.repair ? source::TakeSnapshotWithPosition(source_, source_.stop)
+                                    : source::TakeSnapshot(source_));
     ASSIGN_OR_RETURN(source::Snapshot target, source::TakeSnapshot(target_));
     const auto position = verify_.repair ? std::optional(source.position) : std::nullopt;
     return Snapshots{std::move(source), std::move(target), position};
@@ -211,8 +218,7 @@ absl::StatusOr<std::set<Oid>> ListTablesToCompare(
     ASSIGN_OR_RETURN(const auto all, source::ListUserTables(source));
     const state::Replication selection = replication.value_or(state::Replication());
     ASSIGN_OR_RETURN(tables,
-                     source::SelectTables(source, selection.selection(),
-                                          source::OidsOf(all)));
+                     source::SelectTables(source, selection.selection(), source::OidsOf(all)));
   }
   if (replication) {
     ASSIGN_OR_RETURN(const auto published,

@@ -19,7 +19,8 @@ absl::StatusOr<std::set<Oid>> ListTablesToCompare(
 
 // Compares the source's `tables` with the target's, under the row filters and column lists of the
 // replication's publication, if that is set. With `running`, it pauses that replication's apply in
-// order to see both as of one LSN. A repair without that needs the slot's lock, and brings each table to an LSN ahead of apply, as a copy does.
+// order to see both as of one LSN. A repair without that needs the slot's lock, and brings each
+// table to an LSN ahead of apply, as a copy does.
 absl::StatusOr<Verdict> CompareTables(const Options& options, const VerifyOptions& verify,
                                       Servers& servers, const state::Replication& replication,
                                       std::set<Oid> tables, const state::Replication* running);

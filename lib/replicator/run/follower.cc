@@ -61,8 +61,8 @@ absl::Status LookForSchemaChange(const absl::Status& rejection, Servers& servers
     return rejection;
   bool is_in_doubt = known->stale;
   if (!replication.is_captured()) {
-    ASSIGN_OR_RETURN(const std::string sql,
-                     FindDdlToRepeat(*servers.source, *servers.target, oid, *known, replication.mapping));
+    ASSIGN_OR_RETURN(const std::string sql, FindDdlToRepeat(*servers.source, *servers.target, oid,
+                                                            *known, replication.mapping));
     if (!sql.empty() && !absl::IsAlreadyExists(rejection)) {
       return WithHint(rejection, "If the source's schema has changed, run on the target: " + sql);
     }

@@ -100,7 +100,8 @@ absl::StatusOr<std::set<Oid>> CheckPlacement(pg::Connection& source, pg::Connect
   });
   std::set<Oid> misplaced;
   if (moved.empty()) return misplaced;
-  ASSIGN_OR_RETURN(const Relations on_source, mapping::ListSourceRelations(source, replication.mapping));
+  ASSIGN_OR_RETURN(const Relations on_source,
+                   mapping::ListSourceRelations(source, replication.mapping));
   ASSIGN_OR_RETURN(const Relations on_target, catalog::ListRelations(target));
   std::set<catalog::TableName> taken;  // By replicated tables, on the target.
   std::set<catalog::TableName> names =

@@ -16,6 +16,7 @@
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/preflight/reselection.h"
 #include "lib/replicator/preflight/roles.h"
 #include "lib/replicator/preflight/slot_reading.h"
 #include "lib/replicator/preflight/start_checks.h"
@@ -23,14 +24,13 @@
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/run/follower.h"
 #include "lib/replicator/run/initial_copy.h"
+#include "lib/replicator/run/resync.h"
 #include "lib/replicator/run/set_aside.h"
+#include "lib/replicator/setup/requests.h"
 #include "lib/replicator/setup/start.h"
 #include "lib/replicator/setup/teardown.h"
 #include "lib/replicator/unpublished/stages.h"
 #include "lib/source/slot_lock.h"
-#include "lib/replicator/preflight/reselection.h"
-#include "lib/replicator/setup/requests.h"
-#include "lib/replicator/run/resync.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -213,9 +213,12 @@ class Run : public cdc::ReconnectLoop {
           NoReplication(options_.slot) + ", though this service has run it before: it was dropped",
           "To start afresh, delete the file that --state-file names.");
     }
-    if (facts.start == Start::kResume && (IsReselected(facts, start.preflight.plan) || !start.preflight.plan.requests.empty())) {
+    if (facts.start == Start::kResume &&
+        (IsReselected(facts, start.preflight.plan) || !start.preflight.plan.requests.empty())) {
       RETURN_IF_ERROR(findings.ToStatus());
-      if (!start.preflight.plan.has_tables) return pg::LockWaitError("could not change the selection, as a table is locked on the source");
+      if (!start.preflight.plan.has_tables)
+        return pg::LockWaitError(
+            "could not change the selection, as a table is locked on the source");
       stage_ = Stage::kSetUp;
       RETURN_IF_ERROR(CarryOutRequests(servers, start.preflight));
       return Outdated("the tables to replicate or to copy have changed");

@@ -7,9 +7,10 @@
 
 namespace pgbarge::replicator {
 
-// Repairs the tables that the resync of `replication` has not repaired yet, and ends that. Does nothing if there is no
-// resync. Call it with the slot's lock, before the slot is read.
-absl::Status FinishResync(const Options& options, Servers& servers, state::Replication& replication);
+// Repairs the tables that the resync of `replication` has not repaired yet, and ends that. Does
+// nothing if there is no resync. Call it with the slot's lock, before the slot is read.
+absl::Status FinishResync(const Options& options, Servers& servers,
+                          state::Replication& replication);
 
 }  // namespace pgbarge::replicator
 

@@ -124,8 +124,9 @@ absl::Status TableSync::FinishJob() {
   if (pg::IsAboutAValue(result.status()) && !parts_.settings.replication.is_captured()) {
     for (const Oid oid : job->tables()) {
       ASSIGN_OR_RETURN(const std::string sql, parts_.source.Call([&](pg::Connection& source) {
-        return FindDdlToRepeat(source, parts_.target, oid, *parts_.filter.Find(oid), parts_.settings.replication.mapping);
-}));
+        return FindDdlToRepeat(source, parts_.target, oid, *parts_.filter.Find(oid),
+                               parts_.settings.replication.mapping);
+      }));
       if (!sql.empty()) return WithHint(result.status(), "Run on the target: " + sql);
     }
   }
@@ -186,7 +187,8 @@ absl::StatusOr<uint64_t> TableSync::CountMissedDeletes(const TableVerdict& verdi
       (!found->second.is_listed && catalog::MayHaveLeftPublication(known.storage, signature))) {
     return verdict.extra;
   }
-  return state::CountMissedDeletes(parts_.target, replication.slot, replication.mapping.TargetTable(known.name));
+  return state::CountMissedDeletes(parts_.target, replication.slot,
+                                   replication.mapping.TargetTable(known.name));
 }
 
 absl::Status TableSync::RecordEqual(state::Tables tables,
@@ -220,7 +222,8 @@ absl::Status TableSync::HandleUnequal(const TableVerdict& verdict, uint64_t miss
   const std::string name = known.name.ToString();
   if (!verdict.problem.empty()) {
     ASSIGN_OR_RETURN(const std::string sql, parts_.source.Call([&](pg::Connection& source) {
-      return FindDdlToRepeat(source, parts_.target, verdict.oid, known, parts_.settings.replication.mapping);
+      return FindDdlToRepeat(source, parts_.target, verdict.oid, known,
+                             parts_.settings.replication.mapping);
     }));
     return Refusal(
         absl::StrFormat("table %s was altered on the source, and cannot be compared: %s", name,
@@ -237,11 +240,13 @@ absl::Status TableSync::HandleUnequal(const TableVerdict& verdict, uint64_t miss
           ? tablesync::HasOwnRows(known.name, verdict.target_rows - verdict.source_rows)
           : CopyAgain(verdict.oid);
   if (copies.ok() || IsInterruption(copies)) return copies;
-  return WithHint(copies, absl::StrFormat("Repeat the source's DDL on the target, or run pgbarge verify --repair. To go on "
-                                          "with them as they are, run on the target: UPDATE "
-                                          "pgbarge.tables SET stale = false, storage = "
-                                          "'' WHERE slot = '%s' AND table_oid = %d;",
-                                          parts_.settings.options.slot, verdict.oid));
+  return WithHint(
+      copies, absl::StrFormat(
+                  "Repeat the source's DDL on the target, or run pgbarge verify --repair. To go on "
+                  "with them as they are, run on the target: UPDATE "
+                  "pgbarge.tables SET stale = false, storage = "
+                  "'' WHERE slot = '%s' AND table_oid = %d;",
+                  parts_.settings.options.slot, verdict.oid));
 }
 
 absl::Status TableSync::CopyAgain(Oid table) {
@@ -256,7 +261,8 @@ absl::Status TableSync::CopyAgain(Oid table) {
   if (on_source[known.name].oid == table) {
     RETURN_IF_ERROR(
         tablesync::CheckMayReplace(parts_.target, slot, on_target[target_name],
-                                   Collect(on_source[known.name].columns, &catalog::Column::name), parts_.settings.replication.mapping.SharesOf(known.name),
+                                   Collect(on_source[known.name].columns, &catalog::Column::name),
+                                   parts_.settings.replication.mapping.SharesOf(known.name),
                                    parts_.settings.copy.options.has_all_actions));
   }
   LOG(WARNING) << "DDL has left table " << known.name.ToString()

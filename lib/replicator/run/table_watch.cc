@@ -8,8 +8,8 @@
 #include "lib/catalog/table_signature.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/run/placement.h"
-#include "lib/source/slots.h"
 #include "lib/source/filters.h"
+#include "lib/source/slots.h"
 
 namespace pgbarge::replicator {
 
@@ -131,7 +131,8 @@ absl::Status TableWatch::Record(state::Tables& changed, const source::TableSurve
   for (const auto& [oid, known] : changed) parts_.filter.Set(oid, known);
   RETURN_IF_ERROR(state::SaveTables(parts_.target, replication.slot, changed));
   // The next session gives a table the column list that it now needs.
-  const bool may_need_lists = !replication.mapping.rules().filters.columns.empty() && !interrupted.empty();
+  const bool may_need_lists =
+      !replication.mapping.rules().filters.columns.empty() && !interrupted.empty();
   return may_need_lists ? Outdated("a table's columns may have changed") : absl::OkStatus();
 }
 
@@ -139,12 +140,16 @@ absl::Status TableWatch::Record(state::Tables& changed, const source::TableSurve
 absl::Status TableWatch::CheckFilter(std::vector<source::UserTable> tables) {
   constexpr int kMaxRefusals = 5;
   const absl::Status tried = parts_.source.Call([&](pg::Connection& source) {
-    ASSIGN_OR_RETURN(const auto filters, source::ResolveFilters(source, parts_.replication.mapping.rules().filters, source::OidsOf(tables)));
+    ASSIGN_OR_RETURN(const auto filters,
+                     source::ResolveFilters(source, parts_.replication.mapping.rules().filters,
+                                            source::OidsOf(tables)));
     return source::AttachFilters(source, filters, tables);
   });
   if (!tried.ok()) return pg::LostLockWait(tried) ? absl::OkStatus() : tried;
   const absl::Status& problem = tables[0].filter.problem;
-  return problem.ok() || ++refusals_[tables[0].oid] < kMaxRefusals ? absl::OkStatus() : WithHint(problem, "Other flags than the remembered ones take --reselect.");
+  return problem.ok() || ++refusals_[tables[0].oid] < kMaxRefusals
+             ? absl::OkStatus()
+             : WithHint(problem, "Other flags than the remembered ones take --reselect.");
 }
 
 absl::Status TableWatch::Announce() {

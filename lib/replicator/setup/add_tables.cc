@@ -6,6 +6,7 @@
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/mapping/source_names.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/preflight/extensions.h"
@@ -14,11 +15,10 @@
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/roles.h"
 #include "lib/replicator/preflight/selection.h"
+#include "lib/replicator/setup/schema_copy.h"
 #include "lib/tablesync/ddl_runner.h"
 #include "lib/tablesync/dump.h"
 #include "lib/tablesync/schema_plan.h"
-#include "lib/replicator/setup/schema_copy.h"
-#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -62,7 +62,8 @@ state::Baseline NewBaseline(const Preflight& preflight, const AddedTables& added
   }
   state::Baseline baseline = preflight.facts.baseline;
   for (const catalog::Object& object : objects) {
-    if ((!preflight.facts.is_set_up() && !preflight.plan.replication.resyncs) || created_tables.contains(object.table)) {
+    if ((!preflight.facts.is_set_up() && !preflight.plan.replication.resyncs) ||
+        created_tables.contains(object.table)) {
       baseline[object.Name()] = object.digest;
     } else if (preflight.plan.to_copy.contains(object.table)) {
       baseline.erase(object.Name());
@@ -75,7 +76,8 @@ absl::StatusOr<AddedTables> Plan(const Options& options, Servers& servers, Prefl
                                  Findings& findings, tablesync::Rehearsal rehearsal) {
   AddedTables added;
   const bool is_first = !preflight.facts.is_set_up();
-  ASSIGN_OR_RETURN(const auto objects, mapping::ListSourceObjects(*servers.source, preflight.plan.replication.mapping));
+  ASSIGN_OR_RETURN(const auto objects,
+                   mapping::ListSourceObjects(*servers.source, preflight.plan.replication.mapping));
   SchemaCopy schema(options, servers, preflight, objects, rehearsal);
   if (!preflight.plan.to_copy.empty() || preflight.plan.copies_data) {
     ASSIGN_OR_RETURN(added.steps, PlanCopySteps(schema, preflight, findings));

@@ -8,13 +8,13 @@
 #include "lib/capture/capture.h"
 #include "lib/capture/install_sql.h"
 #include "lib/ddl/description.h"
+#include "lib/ddl/mapped_records.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/preflight/extensions.h"
 #include "lib/replicator/preflight/selection.h"
+#include "lib/replicator/setup/shapes.h"
 #include "lib/source/snapshot.h"
 #include "lib/tablesync/schema_plan.h"
-#include "lib/ddl/mapped_records.h"
-#include "lib/replicator/setup/shapes.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -37,9 +37,13 @@ absl::Status InstallAndRegister(pg::Connection& source, capture::Installation in
 }
 
 // Returns the objects that are or need a table or an extension that the target is not given.
-absl::StatusOr<std::set<catalog::Address>> FindLeftOut(pg::Connection& source, const state::Replication& replication, const Selection& selection, std::set<Oid> tables) {
+absl::StatusOr<std::set<catalog::Address>> FindLeftOut(pg::Connection& source,
+                                                       const state::Replication& replication,
+                                                       const Selection& selection,
+                                                       std::set<Oid> tables) {
   if (!replication.mapping.rules().filters.excluded_data.empty()) {
-    ASSIGN_OR_RETURN(const std::set<Oid> with_data, source::SelectTables(source, replication.selection(), selection.selected));
+    ASSIGN_OR_RETURN(const std::set<Oid> with_data,
+                     source::SelectTables(source, replication.selection(), selection.selected));
     absl::c_set_difference(selection.selected, with_data, std::inserter(tables, tables.end()));
   }
   tablesync::SchemaRequest request;
@@ -77,22 +81,31 @@ absl::Status JoinCapture(Servers& servers, const Facts& facts, StartPlan& plan) 
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<state::StoredObject>> DescribeBaseline(
-    Servers& servers, const StartPlan& plan, const std::set<Oid>& tables) {
+absl::StatusOr<std::vector<state::StoredObject>> DescribeBaseline(Servers& servers,
+                                                                  const StartPlan& plan,
+                                                                  const std::set<Oid>& tables) {
   const state::Replication& replication = plan.replication;
   ASSIGN_OR_RETURN(Selection selection, ReadSelection(*servers.source, replication));
-  ASSIGN_OR_RETURN(const std::set<Oid> roots, FindRootsWithOwnPartitions(servers, replication, selection, plan.tables));
+  ASSIGN_OR_RETURN(const std::set<Oid> roots,
+                   FindRootsWithOwnPartitions(servers, replication, selection, plan.tables));
   std::erase_if(selection.selected, [&](Oid oid) { return selection.IsBelow(oid, roots); });
-  ASSIGN_OR_RETURN(const auto left_out, FindLeftOut(*servers.source, replication, selection, tables));
-  ASSIGN_OR_RETURN(const auto hidden_objects, source::ListHiddenObjects(*servers.source, plan.tables));
-  const auto hidden = CollectSet(hidden_objects, [](const source::HiddenObject& object) { return state::ObjectAddress{object.catalog, object.oid, object.column}; });
+  ASSIGN_OR_RETURN(const auto left_out,
+                   FindLeftOut(*servers.source, replication, selection, tables));
+  ASSIGN_OR_RETURN(const auto hidden_objects,
+                   source::ListHiddenObjects(*servers.source, plan.tables));
+  const auto hidden = CollectSet(hidden_objects, [](const source::HiddenObject& object) {
+    return state::ObjectAddress{object.catalog, object.oid, object.column};
+  });
   ASSIGN_OR_RETURN(std::vector<ddl::Json> descriptions, capture::DescribeAll(*servers.source));
   ddl::MapDescriptions(replication.mapping, descriptions);
   std::vector<state::StoredObject> objects;
   for (ddl::Json& description : descriptions) {
     const state::ObjectAddress address = ddl::AddressOf(description);
-    if (left_out.contains({address.catalog, address.oid}) || hidden.contains(address) || hidden.contains({address.catalog, address.oid})) description[ddl::kLeftOut] = true;
-    if (ddl::IsKind(description, {"table"}) && roots.contains(address.oid)) description[ddl::kOwnPartitions] = true;
+    if (left_out.contains({address.catalog, address.oid}) || hidden.contains(address) ||
+        hidden.contains({address.catalog, address.oid}))
+      description[ddl::kLeftOut] = true;
+    if (ddl::IsKind(description, {"table"}) && roots.contains(address.oid))
+      description[ddl::kOwnPartitions] = true;
     description[ddl::kPredatesCapture] = true;
     objects.push_back(ddl::ToStored(std::exchange(description, {})));
   }

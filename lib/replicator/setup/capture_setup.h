@@ -17,8 +17,9 @@ absl::Status JoinCapture(Servers& servers, const Facts& facts, StartPlan& plan);
 
 // Returns the descriptions of the source's objects to store, against which later records are
 // compared. `tables` are those that are replicated.
-absl::StatusOr<std::vector<state::StoredObject>> DescribeBaseline(
-    Servers& servers, const StartPlan& plan, const std::set<Oid>& tables);
+absl::StatusOr<std::vector<state::StoredObject>> DescribeBaseline(Servers& servers,
+                                                                  const StartPlan& plan,
+                                                                  const std::set<Oid>& tables);
 
 // For a slot that is older than its capture. Returns an LSN after which only transactions commit
 // that began under capture. An earlier one could not be decoded with capture's publication.

@@ -5,15 +5,15 @@
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/preflight/cron_jobs.h"
+#include "lib/replicator/preflight/mapping_checks.h"
 #include "lib/replicator/preflight/new_tables.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/preflight.h"
+#include "lib/replicator/preflight/reselection.h"
 #include "lib/replicator/preflight/warnings.h"
 #include "lib/replicator/replicator.h"
 #include "lib/replicator/setup/add_tables.h"
 #include "lib/replicator/unpublished/stages.h"
-#include "lib/replicator/preflight/mapping_checks.h"
-#include "lib/replicator/preflight/reselection.h"
 
 namespace pgbarge::replicator {
 

@@ -1,13 +1,13 @@
 #include "lib/replicator/setup/requests.h"
 
+#include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/capture/capture.h"
+#include "lib/replicator/preflight/selection.h"
 #include "lib/replicator/setup/start.h"
 #include "lib/source/publication_ddl.h"
 #include "lib/state/objects.h"
 #include "lib/state/schema.h"
-#include "glog/logging.h"
-#include "lib/replicator/preflight/selection.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -19,7 +19,8 @@ absl::Status StoreRequests(pg::Connection& target, const Preflight& preflight) {
   replication.excluded_tables = plan.replication.excluded_tables;
   replication.mapping = plan.replication.mapping;
   std::erase_if(replication.members, [&](const source::PublishedObject& member) {
-    return plan.requests.contains(member.object_oid) && plan.requests.at(member.object_oid) != state::Request::kRecopy;
+    return plan.requests.contains(member.object_oid) &&
+           plan.requests.at(member.object_oid) != state::Request::kRecopy;
   });
   RETURN_IF_ERROR(state::SaveReplication(target, replication));
   for (const auto& [oid, request] : plan.requests) {
@@ -31,7 +32,8 @@ absl::Status StoreRequests(pg::Connection& target, const Preflight& preflight) {
 absl::Status ChangePublication(Servers& servers, const StartPlan& plan) {
   // Capture must not publish a table again by the old patterns.
   if (plan.replication.is_captured()) {
-    RETURN_IF_ERROR(capture::Register(*servers.source, plan.replication.slot, plan.request.existing->oid, plan.request.selection));
+    RETURN_IF_ERROR(capture::Register(*servers.source, plan.replication.slot,
+                                      plan.request.existing->oid, plan.request.selection));
   }
   for (const auto& [oid, request] : plan.requests) {
     if (request == state::Request::kRecopy) continue;
@@ -39,12 +41,15 @@ absl::Status ChangePublication(Servers& servers, const StartPlan& plan) {
   }
   source::PublicationPlan changes = {.to_publish = plan.to_republish};
   absl::c_copy_if(plan.to_republish, std::back_inserter(changes.to_make_full),
-                  [](const source::UserTable& table) { return table.identity != source::UserTable::Identity::kUsable; });
+                  [](const source::UserTable& table) {
+                    return table.identity != source::UserTable::Identity::kUsable;
+                  });
   return PublishTables(servers, plan, changes);
 }
 
 // `without_data` has the tables that stay selected, but for their rows.
-absl::Status RecordOutcome(pg::Connection& target, const Preflight& preflight, const std::set<Oid>& without_data) {
+absl::Status RecordOutcome(pg::Connection& target, const Preflight& preflight,
+                           const std::set<Oid>& without_data) {
   const std::string& slot = preflight.plan.replication.slot;
   state::Tables to_copy;
   std::set<Oid> withdrawn;
@@ -52,7 +57,8 @@ absl::Status RecordOutcome(pg::Connection& target, const Preflight& preflight, c
     state::TableRecord table = preflight.facts.known.at(oid);
     RETURN_IF_ERROR(state::SetRequest(target, slot, {oid}, state::Request::kNone));
     if (request == state::Request::kWithdraw) {
-      LOG(INFO) << "table " << table.name.ToString() << " is no longer replicated, and keeps its rows";
+      LOG(INFO) << "table " << table.name.ToString()
+                << " is no longer replicated, and keeps its rows";
       withdrawn.insert(oid);
       continue;
     }
@@ -73,8 +79,10 @@ absl::Status CarryOutRequests(Servers& servers, const Preflight& preflight) {
   pg::Connection& target = *servers.target;
   RETURN_IF_ERROR(state::InTransaction(target, [&] { return StoreRequests(target, preflight); }));
   RETURN_IF_ERROR(ChangePublication(servers, preflight.plan));
-  ASSIGN_OR_RETURN(const Selection selection, ReadSelection(*servers.source, preflight.plan.replication));
-  return state::InTransaction(target, [&] { return RecordOutcome(target, preflight, selection.selected); });
+  ASSIGN_OR_RETURN(const Selection selection,
+                   ReadSelection(*servers.source, preflight.plan.replication));
+  return state::InTransaction(target,
+                              [&] { return RecordOutcome(target, preflight, selection.selected); });
 }
 
 }  // namespace pgbarge::replicator

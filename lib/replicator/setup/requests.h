@@ -8,8 +8,9 @@
 
 namespace pgbarge::replicator {
 
-// Stores the plan's selection and requests, and then changes the publication and marks tables to be copied. After a
-// crash in between, the next plan has the same requests. The session must start again afterwards.
+// Stores the plan's selection and requests, and then changes the publication and marks tables to be
+// copied. After a crash in between, the next plan has the same requests. The session must start
+// again afterwards.
 absl::Status CarryOutRequests(Servers& servers, const Preflight& preflight);
 
 }  // namespace pgbarge::replicator

@@ -18,8 +18,14 @@ namespace pgbarge::replicator {
 class SchemaCopy {
  public:
   // `source_objects` are from mapping::ListSourceObjects().
-  SchemaCopy(const Options& options, Servers& servers, const Preflight& preflight, const std::vector<catalog::Object>& source_objects, tablesync::Rehearsal rehearsal)
-      : options_(options), servers_(servers), preflight_(preflight), replication_(preflight.plan.replication), rehearsal_(rehearsal), source_{.objects = source_objects} {}
+  SchemaCopy(const Options& options, Servers& servers, const Preflight& preflight,
+             const std::vector<catalog::Object>& source_objects, tablesync::Rehearsal rehearsal)
+      : options_(options),
+        servers_(servers),
+        preflight_(preflight),
+        replication_(preflight.plan.replication),
+        rehearsal_(rehearsal),
+        source_{.objects = source_objects} {}
 
   // Returns the statements that create `tables` on the target, after a dry run of them there.
   absl::StatusOr<std::vector<state::Step>> Plan(const std::set<Oid>& tables, Findings& findings);

@@ -12,13 +12,16 @@
 
 namespace pgbarge::replicator {
 
-// Returns the steps that create the schemas which only the mapping calls for. Each gets the owner and the grants of
-// the source's schema whose objects it takes.
-absl::StatusOr<std::vector<state::Step>> PlanNewSchemas(Servers& servers, const state::Replication& replication);
+// Returns the steps that create the schemas which only the mapping calls for. Each gets the owner
+// and the grants of the source's schema whose objects it takes.
+absl::StatusOr<std::vector<state::Step>> PlanNewSchemas(Servers& servers,
+                                                        const state::Replication& replication);
 
-// Returns the partitioned ones of `tables` that the target has as a plain table, with another partition key, or with a
-// partition that the source lacks.
-absl::StatusOr<std::set<Oid>> FindRootsWithOwnPartitions(Servers& servers, const state::Replication& replication, const Selection& selection, const std::vector<source::PublishedTable>& tables);
+// Returns the partitioned ones of `tables` that the target has as a plain table, with another
+// partition key, or with a partition that the source lacks.
+absl::StatusOr<std::set<Oid>> FindRootsWithOwnPartitions(
+    Servers& servers, const state::Replication& replication, const Selection& selection,
+    const std::vector<source::PublishedTable>& tables);
 
 }  // namespace pgbarge::replicator
 

@@ -8,6 +8,7 @@
 #include "lib/base/status.h"
 #include "lib/catalog/objects.h"
 #include "lib/catalog/table_signature.h"
+#include "lib/mapping/source_names.h"
 #include "lib/pg/error.h"
 #include "lib/replicator/setup/capture_setup.h"
 #include "lib/replicator/unpublished/large_objects.h"
@@ -15,7 +16,6 @@
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
 #include "lib/state/schema.h"
-#include "lib/mapping/source_names.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -50,8 +50,10 @@ absl::Status DisownIfTaken(Servers& servers, const absl::Status& creation, bool&
 }
 
 // DDL between reading the schema and creating the slot is in neither the copy nor a record.
-absl::Status CheckSchemaUnchanged(pg::Connection& source, const mapping::TableMapping& mapping, const AddedTables& added) {
-  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects, mapping::ListSourceObjects(source, mapping));
+absl::Status CheckSchemaUnchanged(pg::Connection& source, const mapping::TableMapping& mapping,
+                                  const AddedTables& added) {
+  ASSIGN_OR_RETURN(const std::vector<catalog::Object> objects,
+                   mapping::ListSourceObjects(source, mapping));
   state::Baseline now;
   for (const catalog::Object& object : objects) now[object.Name()] = object.digest;
   return now == added.baseline ? absl::OkStatus()
@@ -78,14 +80,17 @@ absl::Status MarkAlteredTables(Servers& servers, const state::Replication& repli
 
 }  // namespace
 
-absl::Status PublishTables(Servers& servers, const StartPlan& plan, const source::PublicationPlan& changes) {
-  return source::ApplyPublicationPlan(*servers.source, plan.request.name, plan.request.existing->oid, changes,
-      [&](const std::vector<source::FormerIdentity>& identities) {
-        for (const source::FormerIdentity& former : identities) {
-          RETURN_IF_ERROR(state::SaveFormerIdentity(*servers.target, plan.replication.slot, former));
-        }
-        return absl::OkStatus();
-      });
+absl::Status PublishTables(Servers& servers, const StartPlan& plan,
+                           const source::PublicationPlan& changes) {
+  return source::ApplyPublicationPlan(*servers.source, plan.request.name,
+                                      plan.request.existing->oid, changes,
+                                      [&](const std::vector<source::FormerIdentity>& identities) {
+                                        for (const source::FormerIdentity& former : identities) {
+                                          RETURN_IF_ERROR(state::SaveFormerIdentity(
+                                              *servers.target, plan.replication.slot, former));
+                                        }
+                                        return absl::OkStatus();
+                                      });
 }
 
 absl::StatusOr<state::Progress> SetUp(const Options& options, Servers& servers,
@@ -191,7 +196,8 @@ absl::Status Resume(const Options& options, Servers& servers, const AddedTables&
   if (plan.captures && !was_captured) {
     ASSIGN_OR_RETURN(replication.capture_lsn, FindCaptureStart(options, servers));
     ASSIGN_OR_RETURN(objects,
-                     DescribeBaseline(servers, plan, CollectSet(facts.known, &state::Tables::value_type::first)));
+                     DescribeBaseline(servers, plan,
+                                      CollectSet(facts.known, &state::Tables::value_type::first)));
   } else if (replication.ddl == state::Ddl::kOff && facts.record->is_captured()) {
     RETURN_IF_ERROR(HandOverCapture(servers, replication.slot));
   }

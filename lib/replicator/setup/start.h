@@ -6,8 +6,10 @@
 
 namespace pgbarge::replicator {
 
-// Makes the `changes` to the plan's publication, and has the target remember the replica identities that they replace.
-absl::Status PublishTables(Servers& servers, const StartPlan& plan, const source::PublicationPlan& changes);
+// Makes the `changes` to the plan's publication, and has the target remember the replica identities
+// that they replace.
+absl::Status PublishTables(Servers& servers, const StartPlan& plan,
+                           const source::PublicationPlan& changes);
 
 // Makes the first start, and returns the stored progress. It records the intent on the target, then
 // creates the publication, sets replica identities, fills the publication, installs capture and

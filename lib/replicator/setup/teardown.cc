@@ -3,12 +3,14 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/catalog/as_owner.h"
 #include "lib/pg/origin.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
 #include "lib/replicator/preflight/options.h"
+#include "lib/replicator/preflight/reselection.h"
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/setup/capture_setup.h"
 #include "lib/source/publication_ddl.h"
@@ -18,8 +20,6 @@
 #include "lib/state/schema.h"
 #include "lib/state/steps.h"
 #include "lib/tablesync/ddl_runner.h"
-#include "lib/replicator/preflight/reselection.h"
-#include "glog/logging.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -400,20 +400,28 @@ absl::Status GiveUpSlot(const Options& options, const std::stop_token& stop) {
   RETURN_IF_ERROR(TakeOver(servers, options.slot, holder));
   ASSIGN_OR_RETURN(const auto replication, FindRecord(servers.target, options.slot));
   if (!replication || !(replication->is_set_up() || replication->resyncs)) {
-    return Refusal(NoReplication(options.slot), "Give the same --target and --slot as to replicate.");
+    return Refusal(NoReplication(options.slot),
+                   "Give the same --target and --slot as to replicate.");
   }
   RETURN_IF_ERROR(servers.identity.status());
   RETURN_IF_ERROR(CheckSameSource(*servers.identity, *replication));
   RETURN_IF_ERROR(CheckNotCutOver(servers, *replication, "resync"));
   ASSIGN_OR_RETURN(const auto steps, state::ListSteps(*servers.target, options.slot));
-  if (!replication->resyncs && absl::c_any_of(steps, [](const state::Step& step) { return step.problem.empty() && step.stage == state::Stage::kSchema; })) {
+  if (!replication->resyncs && absl::c_any_of(steps, [](const state::Step& step) {
+        return step.problem.empty() && step.stage == state::Stage::kSchema;
+      })) {
     return Refusal("cannot resync, as the target has not got its schema yet", source::kStartOver);
   }
   ASSIGN_OR_RETURN(const auto publications, source::ListPublications(*servers.source));
   const auto publication = publications.find(replication->publication);
-  if (!replication->owns_publication && (publication == publications.end() || !publication->second.has_all_actions())) {
-    return Refusal(absl::StrFormat("cannot resync, as publication \"%s\" is missing or leaves out some kinds of change", replication->publication),
-                   "Create it as it was. If the target is meant to keep rows that the source deletes, start over instead.");
+  if (!replication->owns_publication &&
+      (publication == publications.end() || !publication->second.has_all_actions())) {
+    return Refusal(
+        absl::StrFormat(
+            "cannot resync, as publication \"%s\" is missing or leaves out some kinds of change",
+            replication->publication),
+        "Create it as it was. If the target is meant to keep rows that the source deletes, start "
+        "over instead.");
   }
   Report report;
   RETURN_IF_ERROR(DropSlot(servers.slot_server(), options.slot, /*is_ours=*/true, report));
@@ -423,7 +431,8 @@ absl::Status GiveUpSlot(const Options& options, const std::stop_token& stop) {
     RETURN_IF_ERROR(LeavePublications(servers, whichever, report));
   }
   for (const std::string& line : report) LOG(INFO) << line;
-  return state::InTransaction(*servers.target, [&] { return state::BeginResync(*servers.target, options.slot); });
+  return state::InTransaction(*servers.target,
+                              [&] { return state::BeginResync(*servers.target, options.slot); });
 }
 
 absl::Status UndoSetUp(const Options& options, pg::SessionId holder, const std::stop_token& stop) {

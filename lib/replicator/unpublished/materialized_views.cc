@@ -6,9 +6,9 @@
 #include "glog/logging.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
+#include "lib/mapping/target_sql.h"
 #include "lib/pg/error.h"
 #include "lib/pg/quote.h"
-#include "lib/mapping/target_sql.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -41,11 +41,14 @@ absl::StatusOr<bool> RefreshView(pg::Connection& session, const std::string& vie
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(Servers& servers, const mapping::TableMapping& mapping, Views which) {
+absl::StatusOr<std::vector<std::string>> ListViewsToRefresh(Servers& servers,
+                                                            const mapping::TableMapping& mapping,
+                                                            Views which) {
   ASSIGN_OR_RETURN(const pg::Result populated, servers.source->Query(R"(
       SELECT oid::regclass FROM pg_class WHERE relkind = 'm' AND relispopulated)",
                                                                      {}));
-  const auto names = Collect(populated.rows(), [&](pg::Row row) { return mapping::TargetSql(mapping, row.Text(0)); });
+  const auto names = Collect(populated.rows(),
+                             [&](pg::Row row) { return mapping::TargetSql(mapping, row.Text(0)); });
   ASSIGN_OR_RETURN(const pg::Result views,
                    servers.target->Query(
                        kInOrderSql, {pg::ArrayLiteral(names), which == Views::kAll ? "t" : "f"}));

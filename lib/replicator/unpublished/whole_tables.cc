@@ -49,8 +49,8 @@ absl::StatusOr<std::string> BeginAndDigest(pg::Connection& server, const catalog
 }
 
 absl::StatusOr<std::string> DigestTarget(pg::Connection& target, const tablesync::CopyPlan& plan) {
-  ASSIGN_OR_RETURN(std::string digest,
-                   BeginAndDigest(target, plan.target, plan.target_columns, plan.TargetFilterSql()));
+  ASSIGN_OR_RETURN(std::string digest, BeginAndDigest(target, plan.target, plan.target_columns,
+                                                      plan.TargetFilterSql()));
   RETURN_IF_ERROR(target.Run("ROLLBACK"));
   return digest;
 }
@@ -144,9 +144,9 @@ absl::StatusOr<std::vector<WholeTable>> ListWholeTables(pg::Connection& source,
                    source.Query(absl::StrFormat(kWholeTablesSql, source::kUnpublishableSql), {}));
   if (result.empty()) return tables;
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
-                   source::SelectTables(source, replication.selection(),
-                                        result.ObjectIds()));
-  ASSIGN_OR_RETURN(const auto filters, source::ResolveFilters(source, replication.mapping.rules().filters, selected));
+                   source::SelectTables(source, replication.selection(), result.ObjectIds()));
+  ASSIGN_OR_RETURN(const auto filters,
+                   source::ResolveFilters(source, replication.mapping.rules().filters, selected));
   for (const pg::Row row : result.rows()) {
     if (!selected.contains(row.ObjectId(0))) continue;
     WholeTable& table = tables.emplace_back(WholeTable{row.ObjectId(0),
