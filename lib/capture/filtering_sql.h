@@ -67,13 +67,25 @@ BEGIN
         ORDER BY attnum);
 END $f$;
 
+-- Remembers the conditions that match a table now, and returns whether any is new to it.
+CREATE FUNCTION pgbarge_capture.keep_conditions(reader pgbarge_capture.active_readers, relation oid)
+RETURNS bool LANGUAGE plpgsql AS $f$
+BEGIN
+    IF NOT coalesce(reader.patterns @> '[{"kind": "rows"}]', false) THEN RETURN false; END IF;
+    INSERT INTO pgbarge_capture.conditions
+    SELECT reader.publication, relation, argument FROM pgbarge_capture.rules(reader, relation)
+    WHERE kind = 'rows' AND matches
+    EXCEPT SELECT * FROM pgbarge_capture.conditions WHERE table_oid = relation;
+    RETURN FOUND;
+END $f$;
+
 -- Adds a table to a reader's publication, and returns whether its filter has allowed that. A condition is
 -- the reader's own text, so it gets only the rights of the reader's role.
 CREATE FUNCTION pgbarge_capture.add_member(reader pgbarge_capture.active_readers, relation oid, list int2[])
 RETURNS bool LANGUAGE plpgsql AS $f$
 DECLARE
-    condition text := string_agg('(' || argument || ')', ' AND ')
-                      FROM pgbarge_capture.rules(reader, relation) WHERE kind = 'rows' AND matches;
+    condition text := string_agg(DISTINCT '(' || kept.condition || ')', ' AND ') FROM pgbarge_capture.conditions kept
+                      WHERE (publication, table_oid) = (reader.publication, relation);
     statement text := concat(
         format('ALTER PUBLICATION %I ADD TABLE ONLY %s',
                (SELECT pubname FROM pg_publication WHERE oid = reader.publication), relation::regclass),

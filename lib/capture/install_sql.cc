@@ -28,6 +28,9 @@ CREATE TABLE pgbarge_capture.readers (
 -- A column that --exclude-columns has matched stays hidden under any later name.
 CREATE TABLE pgbarge_capture.hidden (
     publication oid, table_oid oid, number int2, PRIMARY KEY (publication, table_oid, number));
+-- So does a condition of --where stay with a table that it has matched.
+CREATE TABLE pgbarge_capture.conditions (publication oid, table_oid oid, condition text);
+CREATE INDEX ON pgbarge_capture.conditions (table_oid);
 CREATE TABLE pgbarge_capture.identities (table_oid oid PRIMARY KEY, kind "char" NOT NULL);
 CREATE TABLE pgbarge_capture.withdrawn (member_oid oid PRIMARY KEY);
 CREATE VIEW pgbarge_capture.active_readers AS SELECT * FROM pgbarge_capture.readers
@@ -96,14 +99,21 @@ BEGIN
 END $f$;
 
 CREATE FUNCTION pgbarge_capture.register(name, oid, jsonb, name[]) RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $f$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $f$
+BEGIN
+    DELETE FROM pgbarge_capture.conditions kept USING pgbarge_capture.readers r
+    WHERE r.slot = $1 AND kept.publication = $2 AND r.patterns IS DISTINCT FROM $3 AND condition IN (
+        SELECT argument FROM pgbarge_capture.rules(ROW(r.*)::pgbarge_capture.active_readers, table_oid)
+        WHERE matches);
     INSERT INTO pgbarge_capture.readers SELECT $1, $2, $3, $4, session_user EXCEPT TABLE pgbarge_capture.readers
     ON CONFLICT (slot) DO UPDATE SET publication = $2, patterns = $3, search_path = $4, role = session_user;
     DELETE FROM pgbarge_capture.hidden USING pg_publication_rel member
     WHERE publication = $2 AND (prpubid, prrelid) = ($2, table_oid) AND coalesce(number = ANY ({listed}), true);
     INSERT INTO pgbarge_capture.hidden SELECT $2, * FROM pgbarge_capture.unlisted($2) WHERE $3 IS NOT NULL
-    ON CONFLICT DO NOTHING
-$f$;
+    ON CONFLICT DO NOTHING;
+    PERFORM pgbarge_capture.keep_conditions(ROW(r.*)::pgbarge_capture.active_readers, prrelid)
+    FROM pgbarge_capture.readers r, pg_publication_rel WHERE r.slot = $1 AND prpubid = $2;
+END $f$;
 
 CREATE FUNCTION pgbarge_capture.unregister(name) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $f$

@@ -97,6 +97,11 @@ BEGIN
         CONTINUE WHEN NOT (is_member OR adds AND pgbarge_capture.selects(reader, relation, true));
         has_reader := true;
         list := pgbarge_capture.column_list(reader, relation);
+        -- A table comes under a condition when it is attached or renamed, and then joins anew.
+        IF pgbarge_capture.keep_conditions(reader, relation) AND is_member THEN
+            PERFORM pgbarge_capture.withdraw(relation, ARRAY[reader.publication]);
+            is_member := false;
+        END IF;
         IF is_member THEN
             -- A column list has to follow the table's columns.
             CONTINUE WHEN list IS NULL OR EXISTS (

@@ -401,6 +401,30 @@ absl::Status Alteration::AddColumns() {
 }
 
 // A table's columns change their types in one statement, as a constraint may tie them together.
+namespace {
+
+// Returns a statement that fails if a column's new type would alter another source's values.
+Statements KeepOthersValues(const capture::Record& record, const ObjectChange& column) {
+  const auto table = absl::c_find_if(record.tables, [&](const capture::TableNews& news) {
+    return news.oid == OidOf(column.after, "table");
+  });
+  if (table == record.tables.end() || table->own_rows.empty() ||
+      !Differs(column.current, column.wanted, "data_type"))
+    return {};
+  const std::string name = QuotedName(column.current);
+  const std::string body = absl::StrFormat(
+      R"(
+      BEGIN IF EXISTS (SELECT FROM %1$s WHERE (%2$s) IS NOT TRUE AND %3$s::%4$s::pg_catalog.text::%5$s::pg_catalog.text
+                       OPERATOR(pg_catalog.<>) %3$s::pg_catalog.text COLLATE pg_catalog."C")
+      THEN RAISE USING MESSAGE = %6$s; END IF; END)",
+      table->target_name.Quoted(), table->own_rows, name, TextOf(column.wanted, "data_type"),
+      TextOf(column.current, "data_type"),
+      pg::QuoteLiteral("the new type of column " + name + " would alter another source's values"));
+  return {{"DO " + pg::QuoteLiteral(body), Statement::Kind::kRunsCode}};
+}
+
+}  // namespace
+
 absl::Status Alteration::SetColumnTypes(const std::set<Oid>& emptied) {
   std::vector<ObjectChange*> columns = Select({"column"});
   RETURN_IF_ERROR(Refresh(columns));
@@ -424,6 +448,9 @@ absl::Status Alteration::SetColumnTypes(const std::set<Oid>& emptied) {
     });
     std::erase(clauses, "");
     if (clauses.empty()) continue;
+    for (ObjectChange* column : of_table) {
+      RETURN_IF_ERROR(Run(*column, KeepOthersValues(record_, *column)));
+    }
     // The author's time zone decides what a timestamp becomes.
     RETURN_IF_ERROR(
         Run(*of_table.front(),

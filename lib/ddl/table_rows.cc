@@ -274,6 +274,11 @@ absl::Status TableRows::Locate() {
     const state::TableRecord* known = context_.known.Find(news.oid);
     if (awaited_.contains(news.oid)) names.push_back(news.target_name);
     if (known == nullptr) continue;
+    if (context_.mapping.SharesOf(known->name) != context_.mapping.SharesOf(news.name)) {
+      return Refusal(absl::StrFormat("table %s is renamed to %s, which has another --shared-by",
+                                     known->name.ToString(), news.name.ToString()),
+                     "Run replicate with --reselect and a --shared-by that matches both names.");
+    }
     if (news.member != 0 && (news.is_whole || record_.tag == "ALTER TABLE")) {
       RETURN_IF_ERROR(
           state::AddMember(target, context_.baseline.slot(), news.member, news.oid, news.name));

@@ -34,14 +34,17 @@ absl::StatusOr<std::vector<std::string>> Recopy(const Options& options,
       source::SelectTables(*servers.source, {options.tables, options.excluded_tables},
                            CollectSet(known, &state::Tables::value_type::first), &findings));
   RETURN_IF_ERROR(findings.ToStatus());
-  const auto names = Collect(tables, [&](Oid oid) { return known.at(oid).name; });
-  RETURN_IF_ERROR(WithHint(CheckMayCopyAgain(servers, *replication, names),
+  ASSIGN_OR_RETURN(auto published,
+                   source::ListPublishedTables(*servers.source, replication->publication));
+  std::erase_if(published,
+                [&](const source::PublishedTable& table) { return !tables.contains(table.oid); });
+  RETURN_IF_ERROR(WithHint(CheckMayCopyAgain(servers, *replication, published),
                            "pgbarge verify --repair writes only the rows that differ, and keeps "
                            "the target's own columns."));
   RETURN_IF_ERROR(state::InTransaction(target, [&] {
     return state::SetRequest(target, options.slot, tables, state::Request::kRecopy);
   }));
-  return Collect(names, &catalog::TableName::Unquoted);
+  return Collect(tables, [&](Oid oid) { return known.at(oid).name.Unquoted(); });
 }
 
 }  // namespace pgbarge::replicator

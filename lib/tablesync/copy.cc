@@ -251,9 +251,9 @@ absl::Status PlanReplacement(const CopyContext& context, const CopyOptions& opti
   ASSIGN_OR_RETURN(const UncheckedConstraints unchecked,
                    FindUncheckedConstraints(target, plan.target));
   if (has_rows) {
-    RETURN_IF_ERROR(CheckMayReplace(
-        target, context.slot, plan.target, Collect(plan.source.columns, &catalog::Column::name),
-        context.mapping.SharesOf(plan.source.name), options.has_all_actions));
+    RETURN_IF_ERROR(CheckMayReplace(target, context.slot, plan.target, plan.sent_columns,
+                                    context.mapping.SharesOf(plan.source.name),
+                                    options.has_all_actions));
   }
   plan.replaces = has_rows || !unchecked.drop_sql.empty();
   if (plan.replaces) plan.parts = 1;

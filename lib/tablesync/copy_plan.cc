@@ -132,6 +132,7 @@ absl::StatusOr<CopyPlan> PlanColumns(const source::PublishedTable& table,
   }
   CopyPlan plan = {.source = source.tables.at(table.name),
                    .target = target.tables.at(target_name),
+                   .sent_columns = SentColumns(table, source.tables.at(table.name)),
                    .row_filter = table.row_filter,
                    .own_rows = mapping.OwnRowsSql(table.name)};
   CopiedColumns columns;
@@ -210,6 +211,15 @@ absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Con
   absl::c_stable_sort(plans,
                       [](const auto& a, const auto& b) { return a.counts.size > b.counts.size; });
   return plans;
+}
+
+std::vector<std::string> SentColumns(const source::PublishedTable& published,
+                                     const catalog::Table& table) {
+  std::vector<std::string> names = Collect(table.columns, &catalog::Column::name);
+  std::erase_if(names, [&](const std::string& name) {
+    return !published.columns.empty() && !published.columns.contains(name);
+  });
+  return names;
 }
 
 }  // namespace pgbarge::tablesync

@@ -34,6 +34,7 @@ struct CopyPlan {
 
   catalog::Table source;
   catalog::Table target;
+  std::vector<std::string> sent_columns;  // As from SentColumns().
   // The copied columns as quoted lists, in the same order.
   std::string source_columns;
   std::string target_columns;
@@ -78,6 +79,10 @@ absl::StatusOr<std::vector<CopyPlan>> PlanCopies(pg::Connection& source, pg::Con
                                                  const std::vector<source::PublishedTable>& tables,
                                                  const mapping::TableMapping& mapping,
                                                  uint64_t split_size, size_t connections);
+
+// Returns the names of those columns of the source's `table` that are published.
+std::vector<std::string> SentColumns(const source::PublishedTable& published,
+                                     const catalog::Table& table);
 
 }  // namespace pgbarge::tablesync
 

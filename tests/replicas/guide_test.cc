@@ -42,9 +42,8 @@ class GuideTest : public ReplicationTest {
     for (const std::string& step : steps) {
       const std::string command = FindAll(step, R"(^((?:.*\\\n)*.*))").at(0);
       const std::string output =
-          Program("/bin/sh", {"-c", command},
-                  {"PATH=" + std::filesystem::absolute(kPgbarge).parent_path().string() +
-                       ":/usr/bin:/bin",
+          Program("/bin/sh", {"-c", "PATH=$PROGRAMS:$PATH; " + command},
+                  {"PROGRAMS=" + std::filesystem::absolute(kPgbarge).parent_path().string(),
                    "PGBARGE_SOURCE=" + source.Uri(), "PGBARGE_TARGET=" + target.Uri(),
                    "EAST=" + source.Uri(), "WEST=" + west.Uri()},
                   -1)

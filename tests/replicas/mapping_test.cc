@@ -92,6 +92,23 @@ TEST_F(MappingTest, FiltersRows) {
             source.Sql("SELECT * FROM orders WHERE tenant = 7 ORDER BY id"));
 }
 
+TEST_F(MappingTest, AFilterFollowsItsTableAndReachesOneThatComesUnderItLater) {
+  if (!HasFilters()) GTEST_SKIP();
+  source.Sql(
+      "CREATE TABLE events (tenant int, id int, PRIMARY KEY (tenant, id)) PARTITION BY RANGE (id)");
+  source.Sql("CREATE TABLE early PARTITION OF events DEFAULT");
+  CatchUp({"--where=orders,events: tenant = 7"});
+  source.Sql(R"(ALTER TABLE orders RENAME TO purchases; ALTER TABLE purchases ALTER n DROP DEFAULT;
+      INSERT INTO purchases (tenant) VALUES (7), (8);
+      CREATE TABLE late (LIKE events INCLUDING ALL); INSERT INTO late VALUES (7, 1), (8, 1);
+      ALTER TABLE events ATTACH PARTITION late FOR VALUES FROM (0) TO (9); INSERT INTO events VALUES (7, 2), (8, 2))");
+  CatchUp();
+  EXPECT_EQ(target.Sql("SELECT tenant, count(*) FROM purchases GROUP BY 1"), "7|6");
+  EXPECT_EQ(target.Sql("SELECT tenant, count(*) FROM events GROUP BY 1"), "7|2");
+  EXPECT_THAT(Command("resync", {}, 1), Names("purchases", "no longer match"));
+  CatchUp();
+}
+
 TEST_F(MappingTest, LeavesOutColumns) {
   if (!HasFilters()) GTEST_SKIP();
   KillAndMigrate({"--exclude-columns=*.password"});
@@ -130,6 +147,50 @@ TEST_F(MappingTest, SharesTablesWithAnotherSource) {
   Command("cutover");
   EXPECT_EQ(target.Sql("SELECT site, count(*), max(password) FROM users GROUP BY 1 ORDER BY 1"),
             "1|12|s3cret\n2|2|wrong");
+}
+
+// The row with site 2 stands for another source's.
+class OthersRowTest : public ReplicationTest {
+ protected:
+  void SetUp() override {
+    source.Sql("CREATE TABLE t (site int, id int, v text UNIQUE, PRIMARY KEY (site, id))");
+    CatchUp({"--shared-by=t: site=1"});
+    target.Sql("INSERT INTO t VALUES (2, 1, 'theirs')");
+  }
+  void TearDown() override {
+    EXPECT_EQ(target.Sql("SELECT * FROM t WHERE site = 2"), "2|1|theirs");
+  }
+};
+
+TEST_F(OthersRowTest, IsNotCutByANewType) {
+  source.Sql("ALTER TABLE t ALTER v TYPE varchar(9)");
+  CatchUp();
+  source.Sql("ALTER TABLE t ALTER v TYPE varchar(3)");
+  EXPECT_THAT(CatchUp({}, 1), Names("another source's values"));
+}
+
+TEST_F(OthersRowTest, IsNotOverwritten) {
+  source.Sql("INSERT INTO t VALUES (1, 1, 'theirs')");
+  CatchUp({"--on-conflict=overwrite"}, 3);
+}
+
+TEST_F(OthersRowTest, IsNotReachedThroughARowThatWasSkipped) {
+  source.Sql("INSERT INTO t VALUES (2, 1, 'ours')");
+  const std::string stop = CatchUp({}, 1);
+  const size_t lsn = stop.find("--lsn=");
+  Program(
+      {"skip", "--target", target.Uri(), stop.substr(lsn, stop.find_first_of(" \n", lsn) - lsn)})
+      .Wait(0);
+  EXPECT_THAT(Command("recopy", {"--tables=t"}, 1), Names("whose site is not 1"));
+  source.Sql("DELETE FROM t");
+  EXPECT_THAT(CatchUp({}, 1), Names("--shared-by"));
+}
+
+TEST_F(OthersRowTest, StaysApartThroughARename) {
+  source.Sql("ALTER TABLE t RENAME TO u; TRUNCATE u");
+  EXPECT_THAT(CatchUp({}, 1), Names("matches both names"));
+  CatchUp({"--reselect", "--shared-by=t,u: site=1"});
+  target.Sql("ALTER TABLE u RENAME TO t");
 }
 
 TEST_F(MappingTest, StopsAtATruncateOfATableThatAnotherSlotFeeds) {

@@ -89,6 +89,22 @@ TEST_F(RepairTest, ResyncOutlivesAKillAfterAChangedPublication) {
   ExpectSameRows();
 }
 
+TEST_F(RepairTest, ResyncSparesATableThatWasNeverReplicated) {
+  source.Sql("SELECT pg_drop_replication_slot('pgbarge')");
+  Both("CREATE TABLE reports (id int PRIMARY KEY)");
+  target.Sql("INSERT INTO reports VALUES (1)");
+  EXPECT_THAT(Command("resync", {}, 1), Names("reports", "holds rows"));
+  EXPECT_EQ(target.Sql("TABLE reports"), "1");
+}
+
+TEST_F(RepairTest, RecopySparesAColumnThatIsNotPublished) {
+  if (source.Connect().server_version() < 150000) GTEST_SKIP();
+  Both("CREATE TABLE u (id int PRIMARY KEY, notes text)");
+  source.Sql("INSERT INTO u VALUES (1); CREATE PUBLICATION p FOR TABLE u (id)");
+  CatchUp({"--slot=listed", "--publication=p"});
+  EXPECT_THAT(Command("recopy", {"--slot=listed", "--tables=u"}, 1), Names("notes"));
+}
+
 TEST_F(RepairTest, NothingOverwritesATargetAfterItsCutover) {
   Command("cutover");
   target.Sql("INSERT INTO t VALUES (0, 'only here')");

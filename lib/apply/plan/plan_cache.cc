@@ -28,6 +28,25 @@ absl::Status Incomplete(const TablePlan& plan, absl::string_view what) {
 }
 
 // Only an update's new row may leave values out, and then not the key, unless an old row has it.
+// A row of a shared table must be this source's, both before the change and after it.
+absl::Status CheckShares(const Operation& change) {
+  for (const auto& [position, bytes] : change.plan->own_values) {
+    const cdc::Column& column = change.table->columns[position];
+    for (const proto::Tuple* row : {&change.new_row, &change.old_row}) {
+      if (position >= row->size() || (row == &change.old_row && !column.is_key)) continue;
+      const proto::Value value = *std::next(row->begin(), static_cast<ptrdiff_t>(position));
+      if (value.kind == ValueKind::kUnchangedToast || (value.has_bytes() && value.bytes == bytes))
+        continue;
+      return Refusal(
+          absl::StrFormat("the source has written a row for table %s whose column \"%s\" is not as "
+                          "--shared-by says",
+                          change.plan->target.name.ToString(), column.name),
+          "Give the source a --where with that value and --reselect, or skip the transaction.");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckValues(const Operation& change) {
   const TablePlan& plan = *change.plan;
   const bool is_insert = change.kind == Operation::Kind::kInsert;
@@ -52,17 +71,7 @@ absl::Status CheckValues(const Operation& change) {
     }
     return absl::OkStatus();
   };
-  for (const auto& [position, bytes] : plan.own_values) {
-    if (position >= change.new_row.size()) continue;
-    const proto::Value value = *std::next(change.new_row.begin(), static_cast<ptrdiff_t>(position));
-    if (value.kind == ValueKind::kUnchangedToast || (value.has_bytes() && value.bytes == bytes))
-      continue;
-    return Refusal(
-        absl::StrFormat("the source has written a row for table %s whose column \"%s\" is not as "
-                        "--shared-by says",
-                        plan.target.name.ToString(), change.table->columns[position].name),
-        "Give the source a --where with that value and --reselect, or skip the transaction.");
-  }
+  RETURN_IF_ERROR(CheckShares(change));
   RETURN_IF_ERROR(check(change.old_row, /*holds_key=*/true));
   return check(change.new_row, /*holds_key=*/!change.has_old_row);
 }

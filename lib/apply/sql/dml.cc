@@ -306,11 +306,14 @@ class Resolver {
         replaces_own_row ? WithCtidSql(rows_) : rows_.Sql(),
         ConflictsWithChangeSql(rows_, replaces_own_row), where,
         replaces_own_row ? "UNION ALL SELECT v.oid, v.tid, false" : "");
+    // Another source's row is never overwritten, so the change then fails as a conflict.
+    const std::string is_own =
+        plan_.own_rows.empty() ? "" : " AND (SELECT " + plan_.own_rows + " FROM (SELECT t.*) own)";
     const std::string removal = absl::StrFormat(
-        "WITH removed AS (DELETE FROM %s t USING (%s) v WHERE v.in_the_way AND %s AND %s "
+        "WITH removed AS (DELETE FROM %s t USING (%s) v WHERE v.in_the_way AND %s AND %s%s "
         "RETURNING v.ordinal, v.commit_lsn, %s AS key, %s AS lost_row) ",
         plan_.target.OnlySql(), claims, Equals("t.ctid", "v.claimed_tid"),
-        Equals("t.tableoid", "v.claimed_oid"), KeyJson(), TargetRowJson(plan_));
+        Equals("t.tableoid", "v.claimed_oid"), is_own, KeyJson(), TargetRowJson(plan_));
     return Record(kind, state::kOverwritten, "v.key", "v.lost_row", "removed v", removal);
   }
 

@@ -31,8 +31,22 @@ void CheckNamesAreDistinct(const Selection& selection, const mapping::TableMappi
   }
 }
 
+// Returns each pattern with the name of its flag.
+std::vector<std::pair<const char*, catalog::Pattern>> TablePatterns(const mapping::Rules& rules) {
+  std::vector<std::pair<const char*, catalog::Pattern>> patterns;
+  patterns.reserve(rules.tables.size());
+  for (const mapping::Rename& rename : rules.tables)
+    patterns.emplace_back("--rename-table", rename.pattern);
+  for (const mapping::ShareRule& rule : rules.shares) {
+    for (const catalog::Pattern& pattern : rule.tables)
+      patterns.emplace_back("--shared-by", pattern);
+  }
+  return patterns;
+}
+
+// A table's pattern that is `remembered` has matched before, and its table may be gone or renamed.
 absl::Status CheckPatternsMatch(pg::Connection& source, const mapping::Rules& rules,
-                                Findings& findings) {
+                                const mapping::Rules& remembered, Findings& findings) {
   const auto block = [&](absl::string_view flag, const catalog::Pattern& pattern) {
     findings.Block(
         "no_match", pattern.text,
@@ -47,15 +61,11 @@ absl::Status CheckPatternsMatch(pg::Connection& source, const mapping::Rules& ru
                      {rename.pattern.table}));
     if (schemas.empty()) block("--rename-schema", rename.pattern);
   }
-  std::vector<std::pair<const char*, catalog::Pattern>> patterns;
-  for (const mapping::Rename& rename : rules.tables)
-    patterns.emplace_back("--rename-table", rename.pattern);
-  for (const mapping::ShareRule& rule : rules.shares) {
-    for (const catalog::Pattern& pattern : rule.tables)
-      patterns.emplace_back("--shared-by", pattern);
-  }
+  const auto old =
+      CollectSet(TablePatterns(remembered), [](const auto& entry) { return entry.second.text; });
   ASSIGN_OR_RETURN(const auto tables, catalog::ListRelations(source));
-  for (const auto& [flag, pattern] : patterns) {
+  for (const auto& [flag, pattern] : TablePatterns(rules)) {
+    if (old.contains(pattern.text)) continue;
     ASSIGN_OR_RETURN(const std::set<Oid> matches, Annotate(catalog::Match(source, pattern), flag));
     if (absl::c_none_of(matches, [&](Oid oid) { return tables.contains(oid); }))
       block(flag, pattern);
@@ -188,7 +198,9 @@ absl::Status CheckMapping(Servers& servers, const Facts& facts, const StartPlan&
   const bool is_known = facts.record && (facts.is_set_up() || facts.record->resyncs) &&
                         facts.record->mapping.flags() == mapping.flags();
   if (is_known || !mapping.reshapes()) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckPatternsMatch(*servers.source, mapping.rules(), findings));
+  RETURN_IF_ERROR(CheckPatternsMatch(
+      *servers.source, mapping.rules(),
+      facts.is_set_up() ? facts.record->mapping.rules() : mapping::Rules(), findings));
   return mapping.has_shares() ? CheckShares(servers, plan, findings) : absl::OkStatus();
 }
 
@@ -241,6 +253,17 @@ void NoteMapping(const StartPlan& plan, Findings& findings) {
     findings.Note("mapping", "--exclude-table-data",
                   "these tables are created, and stay empty: " + absl::StrJoin(patterns, ", "));
   }
+}
+
+absl::Status CheckRowsAreInShare(pg::Connection& source, const mapping::TableMapping& mapping,
+                                 const source::PublishedTable& published,
+                                 const catalog::Table& table) {
+  Findings findings;
+  for (const mapping::Share& share : mapping.SharesOf(table.name)) {
+    if (table.FindColumn(share.column) == nullptr) continue;
+    RETURN_IF_ERROR(CheckSourceRows(source, published, table, share, findings));
+  }
+  return findings.ToStatus();
 }
 
 }  // namespace pgbarge::replicator

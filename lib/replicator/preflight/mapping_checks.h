@@ -27,6 +27,11 @@ absl::Status CheckRoutineBodies(Servers& servers, const mapping::TableMapping& m
 // Adds a note on what the mapping does to each of the plan's tables. No I/O.
 void NoteMapping(const StartPlan& plan, Findings& findings);
 
+// Refuses if the source would send a row of `table` that is another source's by --shared-by.
+absl::Status CheckRowsAreInShare(pg::Connection& source, const mapping::TableMapping& mapping,
+                                 const source::PublishedTable& published,
+                                 const catalog::Table& table);
+
 }  // namespace pgbarge::replicator
 
 #endif  // PGBARGE_LIB_REPLICATOR_PREFLIGHT_MAPPING_CHECKS_H_

@@ -6,7 +6,9 @@
 #include "lib/mapping/target_sql.h"
 #include "lib/pg/quote.h"
 #include "lib/replicator/preflight/copy_checks.h"
+#include "lib/replicator/preflight/mapping_checks.h"
 #include "lib/source/filters.h"
+#include "lib/tablesync/copy_plan.h"
 #include "lib/tablesync/replace.h"
 
 namespace pgbarge::replicator {
@@ -130,8 +132,9 @@ absl::Status PlanNewFilters(Servers& servers, const Facts& facts, const std::set
         wanted.contains(table.oid) ? wanted.at(table.oid) : source::TableFilter();
     const bool has_its_list =
         table.has_column_list ? table.columns == filter.columns : filter.hidden.empty();
-    if (staying.contains(table.oid) &&
-        (!has_its_list || before[table.oid].condition != filter.condition))
+    const bool has_its_condition = before[table.oid].condition == filter.condition &&
+                                   (filter.condition.empty() || !table.row_filter.empty());
+    if (staying.contains(table.oid) && !(has_its_list && has_its_condition))
       plan.requests[table.oid] = Request::kRepublish;
   }
   std::vector<Oid> oids;
@@ -150,8 +153,8 @@ absl::Status PlanNewFilters(Servers& servers, const Facts& facts, const std::set
                   absl::StrFormat("table %s gets another filter, and is copied again",
                                   table.name.ToString()));
   }
-  absl::Status may_copy = CheckMayCopyAgain(servers, plan.replication,
-                                            Collect(plan.to_republish, &source::UserTable::name));
+  absl::Status may_copy =
+      CheckMayCopyAgain(servers, plan.replication, Collect(plan.to_republish, source::AsPublished));
   if (IsInterruption(may_copy)) return may_copy;
   findings.Block("table_not_empty", plan.replication.slot, may_copy);
   return absl::OkStatus();
@@ -206,7 +209,7 @@ absl::Status PlanReselection(Servers& servers, const Facts& facts, StartPlan& pl
   const bool has_lists = absl::c_any_of(
       plan.tables, [](const source::PublishedTable& table) { return table.has_column_list; });
   if (!is_reselected && plan.requests.empty() && !has_lists &&
-      replication.mapping.rules().filters.columns.empty())
+      !replication.mapping.rules().filters.has_rows_or_columns())
     return absl::OkStatus();
   ASSIGN_OR_RETURN(std::set<Oid> staying, PlanWithdrawals(*servers.source, facts, plan, findings));
   std::erase_if(staying,
@@ -215,16 +218,19 @@ absl::Status PlanReselection(Servers& servers, const Facts& facts, StartPlan& pl
 }
 
 absl::Status CheckMayCopyAgain(Servers& servers, const state::Replication& replication,
-                               const std::vector<catalog::TableName>& tables) {
+                               const std::vector<source::PublishedTable>& published) {
+  const std::vector<catalog::TableName> tables = NamesOf(published);
   const mapping::TableMapping& mapping = replication.mapping;
   ASSIGN_OR_RETURN(auto publications, source::ListPublications(*servers.source));
   ASSIGN_OR_RETURN(auto on_source, catalog::DescribeTables(*servers.source, tables));
   ASSIGN_OR_RETURN(auto on_target,
                    catalog::DescribeTables(*servers.target, mapping.TargetTables(tables)));
-  for (const catalog::TableName& name : tables) {
+  for (const source::PublishedTable& table : published) {
+    const catalog::TableName& name = table.name;
+    RETURN_IF_ERROR(CheckRowsAreInShare(*servers.source, mapping, table, on_source[name]));
     RETURN_IF_ERROR(tablesync::CheckMayReplace(
         *servers.target, replication.slot, on_target[mapping.TargetTable(name)],
-        Collect(on_source[name].columns, &catalog::Column::name), mapping.SharesOf(name),
+        tablesync::SentColumns(table, on_source[name]), mapping.SharesOf(name),
         publications[replication.publication].has_all_actions()));
   }
   return absl::OkStatus();

@@ -20,9 +20,9 @@ bool IsReselected(const Facts& facts, const StartPlan& plan);
 absl::Status PlanReselection(Servers& servers, const Facts& facts, StartPlan& plan,
                              Findings& findings);
 
-// Refuses unless a copy may replace the rows of each of the source's `tables`.
+// Refuses unless a copy may replace the rows of each of the `published` tables.
 absl::Status CheckMayCopyAgain(Servers& servers, const state::Replication& replication,
-                               const std::vector<catalog::TableName>& tables);
+                               const std::vector<source::PublishedTable>& published);
 
 // Refuses once a cutover has made the target the only copy of what is written there. `action`
 // follows "cannot".

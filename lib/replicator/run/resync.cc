@@ -28,7 +28,11 @@ absl::Status FinishResync(const Options& options, Servers& servers,
                            table.missing, table.extra, table.changed);
     if (table.problem.empty()) continue;
     state::TableRecord record = tables.at(table.oid);
-    absl::Status may_copy = CheckMayCopyAgain(servers, replication, {record.name});
+    ASSIGN_OR_RETURN(auto published,
+                     source::ListPublishedTables(*servers.source, replication.publication));
+    std::erase_if(published,
+                  [&](const source::PublishedTable& other) { return other.oid != table.oid; });
+    absl::Status may_copy = CheckMayCopyAgain(servers, replication, published);
     if (IsInterruption(may_copy)) return may_copy;
     if (!may_copy.ok())
       return Refusal(absl::StrFormat("could not resync table %s: %s", table.name, table.problem),

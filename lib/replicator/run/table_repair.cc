@@ -5,6 +5,7 @@
 #include "lib/base/status.h"
 #include "lib/pg/origin.h"
 #include "lib/pg/quote.h"
+#include "lib/replicator/preflight/mapping_checks.h"
 #include "lib/state/conflicts.h"
 #include "lib/state/tables.h"
 #include "lib/tablesync/copy_plan.h"
@@ -54,18 +55,12 @@ std::string ColumnsJsonSql(const std::vector<std::string>& columns) {
 class TableRepair : public verify::Repair {
  public:
   TableRepair(RepairSettings settings, pg::Connection source, pg::Connection target,
-              tablesync::CopyPlan plan, const source::PublishedTable& table,
-              std::vector<std::string> key)
+              tablesync::CopyPlan plan, std::vector<std::string> key)
       : settings_(std::move(settings)),
         source_(std::move(source)),
         target_(std::move(target)),
         plan_(std::move(plan)),
-        key_(std::move(key)) {
-    for (const catalog::Column& column : plan_.source.columns) {
-      if (table.columns.empty() || table.columns.contains(column.name))
-        sent_.push_back(column.name);
-    }
-  }
+        key_(std::move(key)) {}
 
   absl::Status Add(const verify::RowPlace& row) override {
     on_target_ += static_cast<uint64_t>(row.is_on_target);
@@ -149,7 +144,7 @@ class TableRepair : public verify::Repair {
   // Returns the statement that saves what the changed ones of `rows` have in the columns that only
   // the target has.
   std::string KeepOwnColumnsSql(const std::string& rows) {
-    const auto own = tablesync::OwnColumns(plan_.target, sent_,
+    const auto own = tablesync::OwnColumns(plan_.target, plan_.sent_columns,
                                            settings_.context.mapping.SharesOf(plan_.source.name));
     if (own.empty() || key_.empty()) return "";
     kept_ = absl::StrJoin(Collect(own, pg::QuoteIdentifier), ", ");
@@ -215,7 +210,6 @@ class TableRepair : public verify::Repair {
   pg::Connection target_;
   tablesync::CopyPlan plan_;
   std::vector<std::string> key_;
-  std::vector<std::string> sent_;
   std::string kept_;  // The quoted list of the columns in table pgbarge_kept, if there is one.
   int64_t count_ = 0;
   uint64_t on_target_ = 0;
@@ -243,6 +237,7 @@ absl::StatusOr<std::unique_ptr<verify::Repair>> StartRepair(const RepairSettings
     return verify::TableChanged();
   ASSIGN_OR_RETURN(tablesync::CopyPlan plan,
                    tablesync::PlanColumns(table, on_source, on_target, context.mapping));
+  RETURN_IF_ERROR(CheckRowsAreInShare(source, context.mapping, table, plan.source));
   plan.needs_query = true;
   plan.binary = false;
   if (plan.source.owner.has_code_in_planning || plan.target.owner.has_code_in_planning) {
@@ -260,7 +255,7 @@ absl::StatusOr<std::unique_ptr<verify::Repair>> StartRepair(const RepairSettings
       target.Run(absl::StrCat("RESET synchronous_commit; BEGIN; LOCK ", plan.target.OnlySql(),
                               " IN ACCESS SHARE MODE;", kListSql)));
   return std::make_unique<TableRepair>(settings, std::move(source), std::move(target),
-                                       std::move(plan), table, key);
+                                       std::move(plan), key);
 }
 
 }  // namespace pgbarge::replicator

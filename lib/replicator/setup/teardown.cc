@@ -11,6 +11,7 @@
 #include "lib/pg/sessions.h"
 #include "lib/replicator/preflight/options.h"
 #include "lib/replicator/preflight/reselection.h"
+#include "lib/replicator/preflight/resync_checks.h"
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/setup/capture_setup.h"
 #include "lib/source/publication_ddl.h"
@@ -423,6 +424,7 @@ absl::Status GiveUpSlot(const Options& options, const std::stop_token& stop) {
         "Create it as it was. If the target is meant to keep rows that the source deletes, start "
         "over instead.");
   }
+  RETURN_IF_ERROR(CheckMayResync(servers, *replication));
   Report report;
   RETURN_IF_ERROR(DropSlot(servers.slot_server(), options.slot, /*is_ours=*/true, report));
   if (replication->owns_publication && publication != publications.end()) {
