@@ -313,8 +313,10 @@ TEST_F(CompareTest, FollowsThePublicationsRowsAndColumns) {
                 INSERT INTO t SELECT g, g * 10, g, g FROM generate_series(1, 5) g)");
   target.Sql(R"(CREATE TABLE t (own text DEFAULT 'x', v int, code int);
                 INSERT INTO t (v, code) VALUES (1, 10), (2, 20), (5, 50))");
-  const Tables tables = {
-      {.name = {"public", "t"}, .columns = {"code", "v"}, .row_filter = "id = 1 OR id = 5"}};
+  const Tables tables = {{.name = {"public", "t"},
+                          .columns = {"code", "v"},
+                          .row_filter = "id = 1 OR id = 5",
+                          .has_column_list = true}};
   const TableResult result = Compare(tables).front();
   EXPECT_EQ(Counts(result), "2/3 -0 +1 ~0");
   EXPECT_THAT(Keys(result), ElementsAre("+(code)=(20)"));
