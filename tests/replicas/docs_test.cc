@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "tests/harness/replication_fixture.h"
 
-namespace pgbarge::test::guide_test {
+namespace pgbarge::test::docs_test {
 namespace {
 
 std::string ReadPage(const std::string& path) {
@@ -24,7 +24,7 @@ std::vector<std::string> FindAll(const std::string& text, const std::string& pat
   return {std::sregex_token_iterator(text.begin(), text.end(), expression, 1), {}};
 }
 
-class GuideTest : public ReplicationTest {
+class DocsTest : public ReplicationTest {
  protected:
   // Runs each command under `heading`, which must print the lines that the page shows.
   void FollowGuide(const std::string& heading) {
@@ -57,21 +57,21 @@ class GuideTest : public ReplicationTest {
   }
 };
 
-TEST_F(GuideTest, AReportingReplica) {
+TEST_F(DocsTest, AReportingReplica) {
   FollowGuide("A reporting replica");
   if (IsSkipped()) return;
   EXPECT_EQ(target.Sql("SELECT to_jsonb(users) FROM shop.users WHERE id = 1"),
             R"({"id": 1, "tenant_id": 7})");
 }
 
-TEST_F(GuideTest, SplittingOutATenant) {
+TEST_F(DocsTest, SplittingOutATenant) {
   FollowGuide("Splitting out a tenant");
   if (IsSkipped()) return;
   EXPECT_EQ(target.Sql("SELECT DISTINCT tenant_id FROM users"), "7");
   EXPECT_EQ(source.Sql("INSERT INTO users (tenant_id, id) VALUES (8, 0) RETURNING id"), "0");
 }
 
-TEST_F(GuideTest, Consolidating) {
+TEST_F(DocsTest, Consolidating) {
   FollowGuide("Consolidating");
   if (IsSkipped()) return;
   EXPECT_EQ(target.Sql("SELECT region, count(*) FROM users GROUP BY 1 ORDER BY 1"),
@@ -91,4 +91,4 @@ TEST(ReferenceTest, HasEveryFlagOfEveryCommand) {
 }
 
 }  // namespace
-}  // namespace pgbarge::test::guide_test
+}  // namespace pgbarge::test::docs_test
