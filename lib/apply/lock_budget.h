@@ -18,7 +18,7 @@ namespace pgbarge::apply {
 // half of the target's shared lock table.
 class LockBudget {
  public:
-  explicit LockBudget(const mapping::TableMapping& mapping) : mapping_(mapping) {}
+  explicit LockBudget(mapping::TableMapping mapping) : mapping_(std::move(mapping)) {}
 
   // Whether the caller must call Read() now. A transaction on one or two tables is spared that
   // round trip.

@@ -246,7 +246,9 @@ TEST_F(CopyTest, RowFiltersAndColumnListsApply) {
   CatchUp(With(kInParts, {"--publication=mine"}));
   source.Sql("INSERT INTO big VALUES (-1, 'a'), (-2, 'b')");
   CatchUp();
-  EXPECT_EQ(target.Sql("SELECT count(*), count(pad), to_regclass('small') FROM big"), "10002|0|");
+  EXPECT_EQ(
+      target.Sql("SELECT count(*), count(to_jsonb(big) -> 'pad'), to_regclass('small') FROM big"),
+      "10002|0|");
   EXPECT_EQ(target.Sql("SELECT count(*), min(id) FROM tree"), "8000|1001");
   Command("verify");
 }

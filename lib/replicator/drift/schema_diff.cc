@@ -54,13 +54,22 @@ bool MayBeRewritten(const source::PublishedTable& table, const state::TableRecor
 
 }  // namespace
 
+namespace {
+
+// Returns what must be equal in an object's descriptions from the two ends.
+std::string Object::*ComparedMember(const mapping::TableMapping& mapping, bool same_version) {
+  if (mapping.reshapes()) return &Object::definition;
+  return same_version ? &Object::digest : &Object::portable_digest;
+}
+
+}  // namespace
+
 std::vector<SchemaChange> CompareSchemas(const Preflight& preflight, const TableSets& tables,
                                          const Schema& source, const Schema& target) {
   const state::Baseline& baseline = preflight.facts.baseline;
   const state::Replication& replication = preflight.plan.replication;
   const bool same_version = source.major_version == target.major_version;
-  const auto by_version = same_version ? &Object::digest : &Object::portable_digest;
-  const auto digest = replication.mapping.reshapes() ? &Object::definition : by_version;
+  const auto digest = ComparedMember(replication.mapping, same_version);
   std::vector<SchemaChange> changes;
 
   const auto is_absent = [&](const std::string& name) { return !target.objects.contains(name); };
@@ -79,11 +88,12 @@ std::vector<SchemaChange> CompareSchemas(const Preflight& preflight, const Table
   }
 
   const auto is_dropped = [&](const std::string& name) {
-    return baseline.contains(name) && !source.objects.contains(name);
+    // What one source has dropped stays for the others.
+    return baseline.contains(name) && !source.objects.contains(name) &&
+           !replication.mapping.has_shares();
   };
   for (const Object* object : ListCompared(target, replication, is_dropped)) {
-    // What one source has dropped stays for the others.
-    if (is_dropped(object->Name()) && !IsOwner(*object) && !replication.mapping.has_shares())
+    if (is_dropped(object->Name()) && !IsOwner(*object))
       changes.push_back({kDropped, object->Name(), object->identity});
   }
 

@@ -177,7 +177,7 @@ absl::Status CompareDatabaseProperties(Servers& servers, const state::Replicatio
        },
        [&] { return Store(servers.target->Query(kHeldSql, {}), held); }}));
   for (const Setting& setting : settings) {
-    const absl::Status tried =
+    absl::Status tried =
         setting.sql.empty() ? absl::OkStatus() : servers.target->Run(setting.trial_sql);
     if (IsInterruption(tried)) return tried;
     if (setting.sql.empty() || !tried.ok()) findings.Add(setting.difference);

@@ -8,7 +8,7 @@ namespace pgbarge::replicator {
 
 // Reads both servers, plans the start, and adds all that stands in the way to `findings`. It
 // changes nothing. `with_capture_sql` is as for CheckCapture().
-absl::StatusOr<Preflight> RunPreflight(const Options& options, Servers& servers, Findings& findings,
+absl::StatusOr<Preflight> RunPreflight(const Options& given, Servers& servers, Findings& findings,
                                        bool with_capture_sql = false);
 
 }  // namespace pgbarge::replicator

@@ -182,7 +182,7 @@ absl::Status CheckRoles(Servers& servers, const state::Replication& replication,
   RolePlan plan;
   if (replication.roles) {
     ASSIGN_OR_RETURN(plan, PlanRoles(servers, findings));
-    const absl::Status tried = RunRolePlan(*servers.target, plan, "ROLLBACK");
+    absl::Status tried = RunRolePlan(*servers.target, plan, "ROLLBACK");
     if (IsInterruption(tried)) return tried;
     findings.Block("roles_rejected", "roles", tried);
   }

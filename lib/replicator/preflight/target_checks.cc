@@ -280,6 +280,14 @@ class OwnerWrites {
 
 }  // namespace
 
+namespace {
+
+const state::TableRecord* FindKnown(const Facts& facts, Oid table) {
+  return facts.known.contains(table) ? &facts.known.at(table) : nullptr;
+}
+
+}  // namespace
+
 absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, const Facts& facts,
                                                              const StartPlan& plan,
                                                              Findings& findings) {
@@ -313,8 +321,7 @@ absl::StatusOr<std::optional<std::string>> CheckTargetTables(Servers& servers, c
       owner_writes.Add(model, exists, plan.replication.no_owner);
     if (!exists && AwaitsCopy(facts, plan, oid)) continue;
     absl::Status planned =
-        apply::PlanTable(source, sent, on_source, on_target,
-                         {target_name, facts.known.contains(oid) ? &facts.known.at(oid) : nullptr},
+        apply::PlanTable(source, sent, on_source, on_target, {target_name, FindKnown(facts, oid)},
                          /*binary=*/true, plan.replication.mapping)
             .status();
     if (IsInterruption(planned)) return planned;

@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kRowsPerStatement = 10'000;
 
 // The rows wait on the target, as there may be any number.
-constexpr const char* kListSql = R"(
+constexpr const char* kListPlacesSql = R"(
     CREATE TABLE pg_temp.pgbarge_places (
         number pg_catalog.int8 PRIMARY KEY, is_on_target pg_catalog.bool, key pg_catalog.int8, oid pg_catalog.oid,
         tid pg_catalog.tid, is_changed pg_catalog.bool DEFAULT false) ON COMMIT DROP;
@@ -253,7 +253,7 @@ absl::StatusOr<std::unique_ptr<verify::Repair>> StartRepair(const RepairSettings
   // The lock keeps each ctid meaning what it does in the snapshot.
   RETURN_IF_ERROR(
       target.Run(absl::StrCat("RESET synchronous_commit; BEGIN; LOCK ", plan.target.OnlySql(),
-                              " IN ACCESS SHARE MODE;", kListSql)));
+                              " IN ACCESS SHARE MODE;", kListPlacesSql)));
   return std::make_unique<TableRepair>(settings, std::move(source), std::move(target),
                                        std::move(plan), key);
 }

@@ -230,14 +230,16 @@ class LargeObjectSender {
   std::vector<std::string> conflicts_;
 };
 
+std::string DigestOrNone(const LargeObjects& objects, Oid oid) {
+  return objects.contains(oid) ? objects.at(oid).digest : "none";
+}
+
 void ComparePage(const Page& page, const LargeObjects& wanted, const LargeObjects& present,
                  uint64_t most_keys, TableVerdict& table, uint64_t& waiting, bool are_sent) {
   std::set<Oid> oids = page.on_source;
   oids.insert(page.on_target.begin(), page.on_target.end());
   for (const Oid oid : oids) {
-    const auto digest = [&](const LargeObjects& objects) {
-      return objects.contains(oid) ? objects.at(oid).digest : "none";
-    };
+    const auto digest = [&](const LargeObjects& objects) { return DigestOrNone(objects, oid); };
     if (digest(wanted).empty() || digest(present).empty()) {
       table.problem = absl::StrFormat("the role may not read large object %d", oid);
     }

@@ -14,7 +14,7 @@ namespace pgbarge::replicator {
 
 struct WholeTable {
   // The warning that it is not sent, as `reason` says.
-  Finding NotSent(absl::string_view reason, absl::string_view fix) const;
+  Finding NotSent(absl::string_view reason, absl::string_view hint) const;
 
   Oid oid = 0;
   catalog::TableName name;
