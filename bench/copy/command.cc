@@ -15,23 +15,23 @@ DEFINE_bool(verbose, false, "Repeat what the programs print.");
 namespace pgbarge::bench {
 namespace {
 
-struct Workload {
+struct Scenario {
   std::string title;
   absl::StatusOr<Scores> (*run)(const Programs& programs, uint64_t size, int runs);
   uint64_t size;
 };
 
-absl::StatusOr<std::vector<Workload>> ChosenWorkloads() {
+absl::StatusOr<std::vector<Scenario>> ChosenWorkloads() {
   ASSIGN_OR_RETURN(const uint64_t rows, CountFromFlag("--rows", FLAGS_rows));
   ASSIGN_OR_RETURN(const uint64_t tables, CountFromFlag("--tables", FLAGS_tables));
   ASSIGN_OR_RETURN(const uint64_t sequences, CountFromFlag("--sequences", FLAGS_sequences));
-  const std::vector<Workload> all = {
+  const std::vector<Scenario> all = {
       {absl::StrFormat("One table of %d rows, with three indexes", rows), &CopyLargeTable, rows},
       {absl::StrFormat("%d tables of 100 rows", tables), &CopySmallTables, tables},
       {absl::StrFormat("A cutover with %d sequences", sequences), &CutOverSequences, sequences}};
   ASSIGN_OR_RETURN(const auto places,
                    ChoicesFromFlag("--workloads", FLAGS_workloads, {"large", "small", "cutover"}));
-  std::vector<Workload> chosen;
+  std::vector<Scenario> chosen;
   chosen.reserve(places.size());
   for (const size_t place : places) chosen.push_back(all[place]);
   return chosen;
@@ -39,7 +39,7 @@ absl::StatusOr<std::vector<Workload>> ChosenWorkloads() {
 
 absl::Status RunCopy(const std::stop_token& /*stop*/) {
   RETURN_IF_ERROR(CheckRunsAndSeconds());
-  ASSIGN_OR_RETURN(const std::vector<Workload> workloads, ChosenWorkloads());
+  ASSIGN_OR_RETURN(const std::vector<Scenario> workloads, ChosenWorkloads());
   ASSIGN_OR_RETURN(const std::string pgbarge, PgbargeFromFlags());
   ASSIGN_OR_RETURN(const sandbox::ClusterPair servers,
                    sandbox::StartClusterPair(FLAGS_pg_bin, FLAGS_shared_buffers));
@@ -51,7 +51,7 @@ absl::Status RunCopy(const std::stop_token& /*stop*/) {
   std::cout << absl::StreamFormat("PostgreSQL %s, shared_buffers = %s, %d cores, %d run(s)\n",
                                   servers.version, FLAGS_shared_buffers,
                                   std::thread::hardware_concurrency(), FLAGS_runs);
-  for (const Workload& workload : workloads) {
+  for (const Scenario& workload : workloads) {
     std::cout << "\n" << workload.title << std::endl;
     ASSIGN_OR_RETURN(const Scores scores, workload.run(programs, workload.size, FLAGS_runs));
     std::cout << scores.Table() << std::flush;

@@ -15,11 +15,11 @@
 namespace pgbarge::bench {
 namespace {
 
-constexpr const char* kDatabase = "switched";
+constexpr const char* kSwitched = "switched";
 constexpr int kClients = 16;
 
 // A row that is lost leaves the counter too high, and one that is doubled too low.
-constexpr const char* kSchemaSql = R"(
+constexpr const char* kCountedTableSql = R"(
     CREATE TABLE t%1$d (id bigserial PRIMARY KEY, a bigserial, b bigserial, c bigserial, d bigserial, n int);
     INSERT INTO t%1$d (n) VALUES (0))";
 constexpr const char* kScript = R"(\set t random(1, %d)
@@ -69,18 +69,18 @@ absl::Status WaitForRow(pg::Connection& database, const std::string& query,
 absl::StatusOr<SwitchResult> SwitchUnderLoad(const sandbox::ClusterPair& servers,
                                              const SwitchLoad& load, const std::stop_token& stop) {
   ASSIGN_OR_RETURN(pg::Connection source,
-                   sandbox::CreateDatabase(*servers.source, kDatabase, stop));
+                   sandbox::CreateDatabase(*servers.source, kSwitched, stop));
   ASSIGN_OR_RETURN(pg::Connection target,
-                   sandbox::CreateDatabase(*servers.target, kDatabase, stop));
+                   sandbox::CreateDatabase(*servers.target, kSwitched, stop));
   for (uint64_t table = 1; table <= load.tables; ++table) {
-    RETURN_IF_ERROR(source.Run(absl::StrFormat(kSchemaSql, table)));
+    RETURN_IF_ERROR(source.Run(absl::StrFormat(kCountedTableSql, table)));
   }
   ASSIGN_OR_RETURN(const auto pooler,
-                   sandbox::PgBouncer::Start(*servers.source, kDatabase, kClients));
+                   sandbox::PgBouncer::Start(*servers.source, kSwitched, kClients));
   const auto pgbarge = [&](std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), load.pgbarge);
-    return support::Process::Start(arguments, {"PGBARGE_SOURCE=" + servers.source->Uri(kDatabase),
-                                               "PGBARGE_TARGET=" + servers.target->Uri(kDatabase)});
+    return support::Process::Start(arguments, {"PGBARGE_SOURCE=" + servers.source->Uri(kSwitched),
+                                               "PGBARGE_TARGET=" + servers.target->Uri(kSwitched)});
   };
   ASSIGN_OR_RETURN(support::Process replicate,
                    pgbarge({"replicate", "--pg-dump=" + servers.bin_directory}));
@@ -101,7 +101,7 @@ absl::StatusOr<SwitchResult> SwitchUnderLoad(const sandbox::ClusterPair& servers
   ASSIGN_OR_RETURN(
       support::Process cutover,
       pgbarge({"cutover", "--json", "--pgbouncer=" + pooler->AdminUri(),
-               "--switch-command=" + pooler->CommandToPointAt(*servers.target, kDatabase)}));
+               "--switch-command=" + pooler->CommandToPointAt(*servers.target, kSwitched)}));
   RETURN_IF_ERROR(cutover.Wait(stop).status());
   RETURN_IF_ERROR(pgbench.Wait(stop).status());
   RETURN_IF_ERROR(replicate.Terminate());

@@ -31,6 +31,7 @@ CREATE TABLE pgbarge_capture.hidden (
 -- So does a condition of --where stay with a table that it has matched.
 CREATE TABLE pgbarge_capture.conditions (publication oid, table_oid oid, condition text);
 CREATE INDEX ON pgbarge_capture.conditions (table_oid);
+ALTER TABLE pgbarge_capture.conditions REPLICA IDENTITY FULL;
 CREATE TABLE pgbarge_capture.identities (table_oid oid PRIMARY KEY, kind "char" NOT NULL);
 CREATE TABLE pgbarge_capture.withdrawn (member_oid oid PRIMARY KEY);
 CREATE VIEW pgbarge_capture.active_readers AS SELECT * FROM pgbarge_capture.readers

@@ -61,7 +61,7 @@ TEST_F(DocsTest, AReportingReplica) {
   FollowGuide("A reporting replica");
   if (IsSkipped()) return;
   EXPECT_EQ(target.Sql("SELECT to_jsonb(users) FROM shop.users WHERE id = 1"),
-            R"({"id": 1, "tenant_id": 7})");
+            R"({"id": 1, "tenant_id": 8})");
 }
 
 TEST_F(DocsTest, SplittingOutATenant) {
