@@ -32,7 +32,7 @@ class TableRows {
   };
 
   TableRows(Context context, const capture::Record& record, const Selected& selected)
-      : context_(context), record_(record), selected_(selected) {}
+      : context_(std::move(context)), record_(record), selected_(selected) {}
 
   // Call this after Alteration::Prepare(). It empties the tables that need it.
   absl::Status Prepare(const std::vector<ObjectChange>& changes);

@@ -180,11 +180,10 @@ std::vector<TableName> TableMapping::TargetTables(std::vector<TableName> tables)
 
 TableName TableMapping::TargetName(const TableName& name, bool may_be_relation) const {
   const MutexLock lock(state_->mutex);
-  const SourceNames& names = state_->names;
-  if (names.extension_members.contains(name)) return name;
-  if (may_be_relation && names.tables.contains(name)) return state_->TargetTable(name);
-  const auto part = names.tables_of_parts.find(name);
-  if (!may_be_relation || part == names.tables_of_parts.end())
+  if (state_->names.extension_members.contains(name)) return name;
+  if (may_be_relation && state_->names.tables.contains(name)) return state_->TargetTable(name);
+  const auto part = state_->names.tables_of_parts.find(name);
+  if (!may_be_relation || part == state_->names.tables_of_parts.end())
     return {TargetSchema(name.schema), name.name};
   const std::string& table = part->second.name;
   const TableName target = state_->TargetTable(part->second);

@@ -52,6 +52,7 @@ class Connection {
   // Runs one or more statements, and returns the last result. It returns early at the start of a
   // COPY or a replication stream, with the result of the statement before that.
   absl::StatusOr<Result> Execute(const std::string& sql);
+  // NOLINTNEXTLINE(misc-no-recursion): see connection.cc.
   absl::Status Run(const std::string& sql) { return Execute(sql).status(); }
   // Runs one statement with text parameters. Its unqualified names, operators included, resolve
   // only in pg_catalog.

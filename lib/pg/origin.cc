@@ -37,7 +37,7 @@ absl::Status UseOrigin(Connection& connection) {
   if (connection.has_origin_) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Result may, connection.Query(kMayUseOriginsSql, {}));
   if (may.empty()) return absl::OkStatus();
-  const absl::Status status =
+  absl::Status status =
       connection.Run(absl::StrCat(kDropOriginsSql, kCreateOriginSql, kSetOriginTimeSql));
   if (!LeavesConnectionUsable(status)) return status;
   LOG_IF(WARNING, !status.ok()) << "changes get no replication origin on "

@@ -13,6 +13,7 @@
 #include "lib/pg/origin.h"
 #include "lib/pg/quote.h"
 
+// NOLINTBEGIN(misc-no-recursion): a query that waits asks a second connection for the cause.
 namespace pgbarge::pg {
 namespace {
 
@@ -201,3 +202,4 @@ absl::Status Pipeline::ReadResults(const ResultHandler& on_result) {
 }
 
 }  // namespace pgbarge::pg
+// NOLINTEND(misc-no-recursion)

@@ -56,6 +56,7 @@ std::string IsAdvisoryLockSql(const std::string& key_sql) {
                          key_sql);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a query that waits calls it on a second connection.
 absl::StatusOr<std::string> DescribeSessions(Connection& connection, const std::string& pids_sql) {
   ASSIGN_OR_RETURN(const Result sessions, connection.Query(absl::StrFormat(R"(
       WITH wanted AS (SELECT %s AS pids)

@@ -94,6 +94,7 @@ struct Progress {
   uint64_t schema_changes = 0;  // Commands that were carried.
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): callers depend on the fields' order.
 struct Options {
   // libpq connection strings or URIs.
   std::string source;
