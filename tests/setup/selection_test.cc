@@ -86,7 +86,8 @@ TEST_F(SelectionTest, KeylessFullReplicatesUpdatesAndDeletes) {
             CREATE TABLE leaf PARTITION OF parted DEFAULT;
             CREATE TABLE keyed (id int PRIMARY KEY))",
          {"--keyless= Full"});
-  EXPECT_EQ(source.Sql("SELECT relname FROM pg_class WHERE relreplident = 'f' ORDER BY 1"),
+  EXPECT_EQ(source.Sql(R"(SELECT relname FROM pg_class WHERE relreplident = 'f'
+                          AND relnamespace = 'public'::regnamespace ORDER BY 1)"),
             "bare\nlate\nleaf");
   source.Sql(R"(INSERT INTO bare VALUES (1), (1), (2); DELETE FROM bare WHERE v = 2;
                 INSERT INTO late VALUES (1), (2); UPDATE late SET id = 3 - id;
