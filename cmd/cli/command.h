@@ -33,6 +33,8 @@ struct Command {
   bool heeds_stop = true;
   // Whether it goes on after SIGHUP. If not, that is like SIGTERM.
   bool survives_hangup = false;
+  // If set, SIGHUP only calls this, on another thread, also under nohup.
+  void (*on_hangup)() = nullptr;
 };
 
 }  // namespace pgbarge::cli

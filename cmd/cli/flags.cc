@@ -58,6 +58,7 @@ std::optional<Setting> ParseSetting(absl::string_view text) {
   if (name.empty() || !absl::c_all_of(name, is_name_character)) return std::nullopt;
 
   Setting setting = {.name = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"-", "_"}})};
+  if (setting.name == "o") setting.name = "option";  // As for pg_recvlogical.
   text = absl::StripLeadingAsciiWhitespace(text.substr(name.size()));
   if (absl::ConsumePrefix(&text, "=") || !text.empty()) {
     setting.value.emplace(absl::StripLeadingAsciiWhitespace(text));
@@ -92,8 +93,8 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
     if (line.empty() || line.front() == '#') continue;
     std::optional<Setting> setting = ParseSetting(line);
     // A command has flags of its own.
-    const bool is_command =
-        setting && (setting->name == "exec" || absl::EndsWith(setting->name, "_command"));
+    const bool is_command = setting && (setting->name == "exec" || setting->name == "to" ||
+                                        absl::EndsWith(setting->name, "_command"));
     if (!setting || (!is_command && absl::StrContains(setting->value.value_or(""), " --"))) {
       return absl::InvalidArgumentError(place + ": write one --flag=value on each line");
     }

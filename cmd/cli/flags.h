@@ -8,6 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "cmd/cli/command.h"
@@ -37,6 +41,20 @@ absl::StatusOr<std::string> ReadTextFile(const std::string& path);
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
 
 std::string Help(absl::string_view program, const Command& command);
+
+// Returns the value of the word `text`, in any letter case.
+template <typename T>
+absl::StatusOr<T> ParseChoice(absl::string_view flag, absl::string_view text,
+                              const std::vector<std::pair<std::string, T>>& choices) {
+  std::vector<std::string> words;
+  for (const auto& [word, value] : choices) {
+    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), word)) return value;
+    words.push_back(word);
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s takes %s or %s, and not \"%s\"", flag,
+                      absl::StrJoin(words.begin(), words.end() - 1, ", "), words.back(), text));
+}
 
 }  // namespace pgbarge::cli
 

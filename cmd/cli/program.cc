@@ -1,6 +1,7 @@
 #include "cmd/cli/program.h"
 
 #include <algorithm>
+#include <csignal>
 #include <iostream>
 
 #include "absl/algorithm/container.h"
@@ -39,6 +40,17 @@ std::string TakeGroup(std::vector<std::string>& arguments, std::vector<Command>&
   return group;
 }
 
+// A destination's URL may have a token anywhere after its host, and its settings hold secrets too.
+bool MayHoldSecret(absl::string_view previous, absl::string_view argument) {
+  const auto is_setting = [](absl::string_view flag) {
+    return absl::StartsWith(flag, "--to-option") || absl::StartsWith(flag, "--to_option");
+  };
+  const bool is_url = (previous == "--to" || absl::StartsWith(argument, "--to=")) &&
+                      absl::StrContains(argument, "://");
+  return is_url || (is_setting(argument) && absl::StrContains(argument, '=')) ||
+         (is_setting(previous) && !absl::StrContains(previous, '='));
+}
+
 ExitCode Report(const absl::Status& status, const Program& program, const Command& command) {
   if (status.ok()) return kDone;
   if (absl::IsCancelled(status)) {
@@ -57,7 +69,8 @@ std::vector<std::string> TakeArguments(int argc, char** argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
   for (int i = 1; i < argc; ++i) {
     const absl::string_view argument = argv[i];
-    if (!pg::MayHoldPassword(argument)) continue;
+    if (!pg::MayHoldPassword(argument) && !MayHoldSecret(i > 1 ? arguments[i - 2] : "", argument))
+      continue;
     const size_t value = absl::StartsWith(argument, "-") ? argument.find('=') + 1 : 0;
     std::fill(argv[i] + value, argv[i] + argument.size(), '*');
   }
@@ -91,7 +104,12 @@ int RunCommand(Program program, std::vector<std::string> arguments) {
     std::cout << Help(program.name, *command);
     return kDone;
   }
-  const auto on_hangup = [survives = command->survives_hangup] {
+  if (command->on_hangup != nullptr) std::signal(SIGHUP, SIG_DFL);
+  const auto on_hangup = [survives = command->survives_hangup, handle = command->on_hangup] {
+    if (handle != nullptr) {
+      handle();
+      return false;
+    }
     LOG(WARNING) << "received SIGHUP, "
                  << (survives ? "and going on: there is nothing to reload, and SIGTERM stops it"
                               : "and stopping");

@@ -3,9 +3,11 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "cmd/cli/flags.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
+#include "cmd/pgbarge/stream_flags.h"
 #include "gflags/gflags.h"
 #include "lib/base/status.h"
 #include "lib/replicator/replicator.h"
@@ -37,6 +39,22 @@ void PrintText(std::vector<Finding> findings, const std::vector<Finding>& notes,
                                   findings.size() - blockers);
 }
 
+// A script whose variable for --target was unset must not pass as a stream.
+absl::StatusOr<std::vector<Finding>> CheckEither(const std::stop_token& stop) {
+  const bool has_empty_target = WasGiven("target") && MayBeStream();
+  if (!WasGiven("to") && (!MayBeStream() || has_empty_target)) {
+    ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
+    return replicator::Check(options, stop);
+  }
+  ASSIGN_OR_RETURN(const cdc::ConsumeOptions options, ConsumeOptionsFromFlags());
+  ASSIGN_OR_RETURN(const sinks::SinkOptions sink, SinkOptionsFromFlags());
+  ASSIGN_OR_RETURN(std::vector<Finding> findings, sinks::Check(options, sink, stop));
+  findings.push_back(
+      {Finding::Severity::kNote, "stream", options.slot,
+       "this has checked for pgbarge stream; give --target and no --to for a replication"});
+  return findings;
+}
+
 absl::Status RunCheck(const std::stop_token& stop) {
   if (FLAGS_capture_sql) {
     ASSIGN_OR_RETURN(const replicator::Options options, SourceOptionsFromFlags());
@@ -44,8 +62,7 @@ absl::Status RunCheck(const std::stop_token& stop) {
     std::cout << sql << "\n";
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  ASSIGN_OR_RETURN(std::vector<Finding> findings, replicator::Check(options, stop));
+  ASSIGN_OR_RETURN(std::vector<Finding> findings, CheckEither(stop));
   const auto is_note = [](const Finding& finding) {
     return finding.severity == Finding::Severity::kNote;
   };
@@ -58,20 +75,25 @@ absl::Status RunCheck(const std::stop_token& stop) {
       : PrintText(findings, notes, blockers);
   return blockers == 0
              ? absl::OkStatus()
-             : absl::FailedPreconditionError("replicate cannot start until the blockers are fixed");
+             : absl::FailedPreconditionError("it cannot start until the blockers are fixed");
 }
 
 }  // namespace
 
 Command CheckCommand() {
   std::vector<Command::Flag> flags = ReplicateFlags();
+  for (const Command::Flag& flag : StreamFlags()) {
+    if (absl::c_none_of(flags, [&](const Command::Flag& known) { return known.name == flag.name; }))
+      flags.push_back(flag);
+  }
   flags.push_back({"capture_sql", ""});
   flags.push_back({"json", ""});
   return {.name = "check",
-          .headline = "Lists what stands in the way of replicating.",
+          .headline = "Lists what stands in the way of replicate or stream.",
           .summary =
               "Lists every blocker and warning for replicate with the same flags, each with its "
-              "fix. It changes nothing, and exits with 1 if there is a blocker.",
+              "fix; or for stream, if there is no target. It changes nothing, and exits with 1 if "
+              "there is a blocker.",
           .example = "pgbarge check --source=postgresql://old/shop --target=postgresql://new/shop",
           .flags = flags,
           .run = &RunCheck};

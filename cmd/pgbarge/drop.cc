@@ -11,7 +11,7 @@ namespace pgbarge::cli {
 namespace {
 
 absl::Status RunDrop(const std::stop_token& stop) {
-  replicator::Options options = {.slot = FLAGS_slot};
+  replicator::Options options = {.slot = FLAGS_slot, .names_flags = true};
   if (FLAGS_target_only) {
     ASSIGN_OR_RETURN(options.target, Target());
   } else {

@@ -5,18 +5,28 @@
 #include "cmd/pgbarge/connection_flags.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
+#include "cmd/pgbarge/stream_flags.h"
 #include "lib/base/status.h"
 #include "lib/replicator/replicator.h"
 
 namespace pgbarge::cli {
 namespace {
 
-absl::Status RunRecopy(const std::stop_token& stop) {
+absl::StatusOr<std::vector<std::string>> RequestRows(const std::stop_token& stop) {
+  if (MayBeStream()) {
+    ASSIGN_OR_RETURN(const cdc::ConsumeOptions options, ConsumeOptionsFromFlags());
+    return cdc::Recopy(options, stop);
+  }
   ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
-  const absl::StatusOr<std::vector<std::string>> tables = replicator::Recopy(options, stop);
-  RETURN_IF_ERROR(FailIfStopped(tables.status(), "nothing is asked for"));
+  return replicator::Recopy(options, stop);
+}
+
+absl::Status RunRecopy(const std::stop_token& stop) {
+  const absl::StatusOr<std::vector<std::string>> tables = RequestRows(stop);
+  RETURN_IF_ERROR(FailIfStopped(OrMissingTarget(tables.status()), "nothing is asked for"));
   for (const std::string& table : *tables)
-    std::cout << "replicate will copy " << Printable(table) << " again\n";
+    std::cout << (MayBeStream() ? "stream will send " : "replicate will copy ") << Printable(table)
+              << " again\n";
   return absl::OkStatus();
 }
 
@@ -28,7 +38,7 @@ Command RecopyCommand() {
           .summary =
               "Leaves a request, which the running or the next replicate carries out. Other tables "
               "flow meanwhile, and readers of the target see a table's old rows until one commit "
-              "replaces them.",
+              "replaces them. Without a target, it asks a stream to send the tables' rows again.",
           .example =
               "pgbarge recopy --source=postgresql://old/shop --target=postgresql://new/shop \\\n   "
               "   --tables=sales.orders",

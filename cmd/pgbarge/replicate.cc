@@ -4,28 +4,17 @@
 #include "absl/strings/str_format.h"
 #include "cmd/pgbarge/commands.h"
 #include "cmd/pgbarge/progress/metrics.h"
+#include "cmd/pgbarge/progress/metrics_server.h"
 #include "cmd/pgbarge/progress/reporter.h"
 #include "cmd/pgbarge/progress/service.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
 #include "lib/base/status.h"
-#include "lib/base/wait.h"
 #include "lib/replicator/migration.h"
 #include "lib/replicator/replicator.h"
 
 namespace pgbarge::cli {
 namespace {
-
-// Runs the checks of `status` again and again, for at most a hundredth of the time.
-void WatchFindings(const replicator::Options& options, const UpdateMetrics& metrics,
-                   const std::stop_token& stop) {
-  for (absl::Duration delay = absl::Seconds(2); Sleep(delay, stop).ok();) {
-    const absl::Time start = MonotonicNow();
-    const absl::StatusOr<replicator::StatusReport> report = replicator::Inspect(options, stop);
-    if (report.ok()) metrics.findings(report->findings);
-    delay = std::clamp(100 * (MonotonicNow() - start), absl::Seconds(5), absl::Minutes(10));
-  }
-}
 
 absl::StatusOr<replicator::Summary> ReplicateWithProgress(replicator::Options options,
                                                           const std::stop_token& stop) {
@@ -34,9 +23,12 @@ absl::StatusOr<replicator::Summary> ReplicateWithProgress(replicator::Options op
   UpdateMetrics metrics;
   std::jthread findings_watch;
   if (!FLAGS_metrics_listen.empty()) {
-    ASSIGN_OR_RETURN(
-        metrics, Annotate(ServeMetrics(FLAGS_metrics_listen, options.slot), "--metrics-listen"));
-    findings_watch = std::jthread(std::bind_front(WatchFindings, options, metrics));
+    ASSIGN_OR_RETURN(metrics, Annotate(ServeReplicateMetrics(FLAGS_metrics_listen, options.slot),
+                                       "--metrics-listen"));
+    findings_watch = std::jthread(RepeatSparingly, [options, metrics](const std::stop_token& done) {
+      const absl::StatusOr<replicator::StatusReport> report = replicator::Inspect(options, done);
+      if (report.ok()) metrics.findings(report->findings);
+    });
   }
   ProgressReporter reporter;
   options.on_progress = [&](const replicator::Progress& progress) {

@@ -1,18 +1,16 @@
 #include "cmd/pgbarge/replicate_flags.h"
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "cmd/cli/flags.h"
 #include "cmd/pgbarge/connection_flags.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 
-DEFINE_string(
-    publication, "",
-    "An existing publication is used as it is; otherwise it is created for the selected tables. "
-    "The name is remembered. Default: the slot's name.");
+DEFINE_string(publication, "",
+              "A publication that exists, to be used as it is. The name is remembered. Default: "
+              "one with the slot's name, which is created for the selected tables.");
+DEFINE_bool(create_publication, false,
+            "Create --publication for the selected tables, if it is missing.");
 DEFINE_bool(copy_data, true,
             "Copy the schema and the rows at the first start. False says that the target has the "
             "tables and their rows already; an existing slot is then adopted from its confirmed "
@@ -97,22 +95,6 @@ DEFINE_string(
 DEFINE_string(timeout, "60s", "How long to wait.");
 
 namespace pgbarge::cli {
-namespace {
-
-template <typename T>
-absl::StatusOr<T> ParseChoice(absl::string_view flag, absl::string_view text,
-                              const std::vector<std::pair<std::string, T>>& choices) {
-  std::vector<std::string> words;
-  for (const auto& [word, value] : choices) {
-    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), word)) return value;
-    words.push_back(word);
-  }
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s takes %s or %s, and not \"%s\"", flag,
-                      absl::StrJoin(words.begin(), words.end() - 1, ", "), words.back(), text));
-}
-
-}  // namespace
 
 std::vector<Command::Flag> ReplicateFlags() {
   return {{"source", "URI"},
@@ -120,6 +102,7 @@ std::vector<Command::Flag> ReplicateFlags() {
           {"target", "URI"},
           {"slot", "NAME"},
           {"publication", "NAME"},
+          {"create_publication", ""},
           {"tables", "PATTERNS"},
           {"exclude_tables", "PATTERNS"},
           {"exclude_extensions", "NAMES"},
@@ -182,7 +165,9 @@ absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
                                  .excluded_columns = SplitRules(FLAGS_exclude_columns),
                                  .excluded_table_data = SplitRules(FLAGS_exclude_table_data),
                                  .shared_by = SplitRules(FLAGS_shared_by),
-                                 .reselect = FLAGS_reselect};
+                                 .reselect = FLAGS_reselect,
+                                 .create_publication = FLAGS_create_publication,
+                                 .names_flags = true};
   if (FLAGS_reselect && WasGiven("exclude_tables")) options.excluded_tables += " ";
   // A script whose variable was unset must not send what it was to keep back.
   for (const auto* values : {&options.renamed_schemas, &options.renamed_tables,

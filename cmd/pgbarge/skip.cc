@@ -19,7 +19,8 @@ absl::Status RunSkip(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const Lsn commit_lsn, Annotate(Lsn::Parse(FLAGS_lsn), "--lsn"));
   ASSIGN_OR_RETURN(const std::string target, Target());
   const auto skip = FLAGS_ddl_only ? replicator::SkipSchemaChanges : replicator::Skip;
-  RETURN_IF_ERROR(skip({.target = target, .slot = FLAGS_slot}, commit_lsn, stop));
+  RETURN_IF_ERROR(
+      skip({.target = target, .slot = FLAGS_slot, .names_flags = true}, commit_lsn, stop));
   std::cout << "replicate will skip " << (FLAGS_ddl_only ? "the schema changes of " : "")
             << "the transaction that commits at " << commit_lsn << "\n";
   return absl::OkStatus();

@@ -14,12 +14,14 @@
 #include "cmd/pgbarge/progress/view.h"
 #include "cmd/pgbarge/replicate_flags.h"
 #include "cmd/pgbarge/report.h"
+#include "cmd/pgbarge/stream_flags.h"
 #include "lib/base/byte_size.h"
+#include "lib/base/collect.h"
 #include "lib/replicator/migration.h"
 
 DEFINE_bool(
     check, false,
-    "Exit with 1 unless replicate runs, lags less than --max-lag, and no finding needs attention.");
+    "Exit with 1 unless it runs, lags less than --max-lag, and no finding needs attention.");
 DEFINE_string(max_lag, "60s", "The most lag that --check allows, once the copy is over.");
 
 namespace pgbarge::cli {
@@ -176,10 +178,72 @@ absl::Status CheckHealth(const StatusReport& report, absl::Duration max_lag) {
                           : absl::FailedPreconditionError(absl::StrJoin(problems, "; "));
 }
 
+// A stream's figures in the report of a replication, which has the same for its slot.
+StatusReport AsReport(const cdc::ConsumerStatus& stream) {
+  return {.phase = stream.pending_tables.empty() ? replicator::Phase::kReplicating
+                                                 : replicator::Phase::kCopying,
+          .running = stream.running,
+          .tables = Collect(stream.pending_tables,
+                            [](const std::string& name) { return TableProgress{.name = name}; }),
+          .position = stream.position,
+          .lag_bytes = stream.lag_bytes,
+          .lag = stream.lag,
+          .retained_wal_bytes = stream.retained_wal_bytes,
+          .findings = stream.findings,
+          .ddl = stream.ddl,
+          .is_captured = stream.is_captured,
+          .safe_wal_bytes = stream.safe_wal_bytes,
+          .survives_promotion = stream.survives_promotion};
+}
+
+void PrintStream(const cdc::ConsumerStatus& stream) {
+  const StatusReport report = AsReport(stream);
+  if (FLAGS_json) {
+    Json json = StatusJson(report);
+    for (const char* key : {"reconnecting", "stopped_at", "stop_reason", "conflicts", "steps_left"})
+      json.erase(key);
+    json.update(
+        {{"stream", true}, {"publication", stream.publication}, {"table_count", stream.tables}});
+    return PrintJson(json);
+  }
+  PrintField("Slot:", FLAGS_slot);
+  PrintField("Stream:", stream.running ? "running" : "not running");
+  PrintField("Publication:", Printable(stream.publication));
+  if (stream.position != Lsn()) PrintField("Position:", stream.position.ToString());
+  PrintSlot(report);
+  PrintField("DDL:", absl::StrCat(stream.is_captured ? "captured" : "not captured",
+                                  " (--ddl=", DdlName(stream.ddl), ")"));
+  PrintField("Tables:",
+             absl::StrCat(stream.tables, report.tables.empty()
+                                             ? ""
+                                             : absl::StrCat(", of which ", report.tables.size(),
+                                                            " have rows to send")));
+  for (size_t i = 0; i < std::min(kMaxTables, report.tables.size()); ++i)
+    std::cout << "  " << Printable(report.tables[i].name) << "\n";
+  if (!report.findings.empty()) std::cout << "\n";
+  PrintFindings(report.findings, kMaxFindingsOfAKind);
+}
+
+// The source keeps no time for a slot's LSN, so the lag is measured by waiting for the stream.
+absl::Status RunStreamStatus(absl::Duration max_lag, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const cdc::ConsumeOptions options, ConsumeOptionsFromFlags());
+  const absl::StatusOr<cdc::ConsumerStatus> stream =
+      cdc::Inspect(options, FLAGS_check ? max_lag : absl::Seconds(2), stop);
+  RETURN_IF_ERROR(FailIfStopped(OrMissingTarget(stream.status()), "nothing is checked"));
+  PrintStream(*stream);
+  if (!FLAGS_check) return absl::OkStatus();
+  if (!stream->running) return absl::FailedPreconditionError("stream is not running");
+  if (absl::c_any_of(stream->findings, EndangersStream))
+    return absl::FailedPreconditionError("a finding needs attention");
+  return stream->lag ? absl::OkStatus()
+                     : absl::FailedPreconditionError("the lag is above " + FormatSpan(max_lag));
+}
+
 absl::Status RunStatus(const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   ASSIGN_OR_RETURN(const absl::Duration max_lag,
                    Annotate(ParseDuration(FLAGS_max_lag), "--max-lag"));
+  if (MayBeStream()) return RunStreamStatus(max_lag, stop);
+  ASSIGN_OR_RETURN(const replicator::Options options, OptionsFromFlags());
   const absl::StatusOr<StatusReport> report = replicator::Inspect(options, stop);
   RETURN_IF_ERROR(FLAGS_check ? FailIfStopped(report.status(), "nothing is checked")
                               : report.status());
@@ -191,12 +255,12 @@ absl::Status RunStatus(const std::stop_token& stop) {
 
 Command StatusCommand() {
   return {.name = "status",
-          .headline = "Shows how far a replication is, and whether it runs.",
+          .headline = "Shows how far a replication or a stream is, and whether it runs.",
           .summary =
               "Shows the phase, whether replicate is running and why it last stopped, the copy's "
               "progress, the lag, the WAL that the slot retains, conflicts, and what is not "
               "replicated. It changes nothing, and without --check exits with 0 whenever it could "
-              "report.",
+              "report. Without a target, it reports on a stream.",
           .example = "pgbarge status --source=postgresql://old/shop --target=postgresql://new/shop",
           .flags = {{"source", "URI"},
                     {"primary", "URI"},

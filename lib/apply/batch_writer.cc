@@ -46,6 +46,7 @@ void CountSkipped(const cdc::Change& change,
     case cdc::Change::Kind::kTruncate:
       for (const cdc::Table* table : change.truncated) ++tables[NameOf(*table)].truncates;
       break;
+    case cdc::Change::Kind::kSchema:
     case cdc::Change::Kind::kMessage:
       break;
   }
@@ -192,6 +193,7 @@ absl::StatusOr<Operation> BatchWriter::ToOperation(const cdc::Change& change, Ls
       return Operation{
           .kind = Operation::Kind::kBarrier, .barrier = barrier, .commit_lsn = commit_lsn};
     }
+    case cdc::Change::Kind::kSchema:
     case cdc::Change::Kind::kMessage:
       break;  // SyncFilter leaves these out.
   }

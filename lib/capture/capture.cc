@@ -1,6 +1,8 @@
 #include "lib/capture/capture.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "glog/logging.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
 #include "lib/capture/install_sql.h"
@@ -69,6 +71,27 @@ absl::StatusOr<Json> PatternsJson(const source::TablePatterns& selection) {
 
 }  // namespace
 
+absl::Status Installation::CheckUsable(bool is_required) const {
+  if (is_standby)
+    return Refusal("the source is a standby", "Give its primary as --source, or pass --ddl=off.");
+  if (has_schema && (table == 0 || !has_triggers)) {
+    return Refusal(
+        "schema pgbarge_capture on the source is incomplete, or its event triggers are disabled",
+        kAskAdministrator);
+  }
+  if (has_schema ? !may_use : !may_install) {
+    return Refusal(
+        absl::StrFormat("role \"%s\" may not %s", role,
+                        has_schema ? "use the source's capture" : "create event triggers"),
+        kAskAdministrator);
+  }
+  if (has_schema || shared_publication.empty() || is_required) return absl::OkStatus();
+  return Refusal(absl::StrFormat("publication \"%s\" has all tables, and a subscription to it "
+                                 "would fail on those of schema pgbarge_capture",
+                                 shared_publication),
+                 "If it is to have no subscription, pass --ddl=require.");
+}
+
 absl::StatusOr<Installation> FindInstallation(pg::Connection& source) {
   ASSIGN_OR_RETURN(
       const pg::Result result,
@@ -93,6 +116,20 @@ absl::Status Install(pg::Connection& source) {
     if (!found.empty()) return absl::OkStatus();
     return source.Run(InstallSql(source.server_version()));
   });
+}
+
+absl::StatusOr<Oid> Join(pg::Connection& source, Installation installation, const std::string& slot,
+                         Oid publication, const std::optional<source::TablePatterns>& selection) {
+  if (installation.table == 0) {
+    RETURN_IF_ERROR(Install(source));
+    LOG(INFO) << "installed schema pgbarge_capture and its event triggers on the source";
+    ASSIGN_OR_RETURN(installation, FindInstallation(source));
+  }
+  if (installation.table == 0) {
+    return Refusal("schema pgbarge_capture on the source is not pgbarge's", "Rename or drop it.");
+  }
+  RETURN_IF_ERROR(Register(source, slot, publication, selection));
+  return installation.table;
 }
 
 absl::Status Register(pg::Connection& source, const std::string& slot, Oid publication,

@@ -14,8 +14,15 @@
 
 namespace pgbarge::capture {
 
+inline constexpr const char* kAskAdministrator =
+    "Have a superuser run the SQL that pgbarge check --capture-sql prints.";
+
 // What a source has of capture, and what this session's role can do about it.
 struct Installation {
+  // Returns OK if the role can use capture or install it, and otherwise the cause and the fix.
+  // `is_required` installs it even beside a publication of all tables.
+  absl::Status CheckUsable(bool is_required) const;
+
   // The OID of the table whose rows are the records. 0 unless capture and its publication exist.
   Oid table = 0;
   bool has_triggers = false;  // All of its event triggers exist and are enabled.
@@ -34,6 +41,11 @@ absl::StatusOr<Installation> FindInstallation(pg::Connection& source);
 
 // Installs capture, unless another process just has.
 absl::Status Install(pg::Connection& source);
+
+// Installs capture if `installation` lacks it, and calls Register(). Returns the OID of the table
+// whose rows are the records.
+absl::StatusOr<Oid> Join(pg::Connection& source, Installation installation, const std::string& slot,
+                         Oid publication, const std::optional<source::TablePatterns>& selection);
 
 // Makes capture record for `slot`, for as long as that exists. With `selection`, capture also adds
 // the new tables that match it to the publication.

@@ -126,6 +126,30 @@ bool HasChangedShape(const std::string& before, const std::string& after) {
   return Storage(before).columns != Storage(after).columns || WasAltered(before, after);
 }
 
+SignatureChange CompareSignatures(const std::string& before, const std::string& after) {
+  Storage then(before);
+  const Storage now(after);
+  SignatureChange change = {.has_other_files = then.files != now.files,
+                            .has_other_columns = then.columns != now.columns};
+  for (const auto& [type, names] : now.names) {
+    if (!then.names.contains(type)) continue;
+    const Names& earlier = then.names[type];
+    // Only the table's own row type has no list of xmins.
+    if (type.starts_with('x') || now.names.contains("x" + type)) {
+      change.has_other_meaning |= MayReuseAName(earlier, names);
+      continue;
+    }
+    change.columns_before = static_cast<int>(earlier.size());
+    change.columns_after = static_cast<int>(names.size());
+    for (size_t i = 0; i < names.size(); ++i) {
+      change.has_other_meaning |= !names[i].empty() &&
+                                  (i >= earlier.size() || earlier[i] != names[i]) &&
+                                  absl::c_linear_search(earlier, names[i]);
+    }
+  }
+  return change;
+}
+
 bool HasMoved(const std::string& before, const std::string& after) {
   return Storage(before).membership != Storage(after).membership;
 }

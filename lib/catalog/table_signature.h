@@ -29,6 +29,18 @@ bool WasAltered(const std::string& before, const std::string& after);
 // Whether WasAltered() holds, or any column was added, dropped or altered, even if that was undone.
 bool HasChangedShape(const std::string& before, const std::string& after);
 
+// The parts of the difference between two signatures that a reader without a target asks for.
+struct SignatureChange {
+  bool has_other_files = false;
+  bool has_other_columns = false;  // A column was added, dropped or altered.
+  // The name of a column has passed to another, or a field or an enum label was renamed or
+  // replaced.
+  bool has_other_meaning = false;
+  int columns_before = 0;  // The highest column number, at each of the two times.
+  int columns_after = 0;
+};
+SignatureChange CompareSignatures(const std::string& before, const std::string& after);
+
 // Whether the table or an ancestor has changed its parent or its schema.
 bool HasMoved(const std::string& before, const std::string& after);
 

@@ -15,6 +15,8 @@ namespace pgbarge::catalog {
 
 // The schema in which pgbarge keeps its own state. It is never replicated.
 inline constexpr absl::string_view kStateSchema = "pgbarge";
+// The schema of the outbox.
+inline constexpr absl::string_view kOutboxSchema = "pgbarge_outbox";
 // The schema and the publication through which a source records its schema changes.
 inline constexpr absl::string_view kCaptureSchema = "pgbarge_capture";
 // Keeps capture from recording the DDL of the current transaction, which is pgbarge's own.

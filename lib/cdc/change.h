@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -24,9 +26,37 @@ struct Message {
   bool transactional = false;
 };
 
+// What a DDL command has done to the published tables, or to an enum. A command that both drops
+// and alters objects gives two of these.
+struct SchemaChange {
+  struct Object {
+    std::string type;      // As from pg_identify_object(), such as "table column".
+    std::string identity;  // Likewise, such as "public.orders.total".
+    // These two stay the same through a rename. A column has its table's OID, and its own number.
+    uint32_t oid = 0;
+    int column = 0;
+    bool is_dropped = false;
+    // Its state after the command, as a JSON object that docs/formats.md describes.
+    std::string properties = "{}";
+  };
+
+  std::string tag;  // As in "ALTER TABLE".
+  std::vector<Object> objects;
+};
+
+// Why a table's existing rows are sent, from the least that the sink's own may be wrong to the
+// most.
+enum class Sync : char {
+  kNone,      // The change is one that a transaction has made on the source.
+  kSnapshot,  // The table is part of the first snapshot.
+  kNew,       // The table has joined the publication, or has a new name.
+  kAgain,     // Someone has asked for the rows, or they have a new column with a default.
+  kStale,     // Any row that the sink has under that name may have other values by now, or be gone.
+};
+
 struct Change {
-  // kMessage comes only where the options ask for it.
-  enum class Kind : char { kInsert, kUpdate, kDelete, kTruncate, kMessage };
+  // kMessage and kSchema come only where the options ask for them.
+  enum class Kind : char { kInsert, kUpdate, kDelete, kTruncate, kMessage, kSchema };
 
   // The row after an insert or an update. Otherwise it is empty.
   Row row() const { return table == nullptr ? Row() : Row(*table, new_row, false); }
@@ -41,7 +71,7 @@ struct Change {
 
   Kind kind = Kind::kInsert;
 
-  const Table* table = nullptr;  // Null for kTruncate and kMessage.
+  const Table* table = nullptr;  // Null for kTruncate, kMessage and kSchema.
   // The rows as they were sent. One that is present has a value for each of the table's columns.
   proto::OldRow old_kind = proto::OldRow::kAbsent;  // An update may omit it if the key is the same.
   proto::Tuple old_row;
@@ -52,6 +82,10 @@ struct Change {
   bool restart_identity = false;
 
   Message message;  // For kMessage.
+
+  const SchemaChange* schema = nullptr;  // For kSchema.
+  Sync sync = Sync::kNone;
+  Lsn lsn;  // Of its own WAL record, where the options ask for that. Otherwise 0/0.
 };
 
 // Changes in source order, less those that were rolled back. They may not fit in memory.
@@ -72,8 +106,9 @@ class Changes {
 
 // A committed transaction. A copy keeps its changes readable, and so keeps their memory or disk.
 //
-// A snapshot, and a message that is not transactional, are each delivered as a Transaction too.
-// They have no `xid`, InfinitePast() as their time, and a `commit_lsn` one byte before their end.
+// A snapshot, a table sync, and a message that is not transactional are each delivered as a
+// Transaction too. They have no `xid`, InfinitePast() as their time, and a `commit_lsn` one byte
+// before their end.
 struct Transaction {
   uint32_t xid = 0;
   Lsn commit_lsn;  // Identifies the transaction, and grows with each.
@@ -84,6 +119,11 @@ struct Transaction {
   // replace all that the sink has. ForEach() reads them from the source, whose vacuum is held back
   // for as long as a copy of this Transaction exists.
   bool is_snapshot = false;
+  // If true, the changes are the rows that some tables had at `end_lsn`: for each table a truncate,
+  // unless a snapshot has just replaced it, and then an insert for each row.
+  bool is_table_sync = false;
+  bool more_follow = false;  // More tables follow at once, in a table sync of the same moment.
+  bool has_ddl = false;      // If false, no change is of kind kSchema.
 };
 
 }  // namespace pgbarge::cdc

@@ -3,6 +3,7 @@
 #ifndef PGBARGE_LIB_CDC_CONSUMER_H_
 #define PGBARGE_LIB_CDC_CONSUMER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <stop_token>
@@ -27,18 +28,38 @@ enum class Keyless {
   kFull,  // It gets REPLICA IDENTITY FULL, until the slot is dropped through pgbarge.
 };
 
+// Whether to use capture: the event triggers that record the source's schema changes, and publish
+// each new table within its CREATE. Without it, the source's catalog is polled.
+enum class Ddl {
+  kAuto,     // If the role may install it on the source, or use one that is there.
+  kRequire,  // Refuse unless it can be used.
+  kOff,      // Never. In a replication, a table that differs after DDL is then an error.
+};
+
 // When the sink is first given the existing rows, as one transaction with `is_snapshot`. The
-// changes then follow from exactly there. If a snapshot is interrupted, the next call takes a new
-// one.
+// changes then follow from exactly there. If a snapshot is interrupted, the next call finishes it,
+// whatever its options say.
 enum class Snapshot {
   kNever,
   // For a sink that stores its LSN: take a snapshot whenever `start` is unset.
   kIfNoStart,
-  // For a sink that stores no LSN: take a snapshot if the slot does not exist. The slot is created
-  // once the snapshot is durable.
+  // For a sink that stores no LSN: take a snapshot if the slot does not exist.
   kIfNoSlot,
 };
 
+// The state of a running Consume(), which any thread may read. Counts are since its start.
+struct Counters {
+  std::atomic<bool> connected = false;
+  std::atomic<uint64_t> transactions = 0;
+  std::atomic<uint64_t> reconnects = 0;
+  std::atomic<uint64_t> spill_bytes = 0;  // On disk now.
+  std::atomic<uint64_t> tables_synced = 0;
+  // When the oldest transaction was committed that the sink has been given and has not made
+  // durable, in microseconds since 1970. 0 if there is none.
+  std::atomic<int64_t> oldest_commit_micros = 0;
+};
+
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): callers depend on the fields' order.
 struct ConsumeOptions {
   // A libpq connection string or URI, for a role with REPLICATION.
   std::string source;
@@ -51,13 +72,13 @@ struct ConsumeOptions {
   // confirmed_flush_lsn.
   std::optional<Lsn> start;
   // Return once every transaction that ends at or before this LSN is durable, having delivered no
-  // other. If a snapshot is taken at a later LSN, that LSN is the end.
+  // other. If a snapshot or a table sync is taken at a later LSN, that LSN is the end.
   std::variant<Never, Now, Lsn> end;
   Snapshot snapshot = Snapshot::kNever;
 
-  // The publication's name. It is used as it is if it exists. Otherwise it is created for the
-  // tables that are selected then, and the future partitions of those with a primary key. Empty
-  // means the one that was created for the slot, or else the slot's name.
+  // A publication that exists, to be used as it is. Empty means the one that the slot has read
+  // before, or else one with the slot's name, which is created if it is missing. A publication that
+  // pgbarge has created gains each new table that is selected.
   std::string publication;
   // Comma-separated patterns, as for pg_dump --table. With both empty, the first
   // start selects all tables, and later ones keep its selection.
@@ -84,6 +105,23 @@ struct ConsumeOptions {
 
   // A connection counts as lost after about this much silence, unless the source is at work on it.
   absl::Duration network_timeout = absl::Seconds(30);  // From 2 seconds to an hour.
+
+  bool create_publication = false;  // Create `publication` if it is missing.
+  // Go on although the publication was altered or lacks a table, and take it as it is.
+  bool accept_publication = false;
+
+  // Unset means what the source remembers. That is kAuto if pgbarge has created the slot.
+  std::optional<Ddl> ddl;
+  bool schema_changes = false;  // Deliver a change of kind kSchema for each captured command.
+  // Send a table's rows again after DDL has renamed the table or changed its values.
+  bool sync_altered_tables = true;
+  // Deliver a large snapshot in parts: the first with `is_snapshot`, and the others as table syncs.
+  // After an interruption, only the parts that were not durable come again.
+  bool split_snapshot = false;
+
+  bool change_lsns = false;      // Whether to set Change::lsn.
+  Counters* counters = nullptr;  // If set, it is kept up to date.
+  bool names_flags = false;      // Errors name the flags of pgbarge, in place of these options.
 };
 
 // Blocks, and calls `sink` on this thread while another one reads from the source. Names and text

@@ -3,6 +3,7 @@
 #define PGBARGE_LIB_CDC_SINK_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -10,6 +11,15 @@
 #include "proto_decode/lsn.h"
 
 namespace pgbarge::cdc {
+
+// The database that a Consume() call reads.
+struct SourceInfo {
+  std::string system_id;
+  std::string database;
+  std::string slot;
+  bool is_sql_ascii = false;    // Its text need not be UTF-8.
+  bool is_first_start = false;  // The slot has yet to be created.
+};
 
 // Receives the transactions of one Consume() or Stream() call, on the thread that made that call.
 //
@@ -20,6 +30,9 @@ namespace pgbarge::cdc {
 class Sink {
  public:
   virtual ~Sink() = default;
+
+  // Called once by Consume(), after its checks and before it changes anything on the source.
+  virtual absl::Status OnSource(const SourceInfo& /*source*/) { return absl::OkStatus(); }
 
   // Called in commit order. The transaction is whole, and holds nothing that was rolled back.
   virtual absl::Status Write(const Transaction& transaction) = 0;

@@ -68,6 +68,8 @@ struct StreamOptions {
   // Also read the publication in which pgbarge records the source's schema changes, and deliver
   // its rows. Otherwise those are left out, even of a publication that has all tables.
   bool schema_records = false;
+
+  bool change_lsns = false;  // Whether to set Change::lsn.
 };
 
 // Blocks while a second thread reads from the source. Returns:

@@ -43,6 +43,9 @@ struct Column {
   ValueType type = ValueType::kOther;  // For an array, that of its elements.
   bool is_array = false;               // Never with kOther.
   std::string type_name;               // As psql shows it: "numeric(10,2)", "text[]".
+  // Under a replica identity other than DEFAULT, this is as the source's catalog has it when the
+  // change is read. Stream() leaves it false.
+  bool is_primary_key = false;
 };
 
 // A source table as it was when a change was made, with only its published columns.

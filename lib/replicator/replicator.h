@@ -24,6 +24,7 @@ namespace pgbarge::replicator {
 using Never = cdc::Never;
 using Now = cdc::Now;
 using Keyless = cdc::Keyless;
+using Ddl = cdc::Ddl;
 
 // What becomes of a change that violates a unique or exclusion constraint on the target. A missing
 // row stops nothing. All that is skipped or overwritten is recorded in table pgbarge.conflicts.
@@ -31,15 +32,6 @@ enum class OnConflict {
   kStop,
   kSkip,       // The target's row stays.
   kOverwrite,  // The source's row wins. An update of a missing row inserts it, if it is complete.
-};
-
-// What becomes of the source's schema changes.
-enum class Ddl {
-  // They are carried if the role may install capture on the source, or use one that is there.
-  // Otherwise a table that DDL may have changed is compared, and copied again if it differs.
-  kAuto,
-  kRequire,  // They are carried, or Replicate() refuses.
-  kOff,      // They are never carried. A table that differs after DDL is an error.
 };
 
 enum class Phase {
@@ -102,8 +94,8 @@ struct Options {
 
   // Names the slot on the source, and this replication on the target.
   std::string slot = "pgbarge";
-  // The publication's name. It is used as it is if it exists, and else created for the selected
-  // tables. Empty means the one remembered on the target or, at the first start, the slot's name.
+  // A publication that exists, to be used as it is. Empty means the one remembered on the target
+  // or, at the first start, one with the slot's name, which is created if it is missing.
   std::string publication;
   // Whether to copy the schema and the existing rows. It matters only at the first start. False
   // says that the target has the tables and their rows already. A table that is added later is
@@ -188,6 +180,9 @@ struct Options {
   // Whether those, `tables` and `excluded_tables` may replace what is remembered. A value of only
   // spaces clears it.
   bool reselect = false;
+
+  bool create_publication = false;  // Create `publication` if it is missing.
+  bool names_flags = false;         // Errors name the flags of pgbarge, in place of these options.
 };
 
 struct Summary {

@@ -5,6 +5,7 @@
 #include "lib/pg/connection_string.h"
 #include "lib/replicator/preflight/connections.h"
 #include "lib/replicator/replicator.h"
+#include "lib/source/option_names.h"
 #include "lib/state/progress.h"
 #include "lib/state/schema.h"
 
@@ -42,12 +43,16 @@ absl::Status Mark(const Options& options, Lsn commit_lsn, state::Skip skip,
 }  // namespace
 
 absl::Status Skip(const Options& options, Lsn commit_lsn, const std::stop_token& stop) {
-  return Mark(options, commit_lsn, state::Skip::kAll, stop);
+  return source::InTermsOf(options, [&]() -> absl::Status {
+    return Mark(options, commit_lsn, state::Skip::kAll, stop);
+  });
 }
 
 absl::Status SkipSchemaChanges(const Options& options, Lsn commit_lsn,
                                const std::stop_token& stop) {
-  return Mark(options, commit_lsn, state::Skip::kSchemaChanges, stop);
+  return source::InTermsOf(options, [&]() -> absl::Status {
+    return Mark(options, commit_lsn, state::Skip::kSchemaChanges, stop);
+  });
 }
 
 }  // namespace pgbarge::replicator

@@ -12,9 +12,10 @@
 #include "lib/replicator/migration.h"
 #include "lib/replicator/preflight/capture_checks.h"
 #include "lib/replicator/preflight/options.h"
-#include "lib/replicator/preflight/slot_health.h"
 #include "lib/replicator/run/initial_copy.h"
+#include "lib/source/option_names.h"
 #include "lib/source/resume_checks.h"
+#include "lib/source/slot_health.h"
 #include "lib/source/slot_lock.h"
 #include "lib/state/conflicts.h"
 
@@ -74,8 +75,9 @@ absl::StatusOr<source::SlotLsns> InspectSlot(Servers& servers, const std::string
   ASSIGN_OR_RETURN(source::SlotLsns lsns, source::ReadSlotLsns(servers.slot_server(), slot));
   report.retained_wal_bytes = source::BytesBetween(lsns.restart, lsns.current_wal);
   report.safe_wal_bytes = lsns.safe_wal_size;
-  CheckSafeWalSize(slot, lsns, findings);
-  ASSIGN_OR_RETURN(report.survives_promotion, CheckFailover(servers.slot_server(), slot, findings));
+  source::CheckSafeWalSize(slot, lsns, findings);
+  ASSIGN_OR_RETURN(report.survives_promotion,
+                   source::CheckFailover(servers.slot_server(), slot, findings));
   if (servers.standby) {
     ASSIGN_OR_RETURN(const source::WalEnd end, source::ReadWalEnd(*servers.source));
     lsns.current_wal = end.lsn;
@@ -131,41 +133,43 @@ absl::Status MeasureLag(Servers& servers, const std::string& slot, StatusReport&
 }  // namespace
 
 absl::StatusOr<StatusReport> Inspect(const Options& options, const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckOptions(options));
-  Servers servers = Connect(options, stop);
-  RETURN_IF_ERROR(CheckStop(stop));
-  if (!servers.target.ok() && servers.source.ok())
-    return InspectWithoutTarget(servers, options.slot);
-  Findings findings;
-  ASSIGN_OR_RETURN(const Preflight preflight, RunStatusChecks(options, servers, findings));
-  pg::Connection& target = *servers.target;
+  return source::InTermsOf(options, [&]() -> absl::StatusOr<StatusReport> {
+    RETURN_IF_ERROR(CheckOptions(options));
+    Servers servers = Connect(options, stop);
+    RETURN_IF_ERROR(CheckStop(stop));
+    if (!servers.target.ok() && servers.source.ok())
+      return InspectWithoutTarget(servers, options.slot);
+    Findings findings;
+    ASSIGN_OR_RETURN(const Preflight preflight, RunStatusChecks(options, servers, findings));
+    pg::Connection& target = *servers.target;
 
-  StatusReport report;
-  ASSIGN_OR_RETURN(report.running, IsRunning(target, preflight.plan.replication));
-  if (!report.running) {
-    ASSIGN_OR_RETURN(const int waiting,
-                     pg::FindTaggedSession(target, ReconnectingTag(options.slot)));
-    report.reconnecting = waiting != 0;
-    report.stopped_at = preflight.plan.replication.stopped_at;
-    if (report.reconnecting || report.stopped_at)
-      report.stop_reason = preflight.plan.replication.stop_reason;
-  }
-  report.ddl = ToOption(preflight.plan.replication.ddl);
-  report.is_captured =
-      preflight.plan.replication.is_captured() && preflight.facts.capture.has_triggers;
-  ASSIGN_OR_RETURN(report.tables, ReadTables(target, preflight));
-  ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target, options.slot));
-  report.steps_left = absl::c_count_if(steps, IsLeftOfCopy);
-  report.phase = PhaseOf(preflight, report);
-  ASSIGN_OR_RETURN(report.conflicts, state::CountConflicts(target, options.slot));
-  if (preflight.facts.progress) report.position = preflight.facts.progress->position;
-  if (preflight.facts.slot && preflight.facts.slot->in_this_database &&
-      !preflight.facts.slot->invalidated) {
-    RETURN_IF_ERROR(MeasureLag(servers, options.slot, report, findings));
-  }
+    StatusReport report;
+    ASSIGN_OR_RETURN(report.running, IsRunning(target, preflight.plan.replication));
+    if (!report.running) {
+      ASSIGN_OR_RETURN(const int waiting,
+                       pg::FindTaggedSession(target, ReconnectingTag(options.slot)));
+      report.reconnecting = waiting != 0;
+      report.stopped_at = preflight.plan.replication.stopped_at;
+      if (report.reconnecting || report.stopped_at)
+        report.stop_reason = preflight.plan.replication.stop_reason;
+    }
+    report.ddl = ToOption(preflight.plan.replication.ddl);
+    report.is_captured =
+        preflight.plan.replication.is_captured() && preflight.facts.capture.has_triggers;
+    ASSIGN_OR_RETURN(report.tables, ReadTables(target, preflight));
+    ASSIGN_OR_RETURN(const auto steps, state::ListSteps(target, options.slot));
+    report.steps_left = absl::c_count_if(steps, IsLeftOfCopy);
+    report.phase = PhaseOf(preflight, report);
+    ASSIGN_OR_RETURN(report.conflicts, state::CountConflicts(target, options.slot));
+    if (preflight.facts.progress) report.position = preflight.facts.progress->position;
+    if (preflight.facts.slot && preflight.facts.slot->in_this_database &&
+        !preflight.facts.slot->invalidated) {
+      RETURN_IF_ERROR(MeasureLag(servers, options.slot, report, findings));
+    }
 
-  report.findings = ShownByStatus(findings);
-  return report;
+    report.findings = ShownByStatus(findings);
+    return report;
+  });
 }
 
 bool NeedsAttention(const Finding& finding) {

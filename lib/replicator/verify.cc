@@ -14,6 +14,7 @@
 #include "lib/replicator/run/compare_at_lsn.h"
 #include "lib/replicator/run/replication_run.h"
 #include "lib/replicator/unpublished/large_objects.h"
+#include "lib/source/option_names.h"
 #include "lib/state/schema.h"
 
 namespace pgbarge::replicator {
@@ -104,35 +105,39 @@ absl::Status PrepareRepair(const Options& options, Servers& servers,
 
 absl::StatusOr<Verdict> Verify(const Options& options, const VerifyOptions& verify,
                                const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckOptions(options));
-  ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
-  RETURN_IF_ERROR(CheckDistinct(*servers.source, *servers.target));
-  ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
-  ASSIGN_OR_RETURN(const std::set<Oid> tables, ChooseTables(options, *servers.source, replication));
-  if (!replication) {
-    if (verify.repair)
-      return Refusal(NoReplication(options.slot),
-                     "Give the same --target and --slot as to replicate.");
-    LOG(INFO) << NoReplication(options.slot) << ", so the tables are compared as they are";
-    return CompareWithParents(options, verify, servers, replication, tables, /*runs=*/false);
-  }
+  return source::InTermsOf(options, [&]() -> absl::StatusOr<Verdict> {
+    RETURN_IF_ERROR(CheckOptions(options));
+    ASSIGN_OR_RETURN(Servers servers, ConnectToBoth(options, stop));
+    RETURN_IF_ERROR(CheckDistinct(*servers.source, *servers.target));
+    ASSIGN_OR_RETURN(const auto replication, state::FindReplication(*servers.target, options.slot));
+    ASSIGN_OR_RETURN(const std::set<Oid> tables,
+                     ChooseTables(options, *servers.source, replication));
+    if (!replication) {
+      if (verify.repair)
+        return Refusal(NoReplication(options.slot),
+                       "Give the same --target and --slot as to replicate.");
+      LOG(INFO) << NoReplication(options.slot) << ", so the tables are compared as they are";
+      return CompareWithParents(options, verify, servers, replication, tables, /*runs=*/false);
+    }
 
-  if (servers.identity.ok()) {
-    RETURN_IF_ERROR(CheckSameSource(*servers.identity, *replication));
-  }
-  RETURN_IF_ERROR(mapping::LearnSourceNames(*servers.source, replication->mapping));
-  RETURN_IF_ERROR(CheckCopied(*servers.target, options.slot, tables));
-  ASSIGN_OR_RETURN(const bool runs, IsRunning(*servers.target, *replication));
-  if (verify.repair) {
-    RETURN_IF_ERROR(PrepareRepair(options, servers, *replication, runs));
-  }
-  ASSIGN_OR_RETURN(Verdict verdict,
-                   CompareWithParents(options, verify, servers, replication, tables, runs));
-  if (!verdict.position &&
-      !absl::c_all_of(verdict.tables, [](const TableVerdict& table) { return table.is_equal(); })) {
-    ASSIGN_OR_RETURN(verdict.changes_waiting, AreChangesWaiting(options, servers, *replication));
-  }
-  return verdict;
+    if (servers.identity.ok()) {
+      RETURN_IF_ERROR(CheckSameSource(*servers.identity, *replication));
+    }
+    RETURN_IF_ERROR(mapping::LearnSourceNames(*servers.source, replication->mapping));
+    RETURN_IF_ERROR(CheckCopied(*servers.target, options.slot, tables));
+    ASSIGN_OR_RETURN(const bool runs, IsRunning(*servers.target, *replication));
+    if (verify.repair) {
+      RETURN_IF_ERROR(PrepareRepair(options, servers, *replication, runs));
+    }
+    ASSIGN_OR_RETURN(Verdict verdict,
+                     CompareWithParents(options, verify, servers, replication, tables, runs));
+    if (!verdict.position && !absl::c_all_of(verdict.tables, [](const TableVerdict& table) {
+          return table.is_equal();
+        })) {
+      ASSIGN_OR_RETURN(verdict.changes_waiting, AreChangesWaiting(options, servers, *replication));
+    }
+    return verdict;
+  });
 }
 
 }  // namespace pgbarge::replicator

@@ -12,7 +12,7 @@ namespace pgbarge::source {
 namespace {
 
 // A comment reads like "Made by pgbarge. Slots: a b. Consumers: b. Made full: 16384/d/0. Tables:
-// dA/". The two lists of patterns are in Base64, as they can hold any character.
+// dA/". The state and the two lists of patterns are in Base64, as they can hold any character.
 constexpr absl::string_view kPrefix = "Made by pgbarge";
 
 std::set<std::string> Words(absl::string_view text, absl::string_view label) {
@@ -34,7 +34,10 @@ PublicationComment PublicationComment::Parse(absl::string_view text) {
   if (!absl::ConsumePrefix(&text, kPrefix)) return {};
   PublicationComment comment = {.slots = Words(text, "Slots"),
                                 .consumers = Words(text, "Consumers"),
-                                .starting = Words(text, "Starting")};
+                                .starting = Words(text, "Starting"),
+                                .requests = Words(text, "Requests")};
+  for (const std::string& word : Words(text, "State"))
+    absl::WebSafeBase64Unescape(word, &comment.state);
   for (const std::string& word : Words(text, "Made full")) {
     const std::vector<std::string> fields = absl::StrSplit(word, '/');
     FormerIdentity former;
@@ -64,7 +67,8 @@ std::string PublicationComment::ToString() const {
   }
   return absl::StrCat(kPrefix, Part("Slots", slots), Part("Consumers", consumers),
                       Part("Starting", starting), Part("Made full", identities),
-                      Part("Tables", selection));
+                      Part("Tables", selection), Part("Requests", requests),
+                      state.empty() ? "" : Part("State", {absl::WebSafeBase64Escape(state)}));
 }
 
 void PublicationComment::Forget(const std::string& slot) {

@@ -36,6 +36,10 @@ struct PublicationComment {
   bool has_selection = false;
   std::string tables;
   std::string excluded_tables;
+  // These two are only on a slot's record (slot_record.h): what a consumer knows of its tables, and
+  // the OIDs of those that it has been asked to send again.
+  std::string state;
+  std::set<std::string> requests;
 };
 
 }  // namespace pgbarge::source

@@ -71,12 +71,12 @@ std::string LockHoldersSql(const std::vector<catalog::TableName>& tables) {
                                                    tables, &catalog::TableName::Unquoted)))));
 }
 
+}  // namespace
+
 std::string CommentSql(const std::string& publication, const PublicationComment& comment) {
   return absl::StrFormat("COMMENT ON PUBLICATION %s IS %s", pg::QuoteIdentifier(publication),
                          pg::QuoteLiteral(comment.ToString()));
 }
-
-}  // namespace
 
 absl::Status RunDdl(pg::Connection& source, const std::string& action,
                     absl::FunctionRef<absl::Status()> body,

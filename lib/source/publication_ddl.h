@@ -25,6 +25,8 @@ absl::StatusOr<Publication> CreatePublication(pg::Connection& source, const std:
                                               const PublicationComment& comment);
 absl::Status CommentOnPublication(pg::Connection& source, const std::string& name,
                                   const PublicationComment& comment);
+// Returns the statement of CommentOnPublication().
+std::string CommentSql(const std::string& publication, const PublicationComment& comment);
 absl::Status DropPublication(pg::Connection& source, const std::string& name);
 
 // Adds `tables` to the publication. It lists them by name: that needs no superuser, and a keyless

@@ -101,7 +101,9 @@ absl::StatusOr<PublicationChange> PublicationMonitor::Compare(pg::Connection& so
     RETURN_IF_ERROR(FindNewTables(source, results[3]));
   }
   if (options_.survey && results.back().front().Text(0) != options_.survey->version) {
-    ASSIGN_OR_RETURN(options_.survey, SurveyTables(source, known.oid));
+    ASSIGN_OR_RETURN(
+        options_.survey,
+        (options_.reader == Reader::kConsumer ? SurveyLeaves : SurveyTables)(source, known.oid));
     const MutexLock lock(mutex_);
     survey_ = options_.survey;
   }

@@ -35,7 +35,7 @@ class PublicationMonitor {
   struct Options {
     KnownPublication publication;
     ReaderWording wording;
-    // Decides whether pg_cron's tables can count as new.
+    // Decides whether pg_cron's tables can count as new, and which kind of survey is made.
     Reader reader = Reader::kReplication;
     // If set, TakeNewTables() reports, once each, the unpublished tables that match these patterns
     // and are not in `seen_tables`.

@@ -50,6 +50,11 @@ absl::StatusOr<PublicationPlan> PlanFilling(pg::Connection& source,
   ASSIGN_OR_RETURN(const std::set<Oid> selected,
                    SelectTables(source, *request.selection, candidates, &findings));
   PublicationPlan plan = {.to_publish = OnlyAmong(all, selected)};
+  if (request.reader == Reader::kConsumer && request.selection->tables.empty()) {
+    std::erase_if(plan.to_publish, [](const UserTable& table) {
+      return table.name.schema == catalog::kOutboxSchema;
+    });
+  }
   ASSIGN_OR_RETURN(const auto filters,
                    ResolveFilters(source, request.selection->filters, selected, &findings));
   RETURN_IF_ERROR(AttachFilters(source, filters, plan.to_publish));
@@ -60,7 +65,7 @@ absl::StatusOr<PublicationPlan> PlanFilling(pg::Connection& source,
                                  "Check the database name in --source.")
                        : Refusal("no table is selected", "Check --tables and --exclude-tables."));
   }
-  // A replication copies and publishes each new partition by itself, and a consumer cannot.
+  // Without capture, only this gives a consumer each change to a new partition.
   if (request.reader == Reader::kConsumer) {
     RETURN_IF_ERROR(AddSelectedParents(source, *request.selection, plan.to_publish));
   }

@@ -50,7 +50,7 @@ constexpr const char* kObjectsSql = R"(
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection) {
   ASSIGN_OR_RETURN(const pg::Result result, connection.Query(R"(
       SELECT pubname, oid, pubinsert, pubupdate, pubdelete, pubtruncate,
-             obj_description(oid, 'pg_publication'), xmin
+             obj_description(oid, 'pg_publication'), xmin, puballtables
       FROM pg_publication)",
                                                              {}));
   std::map<std::string, Publication> publications;
@@ -61,20 +61,41 @@ absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connecti
                                  .updates = row.Bool(3),
                                  .deletes = row.Bool(4),
                                  .truncates = row.Bool(5),
-                                 .comment = PublicationComment::Parse(row.Text(6))};
+                                 .comment = PublicationComment::Parse(row.Text(6)),
+                                 .has_all_tables = row.Bool(8)};
   }
   return publications;
 }
 
-absl::Status CheckNoCaseVariant(const std::map<std::string, Publication>& publications,
-                                const std::string& wanted) {
-  for (const auto& [name, publication] : publications) {
-    if (!absl::EqualsIgnoreCase(name, wanted)) continue;
-    return Refusal(
-        absl::StrFormat("the source has no publication \"%s\", but has \"%s\"", wanted, name),
-        "Give --publication in that letter case, or choose a clearly different name.");
+void CheckMayCreate(const std::map<std::string, Publication>& publications, const std::string& name,
+                    bool is_wanted, const std::string& existing_slot, Findings& findings) {
+  std::vector<std::string> others;
+  for (const auto& [other, publication] : publications) {
+    if (!publication.comment.is_ours() && other != catalog::kCaptureSchema) others.push_back(other);
+    if (!absl::EqualsIgnoreCase(other, name)) continue;
+    return findings.Block(
+        "other_publication", name,
+        Refusal(
+            absl::StrFormat("the source has no publication \"%s\", but has \"%s\"", name, other),
+            "Give --publication in that letter case, or choose a clearly different name."));
   }
-  return absl::OkStatus();
+  // Decoding looks a publication up as of each change, so it would not find one that was created
+  // after the slot.
+  if (!existing_slot.empty()) {
+    findings.Block(
+        "publication_missing", name,
+        Refusal(absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not",
+                                existing_slot, name),
+                "Give as --publication one that is older than the slot, or use a new --slot."));
+  } else if (!is_wanted) {
+    findings.Block(
+        "publication_missing", name,
+        Refusal(
+            absl::StrFormat("the source has no publication \"%s\"%s", name,
+                            others.empty() ? "" : "; it has " + ListSome(others)),
+            "Check the name in --publication. To have it created for the selected tables, with all "
+            "their columns, pass --create-publication."));
+  }
 }
 
 pg::Request PublishedObjectsRequest(int server_version, Oid publication) {

@@ -11,6 +11,7 @@
 #include "lib/base/collect.h"
 #include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
+#include "lib/source/findings.h"
 #include "lib/source/publication_comment.h"
 
 namespace pgbarge::source {
@@ -27,14 +28,17 @@ struct Publication {
   bool deletes = true;
   bool truncates = true;
   PublicationComment comment;
+  bool has_all_tables = false;
 };
 
 // Returns the database's publications, by name.
 absl::StatusOr<std::map<std::string, Publication>> ListPublications(pg::Connection& connection);
 
-// Refuses if `wanted` differs from the name of one of `publications` only in letter case.
-absl::Status CheckNoCaseVariant(const std::map<std::string, Publication>& publications,
-                                const std::string& wanted);
+// Adds the blockers for creating publication `name`, which is not among `publications`. A name that
+// the user has typed may be a typo, and is not wanted unless they say so. `existing_slot` is the
+// slot that is to read it, if that exists already.
+void CheckMayCreate(const std::map<std::string, Publication>& publications, const std::string& name,
+                    bool is_wanted, const std::string& existing_slot, Findings& findings);
 
 // A table or schema that a publication lists. One that is taken out and put back gets a new `oid`.
 struct PublishedObject {

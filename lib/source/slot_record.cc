@@ -18,6 +18,10 @@ std::string SlotRecordName(const std::string& slot) {
   return name.substr(0, kMaxName - checksum.size()) + checksum;
 }
 
+std::string ConsumerSlotPrefix(const std::string& slot) {
+  return "pgbarge_stream_" + ShortChecksum(slot) + "_";
+}
+
 absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot) {
   ASSIGN_OR_RETURN(const auto publications, ListPublications(source));
   for (const auto& [name, publication] : publications) {

@@ -8,6 +8,7 @@
 
 #include "lib/catalog/tables.h"
 #include "lib/pg/connection.h"
+#include "lib/source/publications.h"
 #include "proto_decode/lsn.h"
 
 namespace pgbarge::source {
@@ -22,6 +23,12 @@ struct SurveyedTable {
   bool is_listed = false;  // The publication names it, so it cannot leave unnoticed.
   std::string signature;   // As in catalog/table_signature.h.
   std::string xmin;        // Of its row in pg_class.
+
+  // SurveyLeaves() sets only these, `signature`, and as `name` that of `sent_as`.
+  Oid sent_as = 0;       // The table under whose name its changes are sent.
+  Oid member = 0;        // The row of pg_publication_rel that lists `sent_as`, or 0.
+  Oid toast = 0;         // Its TOAST table, or 0.
+  int last_default = 0;  // The last column that has given its default to existing rows, or 0.
 };
 
 struct TableSurvey {
@@ -29,12 +36,20 @@ struct TableSurvey {
   std::map<Oid, SurveyedTable> tables;
   Lsn lsn;              // Every transaction that the survey shows ends at or before this.
   std::string version;  // The result of CatalogVersionSql() just before.
+
+  // Only SurveyLeaves() sets these.
+  std::vector<PublishedObject> members;
+  uint64_t horizon = 0;  // The survey shows every transaction whose ID is below this.
 };
 
 // Selects a value that changes with any DDL that a survey could show. It takes far less time.
 const char* CatalogVersionSql();
 
 absl::StatusOr<std::shared_ptr<const TableSurvey>> SurveyTables(pg::Connection& source,
+                                                                Oid publication);
+
+// Surveys, for a consumer, the tables that store the rows that the publication sends.
+absl::StatusOr<std::shared_ptr<const TableSurvey>> SurveyLeaves(pg::Connection& source,
                                                                 Oid publication);
 
 }  // namespace pgbarge::source

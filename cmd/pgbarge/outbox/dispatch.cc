@@ -8,9 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "cmd/cli/flags.h"
 #include "cmd/pgbarge/commands.h"
-#include "cmd/pgbarge/outbox/exec_handler.h"
 #include "cmd/pgbarge/outbox/flags.h"
 #include "cmd/pgbarge/outbox/json.h"
+#include "cmd/pgbarge/progress/console.h"
+#include "lib/base/shell_command.h"
 #include "lib/base/status.h"
 #include "lib/outbox/dispatcher.h"
 
@@ -116,9 +117,18 @@ absl::Status RunDispatch(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const outbox::DispatcherOptions options, DispatcherOptionsFromFlags());
   ASSIGN_OR_RETURN(outbox::Subscription subscription, SubscriptionFromFlags());
   if (FLAGS_exec.empty()) return DispatchToOutput(options, std::move(subscription), stop);
-  ASSIGN_OR_RETURN(const std::shared_ptr<ExecHandler> command, ExecHandler::Create(FLAGS_exec));
+  ASSIGN_OR_RETURN(const std::shared_ptr<ShellCommand> command,
+                   ShellCommand::Create(FLAGS_exec, WriteLog));
   subscription.handler = [command](const outbox::Event& event, const std::stop_token& give_up) {
-    return command->Run(event, give_up);
+    ASSIGN_OR_RETURN(
+        const ShellCommand::Exit exit,
+        command->Run(event.payload,
+                     {absl::StrCat("PGBARGE_EVENT_ID=", event.id),
+                      absl::StrCat("PGBARGE_EVENT_ATTEMPT=", event.attempt),
+                      "PGBARGE_EVENT_TOPIC=" + event.topic, "PGBARGE_EVENT_KEY=" + event.key,
+                      "PGBARGE_EVENT_HEADERS=" + HeadersJson(event)},
+                     give_up));
+    return exit.status;
   };
   return outbox::Dispatch(options, {subscription}, stop);
 }

@@ -16,9 +16,9 @@ struct UpdateMetrics {
   std::function<void(const std::vector<replicator::Finding>&)> findings;
 };
 
-// Serves /metrics on threads of its own, until the process ends. Call it at most once.
-// InvalidArgument unless `address` is HOST:PORT, [IPV6]:PORT, or :PORT for every IPv4 address.
-absl::StatusOr<UpdateMetrics> ServeMetrics(const std::string& address, const std::string& slot);
+// Calls ServeMetrics() of metrics_server.h.
+absl::StatusOr<UpdateMetrics> ServeReplicateMetrics(const std::string& address,
+                                                    const std::string& slot);
 
 }  // namespace pgbarge::cli
 

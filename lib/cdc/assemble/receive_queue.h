@@ -30,6 +30,7 @@ struct Event {
   Kind kind = Kind::kTransaction;
   uint32_t xid = 0;
   uint32_t subxid = 0;
+  bool has_schema_records = false;
   uint64_t change_bytes = 0;
   proto::Commit commit;
 };

@@ -9,6 +9,8 @@
 namespace pgbarge::cdc {
 namespace {
 
+constexpr uint32_t kHasLsn = uint32_t{1} << 31;  // Set in the count of tables.
+
 uint32_t TakeWord(absl::string_view& record) {
   uint32_t word = 0;
   std::memcpy(&word, record.data(), sizeof(word));
@@ -64,8 +66,14 @@ absl::Status CheckWidth(const Change& change) {
 
 }  // namespace
 
-void AppendChange(absl::Span<const TableId> tables, absl::string_view message, spool::Log& log) {
-  absl::InlinedVector<uint32_t, 2> header = {static_cast<uint32_t>(tables.size())};
+void AppendChange(absl::Span<const TableId> tables, absl::string_view message, Lsn lsn,
+                  spool::Log& log) {
+  absl::InlinedVector<uint32_t, 4> header = {static_cast<uint32_t>(tables.size())};
+  if (lsn != Lsn()) {
+    header[0] |= kHasLsn;
+    header.push_back(static_cast<uint32_t>(lsn.value() >> 32));
+    header.push_back(static_cast<uint32_t>(lsn.value()));
+  }
   for (const TableId id : tables) header.push_back(id);
   log.Append({reinterpret_cast<const char*>(header.data()), header.size() * sizeof(uint32_t)},
              message);
@@ -77,7 +85,13 @@ absl::Status SpooledChanges::ForEach(Visitor visit) const {
   TableId last_id = 0;
   const Table* last_table = nullptr;
   return records_.ForEach([&](absl::string_view record) {
-    tables.resize(TakeWord(record));
+    const uint32_t count = TakeWord(record);
+    Lsn lsn;
+    if ((count & kHasLsn) != 0) {
+      const uint64_t high = TakeWord(record);
+      lsn = Lsn(high << 32 | TakeWord(record));
+    }
+    tables.resize(count & ~kHasLsn);
     for (const Table*& table : tables) {
       const TableId id = TakeWord(record);
       if (last_table == nullptr || id != last_id) last_table = &tables_->Get(id);
@@ -90,6 +104,7 @@ absl::Status SpooledChanges::ForEach(Visitor visit) const {
     const uint32_t subxid = Convert(*message, tables, change);
     if (rolled_back_ != nullptr && rolled_back_->Contains(subxid)) return absl::OkStatus();
     RETURN_IF_ERROR(CheckWidth(change));
+    change.lsn = lsn;
     return visit(change);
   });
 }

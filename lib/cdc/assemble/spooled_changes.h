@@ -1,5 +1,5 @@
-// Writes and reads changes as spool records. A record has a count of tables, their TableIds, and
-// the unchanged pgoutput message.
+// Writes and reads changes as spool records. A record has a count of tables, perhaps an LSN, their
+// TableIds, and the unchanged pgoutput message.
 #ifndef PGBARGE_LIB_CDC_ASSEMBLE_SPOOLED_CHANGES_H_
 #define PGBARGE_LIB_CDC_ASSEMBLE_SPOOLED_CHANGES_H_
 
@@ -14,8 +14,9 @@
 namespace pgbarge::cdc {
 
 // Appends one change to `log`. `message` is an Insert, Update, Delete or Truncate of `tables`, or a
-// LogicalMessage.
-void AppendChange(absl::Span<const TableId> tables, absl::string_view message, spool::Log& log);
+// LogicalMessage. An `lsn` of 0/0 takes no room.
+void AppendChange(absl::Span<const TableId> tables, absl::string_view message, Lsn lsn,
+                  spool::Log& log);
 
 class SpooledChanges : public Changes {
  public:

@@ -27,7 +27,8 @@ Transaction MakeTransaction(const Event& event, std::shared_ptr<const Changes> c
           .commit_lsn = event.commit.commit_lsn,
           .end_lsn = event.commit.end_lsn,
           .commit_time = event.commit.commit_time,
-          .changes = std::move(changes)};
+          .changes = std::move(changes),
+          .has_ddl = event.has_schema_records};
 }
 
 }  // namespace
@@ -93,6 +94,7 @@ absl::Status TransactionAssembler::Handle(const Event& event) {
       OpenTransaction& transaction = open_[event.xid];
       transaction.fresh.Append(changes);
       if (event.subxid != event.xid) transaction.unchecked.Insert(event.subxid);
+      transaction.has_schema_records |= event.has_schema_records;
       open_grew_ = true;
       break;
     }
@@ -124,8 +126,9 @@ absl::Status TransactionAssembler::CommitStreamed(const Event& event) {
   RETURN_IF_ERROR(CheckSubtransactions(open));
   open.offered.Append(open.fresh);
   RETURN_IF_ERROR(CheckReadable(open.offered));
-  const Transaction transaction = MakeTransaction(
+  Transaction transaction = MakeTransaction(
       event, std::make_shared<SpooledChanges>(std::move(open.offered), tables_, open.rolled_back));
+  transaction.has_ddl = open.has_schema_records;
   RecordWritten(event.commit.end_lsn);
   if (early_xid_ != event.xid) return sink_.Write(transaction);
   early_xid_.reset();

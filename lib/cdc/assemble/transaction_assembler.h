@@ -44,6 +44,7 @@ class TransactionAssembler {
     spool::Range fresh;
     XidSet unchecked;  // Subtransactions whose status the source has not been asked for.
     std::shared_ptr<XidSet> rolled_back = std::make_shared<XidSet>();
+    bool has_schema_records = false;
   };
 
   absl::Status Handle(const Event& event);

@@ -32,8 +32,9 @@ Table ToTable(const proto::Relation& relation) {
 
 }  // namespace
 
-absl::Status MessageSpooler::Record(absl::string_view bytes) {
+absl::Status MessageSpooler::Record(absl::string_view bytes, Lsn lsn) {
   if (ReachedEnd()) return absl::OkStatus();
+  message_lsn_ = lsn;
   const absl::StatusOr<proto::Message> message =
       proto::Decode(bytes, {.in_stream_block = state_ == State::kInStreamBlock});
   if (!message.ok()) return message.status();
@@ -114,10 +115,9 @@ absl::Status MessageSpooler::On(const proto::Relation& relation) {
     RETURN_IF_ERROR(
         queries_->Call([&](pg::Connection& source) { return types_->Describe(source, table); }));
   }
-  scope[relation.oid] = {
-      .id = tables_.Intern(std::move(table)),
-      .sequence = ++relation_count_,
-      .is_left_out = !keeps_schema_records_ && relation.schema == catalog::kCaptureSchema};
+  scope[relation.oid] = {.id = tables_.Intern(std::move(table)),
+                         .sequence = ++relation_count_,
+                         .is_of_capture = relation.schema == catalog::kCaptureSchema};
   return absl::OkStatus();
 }
 
@@ -134,7 +134,7 @@ absl::Status MessageSpooler::OnMessage(const proto::LogicalMessage& message,
   // that record, a restart from there would skip the message, so our LSN must not advance.
   overshot_ = end_ && message.lsn > *end_;
   if (overshot_) return absl::OkStatus();
-  AppendChange({}, bytes, changes_);
+  AppendChange({}, bytes, message_lsn_, changes_);
   EmitCommit(Event::Kind::kTransaction, 0,
              {.commit_lsn = Lsn(message.lsn.value() - 1),
               .end_lsn = message.lsn,
@@ -187,12 +187,14 @@ absl::Status MessageSpooler::OnChange(uint32_t subxid, absl::Span<const uint32_t
   const bool streamed = state_ == State::kInStreamBlock;
   const Definitions& scope = streamed ? streams_[xid_].definitions : definitions_;
   table_ids_.clear();
+  bool is_of_capture = false;
   for (const uint32_t oid : oids) {
     const auto definition = scope.find(oid);
     if (definition == scope.end()) {
       return ProtocolError(absl::StrCat("a change to table ", oid, " before its definition"));
     }
-    if (definition->second.is_left_out && oids.size() == 1) return absl::OkStatus();
+    is_of_capture = definition->second.is_of_capture && oids.size() == 1;
+    if (is_of_capture && !keeps_schema_records_) return absl::OkStatus();
     table_ids_.push_back(definition->second.id);
   }
   if (streamed && subxid != subxid_) {
@@ -200,7 +202,8 @@ absl::Status MessageSpooler::OnChange(uint32_t subxid, absl::Span<const uint32_t
     subxid_ = subxid;
   }
   if (!streamed) unstreamed_bytes_ += bytes.size();
-  AppendChange(table_ids_, bytes, changes_);
+  has_schema_records_ |= is_of_capture;
+  AppendChange(table_ids_, bytes, message_lsn_, changes_);
   return absl::OkStatus();
 }
 
@@ -223,6 +226,7 @@ void MessageSpooler::EmitStreamChanges() {
 
 void MessageSpooler::Emit(Event event) {
   static_assert(std::is_trivially_copyable_v<Event>);
+  event.has_schema_records = std::exchange(has_schema_records_, false);
   event.change_bytes = changes_.size() - std::exchange(described_bytes_, changes_.size());
   events_.Append({reinterpret_cast<const char*>(&event), sizeof(event)});
 }

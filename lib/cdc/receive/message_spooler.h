@@ -35,8 +35,9 @@ class MessageSpooler {
   // Makes the spooler keep the changes of capture's tables, which it otherwise leaves out.
   void KeepSchemaRecords() { keeps_schema_records_ = true; }
 
-  // Spools one pgoutput message. Returns DataLoss if it is malformed or out of order.
-  absl::Status Record(absl::string_view bytes);
+  // Spools one pgoutput message, whose change gets `lsn`. Returns DataLoss if it is malformed or
+  // out of order.
+  absl::Status Record(absl::string_view bytes, Lsn lsn = Lsn());
   // Records that the source has sent every commit that ends at or before `position`. position()
   // never passes the end LSN, so the next walsender decodes all that comes after that.
   void Advance(Lsn position);
@@ -68,7 +69,7 @@ class MessageSpooler {
   struct Definition {
     TableId id = 0;
     uint64_t sequence = 0;
-    bool is_left_out = false;
+    bool is_of_capture = false;
   };
   using Definitions = absl::flat_hash_map<uint32_t, Definition>;
 
@@ -109,6 +110,8 @@ class MessageSpooler {
   State state_ = State::kIdle;
   uint32_t xid_ = 0;
   uint32_t subxid_ = 0;
+  Lsn message_lsn_;
+  bool has_schema_records_ = false;  // Among the changes that no event describes yet.
 
   Lsn position_;
   std::optional<Lsn> end_;

@@ -210,6 +210,7 @@ absl::StatusOr<uint64_t> SqlReader::ReadRange(Lsn until) {
     absl::StrAppend(&options, ", '", name, "', ", value);
   }
   ++ranges_;
+  const bool has_lsns = context_->options.change_lsns;
   uint64_t bytes = 0;
   uint64_t enqueued_bytes = 0;
   const auto record = [&](absl::string_view row) {
@@ -217,9 +218,14 @@ absl::StatusOr<uint64_t> SqlReader::ReadRange(Lsn until) {
     if (bytes == 0) {
       RETURN_IF_ERROR(context_->CheckPublicationFound(connection_, absl::OkStatus()));
     }
-    ASSIGN_OR_RETURN(const absl::string_view message, OnlyField(row));
+    ASSIGN_OR_RETURN(absl::string_view message, OnlyField(row));
     if (message.empty()) return absl::OkStatus();
-    RETURN_IF_ERROR(context_->spooler.Record(message));
+    Lsn lsn;
+    if (has_lsns && message.size() > sizeof(uint64_t)) {
+      lsn = Lsn(LoadBigEndian<uint64_t>(message.data()));
+      message.remove_prefix(sizeof(uint64_t));
+    }
+    RETURN_IF_ERROR(context_->spooler.Record(message, lsn));
     bytes += row.size();
     if (bytes < enqueued_bytes + ReceiverContext::kMaxReadChunk) return absl::OkStatus();
     enqueued_bytes = bytes;
@@ -228,9 +234,11 @@ absl::StatusOr<uint64_t> SqlReader::ReadRange(Lsn until) {
   // The call holds back vacuum on the source until its result has been read, so `record` must not
   // wait.
   RETURN_IF_ERROR(connection_.CopyOut(
-      absl::StrFormat("COPY (SELECT data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL%s))"
-                      " TO STDOUT (FORMAT binary)",
-                      pg::QuoteLiteral(slot_copy_), until.ToString(), options),
+      absl::StrFormat(
+          "COPY (SELECT %sdata FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL%s))"
+          " TO STDOUT (FORMAT binary)",
+          has_lsns ? "pg_lsn_send(lsn) || " : "", pg::QuoteLiteral(slot_copy_), until.ToString(),
+          options),
       record));
   RETURN_IF_ERROR(Enqueue(/*quiet=*/false));
   RETURN_IF_ERROR(ReadSlots());

@@ -83,7 +83,8 @@ absl::Status WalsenderReader::Handle(absl::string_view copy_data) {
   ASSIGN_OR_RETURN(const proto::Envelope envelope, proto::DecodeEnvelope(copy_data));
   if (const auto* data = std::get_if<proto::XLogData>(&envelope)) {
     throttle_.OnData(data->send_time);
-    return context_.spooler.Record(data->message);
+    return context_.spooler.Record(data->message,
+                                   context_.options.change_lsns ? data->start_lsn : Lsn());
   }
   const auto& keepalive = std::get<proto::Keepalive>(envelope);
   throttle_.OnKeepalive();

@@ -63,6 +63,28 @@ constexpr const char* kDescribeSql = R"(
     FROM set_config('search_path', NULL, true), layers JOIN pg_type USING (oid)
     ORDER BY top, modifier, depth DESC)";
 
+// Selects the columns of the primary key of table $1, if all of them are in $2.
+constexpr const char* kPrimaryKeySql = R"(
+    SELECT unnest(names) FROM (
+        SELECT array_agg(attname::text) FROM pg_index
+        JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])
+        WHERE indrelid = $1 AND indisprimary) key (names)
+    WHERE names <@ $2::text[])";
+
+absl::Status MarkPrimaryKey(pg::Connection& source, Table& table) {
+  if (table.identity == proto::ReplicaIdentity::kDefault) {
+    for (Column& column : table.columns) column.is_primary_key = column.is_key;
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(
+      const pg::Result result,
+      source.Query(kPrimaryKeySql, {absl::StrCat(table.oid),
+                                    pg::ArrayLiteral(Collect(table.columns, &Column::name))}));
+  const std::set<std::string> names = result.Texts();
+  for (Column& column : table.columns) column.is_primary_key = names.contains(column.name);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void ColumnTypes::DescribeBuiltIn(Table& table) {
@@ -103,7 +125,7 @@ absl::Status ColumnTypes::Describe(pg::Connection& source, Table& table) {
     column.is_array = description.is_array;
     column.type_name = description.name;
   }
-  return absl::OkStatus();
+  return MarkPrimaryKey(source, table);
 }
 
 void ColumnTypes::RecordTypeMessage(const proto::Type& type) {

@@ -18,8 +18,8 @@ class ColumnTypes {
  public:
   // Sets `type` and `is_array` of the columns that have a built-in type.
   static void DescribeBuiltIn(Table& table);
-  // Describes all columns of `table`. For types that it has not seen, it queries the source's
-  // current catalog, in one round trip.
+  // Describes all columns of `table`. It queries the source's current catalog for types that
+  // it has not seen, and for a primary key that is not the replica identity.
   absl::Status Describe(pg::Connection& source, Table& table);
   // Records a Type message of pgoutput. Describe() falls back on it if the type has been dropped
   // since.

@@ -60,6 +60,7 @@ absl::StatusOr<Options> ReverseOptions(const Options& forward, Servers& servers,
   const state::Replication& replication = preflight.plan.replication;
   Options options = Swapped(forward, servers);
   options.publication = options.slot;
+  options.create_publication = true;
   options.copy_data = false;
   options.no_owner = replication.no_owner;
   options.no_acl = replication.no_acl;

@@ -1,15 +1,14 @@
 #include "lib/replicator/preflight/capture_checks.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "lib/capture/install_sql.h"
 
 namespace pgbarge::replicator {
 namespace {
 
 bool CanCapture(const capture::Installation& capture, state::Ddl ddl) {
-  if (ddl == state::Ddl::kOff || capture.is_standby) return false;
-  if (capture.has_schema) return capture.table != 0 && capture.has_triggers && capture.may_use;
-  return capture.may_install && (capture.shared_publication.empty() || ddl == state::Ddl::kRequire);
+  return ddl != state::Ddl::kOff && capture.CheckUsable(ddl == state::Ddl::kRequire).ok();
 }
 
 }  // namespace
@@ -47,26 +46,12 @@ void CheckCapture(const Facts& facts, const StartPlan& plan, int source_version,
                   Findings& findings) {
   const capture::Installation& capture = facts.capture;
   const state::Ddl ddl = plan.replication.ddl;
-  if (ddl == state::Ddl::kOff || CanCapture(capture, ddl)) return;
-  std::string cause = absl::StrFormat("role \"%s\" may not create event triggers", capture.role);
-  std::string fix = with_sql
-                        ? "Run on the source: " + AdministratorSql(capture, source_version)
-                        : "Have a superuser run the SQL that pgbarge check --capture-sql prints.";
-  if (capture.is_standby) {
-    cause = "the source is a standby";
-    fix = "Give its primary as --source, or pass --ddl=off.";
-  } else if (capture.has_schema) {
-    cause = capture.table != 0 && capture.has_triggers
-                ? absl::StrFormat("role \"%s\" may not use the source's capture", capture.role)
-                : "schema pgbarge_capture on the source is incomplete, or its event triggers are "
-                  "disabled";
-  } else if (capture.may_install) {
-    cause = absl::StrFormat(
-        "publication \"%s\" has all tables, and a subscription to it would fail on those of schema "
-        "pgbarge_capture",
-        capture.shared_publication);
-    fix = "If it is to have no subscription, pass --ddl=require.";
-  }
+  const absl::Status obstacle = capture.CheckUsable(ddl == state::Ddl::kRequire);
+  if (ddl == state::Ddl::kOff || obstacle.ok()) return;
+  auto [cause, fix] =
+      std::pair<std::string, std::string>(absl::StrSplit(obstacle.message(), "\nHINT: "));
+  if (with_sql && fix == capture::kAskAdministrator)
+    fix = "Run on the source: " + AdministratorSql(capture, source_version);
   findings.Add(
       {.severity = ddl == state::Ddl::kRequire ? Severity::kBlocker : Severity::kWarning,
        .name = "ddl_not_captured",

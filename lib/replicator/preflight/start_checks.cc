@@ -152,16 +152,10 @@ void CheckFirstStart(const Options& options, const Facts& facts, const StartPlan
     }
     return;
   }
-  findings.Block("other_publication", name, source::CheckNoCaseVariant(facts.publications, name));
-  // Decoding looks a publication up as of each change, so it would not find one that was created
-  // after the slot.
-  if (facts.slot) {
-    findings.Block(
-        "publication_missing", name,
-        Refusal(absl::StrFormat("slot \"%s\" exists, but publication \"%s\" does not",
-                                replication.slot, name),
-                "Give as --publication one that is older than the slot, or use a new --slot."));
-  }
+  source::CheckMayCreate(
+      facts.publications, name,
+      /*is_wanted=*/options.publication.empty() || options.create_publication || facts.record,
+      facts.slot ? replication.slot : "", findings);
 }
 
 void CheckResume(const Options& options, const Facts& facts, const StartPlan& plan,

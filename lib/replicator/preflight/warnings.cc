@@ -9,7 +9,7 @@
 #include "lib/replicator/preflight/database_properties.h"
 #include "lib/replicator/preflight/hosted.h"
 #include "lib/replicator/preflight/mapping_checks.h"
-#include "lib/replicator/preflight/slot_health.h"
+#include "lib/source/slot_health.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -132,7 +132,7 @@ absl::Status AddWarnings(Servers& servers, const state::Replication& replication
        [&](Findings& found) { return CompareLocales(servers, found); },
        [&](Findings& found) { return CompareDatabaseProperties(servers, replication, found); },
        [&](Findings& found) {
-         return CheckFailover(servers.slot_server(), replication.slot, found).status();
+         return source::CheckFailover(servers.slot_server(), replication.slot, found).status();
        },
        [&](Findings& found) { return CheckSequences(*servers.source, found); }}));
   RETURN_IF_ERROR(CheckRoutineBodies(servers, replication.mapping, findings));

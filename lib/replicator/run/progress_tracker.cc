@@ -7,7 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/replicator/preflight/connections.h"
-#include "lib/replicator/preflight/slot_health.h"
+#include "lib/source/slot_health.h"
 
 namespace pgbarge::replicator {
 namespace {
@@ -120,7 +120,7 @@ absl::Status ProgressTracker::MeasureLag(const std::stop_token& stop) {
       if (progress_.position >= current_wal_) as_of_ = milestone_time;
     }
     Findings findings;
-    CheckSafeWalSize(options_.slot, slot, findings);
+    source::CheckSafeWalSize(options_.slot, slot, findings);
     if (!findings.Sorted().empty() && MonotonicNow() > next_warning) {
       next_warning = MonotonicNow() + absl::Minutes(1);
       WarningLog().Log(findings);

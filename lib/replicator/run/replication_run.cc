@@ -30,6 +30,7 @@
 #include "lib/replicator/setup/start.h"
 #include "lib/replicator/setup/teardown.h"
 #include "lib/replicator/unpublished/stages.h"
+#include "lib/source/option_names.h"
 #include "lib/source/slot_lock.h"
 
 namespace pgbarge::replicator {
@@ -314,16 +315,20 @@ class Run : public cdc::ReconnectLoop {
 }  // namespace
 
 absl::StatusOr<Summary> Replicate(const Options& options, const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckOptions(options));
-  return Run(options, /*adds_tables=*/true, stop).UntilDone();
+  return source::InTermsOf(options, [&]() -> absl::StatusOr<Summary> {
+    RETURN_IF_ERROR(CheckOptions(options));
+    return Run(options, /*adds_tables=*/true, stop).UntilDone();
+  });
 }
 
 absl::StatusOr<Summary> Resync(const Options& options, const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckOptions(options));
-  RETURN_IF_ERROR(GiveUpSlot(options, stop));
-  Options up_to_now = options;
-  up_to_now.end = Now();
-  return Replicate(up_to_now, stop);
+  return source::InTermsOf(options, [&]() -> absl::StatusOr<Summary> {
+    RETURN_IF_ERROR(CheckOptions(options));
+    RETURN_IF_ERROR(GiveUpSlot(options, stop));
+    Options up_to_now = options;
+    up_to_now.end = Now();
+    return Replicate(up_to_now, stop);
+  });
 }
 
 absl::Status Drain(Options options, std::optional<Lsn> position, const std::stop_token& stop) {

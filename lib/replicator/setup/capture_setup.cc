@@ -19,23 +19,6 @@
 namespace pgbarge::replicator {
 namespace {
 
-absl::Status InstallAndRegister(pg::Connection& source, capture::Installation installation,
-                                StartPlan& plan) {
-  const std::string& slot = plan.replication.slot;
-  if (installation.table == 0) {
-    RETURN_IF_ERROR(capture::Install(source));
-    LOG(INFO) << "installed schema pgbarge_capture and its event triggers on the source";
-    ASSIGN_OR_RETURN(installation, capture::FindInstallation(source));
-  }
-  if (installation.table == 0) {
-    return Refusal("schema pgbarge_capture on the source is not pgbarge's", "Rename or drop it.");
-  }
-  RETURN_IF_ERROR(
-      capture::Register(source, slot, plan.request.existing->oid, plan.request.selection));
-  plan.replication.capture_table = installation.table;
-  return absl::OkStatus();
-}
-
 // Returns the objects that are or need a table or an extension that the target is not given.
 absl::StatusOr<std::set<catalog::Address>> FindLeftOut(pg::Connection& source,
                                                        const state::Replication& replication,
@@ -71,7 +54,9 @@ absl::StatusOr<std::set<catalog::Address>> FindLeftOut(pg::Connection& source,
 }  // namespace
 
 absl::Status JoinCapture(Servers& servers, const Facts& facts, StartPlan& plan) {
-  absl::Status status = InstallAndRegister(*servers.source, facts.capture, plan);
+  absl::Status status = Store(capture::Join(*servers.source, facts.capture, plan.replication.slot,
+                                            plan.request.existing->oid, plan.request.selection),
+                              plan.replication.capture_table);
   if (status.ok() || IsInterruption(status) || plan.replication.is_captured() ||
       plan.replication.ddl == state::Ddl::kRequire) {
     return status;

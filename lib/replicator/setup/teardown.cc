@@ -14,6 +14,7 @@
 #include "lib/replicator/preflight/resync_checks.h"
 #include "lib/replicator/preflight/start_checks.h"
 #include "lib/replicator/setup/capture_setup.h"
+#include "lib/source/option_names.h"
 #include "lib/source/publication_ddl.h"
 #include "lib/source/slot_lock.h"
 #include "lib/source/slot_record.h"
@@ -175,8 +176,10 @@ absl::Status LeavePublications(Servers& servers, const state::Replication& repli
   }
   return source
       .Query(R"(SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
-                WHERE slot_name IN ($1, $2) AND slot_type = 'physical' AND restart_lsn IS NULL)",
-             {source::SlotRecordName(replication.slot), servers.standby ? replication.slot : ""})
+                WHERE (slot_name IN ($1, $2) OR starts_with(slot_name, $3))
+                  AND slot_type = 'physical' AND restart_lsn IS NULL)",
+             {source::SlotRecordName(replication.slot), servers.standby ? replication.slot : "",
+              source::ConsumerSlotPrefix(replication.slot)})
       .status();
 }
 
@@ -373,17 +376,19 @@ absl::Status DropOnSource(const Options& options, const std::stop_token& stop, R
 }  // namespace
 
 absl::StatusOr<Report> Drop(const Options& options, const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckOptions(options));
-  if (options.source.empty() && options.target.empty()) {
-    return absl::InvalidArgumentError("give a source, a target or both");
-  }
-  Report report;
-  absl::Status status = options.source.empty() ? DropOnTargetOnly(options, stop, report)
-                                               : DropOnSource(options, stop, report);
-  if (status.ok()) return report;
-  if (report.empty()) return status;
-  return WithHint(WithDetail(status, absl::StrCat("So far: ", absl::StrJoin(report, "; "), ".")),
-                  "Run drop again, as a role that owns what is left.");
+  return source::InTermsOf(options, [&]() -> absl::StatusOr<Report> {
+    RETURN_IF_ERROR(CheckOptions(options));
+    if (options.source.empty() && options.target.empty()) {
+      return absl::InvalidArgumentError("give a source, a target or both");
+    }
+    Report report;
+    absl::Status status = options.source.empty() ? DropOnTargetOnly(options, stop, report)
+                                                 : DropOnSource(options, stop, report);
+    if (status.ok()) return report;
+    if (report.empty()) return status;
+    return WithHint(WithDetail(status, absl::StrCat("So far: ", absl::StrJoin(report, "; "), ".")),
+                    "Run drop again, as a role that owns what is left.");
+  });
 }
 
 absl::Status DropFinishedSlot(Servers& servers, const std::string& slot) {

@@ -1,10 +1,10 @@
-#include "lib/replicator/preflight/slot_health.h"
+#include "lib/source/slot_health.h"
 
 #include "absl/strings/str_format.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 
-namespace pgbarge::replicator {
+namespace pgbarge::source {
 namespace {
 
 // A physical walsender has no database. A standby's slot sync worker can have any application_name,
@@ -69,15 +69,15 @@ absl::StatusOr<std::optional<bool>> CheckFailover(pg::Connection& server, const 
   return problem.ok();
 }
 
-void CheckSafeWalSize(const std::string& slot, const source::SlotLsns& lsns, Findings& findings) {
-  const uint64_t retained = source::BytesBetween(lsns.restart, lsns.current_wal);
+void CheckSafeWalSize(const std::string& slot, const SlotLsns& lsns, Findings& findings) {
+  const uint64_t retained = BytesBetween(lsns.restart, lsns.current_wal);
   if (!lsns.safe_wal_size || *lsns.safe_wal_size > retained / 3) return;
   findings.Warn(
       "slot_near_limit", slot,
       absl::StrFormat("slot \"%s\" keeps %s of WAL, and after %s more the source may invalidate it",
                       slot, FormatByteSize(retained), FormatByteSize(*lsns.safe_wal_size)),
       "Raise max_slot_wal_keep_size on the source now, which takes only a reload; and see that "
-      "replicate runs.");
+      "pgbarge runs.");
 }
 
-}  // namespace pgbarge::replicator
+}  // namespace pgbarge::source

@@ -1,14 +1,14 @@
 // Checks of what could take the slot away: a promotion, and the limit on its WAL.
-#ifndef PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_HEALTH_H_
-#define PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_HEALTH_H_
+#ifndef PGBARGE_LIB_SOURCE_SLOT_HEALTH_H_
+#define PGBARGE_LIB_SOURCE_SLOT_HEALTH_H_
 
 #include <optional>
 #include <string>
 
-#include "lib/replicator/preflight/finding_kinds.h"
+#include "lib/source/findings.h"
 #include "lib/source/slots.h"
 
-namespace pgbarge::replicator {
+namespace pgbarge::source {
 
 // Returns whether replication could go on after a standby is promoted, or nothing if `server`
 // neither is nor has one. Adds a finding that says so. The slot need not exist yet.
@@ -16,8 +16,8 @@ absl::StatusOr<std::optional<bool>> CheckFailover(pg::Connection& server, const 
                                                   Findings& findings);
 
 // Warns if the slot has used up three quarters of max_slot_wal_keep_size.
-void CheckSafeWalSize(const std::string& slot, const source::SlotLsns& lsns, Findings& findings);
+void CheckSafeWalSize(const std::string& slot, const SlotLsns& lsns, Findings& findings);
 
-}  // namespace pgbarge::replicator
+}  // namespace pgbarge::source
 
-#endif  // PGBARGE_LIB_REPLICATOR_PREFLIGHT_SLOT_HEALTH_H_
+#endif  // PGBARGE_LIB_SOURCE_SLOT_HEALTH_H_

@@ -1,4 +1,4 @@
-#include "cmd/pgbarge/outbox/exec_handler.h"
+#include "lib/base/shell_command.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -14,14 +14,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "cmd/pgbarge/outbox/json.h"
-#include "cmd/pgbarge/progress/console.h"
 #include "lib/base/file_descriptor.h"
 #include "lib/base/process.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 
-namespace pgbarge::cli {
+namespace pgbarge {
 namespace {
 
 constexpr size_t kKeptErrorBytes = 1000;
@@ -29,27 +27,30 @@ constexpr size_t kKeptErrorBytes = 1000;
 constexpr const char* kWatchdogScript =
     "while read -r line; do groups=$line; done; kill -s KILL -- $groups";
 
+}  // namespace
+
 // Passes on what `pipe` has, and keeps its end in `tail`. False once it is closed.
-bool Forward(const FileDescriptor& pipe, absl::Duration timeout, std::string& tail) {
+bool ShellCommand::Forward(const FileDescriptor& pipe, absl::Duration timeout,
+                           std::string& tail) const {
   if (!WaitForEvents(pipe.get(), POLLIN, timeout, {}).value_or(false)) return true;
   std::array<char, 65536> bytes;
   const ssize_t size = read(pipe.get(), bytes.data(), bytes.size());
   if (size <= 0) return false;
-  WriteLog({bytes.data(), static_cast<size_t>(size)});
+  on_errors_({bytes.data(), static_cast<size_t>(size)});
   tail.append(bytes.data(), size);
   tail.erase(0, tail.size() - std::min(tail.size(), kKeptErrorBytes));
   return true;
 }
 
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<ExecHandler>> ExecHandler::Create(std::string command) {
+absl::StatusOr<std::shared_ptr<ShellCommand>> ShellCommand::Create(
+    std::string command, std::function<void(absl::string_view)> on_errors) {
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return SystemError(errno, "could not create a socket");
   }
-  std::shared_ptr<ExecHandler> created(new ExecHandler());
+  std::shared_ptr<ShellCommand> created(new ShellCommand());
   created->command_ = std::move(command);
+  created->on_errors_ = std::move(on_errors);
   created->watchdog_ = FileDescriptor(ends[0]);
   const FileDescriptor its_end(ends[1]);
   RETURN_IF_ERROR(Spawn({.arguments = {"/bin/sh", "-c", kWatchdogScript},
@@ -59,7 +60,7 @@ absl::StatusOr<std::shared_ptr<ExecHandler>> ExecHandler::Create(std::string com
   return created;
 }
 
-void ExecHandler::SetRunning(pid_t group, bool is_running) {
+void ShellCommand::SetRunning(pid_t group, bool is_running) {
   const MutexLock lock(mutex_);
   groups_.erase(-group);
   if (is_running) groups_.insert(-group);
@@ -67,28 +68,24 @@ void ExecHandler::SetRunning(pid_t group, bool is_running) {
   send(watchdog_.get(), line.data(), line.size(), MSG_NOSIGNAL);
 }
 
-absl::Status ExecHandler::Run(const outbox::Event& event, const std::stop_token& stop) {
+absl::StatusOr<ShellCommand::Exit> ShellCommand::Run(absl::string_view input,
+                                                     std::vector<std::string> environment,
+                                                     const std::stop_token& stop) {
   // A file, so that the command need not read it.
-  const FileDescriptor input(memfd_create("payload", MFD_CLOEXEC));
+  const FileDescriptor file(memfd_create("input", MFD_CLOEXEC));
   std::array<int, 2> ends = {};
-  if (pwrite(input.get(), event.payload.data(), event.payload.size(), 0) !=
-          std::ssize(event.payload) ||
+  if (pwrite(file.get(), input.data(), input.size(), 0) != std::ssize(input) ||
       pipe2(ends.data(), O_CLOEXEC) != 0) {
     return SystemError(errno, "could not prepare the command's input");
   }
   const FileDescriptor errors(ends[0]);
   FileDescriptor its_errors(ends[1]);
-  ASSIGN_OR_RETURN(
-      const pid_t pid,
-      Spawn({.arguments = {"/bin/sh", "-c", command_},
-             .input = input.get(),
-             .output = STDOUT_FILENO,
-             .errors = its_errors.get(),
-             .leads_group = true,
-             .environment = {absl::StrCat("PGBARGE_EVENT_ID=", event.id),
-                             absl::StrCat("PGBARGE_EVENT_ATTEMPT=", event.attempt),
-                             "PGBARGE_EVENT_TOPIC=" + event.topic, "PGBARGE_EVENT_KEY=" + event.key,
-                             "PGBARGE_EVENT_HEADERS=" + HeadersJson(event)}}));
+  ASSIGN_OR_RETURN(const pid_t pid, Spawn({.arguments = {"/bin/sh", "-c", command_},
+                                           .input = file.get(),
+                                           .output = STDOUT_FILENO,
+                                           .errors = its_errors.get(),
+                                           .leads_group = true,
+                                           .environment = std::move(environment)}));
   SetRunning(pid, true);
   its_errors = FileDescriptor();
 
@@ -101,11 +98,13 @@ absl::Status ExecHandler::Run(const outbox::Event& event, const std::stop_token&
   }
   SetRunning(pid, false);
   Forward(errors, absl::ZeroDuration(), tail);
-  if (status == 0) return absl::OkStatus();
+  if (status == 0) return Exit();
   absl::StripAsciiWhitespace(&tail);
-  return absl::UnknownError(absl::StrCat(
-      WIFEXITED(status) ? "the command exited with " : "the command got signal ",
-      WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), tail.empty() ? "" : ": ", tail));
+  return Exit{WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+              absl::UnknownError(absl::StrCat(
+                  WIFEXITED(status) ? "the command exited with " : "the command got signal ",
+                  WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status),
+                  tail.empty() ? "" : ": ", tail))};
 }
 
-}  // namespace pgbarge::cli
+}  // namespace pgbarge

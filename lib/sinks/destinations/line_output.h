@@ -1,8 +1,8 @@
 // Writes lines to a file, pipe or socket, and tracks how many bytes have safely arrived. The
 // process must ignore SIGPIPE. After a stop request, a write that fails or takes long returns
 // Cancelled.
-#ifndef PGBARGE_LIB_SINKS_JSON_LINE_OUTPUT_H_
-#define PGBARGE_LIB_SINKS_JSON_LINE_OUTPUT_H_
+#ifndef PGBARGE_LIB_SINKS_DESTINATIONS_LINE_OUTPUT_H_
+#define PGBARGE_LIB_SINKS_DESTINATIONS_LINE_OUTPUT_H_
 
 #include <cstdint>
 #include <deque>
@@ -12,9 +12,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
-namespace pgbarge::cdc {
+namespace pgbarge::sinks {
 
-// SIGPIPE must be ignored. After a stop request, whatever fails or takes long is Cancelled.
 class LineOutput {
  public:
   LineOutput(int descriptor, std::stop_token stop);
@@ -41,18 +40,21 @@ class LineOutput {
   absl::Status WaitForRoom();
   absl::Status Write();
   absl::Status CheckReader();
+  absl::Status SyncFile();
   absl::Status Failure(int error_number) const;
 
   int descriptor_;
   std::stop_token stop_;
   absl::Time give_up_ = absl::InfiniteFuture();
   Kind kind_ = Kind::kOther;
+  bool had_name_ =
+      false;  // A temporary file has none from the start, and has a reader all the same.
   std::string buffer_;
   uint64_t written_ = 0;
   uint64_t safe_ = 0;
   std::deque<ReadSample> read_samples_;
 };
 
-}  // namespace pgbarge::cdc
+}  // namespace pgbarge::sinks
 
-#endif  // PGBARGE_LIB_SINKS_JSON_LINE_OUTPUT_H_
+#endif  // PGBARGE_LIB_SINKS_DESTINATIONS_LINE_OUTPUT_H_

@@ -1,4 +1,4 @@
-#include "lib/sinks/json/line_output.h"
+#include "lib/sinks/destinations/line_output.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -18,7 +18,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 
-namespace pgbarge::cdc {
+namespace pgbarge::sinks {
 namespace {
 
 constexpr size_t kBufferBytes = 256 * kKiB;
@@ -64,6 +64,7 @@ LineOutput::LineOutput(int descriptor, std::stop_token stop)
     : descriptor_(descriptor), stop_(std::move(stop)) {
   struct stat facts = {};
   fstat(descriptor, &facts);
+  had_name_ = facts.st_nlink > 0;
   if (S_ISREG(facts.st_mode)) kind_ = Kind::kFile;
   if (S_ISFIFO(facts.st_mode)) kind_ = Kind::kPipe;
   if (S_ISSOCK(facts.st_mode)) kind_ = Kind::kSocket;
@@ -107,12 +108,25 @@ absl::StatusOr<uint64_t> LineOutput::Flush() {
   RETURN_IF_ERROR(Write());
   if (kind_ == Kind::kPipe || kind_ == Kind::kSocket) {
     RETURN_IF_ERROR(CheckReader());
-  } else if (kind_ == Kind::kFile && safe_ < written_ && fdatasync(descriptor_) != 0) {
-    return Failure(errno);
+  } else if (kind_ == Kind::kFile && safe_ < written_) {
+    RETURN_IF_ERROR(SyncFile());
   } else {
     safe_ = written_;
   }
   return safe_;
+}
+
+absl::Status LineOutput::SyncFile() {
+  struct stat facts = {};
+  if (fdatasync(descriptor_) != 0 || fstat(descriptor_, &facts) != 0) return Failure(errno);
+  if (had_name_ && facts.st_nlink == 0) {
+    return Refusal(
+        "the output file has been deleted",
+        "What it had not got by then is written again at the next start. To rotate a file, "
+        "give its path as --to.");
+  }
+  safe_ = written_;
+  return absl::OkStatus();
 }
 
 absl::Status LineOutput::CheckReader() {
@@ -133,8 +147,8 @@ absl::Status LineOutput::CheckReader() {
 
 absl::Status LineOutput::Failure(int error_number) const {
   RETURN_IF_ERROR(CheckStop(stop_));  // Ctrl-C ends the reader too.
-  return WithHint(SystemError(error_number, "could not write the changes"),
+  return WithHint(SystemError(error_number, "could not write the output"),
                   "What may not have arrived is written again at the next start.");
 }
 
-}  // namespace pgbarge::cdc
+}  // namespace pgbarge::sinks
