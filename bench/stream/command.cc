@@ -10,6 +10,7 @@
 #include "bench/harness/scores.h"
 #include "lib/base/status.h"
 #include "lib/sandbox/cluster_pair.h"
+#include "tests/support/brokers.h"
 #include "tests/support/process.h"
 
 namespace pgbarge::bench {
@@ -36,7 +37,7 @@ Written ReadInserts(const std::string& path) {
   return written;
 }
 
-// Each runner reads its own copy of one slot, and writes a file that it syncs.
+// Each runner reads its own copy of one slot. A file is synced, and a broker starts empty.
 class JsonRace {
  public:
   JsonRace(const sandbox::Cluster& cluster, pg::Connection& source)
@@ -60,12 +61,14 @@ class JsonRace {
     const std::string end = "--endpos=" + position.front().Text(0);
 
     ASSIGN_OR_RETURN(const std::string pgbarge, PgbargeFromFlags());
+    const auto stream = [&](std::vector<std::string> command) {
+      command.insert(command.begin(), {pgbarge, "stream", "--source=" + address_, "--slot=run",
+                                       "--publication=p", end});
+      return command;
+    };
     Scores scores;
     for (int run = 0; run < FLAGS_runs; ++run) {
-      RETURN_IF_ERROR(Time("pgbarge stream", "pgoutput",
-                           {"/bin/sh", "-c", R"(exec "$@" >"$0")", path_, pgbarge, "stream",
-                            "--source=" + address_, "--slot=run", "--publication=p", end},
-                           scores));
+      RETURN_IF_ERROR(Time("pgbarge stream", "pgoutput", stream({"--to=" + path_}), scores));
       const Written ours = ReadInserts(path_);
       RETURN_IF_ERROR(
           Time("pg_recvlogical + wal2json", "wal2json",
@@ -75,6 +78,18 @@ class JsonRace {
       if (ours.inserts != rows || ours != ReadInserts(path_)) {
         return absl::DataLossError("the two did not write the same line for each row");
       }
+      RETURN_IF_ERROR(Time("debezium, to a file", "pgoutput",
+                           stream({"--to=" + path_, "--format=debezium"}), scores));
+      const support::KafkaMock kafka;
+      RETURN_IF_ERROR(Time("debezium, to Kafka's mock", "pgoutput",
+                           stream({"--to=kafka://" + kafka.address()}), scores));
+      ASSIGN_OR_RETURN(const uint64_t in_kafka, kafka.Count("run.public.t"));
+      ASSIGN_OR_RETURN(const auto nats, support::NatsServer::Create(path_ + ".nats"));
+      RETURN_IF_ERROR(Time("debezium, to NATS", "pgoutput",
+                           stream({"--to=nats://" + nats->address()}), scores));
+      ASSIGN_OR_RETURN(const uint64_t in_nats, nats->Count("run"));
+      if (in_kafka != rows || in_nats != rows)
+        return absl::DataLossError("a broker did not get one message for each row");
     }
     RETURN_IF_ERROR(source_.Run("SELECT pg_drop_replication_slot('backlog')"));
     return scores;
@@ -92,7 +107,8 @@ class JsonRace {
     ASSIGN_OR_RETURN(const support::Cost cost, process.Wait());
     scores.Add(runner, cost);
     return source_.Run(R"(SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots;
-                          SELECT pg_drop_replication_slot('run'))");
+                          SELECT pg_drop_replication_slot('run');
+                          DROP PUBLICATION IF EXISTS pgbarge_has_read_run)");
   }
 
   pg::Connection& source_;
@@ -145,7 +161,9 @@ absl::Status RunStream(const std::stop_token& /*stop*/) {
 cli::Command StreamCommand() {
   return {.name = "stream",
           .headline = "pgbarge stream, beside pg_recvlogical with wal2json.",
-          .summary = "Times JSON lines from a backlog on a throwaway cluster.",
+          .summary =
+              "Times a backlog on a throwaway cluster into a file, into librdkafka's mock cluster, "
+              "and into nats-server.",
           .example = "pgbarge-bench stream --runs=5",
           .flags = {{"rows", "COUNT", "Of the one bulk transaction.", "1M"},
                     {"transactions", "COUNT", "How many of one row.", "300k"},

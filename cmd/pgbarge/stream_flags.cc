@@ -85,7 +85,7 @@ absl::StatusOr<cdc::ConsumeOptions> ConsumeOptionsFromFlags() {
       .accept_publication = FLAGS_accept_publication,
       .ddl = flags.ddl,
       .sync_altered_tables = FLAGS_sync_altered_tables,
-      .split_snapshot = true,
+
       .names_flags = true};
 }
 

@@ -116,7 +116,8 @@ struct ConsumeOptions {
   // Send a table's rows again after DDL has renamed the table or changed its values.
   bool sync_altered_tables = true;
   // Deliver a large snapshot in parts: the first with `is_snapshot`, and the others as table syncs.
-  // After an interruption, only the parts that were not durable come again.
+  // After an interruption, only the parts that were not durable come again, each table after a
+  // truncate.
   bool split_snapshot = false;
 
   bool change_lsns = false;      // Whether to set Change::lsn.

@@ -45,6 +45,11 @@ class Sink {
   // stored this one, which may lie beyond the last transaction.
   virtual absl::StatusOr<Lsn> Flush(Lsn position) = 0;
 
+  // Called if Write() has returned an error of ForEach() for a snapshot or a table sync, as when
+  // DDL has come in between. A sink that can undo that part, or be given it again, returns OK, and
+  // Consume() then goes on. Otherwise the error ends the call.
+  virtual absl::Status AbandonRows() { return absl::UnimplementedError("the sink cannot go on"); }
+
   // Early delivery, which a sink may opt in to: work on a large transaction while it still arrives.
   //
   // The transaction has committed on the source, and its parts hold no rolled-back change; only its

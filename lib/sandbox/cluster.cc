@@ -74,17 +74,6 @@ std::optional<User> ServerUser() {
   return postgres != nullptr ? User{.uid = postgres->pw_uid, .gid = postgres->pw_gid} : kNobody;
 }
 
-absl::StatusOr<int> FreePort() {
-  const FileDescriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof(address);
-  if (bind(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
-    return SystemError(errno, "could not find a free port");
-  }
-  return ntohs(address.sin_port);
-}
-
 absl::Status AppendToFile(const std::string& path, absl::string_view text) {
   std::ofstream file(path, std::ios::app);
   if (file << text << std::flush) return absl::OkStatus();
@@ -200,6 +189,17 @@ std::string Cluster::Log() const {
   std::ostringstream text;
   text << std::ifstream(directory_ + "/log").rdbuf();
   return text.str();
+}
+
+absl::StatusOr<int> FreePort() {
+  const FileDescriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  if (bind(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
+    return SystemError(errno, "could not find a free port");
+  }
+  return ntohs(address.sin_port);
 }
 
 }  // namespace pgbarge::sandbox

@@ -63,6 +63,9 @@ class Cluster {
   FileDescriptor keeper_socket_;
 };
 
+// Returns a port on loopback that nothing listens on now.
+absl::StatusOr<int> FreePort();
+
 }  // namespace pgbarge::sandbox
 
 #endif  // PGBARGE_LIB_SANDBOX_CLUSTER_H_

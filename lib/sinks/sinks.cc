@@ -73,6 +73,7 @@ class DestinationSink : public cdc::Sink {
     if (kind != Destination::Kind::kFile && consume.memory_limit - share >= kMiB)
       consume.memory_limit -= share;
     consume.binary = false;
+    consume.split_snapshot = true;
     consume.change_lsns = sink->format_->needs_change_lsns();
     consume.schema_changes = options.schema_changes.value_or(is_debezium);
     return sink;
@@ -111,6 +112,10 @@ class DestinationSink : public cdc::Sink {
     if (status.ok()) status = format_->Commit(emit_boundary);
     if (status.ok()) status = destination_->AllowRotation();
     return AsRefusal(status);
+  }
+
+  absl::Status AbandonRows() override {
+    return format_->Abandon([&](Message& message) { return Send(message); });
   }
 
   absl::StatusOr<Lsn> Flush(Lsn position) override {
@@ -156,13 +161,11 @@ class DestinationSink : public cdc::Sink {
     return format_->Append(change, [&](Message& message) {
       if (kind_ == Destination::Kind::kFile) return Send(message);
       if (change.table == nullptr || change.table != labelled_) Address(change);
-      if (kind_ == Destination::Kind::kBroker) {
-        id_.assign(id_prefix_);
-        absl::StrAppend(&id_, lsn_, std::array{"-", "-m", "-s"}[series], ordinal);
-        if (count++ > 0) absl::StrAppend(&id_, ".", count);
-        message.id = id_;
-        message.topic = topic_;
-      }
+      id_.assign(id_prefix_);
+      absl::StrAppend(&id_, lsn_, std::array{"-", "-m", "-s"}[series], ordinal);
+      if (count++ > 0) absl::StrAppend(&id_, ".", count);
+      message.id = id_;
+      message.topic = topic_;
       return Send(message);
     });
   }

@@ -18,8 +18,8 @@ std::string SlotRecordName(const std::string& slot) {
   return name.substr(0, kMaxName - checksum.size()) + checksum;
 }
 
-std::string ConsumerSlotPrefix(const std::string& slot) {
-  return "pgbarge_stream_" + ShortChecksum(slot) + "_";
+std::string ConsumerSlotPrefix(const pg::Connection& source, const std::string& slot) {
+  return "pgbarge_stream_" + ShortChecksum(absl::StrCat(source.database(), " ", slot)) + "_";
 }
 
 absl::Status RecordSlotUse(pg::Connection& source, const std::string& slot) {

@@ -18,9 +18,9 @@ namespace pgbarge::source {
 // Returns the name of the publication or physical slot that is the record for `slot`.
 std::string SlotRecordName(const std::string& slot);
 
-// Returns how the name starts of a physical slot that is the record of a consumer of `slot`. The
-// rest of the name is its state.
-std::string ConsumerSlotPrefix(const std::string& slot);
+// Returns how the name starts of a physical slot that is the record of a consumer of `slot` in this
+// database. The rest of the name is its state.
+std::string ConsumerSlotPrefix(const pg::Connection& source, const std::string& slot);
 
 // Creates the record of a replication, unless it exists or a publication's comment already names
 // the slot.

@@ -92,10 +92,13 @@ absl::StatusOr<std::shared_ptr<const TableSurvey>> SurveyLeaves(pg::Connection& 
   auto survey = std::make_shared<TableSurvey>();
   ASSIGN_OR_RETURN(const auto results,
                    RunSurvey(source, publication, absl::ParsedFormat<'s', 's'>(kLeavesSql),
-                             {{"SELECT pg_snapshot_xmin(pg_current_snapshot())"},
+                             {{R"(SELECT pg_snapshot_xmin(s), pg_snapshot_xmax(s)::xid, running::xid
+          FROM pg_current_snapshot() s LEFT JOIN pg_snapshot_xip(s) running ON true)"},
                               PublishedObjectsRequest(source.server_version(), publication)},
                              *survey));
   survey->horizon = results[0].front().Int(0);
+  survey->next_xid = results[0].front().ObjectId(1);
+  survey->running_xids = results[0].ObjectIds(2);
   survey->members = ParsePublishedObjects(results[1]);
   for (const pg::Row row : results[2].rows()) {
     survey->tables[row.ObjectId(0)] = {.name = {row.Text(1), row.Text(2)},

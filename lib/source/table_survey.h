@@ -39,7 +39,15 @@ struct TableSurvey {
 
   // Only SurveyLeaves() sets these.
   std::vector<PublishedObject> members;
-  uint64_t horizon = 0;  // The survey shows every transaction whose ID is below this.
+  // The xmin, xmax and open transactions of a snapshot from just before the survey.
+  uint64_t horizon = 0;
+  uint32_t next_xid = 0;
+  std::set<Oid> running_xids;
+
+  // Whether the survey is sure to show a recent transaction that has committed.
+  bool Shows(uint32_t xid) const {
+    return static_cast<int32_t>(xid - next_xid) < 0 && !running_xids.contains(xid);
+  }
 };
 
 // Selects a value that changes with any DDL that a survey could show. It takes far less time.

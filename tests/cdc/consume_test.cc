@@ -194,7 +194,7 @@ TEST_F(ConsumeTest, FailsIfThePublicationGoesDuringTheSnapshot) {
     return source_.Connect().Run("DROP PUBLICATION pgbarge");
   };
   EXPECT_THAT(cdc::Consume(options_, sink),
-              StatusIs(Code::kFailedPrecondition, "has just been dropped"));
+              StatusIs(Code::kFailedPrecondition, "was altered or dropped"));
 }
 
 TEST_F(ConsumeTest, ASnapshotOfATableThatIsRewrittenFails) {
@@ -283,6 +283,7 @@ TEST_F(ConsumeTest, StopsAtAChangeOfThePublicationThatHidesRows) {
         {"DROP TABLE v; ALTER PUBLICATION pgbarge ADD TABLE v", "was put back"},
         {"SET (publish = 'insert')", "was altered"}}) {
     NotingSink sink;
+    options_.accept_publication = true;
     Drain();
     Running running({.source = source_.Uri()}, sink);
     source_.Sql("INSERT INTO t SELECT count(*) FROM t");
@@ -294,6 +295,7 @@ TEST_F(ConsumeTest, StopsAtAChangeOfThePublicationThatHidesRows) {
 
 TEST_F(ConsumeTest, GoesOnWhenATableIsAddedOrDropped) {
   source_.Sql("CREATE TABLE dropped (id int PRIMARY KEY)");
+  options_.ddl = cdc::Ddl::kOff;
   Drain();
   source_.Sql("INSERT INTO t VALUES (1)");
   NotingSink sink;

@@ -148,17 +148,17 @@ TEST_F(JsonStreamTest, TheFirstStartSelectsTheTables) {
   source.Sql(
       "CREATE TABLE other (id int PRIMARY KEY); CREATE UNLOGGED TABLE t_late (id int PRIMARY KEY)");
   EXPECT_THAT(stream_.Refusal({"--tables=typo"}), HasSubstr("typo matches no table"));
-  stream_.Drain({"--tables=T*", "--publication=Mine"});
+  stream_.Drain({"--tables=T*", "--publication=Mine", "--create-publication"});
   source.Sql("INSERT INTO other VALUES (1); INSERT INTO t VALUES (1)");
   EXPECT_THAT(stream_.Refusal({"--tables=other"}), HasSubstr("was set up with --tables='T*'"));
   EXPECT_THAT(stream_.Refusal({"--publication=yours"}),
               HasSubstr("goes with publication \"Mine\""));
   EXPECT_EQ(Actions(stream_.Drain()), "BIC");
 
-  source.Sql("ALTER TABLE t_late SET LOGGED");
-  const std::string log = stream_.Start({"--endpos=now"})->Wait(0);
-  EXPECT_THAT(log, HasSubstr(R"(ALTER PUBLICATION "Mine" ADD TABLE "public"."t_late";)"));
-  EXPECT_THAT(log, Not(HasSubstr("other")));
+  source.Sql(
+      "INSERT INTO t_late VALUES (1); ALTER TABLE t_late SET LOGGED; CREATE TABLE another AS "
+      "SELECT 1");
+  EXPECT_EQ(Actions(stream_.Drain()), "BTIC");
 }
 
 TEST_F(JsonStreamTest, AnInterruptedFirstStartKeepsItsSelection) {
@@ -207,7 +207,7 @@ TEST_F(JsonStreamTest, NeverWritesAnEmptyIdentity) {
 
 TEST(JsonStreamEncodingTest, TextIsUtf8WhateverTheDatabaseHolds) {
   for (const auto& [encoding, text] :
-       {std::pair("LATIN1", "café"), std::pair("SQL_ASCII", "caf\uFFFD")}) {
+       {std::pair("LATIN1", "café"), std::pair("SQL_ASCII", "caf\uEFE9")}) {
     Database source(SourceCluster(),
                     absl::StrFormat("ENCODING '%s' LOCALE 'C' TEMPLATE template0", encoding));
     const JsonStream stream(source);
@@ -257,10 +257,9 @@ TEST_F(JsonStreamTest, SnapshotIsRepeatedUntilItIsRead) {
     const auto program = stream_.Start({"--snapshot"});
     reader.WaitForUnread(1);
     program->Signal(signal, signal == SIGKILL ? 128 + SIGKILL : 0);
-    source.WaitForRow("SELECT WHERE NOT EXISTS (SELECT FROM pg_replication_slots)");
   }
   const Reader reader(stream_);
-  const auto program = stream_.Start({"--snapshot", "--endpos=now"});
+  const auto program = stream_.Start({"--endpos=now"});
   reader.WaitForUnread(1);
   Insert(5001, 5001);
   EXPECT_EQ(reader.CountLines(), 5002);

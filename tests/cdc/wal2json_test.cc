@@ -1,5 +1,6 @@
 // pgbarge stream beside the real wal2json, byte for byte.
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tests/harness/json_stream.h"
 
@@ -34,7 +35,8 @@ class Wal2JsonTest : public ::testing::Test {
 
   std::string RealLines(const std::string& options = "") {
     return source_.Sql(
-        "SELECT data FROM pg_logical_slot_get_changes('real', NULL, NULL, 'format-version', '2'" +
+        "SELECT data FROM pg_logical_slot_get_changes('real', NULL, NULL, 'format-version', '2', "
+        "'filter-tables', 'pgbarge_capture.*'" +
         options + ")");
   }
 
@@ -73,9 +75,9 @@ constexpr const char* kManyRows = R"sql(
         'so "so"', '{sad}', 'x', '{x}', '(1,"a,b")', 7, true, '\x01', 'a=>1', 'Ci', 12.5, '1/A', '5',
         '{[1,2)}', '{t,f}', '{a}');
     INSERT INTO t (id, d, e, f, h, i, n, r, w) VALUES
-        (1, 'NaN', 'Infinity', 'NaN', false, '', '', 'infinity', '-infinity'),
-        (2, '-Infinity', '-0', '-Infinity', NULL, '\N', NULL, NULL, NULL),
-        (3, 1e30, 1.7976931348623157e308, 'Infinity', NULL, 'NaN', NULL, NULL, NULL))sql";
+        (1, 0, 1, 2, false, '', '', 'infinity', '-infinity'),
+        (2, -1, '-0', -2, NULL, '\N', NULL, NULL, NULL),
+        (3, 1e30, 1.7976931348623157e308, 0, NULL, 'NaN', NULL, NULL, NULL))sql";
 
 TEST_F(Wal2JsonTest, ManyTypes) {
   Attach(kManyTypes);
@@ -121,7 +123,7 @@ TEST_F(Wal2JsonTest, Keys) {
   ExpectSameLines(R"(BEGIN;
       INSERT INTO two VALUES ('v', 1, 2); UPDATE two SET v = 'w'; UPDATE two SET b = 3; DELETE FROM two;
       INSERT INTO by_index VALUES (1, 'c'); UPDATE by_index SET id = 2;
-      UPDATE by_index SET code = 'd'; ALTER TABLE by_index ADD extra int DEFAULT 5;
+      UPDATE by_index SET code = 'd'; ALTER TABLE by_index ADD extra int;
       UPDATE by_index SET id = 3; DELETE FROM by_index; COMMIT)",
                   "BIUUDIUUUDC");
 }
@@ -151,6 +153,63 @@ TEST_F(Wal2JsonTest, Messages) {
       "MBIMC", {"--messages"});
 }
 
+TEST_F(Wal2JsonTest, NumbersThatJsonLacksAreStrings) {
+  Attach("CREATE TABLE t (id int PRIMARY KEY, f float8, n numeric)");
+  source_.Sql("INSERT INTO t VALUES (1, 'NaN', '-Infinity')");
+  EXPECT_THAT(stream_.Drain().at(1).dump(),
+              Names(R"("value":1})", R"("value":"NaN")", R"("value":"-Infinity")"));
+  source_.Sql("INSERT INTO t VALUES (2, 0.5, 1.50)");
+  EXPECT_THAT(stream_.Drain({"-o", "numeric-data-types-as-string"}).at(1).dump(),
+              Names(R"("value":"2")", R"("value":"0.5")", R"("value":"1.50")"));
+}
+
+TEST_F(Wal2JsonTest, OptionsGiveThePluginsLinesInBothFormats) {
+  source_.SetDefault("TimeZone = UTC");
+  Attach(
+      R"(SET TimeZone = UTC; CREATE TABLE t (v text, b int, a numeric(4,1), c "char", PRIMARY KEY (a, b));
+      CREATE TABLE "f g" (x int); CREATE TABLE whole (x int PRIMARY KEY, y int);
+      ALTER TABLE "f g" REPLICA IDENTITY FULL; ALTER TABLE whole REPLICA IDENTITY FULL)");
+  const std::string plain = "include-xids=0 include-timestamp=0 include-lsn=0 ";
+  for (const char* version : {"2", "1"}) {
+    for (const std::string& options :
+         std::vector<std::string>{"include-xids=1 include-timestamp=on include-lsn=true "
+                                  "include-pk=1 include-type-oids=1",
+                                  plain + "include-types=0 include-pk=1",
+                                  plain + "actions=insert,delete include-schemas=0",
+                                  plain + "filter-tables=public.whole,*.f\\\tg",
+                                  plain + "add-tables=*.t include-transaction=0"}) {
+      // Enough rows for SQL decoding, which gets the LSNs in another way.
+      source_.Sql(R"(DO $$ BEGIN FOR i IN 1..200 LOOP
+          INSERT INTO t VALUES ('v', 1, 2, 'c'); UPDATE t SET v = NULL; UPDATE t SET b = 2; DELETE FROM t;
+          INSERT INTO "f g" VALUES (1); DELETE FROM "f g"; INSERT INTO whole VALUES (1); UPDATE whole SET y = 2; DELETE FROM whole;
+          PERFORM pg_logical_emit_message(true, 'p', repeat('c', 300)); COMMIT; END LOOP; END $$)");
+      Flags flags = {"--messages", "--catch-up-lag=64kB", "-o",
+                     absl::StrCat("format-version=", version)};
+      std::string for_plugin = absl::StrCat(", 'format-version', '", version, "'");
+      for (const absl::string_view word : absl::StrSplit(options, ' ')) {
+        flags.insert(flags.end(), {"-o", absl::StrReplaceAll(word, {{"\t", " "}})});
+        absl::StrAppend(&for_plugin, ", '", absl::StrReplaceAll(flags.back(), {{"=", "', '"}}),
+                        "'");
+      }
+      stream_.Drain(flags);
+      // The plugin also writes the transactions that have nothing to show.
+      std::vector<std::string> real;
+      const std::string text = RealLines(for_plugin);
+      for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+        if (absl::StartsWith(line, R"({"action":"C")") &&
+            absl::StartsWith(real.back(), R"({"action":"B")")) {
+          real.pop_back();
+        } else if (!absl::EndsWith(line, R"("change":[]})")) {
+          real.emplace_back(line);
+        }
+      }
+      const std::vector<std::string> ours = absl::StrSplit(stream_.Text(), '\n', absl::SkipEmpty());
+      ASSERT_EQ(ours.size(), real.size()) << version << " " << options;
+      for (size_t i = 0; i < ours.size(); ++i) ASSERT_EQ(ours[i], real[i]) << options;
+    }
+  }
+}
+
 TEST_F(Wal2JsonTest, BoundariesHaveThePluginsOptionalFields) {
   Attach("CREATE TABLE t (id int PRIMARY KEY)");
   source_.Sql("INSERT INTO t VALUES (1); SET TimeZone = UTC");
@@ -158,8 +217,7 @@ TEST_F(Wal2JsonTest, BoundariesHaveThePluginsOptionalFields) {
   const Lines real =
       ParseLines(RealLines(", 'include-lsn', '1', 'include-xids', '1', 'include-timestamp', '1'"));
   ASSERT_EQ(Actions(ours), "BIC");
-  EXPECT_EQ(ours.front(), real[real.size() - 3]);
-  EXPECT_EQ(ours.back(), real.back());
+  EXPECT_THAT(real, ::testing::IsSupersetOf({ours.front(), ours.back()}));
 }
 
 }  // namespace

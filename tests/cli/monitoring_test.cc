@@ -1,7 +1,6 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <cmath>
 #include <csignal>
 #include <set>
@@ -11,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 #include "tests/harness/files.h"
+#include "tests/harness/http.h"
 #include "tests/harness/replication_fixture.h"
 
 namespace pgbarge::test::monitoring_test {
@@ -32,8 +32,8 @@ class Listener {
     EXPECT_EQ(getsockname(socket_.get(), generic, &size), 0);
   }
 
-  const sockaddr_in& address() const { return address_; }
-  std::string HostAndPort() const { return absl::StrCat("127.0.0.1:", ntohs(address_.sin_port)); }
+  int port() const { return ntohs(address_.sin_port); }
+  std::string HostAndPort() const { return absl::StrCat("127.0.0.1:", port()); }
   void Close() { socket_ = FileDescriptor(); }
 
  private:
@@ -173,27 +173,10 @@ class MetricsTest : public ReplicationTest {
     return "--metrics-listen=" + port_.HostAndPort();
   }
 
-  // Empty if nothing listens.
-  std::string Scrape() const {
-    const FileDescriptor client(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const auto* address = reinterpret_cast<const sockaddr*>(&port_.address());
-    if (connect(client.get(), address, sizeof(sockaddr_in)) != 0) return "";
-    constexpr absl::string_view kRequest = "GET /metrics HTTP/1.0\r\n\r\n";
-    send(client.get(), kRequest.data(), kRequest.size(), MSG_NOSIGNAL);
-    std::string page;
-    std::array<char, 4096> buffer;
-    for (ssize_t size = 0; (size = recv(client.get(), buffer.data(), buffer.size(), 0)) > 0;) {
-      page.append(buffer.data(), size);
-    }
-    return page;
-  }
+  std::string Scrape() const { return test::Scrape(port_.port()); }
 
-  // -1 if it is not there.
   double Metric(const std::string& name, const std::string& labels = "") const {
-    const std::string page = Scrape();
-    const std::string series = absl::StrCat("\n", name, "{", labels, "slot=\"pgbarge\"} ");
-    const size_t start = page.find(series);
-    return start == std::string::npos ? -1 : std::stod(page.substr(start + series.size()));
+    return ScrapeValue(port_.port(), absl::StrCat(name, "{", labels, "slot=\"pgbarge\"}"));
   }
 
   void WaitFor(const std::string& name, double least, const std::string& labels = "") const {

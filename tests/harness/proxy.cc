@@ -14,13 +14,10 @@
 #include "lib/base/big_endian.h"
 #include "lib/base/testing.h"
 #include "lib/base/wait.h"
+#include "tests/harness/http.h"
 
 namespace pgbarge::test {
 namespace {
-
-sockaddr_in Loopback(int port) {
-  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-}
 
 // Accepted sockets inherit the option.
 FileDescriptor Socket() {

@@ -30,6 +30,28 @@ constexpr absl::Duration kFirstSnapshotWait = absl::Seconds(2);
 // A table sync of up to this many times the memory limit is spooled before the sink gets it.
 constexpr uint64_t kMaxReadAhead = 4;
 
+absl::StatusOr<int64_t> OldestRunningXid(pg::Connection& source) {
+  ASSIGN_OR_RETURN(const pg::Result result,
+                   source.Query("SELECT pg_snapshot_xmin(pg_current_snapshot())", {}));
+  return result.front().Int(0);
+}
+
+// Ends the session that reads `part` once it has kept another waiting for a second. The
+// application's queries would queue behind that one, for as long as the sink takes.
+void GiveWayToDdl(const std::stop_token& stop, pg::SharedConnection& source, const SyncPart& part) {
+  while (Sleep(absl::Milliseconds(500), stop).ok()) {
+    const absl::StatusOr<pg::Result> ended = source.Call([&](pg::Connection& connection) {
+      return connection.Query(R"(
+          SELECT pg_terminate_backend($1) WHERE EXISTS (
+              SELECT FROM pg_locks WHERE waitstart < now() - interval '1s' AND $1 = ANY (pg_blocking_pids(pid))))",
+                              {absl::StrCat(part.reader_pid())});
+    });
+    if (!ended.ok()) return;
+    LOG_IF(WARNING, !ended->empty())
+        << "giving way to a command that waits for the table that is being read";
+  }
+}
+
 // One call of Consume(). Each session goes on from the last LSN that the sink was given.
 class Consumer : public ReconnectLoop {
  public:
@@ -119,11 +141,16 @@ class Consumer : public ReconnectLoop {
     LOG(INFO) << "reading slot \"" << options_.slot << "\" from " << sink_.position();
     absl::Duration wait = kFirstSnapshotWait;
     absl::Time next_sync = absl::InfinitePast();
+    int64_t last_oldest = 0;
     while (true) {
       bool is_sync_due = false;
       const absl::Status read = Read(source, watch, end_, [&] {
         RETURN_IF_ERROR(watch.Step(sink_.durable()));
-        is_sync_due = watch.wants_sync() && MonotonicNow() >= next_sync;
+        if (!watch.wants_sync() || MonotonicNow() < next_sync) return absl::OkStatus();
+        // The transaction that has outlasted one attempt would outlast another.
+        ASSIGN_OR_RETURN(const int64_t oldest, source.Call(OldestRunningXid));
+        is_sync_due = std::exchange(last_oldest, oldest) != oldest || wait == kFirstSnapshotWait;
+        next_sync = MonotonicNow() + absl::Seconds(1);
         return is_sync_due ? Outdated("a table sync is due") : absl::OkStatus();
       });
       if (!is_sync_due) {
@@ -170,13 +197,16 @@ class Consumer : public ReconnectLoop {
     ConsumerState& state = plan_->record.state;
     RETURN_IF_ERROR(sink_.AbandonEarly());
     const Timeout timeout(wait, stop_);
-    const SyncRequest request = {.connect = SourceOptions(stream_, stop_),
-                                 .give_up = timeout.token(),
-                                 .publication = state.publication,
-                                 .tables = state.pending,
-                                 .is_snapshot = state.owes_snapshot,
-                                 .leaves_out_outbox = plan_->leaves_out_outbox(),
-                                 .in_parts = !state.owes_snapshot || options_.split_snapshot};
+    const SyncRequest request = {
+        .connect = SourceOptions(stream_, stop_),
+        .give_up = timeout.token(),
+        .publication = state.publication,
+        .tables = state.pending,
+        .is_snapshot = state.owes_snapshot,
+        .leaves_out_outbox = plan_->leaves_out_outbox(),
+        .in_parts = !state.owes_snapshot || options_.split_snapshot,
+        .truncates = !state.owes_snapshot ||
+                     (options_.split_snapshot && std::exchange(may_have_rows_, true))};
     absl::StatusOr<std::vector<SyncPart>> parts =
         PlanSync(request, session_state_.tables, *session_state_.types);
     if (absl::IsCancelled(parts.status()) && !stop_.stop_requested()) {
@@ -198,26 +228,34 @@ class Consumer : public ReconnectLoop {
         state.pending.erase(oid);
     }
     LOG(INFO) << "reading the existing rows, as of " << parts->back().transaction.end_lsn;
-    return Deliver(*std::move(parts), watch);
+    absl::Status delivered = Deliver(source, *std::move(parts), watch);
+    if (!absl::IsAborted(delivered) || sink_.has_failed()) return delivered;
+    LOG(INFO) << FirstLine(delivered);
+    return absl::OkStatus();
   }
 
-  absl::Status Deliver(std::vector<SyncPart> parts, TableWatch& watch) {
+  absl::Status DeliverPart(pg::SharedConnection& source, const SyncPart& part, bool reads_ahead) {
+    const std::jthread watch(GiveWayToDdl, std::ref(source), std::cref(part));
+    if (reads_ahead &&
+        part.transaction.changes->byte_size() <= kMaxReadAhead * options_.memory_limit) {
+      ASSIGN_OR_RETURN(spool::Spool spool, OpenSpool(stream_));
+      if (absl::Status read = part.ReadAhead(spool); !absl::IsResourceExhausted(read)) {
+        RETURN_IF_ERROR(read);
+      }
+    }
+    return part.tables.empty() && !part.transaction.is_snapshot ? absl::OkStatus()
+                                                                : sink_.WriteRows(part);
+  }
+
+  absl::Status Deliver(pg::SharedConnection& source, std::vector<SyncPart> parts,
+                       TableWatch& watch) {
     ConsumerState& state = plan_->record.state;
     for (SyncPart& part : parts) {
       const bool is_first_snapshot =
           state.owes_snapshot || absl::c_any_of(part.tables, [&](Oid oid) {
             return state.pending[oid] == Sync::kSnapshot;
           });
-      if (!is_first_snapshot &&
-          part.transaction.changes->byte_size() <= kMaxReadAhead * options_.memory_limit) {
-        ASSIGN_OR_RETURN(spool::Spool spool, OpenSpool(stream_));
-        absl::Status read = part.ReadAhead(spool);
-        if (absl::IsAborted(read)) return absl::OkStatus();
-        if (!read.ok() && !absl::IsResourceExhausted(read)) return read;
-      }
-      if (!part.tables.empty() || part.transaction.is_snapshot) {
-        RETURN_IF_ERROR(sink_.WriteRows(part.transaction));
-      }
+      RETURN_IF_ERROR(DeliverPart(source, part, /*reads_ahead=*/!is_first_snapshot));
       RETURN_IF_ERROR(FlushAll(stop_));
       if (std::exchange(state.owes_snapshot, false)) {
         for (const SyncPart& later : parts) {
@@ -261,6 +299,7 @@ class Consumer : public ReconnectLoop {
                                             .slot = options_.slot,
                                             .is_sql_ascii = stream_.encoding == "SQL_ASCII",
                                             .is_first_start = !plan.slot}));
+    may_have_rows_ = plan.slot && plan.record.state.owes_snapshot;
     RETURN_IF_ERROR(SetUpConsumer(source, options_, plan));
     stream_.publication = plan.publication.name;
     if (sink_.position() == Lsn()) {
@@ -291,6 +330,9 @@ class Consumer : public ReconnectLoop {
     ASSIGN_OR_RETURN(pg::Connection source, ConnectToSource(SourceOptions(stream_, stop)));
     RETURN_IF_ERROR(source::LockSlot(source, options_.slot, holder_));
     ASSIGN_OR_RETURN(const auto slot, source::WaitForSlot(source, options_.slot, /*is_ours=*/true));
+    if (slot && plan_->record.is_unsaved) {
+      RETURN_IF_ERROR(plan_->record.Save(source));
+    }
     if (!slot || slot->confirmed >= sink_.durable()) return absl::OkStatus();
     return Annotate(source::AdvanceSlot(source, options_.slot, sink_.durable()),
                     "could not confirm the end position to the source");
@@ -307,6 +349,7 @@ class Consumer : public ReconnectLoop {
   pg::SessionId holder_;
   std::optional<source::SystemIdentity> identity_;
   std::optional<ConsumerPlan> plan_;  // Set once the source is set up.
+  bool may_have_rows_ = false;  // An earlier attempt at the snapshot may have reached the sink.
   bool has_read_ = false;  // The sink is flushed at least once, even if the end is at the start.
 };
 

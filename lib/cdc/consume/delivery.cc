@@ -29,7 +29,7 @@ absl::StatusOr<Transaction> Delivery::Prepare(const Transaction& transaction) {
     RETURN_IF_ERROR(transaction.changes->ForEach([&](const Change& change) {
       if (!rules_->IsRecord(change)) return absl::OkStatus();
       ASSIGN_OR_RETURN(const capture::Record record, rules_->ParseRecord(change));
-      hooks_.on_record(record, transaction.end_lsn);
+      hooks_.on_record(record, transaction.xid);
       return absl::OkStatus();
     }));
     Follow(*plan_);
@@ -50,9 +50,11 @@ void Delivery::Count(const Transaction& transaction) {
   commits_.back().first = transaction.end_lsn;
 }
 
-absl::Status Delivery::WriteRows(const Transaction& rows) {
-  Count(rows);
-  return Track(sink_.Write(rows), rows.end_lsn);
+absl::Status Delivery::WriteRows(const SyncPart& part) {
+  Count(part.transaction);
+  absl::Status status = sink_.Write(part.transaction);
+  if (!status.ok() && part.has_failed_to_read() && sink_.AbandonRows().ok()) return status;
+  return Track(status, part.transaction.end_lsn);
 }
 
 absl::Status Delivery::Write(const Transaction& transaction) {

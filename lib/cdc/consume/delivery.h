@@ -11,6 +11,7 @@
 #include "lib/capture/record.h"
 #include "lib/cdc/consume/shown_changes.h"
 #include "lib/cdc/consume/start.h"
+#include "lib/cdc/consume/table_sync.h"
 #include "lib/cdc/sink.h"
 
 namespace pgbarge::cdc {
@@ -18,7 +19,7 @@ namespace pgbarge::cdc {
 class Delivery : public Sink {
  public:
   struct Hooks {
-    std::function<void(const capture::Record&, Lsn)> on_record;
+    std::function<void(const capture::Record&, uint32_t xid)> on_record;
     // Its error ends the session, but is not the sink's.
     std::function<absl::Status()> after_flush;
   };
@@ -38,8 +39,9 @@ class Delivery : public Sink {
   Lsn durable() const { return durable_; }
   bool has_failed() const { return has_failed_; }
 
-  // Delivers a snapshot or a table sync, as it is.
-  absl::Status WriteRows(const Transaction& rows);
+  // Delivers a snapshot or a table sync, as it is. An error in reading it is not the sink's, if the
+  // sink can go on.
+  absl::Status WriteRows(const SyncPart& part);
 
   absl::Status Write(const Transaction& transaction) override;
   absl::StatusOr<Lsn> Flush(Lsn position) override;

@@ -54,7 +54,7 @@ void AddRequests(const std::set<std::string>& requests, ConsumerState& state) {
 
 absl::StatusOr<Record> Record::Find(pg::Connection& source, const std::string& slot,
                                     const Publications& publications) {
-  const std::string prefix = source::ConsumerSlotPrefix(slot);
+  const std::string prefix = source::ConsumerSlotPrefix(source, slot);
   ASSIGN_OR_RETURN(const auto results,
                    source.QueryAll({{source::kCreatePublicationSql},
                                     {"SELECT slot_name FROM pg_replication_slots WHERE "
@@ -101,7 +101,7 @@ absl::Status Record::Edit(pg::Connection& source,
 absl::Status Record::Save(pg::Connection& source) {
   if (!can_keep_all()) {
     const bool may_advance = state.pending.empty() || marker_.empty() || state.owes_snapshot;
-    return may_advance ? ReplaceMarker(source, source::ConsumerSlotPrefix(slot_) +
+    return may_advance ? ReplaceMarker(source, source::ConsumerSlotPrefix(source, slot_) +
                                                    MarkerText(state, has_slot))
                        : absl::OkStatus();
   }
@@ -130,7 +130,7 @@ absl::Status Record::ReplaceMarker(pg::Connection& source, const std::string& na
                       {name}},
                      {R"(SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
           WHERE starts_with(slot_name, $2) AND slot_name <> $1)",
-                      {name, source::ConsumerSlotPrefix(slot_)}}})
+                      {name, source::ConsumerSlotPrefix(source, slot_)}}})
           .status(),
       absl::StrFormat(
           "could not create slot \"%s\", which holds no WAL, and keeps the state of slot \"%s\"",

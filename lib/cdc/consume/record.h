@@ -35,6 +35,7 @@ class Record {
 
   ConsumerState state;
   bool has_tables = false;  // Whether `state.tables` and `state.members` are known.
+  bool is_unsaved = false;  // Whoever changes `state` sets this, and clears it after Save().
   bool has_slot = false;    // Whether the slot was created, so that it is lost if it is missing.
 
  private:

@@ -1,5 +1,6 @@
 #include "lib/cdc/consume/table_sync.h"
 
+#include <atomic>
 #include <utility>
 #include <vector>
 
@@ -240,6 +241,9 @@ class SyncRows : public Changes {
     return bytes;
   }
 
+  mutable std::atomic<int> reader_pid = 0;
+  mutable std::atomic<bool> has_failed_to_read = false;
+
  private:
   // Visits each line of a table's COPY. Opens `source` if it is not open yet.
   absl::Status Read(std::optional<pg::Connection>& source, const TableScan& scan,
@@ -248,6 +252,7 @@ class SyncRows : public Changes {
     const auto copy = [&] {
       if (!source) {
         ASSIGN_OR_RETURN(source, pg::Connection::Open(snapshot_->access.connect));
+        reader_pid = source->session().pid;
       }
       RETURN_IF_ERROR(
           source::BeginReading(*source, snapshot_->access.id, scan.stored, scan.access));
@@ -259,6 +264,7 @@ class SyncRows : public Changes {
     };
     const absl::Status read = copy();
     RETURN_IF_ERROR(visited);
+    has_failed_to_read = !read.ok();
     return WithHint(
         Annotate(read, "could not read the rows of table " + scan.stored.name.ToString()),
         pg::SqlState(read) == pg::sqlstate::kInsufficientPrivilege
@@ -274,6 +280,9 @@ class SyncRows : public Changes {
 
 absl::Status SyncPart::ReadAhead(spool::Spool& spool) const { return rows->ReadAhead(spool); }
 
+int SyncPart::reader_pid() const { return rows->reader_pid; }
+bool SyncPart::has_failed_to_read() const { return rows->has_failed_to_read; }
+
 absl::StatusOr<std::vector<SyncPart>> PlanSync(const SyncRequest& request,
                                                const std::shared_ptr<TableRegistry>& tables,
                                                ColumnTypes& types) {
@@ -287,8 +296,8 @@ absl::StatusOr<std::vector<SyncPart>> PlanSync(const SyncRequest& request,
   for (size_t i = 0; i < parts.size(); ++i) {
     SyncPart& part = parts[i];
     part.tables = Collect(split[i], [](const TableScan& scan) { return scan.stored.oid; });
-    part.rows = std::make_shared<SyncRows>(snapshot, std::move(split[i]), tables,
-                                           /*truncates=*/!request.is_snapshot);
+    part.rows =
+        std::make_shared<SyncRows>(snapshot, std::move(split[i]), tables, request.truncates);
     // A later transaction may commit exactly at the snapshot's LSN, so each `commit_lsn` is below
     // it.
     const Lsn commit_lsn(snapshot->position.value() - parts.size() + i);

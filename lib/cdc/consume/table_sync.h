@@ -25,6 +25,7 @@ struct SyncRequest {
   bool is_snapshot = false;
   bool leaves_out_outbox = false;
   bool in_parts = false;
+  bool truncates = true;  // Whether the sink may have rows of the tables.
 };
 
 class SyncRows;
@@ -34,6 +35,11 @@ struct SyncPart {
   // Reads the rows into `spool` now, so that no table stays locked at the pace of the sink. Returns
   // Aborted if DDL has changed a table since the snapshot.
   absl::Status ReadAhead(spool::Spool& spool) const;
+
+  // The source's process that is reading the rows, or 0. Any thread may ask.
+  int reader_pid() const;
+  // Whether a ForEach() has failed in reading from the source, and not in its visitor.
+  bool has_failed_to_read() const;
 
   Transaction transaction;
   std::vector<Oid> tables;

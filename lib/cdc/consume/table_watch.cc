@@ -49,7 +49,7 @@ absl::Status TableWatch::Start() {
   return absl::OkStatus();
 }
 
-void TableWatch::Note(const capture::Record& record, Lsn lsn) {
+void TableWatch::Note(const capture::Record& record, uint32_t xid) {
   for (const capture::TableNews& news : record.tables) {
     if (news.sent_as != news.oid || news.is_partitioned || !record.signatures.contains(news.oid))
       continue;
@@ -71,8 +71,8 @@ void TableWatch::Note(const capture::Record& record, Lsn lsn) {
       continue;
     }
     state_.tables[news.oid] = table;
-    noted_[news.oid] = lsn;
-    is_unsaved_ = true;
+    noted_[news.oid] = xid;
+    plan_.record.is_unsaved = true;
   }
 }
 
@@ -89,7 +89,7 @@ absl::Status TableWatch::Step(Lsn durable) {
   ASSIGN_OR_RETURN(const bool has_requests, source_.Call([&](pg::Connection& source) {
     return plan_.record.HasRequests(source);
   }));
-  return is_unsaved_ || has_requests ? Save(durable) : absl::OkStatus();
+  return plan_.record.is_unsaved || has_requests ? Save(durable) : absl::OkStatus();
 }
 
 absl::Status TableWatch::Finish(Lsn durable) {
@@ -100,7 +100,7 @@ absl::Status TableWatch::Finish(Lsn durable) {
     RETURN_IF_ERROR(Judge(*waiting_));
     judged_ = std::exchange(waiting_, nullptr);
   }
-  return is_unsaved_ ? Save(durable) : absl::OkStatus();
+  return plan_.record.is_unsaved ? Save(durable) : absl::OkStatus();
 }
 
 absl::Status TableWatch::Synced(const std::vector<Oid>& tables, Lsn durable) {
@@ -111,7 +111,7 @@ absl::Status TableWatch::Synced(const std::vector<Oid>& tables, Lsn durable) {
 absl::Status TableWatch::Save(Lsn durable) {
   if (!state_.owes_snapshot) state_.position = std::max(state_.position, durable);
   RETURN_IF_ERROR(source_.Call([&](pg::Connection& source) { return plan_.record.Save(source); }));
-  is_unsaved_ = false;
+  plan_.record.is_unsaved = false;
   return absl::OkStatus();
 }
 
@@ -158,7 +158,7 @@ absl::Status TableWatch::PublishWithoutCapture(pg::Connection& source) {
 }
 
 absl::Status TableWatch::Judge(const source::TableSurvey& survey) {
-  std::erase_if(noted_, [&](const auto& entry) { return entry.second <= survey.lsn; });
+  std::erase_if(noted_, [&](const auto& entry) { return survey.Shows(entry.second); });
   const std::map<Oid, source::SurveyedTable> before = state_.tables;
   std::set<Oid> added;
   for (const auto& [oid, known] : before) {
@@ -194,7 +194,7 @@ absl::Status TableWatch::Judge(const source::TableSurvey& survey) {
     state_.tables = before;
     return status;
   }
-  is_unsaved_ |=
+  plan_.record.is_unsaved |=
       state_.tables != before || state_.members != survey.members || !plan_.record.can_keep_all();
   state_.members = survey.members;
   state_.horizon = survey.horizon;
@@ -268,7 +268,7 @@ void TableWatch::Mark(const source::SurveyedTable& table, Sync sync) {
   LOG_IF(INFO, is_new) << "table " << table.name.ToString()
                        << (sync == Sync::kNew ? " is new" : " has changed by DDL")
                        << ", so its rows will be sent";
-  is_unsaved_ = true;
+  plan_.record.is_unsaved = true;
 }
 
 }  // namespace pgbarge::cdc

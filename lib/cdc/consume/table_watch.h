@@ -22,8 +22,8 @@ class TableWatch {
 
   // Checks the publication now, and returns once the selected tables are in it.
   absl::Status Start();
-  // Takes note of a record of capture, from the transaction that ends at `lsn`.
-  void Note(const capture::Record& record, Lsn lsn);
+  // Takes note of a record of capture, from transaction `xid`.
+  void Note(const capture::Record& record, uint32_t xid);
   // Does what is due, now that the sink has made all up to `durable` durable.
   absl::Status Step(Lsn durable);
   // As Step(), once the last change is read: it waits for no later one.
@@ -54,10 +54,9 @@ class TableWatch {
   // A survey is judged once the records of capture that it shows are durable.
   std::shared_ptr<const source::TableSurvey> waiting_;
   std::shared_ptr<const source::TableSurvey> judged_;
-  std::map<Oid, Lsn>
+  std::map<Oid, uint32_t>
       noted_;  // The tables that are known from a record, which may be after a survey.
   std::set<Oid> unpublished_;
-  bool is_unsaved_ = false;
   absl::Time next_step_ = absl::InfinitePast();
 };
 

@@ -179,7 +179,7 @@ absl::Status LeavePublications(Servers& servers, const state::Replication& repli
                 WHERE (slot_name IN ($1, $2) OR starts_with(slot_name, $3))
                   AND slot_type = 'physical' AND restart_lsn IS NULL)",
              {source::SlotRecordName(replication.slot), servers.standby ? replication.slot : "",
-              source::ConsumerSlotPrefix(replication.slot)})
+              source::ConsumerSlotPrefix(source, replication.slot)})
       .status();
 }
 

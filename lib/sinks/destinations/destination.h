@@ -28,9 +28,10 @@ struct Message {
   absl::string_view key;    // Empty for none. Messages with the same topic and key stay in order.
   absl::string_view label;  // Names it in an error, as in `table public.t at LSN 0/1A2B3C8`.
 
+  absl::string_view id;  // The same each time that the message is sent. A file needs none.
+
   // These are only for a broker.
   absl::string_view topic;
-  absl::string_view id;  // The same each time that the message is sent.
   absl::Span<const Header> headers;
   bool is_tombstone = false;  // It has no value at all.
   bool is_barrier = false;    // It must also stay in order with its topic's other keys.

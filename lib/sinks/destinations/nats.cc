@@ -153,6 +153,7 @@ class NatsTransport : public Transport {
         RETURN_IF_ERROR(Connect());
       }
     }
+    has_stored_ = false;
     natsInbox* inbox = nullptr;
     RETURN_IF_ERROR(Check(natsInbox_Create(&inbox)));
     inbox_ = absl::StrCat(inbox, ".");
@@ -174,7 +175,7 @@ class NatsTransport : public Transport {
       if (flight.delivered < awaited) {
         RETURN_IF_ERROR(Await(flight, awaited, stop));
       }
-      absl::Status sent = PublishOne(message, i);
+      absl::Status sent = PublishOne(message, i, message.id().data());
       if (sent.ok()) continue;
       if (absl::IsInvalidArgument(sent)) {
         RETURN_IF_ERROR(Await(flight, i, stop));
@@ -184,7 +185,7 @@ class NatsTransport : public Transport {
     return Await(flight, flight.batch.size(), stop);
   }
 
-  absl::Status PublishOne(const StoredMessage& message, size_t index) {
+  absl::Status PublishOne(const StoredMessage& message, size_t index, const char* id) {
     reply_.assign(inbox_);
     absl::StrAppend(&reply_, index);
     natsMsg* created = nullptr;
@@ -192,7 +193,7 @@ class NatsTransport : public Transport {
         natsMsg_Create(&created, message.topic().data(), reply_.c_str(), message.value().data(),
                        static_cast<int>(message.value().size()));
     const NatsMessage owner(created);
-    if (code == NATS_OK) code = natsMsgHeader_Set(created, "Nats-Msg-Id", message.id().data());
+    if (code == NATS_OK) code = natsMsgHeader_Set(created, "Nats-Msg-Id", id);
     if (code == NATS_OK && !message.key().empty())
       code = natsMsgHeader_Set(created, "Pgbarge-Key", message.key().data());
     for (const auto& [name, value] : message.headers()) {
@@ -234,7 +235,7 @@ class NatsTransport : public Transport {
     return absl::OkStatus();
   }
 
-  absl::Status TakeAnswer(Flight& flight, const NatsMessage& answer) const {
+  absl::Status TakeAnswer(Flight& flight, const NatsMessage& answer) {
     size_t index = 0;
     if (!absl::SimpleAtoi(natsMsg_GetSubject(answer.get()) + inbox_.size(), &index) ||
         index >= flight.batch.size()) {
@@ -246,6 +247,13 @@ class NatsTransport : public Transport {
     // batch.
     if (flight.is_acknowledged[index])
       return absl::UnavailableError("NATS has answered a message twice");
+    // Where JetStream has forgotten the IDs of only the older repeats, it stores those again. Their
+    // keys would end on an old value if it dropped the later ones.
+    const bool is_dropped = absl::StrContains(DataOf(answer), R"("duplicate")");
+    if (is_dropped && has_stored_)
+      return PublishOne(flight.batch[index], index,
+                        absl::StrCat(flight.batch[index].id(), "-", inbox_).c_str());
+    has_stored_ |= !is_dropped && status.ok();
     flight.is_acknowledged[index] = status.ok();
     while (flight.delivered < flight.batch.size() && flight.is_acknowledged[flight.delivered])
       ++flight.delivered;
@@ -272,6 +280,7 @@ class NatsTransport : public Transport {
       answers_;
   std::string inbox_;
   std::string reply_;
+  bool has_stored_ = false;  // A message on this connection was new to JetStream.
 };
 
 absl::Status SetNatsLogin(natsOptions* options, const BrokerAddress& address, Settings& settings) {

@@ -32,9 +32,10 @@ const unsigned char* AsBytes(absl::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
-std::vector<std::string> SignatureHeaders(const std::string& secret, const std::string& body) {
+std::vector<std::string> SignatureHeaders(const std::string& secret, const std::string& identity,
+                                          const std::string& body) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
-  SHA256(AsBytes(body), body.size(), digest.data());
+  SHA256(AsBytes(identity), identity.size(), digest.data());
   const std::string id = absl::BytesToHexString(AsText(digest.data(), digest.size() / 2));
   const int64_t time = absl::ToUnixSeconds(absl::Now());
   std::vector<std::string> headers = {"webhook-id: " + id,
@@ -80,11 +81,18 @@ class WebhookTransport : public Transport {
 
   Outcome Deliver(absl::Span<const StoredMessage> batch, const std::stop_token& stop) override {
     std::string body = "[";
-    for (const StoredMessage& message : batch) absl::StrAppend(&body, message.value(), ",");
+    // Two batches can have the same body, and a receiver drops one whose ID it has seen.
+    std::string identity;
+    for (const StoredMessage& message : batch) {
+      absl::StrAppend(&body, message.value(), ",");
+      absl::StrAppend(&identity, message.id(), message.label(),
+                      message.id().empty() ? message.value() : "", "\n");
+    }
     body.back() = ']';
     curl_slist* list = nullptr;
-    for (const auto& lines : {std::vector<std::string>{"Content-Type: application/json", "Expect:"},
-                              options_.headers, SignatureHeaders(options_.secret, body)}) {
+    for (const auto& lines :
+         {std::vector<std::string>{"Content-Type: application/json", "Expect:"}, options_.headers,
+          SignatureHeaders(options_.secret, identity, body)}) {
       for (const std::string& line : lines) list = curl_slist_append(list, line.c_str());
     }
     const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(list,

@@ -88,9 +88,10 @@ class Debezium : public Format {
     if (change.kind == kInsert)
       return EmitRow(change.sync == cdc::Sync::kNone ? 'c' : 'r', change, layout, keys_.key, {},
                      emit);
-    // Debezium itself sends no truncate before a table's rows, and few of its consumers expect one.
-    if (change.kind == kTruncate && change.sync != cdc::Sync::kNone &&
-        change.sync != cdc::Sync::kStale)
+    // Few of Debezium's consumers expect a truncate before a table's rows, so it is sent only where
+    // rows may have gone unseen.
+    if (change.kind == kTruncate &&
+        (change.sync == cdc::Sync::kNew || change.sync == cdc::Sync::kAgain))
       return absl::OkStatus();
     if (keys_.former_key.empty())
       return EmitRow(change.kind == kUpdate   ? 'u'

@@ -241,7 +241,10 @@ absl::Status DebeziumColumn::AppendOne(const cdc::Value& value, std::string& out
     out += "null";
     return absl::OkStatus();
   }
-  switch (type_) {
+  // A composite type of the user's may have the name of an extension's type.
+  const bool is_composite =
+      (type_ == Type::kHstore || type_ == Type::kGeometry) && absl::StartsWith(text, "(");
+  switch (is_composite ? Type::kString : type_) {
     case Type::kString:
       AppendJsonString(text, modes_.is_bytes, out);
       break;

@@ -34,6 +34,8 @@ class Format {
   // A truncate comes once for each table, which is in `change.table`.
   virtual absl::Status Append(const cdc::Change& change, Emit emit) = 0;
   virtual absl::Status Commit(Emit emit) = 0;
+  // Leaves a snapshot or a table sync unfinished, as a crash would.
+  virtual absl::Status Abandon(Emit /*emit*/) { return absl::OkStatus(); }
 };
 
 // `options` are NAME=VALUE, or a NAME that is to be true.

@@ -61,6 +61,8 @@ class Wal2Json : public Format {
     if (table != nullptr &&
         (!table->is_shown || !absl::StrContains(options_.actions, LetterOf(change.kind))))
       return absl::OkStatus();
+    // A snapshot replaces all before it anyway.
+    if (change.kind == Kind::kTruncate && transaction_->is_snapshot) return absl::OkStatus();
     if (!is_open_) {
       RETURN_IF_ERROR(Open(emit));
     }
@@ -79,6 +81,11 @@ class Wal2Json : public Format {
     Message tombstone = {.key = change.kind == Kind::kDelete ? keys_.key : keys_.former_key,
                          .is_tombstone = true};
     return context_.tombstones && !tombstone.key.empty() ? emit(tombstone) : absl::OkStatus();
+  }
+
+  absl::Status Abandon(Emit emit) override {
+    Message end_of_line;
+    return options_.version == 1 ? emit(end_of_line) : absl::OkStatus();
   }
 
   absl::Status Commit(Emit emit) override {

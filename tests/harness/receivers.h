@@ -1,0 +1,31 @@
+// Each kind of destination, as something that a test can take down and read back.
+#ifndef PGBARGE_TESTS_HARNESS_RECEIVERS_H_
+#define PGBARGE_TESTS_HARNESS_RECEIVERS_H_
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tests/support/brokers.h"
+
+namespace pgbarge::test {
+
+inline constexpr std::array kReceiverKinds = {"kafka", "nats", "webhook", "command", "file"};
+
+class Receiver {
+ public:
+  // A broker is read at `topic`, whose first word names the NATS stream.
+  static std::unique_ptr<Receiver> Make(const std::string& kind, const std::string& topic);
+  virtual ~Receiver() = default;
+
+  virtual std::string Url() const = 0;
+  // A file cannot be down, and is moved away as by logrotate.
+  virtual void SetUp(bool is_up) = 0;
+  // Returns what it has accepted, in order for each key. A line that is not whole JSON is left out.
+  virtual std::vector<support::Received> Read() = 0;
+};
+
+}  // namespace pgbarge::test
+
+#endif  // PGBARGE_TESTS_HARNESS_RECEIVERS_H_
