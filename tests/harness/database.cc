@@ -63,6 +63,9 @@ Database::~Database() {
     // It is refused for as long as a walsender holds one of its slots.
     WaitUntil("the database to go",
               [&] { return admin.Run("DROP DATABASE " + name_ + " (FORCE)").ok(); });
+    Must(
+        admin.Run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE "
+                  "slot_name ~ '^pgbarge_stream_'"));
   });
 }
 
