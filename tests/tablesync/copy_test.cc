@@ -259,7 +259,7 @@ TEST(CopyEncodingTest, NamesAndValuesArrive) {
     Replication link(kLatin1, target_options);
     link.source.Sql(R"(CREATE TABLE "größe" ("schlüssel" text PRIMARY KEY DEFAULT 'é');
                        INSERT INTO "größe" VALUES ('ä'), ('ÿ'))");
-    link.CatchUp({"--publication=pübli"});
+    link.CatchUp({"--publication=pübli", "--create-publication"});
     link.source.Sql(R"(INSERT INTO "größe" DEFAULT VALUES)");
     link.CatchUp();
     link.ExpectEqual();
