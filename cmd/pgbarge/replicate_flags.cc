@@ -207,10 +207,11 @@ absl::StatusOr<replicator::Options> SourceOptionsFromFlags() {
                    ParseChoice<Keyless>("--keyless", FLAGS_keyless,
                                         {{"refuse", Keyless::kRefuse}, {"full", Keyless::kFull}}));
   if (WasGiven("ddl")) {
-    using enum replicator::Ddl;
-    ASSIGN_OR_RETURN(options.ddl, ParseChoice<replicator::Ddl>(
-                                      "--ddl", FLAGS_ddl,
-                                      {{"auto", kAuto}, {"require", kRequire}, {"off", kOff}}));
+    using replicator::Ddl;
+    ASSIGN_OR_RETURN(
+        options.ddl,
+        ParseChoice<Ddl>("--ddl", FLAGS_ddl,
+                         {{"auto", Ddl::kAuto}, {"require", Ddl::kRequire}, {"off", Ddl::kOff}}));
   }
   ASSIGN_OR_RETURN(options.source, Source());
   return options;

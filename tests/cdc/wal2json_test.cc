@@ -169,15 +169,14 @@ TEST_F(Wal2JsonTest, OptionsGiveThePluginsLinesInBothFormats) {
       R"(SET TimeZone = UTC; CREATE TABLE t (v text, b int, a numeric(4,1), c "char", PRIMARY KEY (a, b));
       CREATE TABLE "f g" (x int); CREATE TABLE whole (x int PRIMARY KEY, y int);
       ALTER TABLE "f g" REPLICA IDENTITY FULL; ALTER TABLE whole REPLICA IDENTITY FULL)");
+  const std::string full = "include-xids=1 include-timestamp=on include-lsn=true ";
   const std::string plain = "include-xids=0 include-timestamp=0 include-lsn=0 ";
   for (const char* version : {"2", "1"}) {
-    for (const std::string& options :
-         std::vector<std::string>{"include-xids=1 include-timestamp=on include-lsn=true "
-                                  "include-pk=1 include-type-oids=1",
-                                  plain + "include-types=0 include-pk=1",
-                                  plain + "actions=insert,delete include-schemas=0",
-                                  plain + "filter-tables=public.whole,*.f\\\tg",
-                                  plain + "add-tables=*.t include-transaction=0"}) {
+    for (const std::string& options : std::vector<std::string>{
+             full + "include-pk=1 include-type-oids=1", plain + "include-types=0 include-pk=1",
+             plain + "actions=insert,delete include-schemas=0",
+             plain + "filter-tables=public.whole,*.f\\\tg",
+             plain + "add-tables=*.t include-transaction=0"}) {
       // Enough rows for SQL decoding, which gets the LSNs in another way.
       source_.Sql(R"(DO $$ BEGIN FOR i IN 1..200 LOOP
           INSERT INTO t VALUES ('v', 1, 2, 'c'); UPDATE t SET v = NULL; UPDATE t SET b = 2; DELETE FROM t;

@@ -15,6 +15,18 @@ namespace {
 using ::testing::IsEmpty;
 using ::testing::Not;
 
+void MirrorLine(const nlohmann::json& line, std::map<int, std::string>& rows) {
+  if (line["action"] == "T") rows.clear();
+  if (line.contains("identity")) rows.erase(line["identity"][0]["value"].get<int>());
+  if (!line.contains("columns")) return;
+  rows[line["columns"][0]["value"]] =
+      absl::StrJoin(line["columns"], "|", [](std::string* out, const nlohmann::json& column) {
+        *out += column["value"].is_string() ? column["value"].get<std::string>()
+                : column["value"].is_null() ? ""
+                                            : column["value"].dump();
+      });
+}
+
 // Follows docs/formats.md, for tables whose key is their first column.
 std::map<std::string, std::map<int, std::string>> Mirror(const std::string& text) {
   std::map<std::string, std::map<int, std::string>> tables;
@@ -30,17 +42,7 @@ std::map<std::string, std::map<int, std::string>> Mirror(const std::string& text
     applied = Must(Lsn::Parse(end["lsn"].get<std::string>()));
     if (end.contains("snapshot")) tables.clear();
     for (const nlohmann::json& line : open) {
-      if (!line.contains("table")) continue;
-      auto& rows = tables[line["table"]];
-      if (line["action"] == "T") rows.clear();
-      if (line.contains("identity")) rows.erase(line["identity"][0]["value"].get<int>());
-      if (!line.contains("columns")) continue;
-      rows[line["columns"][0]["value"]] =
-          absl::StrJoin(line["columns"], "|", [](std::string* out, const nlohmann::json& column) {
-            *out += column["value"].is_string() ? column["value"].get<std::string>()
-                    : column["value"].is_null() ? ""
-                                                : column["value"].dump();
-          });
+      if (line.contains("table")) MirrorLine(line, tables[line["table"]]);
     }
   }
   return tables;

@@ -172,7 +172,7 @@ void PlanCapture(const ConsumeOptions& options, ConsumerPlan& plan, Findings& fi
 }
 
 absl::Status PlanChanges(pg::Connection& source, ConsumerPlan& plan, Findings& findings) {
-  const absl::Status status =
+  absl::Status status =
       Store(source::PlanPublication(source, plan.publication, findings), plan.changes);
   // Listing a publication's tables waits for their locks, which reading their changes does not.
   if (plan.publication.must_fill || !pg::LostLockWait(status)) return status;
@@ -282,7 +282,7 @@ absl::StatusOr<ConsumerPlan> PlanConsumer(pg::Connection& source, const ConsumeO
 
   PlanCapture(options, plan, findings);
   RETURN_IF_ERROR(PlanChanges(source, plan, findings));
-  const int needed =
+  const auto needed =
       absl::c_count(std::array{!plan.slot, plan.takes_snapshot, !plan.record.can_keep_all()}, true);
   if (needed > 0) {
     RETURN_IF_ERROR(findings.AddRows(Severity::kBlocker, source, source::kFreeSlotsSql,

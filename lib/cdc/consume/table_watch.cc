@@ -160,14 +160,8 @@ absl::Status TableWatch::PublishWithoutCapture(pg::Connection& source) {
 absl::Status TableWatch::Judge(const source::TableSurvey& survey) {
   std::erase_if(noted_, [&](const auto& entry) { return survey.Shows(entry.second); });
   const std::map<Oid, source::SurveyedTable> before = state_.tables;
+  ForgetDeparted(before, survey);
   std::set<Oid> added;
-  for (const auto& [oid, known] : before) {
-    if (noted_.contains(oid)) continue;
-    const auto now = survey.tables.find(oid);
-    if (now == survey.tables.end() || now->second.name != known.name)
-      ForgetName(known.name, known.sent_as);
-    if (now == survey.tables.end()) state_.tables.erase(oid);
-  }
   for (const auto& [oid, table] : survey.tables) {
     if (noted_.contains(oid) ||
         (plan_.leaves_out_outbox() && table.name.schema == catalog::kOutboxSchema))
@@ -199,6 +193,18 @@ absl::Status TableWatch::Judge(const source::TableSurvey& survey) {
   state_.members = survey.members;
   state_.horizon = survey.horizon;
   return absl::OkStatus();
+}
+
+// Forgets the tables that `survey` lacks, and the old names of those that it shows renamed.
+void TableWatch::ForgetDeparted(const std::map<Oid, source::SurveyedTable>& before,
+                                const source::TableSurvey& survey) {
+  for (const auto& [oid, known] : before) {
+    if (noted_.contains(oid)) continue;
+    const auto now = survey.tables.find(oid);
+    if (now == survey.tables.end() || now->second.name != known.name)
+      ForgetName(known.name, known.sent_as);
+    if (now == survey.tables.end()) state_.tables.erase(oid);
+  }
 }
 
 absl::Status TableWatch::AddTables(const std::set<Oid>& added, const source::TableSurvey& survey) {

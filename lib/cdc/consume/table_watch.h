@@ -39,6 +39,8 @@ class TableWatch {
   absl::Status PublishNewTables();
   absl::Status PublishWithoutCapture(pg::Connection& source);
   absl::Status Judge(const source::TableSurvey& survey);
+  void ForgetDeparted(const std::map<Oid, source::SurveyedTable>& before,
+                      const source::TableSurvey& survey);
   absl::Status AddTables(const std::set<Oid>& added, const source::TableSurvey& survey);
   absl::Status CheckFormerNames(const source::TableSurvey& survey);
   void ForgetName(const catalog::TableName& name, Oid table);
