@@ -337,7 +337,7 @@ TEST_F(PublicationGapsTest, ATableSyncLetsChangesFlowWhileATransactionStaysOpen)
 
 TEST_F(PublicationGapsTest, CapturedTablesAreNotSentTwiceHoweverFastTheyCome) {
   const auto program = stream_.Start();
-  source.WaitForRow("SELECT FROM pg_stat_replication");
+  source.WaitForRow("SELECT FROM pg_stat_replication WHERE state IN ('catchup', 'streaming')");
   for (int i = 0; i < 200; ++i)
     source.Sql(
         absl::StrFormat("CREATE TABLE n%1$d (id int PRIMARY KEY); INSERT INTO n%1$d VALUES (1); "

@@ -57,7 +57,7 @@ TEST_F(WatchingTest, StatusFollowsAStreamFromRequestToLostSlot) {
   EXPECT_EQ(Actions(stream_.Drain()), "BTIC");
 
   const auto program = stream_.Start();
-  source.WaitForRow("SELECT FROM pg_stat_replication");
+  source.WaitForRow("SELECT FROM pg_stat_replication WHERE state IN ('catchup', 'streaming')");
   EXPECT_THAT(Ask("status", {"--check"}), Names("running", "captured"));
   Ask("check");
   program->Send(SIGSTOP);
