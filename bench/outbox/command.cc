@@ -30,12 +30,15 @@ struct ResultTable {
 constexpr int kSlices = 10;
 constexpr std::array kRateAndWal = {"events/s", "WAL B/event"};
 
-ResultTable Publishing(int connections) {
+ResultTable Publishing(int connections, bool has_new_keys = false) {
   const auto of = [=](auto make) {
-    return [=](const OutboxSetup& setup) { return StartPublishing(setup, make(), connections); };
+    return [=](const OutboxSetup& setup) {
+      return StartPublishing(setup, make(), connections, has_new_keys);
+    };
   };
   return {"publish",
-          absl::StrFormat("Publishing on %d connection(s), a transaction each", connections),
+          absl::StrFormat("Publishing on %d connection(s), a transaction each%s", connections,
+                          has_new_keys ? ", all keys new" : ""),
           kRateAndWal,
           {{"baseline", of([] { return NewBaseline({}); })},
            {"baseline, one statement", of([] { return NewBaseline({.autocommits = true}); })},
@@ -121,9 +124,12 @@ absl::Status Run(const std::stop_token& /*stop*/) {
   const std::vector<ResultTable> tables = {
       Publishing(1),
       Publishing(32),
+      Publishing(32, /*has_new_keys=*/true),
       Dispatching("without keys", {FLAGS_events}),
       Dispatching("with 1,000 keys", {FLAGS_events, true}),
       Dispatching("with 1,000 keys, while a transaction blocks vacuum", {FLAGS_events, true, true}),
+      Dispatching("with all keys new",
+                  {.events = FLAGS_events, .is_keyed = true, .has_new_keys = true}),
       Latency(20),
       Latency(500),
       Notifying(0),

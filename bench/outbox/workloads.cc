@@ -86,10 +86,12 @@ absl::StatusOr<Sampler> WarmUp(const OutboxSetup& setup, pg::Connection connecti
 absl::Status Fill(pg::Connection& admin, const Implementation& implementation,
                   const EventBacklog& backlog) {
   const auto bulk = [&](int first, int last) {
-    return implementation.BulkSql(
-        absl::StrFormat("(SELECT %s AS key, '%s' AS payload FROM generate_series(%d, %d) n) rows",
-                        backlog.is_keyed ? absl::StrCat("'order-' || n % ", kKeys) : "NULL::text",
-                        Payload(0), first, last));
+    return implementation.BulkSql(absl::StrFormat(
+        "(SELECT %s AS key, '%s' AS payload FROM generate_series(%d, %d) n) rows",
+        backlog.is_keyed
+            ? absl::StrCat("'order-' || n % ", backlog.has_new_keys ? backlog.events : kKeys)
+            : "NULL::text",
+        Payload(0), first, last));
   };
   constexpr int kPerTransaction = 1000;
   for (int done = 0; done < backlog.events; done += kPerTransaction) {
@@ -104,13 +106,15 @@ absl::Status Fill(pg::Connection& admin, const Implementation& implementation,
 
 absl::StatusOr<Sampler> StartPublishing(const OutboxSetup& setup,
                                         const std::shared_ptr<Implementation>& implementation,
-                                        int connections) {
+                                        int connections, bool has_new_keys) {
+  const auto serial = std::make_shared<std::atomic<int64_t>>();
   ASSIGN_OR_RETURN(pg::Connection admin, Prepare(setup, *implementation));
   std::vector<Implementation::Publish> publishers(connections);
   for (Implementation::Publish& publisher : publishers) {
     ASSIGN_OR_RETURN(const Implementation::Publish publish, implementation->Connect());
-    publisher = [implementation, publish](const std::string& key, const std::string& payload) {
-      return publish(key, payload);
+    publisher = [implementation, publish, serial, has_new_keys](const std::string& key,
+                                                                const std::string& payload) {
+      return publish(has_new_keys ? absl::StrCat("order-", ++*serial) : key, payload);
     };
   }
   return WarmUp(setup, std::move(admin), publishers);

@@ -26,7 +26,7 @@ struct OutboxSetup {
 // events per second, and WAL bytes per event.
 absl::StatusOr<Sampler> StartPublishing(const OutboxSetup& setup,
                                         const std::shared_ptr<Implementation>& implementation,
-                                        int connections);
+                                        int connections, bool has_new_keys);
 
 enum class Notify { kInEachTransaction, kCoalesced, kNever };
 // Returns a sampler that publishes into pgbarge's outbox from 32 connections, and notifies as
@@ -38,6 +38,7 @@ struct EventBacklog {
   bool is_keyed = false;
   // A transaction that has written is open from the start, and one in 1,000 ids is rolled back.
   bool has_long_transaction = false;
+  bool has_new_keys = false;  // No key comes twice.
 };
 // Measures events per second and WAL bytes per event, from the first delivery until the last or the
 // end of the time.

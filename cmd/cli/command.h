@@ -18,8 +18,9 @@ struct Command {
     // which each use of the flag adds. So does one of a "RULE", whose values SplitRules() tells
     // apart.
     std::string value_name;
-    std::string description;    // Overrides the flag's own description, if set.
-    std::string default_value;  // Overrides the flag's own default, if set.
+    std::string description;     // Overrides the flag's own description, if set.
+    std::string default_value;   // Overrides the flag's own default, if set.
+    bool is_repeatable = false;  // Each use is kept, as for a "RULE".
   };
 
   std::string name;      // One word, or two as in "outbox status".

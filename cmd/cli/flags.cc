@@ -78,6 +78,56 @@ bool HasInnerQuote(const std::string& value) {
   return !value.empty() && value.find(value.front(), 1) < value.size() - 1;
 }
 
+// Cuts " # comment" off a line of a flag file. In a rule, a # can be an operator or a part of a
+// secret, so only a comment after a value in quotes is certain.
+absl::StatusOr<absl::string_view> CutComment(absl::string_view line, bool is_rule) {
+  char quote = 0;
+  for (size_t i = 1; i < line.size(); ++i) {
+    const char c = line[i];
+    if (quote == 0 && (c == '"' || c == '\'') && !absl::ascii_isalnum(line[i - 1])) {
+      quote = c;
+    } else if (c == quote) {
+      quote = 0;
+    }
+    if (quote != 0 || c != '#' || !absl::ascii_isblank(line[i - 1])) continue;
+    const absl::string_view before = absl::StripTrailingAsciiWhitespace(line.substr(0, i));
+    const absl::string_view after = line.substr(i + 1, 1);
+    if (is_rule && (after == ">" || after == "-")) continue;
+    const bool is_comment = after.empty() || absl::ascii_isblank(after[0]);
+    const bool is_quoted = absl::EndsWith(before, "'") || absl::EndsWith(before, "\"");
+    if (is_rule ? is_comment && is_quoted : is_comment || is_quoted) return before;
+    return absl::InvalidArgumentError(
+        "the # could begin a comment, or belong to the value; put the comment on a line of its "
+        "own, or the value in single quotes");
+  }
+  return line;
+}
+
+// Returns the setting on a line of a flag file, without its comment and its quotes.
+absl::StatusOr<Setting> ParseFileLine(const Command& command, absl::string_view line) {
+  const absl::Status malformed = absl::InvalidArgumentError("write one --flag=value on each line");
+  std::optional<Setting> setting = ParseSetting(line);
+  if (!setting) return absl::Status(malformed);
+  const Command::Flag* flag = FindFlag(command, setting->name);
+  // A command has flags of its own, and its shell knows comments.
+  const bool is_command = setting->name == "exec" || absl::EndsWith(setting->name, "_command") ||
+                          (setting->name == "to" && absl::StrContains(line, "exec:"));
+  const absl::StatusOr<absl::string_view> cut =
+      CutComment(line, flag != nullptr && flag->value_name == "RULE");
+  if (is_command) {
+    if (cut.ok() && (absl::EndsWith(*cut, "'") || absl::EndsWith(*cut, "\""))) line = *cut;
+  } else if (flag != nullptr || cut.ok()) {
+    ASSIGN_OR_RETURN(line, cut);
+  }
+  Setting result = ParseSetting(line).value_or(Setting());
+  if (!result.value) return result;
+  if (!is_command && absl::StrContains(*result.value, " --")) return absl::Status(malformed);
+  // In a name, double quotes keep the letter case.
+  if (!is_command || !HasInnerQuote(*result.value))
+    result.value = Unquote(*result.value, flag != nullptr && IsList(*flag) ? "'" : "'\"");
+  return result;
+}
+
 absl::Status Apply(const Command& command, Setting setting, int depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxFlagFileDepth.
@@ -91,25 +141,15 @@ absl::Status ApplyFlagFile(const Command& command, const std::string& path, int 
     const std::string place = absl::StrFormat("%s, line %d", file, ++number);
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.front() == '#') continue;
-    std::optional<Setting> setting = ParseSetting(line);
-    // A command has flags of its own.
-    const bool is_command = setting && (setting->name == "exec" || setting->name == "to" ||
-                                        absl::EndsWith(setting->name, "_command"));
-    if (!setting || (!is_command && absl::StrContains(setting->value.value_or(""), " --"))) {
-      return absl::InvalidArgumentError(place + ": write one --flag=value on each line");
-    }
-    const Command::Flag* flag = FindFlag(command, setting->name);
+    ASSIGN_OR_RETURN(Setting setting, Annotate(ParseFileLine(command, line), place));
     // One file serves all commands.
     if (gflags::CommandLineFlagInfo other;
-        flag == nullptr && gflags::GetCommandLineFlagInfo(setting->name.c_str(), &other) &&
+        FindFlag(command, setting.name) == nullptr &&
+        gflags::GetCommandLineFlagInfo(setting.name.c_str(), &other) &&
         (absl::StartsWith(other.filename, "cmd/") || absl::StartsWith(other.filename, "bench/"))) {
       continue;
     }
-    // In a name, double quotes keep the letter case.
-    if (setting->value && !(is_command && HasInnerQuote(*setting->value))) {
-      setting->value = Unquote(*setting->value, flag != nullptr && IsList(*flag) ? "'" : "'\"");
-    }
-    RETURN_IF_ERROR(Annotate(Apply(command, *std::move(setting), depth + 1), place));
+    RETURN_IF_ERROR(Annotate(Apply(command, std::move(setting), depth + 1), place));
   }
   return absl::OkStatus();
 }
@@ -132,7 +172,7 @@ absl::Status Apply(const Command& command, Setting setting, int depth) {
 
   const std::string earlier =
       gflags::GetCommandLineFlagInfoOrDie(setting.name.c_str()).current_value;
-  if (flag->value_name == "RULE") {
+  if (flag->value_name == "RULE" || flag->is_repeatable) {
     setting.value = earlier + kRuleSeparator + *setting.value;
   } else if (IsList(*flag) && !earlier.empty()) {
     setting.value = earlier + "," + *setting.value;

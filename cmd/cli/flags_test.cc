@@ -73,6 +73,18 @@ TEST_F(FlagsTest, NamesWhatIsWrong) {
   EXPECT_THAT(SetFromFile(std::string("\xFF\xFE-\0-\0", 6)), IsUsageError("UTF-16"));
 }
 
+TEST_F(FlagsTest, ACommentIsNoPartOfAValue) {
+  for (const auto& [line, value] : std::vector<std::pair<std::string, std::string>>{
+           {"--spill-dir=/a # it's fast --really", "/a"},
+           {"--spill-dir=/it's\t#", "/it's"},
+           {"--spill-dir='/a # b' #c", "/a # b"},
+           {"--spill-dir=/a#b", "/a#b"}}) {
+    EXPECT_TRUE(SetFromFile(line).ok()) << line;
+    EXPECT_EQ(gflags::GetCommandLineFlagInfoOrDie("spill_dir").current_value, value);
+  }
+  EXPECT_THAT(SetFromFile("--spill-dir=/a #7"), IsUsageError("could begin a comment"));
+}
+
 TEST_F(FlagsTest, ErrorsDoNotRepeatAStrayPassword) {
   for (const absl::Status& status :
        {Set({"--spill-dir", "host=db", "password=hunter2"}), Set({"--sorce=password=hunter2"}),

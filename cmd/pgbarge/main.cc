@@ -64,11 +64,14 @@ int Main(std::vector<std::string> arguments) {
        .headline = "PostgreSQL logical replication, applied in batches.",
        .footer =
            "pgbarge COMMAND --help shows a command's flags, and pgbarge --version the version.",
-       .commands = {CheckCommand(), ReplicateCommand(), StatusCommand(), VerifyCommand(),
-                    CutoverCommand(), RecopyCommand(), ResyncCommand(), SkipCommand(),
-                    DropCommand(), StreamCommand(), DemoCommand(), OutboxInstallCommand(),
-                    OutboxPublishCommand(), OutboxDispatchCommand(), OutboxStatusCommand(),
-                    OutboxDeadCommand(), OutboxRedriveCommand(), OutboxUnsubscribeCommand()}},
+       .commands = {CheckCommand(),          ReplicateCommand(),      StatusCommand(),
+                    VerifyCommand(),         CutoverCommand(),        RecopyCommand(),
+                    ResyncCommand(),         SkipCommand(),           DropCommand(),
+                    StreamCommand(),         DemoCommand(),           OutboxInstallCommand(),
+                    OutboxPublishCommand(),  OutboxDispatchCommand(), OutboxStatusCommand(),
+                    OutboxDeadCommand(),     OutboxRedriveCommand(),  OutboxSubscribeCommand(),
+                    OutboxReplayCommand(),   OutboxPurgeCommand(),    OutboxUnsubscribeCommand(),
+                    OutboxUninstallCommand()}},
       std::move(arguments));
 }
 

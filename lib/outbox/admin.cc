@@ -1,5 +1,7 @@
 #include "lib/outbox/admin.h"
 
+#include <set>
+
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/outbox/db/connection.h"
@@ -38,7 +40,8 @@ constexpr const char* kSubscriptionsSql = R"(
 // Reads dead events in pages of 100, or of a few megabytes.
 constexpr const char* kDeadSql = R"(
     SELECT id, at, key, headers::text, payload, attempts, error, died,
-           EXISTS (SELECT FROM pgbarge_outbox.parked WHERE subscription = $1 AND id = page.id)
+           EXISTS (SELECT FROM pgbarge_outbox.parked WHERE subscription = $1 AND id = page.id),
+           topic
     FROM (SELECT *, sum(octet_length(payload)) OVER (ORDER BY id) AS total
           FROM pgbarge_outbox.dead WHERE subscription = $1 AND id > $2 ORDER BY id LIMIT 100) page
     WHERE total - octet_length(payload) < 4000000)";
@@ -47,7 +50,7 @@ constexpr const char* kNotDeadSql = R"(
     SELECT wanted FROM unnest($2::int8[]) wanted
     WHERE NOT EXISTS (SELECT FROM pgbarge_outbox.dead WHERE subscription = $1 AND id = wanted))";
 
-using Topics = std::map<std::string, std::string>;
+using SubscriptionNames = std::set<std::string>;
 
 absl::StatusOr<Connection> Open(const std::string& database, const std::stop_token& stop) {
   Connection connection(Endpoint(database, /*prepared_statements=*/false), {.stop = stop});
@@ -55,25 +58,23 @@ absl::StatusOr<Connection> Open(const std::string& database, const std::stop_tok
   return connection;
 }
 
-// The topic of each subscription.
-absl::StatusOr<Topics> ListSubscriptions(Connection& connection) {
-  ASSIGN_OR_RETURN(
-      const Rows rows,
-      connection.Transact(Statement{"SELECT name, topic FROM pgbarge_outbox.subscription"}));
-  Topics topics;
-  for (int i = 0; i < rows.size(); ++i) topics.emplace(rows.Text(i, 0), rows.Text(i, 1));
-  return topics;
+absl::StatusOr<SubscriptionNames> ListSubscriptions(Connection& connection) {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   connection.Transact(Statement{"SELECT name FROM pgbarge_outbox.subscription"}));
+  SubscriptionNames names;
+  for (int i = 0; i < rows.size(); ++i) names.emplace(rows.Text(i, 0));
+  return names;
 }
 
-absl::StatusOr<Topics> FindSubscription(Connection& connection, const std::string& name) {
-  ASSIGN_OR_RETURN(const Topics all, ListSubscriptions(connection));
-  if (const auto found = all.find(name); found != all.end()) return Topics{*found};
+absl::StatusOr<SubscriptionNames> FindSubscription(Connection& connection,
+                                                   const std::string& name) {
+  ASSIGN_OR_RETURN(const SubscriptionNames all, ListSubscriptions(connection));
+  if (const auto found = all.find(name); found != all.end()) return SubscriptionNames{*found};
   return WithHint(absl::NotFoundError(absl::StrFormat("there is no subscription \"%s\"", name)),
                   "pgbarge outbox status lists them. Letter case counts.");
 }
 
 absl::Status VisitDead(Connection& connection, const std::string& subscription,
-                       const std::string& topic,
                        const std::function<absl::Status(const DeadLetter&)>& visit) {
   for (int64_t last = 0;;) {
     ASSIGN_OR_RETURN(const Rows rows,
@@ -81,7 +82,7 @@ absl::Status VisitDead(Connection& connection, const std::string& subscription,
     if (rows.size() == 0) return absl::OkStatus();
     for (int i = 0; i < rows.size(); ++i) {
       DeadLetter letter = {.subscription = subscription,
-                           .event = EventOf(rows, i, topic),
+                           .event = EventOf(rows, i),
                            .error = std::string(rows.Text(i, 6)),
                            .died = rows.Time(i, 7),
                            .blocks_key = rows.Bool(i, 8)};
@@ -112,6 +113,15 @@ absl::StatusOr<int64_t> ReleaseDead(const std::string& database, const std::stri
   return count.Int(0, 0);
 }
 
+// Runs a function of the schema that returns a count. Its first parameter is a subscription's name.
+absl::StatusOr<int64_t> ChangeSubscription(const std::string& database, Statement statement,
+                                           const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
+  RETURN_IF_ERROR(FindSubscription(connection, statement.parameters[0]).status());
+  ASSIGN_OR_RETURN(const Rows count, connection.Transact(std::move(statement)));
+  return count.Int(0, 0);
+}
+
 }  // namespace
 
 absl::StatusOr<OutboxStatus> ReadStatus(const std::string& database, const std::stop_token& stop) {
@@ -137,11 +147,10 @@ absl::Status ListDead(const std::string& database, const std::string& subscripti
                       const std::function<absl::Status(const DeadLetter&)>& visit,
                       const std::stop_token& stop) {
   ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
-  ASSIGN_OR_RETURN(const Topics topics, subscription.empty()
-                                            ? ListSubscriptions(connection)
-                                            : FindSubscription(connection, subscription));
-  for (const auto& [name, topic] : topics)
-    RETURN_IF_ERROR(VisitDead(connection, name, topic, visit));
+  ASSIGN_OR_RETURN(const SubscriptionNames names, subscription.empty()
+                                                      ? ListSubscriptions(connection)
+                                                      : FindSubscription(connection, subscription));
+  for (const std::string& name : names) RETURN_IF_ERROR(VisitDead(connection, name, visit));
   return absl::OkStatus();
 }
 
@@ -153,6 +162,40 @@ absl::StatusOr<int64_t> Redrive(const std::string& database, const std::string& 
 absl::StatusOr<int64_t> Discard(const std::string& database, const std::string& subscription,
                                 const std::vector<int64_t>& ids, const std::stop_token& stop) {
   return ReleaseDead(database, subscription, ids, /*is_redrive=*/false, stop);
+}
+
+absl::StatusOr<bool> Subscribe(const std::string& database, const std::string& subscription,
+                               const std::string& topics, const std::string& start,
+                               const std::stop_token& stop) {
+  RETURN_IF_ERROR(CheckName("subscription's name", subscription));
+  RETURN_IF_ERROR(CheckTopics(topics));
+  ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
+  ASSIGN_OR_RETURN(
+      const Rows is_new,
+      Annotate(connection.Transact(Statement{"SELECT pgbarge_outbox.subscribe($1, $2, $3)",
+                                             {subscription, topics, start}}),
+               absl::StrFormat("subscription \"%s\"", subscription)));
+  return is_new.Bool(0, 0);
+}
+
+absl::StatusOr<int64_t> Replay(const std::string& database, const std::string& subscription,
+                               const std::string& start, const std::stop_token& stop) {
+  return ChangeSubscription(database,
+                            {"SELECT pgbarge_outbox.replay($1, $2)", {subscription, start}}, stop);
+}
+
+absl::StatusOr<int64_t> Purge(const std::string& database, const std::string& subscription,
+                              const std::stop_token& stop) {
+  return ChangeSubscription(database, {"SELECT pgbarge_outbox.purge($1)", {subscription}}, stop);
+}
+
+absl::StatusOr<int64_t> PurgeLog(const std::string& database, absl::Duration older_than,
+                                 const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Connection connection, Open(database, stop));
+  ASSIGN_OR_RETURN(const Rows count,
+                   connection.Transact(Statement{"SELECT pgbarge_outbox.purge_log($1)",
+                                                 {IntervalParameter(older_than)}}));
+  return count.Int(0, 0);
 }
 
 absl::Status Unsubscribe(const std::string& database, const std::string& subscription,

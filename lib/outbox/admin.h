@@ -1,4 +1,4 @@
-// Administration of an outbox: its status, its dead events, and removing subscriptions. Each
+// Administration of an outbox: its status, its dead events, and its subscriptions. Each
 // function connects to `database`, a libpq connection string or URI, and returns the errors that
 // Dispatch() does. NotFound means that a subscription or an event does not exist.
 #ifndef PGBARGE_LIB_OUTBOX_ADMIN_H_
@@ -64,6 +64,25 @@ absl::StatusOr<int64_t> Redrive(const std::string& database, const std::string& 
 // Deletes dead events. The keys that they blocked continue.
 absl::StatusOr<int64_t> Discard(const std::string& database, const std::string& subscription,
                                 const std::vector<int64_t>& ids, const std::stop_token& stop = {});
+
+// Creates a subscription, unless it exists with these topics, and returns whether it is new.
+// `topics` and `start` are as in struct Subscription.
+absl::StatusOr<bool> Subscribe(const std::string& database, const std::string& subscription,
+                               const std::string& topics, const std::string& start,
+                               const std::stop_token& stop = {});
+
+// Replay() and Purge() fail while a dispatcher serves the subscription.
+
+// Makes the events that the log still has from `start` on come again. Returns how many are pending.
+absl::StatusOr<int64_t> Replay(const std::string& database, const std::string& subscription,
+                               const std::string& start, const std::stop_token& stop = {});
+// Discards a subscription's pending, parked and dead events, and returns their number.
+absl::StatusOr<int64_t> Purge(const std::string& database, const std::string& subscription,
+                              const std::stop_token& stop = {});
+
+// Deletes the events of this age that every subscription has passed, and returns their number.
+absl::StatusOr<int64_t> PurgeLog(const std::string& database, absl::Duration older_than,
+                                 const std::stop_token& stop = {});
 
 // Removes a subscription with its progress, and its parked and dead events. Fails while a
 // dispatcher serves it.

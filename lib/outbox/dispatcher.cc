@@ -22,7 +22,8 @@ absl::Status Require(bool holds, absl::string_view rule) {
 
 absl::Status CheckSettings(const Subscription& subscription) {
   constexpr int kMaxConcurrency = 1024;
-  RETURN_IF_ERROR(CheckName("topic", subscription.topic));
+  RETURN_IF_ERROR(CheckTopics(subscription.topic));
+  RETURN_IF_ERROR(Require(subscription.counters != nullptr, "it has no counters"));
   RETURN_IF_ERROR(Require(
       std::visit([](const auto& handler) { return handler != nullptr; }, subscription.handler),
       "it has no handler"));

@@ -4,10 +4,12 @@
 
 #include <libpq-fe.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <stop_token>
 #include <string>
 #include <variant>
@@ -31,7 +33,8 @@ struct Event {
 };
 
 // Handlers run on the dispatcher's threads, several at once, but one at a time for a key, in commit
-// order. An error or an exception is a failed attempt. Their arguments last for the call.
+// order. An error or an exception is a failed attempt. InvalidArgument says that the event is at
+// fault. Their arguments last for the call.
 //
 // The token is stopped when the result is no longer wanted: at the timeout, at shutdown, or with
 // the loss of the lease. The key waits until the call returns, and other keys go on.
@@ -47,11 +50,20 @@ using BatchHandler = std::function<absl::Status(absl::Span<const Event>, const s
 using TransactionalHandler =
     std::function<absl::Status(const Event&, PGconn*, const std::stop_token&)>;
 
-// A named consumer of every event of one topic. It is created at first use, and starts at the
-// oldest event in the log. Any number of processes can serve it; up to 32 get a share of its keys.
+// What a process has done for a subscription, as of its last checkpoint. Any thread may read it.
+struct DispatchCounters {
+  std::atomic<uint64_t> handled = 0;
+  std::atomic<uint64_t> failures = 0;
+  std::atomic<uint64_t> died = 0;
+  std::atomic<uint64_t> revived = 0;  // Those of `died` whose death an outage has explained.
+  std::atomic<int64_t> outage_milliseconds = 0;  // How long every attempt has been failing.
+};
+
+// A named consumer of every event of its topics, which is created at first use. Any number of
+// processes can serve it; up to 32 get a share of its keys.
 struct Subscription {
-  std::string name;  // Like a topic: 1 to 255 bytes, with no white space at either end.
-  std::string topic;
+  std::string name;   // Like a topic: 1 to 255 bytes, with no white space at either end.
+  std::string topic;  // Or several, with commas between them. A star stands for any text.
   std::variant<Handler, BatchHandler, TransactionalHandler> handler;
 
   int concurrency = 8;   // 1 to 1024. A transactional handler takes a connection for each.
@@ -66,6 +78,12 @@ struct Subscription {
   int max_attempts = 10;  // Then the event is dead.
   // Keeps a key's later events waiting until its dead one is redriven or discarded.
   bool block_key_when_dead = false;
+  // While every attempt fails, backs off as a whole and counts none, except for InvalidArgument.
+  bool wait_out_outages = true;
+
+  // Where it starts if it is new: "oldest", "now", an event's id, or a time as in ISO 8601.
+  std::string start = "oldest";
+  std::shared_ptr<DispatchCounters> counters = std::make_shared<DispatchCounters>();  // Not null.
 };
 
 struct DispatcherOptions {
@@ -81,7 +99,7 @@ struct DispatcherOptions {
   absl::Duration shutdown_timeout = absl::Seconds(5);
   bool prepared_statements = true;  // Turned off automatically where they do not work.
   // Makes Dispatch() return once the subscriptions have no committed event left, except for dead
-  // events and those that they block.
+  // events and those that they block. It fails if an outage outlasts all attempts of an event.
   bool drain = false;
 };
 

@@ -22,6 +22,16 @@ struct InstallOptions {
 // is safe to call at every start, from any number of processes. Refuses a newer format.
 absl::Status Install(const InstallOptions& options, const std::stop_token& stop = {});
 
+struct UninstallOptions {
+  std::string database;
+  // Goes on even if there are dispatchers, events that are not handled, or routines that publish.
+  bool force = false;
+};
+
+// Drops the schema, if it is there, in one transaction. It fails if a view or the like depends on
+// it.
+absl::Status Uninstall(const UninstallOptions& options, const std::stop_token& stop = {});
+
 }  // namespace pgbarge::outbox
 
 #endif  // PGBARGE_LIB_OUTBOX_INSTALL_H_

@@ -11,6 +11,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/pg/error.h"
+#include "lib/pg/input.h"
 #include "lib/pg/pipeline.h"
 #include "lib/pg/quote.h"
 #include "lib/pg/sessions.h"
@@ -23,7 +24,6 @@ namespace {
 constexpr int kOldestServerVersion = 140000;
 
 // A wait is cut into slices of this length, between which the silence is judged.
-constexpr absl::Duration kWaitSlice = absl::Milliseconds(100);
 
 constexpr absl::string_view kSessionSettings = R"(
     SET standard_conforming_strings = on;
@@ -278,10 +278,11 @@ absl::Status Connection::WaitForOtherTasks(absl::FunctionRef<bool()> is_free) {
 }
 
 absl::StatusOr<bool> Connection::ReceiveInput(absl::Duration timeout) {
-  ASSIGN_OR_RETURN(const bool readable, Wait(POLLIN, timeout));
-  // Also after a timeout: TLS may hold decrypted bytes that poll() cannot see.
-  if (PQconsumeInput(get()) == 0) return Named(ConnectionError(get()));
-  return readable;
+  absl::StatusOr<bool> waited = false;
+  absl::StatusOr<bool> readable = pg::ReceiveInput(
+      get(), timeout, [&](absl::Duration slice) { return waited = Wait(POLLIN, slice); });
+  if (readable.ok() || !waited.ok()) return readable;
+  return Named(readable.status());
 }
 
 absl::Status Connection::Send(int queued) {

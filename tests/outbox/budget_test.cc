@@ -62,12 +62,14 @@ class BudgetTest : public ::testing::Test, public Outbox {
 
 TEST_F(BudgetTest, PublishWal) {
   constexpr int kEvents = 5000;
-  for (const bool dedupes : {false, true}) {
+  for (const int variant : {0, 1, 2, 3}) {
+    const bool dedupes = variant >= 2;
     outbox::Publisher publisher({.database = database.Uri()});
     const double before = Wal();
     for (int i = 0; i < kEvents; ++i) {
       outbox::Message message = Order(i);
-      if (dedupes) message.dedupe_key = absl::StrFormat("%036d", i);
+      if (variant % 2 == 1) message.key = absl::StrCat("new-", variant, i);
+      if (dedupes) message.dedupe_key = absl::StrFormat("%036d", variant * kEvents + i);
       Must(publisher.Publish(message));
     }
     ExpectWithinBudget(dedupes ? "publish_wal_bytes_with_dedupe_key" : "publish_wal_bytes",

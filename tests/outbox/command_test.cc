@@ -1,15 +1,13 @@
 // pgbarge outbox.
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/byte_size.h"
-#include "tests/outbox/fixture.h"
+#include "tests/outbox/command_fixture.h"
 
 namespace pgbarge::test::command_test {
 namespace {
@@ -17,37 +15,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-class CommandTest : public OutboxTest {
- protected:
-  CommandTest() { std::filesystem::create_directory(scratch); }
-
-  Flags Command(const std::string& name, const Flags& flags = {}) const {
-    return With({"outbox", name, "--database", database.Uri()}, flags);
-  }
-  Flags Dispatch(const Flags& flags) const {
-    return Command("dispatch", With({"--subscription=billing", "--topic=orders"}, flags));
-  }
-  std::string Run(const Flags& command, int exit_code = 0) const {
-    return Program(command, {"DIR=" + scratch}).Wait(exit_code);
-  }
-
-  std::string PublishFile(const std::string& text, int exit_code, const Flags& flags = {}) const {
-    const FileDescriptor file(memfd_create("input", MFD_CLOEXEC));
-    EXPECT_EQ(pwrite(file.get(), text.data(), text.size(), 0), text.size());
-    return Program(kPgbarge, Command("publish", With({"--topic=orders"}, flags)), {}, file.get())
-        .Wait(exit_code);
-  }
-
-  std::string Log() {
-    return database.Sql("SELECT string_agg(payload, '|' ORDER BY id) FROM pgbarge_outbox.event");
-  }
-  std::string File(const std::string& name) const {
-    std::ifstream file(scratch + "/" + name);
-    return {std::istreambuf_iterator<char>(file), {}};
-  }
-
-  const std::string scratch = database.cluster().directory() + "/" + database.name();
-};
+using CommandTest = OutboxCommandTest;
 
 TEST_F(CommandTest, PublishTakesLinesAsEditorsSaveThem) {
   EXPECT_THAT(PublishFile("\xEF\xBB\xBFone\r\n\r\n  \n \"two\" \\ é\nthree", 0, {"--key=http://k"}),
@@ -109,9 +77,10 @@ TEST_F(CommandTest, AFailingCommandEndsUpDeadAndIsRedriven) {
                        "--drain",
                        "--max-attempts=2",
                        "--on-dead=Block",
+                       "--wait-out-outages=false",
                        "--handler-timeout=1s",
                        "--first-retry-delay=1ms"};
-  EXPECT_THAT(Run(Dispatch(flags)), Not(HasSubstr("fine")));
+  EXPECT_THAT(Run(Dispatch(flags), 1), AllOf(Not(HasSubstr("fine")), HasSubstr("2 events died")));
   EXPECT_THAT(Run(Command("dead")), Names(R"("error":"the command exited with 7: it is broken")",
                                           "did not return within 1s", R"("blocks_key":true)"));
   const std::string child = absl::StrCat("/proc/", std::stoi(File("child")), "/exe");
@@ -152,7 +121,7 @@ TEST_F(CommandTest, AClosedOutputCostsNoEventAndNoAttempt) {
       Program("bash", With({"-c", script, "bash", kPgbarge}, Dispatch({"--max-attempts=1"})), {},
               -1)
           .Wait(1),
-      Names("could not write to standard output", "will come again"));
+      Names("could not write the output", "will come again"));
   const outbox::SubscriptionStatus status = Status();
   EXPECT_GT(status.pending, 19000);
   EXPECT_EQ(status.parked + status.dead + status.workers, 0);
@@ -163,9 +132,9 @@ TEST_F(CommandTest, AnOddParentCostsNoEvent) {
   const auto run = [](const std::string& script, const Flags& command, int exit_code) {
     return Program("bash", With({"-c", script, "bash", kPgbarge}, command), {}, -1).Wait(exit_code);
   };
-  EXPECT_THAT(run(R"(exec "$@" >&-)", Dispatch({"--drain"}), 1), HasSubstr("standard output"));
+  EXPECT_THAT(run(R"(exec "$@" >&-)", Dispatch({"--drain"}), 1), HasSubstr("could not write"));
   EXPECT_THAT(run(R"(exec "$@" <&-)", Command("publish", {"--topic=t"}), 1), HasSubstr("input"));
-  run(R"(trap '' CHLD; exec "$@")", Dispatch({"--drain", "--exec=exit 5", "--max-attempts=1"}), 0);
+  run(R"(trap '' CHLD; exec "$@")", Dispatch({"--drain", "--exec=exit 5", "--max-attempts=1"}), 1);
   EXPECT_EQ(Dead().at(0).error, "the command exited with 5");
 }
 
@@ -201,6 +170,90 @@ TEST_F(CommandTest, UnsubscribeWaitsForItsDispatchers) {
   dispatch.Signal(SIGTERM, 0);
   Run(unsubscribe);
   EXPECT_THAT(Run(unsubscribe, 1), HasSubstr("there is no subscription \"billing\""));
+}
+
+TEST_F(CommandTest, PublishRefusesJsonThatSpansLines) {
+  for (const char* text : {"[\n  {\"a\": 1}\n]\n", "{\r\n \"a\": 1\r\n}", "ok\n[{\"a\":1},\n{}]"})
+    EXPECT_THAT(PublishFile(text, 1), Names("spans several lines", "--input=text"));
+  PublishFile("[INFO] up\n[1,2]\n", 0);
+  PublishFile("[\n", 0, {"--input=text"});
+  EXPECT_EQ(Log(), "[INFO] up|[1,2]|[");
+  for (const char* topic : {"--topic=payments", "--topic=orders*"})
+    EXPECT_THAT(PublishFile("x", 2, {topic}), Names("one topic"));
+}
+
+TEST_F(CommandTest, PublishTakesEventsWithTheirOwnFields) {
+  EXPECT_THAT(
+      PublishFile(
+          R"({"key":7,"payload":{"n": 0.12345678901234567890123,"s":"\"},"},"dedupe_key":"d"}
+      {"payload":"twice","dedupe_key":"d","key":null}
+      {"topic":"other","headers":{"a":"b:"},"payload":"te\u0078t","dedupe_for":"1h"})",
+          0, {"--input=events"}),
+      Names("2 events", "1 duplicate"));
+  EXPECT_EQ(database.Sql(
+                R"(SELECT string_agg(concat_ws(' ', topic, key, headers, payload), '|' ORDER BY id)
+                            FROM pgbarge_outbox.event)"),
+            R"(orders 7 {"n": 0.12345678901234567890123,"s":"\"},"}|other {"a": "b:"} text)");
+  EXPECT_THAT(PublishFile(R"({"payload":1,"kye":2})", 1, {"--input=events"}),
+              Names("line 1", "kye"));
+  EXPECT_THAT(PublishFile(R"({"id":1})", 1, {"--input=events"}), Names("with a payload"));
+}
+
+TEST_F(CommandTest, EveryWayToNameSeveralTopicsGetsThemAll) {
+  database.Sql(
+      "SELECT pgbarge_outbox.publish(t, t) FROM unnest('{orders,orders.eu,pay_1,payx1}'::text[]) "
+      "t");
+  std::ofstream(scratch + "/flags") << "--topic=orders*  # the shop's\r\n--topic \"pay_1\" #new\n";
+  int number = 0;
+  for (const Flags& topics :
+       std::vector<Flags>{{"--topic=orders", "--topic=orders.eu", "--topic=pay_1"},
+                          {"--topic=orders*, pay_1"},
+                          {"--flagfile=" + scratch + "/flags"}}) {
+    EXPECT_EQ(Run(Command("dispatch",
+                          With(topics, {absl::StrCat("--subscription=s", ++number), "--drain",
+                                        "--concurrency=1", "--exec=echo $PGBARGE_EVENT_TOPIC"}))),
+              "orders\norders.eu\npay_1\n");
+  }
+}
+
+TEST_F(CommandTest, ASubscriptionStartsNowAndIsReplayedAndPurged) {
+  const auto drain = [&] { return Run(Dispatch({"--drain", "--concurrency=1", "--exec=cat"})); };
+  const Client open(database.Uri());
+  open.Sql("BEGIN; SELECT pgbarge_outbox.publish('orders', 'a')");
+  Publish("b");
+  Run(Command("subscribe", {"--subscription=billing", "--topic=orders", "--start=now"}));
+  open.Sql("COMMIT");
+  const std::string time = database.Sql("SELECT now()");
+  Publish("c");
+  EXPECT_EQ(drain(), "ac");
+  for (const auto& [from, events] :
+       std::map<std::string, std::string>{{"2", "bc"}, {time, "c"}, {"oldest", "abc"}}) {
+    Run(Command("replay", {"--subscription=billing", "--from=" + from}));
+    EXPECT_EQ(drain(), events);
+  }
+  EXPECT_THAT(Run(Command("replay", {"--subscription=billing", "--from=1/2/27"}), 1),
+              Names("1/2/27"));
+  Publish("d");
+  EXPECT_THAT(Run(Command("purge", {"--older-than=0s"})), Names("purged 3 events"));
+  EXPECT_EQ(Log(), "d");
+  Run(Command("purge"), 2);
+  EXPECT_THAT(Run(Command("purge", {"--subscription=billing"})), Names("purged 1 event"));
+  Publish("e");
+  EXPECT_EQ(drain(), "e");
+}
+
+TEST_F(CommandTest, UninstallLosesNothingUnasked) {
+  Publish("x");
+  EXPECT_THAT(Run(Command("uninstall"), 1), Names("no subscription", "--force"));
+  Run(Dispatch({"--drain"}));
+  database.Sql(
+      R"(CREATE FUNCTION emit() RETURNS int8 LANGUAGE sql AS $$ SELECT pgbarge_outbox.publish('t', 'x') $$;
+                  CREATE VIEW mine AS TABLE pgbarge_outbox.dead)");
+  EXPECT_THAT(Run(Command("uninstall"), 1), Names("emit()"));
+  EXPECT_THAT(Run(Command("uninstall", {"--force"}), 1), Names("mine"));
+  database.Sql("DROP VIEW mine; DROP FUNCTION emit");
+  Run(Command("uninstall"));
+  EXPECT_EQ(database.Sql("SELECT to_regnamespace('pgbarge_outbox') IS NULL"), "t");
 }
 
 TEST_F(CommandTest, WrongUsage) {

@@ -32,6 +32,7 @@ class FailureTest : public OutboxTest {
     }));
     subscription.max_attempts = max_attempts;
     subscription.block_key_when_dead = blocks;
+    subscription.wait_out_outages = !blocks;  // No other event can succeed then.
     return subscription;
   }
 

@@ -1,7 +1,6 @@
 #include <future>
 
 #include "absl/strings/str_cat.h"
-#include "lib/base/wait.h"
 #include "tests/harness/proxy.h"
 #include "tests/outbox/fixture.h"
 
@@ -139,7 +138,7 @@ TEST_F(PublishTest, AKeyWaitsForItsOpenTransactionAndOthersDoNot) {
     Must(publisher.Publish(client.get(), {"orders", "first", "k"}));
     auto second = std::async([&] { return publisher.Publish({"orders", "second", "k"}); });
     database.WaitForRow(kWaitsForLock);
-    Must(publisher.Publish({"orders", "free", other_keys == 0 ? "j" : ""}));
+    Must(publisher.Publish({"orders", "free", "j"}));
     Must(publisher.Publish(client.get(), {"orders", "last", "k"}));
     client.Sql("COMMIT");
     Must(second.get());
@@ -147,7 +146,7 @@ TEST_F(PublishTest, AKeyWaitsForItsOpenTransactionAndOthersDoNot) {
   }
 }
 
-TEST_F(PublishTest, WaitingForAKeyDoesNotKeepItsHolderFromLockingLanes) {
+TEST_F(PublishTest, WaitingForAKeyDoesNotKeepItsHolderFromLockingMore) {
   client.Sql("BEGIN; SELECT pgbarge_outbox.publish('t', 'x', 'k')");
   auto waiting = std::async([&] { return publisher.Publish({"t", "x", "k"}); });
   database.WaitForRow(kWaitsForLock);
@@ -169,6 +168,36 @@ TEST_F(PublishTest, AnyNumberOfKeysTakesFewLocks) {
               100);
     client.Sql("COMMIT");
   }
+}
+
+TEST_F(PublishTest, LargeTransactionsWaitOnlyForTheirOwnKeysAtAnyIsolationLevel) {
+  const Client other(database.Uri());
+  const auto load = [](const std::string& prefix) {
+    return "SELECT pgbarge_outbox.publish('t', '', '" + prefix +
+           "' || n) FROM generate_series(1, 3000) n;";
+  };
+  for (const std::string level : {"READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"}) {
+    client.Sql("BEGIN ISOLATION LEVEL " + level + ";" + load("a"));
+    other.Sql("BEGIN ISOLATION LEVEL " + level + ";" + load("b"));
+    client.Sql(load("c") + load("a"));
+    Must(publisher.Publish({"t", "x", "free"}));
+    // The first is held by an advisory lock, and the second by a row.
+    auto waiting = std::async(std::launch::async, [&] {
+      other.Sql(level == "SERIALIZABLE" ? "SELECT pgbarge_outbox.publish('t', '', 'a1')"
+                                        : "SELECT pgbarge_outbox.publish('t', '', 'c9')");
+    });
+    database.WaitForRow(kWaitsForLock);
+    client.Sql("COMMIT");
+    waiting.get();
+    other.Sql("COMMIT");
+    EXPECT_EQ(database.Sql("SELECT count(*) FROM pgbarge_outbox.key_lock"), "0");
+  }
+}
+
+TEST_F(PublishTest, APayloadCanBeJson) {
+  database.Sql(R"(SELECT pgbarge_outbox.publish('t', jsonb_build_object('a', 1)),
+                         pgbarge_outbox.publish('t', to_json(2), key => 'k'), pgbarge_outbox.publish('t', '{ }'))");
+  EXPECT_EQ(Log(), R"({"a": 1} 2 { })");
 }
 
 TEST_F(PublishTest, BatchesNeverDeadlockAndSeparateCallsAreRetryable) {
@@ -214,14 +243,13 @@ TEST_F(PublishTest, NotificationsAreCoalescedAndTheLastIsNotLost) {
     }
     return count;
   };
-  const absl::Time start = MonotonicNow();
   {
     Publisher busy({.database = database.Uri()});
-    for (int i = 0; i < 1000; ++i) Must(busy.Publish({"orders", "x"}));
+    for (int i = 0; i < 100000; ++i) busy.Committed();
   }
   const int count = count_notifications();
   EXPECT_GE(count, 1);
-  EXPECT_LE(count, (MonotonicNow() - start) / absl::Milliseconds(10) + 2);
+  EXPECT_LE(count, 1000);
 
   // All but the first come within the quiet time after another.
   for (int i = 0; i < 20; ++i) {

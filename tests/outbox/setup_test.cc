@@ -93,6 +93,10 @@ TEST(SetupTest, TheDocumentedGrantsSuffice) {
   const std::string uri = outbox.database.Uri() + "?password=p&user=";
   Must(outbox::Publisher({.database = uri + "app"})
            .PublishBatch({{"orders", "x", "k", {}, "d"}, {"orders", "y", "k"}}));
+  Client(uri + "app")
+      .Sql("SELECT pgbarge_outbox.publish('t', '', n::text) FROM generate_series(1, 99) n");
+  Client(uri + "relay").Sql(R"(SELECT pgbarge_outbox.subscribe('sql', 't');
+      SELECT pgbarge_outbox.ack('sql', lease, ARRAY[id]) FROM pgbarge_outbox.read('sql', 200))");
   Must(outbox::Install({.database = outbox.database.Uri(), .retention = absl::Milliseconds(1)}));
   Journal journal;
   const Dispatcher dispatcher({.database = uri + "relay", .lease = absl::Seconds(2)},
@@ -104,6 +108,45 @@ TEST(SetupTest, TheDocumentedGrantsSuffice) {
   journal.WaitFor(2);
   outbox.database.WaitForRow("SELECT WHERE NOT EXISTS (TABLE pgbarge_outbox.event)");
   Must(outbox::ReadStatus(uri + "relay"));
+}
+
+// The dump is from release d3799c0. Subscription "billing" has handled event 1, has 2 dead, 3 dead
+// and blocking, 4 parked behind that, and 5 and 6 pending.
+TEST(SetupTest, Format1IsUpgradedWithAllItsEvents) {
+  Outbox outbox;
+  Database& database = outbox.database;
+  Must(outbox::Uninstall({.database = database.Uri()}));
+  std::ifstream dump("tests/outbox/format_1.sql");
+  Client(database.Uri()).Sql({std::istreambuf_iterator<char>(dump), {}});
+  outbox::Publisher publisher({.database = database.Uri()});
+  EXPECT_EQ(Must(publisher.Publish({"orders", "seven", "b"})), 7);
+  EXPECT_THAT(std::string(outbox::ReadStatus(database.Uri()).status().message()),
+              Names("older", "outbox install"));
+  const Client open(database.Uri());
+  open.Sql("BEGIN; SELECT pgbarge_outbox.publish('orders', 'eight', 'b')");
+  EXPECT_THAT(std::string(outbox::Install({.database = database.Uri()}).message()),
+              Names("An open transaction"));
+  open.Sql("COMMIT");
+  Must(outbox::Install({.database = database.Uri()}));
+
+  EXPECT_EQ(Must(publisher.Publish({"orders", "again", "b", {}, "once"})), outbox::kDuplicate);
+  Must(publisher.Publish({"orders", "nine", "b"}));
+  const std::vector<outbox::DeadLetter> dead = outbox.Dead();
+  ASSERT_EQ(dead.size(), 2);
+  EXPECT_EQ(dead[0].event.topic + dead[0].event.headers.at("h") + dead[0].error,
+            "ordersvthe command exited with 1");
+  Journal journal;
+  Subscription billing = Billing(journal.Handler());
+  billing.concurrency = 1;
+  outbox.Drain(billing);
+  EXPECT_THAT(journal.Entries(), ElementsAre("five"));
+  Must(outbox::Redrive(database.Uri(), "billing", {}));
+  outbox.Drain(billing);
+  EXPECT_THAT(journal.Entries(),
+              ElementsAre("five", "two", "three", "four", "six", "seven", "eight", "nine"));
+  EXPECT_EQ(
+      database.Sql(R"(SELECT count(DISTINCT lane) FROM pgbarge_outbox.event WHERE key = 'b')"),
+      "1");
 }
 
 TEST(SetupTest, TheExampleRuns) {

@@ -16,6 +16,9 @@
 DECLARE_bool(json);
 DEFINE_string(retention, "",
               "How long events stay in the log at least. Default: as it is, and at first 24h.");
+DEFINE_bool(force, false, "Go on even if the outbox is in use.");
+DEFINE_string(from, "", "The first event that comes again: oldest, an event's id, or a time.");
+DEFINE_string(older_than, "", "Delete the events of this age that every subscription has passed.");
 DEFINE_string(id, "", "Only the dead events with these ids. Default: all.");
 DEFINE_bool(discard, false, "Delete them for good instead, so that keys that they block go on.");
 
@@ -93,6 +96,51 @@ absl::Status Redrive(const std::string& database, const std::stop_token& stop) {
   return absl::OkStatus();
 }
 
+absl::Status Subscribe(const std::string& database, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const std::string subscription, SubscriptionName());
+  ASSIGN_OR_RETURN(const std::string topics, Topics());
+  ASSIGN_OR_RETURN(const bool is_new,
+                   outbox::Subscribe(database, subscription, topics, FLAGS_start, stop));
+  std::cout << "subscription \"" << Printable(subscription)
+            << (is_new ? "\" is created\n" : "\" exists, and stays where it is\n");
+  return absl::OkStatus();
+}
+
+absl::Status Replay(const std::string& database, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const std::string subscription, SubscriptionName());
+  if (FLAGS_from.empty())
+    return absl::InvalidArgumentError("--from is missing; give oldest, an event's id, or a time");
+  ASSIGN_OR_RETURN(const int64_t count, outbox::Replay(database, subscription, FLAGS_from, stop));
+  std::cout << "subscription \"" << Printable(subscription) << "\" now has "
+            << Count(count, "pending event") << "\n";
+  return absl::OkStatus();
+}
+
+absl::Status Purge(const std::string& database, const std::stop_token& stop) {
+  if (WasGiven("subscription") == WasGiven("older_than")) {
+    return absl::InvalidArgumentError(
+        "give either --subscription, to discard its backlog, or --older-than, to delete finished "
+        "events from the log");
+  }
+  int64_t count = 0;
+  if (WasGiven("subscription")) {
+    ASSIGN_OR_RETURN(const std::string subscription, SubscriptionName());
+    ASSIGN_OR_RETURN(count, outbox::Purge(database, subscription, stop));
+  } else {
+    ASSIGN_OR_RETURN(const absl::Duration age,
+                     Annotate(ParseDuration(FLAGS_older_than), "--older-than"));
+    ASSIGN_OR_RETURN(count, outbox::PurgeLog(database, age, stop));
+  }
+  std::cout << "purged " << Count(count, "event") << "\n";
+  return absl::OkStatus();
+}
+
+absl::Status Uninstall(const std::string& database, const std::stop_token& stop) {
+  RETURN_IF_ERROR(outbox::Uninstall({.database = database, .force = FLAGS_force}, stop));
+  std::cout << "the outbox is not installed any more\n";
+  return absl::OkStatus();
+}
+
 absl::Status Unsubscribe(const std::string& database, const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::string subscription, SubscriptionName());
   RETURN_IF_ERROR(outbox::Unsubscribe(database, subscription, stop));
@@ -139,6 +187,52 @@ Command OutboxRedriveCommand() {
       .example = "pgbarge outbox redrive --database=postgresql://db/shop --subscription=billing",
       .flags = {{"database", "URI"}, {"subscription", "TEXT"}, {"id", "IDS"}, {"discard", ""}},
       .run = &OnDatabase<&Redrive>};
+}
+
+Command OutboxSubscribeCommand() {
+  return {.name = "outbox subscribe",
+          .headline = "Creates a subscription.",
+          .summary =
+              "Creates a subscription, for which events are kept from now on. dispatch does that "
+              "too, at first use.",
+          .example = "pgbarge outbox subscribe --subscription=audit --topic='orders.*' --start=now",
+          .flags = {{"database", "URI"}, {"subscription", "TEXT"}, TopicFlag(), {"start", "PLACE"}},
+          .run = &OnDatabase<&Subscribe>};
+}
+
+Command OutboxReplayCommand() {
+  return {.name = "outbox replay",
+          .headline = "Makes a subscription's events come again.",
+          .summary =
+              "Makes the events that the log still has come again, from an id or a time on. Stop "
+              "the subscription's dispatchers first.",
+          .example = "pgbarge outbox replay --subscription=billing --from='2027-01-31 14:00+01'",
+          .flags = {{"database", "URI"}, {"subscription", "TEXT"}, {"from", "PLACE"}},
+          .run = &OnDatabase<&Replay>};
+}
+
+Command OutboxPurgeCommand() {
+  return {.name = "outbox purge",
+          .headline = "Discards a backlog, or deletes finished events.",
+          .summary =
+              "Discards the events that a subscription has yet to handle, or deletes finished "
+              "events from the log before their retention time is over.",
+          .example = "pgbarge outbox purge --database=postgresql://db/shop --older-than=1h",
+          .flags = {{"database", "URI"},
+                    {"subscription", "TEXT", "Discard its pending, parked and dead events."},
+                    {"older_than", "TIME"}},
+          .run = &OnDatabase<&Purge>};
+}
+
+Command OutboxUninstallCommand() {
+  return {.name = "outbox uninstall",
+          .headline = "Removes the outbox's schema.",
+          .summary =
+              "Drops schema pgbarge_outbox. It refuses while there are dispatchers, events that "
+              "are not handled, or routines that use it.",
+          .example = "pgbarge outbox uninstall --database=postgresql://db/shop",
+          .flags = {{"database", "URI"}, {"force", "", "Go on even then."}},
+          .run = &OnDatabase<&Uninstall>};
 }
 
 Command OutboxUnsubscribeCommand() {

@@ -1,25 +1,30 @@
-#include <unistd.h>
+#include <sysexits.h>
 
-#include <atomic>
-#include <cerrno>
-#include <csignal>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cmd/cli/flags.h"
+#include "cmd/cli/text.h"
 #include "cmd/pgbarge/commands.h"
+#include "cmd/pgbarge/destination_flags.h"
 #include "cmd/pgbarge/outbox/flags.h"
 #include "cmd/pgbarge/outbox/json.h"
+#include "cmd/pgbarge/outbox/metrics.h"
+#include "cmd/pgbarge/outbox/relay.h"
 #include "cmd/pgbarge/progress/console.h"
 #include "lib/base/shell_command.h"
 #include "lib/base/status.h"
 #include "lib/outbox/dispatcher.h"
 
+DECLARE_string(metrics_listen);
+DEFINE_bool(wait_out_outages, true,
+            "While every attempt fails, back off as a whole and count none.");
 DEFINE_string(exec, "",
               "A shell command to run for each event, instead of printing it. The payload is on "
               "its standard input, and the rest in $PGBARGE_EVENT_ID, _TOPIC, _KEY, _HEADERS and "
-              "_ATTEMPT. An exit code other than 0 is a failed attempt.");
-DEFINE_bool(drain, false, "Exit once no event is left, but for dead ones and those they block.");
+              "_ATTEMPT. An exit code other than 0 is a failed attempt, and 65 says that the event "
+              "is at fault.");
+DEFINE_bool(drain, false,
+            "Exit once no event is left, but for dead ones and those they block. The exit code is "
+            "1 if any has died.");
 DEFINE_int32(concurrency, 8, "How many commands run at once, for different keys.");
 DEFINE_string(handler_timeout, "1m", "A command that takes longer is killed, and has failed.");
 DEFINE_int32(max_attempts, 10, "After this many failures, an event is dead.");
@@ -52,19 +57,21 @@ absl::StatusOr<outbox::DispatcherOptions> DispatcherOptionsFromFlags() {
 }
 
 absl::StatusOr<outbox::Subscription> SubscriptionFromFlags() {
-  const std::string on_dead = absl::AsciiStrToLower(FLAGS_on_dead);
-  if (on_dead != "continue" && on_dead != "block") {
-    return absl::InvalidArgumentError("--on-dead takes continue or block");
-  }
+  ASSIGN_OR_RETURN(const bool blocks, ParseChoice<bool>("--on-dead", FLAGS_on_dead,
+                                                        {{"continue", false}, {"block", true}}));
+  if (WasGiven("exec") && WasGiven("to"))
+    return absl::InvalidArgumentError("give either --exec or --to");
   // A script's empty variable must not send the events to standard output.
   if (FLAGS_exec.empty() && WasGiven("exec")) {
     return absl::InvalidArgumentError("--exec is empty; to print the events, leave it out");
   }
   outbox::Subscription subscription = {.concurrency = FLAGS_concurrency,
                                        .max_attempts = FLAGS_max_attempts,
-                                       .block_key_when_dead = on_dead == "block"};
+                                       .block_key_when_dead = blocks,
+                                       .wait_out_outages = FLAGS_wait_out_outages,
+                                       .start = FLAGS_start};
   ASSIGN_OR_RETURN(subscription.name, SubscriptionName());
-  ASSIGN_OR_RETURN(subscription.topic, Topic());
+  ASSIGN_OR_RETURN(subscription.topic, Topics());
   ASSIGN_OR_RETURN(subscription.handler_timeout,
                    Annotate(ParseDuration(FLAGS_handler_timeout), "--handler-timeout"));
   ASSIGN_OR_RETURN(subscription.first_retry_delay,
@@ -74,49 +81,8 @@ absl::StatusOr<outbox::Subscription> SubscriptionFromFlags() {
   return subscription;
 }
 
-// Returns errno, or 0.
-int Print(absl::Span<const outbox::Event> events) {
-  std::string lines;
-  for (const outbox::Event& event : events) absl::StrAppend(&lines, JsonLine(event), "\n");
-  for (absl::string_view rest = lines; !rest.empty();) {
-    const ssize_t size = write(STDOUT_FILENO, rest.data(), rest.size());
-    if (size < 0) return errno;
-    rest.remove_prefix(size);
-  }
-  return 0;
-}
-
-absl::Status DispatchToOutput(const outbox::DispatcherOptions& options,
-                              outbox::Subscription subscription, const std::stop_token& stop) {
-  std::signal(SIGPIPE, SIG_IGN);
-  const std::stop_source end;
-  const std::stop_callback forward(stop, [&] { end.request_stop(); });
-  // A write that is blocked can outlast this function.
-  const auto error = std::make_shared<std::atomic<int>>(0);
-  // Neither a slow reader nor a closed one is the events' fault, so neither costs them an attempt.
-  subscription.concurrency = 1;
-  subscription.handler_timeout = absl::InfiniteDuration();
-  subscription.handler = [end, error](absl::Span<const outbox::Event> events,
-                                      const std::stop_token& /*unused*/) {
-    *error = Print(events);
-    if (*error == 0) return absl::OkStatus();
-    end.request_stop();
-    return absl::CancelledError();
-  };
-  const absl::Status status = outbox::Dispatch(options, {subscription}, end.get_token());
-  if (*error != 0) {
-    return WithDetail(SystemError(*error, "could not write to standard output"),
-                      "The events that were not written will come again.");
-  }
-  return absl::IsDeadlineExceeded(status)
-             ? absl::CancelledError("stopped while standard output was full")
-             : status;
-}
-
-absl::Status RunDispatch(const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const outbox::DispatcherOptions options, DispatcherOptionsFromFlags());
-  ASSIGN_OR_RETURN(outbox::Subscription subscription, SubscriptionFromFlags());
-  if (FLAGS_exec.empty()) return DispatchToOutput(options, std::move(subscription), stop);
+absl::Status DispatchToCommand(const outbox::DispatcherOptions& options,
+                               outbox::Subscription subscription, const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::shared_ptr<ShellCommand> command,
                    ShellCommand::Create(FLAGS_exec, WriteLog));
   subscription.handler = [command](const outbox::Event& event, const std::stop_token& give_up) {
@@ -128,41 +94,71 @@ absl::Status RunDispatch(const std::stop_token& stop) {
                       "PGBARGE_EVENT_TOPIC=" + event.topic, "PGBARGE_EVENT_KEY=" + event.key,
                       "PGBARGE_EVENT_HEADERS=" + HeadersJson(event)},
                      give_up));
-    return exit.status;
+    return exit.code == EX_DATAERR ? WithCode(exit.status, absl::StatusCode::kInvalidArgument)
+                                   : exit.status;
   };
   return outbox::Dispatch(options, {subscription}, stop);
+}
+
+absl::Status RunDispatch(const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const outbox::DispatcherOptions options, DispatcherOptionsFromFlags());
+  ASSIGN_OR_RETURN(const outbox::Subscription subscription, SubscriptionFromFlags());
+  std::jthread watch;
+  if (!FLAGS_metrics_listen.empty()) {
+    ASSIGN_OR_RETURN(
+        watch, Annotate(ServeDispatchMetrics(FLAGS_metrics_listen, options.database, subscription),
+                        "--metrics-listen"));
+  }
+  if (FLAGS_exec.empty()) {
+    ASSIGN_OR_RETURN(const sinks::SinkOptions sink, DestinationFromFlags());
+    RETURN_IF_ERROR(DispatchTo(options, subscription, sink, stop));
+  } else {
+    RETURN_IF_ERROR(DispatchToCommand(options, subscription, stop));
+  }
+  const uint64_t dead = subscription.counters->died - subscription.counters->revived;
+  if (!options.drain || dead == 0) return absl::OkStatus();
+  return Refusal(absl::StrCat(Count(dead, "event"), " died in this drain"),
+                 "pgbarge outbox dead shows why, and pgbarge outbox redrive tries again.");
 }
 
 }  // namespace
 
 Command OutboxDispatchCommand() {
-  return {.name = "outbox dispatch",
-          .headline = "Prints a topic's events, or runs a command for each.",
-          .summary =
-              "Serves a subscription, which is created at first use and starts at the oldest event "
-              "in the log. Each event is printed as a line of JSON, or given to a command: at "
-              "least once, and in order for each key. Several processes can share the work.",
-          .example =
-              "pgbarge outbox dispatch --database=postgresql://db/shop --subscription=billing "
-              "--topic=orders",
-          .flags = {{"database", "URI"},
-                    {"subscription", "TEXT"},
-                    {"topic", "TEXT"},
-                    {"exec", "COMMAND"},
-                    {"drain", ""},
-                    {"concurrency", "N"},
-                    {"handler_timeout", "TIME"},
-                    {"max_attempts", "N"},
-                    {"first_retry_delay", "TIME"},
-                    {"longest_retry_delay", "TIME"},
-                    {"on_dead", "continue|block"},
-                    {"lease", "TIME"},
-                    {"poll_interval", "TIME"},
-                    {"listen", ""},
-                    {"listen_database", "URI"},
-                    {"prepared_statements", ""},
-                    {"shutdown_timeout", "TIME"}},
-          .run = &RunDispatch};
+  Command command = {
+      .name = "outbox dispatch",
+      .headline = "Sends events to a broker, a webhook, a file or a command.",
+      .summary =
+          "Serves a subscription, which is created at first use. Each event is printed as a line "
+          "of JSON, sent to a destination, or given to a command: at "
+          "least once, and in order for each key. Several processes can share the work.",
+      .example =
+          "pgbarge outbox dispatch --database=postgresql://db/shop --subscription=billing "
+          "--topic=orders",
+      .flags = {{"database", "URI"},
+                {"subscription", "TEXT"},
+                TopicFlag(),
+                {"start", "PLACE"},
+                {"exec", "COMMAND"},
+                {"drain", ""},
+                {"concurrency", "N"},
+                {"handler_timeout", "TIME"},
+                {"max_attempts", "N"},
+                {"first_retry_delay", "TIME"},
+                {"longest_retry_delay", "TIME"},
+                {"on_dead", "continue|block"},
+                {"wait_out_outages", ""},
+                {"lease", "TIME"},
+                {"poll_interval", "TIME"},
+                {"listen", ""},
+                {"listen_database", "URI"},
+                {"prepared_statements", ""},
+                {"shutdown_timeout", "TIME"},
+                {"metrics_listen", "HOST:PORT"}},
+      .run = &RunDispatch,
+      .on_hangup = &RotateFile};
+  const std::vector<Command::Flag> destination = DestinationFlags();
+  command.flags.insert(command.flags.begin() + 4, destination.begin(), destination.end());
+  return command;
 }
 
 }  // namespace pgbarge::cli

@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <iostream>
 
@@ -9,16 +10,20 @@
 #include "cmd/cli/flags.h"
 #include "cmd/cli/text.h"
 #include "cmd/pgbarge/commands.h"
+#include "cmd/pgbarge/outbox/event_line.h"
 #include "cmd/pgbarge/outbox/flags.h"
 #include "cmd/pgbarge/outbox/line_reader.h"
 #include "lib/base/byte_size.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/outbox/db/connection.h"
-#include "lib/outbox/db/json.h"
 #include "lib/outbox/db/schema.h"
 #include "lib/outbox/publisher.h"
 
+DEFINE_string(input, "lines",
+              "With lines, each line is a payload, and JSON that spans lines is refused. With "
+              "text, it is not. With events, each is a JSON object with a payload, and any of "
+              "topic, key, headers, dedupe_key and dedupe_for.");
 DEFINE_string(key, "", "The key of all these events, which are then handled in order.");
 
 namespace pgbarge::cli {
@@ -30,15 +35,12 @@ constexpr size_t kBytesPerBatch = kMiB;
 constexpr absl::Duration kPause = absl::Milliseconds(100);
 constexpr absl::Duration kCommitInterval = absl::Seconds(1);
 
-absl::Status CheckLine(const std::string& line) {
-  if (outbox::AsUtf8(line) == line && !absl::StrContains(line, '\0')) return absl::OkStatus();
-  return Refusal("it is not UTF-8 text", "Save the input as UTF-8, and not as UTF-16 or Latin-1.");
-}
-
 class LinePublisher {
  public:
-  LinePublisher(const std::string& database, std::string topic, const std::stop_token& stop)
-      : topic_(std::move(topic)),
+  LinePublisher(const std::string& database, InputFormat format, outbox::Message defaults,
+                const std::stop_token& stop)
+      : format_(format),
+        defaults_(std::move(defaults)),
         stop_(stop),
         connection_(outbox::Endpoint(database, /*prepared_statements=*/false), {.stop = stop}),
         publisher_({.database = database, .prepared_statements = false}) {}
@@ -47,7 +49,9 @@ class LinePublisher {
     RETURN_IF_ERROR(outbox::CheckSchema(connection_));
     const absl::Status status = PublishAll();
     if (!status.ok()) return WithDetail(status, PublishedLines());
-    std::cout << "published " << Count(published_, "event") << "\n";
+    std::cout << "published " << Count(published_ - duplicates_, "event");
+    if (duplicates_ > 0) std::cout << ", and left out " << Count(duplicates_, "duplicate");
+    std::cout << "\n";
     return absl::OkStatus();
   }
 
@@ -75,10 +79,13 @@ class LinePublisher {
       RETURN_IF_ERROR(line.status());
       if (!*line) return false;
     }
-    RETURN_IF_ERROR(Annotate(line.ok() ? CheckLine(**line) : line.status(),
-                             absl::StrCat("cannot publish line ", lines_.number())));
-    batch_bytes_ += (*line)->size();
-    batch_.push_back({.topic = topic_, .payload = **std::move(line), .key = FLAGS_key});
+    const std::string place = absl::StrCat("cannot publish line ", lines_.number());
+    RETURN_IF_ERROR(Annotate(line.status(), place));
+    std::string text = std::move(*line).value_or("");
+    batch_bytes_ += text.size();
+    ASSIGN_OR_RETURN(outbox::Message message,
+                     Annotate(ParseEventLine(std::move(text), format_, defaults_), place));
+    batch_.push_back(std::move(message));
     commit_by_ = std::min(commit_by_, MonotonicNow() + kCommitInterval);
     return true;
   }
@@ -96,7 +103,9 @@ class LinePublisher {
       PQcancel(cancel.get(), error.data(), error.size());
     });
     RETURN_IF_ERROR(CheckStop(stop_));
-    RETURN_IF_ERROR(publisher_.PublishBatch(connection_.handle(), batch_).status());
+    ASSIGN_OR_RETURN(const std::vector<int64_t> ids,
+                     publisher_.PublishBatch(connection_.handle(), batch_));
+    duplicates_ += std::count(ids.begin(), ids.end(), outbox::kDuplicate);
     uncommitted_ += batch_.size();
     batch_.clear();
     batch_bytes_ = 0;
@@ -125,7 +134,8 @@ class LinePublisher {
                            is_in_doubt_ ? unknown : "The rest were not.");
   }
 
-  const std::string topic_;
+  const InputFormat format_;
+  const outbox::Message defaults_;
   const std::stop_token stop_;
   outbox::Connection connection_;
   outbox::Publisher publisher_;
@@ -134,6 +144,7 @@ class LinePublisher {
   size_t batch_bytes_ = 0;
   uint64_t uncommitted_ = 0;
   uint64_t published_ = 0;
+  uint64_t duplicates_ = 0;
   int64_t last_published_line_ = 0;
   absl::Time commit_by_ = absl::InfiniteFuture();
   bool is_in_doubt_ = false;
@@ -141,11 +152,24 @@ class LinePublisher {
 
 absl::Status RunPublish(const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::string database, Database());
-  ASSIGN_OR_RETURN(const std::string topic, Topic());
+  ASSIGN_OR_RETURN(const InputFormat format,
+                   ParseChoice<InputFormat>("--input", FLAGS_input,
+                                            {{"lines", InputFormat::kLines},
+                                             {"text", InputFormat::kText},
+                                             {"events", InputFormat::kEvents}}));
+  outbox::Message defaults = {.key = FLAGS_key};
+  if (format != InputFormat::kEvents || WasGiven("topic")) {
+    ASSIGN_OR_RETURN(defaults.topic, Topics());
+  }
+  if (defaults.topic.find_first_of(",*") != std::string::npos) {
+    return absl::InvalidArgumentError(
+        "--topic: publish takes one topic, and no list or pattern; with --input=events, each line "
+        "can name its own");
+  }
   if (FLAGS_key.empty() && WasGiven("key")) {
     return absl::InvalidArgumentError("--key is empty; for events in no order, leave it out");
   }
-  const absl::Status status = LinePublisher(database, topic, stop).Run();
+  const absl::Status status = LinePublisher(database, format, std::move(defaults), stop).Run();
   // Exit code 0 means that all of the input is published.
   return absl::IsCancelled(status) ? WithCode(status, absl::StatusCode::kAborted) : status;
 }
@@ -161,7 +185,10 @@ Command OutboxPublishCommand() {
               "whenever it pauses, and every second.",
           .example =
               "pgbarge outbox publish --database=postgresql://db/shop --topic=orders <orders.jsonl",
-          .flags = {{"database", "URI"}, {"topic", "TEXT"}, {"key", "TEXT"}},
+          .flags = {{"database", "URI"},
+                    TopicFlag("The events' topic. Letter case counts."),
+                    {"key", "TEXT"},
+                    {"input", "lines|text|events"}},
           .run = &RunPublish};
 }
 

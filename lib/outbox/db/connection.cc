@@ -4,6 +4,7 @@
 
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
+#include "lib/pg/input.h"
 
 namespace pgbarge::outbox {
 namespace {
@@ -21,11 +22,10 @@ constexpr const char* kSettingsSql = R"(
 
 // An idle server has something to say only if it is closing the connection, or to a listener.
 bool IsOpen(PGconn* handle) {
-  pollfd input = {.fd = PQsocket(handle), .events = POLLIN};
-  while (PQstatus(handle) == CONNECTION_OK && poll(&input, 1, 0) > 0) {
-    if (PQconsumeInput(handle) == 0) return false;
-  }
-  return PQstatus(handle) == CONNECTION_OK;
+  absl::StatusOr<bool> has_input = true;
+  while (has_input.value_or(false))
+    has_input = pg::ReceiveInput(handle, POLLIN, absl::ZeroDuration(), {});
+  return has_input.ok() && PQstatus(handle) == CONNECTION_OK;
 }
 
 absl::Status RunOnce(PGconn* handle, const char* sql, const WaitLimit& limit) {

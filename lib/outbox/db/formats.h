@@ -6,6 +6,7 @@
 namespace pgbarge::outbox {
 
 const char* Format1();
+const char* Format2();
 
 }  // namespace pgbarge::outbox
 

@@ -10,8 +10,8 @@
 #include "glog/logging.h"
 #include "lib/base/collect.h"
 #include "lib/base/status.h"
-#include "lib/base/wait.h"
 #include "lib/pg/error.h"
+#include "lib/pg/input.h"
 
 namespace pgbarge::outbox {
 namespace {
@@ -118,15 +118,17 @@ class RoundTrip {
     // libpq's own wait is cheaper, as it sets no timer.
     const bool may_give_up =
         limit_.silence < absl::InfiniteDuration() || limit_.stop.stop_possible();
+    absl::Duration silence;
     while (may_give_up && PQisBusy(connection_) != 0) {
+      if (silence >= limit_.silence)
+        return absl::UnavailableError("the connection has gone silent");
       const int unsent = PQflush(connection_);
-      if (unsent < 0 || PQsocket(connection_) < 0) return pg::ConnectionError(connection_);
+      if (unsent < 0) return pg::ConnectionError(connection_);
       if (PQisBusy(connection_) == 0) break;  // PQflush() also reads.
       ASSIGN_OR_RETURN(const bool is_ready,
-                       WaitForEvents(PQsocket(connection_), unsent > 0 ? POLLIN | POLLOUT : POLLIN,
-                                     limit_.silence, limit_.stop));
-      if (!is_ready) return absl::UnavailableError("the connection has gone silent");
-      if (PQconsumeInput(connection_) == 0) return pg::ConnectionError(connection_);
+                       pg::ReceiveInput(connection_, unsent > 0 ? POLLIN | POLLOUT : POLLIN,
+                                        pg::kWaitSlice, limit_.stop));
+      silence = is_ready ? absl::ZeroDuration() : silence + pg::kWaitSlice;
     }
     return pg::Result(PQgetResult(connection_));
   }

@@ -35,6 +35,7 @@ class Rows {
   explicit Rows(pg::Result result) : result_(std::move(result)) {}
 
   int size() const { return result_.size(); }
+  int width() const { return PQnfields(result_.get()); }
   bool IsNull(int row, int column) const { return PQgetisnull(result_.get(), row, column) != 0; }
   absl::string_view Text(int row, int column) const;
   // Reads a value of any integer type. The value must not be negative.

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 #include "lib/pg/error.h"
 
@@ -44,6 +45,14 @@ absl::Status CheckName(absl::string_view kind, absl::string_view name) {
   if (name.size() > kMaxName) return refuse("is longer than 255 bytes", "Shorten it.");
   if (absl::StrContains(name, '\0')) return refuse("has a NUL byte", "Remove it.");
   if (trimmed != name) return refuse("begins or ends with white space", "Remove it.");
+  return absl::OkStatus();
+}
+
+absl::Status CheckTopics(absl::string_view list) {
+  const std::vector<absl::string_view> topics = absl::StrSplit(list, ',', absl::SkipWhitespace());
+  if (topics.size() <= 1) return CheckName("topic", topics.empty() ? "" : topics.front());
+  for (const absl::string_view topic : topics)
+    RETURN_IF_ERROR(CheckName("topic", absl::StripAsciiWhitespace(topic)));
   return absl::OkStatus();
 }
 

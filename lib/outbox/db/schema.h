@@ -11,7 +11,7 @@
 
 namespace pgbarge::outbox {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 inline constexpr const char* kVersionSql = "SELECT max(version) FROM pgbarge_outbox.version";
 
 // Returns an error with a hint, unless `version` is this release's format version.
@@ -24,6 +24,8 @@ absl::Status ExplainMissingSchema(const absl::Status& status);
 // Returns InvalidArgument unless `name` is valid for a topic or a subscription. `kind` says which,
 // for the message.
 absl::Status CheckName(absl::string_view kind, absl::string_view name);
+// The same for a comma-separated list of topics.
+absl::Status CheckTopics(absl::string_view list);
 
 }  // namespace pgbarge::outbox
 

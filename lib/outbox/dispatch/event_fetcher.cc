@@ -84,8 +84,7 @@ absl::StatusOr<bool> EventFetcher::Read(absl::Time now) {
 
 std::vector<Attempt> EventFetcher::TakeDeferred() {
   if (!deferred_page_) return {};
-  return AttemptsOf(*std::exchange(deferred_page_, std::nullopt), deferred_ids_,
-                    scheduler_.subscription());
+  return AttemptsOf(*std::exchange(deferred_page_, std::nullopt), deferred_ids_);
 }
 
 void EventFetcher::AddDeferred() {

@@ -32,7 +32,9 @@ Outcome Invoke(const Function& handler, const Arguments&... arguments) {
   try {
     const absl::Status status = handler(arguments...);
     if (status.ok()) return {};
-    return Failed(status.message().empty() ? status.ToString() : status.message());
+    Outcome outcome = Failed(status.message().empty() ? status.ToString() : status.message());
+    outcome.is_bad_event = absl::IsInvalidArgument(status);
+    return outcome;
   } catch (const std::exception& exception) {
     return Failed(absl::StrCat("the handler threw: ", exception.what()));
   } catch (...) {

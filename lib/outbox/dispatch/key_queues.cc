@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "lib/base/collect.h"
 #include "lib/base/wait.h"
 
@@ -13,9 +15,11 @@ namespace {
 
 constexpr const char* kCrashed = "the process ended while it was handling this event";
 
-// The name of the event's queue, as the SQL of ParkedStatement() spells it.
+// The name of the event's queue, as pgbarge_outbox.queue_name() spells it.
 std::string QueueName(const Event& event) {
-  return event.key.empty() ? absl::StrCat("i", event.id) : absl::StrCat("k", event.key);
+  if (event.key.empty()) return absl::StrCat("i", event.id);
+  if (!absl::StrContains(event.topic, ' ')) return absl::StrCat("k", event.topic, "  ", event.key);
+  return absl::StrCat("k", absl::StrReplaceAll(event.topic, {{" ", " _"}}), "  ", event.key);
 }
 
 size_t BytesOf(const Event& event) {
@@ -128,9 +132,15 @@ void KeyQueues::Clear() {
   recorded_ = nullptr;
 }
 
+bool KeyQueues::HasReady() const {
+  return !ready_.empty() && (!outage_.is_paused() || outage_.MayProbe(MonotonicNow()));
+}
+
 void KeyQueues::Start(Job& job, size_t max_events) {
+  if (outage_.is_paused()) max_events = 1;
+  const bool takes_newest = outage_.is_paused() && outage_.Probe(MonotonicNow());
   while (!ready_.empty() && job.events.size() < max_events) {
-    Queue& queue = *ready_.begin()->second;
+    Queue& queue = *(takes_newest ? ready_.rbegin()->second : ready_.begin()->second);
     Attempt& first = queue.waiting.front();
     const bool is_alone = first.runs_alone || first.is_recorded;
     if (is_alone && !job.events.empty()) break;
@@ -153,15 +163,27 @@ void KeyQueues::Start(Job& job, size_t max_events) {
 void KeyQueues::Succeed(const Job& job) {
   for (size_t i = 0; i < job.events.size(); ++i) {
     changes_.handled.push_back(job.events[i].id);
+    outage_.OnSuccess(job.events[i].id);
     if (job.origins[i].is_parked) changes_.unparked.push_back(job.events[i].id);
     Forget(job.events[i]);
   }
 }
 
-void KeyQueues::Fail(const Job& job, const std::string& error) {
+void KeyQueues::Fail(const Job& job, const std::string& error, bool is_bad_event) {
   PutBack(job);
   if (job.events.size() > 1) return;
-  changes_.failures.push_back(FailureOf(job.events[0], job.events[0].attempt, error));
+  const Event& event = job.events[0];
+  Failure failure = FailureOf(event, event.attempt, error);
+  if (!is_bad_event && subscription_.wait_out_outages) {
+    outage_.OnFailure(event.id, MonotonicNow());
+    if (outage_.is_on()) {
+      failure = {event.id, Failure::Kind::kOutage, event.attempt - 1, outage_.Delay(), error};
+    } else if (failure.kind != Failure::Kind::kRetry) {
+      outage_.OnDeath(event.id);
+    }
+    for (const int64_t id : outage_.TakeRevived()) changes_.revived.push_back(id);
+  }
+  changes_.failures.push_back(std::move(failure));
   Halt(*job.origins[0].queue);
 }
 

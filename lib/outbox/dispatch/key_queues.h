@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "lib/outbox/dispatch/outage.h"
 #include "lib/outbox/log/attempt.h"
 #include "lib/outbox/log/cursor.h"
 
@@ -54,7 +55,7 @@ class KeyQueues {
   };
 
   struct Queue {
-    // "k" and the key, or "i" and the id of an event without a key.
+    // As pgbarge_outbox.queue_name() spells it.
     std::string name;
     int lane = 0;
     std::list<Attempt> waiting;
@@ -70,7 +71,8 @@ class KeyQueues {
 
   size_t size() const { return size_; }
   size_t bytes() const { return bytes_; }
-  bool HasReady() const { return !ready_.empty(); }
+  bool HasReady() const;
+  const Outage& outage() const { return outage_; }
 
   // Adds events, either all from the log or all parked. The events of each key must be in order
   // and, if parked, adjacent.
@@ -91,9 +93,10 @@ class KeyQueues {
   // Call one of the next three functions with each job's result, and then End(). PutBack() returns
   // the job's events to their queues without counting an attempt. Fail() of a single event counts
   // an attempt and halts its queue; at max_attempts the event is dead, or blocks its key. Fail() of
-  // several events acts as PutBack(), and each of them then gets a job to itself.
+  // several events acts as PutBack(), and each of them then gets a job to itself. In an outage,
+  // no attempt is counted, unless the handler has said that it `is_bad_event`.
   void Succeed(const Job& job);
-  void Fail(const Job& job, const std::string& error);
+  void Fail(const Job& job, const std::string& error, bool is_bad_event = false);
   void PutBack(const Job& job);
   // Lets the job's queues continue, and empties the job.
   void End(Job& job);
@@ -147,6 +150,7 @@ class KeyQueues {
   Lanes suspect_;
   size_t size_ = 0;
   size_t bytes_ = 0;
+  Outage outage_{subscription_};
   Changes changes_;
   bool must_save_ = false;
   bool has_ended_ = false;

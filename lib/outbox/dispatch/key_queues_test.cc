@@ -122,11 +122,11 @@ TEST_F(KeyQueuesTest, ALaterEventIsParkedBehindThoseThatAreNotLoaded) {
 
 TEST_F(KeyQueuesTest, ALaterEventQueuesInMemoryOnceAllParkedOnesAreLoaded) {
   queues_.Add({Parked(1, "a", 1, /*more_follow=*/true), Parked(2, "a", 1)});
-  EXPECT_THAT(queues_.BusyNames(), ElementsAre("ka"));
+  EXPECT_THAT(queues_.BusyNames(), ElementsAre("k  a"));
   queues_.Add({FromLog(5, "a", /*key_has_parked=*/true)});
   EXPECT_THAT(HandleAll(), ElementsAre(1, 2, 5));
   // Until the checkpoint deletes them, a load would bring the handled events again.
-  EXPECT_THAT(queues_.BusyNames(), ElementsAre("ka"));
+  EXPECT_THAT(queues_.BusyNames(), ElementsAre("k  a"));
   const Changes changes = queues_.TakeChanges();
   EXPECT_THAT(changes.parked, IsEmpty());
   EXPECT_THAT(changes.unparked, ElementsAre(1, 2));
@@ -236,7 +236,7 @@ class KeyQueuesModelTest : public KeyQueuesTest {
     const std::vector<std::string> busy = queues_.BusyNames();
     std::vector<Attempt> attempts;
     for (const auto& [key, events] : parked_) {
-      if (std::find(busy.begin(), busy.end(), "k" + key) != busy.end()) continue;
+      if (std::find(busy.begin(), busy.end(), "k  " + key) != busy.end()) continue;
       uint64_t room = 1 + random_() % 8;
       for (const auto& [id, failures] : events) {
         attempts.push_back(Parked(id, key, failures + 1, id != events.rbegin()->first));

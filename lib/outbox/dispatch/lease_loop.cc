@@ -18,6 +18,8 @@ constexpr size_t kEventsPerCheckpoint = 1000;
 // For a cursor that has only passed other topics' events.
 constexpr absl::Duration kLazyCheckpointInterval = absl::Seconds(1);
 
+constexpr absl::Duration kShortestHopelessOutage = absl::Seconds(10);
+
 class LeaseLoop {
  public:
   LeaseLoop(const DispatcherOptions& options, WorkerStore& store, Scheduler& scheduler,
@@ -41,6 +43,11 @@ class LeaseLoop {
       ASSIGN_OR_RETURN(const bool has_moved, fetcher_.Fetch(OpenLanes(), now_));
       if (has_moved) CheckpointWithin(kLazyCheckpointInterval);
       RETURN_IF_ERROR(CheckDrained());
+      if (IsDrainHopeless()) {
+        RETURN_IF_ERROR(Close());
+        return Refusal("every attempt has failed, so it cannot be drained",
+                       "No event is lost. Mend the cause that the warnings name, and drain again.");
+      }
       Wait();
     }
     return Close();
@@ -178,6 +185,11 @@ class LeaseLoop {
     next_checkpoint_ = absl::InfiniteFuture();
     ASSIGN_OR_RETURN(const int64_t xid, store_.Checkpoint(cursor_.ProgressOf(~releasing),
                                                           cursor_.ProgressOf(releasing), changes));
+    if (!changes.revived.empty()) {
+      RETURN_IF_ERROR(store_.Redrive(changes.revived));
+      LOG(INFO) << "subscription \"" << subscription_.name << "\" redrives "
+                << changes.revived.size() << " event(s) that died as an outage began";
+    }
     if (recording_ == Recording::kEnding) LeaveRecordedAttemptQueue();
     cursor_.Drop(releasing);
     cursor_.AddBarrier(xid);
@@ -188,7 +200,10 @@ class LeaseLoop {
       if (releasing.any()) queues->Drop(releasing);
     }
     observation_.Count(changes.handled.size());
-    if (!changes.parked.empty() || !changes.unparked.empty()) fetcher_.LoadNow();
+    counters_.handled += changes.handled.size();
+    counters_.revived += changes.revived.size();
+    if (!changes.parked.empty() || !changes.unparked.empty() || !changes.revived.empty())
+      fetcher_.LoadNow();
     for (const Failure& failure : changes.failures) OnSaved(failure);
     next_drain_check_ = now_;
     return absl::OkStatus();
@@ -197,13 +212,36 @@ class LeaseLoop {
   void OnSaved(const Failure& failure) {
     if (failure.kind == Failure::Kind::kSuspect || failure.kind == Failure::Kind::kWithdrawn)
       return;
-    const bool is_dead = failure.kind != Failure::Kind::kRetry;
+    const bool is_dead =
+        failure.kind == Failure::Kind::kDead || failure.kind == Failure::Kind::kBlock;
+    ++counters_.failures;
+    counters_.died += is_dead ? 1 : 0;
     fetcher_.RetryAt(is_dead ? now_ : MonotonicNow() + failure.delay);
     if (!is_dead && now_ < next_warning_) return;  // An outage must not flood the log.
     next_warning_ = now_ + absl::Seconds(1);
+    if (failure.kind == Failure::Kind::kOutage) {
+      LOG(WARNING) << "subscription \"" << subscription_.name
+                   << "\": every attempt fails, so none is counted; event " << failure.id << ": "
+                   << failure.error;
+      return;
+    }
     LOG(WARNING) << "subscription \"" << subscription_.name << "\": event " << failure.id
                  << (is_dead ? " is dead after attempt " : " failed in attempt ")
                  << failure.attempts << ": " << failure.error;
+  }
+
+  // Whether a drain has met an outage that is longer than all attempts of an event would take.
+  bool IsDrainHopeless() {
+    const absl::Duration length = scheduler_.Lock()->outage().length();
+    counters_.outage_milliseconds = absl::ToInt64Milliseconds(length);
+    if (!options_.drain || length < kShortestHopelessOutage) return false;
+    absl::Duration left = length;
+    absl::Duration delay = subscription_.first_retry_delay;
+    for (int attempt = 1; attempt < subscription_.max_attempts && left >= absl::ZeroDuration() &&
+                          delay > absl::ZeroDuration();
+         ++attempt, delay *= 2)
+      left -= std::min(delay, subscription_.longest_retry_delay);
+    return left >= absl::ZeroDuration();
   }
 
   absl::Status CheckDrained() {
@@ -258,6 +296,7 @@ class LeaseLoop {
   const std::stop_token stop_;
   RecordedAttemptQueue& recorded_attempts_;
 
+  DispatchCounters& counters_ = *subscription_.counters;
   Cursor cursor_;
   EventFetcher fetcher_;
   // Lanes beyond the worker's share. Nothing starts in them, and each is freed once it is idle.

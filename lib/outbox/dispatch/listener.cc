@@ -6,7 +6,7 @@
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
 #include "lib/outbox/db/connection.h"
-#include "lib/pg/error.h"
+#include "lib/pg/input.h"
 
 namespace pgbarge::outbox {
 namespace {
@@ -42,9 +42,7 @@ absl::Status ListenOnce(const DispatcherOptions& options, absl::FunctionRef<void
   wake();
   while (true) {
     if (TakeNotifications(connection.handle())) wake();
-    RETURN_IF_ERROR(
-        WaitForEvents(PQsocket(connection.handle()), POLLIN, absl::Hours(1), stop).status());
-    if (PQconsumeInput(connection.handle()) == 0) return pg::ConnectionError(connection.handle());
+    RETURN_IF_ERROR(pg::ReceiveInput(connection.handle(), POLLIN, pg::kWaitSlice, stop).status());
   }
 }
 

@@ -42,7 +42,7 @@ void Scheduler::Settle(Job& job, const Outcome& outcome) {
     if (outcome.kind == Outcome::Kind::kHandled) {
       queues_.Succeed(job);
     } else if (outcome.kind == Outcome::Kind::kFailed && !is_closed_) {
-      queues_.Fail(job, outcome.error);
+      queues_.Fail(job, outcome.error, outcome.is_bad_event);
     } else {
       queues_.PutBack(job);
     }

@@ -22,6 +22,7 @@ struct Outcome {
 
   Kind kind = Kind::kHandled;
   std::string error;
+  bool is_bad_event = false;
 };
 
 // Hands jobs from a worker's key queues to its handler threads, and collects their results. A job

@@ -36,6 +36,7 @@ struct Failure {
     kDead,
     kBlock,      // Dead, and the later events of its key wait.
     kWithdrawn,  // Takes back a kSuspect whose attempt was never made.
+    kOutage,     // A retry that has used no attempt.
   };
 
   int64_t id = 0;
@@ -53,6 +54,8 @@ struct Changes {
   // The ids in `handled` that are to be deleted from table `parked`.
   std::vector<int64_t> unparked;
   std::vector<Failure> failures;  // Each is of an event that is parked already, or is in `parked`.
+  // Events that died as an outage began. They are to be redriven once the rest is saved.
+  std::vector<int64_t> revived;
 };
 
 }  // namespace pgbarge::outbox

@@ -33,17 +33,18 @@ constexpr const char* kLogSql = R"(
                AND (SELECT due FROM pgbarge_outbox.parked WHERE subscription = $1 AND due IS NOT NULL
                     ORDER BY due LIMIT 1) IS NOT NULL
                AND (SELECT true FROM pgbarge_outbox.parked
-                    WHERE strand = pgbarge_outbox.strand($1, page.key, 0) LIMIT 1),
-           total >= $6
+                    WHERE strand = pgbarge_outbox.strand($1, page.topic, page.key, 0) LIMIT 1),
+           total >= $6, topic
     FROM (SELECT event.*, sum(size) OVER (ORDER BY place, id ROWS UNBOUNDED PRECEDING) AS total
           FROM unnest($4::int8[], $5::int8[]) WITH ORDINALITY AS unread(low, high, place),
           LATERAL (SELECT id, at, lane,
+                          CASE WHEN is_wanted THEN topic END AS topic,
                           CASE WHEN is_wanted THEN key END AS key,
                           CASE WHEN is_wanted THEN headers::text END AS headers,
                           CASE WHEN is_wanted THEN payload END AS payload,
                           CASE WHEN is_wanted THEN octet_length(payload)
                                + coalesce(octet_length(headers::text), 0) ELSE 0 END AS size
-                   FROM (SELECT *, $3::int8 >> lane & 1 = 1 AND topic = $2 AS is_wanted
+                   FROM (SELECT *, $3::int8 >> lane & 1 = 1 AND topic LIKE ANY ($2::text[]) AS is_wanted
                          FROM pgbarge_outbox.event WHERE id >= low AND id < high
                          ORDER BY id LIMIT 1000) found) event
           ORDER BY place, id LIMIT 1000) page
@@ -56,25 +57,26 @@ constexpr const char* kParkedSql = R"(
     SELECT id, at, key, headers, payload, lane,
            (SELECT place FROM pgbarge_outbox.parked WHERE strand = page.strand AND place > page.id
             ORDER BY place LIMIT 1),
-           attempts, suspect
+           attempts, suspect, topic
     FROM (SELECT event.*,
                  sum(size) OVER (ORDER BY first.due, first.id, event.id ROWS UNBOUNDED PRECEDING)
                  AS total
           FROM (SELECT due, id, strand, attempts FROM pgbarge_outbox.parked candidate
                 WHERE subscription = $1 AND due <= now() AND $2::int8 >> lane & 1 = 1
-                  AND coalesce('k' || key, 'i' || id) NOT IN (SELECT unnest($3::text[]))
+                  AND pgbarge_outbox.queue_name(topic, key, id) NOT IN (SELECT unnest($3::text[]))
                   AND id = (SELECT place FROM pgbarge_outbox.parked WHERE strand = candidate.strand
                             ORDER BY place LIMIT 1)
                 ORDER BY due LIMIT 1000) first,
           LATERAL (SELECT id, at, key, headers::text, payload, lane, strand, attempts, suspect,
+                          topic,
                           octet_length(payload) + coalesce(octet_length(headers::text), 0) AS size
                    FROM pgbarge_outbox.parked WHERE strand = first.strand
                    ORDER BY place LIMIT CASE first.attempts WHEN 0 THEN 100 ELSE 1 END) event
           ORDER BY first.due, first.id, event.id LIMIT 1000) page
     WHERE total - size < $4)";
 
-Attempt AttemptOf(const Rows& rows, int row, const Subscription& subscription) {
-  return {.event = EventOf(rows, row, subscription.topic),
+Attempt AttemptOf(const Rows& rows, int row) {
+  return {.event = EventOf(rows, row),
           .lane = static_cast<int>(rows.Int(row, 5)),
           .has_other_parked = rows.Bool(row, 6)};
 }
@@ -86,8 +88,8 @@ Statement HorizonStatement(Horizon horizon) {
                                           : "SELECT pg_snapshot_xmin(pg_current_snapshot())"};
 }
 
-Statement LogStatement(const Subscription& subscription, const IdSet& unread, Lanes lanes,
-                       size_t bytes) {
+Statement LogStatement(const Subscription& subscription, const std::string& patterns,
+                       const IdSet& unread, Lanes lanes, size_t bytes) {
   std::vector<int64_t> begins;
   std::vector<int64_t> ends;
   for (const IdSet::Range& range : unread.ranges()) {
@@ -95,14 +97,14 @@ Statement LogStatement(const Subscription& subscription, const IdSet& unread, La
     ends.push_back(range.end);
   }
   return {kLogSql,
-          {subscription.name, subscription.topic, absl::StrCat(lanes.to_ullong()),
-           pg::ArrayLiteral(begins), pg::ArrayLiteral(ends), absl::StrCat(bytes)}};
+          {subscription.name, patterns, absl::StrCat(lanes.to_ullong()), pg::ArrayLiteral(begins),
+           pg::ArrayLiteral(ends), absl::StrCat(bytes)}};
 }
 
-Event EventOf(const Rows& rows, int row, const std::string& topic) {
+Event EventOf(const Rows& rows, int row) {
   return {.id = rows.Int(row, 0),
           .published = rows.Time(row, 1),
-          .topic = topic,
+          .topic = std::string(rows.Text(row, rows.width() - 1)),
           .key = std::string(rows.Text(row, 2)),
           .headers = ParseHeaders(rows.Text(row, 3)),
           .payload = std::string(rows.Text(row, 4))};
@@ -124,13 +126,12 @@ Page PageOf(Rows result) {
   return page;
 }
 
-std::vector<Attempt> AttemptsOf(const Page& page, const std::vector<int64_t>& ids,
-                                const Subscription& subscription) {
+std::vector<Attempt> AttemptsOf(const Page& page, const std::vector<int64_t>& ids) {
   std::vector<Attempt> attempts;
   attempts.reserve(ids.size());
   for (int row = 0; attempts.size() < ids.size(); ++row) {
     if (page.events_read[row].id != ids[attempts.size()]) continue;
-    attempts.push_back(AttemptOf(page.rows, row, subscription));
+    attempts.push_back(AttemptOf(page.rows, row));
   }
   return attempts;
 }
@@ -142,10 +143,10 @@ Statement ParkedStatement(const Subscription& subscription, Lanes lanes, size_t 
            absl::StrCat(bytes)}};
 }
 
-std::vector<Attempt> ParkedOf(const Rows& rows, const Subscription& subscription) {
+std::vector<Attempt> ParkedOf(const Rows& rows) {
   std::vector<Attempt> attempts;
   for (int i = 0; i < rows.size(); ++i) {
-    Attempt& attempt = attempts.emplace_back(AttemptOf(rows, i, subscription));
+    Attempt& attempt = attempts.emplace_back(AttemptOf(rows, i));
     attempt.event.attempt = static_cast<int>(rows.Int(i, 7)) + 1;
     attempt.is_parked = true;
     attempt.is_suspect = rows.Bool(i, 8);

@@ -33,21 +33,22 @@ struct Page {
 
 Statement HorizonStatement(Horizon horizon);
 
-Statement LogStatement(const Subscription& subscription, const IdSet& unread, Lanes lanes,
-                       size_t bytes);
+// `patterns` is the array that the subscription has stored for its topics.
+Statement LogStatement(const Subscription& subscription, const std::string& patterns,
+                       const IdSet& unread, Lanes lanes, size_t bytes);
 Page PageOf(Rows result);
 // Returns the events of `page` with these `ids`, which must be ascending.
-std::vector<Attempt> AttemptsOf(const Page& page, const std::vector<int64_t>& ids,
-                                const Subscription& subscription);
+std::vector<Attempt> AttemptsOf(const Page& page, const std::vector<int64_t>& ids);
 
 // Reads the first parked events of each key that is due for a retry, except for the key queues
 // named in `busy_queues`.
 Statement ParkedStatement(const Subscription& subscription, Lanes lanes, size_t bytes,
                           const std::vector<std::string>& busy_queues);
-std::vector<Attempt> ParkedOf(const Rows& rows, const Subscription& subscription);
+std::vector<Attempt> ParkedOf(const Rows& rows);
 
-// Reads an event from columns 0 to 4 of a row: id, at, key, headers as text, payload.
-Event EventOf(const Rows& rows, int row, const std::string& topic);
+// Reads an event from columns 0 to 4 of a row: id, at, key, headers as text, payload. Its
+// topic is the last column.
+Event EventOf(const Rows& rows, int row);
 
 }  // namespace pgbarge::outbox
 

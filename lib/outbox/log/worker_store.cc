@@ -23,18 +23,6 @@ constexpr const char* kIsDrainedSql = R"(
                         ORDER BY place LIMIT 1)
             ORDER BY due LIMIT 1) IS NULL)";
 
-// An index on the expiry would cost every publish. Instead, each second has its own 256 pages.
-constexpr const char* kSweepSql = R"(
-    DELETE FROM pgbarge_outbox.dedupe WHERE ctid = ANY (ARRAY(
-        WITH turn AS MATERIALIZED (
-            SELECT extract(epoch FROM now())::int8
-                   % (pg_relation_size('pgbarge_outbox.dedupe')
-                      / current_setting('block_size')::int / 256 + 1) * 256 AS page)
-        SELECT ctid FROM pgbarge_outbox.dedupe
-        WHERE ctid >= (SELECT format('(%s,0)', page)::tid FROM turn)
-          AND ctid < (SELECT format('(%s,0)', page + 256)::tid FROM turn) AND expires < now()
-        FOR UPDATE SKIP LOCKED)))";
-
 // An array literal with one value from each of `items`.
 template <typename Item, typename Function>
 std::string Column(const std::vector<Item>& items, Function value_of) {
@@ -43,7 +31,8 @@ std::string Column(const std::vector<Item>& items, Function value_of) {
 }
 
 const char* KindName(const Failure& failure) {
-  return std::array{"retry", "suspect", "dead", "block", "retry"}[static_cast<int>(failure.kind)];
+  return std::array{
+      "retry", "suspect", "dead", "block", "retry", "retry"}[static_cast<int>(failure.kind)];
 }
 
 }  // namespace
@@ -62,11 +51,19 @@ absl::StatusOr<std::vector<Rows>> WorkerStore::Transact(std::vector<Statement> s
 absl::Status WorkerStore::Register() {
   connection_.Close();  // After a failover, it may lead to a standby.
   RETURN_IF_ERROR(CheckSchema(connection_));
-  ASSIGN_OR_RETURN(const Rows worker,
-                   connection_.Transact(Statement{
-                       "SELECT pgbarge_outbox.enlist($1, $2, nullif($3, '')::uuid, $4)::text",
-                       {subscription_.name, subscription_.topic, worker_, lease_}}));
-  worker_ = std::string(worker.Text(0, 0));
+  const std::string& name = subscription_.name;
+  std::vector<Statement> statements = {
+      {"SELECT pgbarge_outbox.enlist($1, nullif($2, '')::uuid, $3)::text", {name, worker_, lease_}},
+      {"SELECT patterns::text FROM pgbarge_outbox.subscription WHERE name = $1", {name}}};
+  // One that is removed later must not come back.
+  if (worker_.empty()) {
+    statements.insert(statements.begin(),
+                      Statement{"SELECT pgbarge_outbox.subscribe($1, $2, $3)",
+                                {name, subscription_.topic, subscription_.start}});
+  }
+  ASSIGN_OR_RETURN(const std::vector<Rows> results, connection_.Transact(std::move(statements)));
+  worker_ = std::string(results[results.size() - 2].Text(0, 0));
+  patterns_ = std::string(results.back().Text(0, 0));
   rows_.clear();
   return absl::OkStatus();
 }
@@ -145,12 +142,18 @@ absl::StatusOr<int64_t> WorkerStore::Checkpoint(const std::vector<LaneProgress>&
   return results[1].Int(0, 0);
 }
 
+absl::Status WorkerStore::Redrive(const std::vector<int64_t>& ids) {
+  return Transact({{"SELECT pgbarge_outbox.release_dead($1, $2, true)",
+                    {subscription_.name, pg::ArrayLiteral(ids)}}})
+      .status();
+}
+
 absl::StatusOr<Page> WorkerStore::ReadLog(const IdSet& unread, Lanes lanes, size_t bytes,
                                           Horizon horizon, std::function<void()> meanwhile) {
   // In this order: what had ended before the first statement is visible to the second.
   std::vector<Statement> statements;
   if (horizon != Horizon::kNone) statements.push_back(HorizonStatement(horizon));
-  statements.push_back(LogStatement(subscription_, unread, lanes, bytes));
+  statements.push_back(LogStatement(subscription_, patterns_, unread, lanes, bytes));
   statements.back().meanwhile = std::move(meanwhile);
   ASSIGN_OR_RETURN(std::vector<Rows> results, Transact(std::move(statements)));
   Page page = PageOf(std::move(results.back()));
@@ -162,7 +165,7 @@ absl::StatusOr<std::vector<Attempt>> WorkerStore::LoadParked(
     Lanes lanes, size_t bytes, const std::vector<std::string>& busy_queues) {
   ASSIGN_OR_RETURN(const std::vector<Rows> results,
                    Transact({ParkedStatement(subscription_, lanes, bytes, busy_queues)}));
-  return ParkedOf(results[0], subscription_);
+  return ParkedOf(results[0]);
 }
 
 absl::StatusOr<bool> WorkerStore::IsDrained() {
@@ -172,9 +175,7 @@ absl::StatusOr<bool> WorkerStore::IsDrained() {
 }
 
 absl::Status WorkerStore::RemoveOldEvents() {
-  // Last, so that a truncated table is locked no longer than it must be.
-  const absl::Status status =
-      Transact({{kSweepSql}, {"SELECT pgbarge_outbox.turn_ring()"}}).status();
+  const absl::Status status = Transact({{"SELECT pgbarge_outbox.remove_old_events()"}}).status();
   return Annotate(status, "could not remove old events");
 }
 

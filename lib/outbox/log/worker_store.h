@@ -42,6 +42,9 @@ class WorkerStore {
                                      const std::vector<LaneProgress>& released,
                                      const Changes& changes);
 
+  // Gives dead events a fresh set of attempts.
+  absl::Status Redrive(const std::vector<int64_t>& ids);
+
   // ReadLog() and LoadParked() return a bounded number of events, and stop after the one that
   // reaches `bytes`.
   absl::StatusOr<Page> ReadLog(const IdSet& unread, Lanes lanes, size_t bytes, Horizon horizon,
@@ -63,6 +66,7 @@ class WorkerStore {
   const std::string lease_;
   Connection connection_;
   std::string worker_;
+  std::string patterns_;
   std::vector<int64_t> rows_;  // Its rows in pgbarge_outbox.progress.
 };
 

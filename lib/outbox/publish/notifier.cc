@@ -5,11 +5,11 @@
 #include "glog/logging.h"
 #include "lib/base/status.h"
 #include "lib/base/wait.h"
+#include "lib/outbox/publish/notify_pace.h"
 
 namespace pgbarge::outbox {
 namespace {
 
-constexpr absl::Duration kInterval = absl::Milliseconds(10);
 constexpr absl::Duration kIntervalAfterFailure = absl::Seconds(1);
 
 }  // namespace
@@ -27,21 +27,26 @@ Notifier::~Notifier() {
 
 void Notifier::Request() {
   const MutexLock lock(mutex_);
-  if (!std::exchange(is_requested_, true)) requested_.notify_one();
+  if (requests_++ == 0) requested_.notify_one();
 }
 
 void Notifier::Run(const std::stop_token& closing) {
   bool has_failed = false;
+  NotifyPace pace;
   MutexLock lock(mutex_);
   while (requested_.wait(
-      lock, closing, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return is_requested_; })) {
-    is_requested_ = false;
+      lock, closing, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return requests_ > 0; })) {
+    const int64_t commits = std::exchange(requests_, 0);
     lock.unlock();
+    const absl::Time start = MonotonicNow();
     const absl::Status status = connection_.Run({{"NOTIFY pgbarge_outbox"}}).status();
     LOG_IF(WARNING, !status.ok() && !has_failed)
         << "could not wake the outbox's dispatchers, which will poll: " << FirstLine(status);
     has_failed = !status.ok();
-    Sleep(has_failed ? kIntervalAfterFailure : kInterval, closing).IgnoreError();
+    const absl::Duration pause = has_failed
+                                     ? kIntervalAfterFailure
+                                     : pace.PauseAfter(start, MonotonicNow() - start, commits);
+    if (pause > absl::ZeroDuration()) Sleep(pause, closing).IgnoreError();
     lock.lock();
   }
 }

@@ -11,8 +11,8 @@
 
 namespace pgbarge::outbox {
 
-// Sends NOTIFY on a connection and a thread of its own: at once after a quiet time, then at most
-// once in 10 ms, and always once more after the last request. A failure is only logged, as
+// Sends NOTIFY on a connection and a thread of its own: as often as NotifyPace allows,
+// and always once more after the last request. A failure is only logged, as
 // dispatchers also poll.
 class Notifier {
  public:
@@ -31,7 +31,7 @@ class Notifier {
   Connection connection_;
   Mutex mutex_;
   std::condition_variable_any requested_;
-  bool is_requested_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t requests_ ABSL_GUARDED_BY(mutex_) = 0;
   std::jthread thread_;
 };
 

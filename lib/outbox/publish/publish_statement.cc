@@ -10,18 +10,18 @@
 namespace pgbarge::outbox {
 namespace {
 
-// Under another format version, these write nothing, and only report it. Without the LIMIT, the
+// Under an unknown format version, these write nothing, and only report it. Without the LIMIT, the
 // planner expects thousands of versions, and plans each call anew.
-static_assert(kFormatVersion == 1);
+static_assert(kFormatVersion == 2);
 constexpr const char* kPublishSql = R"(
-    SELECT version, CASE version WHEN 1 THEN
+    SELECT version, CASE WHEN version IN (1, 2) THEN
              pgbarge_outbox.publish($1, $2, $3, jsonb_object(nullif($4::text[], '{}')), $5, $6) END
     FROM pgbarge_outbox.version LIMIT 1)";
 constexpr const char* kPublishBatchSql = R"(
     SELECT version, id FROM (TABLE pgbarge_outbox.version LIMIT 1) installed LEFT JOIN LATERAL (
         SELECT pgbarge_outbox.publish_batch($1, $2, $3, ARRAY(
             SELECT jsonb_object(nullif(pairs::text[], '{}')) FROM unnest($4::text[]) pairs), $5, $6)
-        WHERE version = 1) published(id) ON true)";
+        WHERE version IN (1, 2)) published(id) ON true)";
 constexpr size_t kParameters = 6;
 
 absl::Status Invalid(absl::string_view problem, absl::string_view hint) {
@@ -83,7 +83,9 @@ absl::StatusOr<std::vector<int64_t>> PublishedIds(
                : ExplainMissingSchema(outcome.status());
   }
   const Rows& rows = outcome->front();
-  RETURN_IF_ERROR(CheckVersion(rows.size() > 0 ? rows.Int(0, 0) : 0));
+  // An older format takes events too, so that applications can be deployed before its upgrade.
+  const int64_t version = rows.size() > 0 ? rows.Int(0, 0) : 0;
+  if (version < 1 || version > kFormatVersion) return CheckVersion(version);
   std::vector<int64_t> ids;
   ids.reserve(rows.size());
   for (int i = 0; i < rows.size(); ++i) ids.push_back(rows.Int(i, 1));
