@@ -220,6 +220,7 @@ TEST_F(TransactionalTest, OnlyASoundTransactionCountsAndOnlyOnce) {
   Publish("slow", "SELECT pg_sleep(3600)");
   Subscription subscription = Writer();
   subscription.handler_timeout = absl::Seconds(2);
+  subscription.wait_out_outages = false;
   Drain(subscription);
   EXPECT_EQ(Effects(), "committed good");
   Strings dead;

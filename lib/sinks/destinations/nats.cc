@@ -6,6 +6,7 @@
 #include "nats/nats.h"
 
 #include <cstring>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
@@ -61,12 +62,11 @@ absl::Status StatusOfAnswer(absl::string_view answer) {
 
 class NatsTransport : public Transport {
  public:
-  // If no stream has any of `subjects`, one named `stream` is created for them.
-  NatsTransport(NatsOptions options, std::string hosts, std::string subjects, std::string stream)
+  // `fixed_start` is the whole words before the first placeholder of the subjects' template.
+  NatsTransport(NatsOptions options, std::string hosts, std::string fixed_start)
       : options_(std::move(options)),
         hosts_(std::move(hosts)),
-        subjects_(std::move(subjects)),
-        stream_(std::move(stream)) {}
+        fixed_start_(std::move(fixed_start)) {}
 
   absl::Status Probe() override {
     RETURN_IF_ERROR(Connect());
@@ -77,7 +77,10 @@ class NatsTransport : public Transport {
 
   Outcome Deliver(absl::Span<const StoredMessage> batch, const std::stop_token& stop) override {
     Flight flight = {.batch = batch, .is_acknowledged = std::vector<bool>(batch.size())};
-    absl::Status status = connection_ == nullptr ? ConnectAndPrepare() : absl::OkStatus();
+    absl::Status status = connection_ == nullptr ? ConnectAndSubscribe() : absl::OkStatus();
+    for (const StoredMessage& message : fixed_start_.empty() ? batch : batch.first(1)) {
+      if (status.ok()) status = PrepareStream(message.topic());
+    }
     if (status.ok()) status = Publish(flight, stop);
     if (!status.ok()) connection_.reset();
     return {.status = status,
@@ -137,22 +140,32 @@ class NatsTransport : public Transport {
     return !absl::StrContains(*names, R"("total":0,)");
   }
 
-  absl::Status ConnectAndPrepare() {
-    RETURN_IF_ERROR(Connect());
-    if (may_ask_ && !subjects_.empty()) {
-      ASSIGN_OR_RETURN(const bool has_stream, HasStream(subjects_));
-      if (!has_stream) {
-        RETURN_IF_ERROR(Ask("STREAM.CREATE." + stream_,
-                            {{"name", stream_}, {"subjects", {subjects_}}, {"storage", "file"}})
-                            .status());
-        LOG(INFO) << "created JetStream stream " << stream_ << " for subjects " << subjects_;
-      }
-      // A stream that goes later has taken its messages with it, which must not pass in silence.
-      subjects_.clear();
-      if (!may_ask_) {
-        RETURN_IF_ERROR(Connect());
-      }
+  // Creates a stream for the subjects that begin as `subject` does, unless one has any of them.
+  absl::Status PrepareStream(absl::string_view subject) {
+    const std::string start =
+        fixed_start_.empty() ? std::string(subject.substr(0, subject.find('.'))) : fixed_start_;
+    // A stream that goes later has taken its messages with it, which must not pass in silence.
+    if (!may_ask_ || prepared_.contains(start)) return absl::OkStatus();
+    std::vector<std::string> subjects = {absl::EndsWith(start, ".") ? start + ">" : start};
+    if (fixed_start_.empty()) subjects.push_back(start + ".>");
+    bool has_stream = false;
+    for (size_t i = 0; i < subjects.size() && !has_stream; ++i) {
+      ASSIGN_OR_RETURN(has_stream, HasStream(subjects[i]));
     }
+    if (!has_stream) {
+      const std::string name = absl::StrReplaceAll(absl::StripSuffix(start, "."), {{".", "_"}});
+      RETURN_IF_ERROR(Ask("STREAM.CREATE." + name,
+                          {{"name", name}, {"subjects", subjects}, {"storage", "file"}})
+                          .status());
+      LOG(INFO) << "created JetStream stream " << name << " for subjects " << subjects.back();
+    }
+    prepared_.insert(start);
+    return may_ask_ ? absl::OkStatus() : ConnectAndSubscribe();
+  }
+
+  absl::Status ConnectAndSubscribe() {
+    answers_.reset();
+    RETURN_IF_ERROR(Connect());
     has_stored_ = false;
     natsInbox* inbox = nullptr;
     RETURN_IF_ERROR(Check(natsInbox_Create(&inbox)));
@@ -272,8 +285,8 @@ class NatsTransport : public Transport {
 
   const NatsOptions options_;
   const std::string hosts_;
-  std::string subjects_;
-  const std::string stream_;
+  const std::string fixed_start_;
+  std::set<std::string> prepared_;
   bool may_ask_ = true;
   std::unique_ptr<natsConnection, NatsDeleter<natsConnection, natsConnection_Destroy>> connection_;
   std::unique_ptr<natsSubscription, NatsDeleter<natsSubscription, natsSubscription_Destroy>>
@@ -344,11 +357,8 @@ Opened OpenNats(const DestinationOptions& options, Settings& settings,
   const size_t placeholder = topic.find('{');
   const std::string fixed =
       placeholder == std::string::npos ? topic : topic.substr(0, topic.rfind('.', placeholder) + 1);
-  const std::string subjects =
-      placeholder == std::string::npos || fixed.empty() ? fixed : fixed + ">";
-  std::string stream = absl::StrReplaceAll(absl::StripSuffix(fixed, "."), {{".", "_"}});
   return SendInBatches(
-      std::make_unique<NatsTransport>(std::move(nats), address.hosts, subjects, std::move(stream)),
+      std::make_unique<NatsTransport>(std::move(nats), address.hosts, fixed),
       {.topic_template = address.topic, .max_messages = 8192, .max_bytes = uint64_t{8} << 20},
       options, stop);
 }

@@ -10,7 +10,8 @@ DROP FUNCTION pgbarge_outbox.may_lock_key(int4);
 CREATE UNLOGGED TABLE pgbarge_outbox.key_lock (hash int8 PRIMARY KEY);
 
 CREATE FUNCTION pgbarge_outbox.delete_key_lock() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off AS $$
 BEGIN
   -- An index scan would make SERIALIZABLE publishers conflict.
   DELETE FROM pgbarge_outbox.key_lock WHERE ctid = NEW.ctid;
