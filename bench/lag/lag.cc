@@ -36,13 +36,16 @@ absl::StatusOr<int64_t> SendProbe(pg::Connection& source) {
 // Returns the lag of each probe that arrives, up to the first that was sent at or after `last`.
 absl::StatusOr<std::vector<double>> ReceiveProbes(pg::Connection& target, int64_t last) {
   std::vector<double> milliseconds;
+  absl::Time deadline = MonotonicNow() + kMaxSilence;
   for (int64_t sent = 0; sent < last;) {
-    ASSIGN_OR_RETURN(const bool readable, target.ReceiveInput(kMaxSilence));
-    if (!readable)
+    if (MonotonicNow() >= deadline) {
       return absl::DeadlineExceededError("nothing has reached the target for two minutes");
+    }
+    RETURN_IF_ERROR(target.ReceiveInput(kMaxSilence).status());
     for (const std::string& payload : target.TakeNotifications()) {
       if (!absl::SimpleAtoi(payload, &sent)) continue;
       milliseconds.push_back(static_cast<double>(Clock() - sent) / 1000);
+      deadline = MonotonicNow() + kMaxSilence;
     }
   }
   return milliseconds;

@@ -23,8 +23,6 @@ namespace {
 
 constexpr int kOldestServerVersion = 140000;
 
-// A wait is cut into slices of this length, between which the silence is judged.
-
 constexpr absl::string_view kSessionSettings = R"(
     SET standard_conforming_strings = on;
     SET client_min_messages = warning;

@@ -85,7 +85,8 @@ class Connection {
   // The next CopyData message that has arrived in full, valid until the next call; or an empty view
   // if there is none. Never waits. The end of the stream is an error.
   absl::StatusOr<absl::string_view> TakeCopyData();
-  // Waits for the socket to have input, and reads some. False after `timeout`.
+  // Waits for up to `timeout` or kWaitSlice, and reads what has come. Returns whether the socket
+  // had input.
   absl::StatusOr<bool> ReceiveInput(absl::Duration timeout);
   // Ends a replication stream, and gives the server `timeout` to show that it has read
   // `last_message`. Works after a stop request too. The connection is of no use afterwards.
