@@ -13,8 +13,10 @@ namespace {
 constexpr size_t kMaxEventsInMemory = 2 * kEventsPerRead;
 // After this long without room, a few slow keys must have filled the memory.
 constexpr absl::Duration kMaxWaitForRoom = absl::Seconds(2);
-// Id gaps that stay open this long may be waiting for a transaction that publishes nothing.
+// Id gaps that stay open this long may be waiting for a transaction that publishes nothing. In a
+// backlog, reads follow one another and each looks at every gap, so the wait is shorter.
 constexpr absl::Duration kGapTimeout = absl::Seconds(1);
+constexpr absl::Duration kGapTimeoutInBacklog = absl::Milliseconds(100);
 // Parked events are polled at least this often, because a redrive sends no notification.
 constexpr absl::Duration kMaxLoadInterval = absl::Seconds(1);
 
@@ -64,7 +66,9 @@ Horizon EventFetcher::ChooseHorizon(absl::Time now) {
   const int64_t barrier = cursor_.OldestBarrier();
   if (barrier != std::exchange(awaited_barrier_, barrier)) awaited_since_ = now;
   if (barrier == 0) return Horizon::kNone;
-  if (now - awaited_since_ < kGapTimeout) return Horizon::kAllTransactions;
+  if (now - awaited_since_ < (is_at_log_end_ ? kGapTimeout : kGapTimeoutInBacklog)) {
+    return Horizon::kAllTransactions;
+  }
   awaited_since_ = now;
   return Horizon::kPublishers;
 }

@@ -4,14 +4,14 @@
 
 #include <cstdint>
 #include <list>
-#include <map>
 #include <random>
 #include <set>
 #include <stop_token>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/time/time.h"
 #include "lib/outbox/dispatch/outage.h"
 #include "lib/outbox/log/attempt.h"
@@ -141,10 +141,10 @@ class KeyQueues {
   void Unlist(Queue& queue);
 
   const Subscription& subscription_;
-  std::unordered_map<std::string, Queue> queues_;
-  std::map<int64_t, Queue*> ready_;  // Queues that can run, by the id of their first event.
+  absl::node_hash_map<std::string, Queue> queues_;
+  absl::btree_map<int64_t, Queue*> ready_;  // Queues that can run, by the id of their first event.
   // Queues that can run once their attempt is recorded, by the id of their first event.
-  std::map<int64_t, Queue*> needs_record_;
+  absl::btree_map<int64_t, Queue*> needs_record_;
   std::set<Queue*> busy_;  // Queues that are halted, or use parked events.
   Lanes open_;
   Lanes suspect_;

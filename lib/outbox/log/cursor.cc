@@ -14,7 +14,7 @@ void Cursor::AddLanes(const LaneProgress& share) {
 void Cursor::Drop(Lanes lanes) {
   for (Group& group : groups_) group.lanes &= ~lanes;
   std::erase_if(groups_, [](const Group& group) { return group.lanes.none(); });
-  std::erase_if(unfinished_, [&](const auto& entry) { return lanes[entry.second.lane]; });
+  absl::erase_if(unfinished_, [&](const auto& entry) { return lanes[entry.second.lane]; });
 }
 
 Lanes Cursor::lanes() const { return LanesTakenOver(0); }

@@ -6,9 +6,9 @@
 #include <bitset>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "absl/types/span.h"
 #include "lib/outbox/log/id_set.h"
 
@@ -89,7 +89,7 @@ class Cursor {
   void MergeGroups();
 
   std::vector<Group> groups_;
-  std::map<int64_t, Unfinished> unfinished_;
+  absl::btree_map<int64_t, Unfinished> unfinished_;
   std::deque<Barrier> barriers_;
   int64_t settled_end_ = 0;  // No id below this can still be committed.
 };

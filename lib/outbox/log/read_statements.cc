@@ -26,15 +26,16 @@ constexpr const char* kPublishersHorizonSql = R"(
 
 static_assert(kEventsPerRead == 1000);
 
-// Other topics' and lanes' events come as bare ids, which tell them from id gaps.
+// Other topics' and lanes' events come as bare ids, which tell them from id gaps. NULL stands for
+// false, as it costs the server less to send.
 constexpr const char* kLogSql = R"(
     SELECT id, at, key, headers, payload, lane,
-           key IS NOT NULL
-               AND (SELECT due FROM pgbarge_outbox.parked WHERE subscription = $1 AND due IS NOT NULL
-                    ORDER BY due LIMIT 1) IS NOT NULL
-               AND (SELECT true FROM pgbarge_outbox.parked
-                    WHERE strand = pgbarge_outbox.strand($1, page.topic, page.key, 0) LIMIT 1),
-           total >= $6, topic
+           CASE WHEN (SELECT due FROM pgbarge_outbox.parked
+                      WHERE subscription = $1 AND due IS NOT NULL ORDER BY due LIMIT 1) IS NOT NULL
+                 AND key IS NOT NULL
+                THEN (SELECT true FROM pgbarge_outbox.parked
+                      WHERE strand = pgbarge_outbox.strand($1, page.topic, page.key, 0) LIMIT 1) END,
+           CASE WHEN total >= $6 THEN true END, topic
     FROM (SELECT event.*, sum(size) OVER (ORDER BY place, id ROWS UNBOUNDED PRECEDING) AS total
           FROM unnest($4::int8[], $5::int8[]) WITH ORDINALITY AS unread(low, high, place),
           LATERAL (SELECT id, at, lane,
