@@ -45,7 +45,7 @@ JsonMembers MembersOf(absl::string_view object) {
   bool is_in_string = false;
   for (size_t i = 0; i < object.size(); ++i) {
     const char c = object[i];
-    is_in_string ^= c == '"';
+    if (c == '"') is_in_string = !is_in_string;
     if (is_in_string) {
       i += c == '\\' ? 1 : 0;
       continue;
@@ -68,8 +68,8 @@ absl::Status SetMessageField(outbox::Message& message, const std::string& name,
                                                      {"key", &message.key},
                                                      {"dedupe_key", &message.dedupe_key}};
   // What dispatch and dead print can be published again.
-  static const std::set<std::string> kIgnored = {"id",    "published", "attempt",   "subscription",
-                                                 "error", "died",      "blocks_key"};
+  const std::set<absl::string_view> ignored = {"id",    "published", "attempt",   "subscription",
+                                               "error", "died",      "blocks_key"};
   if (const auto text = texts.find(name); text != texts.end()) {
     *text->second = TextOfJson(value);
   } else if (name == "dedupe_for") {
@@ -78,7 +78,7 @@ absl::Status SetMessageField(outbox::Message& message, const std::string& name,
     if (value.front() != '{')
       return Refusal("its headers are not an object", R"(Write them as {"name": "value"}.)");
     for (const auto& [header, json] : MembersOf(value)) message.headers[header] = TextOfJson(json);
-  } else if (!kIgnored.contains(name)) {
+  } else if (!ignored.contains(name)) {
     return Refusal(absl::StrFormat("it has an unknown field \"%s\"", name),
                    "The fields are payload, topic, key, headers, dedupe_key and dedupe_for.");
   }

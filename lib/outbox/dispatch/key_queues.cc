@@ -66,8 +66,8 @@ void KeyQueues::Add(std::vector<Attempt> attempts) {
   }
 }
 
-KeyQueues::Queue& KeyQueues::FindOrAdd(std::string name, int lane) {
-  const auto [entry, is_new] = queues_.try_emplace(std::move(name));
+KeyQueues::Queue& KeyQueues::FindOrAdd(const std::string& name, int lane) {
+  const auto [entry, is_new] = queues_.try_emplace(name);
   if (is_new) entry->second = {.name = entry->first, .lane = lane};
   return entry->second;
 }

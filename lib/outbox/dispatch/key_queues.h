@@ -127,7 +127,7 @@ class KeyQueues {
  private:
   void AddFromLog(Attempt attempt);
   void AddParked(Attempt attempt, bool is_first);
-  Queue& FindOrAdd(std::string name, int lane);
+  Queue& FindOrAdd(const std::string& name, int lane);
   void Halt(Queue& queue);
   void UseParked(Queue& queue);
   void Park(Queue& queue);

@@ -7,7 +7,7 @@ namespace {
 
 class OutageRuleTest : public ::testing::Test {
  protected:
-  const Subscription subscription_;
+  const Subscription subscription_ = {};
   Outage outage_{subscription_};
   const absl::Time start_ = absl::FromUnixSeconds(1);
 };
