@@ -5,6 +5,7 @@
 // acknowledgement of the one before it with the same key, while those of other keys are in flight.
 #include "nats/nats.h"
 
+#include <charconv>
 #include <cstring>
 #include <set>
 
@@ -22,6 +23,7 @@
 #include "lib/base/wait.h"
 #include "lib/sinks/destinations/batches.h"
 #include "lib/sinks/destinations/kinds.h"
+#include "lib/sinks/destinations/nats_repeats.h"
 #include "nlohmann/json.hpp"
 
 namespace pgbarge::sinks {
@@ -58,6 +60,17 @@ absl::Status StatusOfAnswer(absl::string_view answer) {
   const std::string text = "JetStream says: " + error.value("description", "");
   return error.value("code", 0) / 100 == 4 ? absl::InvalidArgumentError(text)
                                            : absl::UnavailableError(text);
+}
+
+// Parsing each acknowledgement as JSON would be the larger part of sending a message.
+uint64_t SequenceOf(absl::string_view acknowledgement) {
+  constexpr absl::string_view kName = R"("seq":)";
+  const size_t place = acknowledgement.find(kName);
+  uint64_t sequence = 0;
+  if (place != absl::string_view::npos)
+    std::from_chars(acknowledgement.begin() + place + kName.size(), acknowledgement.end(),
+                    sequence);
+  return sequence;
 }
 
 class NatsTransport : public Transport {
@@ -166,7 +179,6 @@ class NatsTransport : public Transport {
   absl::Status ConnectAndSubscribe() {
     answers_.reset();
     RETURN_IF_ERROR(Connect());
-    has_stored_ = false;
     natsInbox* inbox = nullptr;
     RETURN_IF_ERROR(Check(natsInbox_Create(&inbox)));
     inbox_ = absl::StrCat(inbox, ".");
@@ -260,13 +272,13 @@ class NatsTransport : public Transport {
     // batch.
     if (flight.is_acknowledged[index])
       return absl::UnavailableError("NATS has answered a message twice");
-    // Where JetStream has forgotten the IDs of only the older repeats, it stores those again. Their
-    // keys would end on an old value if it dropped the later ones.
-    const bool is_dropped = absl::StrContains(DataOf(answer), R"("duplicate")");
-    if (is_dropped && has_stored_)
-      return PublishOne(flight.batch[index], index,
-                        absl::StrCat(flight.batch[index].id(), "-", inbox_).c_str());
-    has_stored_ |= !is_dropped && status.ok();
+    const StoredMessage& message = flight.batch[index];
+    if (status.ok() &&
+        !repeats_.Accept(message.topic_and_key(), message.is_barrier(), SequenceOf(DataOf(answer)),
+                         absl::StrContains(DataOf(answer), R"("duplicate")"))) {
+      return PublishOne(message, index,
+                        absl::StrCat(message.id(), "-", inbox_, ++new_ids_).c_str());
+    }
     flight.is_acknowledged[index] = status.ok();
     while (flight.delivered < flight.batch.size() && flight.is_acknowledged[flight.delivered])
       ++flight.delivered;
@@ -293,7 +305,8 @@ class NatsTransport : public Transport {
       answers_;
   std::string inbox_;
   std::string reply_;
-  bool has_stored_ = false;  // A message on this connection was new to JetStream.
+  NatsRepeats repeats_;
+  uint64_t new_ids_ = 0;
 };
 
 absl::Status SetNatsLogin(natsOptions* options, const BrokerAddress& address, Settings& settings) {
