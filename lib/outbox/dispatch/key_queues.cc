@@ -115,6 +115,7 @@ void KeyQueues::SetLanes(Lanes open, Lanes suspect) {
 }
 
 void KeyQueues::Drop(Lanes lanes) {
+  std::erase_if(deaths_, [&](const Death& death) { return lanes[death.lane]; });
   for (auto& [name, queue] : queues_) {
     if (!lanes[queue.lane]) continue;
     ForgetWaiting(queue);
@@ -161,6 +162,7 @@ void KeyQueues::Start(Job& job, size_t max_events) {
 }
 
 void KeyQueues::Succeed(const Job& job) {
+  deaths_.clear();
   for (size_t i = 0; i < job.events.size(); ++i) {
     changes_.handled.push_back(job.events[i].id);
     outage_.OnSuccess(job.events[i].id);
@@ -180,8 +182,8 @@ void KeyQueues::Fail(const Job& job, const std::string& error, bool is_bad_event
       failure = {event.id, Failure::Kind::kOutage, event.attempt - 1, outage_.Delay(), error};
     } else if (failure.kind != Failure::Kind::kRetry) {
       outage_.OnDeath(event.id);
+      deaths_.push_back({event.id, job.origins[0].queue->name, job.origins[0].queue->lane});
     }
-    for (const int64_t id : outage_.TakeRevived()) changes_.revived.push_back(id);
   }
   changes_.failures.push_back(std::move(failure));
   Halt(*job.origins[0].queue);
@@ -248,7 +250,22 @@ void KeyQueues::Park(Queue& queue) {
   queue.uses_parked = true;
 }
 
+// A dead event comes back only if it can still be the first of its key. So it waits for the result
+// of a later event that is running, and those that have not started are parked behind it.
+void KeyQueues::Revive() {
+  std::erase_if(deaths_, [&](const Death& death) {
+    const auto queue = queues_.find(death.queue);
+    const bool is_in_memory = queue != queues_.end();
+    if (!open_[death.lane] || (is_in_memory && queue->second.job != nullptr)) return false;
+    if (is_in_memory) Halt(queue->second);
+    changes_.revived.push_back(death.id);
+    return true;
+  });
+}
+
 Changes KeyQueues::TakeChanges() {
+  // Only before changes that must be saved has the caller added all the events that it has read.
+  if (outage_.is_on() && MustSave()) Revive();
   for (Queue* queue : std::exchange(busy_, {})) {
     if (queue->is_halted) Park(*queue);
     // It must not be loaded again while an abandoned job occupies it, either.

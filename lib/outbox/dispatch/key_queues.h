@@ -125,6 +125,14 @@ class KeyQueues {
   bool IsRecordedAttemptRunning(absl::Time now) const;
 
  private:
+  // One event alone cannot show an outage, so it may die of one that shows only later.
+  struct Death {
+    int64_t id;
+    std::string queue;
+    int lane;
+  };
+
+  void Revive();
   void AddFromLog(Attempt attempt);
   void AddParked(Attempt attempt, bool is_first);
   Queue& FindOrAdd(const std::string& name, int lane);
@@ -151,6 +159,7 @@ class KeyQueues {
   size_t size_ = 0;
   size_t bytes_ = 0;
   Outage outage_{subscription_};
+  std::vector<Death> deaths_;  // Since the last success.
   Changes changes_;
   bool must_save_ = false;
   bool has_ended_ = false;

@@ -77,6 +77,62 @@ class KeyQueuesTest : public ::testing::Test {
   std::deque<KeyQueues::Job> jobs_;
 };
 
+// Event 1 has died, and its key has gone on to events 2 and 3. Event 4 has another key.
+class RevivalTest : public KeyQueuesTest {
+ protected:
+  RevivalTest() {
+    EXPECT_EQ(FailAttempt(6).kind, Failure::Kind::kDead);
+    queues_.Add({FromLog(4, "b")});
+    other_ = &Start();
+    queues_.Add({FromLog(2, "a"), FromLog(3, "a")});
+  }
+
+  Changes ShowOutage() {
+    Fail(*other_);
+    return queues_.TakeChanges();
+  }
+
+  KeyQueues::Job* other_;
+};
+
+TEST_F(RevivalTest, TheKeysLaterEventsAreParkedBehindIt) {
+  const Changes changes = ShowOutage();
+  EXPECT_THAT(changes.revived, ElementsAre(1));
+  EXPECT_THAT(changes.parked, UnorderedElementsAre(2, 3, 4));
+  EXPECT_FALSE(queues_.HasReady());
+}
+
+TEST_F(RevivalTest, ItWaitsForALaterEventToFail) {
+  KeyQueues::Job& later = Start();
+  EXPECT_THAT(ShowOutage().revived, IsEmpty());
+  Fail(later);
+  EXPECT_THAT(queues_.TakeChanges().revived, ElementsAre(1));
+}
+
+TEST_F(RevivalTest, AnEventThatHasBeenOvertakenStaysDead) {
+  KeyQueues::Job& later = Start();
+  EXPECT_THAT(ShowOutage().revived, IsEmpty());
+  Succeed(later);
+  queues_.Add({FromLog(5, "c")});
+  Fail(Start());
+  Fail(Start());
+  ASSERT_TRUE(queues_.outage().is_on());
+  EXPECT_THAT(queues_.TakeChanges().revived, IsEmpty());
+}
+
+TEST_F(RevivalTest, AnotherWorkerMayHaveOvertakenIt) {
+  Succeed(*other_);
+  HandleAll();
+  queues_.TakeChanges();
+  EXPECT_EQ(FailAttempt(6).kind, Failure::Kind::kDead);
+  queues_.Clear();
+  queues_.SetLanes(Lanes().set(), {});
+  queues_.Add({FromLog(5, "c")});
+  Fail(Start());
+  ASSERT_TRUE(queues_.outage().is_on());
+  EXPECT_THAT(queues_.TakeChanges().revived, IsEmpty());
+}
+
 TEST_F(KeyQueuesTest, AKeyRunsOneEventAtATimeWhileOthersPass) {
   queues_.Add({FromLog(1, "a"), FromLog(2, "a"), FromLog(3, "b"), FromLog(4, "b")});
   KeyQueues::Job& first = Start();

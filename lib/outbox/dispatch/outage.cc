@@ -1,7 +1,6 @@
 #include "lib/outbox/dispatch/outage.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace pgbarge::outbox {
 namespace {
@@ -15,7 +14,6 @@ void Outage::OnSuccess(int64_t id) {
   ++successes_;
   first_failures_.erase(id);
   failing_.clear();
-  died_.clear();
 }
 
 void Outage::OnFailure(int64_t id, absl::Time now) {
@@ -25,15 +23,6 @@ void Outage::OnFailure(int64_t id, absl::Time now) {
   const uint64_t successes_then = first_failures_.try_emplace(id, successes_).first->second;
   if (successes_then == successes_ && !is_paused()) failing_.insert(id);
   next_probe_ = now + Delay();
-}
-
-void Outage::OnDeath(int64_t id) {
-  first_failures_.erase(id);
-  died_.push_back(id);
-}
-
-std::vector<int64_t> Outage::TakeRevived() {
-  return is_on() ? std::exchange(died_, {}) : std::vector<int64_t>();
 }
 
 absl::Duration Outage::Delay() const {

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <set>
 #include <unordered_map>
-#include <vector>
 
 #include "absl/time/time.h"
 #include "lib/outbox/dispatcher.h"
@@ -21,10 +20,7 @@ class Outage {
 
   void OnSuccess(int64_t id);
   void OnFailure(int64_t id, absl::Time now);
-  // One event alone cannot show an outage, so it may die of one that shows only later.
-  void OnDeath(int64_t id);
-  // Once an outage has begun, returns the events that have died since the last success.
-  std::vector<int64_t> TakeRevived();
+  void OnDeath(int64_t id) { first_failures_.erase(id); }
 
   bool is_on() const { return failing_.size() >= 2; }
   // How long it has lasted, from its first failure to its latest.
@@ -47,7 +43,6 @@ class Outage {
   // For each event that has failed, `successes_` at its first failure.
   std::unordered_map<int64_t, uint64_t> first_failures_;
   std::set<int64_t> failing_;  // Since the last success, and not known to be bad.
-  std::vector<int64_t> died_;  // Since the last success.
   absl::Time began_;
   absl::Time latest_;
   absl::Time next_probe_;

@@ -12,13 +12,12 @@ class OutageRuleTest : public ::testing::Test {
   const absl::Time start_ = absl::FromUnixSeconds(1);
 };
 
-TEST_F(OutageRuleTest, TheSecondEventShowsItAndRevivesTheFirst) {
+TEST_F(OutageRuleTest, TheSecondEventShowsIt) {
   for (int i = 0; i < 10; ++i) outage_.OnFailure(1, start_);
   outage_.OnDeath(1);
   EXPECT_FALSE(outage_.is_on());
-  EXPECT_TRUE(outage_.TakeRevived().empty());
   outage_.OnFailure(2, start_);
-  EXPECT_EQ(outage_.TakeRevived(), std::vector<int64_t>{1});
+  EXPECT_TRUE(outage_.is_on());
   outage_.OnSuccess(1);
   EXPECT_FALSE(outage_.is_on());
 }
