@@ -80,6 +80,10 @@ struct Subscription {
   bool block_key_when_dead = false;
   // While every attempt fails, backs off as a whole and counts none, except for InvalidArgument.
   bool wait_out_outages = true;
+  // A handler that tries again by itself can say here for how long it has been failing. That counts
+  // as an outage for `counters` and for a drain. It is called beside the handler, and must not
+  // block.
+  std::function<absl::Duration()> handler_outage = nullptr;
 
   // Where it starts if it is new: "oldest", "now", an event's id, or a time as in ISO 8601.
   std::string start = "oldest";

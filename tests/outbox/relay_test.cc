@@ -68,6 +68,36 @@ TEST_F(OutputTest, APipeThatNobodyReadsFinishesNoEvent) {
   EXPECT_EQ(Status().pending, 50);
 }
 
+TEST_F(OutputTest, ADrainGivesUpWhileItsDestinationIsDown) {
+  Webhook webhook;
+  webhook.SetAnswer([](const Webhook::Request& /*request*/) { return "503 Down"; });
+  Publish("x");
+  const int port = Must(sandbox::FreePort());
+  Program program(
+      Dispatch({"--to=" + webhook.Url(), "--drain", "--max-attempts=1", "--shutdown-timeout=1s",
+                absl::StrCat("--metrics-listen=127.0.0.1:", port)}));
+  WaitUntil("the outage", [&] { return ScrapeValue(port, "pgbarge_outbox_outage_seconds") > 0; });
+  EXPECT_THAT(program.Wait(1), Names("every attempt has failed"));
+  EXPECT_EQ(Status().pending, 1);
+  EXPECT_TRUE(Dead().empty());
+}
+
+// The webhook asks for an hour's rest, so only a destination that is opened anew sends again.
+TEST_F(OutputTest, ADestinationForgetsWhatItWasTryingWhenTheLeaseIsLost) {
+  Webhook webhook;
+  webhook.SetAnswer(
+      [](const Webhook::Request& /*request*/) { return "503 Down\r\nRetry-After: 3600"; });
+  Publish("x", "k");
+  Program program(Dispatch({"--to=" + webhook.Url()}));
+  WaitUntil("a request", [&] { return !webhook.Requests().empty(); });
+  webhook.SetAnswer([](const Webhook::Request& /*request*/) { return "200 OK"; });
+  database.Sql(R"(SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                  WHERE datname = current_database() AND application_name LIKE 'pgbarge%' AND pid <> pg_backend_pid())");
+  WaitUntilFinished();
+  program.Signal(SIGTERM, 0);
+  EXPECT_EQ(webhook.Requests().size(), 2);
+}
+
 TEST_F(OutputTest, AnEventThatABrokerRefusesDiesAlone) {
   const auto receiver = Receiver::Make("kafka", "orders");
   database.Sql("SELECT pgbarge_outbox.publish('orders', repeat('x', 2000000), 'k')");

@@ -1,10 +1,14 @@
 #include "cmd/pgbarge/outbox/relay.h"
 
+#include <optional>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "cmd/pgbarge/outbox/json.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
+#include "lib/base/wait.h"
 #include "lib/sinks/destinations/address.h"
 #include "lib/sinks/destinations/destination.h"
 
@@ -26,8 +30,14 @@ class Relay {
   // It is stopped at an error that is no event's fault.
   const std::stop_source& end() const { return end_; }
   absl::Status error() const {
-    const MutexLock lock(error_mutex_);
+    const MutexLock lock(report_mutex_);
     return error_;
+  }
+  // For how long the destination has acknowledged nothing, if attempts to reach it have failed.
+  absl::Duration outage() const {
+    const MutexLock lock(report_mutex_);
+    return wait_ && state_.failures > wait_->failures ? MonotonicNow() - wait_->since
+                                                      : absl::ZeroDuration();
   }
 
   absl::Status Start() {
@@ -40,12 +50,14 @@ class Relay {
     // A call that was abandoned with a lease may still be running.
     const MutexLock lock(mutex_);
     absl::Status status = Deliver(events, give_up);
-    if (status.ok() || (absl::IsCancelled(status) && !end_.stop_requested())) return status;
-    destination_.reset();
+    SetWaiting(false);
+    const bool goes_on = status.ok() || (absl::IsCancelled(status) && !end_.stop_requested());
+    if (!goes_on || close_.stop_requested()) destination_.reset();
+    if (goes_on) return status;
     // If it refuses all events, as after a wrong password, that is an outage.
     if (absl::IsInvalidArgument(status)) return WithCode(status, absl::StatusCode::kAborted);
     if (!absl::IsCancelled(status)) {
-      const MutexLock error_lock(error_mutex_);
+      const MutexLock report_lock(report_mutex_);
       error_.Update(status);
     }
     end_.request_stop();
@@ -53,8 +65,19 @@ class Relay {
   }
 
  private:
+  struct Wait {
+    absl::Time since;
+    uint64_t failures;  // The count at that time.
+  };
+
+  void SetWaiting(bool is_waiting) {
+    const MutexLock lock(report_mutex_);
+    wait_ = is_waiting ? std::optional(Wait{MonotonicNow(), state_.failures}) : std::nullopt;
+  }
+
   absl::Status Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    ASSIGN_OR_RETURN(destination_, sinks::OpenDestination(options_, end_.get_token()));
+    close_ = {};
+    ASSIGN_OR_RETURN(destination_, sinks::OpenDestination(options_, close_.get_token()));
     sent_ = 0;
     if (destination_->kind() != sinks::Destination::Kind::kBroker) return absl::OkStatus();
     return sinks::CheckTopicTemplate(destination_->topic_template(), {"{topic}", "{subscription}"});
@@ -66,12 +89,23 @@ class Relay {
     if (destination_ == nullptr) {
       RETURN_IF_ERROR(Open());
     }
+    // Another process may take over the events that are given up, so the destination must not go on
+    // trying them. A file is this process's alone, and closing it could tear a line.
+    const bool is_shared = destination_->kind() != sinks::Destination::Kind::kFile;
+    const auto close = [source = close_] { source.request_stop(); };
+    const std::stop_callback at_end(end_.get_token(), close);
+    const std::stop_callback at_give_up(is_shared ? give_up : std::stop_token(), close);
+    SetWaiting(true);
     RETURN_IF_ERROR(destination_->AllowRotation());
+    uint64_t before = sent_;
     for (const outbox::Event& event : events) RETURN_IF_ERROR(Send(event));
     while (!give_up.stop_requested()) {
       ASSIGN_OR_RETURN(const uint64_t acknowledged, destination_->Flush(absl::Milliseconds(100)));
       if (acknowledged == sent_) return absl::OkStatus();
+      if (std::exchange(before, acknowledged) < acknowledged) SetWaiting(true);
     }
+    // The request may not have run its callbacks yet.
+    if (is_shared) close();
     return absl::CancelledError();
   }
 
@@ -103,9 +137,11 @@ class Relay {
   const std::stop_source end_;
   Mutex mutex_;
   std::unique_ptr<sinks::Destination> destination_ ABSL_GUARDED_BY(mutex_);
+  std::stop_source close_ ABSL_GUARDED_BY(mutex_);  // That of `destination_`.
   uint64_t sent_ ABSL_GUARDED_BY(mutex_) = 0;
-  mutable Mutex error_mutex_;
-  absl::Status error_ ABSL_GUARDED_BY(error_mutex_);
+  mutable Mutex report_mutex_;
+  absl::Status error_ ABSL_GUARDED_BY(report_mutex_);
+  std::optional<Wait> wait_ ABSL_GUARDED_BY(report_mutex_);  // For the next acknowledgement.
 };
 
 }  // namespace
@@ -124,6 +160,7 @@ absl::Status DispatchTo(const outbox::DispatcherOptions& options, outbox::Subscr
                                  const std::stop_token& give_up) {
     return relay->Handle(events, give_up);
   };
+  subscription.handler_outage = [relay] { return relay->outage(); };
   absl::Status status = outbox::Dispatch(options, {subscription}, relay->end().get_token());
   RETURN_IF_ERROR(WithDetail(relay->error(), "The events that it has not taken will come again."));
   if (absl::IsDeadlineExceeded(status))

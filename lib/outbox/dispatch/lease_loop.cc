@@ -44,6 +44,7 @@ class LeaseLoop {
       if (has_moved) CheckpointWithin(kLazyCheckpointInterval);
       RETURN_IF_ERROR(CheckDrained());
       if (IsDrainHopeless()) {
+        scheduler_.Close();
         RETURN_IF_ERROR(Close());
         return Refusal("every attempt has failed, so it cannot be drained",
                        "No event is lost. Mend the cause that the warnings name, and drain again.");
@@ -232,7 +233,8 @@ class LeaseLoop {
 
   // Whether a drain has met an outage that is longer than all attempts of an event would take.
   bool IsDrainHopeless() {
-    const absl::Duration length = scheduler_.Lock()->outage().length();
+    absl::Duration length = scheduler_.Lock()->outage().length();
+    if (subscription_.handler_outage) length = std::max(length, subscription_.handler_outage());
     counters_.outage_milliseconds = absl::ToInt64Milliseconds(length);
     if (!options_.drain || length < kShortestHopelessOutage) return false;
     absl::Duration left = length;
