@@ -7,11 +7,19 @@
 #include <string>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "tests/support/brokers.h"
 
 namespace pgbarge::test {
 
+// librdkafka starts its threads with C11's thrd_create(), which crashes ThreadSanitizer.
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+inline constexpr bool kCanRunKafka = false;
+inline constexpr std::array kReceiverKinds = {"nats", "webhook", "command", "file"};
+#else
+inline constexpr bool kCanRunKafka = true;
 inline constexpr std::array kReceiverKinds = {"kafka", "nats", "webhook", "command", "file"};
+#endif
 
 class Receiver {
  public:

@@ -99,6 +99,7 @@ TEST_F(OutputTest, ADestinationForgetsWhatItWasTryingWhenTheLeaseIsLost) {
 }
 
 TEST_F(OutputTest, AnEventThatABrokerRefusesDiesAlone) {
+  if (!kCanRunKafka) GTEST_SKIP();
   const auto receiver = Receiver::Make("kafka", "orders");
   database.Sql("SELECT pgbarge_outbox.publish('orders', repeat('x', 2000000), 'k')");
   Publish("small", "k");

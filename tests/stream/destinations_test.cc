@@ -128,7 +128,12 @@ TEST_P(EachDestinationTest, AnOutageConfirmsNothingAndKeepsMemoryBounded) {
             "t");
 }
 
-using KafkaTest = Destinations;
+class KafkaTest : public Destinations {
+ protected:
+  void SetUp() override {
+    if (!kCanRunKafka) GTEST_SKIP();
+  }
+};
 
 TEST_F(KafkaTest, HasKeysTombstonesAndATopicForEachTable) {
   const support::KafkaMock kafka;
@@ -371,9 +376,10 @@ TEST_F(FileDestinationTest, StandardOutputOutlivesSighupButNotItsFile) {
 TEST_F(FileDestinationTest, AWrongDestinationLeavesNothingOnTheSource) {
   const std::string untouched = Traces();
   const std::string closed = absl::StrCat("127.0.0.1:", Must(sandbox::FreePort()));
-  for (const std::string& url : {directory_ + "/missing/file", directory_, "nats://" + closed,
-                                 "http://" + closed, "kafka://" + closed})
+  for (const std::string& url :
+       {directory_ + "/missing/file", directory_, "nats://" + closed, "http://" + closed})
     Send(url, {"--slot=new"}, 1);
+  if (kCanRunKafka) Send("kafka://" + closed, {"--slot=new"}, 1);
   for (const char* flag : {"--to=", "--to=kafak://x", "--format=avro",
                            "--option=include-everything", "--to-option=a=b", "--rotate-size=1MB"})
     stream_.Refusal({"--slot=new", flag}, 2);
