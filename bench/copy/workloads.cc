@@ -112,7 +112,9 @@ absl::Status CutOverOnce(const Programs& programs, bool is_running, pg::Connecti
   if (replicate) {
     RETURN_IF_ERROR(replicate->Terminate());
   }
-  return programs.Pgbarge({"drop"}).status();
+  RETURN_IF_ERROR(programs.Pgbarge({"drop"}).status());
+  // The fence outlasts the replication, and the next run writes to the same source.
+  return source.Run("DROP SCHEMA pgbarge_fence CASCADE");
 }
 
 }  // namespace

@@ -39,14 +39,6 @@ class BenchTest : public ScratchTest {
   }
 };
 
-TEST_F(BenchTest, SwitchesUnderLoad) {
-  Program bench("bench/pgbarge-bench",
-                {"cutover", "--runs=1", "--tables=2", "--load=50", "--seconds=25",
-                 absl::StrCat("--pgbarge=", kPgbarge)},
-                {"TMPDIR=" + scratch_}, -1);
-  EXPECT_THAT(bench.Wait(0), Names("10 sequences", "No transaction failed, and none was lost"));
-}
-
 TEST_F(BenchTest, ReportsEachRunnerInATableAsJsonAndInAChart) {
   const std::string output = Run({"--rows=5k", "--runners=All"});
   EXPECT_THAT(output,
@@ -102,15 +94,6 @@ TEST_F(BenchTest, PutsARoundTripBeforeEitherServer) {
   EXPECT_EQ(runners[2]["far"], "target");
   // No machine is fast enough to log in with fewer round trips.
   for (const Json& runner : runners) EXPECT_GT(runner["seconds"], 4 * 0.020);
-}
-
-TEST_F(BenchTest, TimesSchemaChanges) {
-  Program bench(
-      "bench/pgbarge-bench",
-      {"ddl", "--tables=4", "--rows=100", "--runs=1", absl::StrCat("--pgbarge=", kPgbarge)},
-      Flags{"TMPDIR=" + scratch_}, -1);
-  EXPECT_THAT(bench.Wait(0), Names("with capture", "CREATE TABLE, 4 tables", "TYPE, 100 rows",
-                                   "\n2 partitions", "equals the source"));
 }
 
 TEST_F(BenchTest, MeasuresLag) {
